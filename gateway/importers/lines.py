@@ -1,0 +1,73 @@
+"""Reads a JSON Lines file, plain or Zstandard, one line at a time."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import orjson
+import zstandard
+
+from gateway.importers.steps import Json, SourceError
+
+_READ_BYTES = 256 * 1024
+# Escaped backslashes and whole pairs are matched too, so that neither is taken for a lone half.
+_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+
+
+class JsonLines:
+    """The objects of a file, with their line numbers. Each iteration reads the file anew."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.cut_line: int | None = None  # A last line that its writer has not finished.
+
+    def __iter__(self) -> Iterator[tuple[int, Json]]:
+        number = 0
+        try:
+            for number, raw in enumerate(_split(_pieces(self.path)), 1):
+                line = raw.removeprefix(codecs.BOM_UTF8).strip()
+                if not line:
+                    continue
+                try:
+                    value = _parse(line)
+                except orjson.JSONDecodeError as error:
+                    if raw.endswith(b"\n"):
+                        raise SourceError(f"not a line of UTF-8 JSON: {error.msg}", number) from None
+                    self.cut_line = number
+                    return
+                if not isinstance(value, dict):
+                    raise SourceError("not a JSON object", number)
+                yield number, value
+        except zstandard.ZstdError as error:
+            raise SourceError(f"the compressed data is damaged: {error}", number + 1) from None
+        except OSError as error:
+            raise SourceError(error.strerror or str(error)) from None
+
+
+def _parse(line: bytes) -> object:
+    try:
+        return orjson.loads(line)
+    except orjson.JSONDecodeError:
+        return orjson.loads(_ESCAPE.sub(lambda match: match[1] or rb"\ufffd", line))
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        read = file.read1
+        if file.peek(4).startswith(zstandard.FRAME_HEADER):
+            # read1 stops at each frame's end, so damage in one frame does not cost the frames before it.
+            read = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read1
+        while piece := read(_READ_BYTES):
+            yield piece
+
+
+def _split(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    start: list[bytes] = []
+    for piece in pieces:
+        *ends, rest = piece.split(b"\n")
+        for end in ends:
+            yield b"".join([*start, end, b"\n"])
+            start = []
+        start.append(rest)
+    yield b"".join(start)
