@@ -10,6 +10,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
+from persistence.messages import missing_result
+
 Json = dict[str, Any]
 
 
@@ -101,12 +105,9 @@ def answer_open_calls(steps: Iterable[Step]) -> Iterator[Step]:
 
 
 def _missing_result(call_id: str, asked_in: str) -> Json:
-    text = {"type": "text", "text": "The transcript holds no result for this call."}
     return {
         # Some models reuse call ids, so the id alone would not be unique.
         "id": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{asked_in}/{call_id}")),
         "role": "tool",
-        "content": [
-            {"type": "tool-result", "callId": call_id, "content": [text], "isError": True, "code": "outcome_unknown"}
-        ],
+        "content": [msgspec.to_builtins(missing_result(call_id, started=True))],
     }
