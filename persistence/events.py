@@ -1,0 +1,249 @@
+"""The one event schema, used by the writer, recovery, history and search."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from persistence.errors import Damaged, InvalidParams, Unsupported
+from persistence.messages import Message, NewMessage
+from persistence.shapes import Id, Natural, Object, Positive, Shape, Time, Title, parse
+
+TurnStatus = Literal["completed", "cancelled", "failed", "interrupted"]
+ChunkKind = Literal["text", "reasoning"]
+MessageIds = Annotated[list[Id], Meta(min_length=1)]
+
+
+class Payload(Shape):
+    """The `data` of a built-in event type."""
+
+    TYPE: ClassVar[str]
+    TURN: ClassVar[Literal["needed", "optional", "none"]] = "needed"
+
+
+class TurnStart(Payload):
+    TYPE = "turn/start"
+    runner: str | UnsetType = UNSET
+    timeout_ms: Positive | UnsetType = UNSET
+
+
+class TurnEnd(Payload):
+    TYPE = "turn/end"
+    status: TurnStatus
+    error: str | UnsetType = UNSET
+    usage: Object | UnsetType = UNSET
+
+
+class TurnHeartbeat(Payload):
+    TYPE = "turn/heartbeat"
+
+
+class Chunk(Payload):
+    TYPE = "assistant/chunk"
+    message_id: Id
+    kind: ChunkKind
+    text: str
+
+
+class ToolStart(Payload):
+    TYPE = "tool/start"
+    call_id: Id
+
+
+class Said(Payload):
+    """A new message in a turn."""
+
+    ROLES: ClassVar[tuple[str, ...]]
+    message: Message
+
+    def __post_init__(self) -> None:
+        if self.message.role not in self.ROLES:
+            raise ValueError(f"`message.role` must be {' or '.join(self.ROLES)} in a {self.TYPE}")
+
+
+class UserSaid(Said):
+    TYPE, ROLES = "user/message", ("user", "system")
+
+
+class AssistantSaid(Said):
+    TYPE, ROLES = "assistant/message", ("assistant",)
+    usage: Object | UnsetType = UNSET
+
+
+class ToolSaid(Said):
+    TYPE, ROLES = "tool/result", ("tool",)
+
+
+class Edit(Payload):
+    """A change to what was said: inside the open turn, or with no turn in an idle session."""
+
+    TURN = "optional"
+
+
+class Upsert(Edit):
+    TYPE = "message/upsert"
+    message: Message
+    reason: str | UnsetType = UNSET
+
+
+class Retract(Edit):
+    TYPE = "message/retract"
+    message_ids: MessageIds
+    reason: str | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        _refuse_repeats(self.message_ids, "messageIds")
+
+
+class Replacement(Edit):
+    messages: list[Message]
+
+    def __post_init__(self) -> None:
+        _refuse_repeats([message.id for message in self.messages], "messages")
+
+
+class _ReasonedReplacement(Replacement):
+    reason: str | UnsetType = UNSET
+    source_sequences: list[Natural] | UnsetType = UNSET
+
+
+class HistoryReplace(_ReasonedReplacement):
+    TYPE = "history/replace"
+
+
+class ContextReplace(_ReasonedReplacement):
+    TYPE = "context/replace"
+
+
+class LegacyImport(Replacement):
+    TYPE = "legacy/import"
+    source: Object
+    goal: Object | UnsetType = UNSET
+    model_ref: str | UnsetType = UNSET
+    model_identity: str | UnsetType = UNSET
+
+
+class SessionUpdate(Payload):
+    TYPE, TURN = "session/update", "none"
+    title: Title | UnsetType | None = UNSET
+    cwd: str | UnsetType | None = UNSET
+    pinned: bool | UnsetType = UNSET
+    archived: bool | UnsetType = UNSET
+    tags: list[str] | UnsetType = UNSET
+    meta: Object | UnsetType = UNSET
+
+
+class EndSeed(Payload):
+    TYPE, TURN = "session/end-seed", "none"
+
+
+PAYLOADS: dict[str, type[Payload]] = {
+    payload.TYPE: payload
+    for payload in (
+        *(TurnStart, TurnEnd, TurnHeartbeat, UserSaid, Chunk, AssistantSaid, ToolStart, ToolSaid),
+        *(Upsert, Retract, HistoryReplace, LegacyImport, ContextReplace, SessionUpdate, EndSeed),
+    )
+}
+SAID_BY_ROLE: dict[str, type[Said]] = {
+    role: said for said in (UserSaid, AssistantSaid, ToolSaid) for role in said.ROLES
+}
+
+
+class Event(Shape, kw_only=True):
+    """One line of a log. `data` is the Payload of a built-in type, and a dict for any other."""
+
+    type: str
+    seq: Natural
+    time: Time
+    turn: Positive | UnsetType = UNSET
+    data: Any
+    ignorable: bool | UnsetType = UNSET
+    op: Object | UnsetType = UNSET
+
+
+class NewEvent(Shape):
+    """An event as a caller sends it, before it has a place in a log."""
+
+    type: str
+    data: Any
+    turn: Positive | UnsetType = UNSET
+
+
+class _Line(Event, kw_only=True):
+    data: msgspec.Raw
+
+
+encode = msgspec.json.Encoder().encode
+encode_lines = msgspec.json.Encoder().encode_lines
+_decode_line = msgspec.json.Decoder(_Line).decode
+_decode_object = msgspec.json.Decoder(Object).decode
+_DECODERS = {name: msgspec.json.Decoder(payload).decode for name, payload in PAYLOADS.items()}
+
+
+def decode_event(text: bytes) -> Event:
+    """Read a stored line. Only its shape is checked, so that no state rule can make a log unreadable."""
+    line = None
+    try:
+        line = _decode_line(text)
+        if decode := _DECODERS.get(line.type):
+            data: Any = decode(line.data)
+            if fault := _turn_fault(data, line.turn):
+                raise ValueError(fault)
+        elif line.ignorable:
+            data = _decode_object(line.data)
+        else:
+            raise Unsupported(f"event {line.seq} has the type {line.type!r}, which needs a newer release")
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        which = f"event {line.seq} ({line.type})" if line else "an event"
+        raise Damaged(f"{which} breaks the schema: {error}") from None
+    return Event(
+        type=line.type, seq=line.seq, time=line.time, turn=line.turn, data=data, ignorable=line.ignorable, op=line.op
+    )
+
+
+def accept_event(sent: NewEvent, path: str) -> NewEvent:
+    """Check a caller's event against the shapes that `decode_event` reads, and type its data."""
+    payload = PAYLOADS.get(sent.type)
+    if payload is None:
+        if not sent.type.startswith("x-"):
+            raise InvalidParams(f"unknown event type {sent.type!r}; your own must start with `x-` - at `{path}.type`")
+        parse(sent.data, Object, f"{path}.data")
+        return sent
+    if payload is EndSeed:
+        raise InvalidParams(f"only the gateway writes {sent.type} - at `{path}.type`")
+    data = parse(_complete_messages(sent.data, f"{path}.data"), payload, f"{path}.data")
+    if fault := _turn_fault(data, sent.turn):
+        raise InvalidParams(f"{fault} - at `{path}.turn`")
+    return NewEvent(sent.type, data, sent.turn)
+
+
+def written(data: object) -> Sequence[Message]:
+    """The messages that an event's data puts into the history."""
+    if isinstance(data, Said | Upsert):
+        return (data.message,)
+    return data.messages if isinstance(data, HistoryReplace | LegacyImport) else ()
+
+
+def _complete_messages(data: Any, path: str) -> Any:
+    if isinstance(data, dict):
+        if "message" in data:
+            return {**data, "message": parse(data["message"], NewMessage, f"{path}.message").complete()}
+        if "messages" in data:
+            sent = parse(data["messages"], list[NewMessage], f"{path}.messages")
+            return {**data, "messages": [message.complete() for message in sent]}
+    return data
+
+
+def _turn_fault(data: Payload, turn: int | UnsetType) -> str | None:
+    if turn is UNSET:
+        return f"{data.TYPE} needs a `turn`" if data.TURN == "needed" else None
+    return f"{data.TYPE} takes no `turn`" if data.TURN == "none" else None
+
+
+def _refuse_repeats(ids: list[str], field: str) -> None:
+    seen: set[str] = set()
+    for index, id in enumerate(ids):
+        if id in seen:
+            raise ValueError(f"`{field}[{index}]` repeats the id {id!r}")
+        seen.add(id)

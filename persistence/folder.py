@@ -1,0 +1,222 @@
+"""The log files of a data folder, and the order of writes and syncs that keeps them whole. Everything here blocks."""
+
+import logging
+import os
+import secrets
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from zlib import crc32
+
+from persistence.disk import Disk
+from persistence.errors import Conflict, Damaged
+from persistence.events import encode_lines
+from persistence.frames import make_frame
+from persistence.header import Header
+from persistence.log import Found, Position, Stamp
+from persistence.names import id_of, name_of
+from persistence.reader import LogReader, stamp_of
+
+SUFFIX = ".jsonl.zstd"
+_UNPUBLISHED = ".unpublished"
+
+logger = logging.getLogger(__name__)
+
+
+class Folder:
+    def __init__(self, data: Path, disk: Disk | None = None, max_handles: int = 128) -> None:
+        self.sessions = data / "sessions"
+        self.aside = data / "aside"
+        self.disk = disk or Disk()
+        self._max_handles = max_handles
+        self._idle_handles: dict[str, int] = {}  # least recently used first
+        self._lock = threading.Lock()
+
+    def path(self, name: str) -> Path:
+        return self.sessions / (name + SUFFIX)
+
+    def stamp(self, name: str) -> Stamp | None:
+        try:
+            return stamp_of(os.stat(f"{self.sessions}{os.sep}{name}{SUFFIX}"))
+        except OSError:
+            return None
+
+    def scan(self, known: Mapping[str, Stamp]) -> list[Found]:
+        self.make_folder(self.sessions)
+        # An earlier process may have died between publishing a log and syncing its name.
+        self.disk.sync_folder(self.sessions)
+        with os.scandir(self.sessions) as entries:
+            files = list(entries)
+        return [found for file in files if (found := self._examine(file, known))]
+
+    def create(self, name: str, header: Header, commits: Iterable[bytes]) -> Position:
+        path = self.path(name)
+        if os.path.lexists(path):
+            raise Conflict(f"the file {path.name} is in the way: it is not the log of session {header.id!r}")
+        try:
+            return self.write_log(path, header, commits)
+        except OSError:
+            with suppress(OSError):
+                self.disk.remove(path)
+            raise
+
+    def write_log(self, path: Path, header: Header, commits: Iterable[bytes]) -> Position:
+        """Put a whole log at `path`, in place of whatever is there."""
+        offset, lines, crc = 0, 0, 0
+
+        def frames() -> Iterator[bytes]:
+            nonlocal offset, lines, crc
+            for text in chain([encode_lines([header])], filter(None, commits)):
+                frame = make_frame(text)
+                offset, lines, crc = offset + len(frame), lines + text.count(b"\n"), crc32(frame, crc)
+                yield frame
+
+        self.publish(path, frames())
+        return Position(offset, lines - 2, crc)
+
+    def append(self, name: str, end: Position, lines: bytes, last_seq: int) -> Position:
+        frame = make_frame(lines)
+        with self._handle(name, end.offset) as fd:
+            try:
+                self._write(fd, frame)
+                self.disk.sync(fd)
+            except OSError:
+                # If this fails too, the handle is dropped and the next append finds the excess.
+                with suppress(OSError):
+                    self.disk.truncate(fd, end.offset)
+                    self.disk.sync(fd)
+                raise
+        return Position(end.offset + len(frame), last_seq, crc32(frame, end.crc))
+
+    def settle(self, name: str) -> None:
+        """Sync what a killed process may have written and not synced, before anyone is told of it."""
+        with suppress(OSError):  # A log that cannot be written to can still be read.
+            fd = self.disk.open(self.path(name))
+            try:
+                self.disk.sync(fd)
+            finally:
+                self.disk.close(fd)
+
+    def publish(self, path: Path, pieces: Iterable[bytes]) -> None:
+        """Make a file appear whole and durable, or not at all."""
+        draft = path.with_name(secrets.token_hex(8) + _UNPUBLISHED)
+        try:
+            fd = self.disk.create(draft)
+            try:
+                for piece in pieces:
+                    self._write(fd, piece)
+                self.disk.sync(fd)
+            finally:
+                self.disk.close(fd)
+            self.disk.rename(draft, path)
+        except BaseException:
+            with suppress(OSError):
+                self.disk.remove(draft)
+            raise
+        self.disk.sync_folder(path.parent)
+
+    def set_aside(self, name: str, start: int, label: str) -> Path:
+        """Keep a copy of a log's bytes from `start` on."""
+        self.make_folder(self.aside)
+        copy = self.aside / f"{name}.{secrets.token_hex(4)}.{label}"
+        with LogReader(self.path(name)) as log:
+            self.publish(copy, log.frames.raw(start, log.stamp.size))
+        return copy
+
+    def make_folder(self, path: Path) -> None:
+        self.disk.make_folder(path)
+        self.disk.sync_folder(path.parent)
+
+    def release(self, name: str) -> None:
+        with self._lock:
+            fd = self._idle_handles.pop(name, None)
+        if fd is not None:
+            with suppress(OSError):  # All that was written through it is already synced.
+                self.disk.close(fd)
+
+    def release_all(self) -> None:
+        for name in list(self._idle_handles):
+            self.release(name)
+
+    @contextmanager
+    def _handle(self, name: str, end: int) -> Iterator[int]:
+        """A handle on a log that ends at `end`. It is out of the pool while in use, so nothing can close it."""
+        with self._lock:
+            fd = self._idle_handles.pop(name, None)
+        if fd is None:
+            fd = self._open_at(name, end)
+        try:
+            yield fd
+        except BaseException:
+            with suppress(OSError):
+                self.disk.close(fd)
+            raise
+        with self._lock:
+            self._idle_handles[name] = fd
+            oldest = next(iter(self._idle_handles)) if len(self._idle_handles) > self._max_handles else None
+        if oldest:
+            self.release(oldest)
+
+    def _open_at(self, name: str, end: int) -> int:
+        fd = self.disk.open(self.path(name))
+        try:
+            size = os.fstat(fd).st_size
+            if size < end:
+                raise Damaged(f"the log was cut from {end} to {size} bytes by another program")
+            if size > end:
+                copy = self.set_aside(name, end, "torn")
+                self.disk.truncate(fd, end)
+                self.disk.sync(fd)
+                logger.warning("Moved %d unacknowledged bytes from the end of %s to %s", size - end, name, copy)
+        except BaseException:
+            self.disk.close(fd)
+            raise
+        return fd
+
+    def _write(self, fd: int, data: bytes) -> None:
+        done = self.disk.write(fd, data)
+        while done < len(data):
+            done += self.disk.write(fd, memoryview(data)[done:])
+
+    def _examine(self, file: os.DirEntry[str], known: Mapping[str, Stamp]) -> Found | None:
+        name = file.name.removesuffix(SUFFIX)
+        if name.endswith(_UNPUBLISHED):
+            with suppress(OSError):
+                self.disk.remove(Path(file.path))
+            return None
+        found = Found(name, Stamp(0, 0, 0))
+        try:
+            if name == file.name or not file.is_file():
+                logger.warning("Passing over %r in the sessions folder: it is not a log", file.name)
+                return None
+            found.stamp = stamp_of(file.stat())
+            if known.get(name) == found.stamp:
+                found.unchanged = True
+                return found
+            with LogReader(file.path) as log:
+                found.header = log.header()[0]
+        except (Damaged, OSError) as error:
+            found.fault = str(error)
+        if found.header:
+            return found if name_of(found.header.id) == name else self._adopt(found, found.header)
+        if id_of(name) is None:
+            logger.warning("Passing over %r in the sessions folder: %s", file.name, found.fault)
+            return None
+        return found
+
+    def _adopt(self, found: Found, header: Header) -> Found | None:
+        """A log under another name is a second copy, unless it is the only one: that must not be hidden."""
+        name = name_of(header.id)
+        try:
+            if os.path.lexists(self.path(name)) and not self.path(name).samefile(self.path(found.name)):
+                logger.warning("Passing over %r: it is a second copy of session %r", found.name + SUFFIX, header.id)
+                return None
+            self.disk.rename(self.path(found.name), self.path(name))
+            self.disk.sync_folder(self.sessions)
+        except OSError as error:
+            logger.warning("Passing over %r: it cannot be given its proper name: %s", found.name + SUFFIX, error)
+            return None
+        logger.warning("Renamed %r to %r, the name of the session in it", found.name + SUFFIX, name + SUFFIX)
+        return Found(name, self.stamp(name) or found.stamp, header=header)

@@ -1,0 +1,113 @@
+"""Messages and their blocks."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from msgspec import UNSET, UnsetType
+
+from persistence.shapes import Id, Object, Shape, Time
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class _Block(Shape, kw_only=True, tag_field="type"):
+    meta: Object | UnsetType = UNSET
+
+
+class Text(_Block, tag="text"):
+    text: str
+
+
+class Reasoning(_Block, tag="reasoning"):
+    text: str
+
+
+class ToolCall(_Block, tag="tool-call"):
+    id: Id
+    name: str
+    arguments: str
+
+
+class ToolResult(_Block, tag="tool-result"):
+    call_id: Id
+    content: list[Block]
+    is_error: bool | UnsetType = UNSET
+    code: str | UnsetType = UNSET
+
+
+class Image(_Block, tag="image"):
+    url: str
+
+
+class Data(_Block, tag="data"):
+    value: Any
+
+
+Block = Text | Reasoning | ToolCall | ToolResult | Image | Data
+
+
+class _Annotations(Shape, kw_only=True):
+    source: Object | UnsetType = UNSET
+    time: Time | UnsetType = UNSET
+    interrupted: bool | UnsetType = UNSET
+    meta: Object | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        if self.source is not UNSET and not isinstance(self.source.get("kind"), str):
+            raise ValueError("`source` needs a `kind` that is a string")
+
+
+class Message(_Annotations):
+    """A message as it is stored and returned."""
+
+    id: Id
+    role: Role
+    content: list[Block]
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.role == "user" and (self.source is UNSET or self.source["kind"] == "user")
+
+
+class NewMessage(_Annotations):
+    """A message as it may be sent: a missing id is generated, and a string becomes one text block."""
+
+    role: Role
+    content: str | list[Block]
+    id: Id | UnsetType = UNSET
+
+    def complete(self) -> Message:
+        return Message(
+            new_id() if self.id is UNSET else self.id,
+            self.role,
+            [Text(self.content)] if isinstance(self.content, str) else self.content,
+            source=self.source,
+            time=self.time,
+            interrupted=self.interrupted,
+            meta=self.meta,
+        )
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+def texts(blocks: Iterable[Block]) -> Iterator[str]:
+    """The text of each text block, those inside tool results too."""
+    for block in blocks:
+        if isinstance(block, Text):
+            yield block.text
+        elif isinstance(block, ToolResult):
+            yield from texts(block.content)
+
+
+def missing_result(call_id: str, *, started: bool) -> ToolResult:
+    """The error result that stands in for one that never came."""
+    if started:
+        code, text = "outcome_unknown", "No result was recorded. The tool may or may not have taken effect."
+    else:
+        code, text = "not_started", "The turn ended before this tool was started."
+    return ToolResult(call_id, [Text(text)], is_error=True, code=code)

@@ -1,0 +1,27 @@
+"""A session's name: the key of its log in a store, and the stem of its file."""
+
+import hashlib
+import re
+from urllib.parse import unquote
+
+_PLAIN = re.compile(r"[a-z0-9][a-z0-9_-]*")
+_DEVICE = re.compile(r"con|prn|aux|nul|com[0-9]|lpt[0-9]")
+_HASHED = re.compile(r"~[0-9a-f]{40}")
+_KEPT = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-")
+_LONGEST = 200
+
+
+def name_of(session_id: str) -> str:
+    """A name that is safe on every file system, and distinct on those that ignore case."""
+    # A hashed name stands for itself: it is the only id left to a log whose header is lost.
+    if (_PLAIN.fullmatch(session_id) and not _DEVICE.fullmatch(session_id)) or _HASHED.fullmatch(session_id):
+        return session_id
+    raw = session_id.encode()
+    escaped = "".join(chr(byte) if at and byte in _KEPT else f"%{byte:02x}" for at, byte in enumerate(raw))
+    return escaped if len(escaped) <= _LONGEST else "~" + hashlib.sha256(raw).hexdigest()[:40]
+
+
+def id_of(name: str) -> str | None:
+    """The session id that leads to this name, or None if none does."""
+    session_id = unquote(name)
+    return session_id if name.isascii() and 0 < len(name) <= _LONGEST and name_of(session_id) == name else None

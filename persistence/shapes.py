@@ -1,0 +1,43 @@
+"""What every part of the schema shares: strictness, bounds, and errors that give a path."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from persistence.errors import InvalidParams
+
+T = TypeVar("T")
+
+MAX_INT = 2**63 - 1
+
+Id = Annotated[str, Meta(min_length=1, max_length=200)]
+Title = Annotated[str, Meta(max_length=500)]
+Time = Annotated[int, Meta(ge=-MAX_INT, le=MAX_INT)]
+Natural = Annotated[int, Meta(ge=0, le=MAX_INT)]
+Positive = Annotated[int, Meta(ge=1, le=MAX_INT)]
+Object = dict[str, Any]
+
+
+class Shape(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """A strict JSON object. An optional field is UNSET when absent, so that no default is ever written back."""
+
+
+def parse(value: object, shape: type[T], path: str) -> T:
+    """Check a caller's JSON value, found at `path` in its request, against a shape."""
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        problem, found, inner = str(error).rpartition(" - at `$")
+        if not found:
+            problem, inner = inner, "`"
+        raise InvalidParams(f"{problem} - at `{path}{inner}") from None
+
+
+def build(shape: Callable[..., T], *fields: object) -> T:
+    """Make a shape from a caller's values, which its own checks may still refuse."""
+    try:
+        return shape(*fields)
+    except ValueError as error:
+        raise InvalidParams(str(error)) from None
