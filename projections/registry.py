@@ -1,0 +1,115 @@
+"""Projection units, and the registry that folds events through them."""
+
+import logging
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from persistence.events import PAYLOADS, Event
+
+S = TypeVar("S")
+States = dict[str, Any]
+Saved = dict[str, tuple[int, msgspec.Raw]]  # key -> state version, state as JSON
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Unit(Generic[S]):
+    """A value kept for each session by folding its events.
+
+    `fold` must be pure: it returns the next state and leaves the one it was given as it is. States are cached
+    as JSON and read back as `state_type`; raise `version` when the fold or the type changes, to have them refolded.
+    """
+
+    key: str
+    version: int
+    initial: S
+    fold: Callable[[S, Event], S]
+    state_type: Any = Any
+    types: Collection[str] | None = None  # the event types that it needs; None for all
+    view: Callable[[S], Any] | None = lambda state: state  # what `session.open` shows; None to show nothing
+
+    def of(self, states: States) -> S:
+        state: S = states[self.key]
+        return state
+
+
+class Registry:
+    def __init__(self, units: Iterable[Unit[Any]] = ()) -> None:
+        self._units: dict[str, Unit[Any]] = {}
+        self._by_type: dict[str, list[Unit[Any]]] = {}
+        for unit in units:
+            self.register(unit)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._units
+
+    def register(self, unit: Unit[Any]) -> Callable[[], None]:
+        """Add a unit. Returns the function that removes it, for the owner's fiber to keep."""
+        if unit.key in self._units:
+            raise ValueError(f"a projection with the key {unit.key!r} is already registered")
+        self._units[unit.key] = unit
+        self._sort()
+
+        def unregister() -> None:
+            if self._units.get(unit.key) is unit:
+                del self._units[unit.key]
+                self._sort()
+
+        return unregister
+
+    def units(self) -> dict[str, Unit[Any]]:
+        return dict(self._units)
+
+    def initial(self) -> States:
+        return {key: unit.initial for key, unit in self._units.items()}
+
+    def apply(self, states: States, event: Event) -> None:
+        """Advance, in the dict, each state that it holds. A unit whose fold raises is dropped from it."""
+        for unit in self._by_type.get(event.type, self._by_type.get("", ())):
+            if unit.key in states and (event.type in PAYLOADS or unit.types is None or event.type in unit.types):
+                try:
+                    states[unit.key] = unit.fold(states[unit.key], event)
+                except Exception:
+                    logger.exception("The projection %r failed at event %d", unit.key, event.seq)
+                    del states[unit.key]
+
+    def views(self, states: States) -> dict[str, Any]:
+        shown = {}
+        for key, unit in self._units.items():
+            if unit.view and key in states:
+                try:
+                    shown[key] = msgspec.Raw(msgspec.json.encode(unit.view(states[key])))
+                except Exception:
+                    logger.exception("The projection %r cannot be shown", key)
+        return shown
+
+    def save(self, states: States, but: Collection[str] = ()) -> Saved:
+        saved = {}
+        for key, unit in self._units.items():
+            if key in states and key not in but:
+                try:
+                    saved[key] = (unit.version, msgspec.Raw(msgspec.json.encode(states[key])))
+                except (TypeError, ValueError, msgspec.EncodeError):
+                    logger.exception("The projection %r cannot be cached", key)
+        return saved
+
+    def restore(self, saved: Mapping[str, tuple[int, msgspec.Raw]]) -> States:
+        """The saved states that are still of use. The rest are left out, to be folded again."""
+        states = {}
+        for key, (version, text) in saved.items():
+            if (unit := self._units.get(key)) and unit.version == version:
+                try:
+                    states[key] = msgspec.json.decode(text, type=unit.state_type)
+                except (msgspec.DecodeError, ValueError):
+                    continue
+        return states
+
+    def _sort(self) -> None:
+        # Applications name their own event types, so those share one list, under "".
+        units = self._units.values()
+        self._by_type = {name: [u for u in units if u.types is None or name in u.types] for name in PAYLOADS}
+        self._by_type[""] = [u for u in units if u.types is None or set(u.types) - set(PAYLOADS)]

@@ -1,0 +1,1 @@
+"""The cache of the file back end: one SQLite database, written by a worker process."""

@@ -1,0 +1,86 @@
+"""How values are laid out in the cache: what its writer and its readers must agree on."""
+
+import sqlite3
+import threading
+
+import msgspec
+import zstandard
+
+from persistence.log import START, Position, Stamp
+from projections.tokens import TOKENS_VERSION
+from projections.units import BUILT_IN
+
+SCHEMA_VERSION = 1
+CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{[(unit.key, unit.version) for unit in BUILT_IN]}"
+
+OPS_KEPT = 1000
+_PLACE_BITS = 24
+
+# Messages are short and alike. Given what they have in common, each packs well on its own.
+_COMMON = (
+    b'{"sessionListMetadata":[1,{"blank":false,"lastPromptAt":17}],"labels":[1,{"title":"}],"firstPrompts":[1,[["]]],'
+    b'"turn":[1,[1,null]],"historyMarks":[1,[1,true,-1]],"importSource":[1,null],"importProgress":[1,null]}'
+    b'{"type":"reasoning","text":"},{"type":"tool-call","id":"call_","name":"","arguments":"{\\"'
+    b'","role":"tool","content":[{"type":"tool-result","callId":"call_","content":[{"type":"text","text":"'
+    b'"}],"isError":false}],"meta":{"}],"source":{"kind":"model","provider":"","model":""},"time":17'
+    b'","role":"user","content":[{"type":"text","text":"}],"source":{"kind":"user"},"time":17'
+    b'{"id":"","role":"assistant","content":[{"type":"text","text":"'
+)
+
+
+class Progress(msgspec.Struct, array_like=True, gc=False):
+    """How far into which log a session's rows go."""
+
+    identity: str
+    position: Position = START
+    stamp: Stamp | None = None  # of the log when these rows were last brought forward
+    complete: bool = False  # The log with that stamp has nothing more that can be read.
+    edited: int = -1  # seq of the last event that ended a row
+    context: int = -1  # seq of the context/replace in force
+    tick: int = 0  # the clock that orders this session's search entries
+    ops: int = 0
+    unmarked: int = 0  # bytes of JSON since the last waypoint
+
+
+class Ruined(Exception):
+    """The cache holds something that its writer cannot have put there."""
+
+
+def is_ruin(error: BaseException) -> bool:
+    """Whether only a new cache will help, as opposed to waiting for a lock or for space."""
+    if isinstance(error, sqlite3.Error):
+        passing = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+        passing += (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_NOMEM, sqlite3.SQLITE_PROTOCOL)  # type: ignore[assignment]
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF not in (*passing, sqlite3.SQLITE_INTERRUPT)
+    return isinstance(error, Ruined | zstandard.ZstdError | msgspec.DecodeError | TypeError | UnicodeError)
+
+
+def place_at(seq: int, index: int = 0) -> int:
+    """The place of a message that the event `seq` added. Every earlier one has a lower place."""
+    return seq << _PLACE_BITS | index
+
+
+def scope_token(sid: int) -> str:
+    """Added to each search entry, so that a search within one session skips the others inside the index."""
+    return f"§{sid}"
+
+
+class _Packers(threading.local):
+    def __init__(self) -> None:
+        common = zstandard.ZstdCompressionDict(_COMMON, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+        self.pack = zstandard.ZstdCompressor(level=1, dict_data=common, write_checksum=True).compress
+        self.unpack = zstandard.ZstdDecompressor(dict_data=common).decompress
+
+
+_packers = _Packers()
+
+
+def pack(text: bytes) -> bytes:
+    return _packers.pack(text)
+
+
+def unpack(packed: bytes) -> bytes:
+    return _packers.unpack(packed)
+
+
+decode_progress = msgspec.json.Decoder(Progress).decode

@@ -1,0 +1,56 @@
+-- Raise SCHEMA_VERSION in layout.py with any change here. A cache of another version is thrown away.
+
+CREATE TABLE meta (
+    version TEXT NOT NULL,
+    epoch TEXT NOT NULL  -- random: tells this database from one that took its place
+);
+
+-- Every other row of a session changes in the same transaction as this one, which says how far they go.
+CREATE TABLE sessions (
+    sid INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    cwd TEXT,
+    progress BLOB NOT NULL,  -- JSON, see Progress
+    listing BLOB NOT NULL,   -- JSON, see Listing
+    states BLOB NOT NULL     -- packed JSON: each projection's state, with its version
+);
+CREATE INDEX sessions_by_cwd ON sessions (cwd);
+
+-- One row for each version of each message. It is in the history from `seq` until just before `until`.
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY,
+    sid INTEGER NOT NULL,
+    message_id TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    place INTEGER NOT NULL,  -- orders the history; an edit in place keeps it
+    seq INTEGER NOT NULL,
+    until INTEGER,
+    doc INTEGER,             -- its rowid in `words`, while it is current and has text
+    size INTEGER NOT NULL,
+    body BLOB NOT NULL       -- packed JSON
+);
+-- Rows are never deleted on their own, so the highest version here is the id's high-water mark.
+CREATE UNIQUE INDEX messages_by_id ON messages (sid, message_id, version);
+-- Apart, so that reading the present never steps over the past.
+CREATE INDEX messages_current ON messages (sid, place) WHERE until IS NULL;
+CREATE INDEX messages_past ON messages (sid, place, seq, until) WHERE until IS NOT NULL;
+CREATE UNIQUE INDEX messages_by_doc ON messages (doc) WHERE doc IS NOT NULL;
+
+-- Each replacement of the whole history: a snapshot looks no further back than the last one before it.
+CREATE TABLE replacements (sid INTEGER NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (sid, seq)) WITHOUT ROWID;
+
+-- The messages of the last context/replace, as since edited.
+CREATE TABLE context (id INTEGER PRIMARY KEY, sid INTEGER NOT NULL, message_id TEXT NOT NULL, body BLOB NOT NULL);
+CREATE UNIQUE INDEX context_by_id ON context (sid, message_id);
+
+-- Places to start reading a log, other than its beginning.
+CREATE TABLE waypoints (
+    sid INTEGER NOT NULL, seq INTEGER NOT NULL, offset INTEGER NOT NULL, crc INTEGER NOT NULL, PRIMARY KEY (sid, seq)
+) WITHOUT ROWID;
+
+-- The latest `op` fields, numbered within their session.
+CREATE TABLE ops (sid INTEGER NOT NULL, number INTEGER NOT NULL, op BLOB NOT NULL, PRIMARY KEY (sid, number))
+WITHOUT ROWID;
+
+-- Fed with tokens made in Python. Rowids rise with the time of writing, so newest-first needs no sort.
+CREATE VIRTUAL TABLE words USING fts5 (text, content='', columnsize=0, tokenize='ascii');

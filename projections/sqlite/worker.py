@@ -1,0 +1,32 @@
+"""The process that writes the cache, so that parsing logs never holds the gateway's GIL.
+
+It reads a list of jobs from each line of stdin and answers with a report on stdout, until stdin closes.
+"""
+
+import gc
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from persistence.folder import Folder
+from projections.jobs import Job
+from projections.sqlite.writer import Writer
+
+
+def main(uri: str, data: str) -> None:
+    # A signal to the whole group is meant for the gateway, which still needs us for its last checkpoint.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    gc.freeze()
+    writer = Writer(uri, Folder(Path(data)))
+    decode = msgspec.json.Decoder(list[Job]).decode
+    with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as reports:
+        for line in sys.stdin.buffer:
+            if not line.endswith(b"\n"):
+                break
+            reports.write(msgspec.json.encode(writer.run(decode(line))) + b"\n")
+            reports.flush()
+    writer.close()

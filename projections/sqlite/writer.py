@@ -1,0 +1,173 @@
+"""The cache's one writer: it reads logs and brings rows up to them, a transaction at a time. It blocks."""
+
+import secrets
+import sqlite3
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from persistence.errors import Damaged, Unreadable
+from persistence.events import encode
+from persistence.folder import Folder
+from persistence.header import Header
+from persistence.log import START, Position
+from persistence.names import id_of
+from persistence.reader import LogReader
+from projections.jobs import Job, Outcome, Report
+from projections.listing import Fault, Listing, folded_listing
+from projections.registry import Registry, Saved
+from projections.sqlite.layout import CACHE_VERSION, Progress, Ruined, decode_progress, is_ruin, pack, unpack
+from projections.sqlite.rows import SessionRows, Words, drop_session
+from projections.units import BUILT_IN, BUILT_IN_KEYS
+
+# A read that waits for its session to be indexed may find one transaction ahead of it, so they are kept short.
+_SLICE_SECONDS = 0.1
+_WAYPOINT_BYTES = 64 * 1024
+_LOCK_WAIT_SECONDS = 0.25
+
+
+class Writer:
+    def __init__(self, uri: str, folder: Folder) -> None:
+        self._uri = uri
+        self._folder = folder
+        self._registry = Registry(BUILT_IN)
+        self._db: sqlite3.Connection | None = None
+
+    def run(self, jobs: list[Job]) -> Report:
+        """Do jobs in order until time is up, in one transaction. If anything fails, none of it is kept."""
+        try:
+            db = self._db or self._connect()
+            db.execute("BEGIN IMMEDIATE")
+            report = Report(_epoch(db))
+            words = Words(db)
+            deadline = time.monotonic() + _SLICE_SECONDS
+            for job in jobs:
+                report.outcomes.append(self._do(db, words, job, deadline))
+                if time.monotonic() > deadline:
+                    break
+            words.flush()
+            db.execute("COMMIT")
+        except Exception as error:
+            self.close()  # which rolls back
+            return Report(failure=f"{type(error).__name__}: {error}", ruined=is_ruin(error))
+        return report
+
+    def close(self) -> None:
+        if self._db:
+            with suppress(sqlite3.Error):
+                self._db.rollback()
+            self._db.close()
+            self._db = None
+
+    def _connect(self) -> sqlite3.Connection:
+        db = self._db = sqlite3.connect(
+            self._uri, uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        # A power cut may lose the last transactions. The logs still have them.
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")
+        if not db.execute("SELECT 1 FROM sqlite_schema").fetchall():
+            db.executescript("BEGIN IMMEDIATE;" + Path(__file__).with_name("schema.sql").read_text("utf-8"))
+            db.execute("INSERT INTO meta VALUES (?, ?)", (CACHE_VERSION, secrets.token_hex(8)))
+            db.execute("COMMIT")
+        return db
+
+    def _do(self, db: sqlite3.Connection, words: Words, job: Job, deadline: float) -> Outcome:
+        row = db.execute("SELECT sid, progress, states FROM sessions WHERE name = ?", (job.name,)).fetchone()
+        if job.size is None:
+            if row:
+                drop_session(db, words, row[0])
+            return Outcome()
+        try:
+            log = LogReader(self._folder.path(job.name), job.size)
+        except OSError as error:
+            return Outcome(failure=str(error), missing=isinstance(error, FileNotFoundError))
+        with log:
+            try:
+                return self._catch_up(db, words, job, log, row, deadline)
+            except OSError as error:
+                # One unreadable file must not hold up the rest, and half a frame must not be kept.
+                for (sid,) in db.execute("SELECT sid FROM sessions WHERE name = ?", (job.name,)).fetchall():
+                    drop_session(db, words, sid)
+                return Outcome(failure=str(error))
+
+    def _catch_up(
+        self,
+        db: sqlite3.Connection,
+        words: Words,
+        job: Job,
+        log: LogReader,
+        row: tuple[int, bytes, bytes] | None,
+        deadline: float,
+    ) -> Outcome:
+        try:
+            header = log.header()[0]
+        except Damaged as error:
+            if row:
+                drop_session(db, words, row[0])
+            return Outcome(START, Listing(id_of(job.name) or job.name, blank=False, fault=Fault(str(error))))
+        if row and _is_prefix(progress := decode_progress(row[1]), header, job, log):
+            sid, saved = row[0], msgspec.json.decode(unpack(row[2]), type=Saved)
+            states = self._registry.restore(saved)
+            if states.keys() != BUILT_IN_KEYS:
+                raise Ruined(f"the saved state of {job.name} is unreadable")
+        else:
+            if row:
+                drop_session(db, words, row[0])
+            added = db.execute("INSERT INTO sessions VALUES (NULL, ?, NULL, '', '', '')", (job.name,))
+            sid, progress = added.lastrowid or 0, Progress(header.identity)
+            saved, states = {}, self._registry.initial()
+        if job.end is None and progress.stamp != log.stamp:
+            self._folder.settle(job.name)
+
+        began, done, fault = progress.position, True, None
+        rows = SessionRows(db, words, sid, job.name, progress)
+        try:
+            for batch in log.batches(began):
+                for event in batch.events:
+                    rows.apply(event)
+                    self._registry.apply(states, event)
+                progress.unmarked += batch.text_size
+                if batch.end:
+                    _advance(db, sid, progress, batch.end)
+                    if batch.end.offset < log.frames.size and time.monotonic() > deadline:
+                        done = False
+                        break
+        except Unreadable as error:
+            fault = Fault.of(error, header)
+        if done and job.end and job.end != progress.position and began != START:
+            # These rows were made from bytes that are no longer in the log.
+            drop_session(db, words, sid)
+            return Outcome(START)
+
+        extra = {key: state for key, state in saved.items() if key not in BUILT_IN_KEYS and progress.position == began}
+        saved = extra | (job.extra if progress.position == job.end else {}) | self._registry.save(states)
+        progress.stamp, progress.complete = log.stamp, done and log.stamp.size == job.size
+        listing = folded_listing(header, states, fault)
+        db.execute(
+            "UPDATE sessions SET progress = ?, listing = ?, states = ? WHERE sid = ?",
+            (encode(progress), encode(listing), pack(encode(saved)), sid),
+        )
+        db.execute("UPDATE sessions SET cwd = ?1 WHERE sid = ?2 AND cwd IS NOT ?1", (listing.cwd, sid))
+        return Outcome(progress.position, listing if done else None)
+
+
+def _epoch(db: sqlite3.Connection) -> str:
+    rows = db.execute("SELECT epoch FROM meta WHERE version = ?", (CACHE_VERSION,)).fetchall()
+    if not rows:
+        raise Ruined("it is of another version")
+    return str(rows[0][0])
+
+
+def _is_prefix(progress: Progress, header: Header, job: Job, log: LogReader) -> bool:
+    if progress.identity != header.identity or progress.position.offset > log.frames.size:
+        return False
+    return job.trusted or progress.stamp == log.stamp or log.continues(progress.position)
+
+
+def _advance(db: sqlite3.Connection, sid: int, progress: Progress, end: Position) -> None:
+    progress.position = end
+    if progress.unmarked >= _WAYPOINT_BYTES:
+        progress.unmarked = 0
+        db.execute("INSERT OR REPLACE INTO waypoints VALUES (?, ?, ?, ?)", (sid, end.seq, end.offset, end.crc))

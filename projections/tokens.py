@@ -1,0 +1,94 @@
+"""The one tokeniser, for stored text and for queries.
+
+A token is a word with case and accents folded away or, in a script written without spaces, one character.
+A substring of such a script is then a phrase, and the index stays as small as for words.
+"""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+import regex
+
+# Tokens change with the Unicode tables, and an index entry can only be removed by giving its tokens again.
+TOKENS_VERSION = f"1/{unicodedata.unidata_version}/{regex.__version__}"  # type: ignore[attr-defined,unused-ignore]
+
+# Stand-ins that no text can yield as tokens. They keep a phrase from matching across what they stand for.
+_GAP = "·"  # anything between two characters of an unspaced script
+_BREAK = "¶"  # the end of a block
+
+_UNSPACED = (
+    r"[[\p{L}\p{N}]&&[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Bopomofo}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ーｰ〆]]"
+)
+_JOINED = r"[\p{M}ﾞﾟ\u1160-\u11ff]"  # marks, half-width voicing, and the rest of a decomposed Hangul syllable
+_WORD = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
+_TOKEN = regex.compile(rf"({_UNSPACED}{_JOINED}*)|({_WORD}[{_WORD}\p{{M}}]*)", regex.V1)
+# Accents, Hebrew and Arabic vowel points, variation selectors; and punctuation that decomposition brings out.
+_DROPPED = regex.compile(
+    r"[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\u0591-\u05c7\u064b-\u065f\u0670\ufe00-\ufe0f"
+    r"\U000e0100-\U000e01ef[^\p{L}\p{N}\p{M}]]",
+    regex.V1,
+)
+_UNDECOMPOSED = str.maketrans("øłđħı", "oldhi")
+
+Phrase = tuple[str, ...]
+
+
+def tokens(text: str) -> Iterator[tuple[str, int, int]]:
+    """Each token, with its range of code points in the text."""
+    unspaced_end = -1
+    for match in _TOKEN.finditer(text):
+        start, end = match.span()
+        word = match[0]
+        if match.lastindex == 1:
+            if 0 <= unspaced_end < start:
+                yield _GAP, unspaced_end, start
+            unspaced_end = end
+        else:
+            unspaced_end = -1
+        if token := word.lower() if word.isascii() else _fold(word):
+            yield token, start, end
+
+
+def index_text(blocks: Iterable[str]) -> str:
+    """Text that splits into our tokens when ASCII letters are lowered and ASCII punctuation separates."""
+    return f" {_BREAK} ".join(
+        text if text.isascii() else " ".join([token for token, _, _ in tokens(text)]) for text in blocks
+    )
+
+
+def parse_query(query: str) -> list[Phrase]:
+    """The phrases that must all match. Quotes group words; nothing else is syntax."""
+    parts = regex.split('["“”]', query)
+    phrases: list[Phrase] = []
+    for at, part in enumerate(parts):
+        if at % 2 and at < len(parts) - 1:
+            phrases.append(tuple(token for token, _, _ in tokens(part)))
+        else:
+            phrases += _terms(part)
+    return list(dict.fromkeys(filter(None, phrases)))
+
+
+def _terms(text: str) -> Iterator[Phrase]:
+    """Each word alone; characters of an unspaced script that touch stay together."""
+    term: list[str] = []
+    last_end = -1
+    for token, start, end in tokens(text):
+        if token == _GAP:
+            continue
+        if start != last_end:
+            yield tuple(term)
+            term = []
+        term.append(token)
+        last_end = end
+    yield tuple(term)
+
+
+def _fold(word: str) -> str:
+    return _fold_short(word) if len(word) < 40 else _fold_short.__wrapped__(word)
+
+
+@lru_cache(maxsize=16384)
+def _fold_short(word: str) -> str:
+    plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", word).casefold())
+    return unicodedata.normalize("NFC", _DROPPED.sub("", plain).translate(_UNDECOMPOSED))

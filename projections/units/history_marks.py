@@ -1,0 +1,25 @@
+"""The last points at which the history changed. Enough to judge a `baseSeq` without the transcript."""
+
+import msgspec
+
+from persistence.events import PAYLOADS, Edit, EndSeed, Event, HistoryReplace, LegacyImport, Said, written
+from projections.registry import Unit
+
+
+class HistoryMarks(msgspec.Struct, frozen=True, array_like=True):
+    changed: int = -1  # seq of the last event that changed the history or the context
+    filled: bool = False  # A message was written, and the history has not since been replaced by none.
+    seeded: int = -1  # seq of the last session/end-seed
+
+
+def _fold(state: HistoryMarks, event: Event) -> HistoryMarks:
+    data = event.data
+    if isinstance(data, EndSeed):
+        return HistoryMarks(state.changed, state.filled, event.seq)
+    kept = state.filled and not isinstance(data, HistoryReplace | LegacyImport)
+    return HistoryMarks(event.seq, kept or bool(written(data)), state.seeded)
+
+
+_TYPES = {name for name, payload in PAYLOADS.items() if issubclass(payload, Said | Edit | EndSeed)}
+
+HISTORY_MARKS = Unit("historyMarks", 1, HistoryMarks(), _fold, HistoryMarks, _TYPES, None)

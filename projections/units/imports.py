@@ -1,0 +1,10 @@
+"""Where an imported session came from, and how far its import has got."""
+
+from persistence.events import LegacyImport
+from persistence.shapes import Object
+from projections.registry import Unit
+
+IMPORT_SOURCE: Unit[Object | None] = Unit(
+    "importSource", 1, None, lambda _, event: event.data.source, types={LegacyImport.TYPE}
+)
+IMPORT_PROGRESS: Unit[Object | None] = Unit("importProgress", 1, None, lambda _, event: event.data, types={"x-import"})

@@ -1,0 +1,63 @@
+"""What a session is called: the fields that were set on it, and the prompts that can stand in for a title."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+import msgspec
+from msgspec import UNSET
+
+from persistence.events import (
+    PAYLOADS,
+    Edit,
+    Event,
+    HistoryReplace,
+    LegacyImport,
+    Retract,
+    Said,
+    SessionUpdate,
+    written,
+)
+from persistence.messages import Message, texts
+from projections.registry import Unit
+
+TITLE_LENGTH = 80
+# The state must stay small, so only this many prompts wait to take the place of a removed first one.
+_CANDIDATES = 3
+
+Prompts = tuple[tuple[str, str], ...]  # message id, start of its text
+
+
+def _fold_labels(state: SessionUpdate, event: Event) -> SessionUpdate:
+    given = {field: value for field, value in msgspec.structs.asdict(event.data).items() if value is not UNSET}
+    return msgspec.structs.replace(state, **given)
+
+
+def _fold_prompts(state: Prompts, event: Event) -> Prompts:
+    data = event.data
+    if isinstance(data, HistoryReplace | LegacyImport):
+        return _candidates(data.messages)
+    if isinstance(data, Retract):
+        return tuple(prompt for prompt in state if prompt[0] not in data.message_ids)
+    for message in written(data):
+        for at, (message_id, _) in enumerate(state):
+            if message_id == message.id:
+                return (*state[:at], *_candidates([message]), *state[at + 1 :])
+        if len(state) < _CANDIDATES and message.is_prompt:
+            return (*state, *_candidates([message]))
+    return state
+
+
+def _candidates(messages: Iterable[Message]) -> Prompts:
+    starts = ((message.id, _start(message)) for message in messages if message.is_prompt)
+    return tuple(islice((prompt for prompt in starts if prompt[1]), _CANDIDATES))
+
+
+def _start(message: Message) -> str:
+    text = next((text.lstrip() for text in texts(message.content) if text and not text.isspace()), "")
+    return " ".join(text[: TITLE_LENGTH * 10].split())[:TITLE_LENGTH].rstrip()
+
+
+_WRITES = {name for name, payload in PAYLOADS.items() if issubclass(payload, Said | Edit)}
+
+LABELS = Unit("labels", 1, SessionUpdate(), _fold_labels, SessionUpdate, {SessionUpdate.TYPE}, None)
+FIRST_PROMPTS: Unit[Prompts] = Unit("firstPrompts", 1, (), _fold_prompts, Prompts, _WRITES, None)
