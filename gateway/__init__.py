@@ -1,0 +1,1 @@
+"""sessiongate: a JSON-RPC gateway that keeps AI agents' conversations."""

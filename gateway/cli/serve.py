@@ -1,0 +1,113 @@
+"""`sessiongate serve`."""
+
+import asyncio
+import gc
+import logging
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+import click
+import msgspec
+
+from gateway.cli.connect import data_option
+from gateway.core import Gateway
+from gateway.settings import Settings
+from gateway.transport.server import listen
+
+
+class _Listed(click.types.StringParamType):
+    """In the environment, a repeatable flag's values are parted by commas or spaces."""
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return rv.replace(",", " ").split()
+
+
+def _flag(name: str, **options: Any) -> Callable[[Any], Any]:
+    envvar = "SESSIONGATE_" + name.removeprefix("--").upper().replace("-", "_")
+    return click.option(name, envvar=envvar, show_default=True, **options)
+
+
+def _check_token(context: click.Context, option: click.Parameter, token: str | None) -> str | None:
+    if token is not None and not re.fullmatch(r"[!-~]+", token):
+        raise click.BadParameter("it must be printable ASCII with no spaces, to fit in an HTTP header")
+    return token
+
+
+def _check_origins(context: click.Context, option: click.Parameter, origins: tuple[str, ...]) -> tuple[str, ...]:
+    for origin in origins:
+        if not re.fullmatch(r"null|[\w+.-]+://[^/*\s]*/?", origin):
+            raise click.BadParameter(f"{origin!r} is not an origin such as https://app.example.com")
+    return origins
+
+
+@click.command("serve", epilog="Each flag is also SESSIONGATE_<FLAG> in the environment, such as SESSIONGATE_PORT.")
+@data_option
+@_flag("--host", default=Settings.host, help="The address to listen on.")
+@_flag("--port", type=click.IntRange(0, 65535), default=Settings.port, help="0 picks a free one.")
+@_flag("--token", callback=_check_token, help="What clients must send.  [default: made once, kept in the data folder]")
+@_flag("--allow-origin", type=_Listed(), multiple=True, callback=_check_origins, help="A web origin that may call.")
+@_flag("--allow-host", type=_Listed(), multiple=True, help="A Host name to accept when listening on loopback.")
+@_flag("--json", is_flag=True, help='Once ready, print {"url", "token", "pid"} instead of a link.')
+@_flag("--exit-with-stdin", is_flag=True, help="Shut down when stdin closes.")
+@_flag(
+    "--cold-blank-probe-max-bytes",
+    type=click.IntRange(0),
+    default=Settings.cold_blank_probe_max_bytes,
+    help="The largest log that the list reads to learn if it is blank. 0 turns that off.",
+)
+@_flag("--no-catch-up", is_flag=True, help="Index a stored log only when its session is used.")
+@_flag(
+    "--turn-timeout",
+    type=click.FloatRange(0.001, 1e9),
+    default=Settings.turn_timeout,
+    help="Seconds of silence after which a turn is closed as interrupted.",
+)
+def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, **options: Any) -> None:
+    """Run the gateway."""
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", force=True)
+    loop_factory = None
+    if sys.platform != "win32":
+        import resource
+
+        import uvloop
+
+        loop_factory = uvloop.new_event_loop
+        with suppress(OSError, ValueError):  # Some systems start with as few as 256, and each client takes one.
+            soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10240 if hard < 0 else min(hard, 65536)), hard))
+    with asyncio.Runner(loop_factory=loop_factory) as runner:
+        runner.run(_serve(Settings(catch_up=not no_catch_up, **options), json, exit_with_stdin))
+
+
+async def _serve(settings: Settings, json: bool, exit_with_stdin: bool) -> None:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+
+    def stop(*_: object) -> None:
+        with suppress(RuntimeError):  # The loop has already closed.
+            loop.call_soon_threadsafe(stopping.set)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+    if exit_with_stdin:
+        threading.Thread(target=_when_stdin_closes, args=(stop,), daemon=True).start()
+    gc.disable()  # Loading makes many objects and no garbage.
+    async with Gateway(settings) as gateway, listen(gateway) as address:
+        gc.freeze()
+        gc.enable()
+        link = f"{address.url}/#token={quote(address.token, safe='')}"
+        print(msgspec.json.encode(address).decode() if json else link, flush=True)
+        await stopping.wait()
+
+
+def _when_stdin_closes(then: Callable[[], None]) -> None:
+    with suppress(OSError):
+        while os.read(0, 4096):
+            pass
+    then()

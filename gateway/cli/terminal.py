@@ -1,0 +1,11 @@
+"""Showing stored text in a terminal."""
+
+import re
+
+# Control characters start escape sequences, and direction overrides can disguise what surrounds them.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """The text with whatever a terminal would act on replaced, one character for one. Tabs and line feeds stay."""
+    return _UNSAFE.sub(lambda match: " " if match[0] == "\r" else "\ufffd", text)

@@ -1,0 +1,81 @@
+"""Owning a data folder: its lock, its token, and the note that tells local programs where its gateway is."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from persistence.folder import Folder
+
+
+class CannotServe(Exception):
+    """The gateway cannot start, for a reason that its user can put right."""
+
+
+class FolderInUse(CannotServe):
+    pass
+
+
+class Address(msgspec.Struct):
+    url: str
+    token: str
+    pid: int
+
+
+def default_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_data_path("sessiongate", appauthor=False)
+
+
+@contextmanager
+def own(data: Path) -> Iterator[None]:
+    """Hold the folder's lock. The system lets go of it if the process dies."""
+    lock = filelock.FileLock(data / "gateway.lock", thread_local=False)
+    try:
+        if not data.is_dir():
+            data.parent.mkdir(parents=True, exist_ok=True)
+            Folder(data).make_folder(data)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise FolderInUse(f"the data folder {data} is in use by another sessiongate") from None
+    except OSError as error:
+        raise CannotServe(f"cannot use {data} as the data folder: {error.strerror}") from None
+    try:
+        _withdraw(data)
+        yield
+    finally:
+        _withdraw(data)
+        lock.release()
+
+
+def kept_token(data: Path) -> str:
+    path = data / "token"
+    try:
+        if path.exists() and (token := path.read_text("utf-8-sig").strip()):
+            return token
+        token = secrets.token_urlsafe(32)
+        Folder(data).publish(path, [f"{token}\n".encode()])
+    except (OSError, UnicodeError) as error:
+        raise CannotServe(f"cannot keep a token in {path}: {error}") from None
+    return token
+
+
+def announce(data: Path, address: Address) -> None:
+    Folder(data).publish(data / "gateway.json", [msgspec.json.encode(address)])
+
+
+def announced(data: Path) -> Address | None:
+    """Only to be believed while the folder is in use: a killed gateway leaves its note behind."""
+    try:
+        return msgspec.json.decode((data / "gateway.json").read_bytes(), type=Address)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _withdraw(data: Path) -> None:
+    with suppress(OSError):
+        (data / "gateway.json").unlink()

@@ -1,0 +1,49 @@
+"""Calling a gateway over HTTP, for the commands."""
+
+import io
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+
+from persistence.errors import BY_KIND, InvalidParams, SessionError
+
+
+class Unreachable(Exception):
+    """No answer came, so a write may or may not have been stored."""
+
+
+class Remote:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url.rstrip("/")
+        self.http = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {token}"}, timeout=aiohttp.ClientTimeout(sock_connect=10)
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.http.close()
+
+    async def call(self, method: str, /, **params: Any) -> Any:
+        try:
+            body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        except UnicodeEncodeError:
+            raise InvalidParams("the text is not valid Unicode") from None
+        try:
+            payload = aiohttp.BytesIOPayload(io.BytesIO(body), content_type="application/json")
+            async with self.http.post(f"{self.url}/rpc", data=payload) as response:
+                text = await response.read()
+        except aiohttp.ClientError as error:
+            raise Unreachable(f"cannot reach the gateway at {self.url}: {error}") from None
+        if response.status != 200:
+            refusal = InvalidParams if response.status == 413 else Unreachable
+            raise refusal(f"{self.url} answered {response.status}: {text[:200].decode(errors='replace').strip()}")
+        try:
+            reply = msgspec.json.decode(text, type=dict[str, Any])
+        except msgspec.DecodeError:
+            raise Unreachable(f"{self.url} is not a sessiongate: it did not answer in JSON-RPC") from None
+        if error_object := reply.get("error"):
+            raise BY_KIND.get(error_object.get("data", {}).get("kind"), SessionError)(error_object["message"])
+        return reply["result"]

@@ -1,0 +1,1 @@
+"""The JSON-RPC methods, and how a request reaches one."""

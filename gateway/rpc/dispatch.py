@@ -1,0 +1,143 @@
+"""JSON-RPC 2.0: from the bytes of a request to the bytes of its reply."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from gateway.core import Gateway
+from gateway.rpc import history_methods, session_methods, turn_methods  # noqa: F401 (they fill the table)
+from gateway.rpc.errors import InvalidRequest, MethodNotFound, ParseError, error_reply
+from gateway.rpc.limits import MAX_BATCH, MAX_NESTING, check_values
+from gateway.rpc.table import METHODS, Call, Subscriptions
+from persistence.errors import InvalidParams, Overloaded, SessionError, StorageError
+from persistence.events import encode
+from persistence.shapes import parse
+
+_NOTIFICATION = object()
+_MEMBERS = frozenset(("jsonrpc", "id", "method", "params"))
+
+
+class Dispatcher:
+    """Serves one connection. A request's writes are queued before `dispatch` returns, so they keep their order."""
+
+    def __init__(self, gateway: Gateway, on_jam: Callable[[], Awaitable[None]] | None = None) -> None:
+        self._gateway = gateway
+        self._on_jam = on_jam
+        self._queued: dict[str, asyncio.Future[Any]] = {}  # each session's last unanswered write
+        # Sessions for which a write failed in passing. What was already sent behind it must fail too.
+        self.jammed: dict[str, SessionError] = {}
+
+    def dispatch(self, body: bytes, subscriptions: Subscriptions | None = None) -> Coroutine[Any, Any, bytes | None]:
+        """The result must be awaited. It is None if there is nothing to send back."""
+        try:
+            request = _decode(body)
+        except SessionError as error:
+            return self._reply(None, None, partial(_fail, error))
+        shallow = body.count(b"{") + body.count(b"[") <= MAX_NESTING
+        if isinstance(request, list):
+            return _gather([self._start(one, shallow, subscriptions) for one in request])
+        return self._start(request, shallow, subscriptions)
+
+    def _start(
+        self, request: Any, shallow: bool, subscriptions: Subscriptions | None
+    ) -> Coroutine[Any, Any, bytes | None]:
+        id, session_id = None, None
+        try:
+            id = _id_of(request)
+            if fault := _envelope_fault(request):
+                id = None if id is _NOTIFICATION else id
+                raise InvalidRequest(fault)
+            name, sent = request["method"], request.get("params", {})
+            method = METHODS.get(name)
+            if method is None:
+                raise MethodNotFound(f"no method {name[:100]!r}")
+            if sent and isinstance(sent, list):
+                raise InvalidParams("parameters go by name, in an object")
+            check_values(request, shallow=shallow)
+            params = parse(sent or {}, method.params, "$")
+            call = Call(self._gateway, name, sent, subscriptions)
+            about = getattr(params, "session_id", None)
+            if not method.queued:
+                return self._reply(
+                    id, None, partial(_after, self._queued.get(about or ""), method.handler, call, params)
+                )
+            if about in self.jammed:
+                raise type(self.jammed[about])(f"an earlier write to this session failed: {self.jammed[about]}")
+            session_id = about
+            outcome = asyncio.ensure_future(method.handler(call, params))
+            if about:
+                self._queued[about] = outcome
+            return self._reply(id, session_id, outcome)
+        except Exception as error:
+            if session_id and isinstance(error, Overloaded):
+                self.jammed[session_id] = error
+            return self._reply(id, session_id, partial(_fail, error))
+
+    async def _reply(
+        self, id: Any, session_id: str | None, outcome: asyncio.Future[Any] | Callable[[], Awaitable[Any]]
+    ) -> bytes | None:
+        try:
+            result = await (outcome() if callable(outcome) else outcome)
+            return None if id is _NOTIFICATION else encode({"jsonrpc": "2.0", "id": id, "result": result})
+        except Exception as error:
+            if session_id and isinstance(error, StorageError | Overloaded):
+                self.jammed[session_id] = error
+                if self._on_jam:
+                    await self._on_jam()
+            reply = error_reply(None if id is _NOTIFICATION else id, error)
+            return None if id is _NOTIFICATION else reply
+        finally:
+            if session_id and self._queued.get(session_id) is outcome:
+                del self._queued[session_id]
+
+
+def _decode(body: bytes) -> Any:
+    try:
+        request = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"))
+    except RecursionError:
+        raise ParseError(f"nesting is deeper than {MAX_NESTING} levels") from None
+    except (msgspec.DecodeError, ValueError) as error:
+        raise ParseError(f"the request is not valid JSON with well-formed text: {error}") from None
+    if isinstance(request, list) and not 0 < len(request) <= MAX_BATCH:
+        raise InvalidRequest(f"a batch holds 1 to {MAX_BATCH} calls, not {len(request)}")
+    return request
+
+
+def _id_of(request: Any) -> Any:
+    if not isinstance(request, dict):
+        raise InvalidRequest("a call must be an object")
+    id = request.get("id", _NOTIFICATION)
+    if isinstance(id, bool | list | dict):
+        raise InvalidRequest("`id` must be a string, a number or null")
+    return id
+
+
+def _envelope_fault(request: dict[str, Any]) -> str | None:
+    if request.get("jsonrpc") != "2.0":
+        return '`jsonrpc` must be "2.0"'
+    if not isinstance(request.get("method"), str):
+        return "`method` must be a string"
+    if not isinstance(request.get("params", {}), dict | list):
+        return "`params` must be an object"
+    if not request.keys() <= _MEMBERS:
+        return f"a call has no member {min(request.keys() - _MEMBERS)[:100]!r}; parameters go in `params`"
+    return None
+
+
+async def _fail(error: Exception) -> None:
+    raise error
+
+
+async def _after(write: asyncio.Future[Any] | None, handler: Callable[..., Awaitable[Any]], *args: Any) -> Any:
+    """A read sees the writes to its session that were sent ahead of it on the same connection."""
+    if write:
+        await asyncio.wait([write])
+    return await handler(*args)
+
+
+async def _gather(calls: list[Coroutine[Any, Any, bytes | None]]) -> bytes | None:
+    replies = [reply for reply in await asyncio.gather(*calls) if reply]
+    return b"[" + b",".join(replies) + b"]" if replies else None

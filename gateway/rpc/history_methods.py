@@ -1,0 +1,160 @@
+"""Methods that read, edit and search histories."""
+
+from collections.abc import Awaitable
+from typing import Annotated, Literal, TypedDict
+
+from msgspec import UNSET, Meta, UnsetType
+
+from gateway.rpc.session_methods import Written
+from gateway.rpc.table import Call, Guarded, Limit, OfSession, Seq, method
+from gateway.sessions.commit import Commit
+from persistence.events import SAID_BY_ROLE, Edit, HistoryReplace, MessageIds, Retract, TurnEnd, TurnStart, Upsert
+from persistence.messages import Message, NewMessage
+from persistence.shapes import Id, Natural, Object, Shape, build
+from projections.context import as_openai, paired
+from projections.history import Page, Versions
+from projections.search import Hits
+
+Reach = Annotated[int, Meta(ge=0, le=1000)]
+
+
+class Appended(TypedDict):
+    seq: int
+    messageIds: list[str]
+
+
+class Context(Shape):
+    seq: int
+    messages: list[Message] | list[Object]
+
+
+class PageParams(OfSession):
+    limit: Limit = 50
+    cursor: str | None = None
+    as_of_seq: Seq | None = None
+
+
+class WindowParams(OfSession):
+    message_id: Id
+    before: Reach = 25
+    after: Reach = 25
+    as_of_seq: Seq | None = None
+
+
+class ContextParams(OfSession):
+    format: Literal["native", "openai"] = "native"
+
+
+class VersionsParams(OfSession):
+    message_id: Id
+    cursor: str | None = None
+
+
+class MessagesParams(Guarded):
+    messages: list[NewMessage]
+
+
+class ReplaceParams(MessagesParams):
+    reason: str | UnsetType = UNSET
+    source_sequences: list[Natural] | UnsetType = UNSET
+
+
+class UpsertParams(Guarded):
+    message: NewMessage
+    reason: str | UnsetType = UNSET
+
+
+class RetractParams(Guarded):
+    message_ids: MessageIds
+    reason: str | UnsetType = UNSET
+
+
+class SearchParams(Shape):
+    query: Annotated[str, Meta(max_length=10_000)]
+    session_id: Id | None = None
+    cwd: str | None = None
+    limit: Limit = 20
+    cursor: str | None = None
+
+
+@method("history.page")
+async def page(call: Call, params: PageParams) -> Page:
+    """The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own."""
+    entry = call.gateway.live.entry(params.session_id)
+    return await call.gateway.history.page(entry, params.limit, params.cursor, params.as_of_seq)
+
+
+@method("history.window")
+async def window(call: Call, params: WindowParams) -> Page:
+    """The page around one message."""
+    entry = call.gateway.live.entry(params.session_id)
+    return await call.gateway.history.window(entry, params.message_id, params.before, params.after, params.as_of_seq)
+
+
+@method("history.context")
+async def context(call: Call, params: ContextParams) -> Context:
+    """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
+    seq, messages = await call.gateway.history.context(call.gateway.live.entry(params.session_id))
+    return Context(seq, as_openai(messages) if params.format == "openai" else paired(messages))
+
+
+@method("history.versions")
+async def versions(call: Call, params: VersionsParams) -> Versions:
+    """Every version that a message has had, oldest first."""
+    entry = call.gateway.live.entry(params.session_id)
+    return await call.gateway.history.versions(entry, params.message_id, params.cursor)
+
+
+@method("session.search")
+async def search(call: Call, params: SearchParams) -> Hits:
+    """Current messages that hold every word and "quoted phrase" of the query, most recently written first."""
+    within = None if params.session_id is None else call.gateway.live.entry(params.session_id)
+    return await call.gateway.search.find(params.query, within, params.cwd, params.limit, params.cursor)
+
+
+@method("history.append", queued=True)
+def append(call: Call, params: MessagesParams) -> Awaitable[Appended]:
+    """Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt."""
+    messages = [message.complete() for message in params.messages]
+    ids = [message.id for message in messages]
+
+    def decide(commit: Commit) -> Appended:
+        turn = 0
+        for message in messages:
+            if turn and message.is_prompt:
+                commit.add(TurnEnd("completed"), turn)
+            if not turn or message.is_prompt:
+                turn = commit.start_turn(TurnStart())
+            commit.add(SAID_BY_ROLE[message.role](message), turn)
+        if turn:
+            commit.add(TurnEnd("completed"), turn)
+        return {"seq": commit.seq, "messageIds": ids}
+
+    return call.write(params, decide, ids)
+
+
+@method("history.replace", queued=True)
+def replace(call: Call, params: ReplaceParams) -> Awaitable[Written]:
+    """Make these messages the whole history of an idle session."""
+    messages = [message.complete() for message in params.messages]
+    return _edit(call, params, build(HistoryReplace, messages, params.reason, params.source_sequences))
+
+
+@method("history.upsert", queued=True)
+def upsert(call: Call, params: UpsertParams) -> Awaitable[Written]:
+    """Write one message of an idle session: in place if its id is in the history, else at the end."""
+    return _edit(call, params, Upsert(params.message.complete(), params.reason))
+
+
+@method("history.retract", queued=True)
+def retract(call: Call, params: RetractParams) -> Awaitable[Written]:
+    """Take messages out of an idle session's history. An unknown id is ignored."""
+    return _edit(call, params, build(Retract, params.message_ids, params.reason))
+
+
+def _edit(call: Call, params: Guarded, data: Edit) -> Awaitable[Written]:
+    def decide(commit: Commit) -> Written:
+        commit.edit(data)
+        return {"seq": commit.seq}
+
+    return call.write(params, decide)

@@ -1,0 +1,255 @@
+"""Methods that make, open, change and list sessions."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Annotated, Any, TypedDict
+
+from msgspec import UNSET, Meta, Raw, UnsetType
+
+from gateway.rpc.table import Call, Guarded, Limit, NoParams, OfSession, Seq, method
+from gateway.sessions.actor import Actor, Write
+from gateway.sessions.cold_list import SessionList
+from gateway.sessions.commit import Commit
+from gateway.sessions.event_log import read_events
+from gateway.sessions.summary import Summary, summarise_live
+from persistence.errors import Conflict, StorageError
+from persistence.events import Chunk, ChunkKind, EndSeed, LegacyImport, NewEvent, Said, SessionUpdate, accept_event
+from persistence.header import new_header
+from persistence.messages import NewMessage, new_id
+from persistence.shapes import Id, Object, Shape, Time, Title, build
+from projections.catalog import Entry, Filters
+from projections.history import Damage, Page
+from projections.units.history_marks import HISTORY_MARKS
+from projections.units.turn import TURN, Turn
+
+
+class Written(TypedDict):
+    seq: int
+
+
+class OneSession(Shape):
+    session: Summary
+
+
+class Imported(OneSession):
+    seq: int
+
+
+class Peeked(Imported):
+    turn: int
+    projections: dict[str, Any]
+
+
+class DraftText(Shape):
+    message_id: str
+    kind: ChunkKind
+    text: str
+
+
+class Opened(Peeked):
+    drafts: list[DraftText]
+    history: Page
+
+
+class StoredEvents(Shape):
+    events: list[Raw]
+    has_more: bool
+    damage: Damage | UnsetType = UNSET
+
+
+class Status(Shape):
+    version: str
+    sessions: int
+    live: int
+    pending: int
+
+
+class ListParams(Shape):
+    limit: Limit = 50
+    cursor: str | None = None
+    cwd: str | None = None
+    hide_blank: bool = False
+    archived: bool = False
+    pinned: bool | None = None
+    tag: str | None = None
+
+
+class CreateParams(Shape, kw_only=True):
+    session_id: Id | None = None
+    cwd: str | None = None
+    title: Title | None = None
+    meta: Object | None = None
+    created_at: Time | None = None
+    parent_session_id: Id | None = None
+
+
+class ImportParams(CreateParams):
+    source: Object
+    messages: list[NewMessage]
+    goal: Object | UnsetType = UNSET
+    model_ref: str | UnsetType = UNSET
+    model_identity: str | UnsetType = UNSET
+
+
+class OpenParams(OfSession):
+    limit: Limit = 50
+
+
+class AppendParams(Guarded):
+    events: Annotated[list[NewEvent], Meta(min_length=1)]
+
+
+class EventsParams(OfSession):
+    after_seq: Seq = -1
+    limit: Limit = 1000
+
+
+class UpdateParams(SessionUpdate, kw_only=True):
+    session_id: Id
+
+
+@method("gateway.status")
+async def status(call: Call, params: NoParams) -> Status:
+    """The version, and counts of sessions: all, those with an actor, and those whose indexes are behind."""
+    gateway = call.gateway
+    return Status(version("sessiongate"), len(gateway.catalog), len(gateway.live), gateway.indexer.pending)
+
+
+@method("session.list")
+async def list_sessions(call: Call, params: ListParams) -> SessionList:
+    """A page of sessions, most recently prompted first. Filters apply before paging."""
+    filters = Filters(params.archived, params.cwd, params.pinned, params.tag)
+    return await call.gateway.sessions.page(filters, params.limit, params.cursor, hide_blank=params.hide_blank)
+
+
+@method("session.create", queued=True)
+def create(call: Call, params: CreateParams) -> Awaitable[OneSession]:
+    """Make a session. The same id again returns it, unless it comes with another `cwd`."""
+
+    async def task(actor: Actor) -> OneSession:
+        await _create_or_match(actor, params, lambda commit: _label(commit, params))
+        return OneSession(_summary(actor))
+
+    return call.gateway.live.post(params.session_id or new_id(), task)
+
+
+@method("session.import", queued=True)
+def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
+    """Make a session from whole messages, and record where they came from. An id with messages is a conflict."""
+    messages = [message.complete() for message in params.messages]
+    data = build(LegacyImport, messages, params.source, params.goal, params.model_ref, params.model_identity)
+
+    def decide(commit: Commit) -> None:
+        if HISTORY_MARKS.of(commit.states).filled:
+            raise Conflict(f"session {params.session_id!r} already has messages")
+        _label(commit, params)
+        commit.edit(data)
+
+    async def task(actor: Actor) -> Imported:
+        if not await _create_or_match(actor, params, decide):
+            await actor.commit(Write(decide))
+        return Imported(_summary(actor), actor.writable().end.seq)
+
+    return call.gateway.live.post(params.session_id or new_id(), task)
+
+
+@method("session.open", queued=True)
+def open_session(call: Call, params: OpenParams) -> Awaitable[Opened]:
+    """All that is needed to show a session, as one consistent cut. Subscribe from its `seq` to follow it."""
+
+    async def task(actor: Actor) -> tuple[Entry, Peeked, Turn]:
+        cold = not actor.used
+
+        def mark(commit: Commit) -> None:
+            if cold and commit.seq > HISTORY_MARKS.of(commit.states).seeded:
+                commit.add(EndSeed())
+
+        if not actor.require().listing.fault:
+            with suppress(StorageError):
+                await actor.commit(Write(mark))
+        return actor.require(), await _peek(actor), _turn(actor)
+
+    async def finish(cut: Awaitable[tuple[Entry, Peeked, Turn]]) -> Opened:
+        entry, state, turn = await cut
+        drafts = [DraftText(d.message_id, d.kind, d.text) for d in turn.open.drafts] if turn.open else []
+        page = await call.gateway.history.page(entry, params.limit, as_of=state.seq)
+        return Opened(state.session, state.seq, state.turn, state.projections, drafts, page)
+
+    return finish(call.gateway.live.post(params.session_id, task))
+
+
+@method("session.peek", queued=True)
+def peek(call: Call, params: OfSession) -> Awaitable[Peeked]:
+    """A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing."""
+    return call.gateway.live.post(params.session_id, _peek)
+
+
+@method("session.append", queued=True)
+def append(call: Call, params: AppendParams) -> Awaitable[Written]:
+    """Store events as one commit: all of them or none."""
+    events = [accept_event(event, f"$.events[{index}]") for index, event in enumerate(params.events)]
+    ids = [event.data.message.id for event in events if isinstance(event.data, Said)]
+    ids += [event.data.message_id for event in events if isinstance(event.data, Chunk)]
+
+    def decide(commit: Commit) -> Written:
+        for event in events:
+            commit.add_sent(event)
+        return {"seq": commit.seq}
+
+    return call.write(params, decide, ids)
+
+
+@method("session.events")
+async def events(call: Call, params: EventsParams) -> StoredEvents:
+    """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
+    entry = call.gateway.live.entry(params.session_id)
+    page = await read_events(call.gateway.services, entry, params.after_seq, params.limit)
+    return StoredEvents(list(map(Raw, page.lines)), page.more, Damage(page.fault.cause) if page.fault else UNSET)
+
+
+@method("session.update", queued=True)
+def update(call: Call, params: UpdateParams) -> Awaitable[OneSession]:
+    """Set the given fields and leave the rest. A null `title` goes back to the first prompt."""
+    data = SessionUpdate(params.title, params.cwd, params.pinned, params.archived, params.tags, params.meta)
+
+    async def task(actor: Actor) -> OneSession:
+        await actor.commit(Write(lambda commit: None if data == SessionUpdate() else commit.add(data)))
+        return OneSession(_summary(actor))
+
+    return call.gateway.live.post(params.session_id, task)
+
+
+async def _create_or_match(actor: Actor, params: CreateParams, decide: Callable[[Commit], None]) -> bool:
+    """True if the session is new, and so has had `decide` for its first commit."""
+    if actor.entry is None:
+        created_at = actor.services.clock() if params.created_at is None else params.created_at
+        await actor.create(new_header(actor.session_id, created_at, params.cwd, params.parent_session_id), decide)
+        return True
+    if params.cwd not in (None, actor.writable().header.cwd, actor.entry.listing.cwd):
+        raise Conflict(f"session {actor.session_id!r} already exists, with the cwd {actor.entry.listing.cwd!r}")
+    return False
+
+
+def _label(commit: Commit, params: CreateParams) -> None:
+    if params.title or params.meta:
+        commit.add(SessionUpdate(title=params.title or UNSET, meta=params.meta or UNSET))
+
+
+def _summary(actor: Actor) -> Summary:
+    return summarise_live(actor.require().listing, actor.services)
+
+
+def _turn(actor: Actor) -> Turn:
+    return TURN.of(actor.ledger.states) if actor.ledger else Turn()
+
+
+async def _peek(actor: Actor) -> Peeked:
+    entry, ledger, services = actor.require(), actor.ledger, actor.services
+    if entry.listing.fault and entry.listing.fault.total:
+        raise entry.listing.fault.error()
+    if ledger is None:
+        return Peeked(_summary(actor), -1, 0, {})
+    if await ledger.fold_new_units():
+        services.indexer.touch(entry)
+    return Peeked(_summary(actor), ledger.end.seq, _turn(actor).number, services.registry.views(ledger.states))

@@ -1,0 +1,87 @@
+"""The table of methods, and what a method is given."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol, TypeVar
+
+import orjson
+from msgspec import Meta
+
+from gateway.core import Gateway
+from gateway.sessions.actor import Op, Write
+from gateway.sessions.commit import Commit
+from gateway.sessions.feeds import Send
+from persistence.shapes import MAX_INT, Id, Object, Shape
+
+Limit = Annotated[int, Meta(ge=1, le=1000)]
+Seq = Annotated[int, Meta(ge=-1, le=MAX_INT - 1)]
+
+
+class NoParams(Shape):
+    pass
+
+
+class OfSession(Shape):
+    session_id: Id
+
+
+class Guarded(OfSession, kw_only=True):
+    """A write that can be retried safely, and made to depend on what its caller has seen."""
+
+    op_id: Id | None = None
+    base_seq: Seq | None = None
+
+
+class Subscriptions(Protocol):
+    """A connection that can be sent notifications."""
+
+    def start(
+        self, key: str, feed: Callable[[Send], Awaitable[None]], stop: Callable[[], object] | None = None
+    ) -> None:
+        """Run a feed in place of any other with that key, once the present request has been answered."""
+
+    def stop(self, key: str) -> bool: ...
+
+
+@dataclass(slots=True)
+class Call:
+    gateway: Gateway
+    method: str
+    sent: Object  # the parameters as they came
+    subscriptions: Subscriptions | None
+
+    def write(self, params: Guarded, decide: Callable[[Commit], Any], ids: list[str] | None = None) -> Awaitable[Any]:
+        op = None
+        if params.op_id is not None:
+            request = orjson.dumps([self.method, self.sent], option=orjson.OPT_SORT_KEYS)
+            op = Op(params.op_id, hashlib.blake2b(request, digest_size=12).hexdigest())
+        return self.gateway.live.post(params.session_id, Write(decide, ids or (), op, params.base_seq))
+
+
+Handler = Callable[[Call, Any], Awaitable[Any]]
+H = TypeVar("H", bound=Handler)
+
+
+@dataclass(frozen=True)
+class Method:
+    handler: Handler
+    params: type[Shape]
+    queued: bool
+
+
+METHODS: dict[str, Method] = {}
+
+
+def method(name: str, *, queued: bool = False) -> Callable[[H], H]:
+    """Add a method. Its handler's annotations are its schema, and its docstring is its description.
+
+    A `queued` handler is not a coroutine: it posts to the session's actor before it returns. That is what keeps
+    pipelined writes in the order sent.
+    """
+
+    def add(handler: H) -> H:
+        METHODS[name] = Method(handler, handler.__annotations__["params"], queued)
+        return handler
+
+    return add

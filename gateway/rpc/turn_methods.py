@@ -1,0 +1,115 @@
+"""Methods that start and stop turns, and follow what happens."""
+
+from collections.abc import Awaitable
+from functools import partial
+from typing import TypedDict
+
+from gateway.rpc.errors import InvalidRequest
+from gateway.rpc.table import Call, Guarded, NoParams, OfSession, Seq, Subscriptions, method
+from gateway.sessions.actor import Actor, Write
+from gateway.sessions.commit import Commit
+from persistence.events import TurnEnd, TurnStart, UserSaid
+from persistence.messages import Block, NewMessage, new_id
+from persistence.shapes import Id, Natural, Shape
+from projections.units.turn import TURN
+
+_LIST = "list"
+
+
+class Prompted(TypedDict):
+    seq: int
+    turn: int
+    messageId: str
+
+
+class Stopped(Shape):
+    seq: int
+    stopped: bool
+
+
+class Subscribed(Shape):
+    subscribed: bool
+
+
+class PromptParams(Guarded):
+    content: str | list[Block]
+    message_id: Id | None = None
+
+
+class StopParams(OfSession):
+    turn: Natural | None = None
+    discard: bool = False
+
+
+class SubscribeParams(OfSession):
+    after_seq: Seq
+
+
+@method("session.prompt", queued=True)
+def prompt(call: Call, params: PromptParams) -> Awaitable[Prompted]:
+    """Start a turn with a prompt, in one commit."""
+    message = NewMessage("user", params.content, params.message_id or new_id()).complete()
+
+    def decide(commit: Commit) -> Prompted:
+        turn = commit.start_turn(TurnStart())
+        commit.add(UserSaid(message), turn)
+        return {"seq": commit.seq, "turn": turn, "messageId": message.id}
+
+    return call.write(params, decide, [message.id] if params.message_id else [])
+
+
+@method("session.stop", queued=True)
+def stop(call: Call, params: StopParams) -> Awaitable[Stopped]:
+    """Close the open turn as cancelled, keeping what was streamed. `discard` also retracts what the turn added."""
+
+    def decide(commit: Commit, discard: list[str] | None = None) -> Stopped:
+        stopping = commit.turn.open is not None and params.turn in (None, commit.turn.number)
+        if stopping:
+            commit.close_turn(TurnEnd("cancelled"), discard)
+        return Stopped(commit.seq, stopping)
+
+    async def stop_and_discard(actor: Actor) -> object:
+        ledger, added = actor.writable(), []
+        if turn := TURN.of(ledger.states).open:
+            near = await actor.services.indexer.waypoint(actor.require(), turn.start_seq)
+            added = await ledger.ids_new_since(turn.start_seq, near)
+        return await actor.commit(Write(partial(decide, discard=added)))
+
+    return call.gateway.live.post(params.session_id, stop_and_discard if params.discard else Write(decide))
+
+
+@method("session.subscribe")
+async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
+    """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only."""
+    entry = call.gateway.live.entry(params.session_id)
+    if entry.listing.fault and entry.listing.fault.total:
+        raise entry.listing.fault.error()
+    _socket(call).start(f"session {params.session_id}", partial(call.gateway.feeds.follow, entry, params.after_seq))
+    return Subscribed(True)
+
+
+@method("session.unsubscribe")
+async def unsubscribe(call: Call, params: OfSession) -> Subscribed:
+    """End this connection's subscription to a session."""
+    _socket(call).stop(f"session {params.session_id}")
+    return Subscribed(False)
+
+
+@method("list.subscribe")
+async def subscribe_to_list(call: Call, params: NoParams) -> Subscribed:
+    """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only."""
+    _socket(call).start(_LIST, *call.gateway.feeds.watch_list())
+    return Subscribed(True)
+
+
+@method("list.unsubscribe")
+async def unsubscribe_from_list(call: Call, params: NoParams) -> Subscribed:
+    """End this connection's subscription to the list."""
+    _socket(call).stop(_LIST)
+    return Subscribed(False)
+
+
+def _socket(call: Call) -> Subscriptions:
+    if call.subscriptions is None:
+        raise InvalidRequest(f"{call.method} needs a WebSocket: connect to GET /rpc")
+    return call.subscriptions

@@ -1,0 +1,1 @@
+"""Live sessions: their actors, the decisions those make, the list and subscriptions."""

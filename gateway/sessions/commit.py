@@ -1,0 +1,161 @@
+"""A commit being put together, and the state rules that each of its events must pass. No I/O."""
+
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from msgspec import UNSET, UnsetType
+
+from gateway.sessions.known_ids import KnownIds
+from persistence.errors import Conflict, InvalidParams, TurnClosed, TurnOpen
+from persistence.events import (
+    AssistantSaid,
+    Chunk,
+    Edit,
+    Event,
+    NewEvent,
+    Payload,
+    Replacement,
+    Retract,
+    Said,
+    ToolSaid,
+    TurnEnd,
+    TurnStart,
+    Upsert,
+)
+from persistence.messages import Block, Message, Reasoning, Text, missing_result, new_id
+from projections.registry import Registry, States
+from projections.units.turn import TURN, Turn
+
+# Closing a turn makes one line of each draft. Even with every character escaped, that stays under MAX_LINE.
+MAX_DRAFT_CHARACTERS = 80 * 2**20
+_GATEWAY_RUNNER = "sessiongate:"
+
+
+@dataclass(frozen=True)
+class TurnPolicy:
+    timeout_ms: int
+    runner: str = field(default_factory=lambda: _GATEWAY_RUNNER + secrets.token_hex(8))  # this process
+
+    def is_over(self, active_at: int, timeout_ms: int | None, runner: str | None, now: int) -> bool:
+        # One process owns a data folder, so any other gateway that ran a turn in it has died.
+        orphaned = runner is not None and runner.startswith(_GATEWAY_RUNNER) and runner != self.runner
+        return orphaned or now - active_at >= (timeout_ms or self.timeout_ms)
+
+
+class Commit:
+    """If a rule is broken the whole object is dropped, so nothing that it was made from is changed."""
+
+    __slots__ = ("_registry", "events", "ids", "now", "seq", "states")
+
+    def __init__(self, registry: Registry, states: States, ids: KnownIds, seq: int, now: int) -> None:
+        self._registry = registry
+        self.states = dict(states)
+        self.ids = KnownIds(ids)
+        self.seq = seq
+        self.now = now
+        self.events: list[Event] = []
+
+    @property
+    def turn(self) -> Turn:
+        return TURN.of(self.states)
+
+    def add(self, data: Payload, turn: int | UnsetType = UNSET) -> None:
+        self._check_turn(data, turn)
+        if isinstance(data, Said):
+            self._check_unused(data.message.id)
+        elif isinstance(data, Chunk):
+            self._check_chunk(data)
+        elif isinstance(data, Edit) and not self.turn.number and _puts_messages(data):
+            raise TurnClosed(f"{data.TYPE} cannot put messages in a session that has had no turn; start one first")
+        if isinstance(data, TurnEnd):
+            self.close_turn(data)
+        else:
+            self._put(data.TYPE, data, turn)
+
+    def add_sent(self, event: NewEvent) -> None:
+        if isinstance(event.data, Payload):
+            self.add(event.data, event.turn)
+        else:
+            self._check_turn(None, event.turn)
+            self._put(event.type, event.data, event.turn, ignorable=True)
+
+    def edit(self, data: Edit) -> None:
+        """An edit of an idle session, in a turn of its own if the session would otherwise look blank."""
+        if self.turn.number or not _puts_messages(data):
+            self.add(data)
+        else:
+            turn = self.start_turn(TurnStart())
+            self.add(data, turn)
+            self.add(TurnEnd("completed"), turn)
+
+    def start_turn(self, start: TurnStart) -> int:
+        self.add(start, self.turn.number + 1)
+        return self.turn.number
+
+    def close_turn(self, end: TurnEnd, discard: Collection[str] | None = None) -> None:
+        """The one way that a turn ends. It checks nothing, so it cannot be refused.
+
+        With `discard`, those ids are retracted, and so is all that closing itself adds.
+        """
+        number, turn = self.turn.number, self.turn.open
+        assert turn is not None
+        cut_short = end.status != "completed"
+        drafted: dict[str, list[Block]] = {}
+        for draft in turn.drafts:
+            drafted.setdefault(draft.message_id, []).append((Text if draft.kind == "text" else Reasoning)(draft.text))
+        closing: list[Said] = [
+            AssistantSaid(Message(id, "assistant", blocks, interrupted=cut_short or UNSET))
+            for id, blocks in drafted.items()
+        ]
+        if cut_short:
+            # Results go first: a model wants them directly after the calls that they answer.
+            unanswered = [call for call in turn.calls if call.answered_by is None]
+            closing[:0] = [
+                ToolSaid(Message(new_id(), "tool", [missing_result(c.id, started=c.started)])) for c in unanswered
+            ]
+        for said in closing:
+            self._put(said.TYPE, said, number)
+        if discard is not None and (gone := list(dict.fromkeys([*discard, *(said.message.id for said in closing)]))):
+            self._put(Retract.TYPE, Retract(gone, "discard"), number)
+        self._put(end.TYPE, end, number)
+
+    def close_if_over(self, policy: TurnPolicy) -> None:
+        turn = self.turn.open
+        if turn and policy.is_over(turn.active_at, turn.timeout_ms, turn.runner, self.now):
+            self.close_turn(TurnEnd("interrupted"))
+
+    def _put(self, type: str, data: object, turn: int | UnsetType, ignorable: bool | UnsetType = UNSET) -> None:
+        self.seq += 1
+        event = Event(type=type, seq=self.seq, time=self.now, turn=turn, data=data, ignorable=ignorable)
+        self.events.append(event)
+        self._registry.apply(self.states, event)
+        self.ids.apply(event)
+
+    def _check_turn(self, data: Payload | None, number: int | UnsetType) -> None:
+        turn = self.turn
+        if isinstance(data, TurnStart) or (number is UNSET and isinstance(data, Edit)):
+            if turn.open:
+                raise TurnOpen(f"turn {turn.number} is still open; wait for it to end, or stop it")
+            if number is not UNSET and number != turn.number + 1:
+                raise Conflict(f"the next turn is {turn.number + 1}, not {number}")
+        elif number is not UNSET and not (turn.open and number == turn.number):
+            raise TurnClosed(f"turn {number} is not open")
+
+    def _check_unused(self, message_id: str) -> None:
+        if self.ids.holds(message_id):
+            raise Conflict(f"the message id {message_id!r} is already in the history")
+
+    def _check_chunk(self, chunk: Chunk) -> None:
+        self._check_unused(chunk.message_id)
+        assert self.turn.open is not None
+        size = len(chunk.text)
+        for draft in self.turn.open.drafts:
+            if draft.message_id == chunk.message_id:
+                size += sum(map(len, draft.parts))
+        if size > MAX_DRAFT_CHARACTERS:
+            raise InvalidParams(f"the draft {chunk.message_id!r} would pass {MAX_DRAFT_CHARACTERS} characters")
+
+
+def _puts_messages(data: Edit) -> bool:
+    return bool(data.messages) if isinstance(data, Replacement) else isinstance(data, Upsert)

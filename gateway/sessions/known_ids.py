@@ -1,0 +1,53 @@
+"""Which message ids are in a history, as far as an actor needs to know."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from persistence.events import Event, HistoryReplace, LegacyImport, Retract, written
+
+
+class KnownIds:
+    """Recent changes to the set of ids, over what lies beneath: another layer, or the index.
+
+    A decision works on a layer of its own, which is merged down only if it stands.
+    """
+
+    __slots__ = ("below", "cleared", "marks")
+
+    def __init__(self, below: KnownIds | None = None, cleared: int | None = None) -> None:
+        self.below = below
+        self.cleared = cleared  # seq at which the history was emptied: nothing beneath counts
+        self.marks: dict[str, tuple[bool, int]] = {}  # id -> is it in the history, and since which seq
+
+    def holds(self, message_id: str) -> bool:
+        """An id that only the index could know of must have been looked up and noted first."""
+        if mark := self.marks.get(message_id):
+            return mark[0]
+        return self.cleared is None and self.below is not None and self.below.holds(message_id)
+
+    def unknown(self, message_ids: Iterable[str]) -> list[str]:
+        return [id for id in message_ids if id not in self.marks] if self.cleared is None else []
+
+    def apply(self, event: Event) -> None:
+        data = event.data
+        if isinstance(data, HistoryReplace | LegacyImport):
+            self.marks, self.cleared = {}, event.seq
+        elif isinstance(data, Retract):
+            self.marks.update(dict.fromkeys(data.message_ids, (False, event.seq)))
+        for message in written(data):
+            self.marks[message.id] = True, event.seq
+
+    def merge_down(self) -> None:
+        assert self.below is not None
+        if self.cleared is None:
+            self.below.marks.update(self.marks)
+        else:
+            self.below.marks, self.below.cleared = self.marks, self.cleared
+
+    def forget_through(self, seq: int) -> bool:
+        """Leave to the index what it now holds. False if it is not far enough along to be left anything."""
+        if self.cleared is not None and self.cleared > seq:
+            return False
+        self.marks, self.cleared = {id: mark for id, mark in self.marks.items() if mark[1] > seq}, None
+        return True

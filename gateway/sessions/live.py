@@ -1,0 +1,87 @@
+"""The sessions that have an actor: starting, evicting and stopping them."""
+
+import asyncio
+import time
+from typing import Any
+
+from gateway.sessions.actor import Actor, Task, Write
+from gateway.sessions.services import Services
+from gateway.settings import Settings
+from persistence.errors import NotFound, Overloaded
+from persistence.names import name_of
+from projections.catalog import Entry
+from projections.registry import Saved
+from projections.units import BUILT_IN_KEYS
+
+_SWEEP_SECONDS = 0.25
+
+
+class LiveSessions:
+    def __init__(self, services: Services, settings: Settings) -> None:
+        self._services, self._settings = services, settings
+        self._actors: dict[str, Actor] = {}
+        self._running: dict[Actor, asyncio.Task[None]] = {}
+        self._closed = False
+
+    def __len__(self) -> int:
+        return len(self._actors)
+
+    def entry(self, session_id: str) -> Entry:
+        entry = self._services.catalog.get(name_of(session_id))
+        if entry is None:
+            raise NotFound(f"no session {session_id!r}")
+        return entry
+
+    def post(self, session_id: str, letter: Write | Task) -> asyncio.Future[Any]:
+        """Queue a letter now, so that letters take effect in the order of these calls."""
+        if self._closed:
+            raise Overloaded("the gateway is shutting down")
+        name = name_of(session_id)
+        actor = self._actors.get(name)
+        if actor is None:
+            actor = self._actors[name] = Actor(session_id, name, self._services, self._settings.mailbox_size)
+            self._running[actor] = actor.fiber.spawn(self._run(actor))
+        return actor.post(letter)
+
+    def extra_states(self, entry: Entry) -> Saved:
+        actor = self._actors.get(entry.name)
+        if actor and actor.ledger and actor.entry is entry:
+            return self._services.registry.save(actor.ledger.states, but=BUILT_IN_KEYS)
+        return {}
+
+    async def sweep(self) -> None:
+        """Close turns that have timed out and evict idle actors, for as long as the gateway runs."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            now = self._services.clock()
+            resting = []
+            for actor in [actor for actor in self._actors.values() if actor.idle]:
+                turn = actor.entry.listing.activity if actor.entry else None
+                if turn and self._services.policy.is_over(turn.at, turn.timeout_ms, turn.runner, now):
+                    # Any write closes such a turn first. If it fails, the next sweep tries again.
+                    actor.post(Write(lambda commit: None)).add_done_callback(lambda reply: reply.exception())
+                else:
+                    resting.append((turn is not None, actor.active_at, actor))
+            excess = len(self._actors) - self._settings.max_live
+            if excess > 0:
+                resting.sort(key=lambda rest: rest[:2])
+            long_ago = time.monotonic() - self._settings.idle_seconds
+            for rank, (in_turn, active_at, actor) in enumerate(resting):
+                if rank < excess or (active_at < long_ago and not in_turn):
+                    actor.retire()
+
+    async def close(self) -> None:
+        """Refuse new letters and finish those already taken."""
+        self._closed = True
+        for actor in self._actors.values():
+            actor.retire()
+        if self._running:
+            await asyncio.wait(self._running.values())
+
+    async def _run(self, actor: Actor) -> None:
+        try:
+            await actor.run()
+        finally:
+            del self._actors[actor.name]
+            await actor.fiber.dispose()
+            del self._running[actor]

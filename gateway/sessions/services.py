@@ -1,0 +1,30 @@
+"""The parts that every session of one gateway shares."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from gateway.sessions.commit import TurnPolicy
+from persistence.events import Event
+from persistence.log import LogStore, Position
+from projections.catalog import Catalog, Entry
+from projections.indexer import Indexer
+from projections.registry import Registry
+
+# Told of each group of commits once it is synced: the session, where its log now ends, the events and their lines.
+Listener = Callable[[Entry, Position, list[Event], bytes], None]
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1_000_000
+
+
+@dataclass
+class Services:
+    store: LogStore
+    catalog: Catalog
+    indexer: Indexer
+    registry: Registry
+    policy: TurnPolicy
+    clock: Callable[[], int] = wall_clock
+    listeners: list[Listener] = field(default_factory=list)

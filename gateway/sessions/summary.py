@@ -1,0 +1,44 @@
+"""A session as the list shows it."""
+
+from gateway.sessions.services import Services
+from persistence.shapes import Object, Shape
+from projections.listing import Listing
+
+
+class Summary(Shape):
+    session_id: str
+    created_at: int
+    updated_at: int
+    blank: bool
+    running: bool
+    title: str | None
+    cwd: str | None
+    parent_session_id: str | None
+    pinned: bool
+    archived: bool
+    tags: tuple[str, ...]
+    meta: Object
+    damaged: bool
+
+
+def summarise(listing: Listing, services: Services, *, blank: bool) -> Summary:
+    turn = listing.activity
+    return Summary(
+        listing.id,
+        listing.created_at,
+        listing.updated_at,
+        blank,
+        turn is not None and not services.policy.is_over(turn.at, turn.timeout_ms, turn.runner, services.clock()),
+        listing.title,
+        listing.cwd,
+        listing.parent,
+        listing.pinned,
+        listing.archived,
+        listing.tags,
+        listing.meta or {},
+        listing.fault is not None and not listing.fault.total,
+    )
+
+
+def summarise_live(listing: Listing, services: Services) -> Summary:
+    return summarise(listing, services, blank=listing.blank is True)

@@ -1,0 +1,20 @@
+"""What an operator can choose."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    data: Path
+    host: str = "127.0.0.1"
+    port: int = 8765
+    token: str | None = None
+    allow_origin: tuple[str, ...] = ()
+    allow_host: tuple[str, ...] = ()
+    cold_blank_probe_max_bytes: int = 1024
+    catch_up: bool = True
+    turn_timeout: float = 600
+    idle_seconds: float = 60
+    max_live: int = 1024
+    mailbox_size: int = 4096

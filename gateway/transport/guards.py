@@ -1,0 +1,84 @@
+"""Who may talk to the gateway: the token, Host and Origin checks, and CORS."""
+
+import hmac
+import ipaddress
+from collections.abc import Awaitable, Callable
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from gateway.settings import Settings
+
+SUBPROTOCOL = "sessiongate"
+_BEARER_SUBPROTOCOL = "bearer."
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+class Guards:
+    """Every route needs the token, unless its handler is put in `open_handlers`."""
+
+    def __init__(self, settings: Settings, token: str) -> None:
+        self.open_handlers: set[Handler] = set()
+        self._token = token.encode()
+        self._origins = {origin.rstrip("/").lower() for origin in settings.allow_origin}
+        self._hosts = {_host_name(host) or host for host in settings.allow_host}
+        self._loopback = _is_loopback(settings.host)
+
+    @web.middleware
+    async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        # A page elsewhere can point a name of its own at 127.0.0.1, and so pass for our own origin.
+        host = _host_name(request.headers.get("Host", ""))
+        if self._loopback and not (_is_loopback(host) or host in self._hosts):
+            raise web.HTTPForbidden(text="this Host is not allowed; see --allow-host\n")
+        origin = request.headers.get("Origin")
+        if origin is not None and not self._allows(origin.lower(), request):
+            raise web.HTTPForbidden(text="this Origin is not allowed; see --allow-origin\n")
+        if request.method == "OPTIONS" and origin:
+            return web.Response(
+                status=204,
+                headers={
+                    "Access-Control-Allow-Methods": "GET, POST",
+                    "Access-Control-Allow-Headers": "Authorization, Content-Type",
+                    "Access-Control-Max-Age": "600",
+                },
+            )
+        if request.match_info.handler not in self.open_handlers and not self._has_token(request):
+            raise web.HTTPUnauthorized(
+                text="send the gateway's token as `Authorization: Bearer TOKEN`\n",
+                headers={"WWW-Authenticate": "Bearer"},
+            )
+        return await handler(request)
+
+    async def add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Vary"] = "Origin"
+        if (origin := request.headers.get("Origin", "")).lower() in self._origins:
+            response.headers["Access-Control-Allow-Origin"] = origin
+
+    def _allows(self, origin: str, request: web.Request) -> bool:
+        # Either scheme: a proxy in front may have ended TLS.
+        host = request.headers.get("Host", "").lower()
+        return origin in self._origins or origin in (f"http://{host}", f"https://{host}")
+
+    def _has_token(self, request: web.Request) -> bool:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        offered = [given.strip()] if scheme.lower() == "bearer" else []
+        for protocol in ",".join(request.headers.getall("Sec-WebSocket-Protocol", ())).split(","):
+            if protocol.strip().startswith(_BEARER_SUBPROTOCOL):
+                offered.append(protocol.strip().removeprefix(_BEARER_SUBPROTOCOL))
+        return any(hmac.compare_digest(token.encode(errors="replace"), self._token) for token in offered[:2])
+
+
+def _host_name(host: str) -> str:
+    try:
+        return "" if "@" in host else urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().rstrip(".") == "localhost"

@@ -1,0 +1,91 @@
+"""The HTTP server: routes, listening, and an orderly stop."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from gateway import data_folder
+from gateway.core import Gateway
+from gateway.data_folder import Address, CannotServe
+from gateway.rpc.dispatch import Dispatcher
+from gateway.rpc.limits import MAX_REQUEST_BYTES
+from gateway.transport.guards import Guards
+from gateway.transport.socket import Connection
+
+logger = logging.getLogger(__name__)
+
+
+class _Routes:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self.connections: set[Connection] = set()
+        self.stopping = False
+
+    async def post(self, request: web.Request) -> web.Response:
+        if (request.content_length or 0) > MAX_REQUEST_BYTES:
+            raise web.HTTPRequestEntityTooLarge(MAX_REQUEST_BYTES, request.content_length or 0)
+        reply = await Dispatcher(self._gateway).dispatch(await request.read())
+        return web.Response(body=reply, content_type="application/json") if reply else web.Response(status=204)
+
+    async def connect(self, request: web.Request) -> web.StreamResponse:
+        connection = Connection(self._gateway)
+        self.connections.add(connection)
+        try:
+            return await connection.serve(request)
+        finally:
+            self.connections.discard(connection)
+
+    async def health(self, request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def ready(self, request: web.Request) -> web.Response:
+        return web.Response(text="stopping\n", status=503) if self.stopping else web.Response(text="ok\n")
+
+    async def stop(self, app: web.Application) -> None:
+        self.stopping = True
+        await self._gateway.live.close()
+        await asyncio.gather(*(connection.close() for connection in self.connections))
+
+
+@asynccontextmanager
+async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Address]:
+    """Serve a started gateway. On the way out, accepted writes are finished and answered."""
+    settings = gateway.settings
+    token = settings.token or data_folder.kept_token(settings.data)
+    guards, routes = Guards(settings, token), _Routes(gateway)
+    guards.open_handlers |= {routes.health, routes.ready}
+    app = web.Application(middlewares=[guards.check], client_max_size=MAX_REQUEST_BYTES)
+    app.router.add_post("/rpc", routes.post)
+    app.router.add_get("/rpc", routes.connect)
+    app.router.add_get("/healthz", routes.health)
+    app.router.add_get("/readyz", routes.ready)
+    app.on_response_prepare.append(guards.add_headers)
+    app.on_shutdown.append(routes.stop)
+    # aiohttp would log the subprotocols that a client offered, and one of them is the token.
+    logging.getLogger("aiohttp.websocket").setLevel(logging.ERROR)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, settings.host, settings.port, backlog=1024).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
+            raise CannotServe(f"cannot listen on {settings.host} port {settings.port}: {cause}") from None
+        address = Address(_url(*runner.addresses[0][:2]), token, os.getpid())
+        if announce:
+            try:
+                data_folder.announce(settings.data, address)
+            except OSError as error:
+                logger.warning("Local commands will need --url to find this gateway: %s", error)
+        yield address
+    finally:
+        await runner.cleanup()
+
+
+def _url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,197 @@
+"""What the tests share: gateways to talk to, and short ways to write messages, events and logs."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from contextlib import AsyncExitStack, contextmanager
+
+import aiohttp
+import zstandard
+
+from gateway.core import Gateway
+from gateway.remote import Remote
+from gateway.settings import Settings
+from gateway.transport.server import listen
+from persistence.files import FileStore
+from persistence.folder import Folder
+
+TOKEN = "test-token"
+T0 = 1_700_000_000_000
+COMMAND = [sys.executable, "-m", "gateway"]
+
+
+class Host:
+    """A gateway in this process, on a real folder and a real socket. `gateway` gives access to its insides."""
+
+    def __init__(self, data):
+        self.data = data
+        self._stack = AsyncExitStack()
+
+    async def start(self, *, store=None, disk=None, **settings):
+        store = store or FileStore(Folder(self.data, disk))
+        settings = Settings(**{"data": self.data, "port": 0, "token": TOKEN, **settings})
+        self.gateway = await self._stack.enter_async_context(Gateway(settings, store))
+        self.url = (await self._stack.enter_async_context(listen(self.gateway))).url
+        self.remote = await self._stack.enter_async_context(Remote(self.url, TOKEN))
+        return self
+
+    async def stop(self):
+        await self._stack.aclose()
+
+    async def restart(self, **settings):
+        await self.stop()
+        return await self.start(**settings)
+
+    async def call(self, method, /, **params):
+        return await self.remote.call(method, **params)
+
+    async def new(self, session_id, *messages, **fields):
+        await self.call("session.create", sessionId=session_id, **fields)
+        if messages:
+            await self.call("history.append", sessionId=session_id, messages=messages)
+        return session_id
+
+    async def page(self, session_id, method="history.page", **params):
+        while (page := await self.call(method, sessionId=session_id, **params))["status"] == "preparing":
+            pass
+        return page
+
+    async def history(self, session_id, limit=1000, **params):
+        page = await self.page(session_id, limit=limit, **params)
+        items = page["items"]
+        while page["olderCursor"]:
+            page = await self.page(session_id, limit=limit, cursor=page["olderCursor"])
+            items = page["items"] + items
+        return items
+
+    async def ids(self, session_id, **params):
+        return [item["message"]["id"] for item in await self.history(session_id, **params)]
+
+    async def events(self, session_id):
+        events, more = [], True
+        while more:
+            page = await self.call("session.events", sessionId=session_id, afterSeq=len(events) - 1)
+            events, more = events + page["events"], page["hasMore"]
+        return events
+
+    async def rows(self, **params):
+        """Every row of the list, by id, in order."""
+        rows, cursor = {}, None
+        while True:
+            page = await self.call("session.list", cursor=cursor, **params)
+            rows |= {row["sessionId"]: row for row in page["items"]}
+            if not (cursor := page["nextCursor"]):
+                return rows
+
+    async def settle(self):
+        await until(lambda: self.gateway.indexer.pending == 0)
+
+    async def search(self, query, **params):
+        """The message ids of the first page of hits, once nothing is pending."""
+        while (found := await self.call("session.search", query=query, **params))["pending"]:
+            await self.settle()
+        return [hit["messageId"] for hit in found["items"]]
+
+    async def socket(self):
+        link = await self.remote.http.ws_connect(f"{self.url}/rpc", max_msg_size=0)
+        self._stack.push_async_callback(link.close)
+        return Socket(link)
+
+    def path(self, name):
+        return self.data / "sessions" / f"{name}.jsonl.zstd"
+
+    def seed(self, name, *commits, created=T0, **header):
+        """Write a log without the product's writer, a frame for each commit. Returns the frames."""
+        frames = [frame([{"type": "session", "version": 1, "id": name, "createdAt": created, **header}])]
+        seq = 0
+        for commit in commits:
+            frames.append(frame([{"seq": seq + at, "time": created, **event} for at, event in enumerate(commit)]))
+            seq += len(commit)
+        self.path(name).parent.mkdir(parents=True, exist_ok=True)
+        self.path(name).write_bytes(b"".join(frames))
+        return frames
+
+
+class Socket:
+    """A WebSocket that keeps the notifications which arrive while it waits for a reply."""
+
+    def __init__(self, link):
+        self.link = link
+        self.notes = []
+        self._replies = {}
+        self._sent = 0
+
+    async def send(self, method, /, **params):
+        self._sent += 1
+        await self.link.send_json(request(method, self._sent, **params))
+        return self._sent
+
+    async def reply(self, id):
+        while id not in self._replies:
+            await self._receive()
+        return self._replies.pop(id)
+
+    async def call(self, method, /, **params):
+        return (await self.reply(await self.send(method, **params)))["result"]
+
+    async def note(self):
+        while not self.notes:
+            await self._receive()
+        return self.notes.pop(0)
+
+    async def _receive(self):
+        message = await self.link.receive(timeout=30)
+        assert message.type is aiohttp.WSMsgType.TEXT, message
+        body = json.loads(message.data)
+        if "id" in body:
+            self._replies[body["id"]] = body
+        else:
+            self.notes.append(body)
+
+
+@contextmanager
+def serving(data, *flags, **popen):
+    """`sessiongate serve` as a real process. Yields it, with its ready line as `.ready`."""
+    command = [*COMMAND, "serve", "--data", str(data), "--port", "0", "--json", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **popen) as process:
+        try:
+            process.ready = json.loads(process.stdout.readline())
+            yield process
+        finally:
+            process.terminate()
+
+
+async def until(check, seconds=30):
+    async with asyncio.timeout(seconds):
+        while not (value := check()):
+            await asyncio.sleep(0.005)
+    return value
+
+
+def request(method, id, /, **params):
+    return {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+
+
+def frame(records):
+    text = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    return zstandard.ZstdCompressor(write_checksum=True).compress(text.encode())
+
+
+def message(id, text=None, role="user", **fields):
+    return {"id": id, "role": role, "content": [{"type": "text", "text": id if text is None else text}], **fields}
+
+
+def event(type, turn=None, **data):
+    return {"type": type, "data": data} if turn is None else {"type": type, "turn": turn, "data": data}
+
+
+def chunk(text, turn=1, message_id="reply", kind="text"):
+    return event("assistant/chunk", turn, messageId=message_id, kind=kind, text=text)
+
+
+def turn(number, *messages):
+    """The events of one finished turn."""
+    types = {"assistant": "assistant/message", "tool": "tool/result"}
+    said = [event(types.get(one["role"], "user/message"), number, message=one) for one in messages]
+    return [event("turn/start", number), *said, event("turn/end", number, status="completed")]
