@@ -7,6 +7,7 @@ from projections.tokens import Phrase, tokens
 
 _BEFORE = 60
 _LENGTH = 200
+_LONGEST_MATCH = 1000  # Any amount of punctuation may lie between the words of a phrase.
 
 
 def snippet(blocks: Iterable[str], phrases: list[Phrase]) -> tuple[str, list[tuple[int, int]]]:
@@ -21,6 +22,7 @@ def snippet(blocks: Iterable[str], phrases: list[Phrase]) -> tuple[str, list[tup
 
 
 def _around(text: str, first: tuple[int, int], later: Iterator[tuple[int, int]]) -> tuple[str, list[tuple[int, int]]]:
+    first = first[0], min(first[1], first[0] + _LONGEST_MATCH)
     start = max(0, first[0] - _BEFORE)
     if start:
         start = text.find(" ", start, first[0]) + 1 or start

@@ -11,7 +11,7 @@ from functools import lru_cache
 import regex
 
 # Tokens change with the Unicode tables, and an index entry can only be removed by giving its tokens again.
-TOKENS_VERSION = f"1/{unicodedata.unidata_version}/{regex.__version__}"  # type: ignore[attr-defined,unused-ignore]
+TOKENS_VERSION = f"2/{unicodedata.unidata_version}/{regex.__version__}"  # type: ignore[attr-defined,unused-ignore]
 
 # Stand-ins that no text can yield as tokens. They keep a phrase from matching across what they stand for.
 _GAP = "·"  # anything between two characters of an unspaced script
@@ -23,10 +23,11 @@ _UNSPACED = (
 _JOINED = r"[\p{M}ﾞﾟ\u1160-\u11ff]"  # marks, half-width voicing, and the rest of a decomposed Hangul syllable
 _WORD = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
 _TOKEN = regex.compile(rf"({_UNSPACED}{_JOINED}*)|({_WORD}[{_WORD}\p{{M}}]*)", regex.V1)
-# Accents, Hebrew and Arabic vowel points, variation selectors; and punctuation that decomposition brings out.
+# Accents, Hebrew and Arabic vowel points, variation selectors; and punctuation that decomposition brings out,
+# but for the fraction slash: ½ is not 12.
 _DROPPED = regex.compile(
     r"[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\u0591-\u05c7\u064b-\u065f\u0670\ufe00-\ufe0f"
-    r"\U000e0100-\U000e01ef[^\p{L}\p{N}\p{M}]]",
+    r"\U000e0100-\U000e01ef[^\p{L}\p{N}\p{M}\u2044]]",
     regex.V1,
 )
 _UNDECOMPOSED = str.maketrans("øłđħı", "oldhi")
