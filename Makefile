@@ -1,0 +1,29 @@
+# Needs only Python 3.11+ and make. Everything is installed into .venv.
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: run test lint
+
+# Installing talks on stderr, so that the gateway's ready line is the first on stdout.
+run: .venv/installed-run
+	@exec $(BIN)/sessiongate serve $(ARGS)
+
+test: .venv/installed-test
+	$(BIN)/python -m pytest -n auto $(ARGS)
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/created:
+	@$(PYTHON) -c 'import sys; sys.exit("sessiongate needs Python 3.11 or newer: set PYTHON" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -m venv .venv >&2
+	@touch $@
+
+# `run` needs no extra; `test` and `lint` need the extra of that name.
+.venv/installed-%: .venv/created pyproject.toml constraints.txt
+	@echo "Installing into .venv" >&2
+	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.$(if $(filter run,$*),,[$*])' >&2
+	@touch $@
