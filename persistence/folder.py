@@ -25,6 +25,15 @@ _UNPUBLISHED = ".unpublished"
 logger = logging.getLogger(__name__)
 
 
+def _still_ends_at(fd: int, end: int) -> bool:
+    """False once another program has removed, replaced or resized the file: a write to it could then be lost."""
+    try:
+        status = os.fstat(fd)
+    except OSError:
+        return False
+    return status.st_nlink > 0 and status.st_size == end
+
+
 class Folder:
     def __init__(self, data: Path, disk: Disk | None = None, max_handles: int = 128) -> None:
         self.sessions = data / "sessions"
@@ -145,6 +154,9 @@ class Folder:
         """A handle on a log that ends at `end`. It is out of the pool while in use, so nothing can close it."""
         with self._lock:
             fd = self._idle_handles.pop(name, None)
+        if fd is not None and not _still_ends_at(fd, end):
+            self.disk.close(fd)
+            fd = None
         if fd is None:
             fd = self._open_at(name, end)
         try:

@@ -1,7 +1,10 @@
 """Zstandard frames: making them, finding where they end, and telling a torn tail from damage."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
 from typing import BinaryIO
 
 import zstandard
@@ -10,6 +13,9 @@ MAGIC = b"\x28\xb5\x2f\xfd"
 SLICE = 256 * 1024
 _CHECKSUM_FLAG = 0x04
 _CHECKSUM_SIZE = 4
+_DESCRIPTOR_AT = 4
+# A walk that a wrong length has led astray ends within a step or two.
+_SUSPECT_BLOCKS = 3
 
 
 class BadFrame(Exception):
@@ -44,17 +50,24 @@ class Frames:
 
     def end_of(self, start: int) -> int:
         """Walk the frame's block headers to its end. The library reads a frame that was cut short without complaint."""
+        return self._walk(self._first_block(start))
+
+    def _first_block(self, start: int) -> int:
         head = self._read(start, min(start + 18, self.size))
         if head[:4] != MAGIC:
             matching = next((at for at, byte in enumerate(head[:4]) if byte != MAGIC[at]), len(head))
             raise BadFrame("no frame starts here", start + matching + 1)
         if len(head) < 5 or not head[4] & _CHECKSUM_FLAG:
             raise BadFrame("the frame has no checksum", start + 5)
-        at = start + zstandard.frame_header_size(head)
+        return start + zstandard.frame_header_size(head)
+
+    def _walk(self, at: int, seen: deque[int] | None = None) -> int:
         while at + 3 <= self.size:
+            if seen is not None:
+                seen.append(at)
             block = int.from_bytes(self._read(at, at + 3), "little")
             last, kind, length = block & 1, block >> 1 & 3, block >> 3
-            if block == 0 or kind == 3:
+            if block == 0 or kind == 3 or length > zstandard.BLOCKSIZE_MAX:
                 raise BadFrame("the frame has an invalid block", at + 3)
             at += 3 + (1 if kind == 1 else length)
             if last:
@@ -106,7 +119,21 @@ class Frames:
             return False
         if fault.reached <= self.size and fault.reached - zeros < _CHECKSUM_SIZE:
             return self._checksum_begins_right(start, zeros)
-        return True
+        return fault.reached <= self.size or not self._whole_but_for_a_byte(start)
+
+    def _whole_but_for_a_byte(self, start: int) -> bool:
+        # One wrong byte in a length makes a finished frame look unfinished. Its checksum tells the two apart.
+        blocks: deque[int] = deque(maxlen=_SUSPECT_BLOCKS)
+        with suppress(BadFrame):
+            self._walk(self._first_block(start), blocks)
+        suspects = [(start + _DESCRIPTOR_AT, None), *((block + at, block) for block in blocks for at in range(3))]
+        for (at, block), value in product(suspects, range(256)):
+            mended = _Mended(self._file, self.size, at, value)
+            with suppress(BadFrame):
+                if mended._walk(block or mended._first_block(start)) == self.size:
+                    deque(mended.text(start, self.size), maxlen=0)
+                    return True
+        return False
 
     def _checksum_begins_right(self, start: int, zeros: int) -> bool:
         # One sound checksum in 256 ends in a zero. Damage to such a frame must not pass for a torn write.
@@ -137,6 +164,18 @@ class Frames:
         return self._file.read(end - start)
 
 
+class _Mended(Frames):
+    """The frames as they would be with another value for one byte."""
+
+    def __init__(self, file: BinaryIO, size: int, at: int, value: int) -> None:
+        super().__init__(file, size)
+        self._at, self._value = at, value
+
+    def _read(self, start: int, end: int) -> bytes:
+        data, at = super()._read(start, end), self._at - start
+        return data[:at] + bytes([self._value]) + data[at + 1 :] if 0 <= at < len(data) else data
+
+
 class _Source:
     """Pieces of a frame, as the file that the library wants."""
 
@@ -144,9 +183,13 @@ class _Source:
         self._pieces = pieces
 
     def read(self, size: int) -> bytes:
-        return next(self._pieces, b"")
+        piece = next(self._pieces, b"")
+        assert len(piece) <= size  # The library's C code may trust this, and overrun its buffer.
+        return piece
 
 
 def _decompressed(pieces: Iterator[bytes]) -> Iterator[bytes]:
     # A context of its own: the caller may resume this generator on another thread.
-    yield from zstandard.ZstdDecompressor().read_to_iter(_Source(pieces), write_size=SLICE)  # type: ignore[arg-type]
+    reader = zstandard.ZstdDecompressor().stream_reader(_Source(pieces), read_size=SLICE)  # type: ignore[arg-type]
+    while text := reader.read(SLICE):
+        yield text

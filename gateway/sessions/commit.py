@@ -96,7 +96,7 @@ class Commit:
     def close_turn(self, end: TurnEnd, discard: Collection[str] | None = None) -> None:
         """The one way that a turn ends. It checks nothing, so it cannot be refused.
 
-        With `discard`, those ids are retracted, and so is all that closing itself adds.
+        With `discard`, those ids are retracted, and so are the tool results that closing itself adds.
         """
         number, turn = self.turn.number, self.turn.open
         assert turn is not None
@@ -116,7 +116,8 @@ class Commit:
             ]
         for said in closing:
             self._put(said.TYPE, said, number)
-        if discard is not None and (gone := list(dict.fromkeys([*discard, *(said.message.id for said in closing)]))):
+        results = [said.message.id for said in closing if isinstance(said, ToolSaid)]
+        if discard is not None and (gone := [*discard, *results]):
             self._put(Retract.TYPE, Retract(gone, "discard"), number)
         self._put(end.TYPE, end, number)
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from gateway.sessions.known_ids import KnownIds
 from persistence.errors import StorageError, Unreadable
-from persistence.events import Edit, Event, written
+from persistence.events import Chunk, Edit, Event, written
 from persistence.header import Header
 from persistence.log import START, LogStore, Position, Stamp
 from persistence.shapes import Object
@@ -76,11 +76,7 @@ class Ledger:
         return bool(new)
 
     def remember_op(self, op: Object | None) -> None:
-        if op and isinstance(op_id := op.get("id"), str):
-            self.ops.pop(op_id, None)
-            self.ops[op_id] = op
-            if len(self.ops) > OPS_KEPT:
-                del self.ops[next(iter(self.ops))]
+        _remember(self.ops, op)
 
     async def recall(self, message_ids: Iterable[str], *, ops: bool) -> None:
         """Make `ids` able to answer for these ids and, if asked, `ops` whole."""
@@ -99,12 +95,13 @@ class Ledger:
             return True
 
         if (unknown or ops) and not await self._ask_index(self._base, look):
-            ids, self.ops = KnownIds(cleared=-1), {}
-            self._ops_whole = False
+            # Nothing is replaced until the read has succeeded: the index may lack what is held now.
+            ids = KnownIds(cleared=-1)
+            logged: dict[str, Object] = {}
             async for event in self._events(0, START):
                 ids.apply(event)
-                self.remember_op(event.op or None)
-            self.ids, self._ops_whole = ids, True
+                _remember(logged, event.op or None)
+            self.ids, self.ops, self._ops_whole = ids, logged, True
 
     def trim(self, indexed: int | None) -> None:
         if len(self.ids.marks) > self._trim_at and indexed is not None:
@@ -113,11 +110,13 @@ class Ledger:
             self._trim_at = len(self.ids.marks) + _IDS_HELD
 
     async def ids_new_since(self, seq: int, near: Position) -> list[str]:
-        """The ids written after `seq` that were not in the history at `seq`."""
+        """The ids written or drafted after `seq` that were not in the history at `seq`."""
         ids: dict[str, None] = {}
         edited = False
         async for event in self._events(seq, near):
             ids.update((message.id, None) for message in written(event.data))
+            if isinstance(event.data, Chunk):
+                ids[event.data.message_id] = None
             edited = edited or isinstance(event.data, Edit)
         if not edited:  # Then the writer has already checked that each was new.
             return list(ids)
@@ -149,3 +148,11 @@ class Ledger:
                     reached = batch.end or reached
         if reached.seq != self.end.seq:
             raise StorageError("the log was changed by another program")
+
+
+def _remember(ops: dict[str, Object], op: Object | None) -> None:
+    if op and isinstance(op_id := op.get("id"), str):
+        ops.pop(op_id, None)
+        ops[op_id] = op
+        if len(ops) > OPS_KEPT:
+            del ops[next(iter(ops))]

@@ -56,7 +56,8 @@ class LiveSessions:
             now = self._services.clock()
             resting = []
             for actor in [actor for actor in self._actors.values() if actor.idle]:
-                turn = actor.entry.listing.activity if actor.entry else None
+                # A turn in a log that cannot be written to can never be closed, and must not keep its actor.
+                turn = actor.entry.listing.activity if actor.entry and not actor.entry.listing.fault else None
                 if turn and self._services.policy.is_over(turn.at, turn.timeout_ms, turn.runner, now):
                     # Any write closes such a turn first. If it fails, the next sweep tries again.
                     actor.post(Write(lambda commit: None)).add_done_callback(lambda reply: reply.exception())

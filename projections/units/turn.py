@@ -23,6 +23,7 @@ from projections.registry import Unit
 
 # Answered calls are remembered so that editing their messages does not reopen them, but not without end.
 _ANSWERED_KEPT = 64
+_EARLY_KEPT = 256
 
 
 class Draft(msgspec.Struct, frozen=True, array_like=True):
@@ -51,6 +52,7 @@ class OpenTurn(msgspec.Struct, frozen=True, array_like=True):
     timeout_ms: int | None
     drafts: tuple[Draft, ...] = ()
     calls: tuple[Call, ...] = ()
+    early: tuple[str, ...] = ()  # ids of tools started before the message that calls them has arrived
 
 
 class Turn(msgspec.Struct, frozen=True, array_like=True):
@@ -66,11 +68,11 @@ def _fold(state: Turn, event: Event) -> Turn:
         return state
     if isinstance(data, TurnEnd):
         return Turn(state.number)
-    drafts, calls = turn.drafts, turn.calls
+    drafts, calls, early = turn.drafts, turn.calls, turn.early
     if isinstance(data, Chunk):
         drafts = _with_chunk(drafts, data)
     elif isinstance(data, ToolStart):
-        calls = tuple(replace(call, started=True) if call.id == data.call_id else call for call in calls)
+        early = (*early, data.call_id)
     elif isinstance(data, Retract):
         gone = set(data.message_ids)
         drafts = tuple(draft for draft in drafts if draft.message_id not in gone)
@@ -85,8 +87,12 @@ def _fold(state: Turn, event: Event) -> Turn:
     if drafts and (messages := written(data)):
         arrived = {message.id for message in messages}
         drafts = tuple(draft for draft in drafts if draft.message_id not in arrived)
+    if early and (begun := {call.id for call in calls if call.answered_by is None}.intersection(early)):
+        calls = tuple(replace(call, started=True) if call.id in begun else call for call in calls)
+        early = tuple(id for id in early if id not in begun)
     active_at = event.time if event.turn == state.number else turn.active_at
-    return Turn(state.number, OpenTurn(turn.start_seq, active_at, turn.runner, turn.timeout_ms, drafts, calls))
+    turn = OpenTurn(turn.start_seq, active_at, turn.runner, turn.timeout_ms, drafts, calls, early[-_EARLY_KEPT:])
+    return Turn(state.number, turn)
 
 
 def _with_chunk(drafts: tuple[Draft, ...], chunk: Chunk) -> tuple[Draft, ...]:
