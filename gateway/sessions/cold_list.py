@@ -8,7 +8,6 @@ from typing import Literal
 
 from gateway.sessions.services import Services
 from gateway.sessions.summary import Summary, summarise
-from persistence.errors import SessionError
 from persistence.events import encode
 from persistence.log import Stamp
 from persistence.shapes import Shape
@@ -72,8 +71,13 @@ class ColdList:
         verdicts = dict.fromkeys(entries, False)
         if not self._probe_max_bytes:
             return verdicts
+        try:
+            stamps = await self._services.store.locate([entry.name for entry in entries])
+        except Exception as error:
+            logger.debug("The logs could not be located, so they stay listed: %s", error)
+            return verdicts
         unjudged = []
-        for entry, stamp in zip(entries, await self._services.store.locate([e.name for e in entries]), strict=True):
+        for entry, stamp in zip(entries, stamps, strict=True):
             if stamp and entry.probed and entry.probed[0] == stamp:
                 verdicts[entry] = entry.probed[1]
             elif stamp and stamp.size <= self._probe_max_bytes:
@@ -98,7 +102,7 @@ class ColdList:
                         registry.apply(states, event)
                     if not is_blank(states):
                         break
-        except (SessionError, OSError) as error:
+        except Exception as error:  # Whatever the back end raises, one log must not fail the list.
             logger.debug("The probe of %s failed, so it stays listed: %s", entry.name, error)
             return False
         entry.probed = stamp, is_blank(states)
