@@ -41,6 +41,7 @@ class Indexer:
         self._dropped: dict[str, None] = {}
         self._unreadable: dict[Entry, str] = {}
         self._offsets: dict[Entry, int] = {}  # how far an unfinished job has got
+        self._extras: dict[Entry, tuple[Position | None, Saved]] = {}  # kept, as the actor may go before the job runs
         self._epoch: str | None = None
         self._failures = 0
         self._ruined = False
@@ -89,11 +90,14 @@ class Indexer:
         """Note that a session is in use and that its rows may be behind."""
         self._stored.pop(entry, None)
         self._used[entry] = None
+        if extra := self.extra_states(entry):
+            self._extras[entry] = entry.end, extra
         self._has_work.set()
 
     def distrust(self, entry: Entry, stamp: Stamp | None) -> None:
         """Have the rows checked against a log that changed behind our back."""
         entry.indexed = None
+        self._extras.pop(entry, None)
         if not entry.live:
             entry.stamp, entry.size, entry.end = stamp, stamp.size if stamp else entry.size, None
             self._catalog.update(entry, stale_listing(entry.listing))
@@ -107,10 +111,10 @@ class Indexer:
         self._wake()
 
     def complain(self, error: Unavailable) -> None:
-        if error.ruined and not self._ruined:
-            logger.warning("Rebuilding the cache from the logs: %s", error)
-            self._ruined = True
-            self._wake()
+        if error.ruined:
+            self._rebuild(str(error))
+        else:
+            self._notice_deletion()
 
     def progress(self, entry: Entry) -> float:
         return min(1.0, self._offsets.get(entry, 0) / max(1, entry.size))
@@ -171,6 +175,17 @@ class Indexer:
                 if not spare:
                     self.complain(error)
         raise StorageError(f"session {entry.listing.id!r} could not be indexed")
+
+    def _notice_deletion(self) -> None:
+        # The worker would go on writing to the deleted file, which no new reader can open.
+        if self._epoch and not self.cache.exists():
+            self._rebuild("it was deleted")
+
+    def _rebuild(self, cause: str) -> None:
+        if not self._ruined:
+            logger.warning("Rebuilding the cache from the logs: %s", cause)
+            self._ruined = True
+            self._wake()
 
     async def _wait_until_indexed(self, entry: Entry) -> bool:
         """False if the cache on disk cannot be brought that far just now."""
@@ -236,6 +251,7 @@ class Indexer:
         return True
 
     async def _step(self) -> None:
+        self._notice_deletion()
         self._hurry.clear()
         if self._ruined:
             self._forget_all()
@@ -248,7 +264,7 @@ class Indexer:
         entries = list(islice(queued, _JOBS_AT_ONCE))
         dropped = list(islice(self._dropped, _JOBS_AT_ONCE))
         jobs = [Job(name, None) for name in dropped]
-        jobs += [Job(e.name, e.size, e.end, e.indexed is not None, self.extra_states(e)) for e in entries]
+        jobs += [self._job(entry) for entry in entries]
         for name in dropped:
             del self._dropped[name]
         report = await self.cache.run(jobs)
@@ -261,10 +277,15 @@ class Indexer:
                     self._record(entry, job, outcome)
         self._announce_step()
 
+    def _job(self, entry: Entry) -> Job:
+        end, kept = self._extras.get(entry, (None, {}))
+        extra = self.extra_states(entry) or (kept if end == entry.end else {})
+        return Job(entry.name, entry.size, entry.end, entry.indexed is not None, extra)
+
     async def _accept(self, report: Report) -> bool:
         if report.failure:
             if report.ruined:
-                self.complain(Unavailable(report.failure, ruined=True))
+                self._rebuild(report.failure)
             elif not self._failures:
                 logger.warning("The cache could not be written, and will be tried again: %s", report.failure)
             self._failures += 1
@@ -310,7 +331,7 @@ class Indexer:
             self._catalog.update(entry, outcome.listing)
 
     def _settle(self, entry: Entry) -> None:
-        for waiting in (self._stored, self._used, self._offsets, self._unreadable):
+        for waiting in (self._stored, self._used, self._offsets, self._unreadable, self._extras):
             waiting.pop(entry, None)
 
     def _forget_all(self) -> None:

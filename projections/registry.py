@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -41,6 +41,8 @@ class Registry:
     def __init__(self, units: Iterable[Unit[Any]] = ()) -> None:
         self._units: dict[str, Unit[Any]] = {}
         self._by_type: dict[str, list[Unit[Any]]] = {}
+        # A live session may still hold the state of a removed unit, which must not be cached as its successor's.
+        self._removed: set[str] = set()
         for unit in units:
             self.register(unit)
 
@@ -51,12 +53,13 @@ class Registry:
         """Add a unit. Returns the function that removes it, for the owner's fiber to keep."""
         if unit.key in self._units:
             raise ValueError(f"a projection with the key {unit.key!r} is already registered")
-        self._units[unit.key] = unit
+        unit = self._units[unit.key] = replace(unit)  # A copy: registered again, it has missed events and is new.
         self._sort()
 
         def unregister() -> None:
             if self._units.get(unit.key) is unit:
                 del self._units[unit.key]
+                self._removed.add(unit.key)
                 self._sort()
 
         return unregister
@@ -90,7 +93,7 @@ class Registry:
     def save(self, states: States, but: Collection[str] = ()) -> Saved:
         saved = {}
         for key, unit in self._units.items():
-            if key in states and key not in but:
+            if key in states and key not in but and key not in self._removed:
                 try:
                     saved[key] = (unit.version, msgspec.Raw(msgspec.json.encode(states[key])))
                 except (TypeError, ValueError, msgspec.EncodeError):

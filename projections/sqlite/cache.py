@@ -1,6 +1,7 @@
 """A cache database as the gateway sees it: jobs go to its writer, and reads to a few connections of their own."""
 
 import asyncio
+import os
 import secrets
 import shutil
 import sqlite3
@@ -77,9 +78,13 @@ class DiskCache(Cache):
     def __init__(self, data: Path) -> None:
         self._data = data.resolve()
         self._folder = self._data / "cache"
-        self._uri = (self._folder / "index.sqlite").as_uri()
+        self._file = self._folder / "index.sqlite"
+        self._uri = self._file.as_uri()
         self._worker: asyncio.subprocess.Process | None = None
         super().__init__(f"{self._uri}?mode=rw", lock_wait=0.1)
+
+    def exists(self) -> bool:
+        return os.path.isfile(self._file)
 
     async def run(self, jobs: list[Job]) -> Report:
         """One call at a time. After a cancelled call the worker must be stopped."""
@@ -117,6 +122,8 @@ class DiskCache(Cache):
         with suppress(OSError):
             if self._folder.is_file():
                 self._folder.unlink()
+            elif self._file.is_dir():
+                shutil.rmtree(self._file)
         self._folder.mkdir(mode=0o700, exist_ok=True)
         root = str(Path(__file__).parents[2])
         pipe = asyncio.subprocess.PIPE
