@@ -141,13 +141,15 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
     data = build(LegacyImport, messages, params.source, params.goal, params.model_ref, params.model_identity)
 
     def decide(commit: Commit) -> None:
-        if HISTORY_MARKS.of(commit.states).filled:
-            raise Conflict(f"session {params.session_id!r} already has messages")
         _label(commit, params)
         commit.edit(data)
 
     async def task(actor: Actor) -> Imported:
         if not await _create_or_match(actor, params, decide):
+            if HISTORY_MARKS.of(actor.writable().states).filled:
+                page = await call.gateway.history.page(actor.require(), 1)
+                if page.items or page.status != "ready":
+                    raise Conflict(f"session {actor.session_id!r} already has messages")
             await actor.commit(Write(decide))
         return Imported(_summary(actor), actor.writable().end.seq)
 

@@ -7,7 +7,7 @@ from typing import Any
 from gateway.sessions.actor import Actor, Task, Write
 from gateway.sessions.services import Services
 from gateway.settings import Settings
-from persistence.errors import NotFound, Overloaded
+from persistence.errors import Conflict, NotFound, Overloaded
 from persistence.names import name_of
 from projections.catalog import Entry
 from projections.registry import Saved
@@ -28,7 +28,7 @@ class LiveSessions:
 
     def entry(self, session_id: str) -> Entry:
         entry = self._services.catalog.get(name_of(session_id))
-        if entry is None:
+        if entry is None or _is_alias(session_id, entry):
             raise NotFound(f"no session {session_id!r}")
         return entry
 
@@ -37,6 +37,8 @@ class LiveSessions:
         if self._closed:
             raise Overloaded("the gateway is shutting down")
         name = name_of(session_id)
+        if (entry := self._services.catalog.get(name)) and _is_alias(session_id, entry):
+            raise Conflict(f"the id {session_id!r} is the file name of another session")
         actor = self._actors.get(name)
         if actor is None:
             actor = self._actors[name] = Actor(session_id, name, self._services, self._settings.mailbox_size)
@@ -86,3 +88,8 @@ class LiveSessions:
             del self._actors[actor.name]
             await actor.fiber.dispose()
             del self._running[actor]
+
+
+def _is_alias(session_id: str, entry: Entry) -> bool:
+    """A hashed name may stand for its session's id only when the header that holds the id is lost."""
+    return entry.listing.id != session_id and bool(entry.listing.identity)

@@ -1,0 +1,29 @@
+import pytest
+
+from persistence.errors import Conflict, NotFound
+from persistence.names import name_of
+from tests.support import message
+
+
+async def test_creating_again_returns_the_session_unless_the_cwd_differs(host):
+    first = await host.call("session.create", sessionId="s", cwd="/a", title="First")
+    assert await host.call("session.create", sessionId="s", cwd="/a", title="Second") == first
+    with pytest.raises(Conflict):
+        await host.call("session.create", sessionId="s", cwd="/b")
+
+
+async def test_an_import_needs_an_empty_history(host):
+    await host.new("s", message("a"))
+    with pytest.raises(Conflict):
+        await host.call("session.import", sessionId="s", source={}, messages=[message("b")])
+    await host.call("history.retract", sessionId="s", messageIds=["a"])
+    await host.call("session.import", sessionId="s", source={}, messages=[message("b")])
+    assert await host.ids("s") == ["b"]
+
+
+async def test_the_file_name_of_a_long_id_does_not_reach_its_session(host):
+    name = name_of(await host.new("A" * 200))
+    with pytest.raises(Conflict):
+        await host.call("session.create", sessionId=name)
+    with pytest.raises(NotFound):
+        await host.page(name)
