@@ -14,6 +14,8 @@ from gateway.sessions.services import Services
 from gateway.settings import Settings
 from persistence.files import FileStore
 from persistence.folder import Folder
+from persistence.receipts import Receipts
+from persistence.trash import Trash
 from projections.catalog import Catalog
 from projections.history import History
 from projections.indexer import Indexer
@@ -32,6 +34,8 @@ class Gateway:
         self.settings = settings
         self.fiber = Fiber("the gateway")
         self.store = store or FileStore(Folder(settings.data))
+        self.trash = Trash(self.store.folder)
+        self.receipts = Receipts(self.store.folder)
         self.registry = Registry()
         self.catalog = Catalog()
         self.indexer = Indexer(settings.data, self.store, self.catalog, catch_up=settings.catch_up)
@@ -69,6 +73,7 @@ class Gateway:
         for unit in BUILT_IN:
             self.register(unit)
         self.fiber.effect(self.indexer.close)
+        await self.store.call(self.trash.sweep)
         await self.indexer.load()
         indexing = self.fiber.spawn(self.indexer.run())
 

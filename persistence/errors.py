@@ -18,6 +18,10 @@ class NotFound(SessionError):
     kind, code = "not_found", -32001
 
 
+class Gone(NotFound):
+    """The log was deleted or replaced while it was being read."""
+
+
 class Conflict(SessionError):
     kind, code = "conflict", -32002
 

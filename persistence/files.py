@@ -29,10 +29,12 @@ class FileStore:
         self.folder = folder
         self._writers = ThreadPoolExecutor(_WRITE_THREADS, "log-write")
         self._readers = ThreadPoolExecutor(_READ_THREADS, "log-read")
+        self._upkeep = ThreadPoolExecutor(_READ_THREADS, "log-upkeep")  # Long jobs must not take a writer's thread.
 
     def close(self) -> None:
         self._writers.shutdown()
         self._readers.shutdown()
+        self._upkeep.shutdown()
         self.folder.release_all()
 
     async def create(self, name: str, header: Header, commits: Iterable[bytes]) -> Position:
@@ -68,6 +70,14 @@ class FileStore:
         finally:
             with busy:
                 batches.close()
+
+    async def call(self, work: Callable[..., T], *args: Any) -> T:
+        """Run blocking work on the folder's files in a thread, with I/O errors as StorageError."""
+        return await self._run(self._upkeep, work, *args)
+
+    async def perform(self, work: Callable[..., T], *args: Any) -> T:
+        """As `call`, for work that takes the folder as its first argument."""
+        return await self.call(work, self.folder, *args)
 
     def release(self, name: str) -> None:
         self.folder.release(name)

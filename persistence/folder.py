@@ -20,7 +20,7 @@ from persistence.names import id_of, name_of
 from persistence.reader import LogReader, stamp_of
 
 SUFFIX = ".jsonl.zstd"
-_UNPUBLISHED = ".unpublished"
+UNPUBLISHED = ".unpublished"
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ class Folder:
         self.sessions = data / "sessions"
         self.aside = data / "aside"
         self.disk = disk or Disk()
+        self.copies: dict[str, list[Path]] = {}  # second copies met by `scan`, by the name of their session
         self._max_handles = max_handles
         self._idle_handles: dict[str, int] = {}  # least recently used first
         self._lock = threading.Lock()
@@ -110,7 +111,7 @@ class Folder:
 
     def publish(self, path: Path, pieces: Iterable[bytes]) -> None:
         """Make a file appear whole and durable, or not at all."""
-        draft = path.with_name(secrets.token_hex(8) + _UNPUBLISHED)
+        draft = path.with_name(secrets.token_hex(8) + UNPUBLISHED)
         try:
             fd = self.disk.create(draft)
             try:
@@ -133,6 +134,13 @@ class Folder:
         with LogReader(self.path(name)) as log:
             self.publish(copy, log.frames.raw(start, log.stamp.size))
         return copy
+
+    def set_copies_aside(self, name: str) -> None:
+        """Or the next start would take a second copy for the session's only log, and list it again."""
+        for copy in filter(os.path.lexists, self.copies.get(name, ())):
+            self.make_folder(self.aside)
+            self.disk.rename(copy, self.aside / f"{name}.{secrets.token_hex(4)}.copy")
+            self.disk.sync_folder(self.aside)
 
     def make_folder(self, path: Path) -> None:
         self.disk.make_folder(path)
@@ -194,16 +202,16 @@ class Folder:
 
     def _examine(self, file: os.DirEntry[str], known: Mapping[str, Stamp]) -> Found | None:
         name = file.name.removesuffix(SUFFIX)
-        if name.endswith(_UNPUBLISHED):
+        if name.endswith(UNPUBLISHED):
             with suppress(OSError):
                 self.disk.remove(Path(file.path))
             return None
-        found = Found(name, Stamp(0, 0, 0))
+        found = Found(name, Stamp(0, 0, 0, 0))
         try:
             if name == file.name or not file.is_file():
                 logger.warning("Passing over %r in the sessions folder: it is not a log", file.name)
                 return None
-            found.stamp = stamp_of(file.stat())
+            found.stamp = stamp_of(os.stat(file.path))  # On Windows the entry's own stat has no inode.
             if known.get(name) == found.stamp:
                 found.unchanged = True
                 return found
@@ -224,6 +232,7 @@ class Folder:
         try:
             if os.path.lexists(self.path(name)) and not self.path(name).samefile(self.path(found.name)):
                 logger.warning("Passing over %r: it is a second copy of session %r", found.name + SUFFIX, header.id)
+                self.copies.setdefault(name, []).append(self.path(found.name))
                 return None
             self.disk.rename(self.path(found.name), self.path(name))
             self.disk.sync_folder(self.sessions)

@@ -26,6 +26,7 @@ class Stamp(NamedTuple):
     size: int
     modified_ns: int
     changed_ns: int
+    inode: int
 
 
 class Batch(msgspec.Struct, gc=False):

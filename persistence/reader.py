@@ -17,7 +17,7 @@ MAX_LINE = 512 * 2**20
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
-    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
 class LogReader:
@@ -41,10 +41,9 @@ class LogReader:
             if whole := self.frames.whole(0, end):
                 text = whole[1]
             else:
-                self._check_line_lengths(0, end)
-                runs = filter(bytes.strip, self._lines(0, end))
-                text = next(runs, b"")
-                if next(runs, None):
+                lines = self.lines(0, end)
+                text = next(lines, b"")
+                if next(lines, None):
                     raise BadFrame("its frame holds more lines", end)
         except BadFrame as fault:
             raise Damaged(f"the header is unreadable: {fault}") from None
@@ -76,14 +75,20 @@ class LogReader:
             return
         # A large frame is read more than once, so that it is known to be sound without being held in memory.
         self._check_line_lengths(start, end)
-        slices = _decode_all(self._lines(start, end), at.seq)
+        slices = _decode_all(self._runs(start, end), at.seq)
         first = next(slices, [])
         more = sum(len(events) for events in slices)
         after = Position(end, at.seq + len(first) + more, self._crc(start, end, at.crc))
         if more:
-            for events in _decode_all(self._lines(start, end), at.seq):
+            for events in _decode_all(self._runs(start, end), at.seq):
                 yield Batch(events, None, SLICE)
         yield Batch([] if more else first, after, SLICE)
+
+    def lines(self, start: int, end: int) -> Iterator[bytes]:
+        """The lines of one frame, unchecked."""
+        self._check_line_lengths(start, end)
+        for text in self._runs(start, end):
+            yield from filter(bytes.strip, text.split(b"\n"))
 
     def continues(self, position: Position) -> bool:
         return position.offset <= self.frames.size and self._crc(0, position.offset, 0) == position.crc
@@ -100,7 +105,7 @@ class LogReader:
             if run > MAX_LINE:
                 raise Damaged(f"the frame at byte {start} holds a line longer than any that is ever written")
 
-    def _lines(self, start: int, end: int) -> Iterator[bytes]:
+    def _runs(self, start: int, end: int) -> Iterator[bytes]:
         """The frame's text in runs of whole lines."""
         held: list[bytes] = []
         for piece in self.frames.text(start, end):

@@ -2,17 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
-from persistence.errors import NotFound, StorageError
+from persistence.errors import Gone, StorageError
 from persistence.log import START, LogStore, Position, Stamp
 from projections.catalog import Catalog, Entry
 from projections.jobs import Job, Outcome, Report
 from projections.listing import stale_listing
+from projections.purge_mark import PurgeMark
 from projections.registry import Saved
 from projections.sqlite.cache import Cache, DiskCache, SpareCache, Unavailable
 from projections.sqlite.reader import Indexed, Reader
@@ -42,6 +43,8 @@ class Indexer:
         self._unreadable: dict[Entry, str] = {}
         self._offsets: dict[Entry, int] = {}  # how far an unfinished job has got
         self._extras: dict[Entry, tuple[Position | None, Saved]] = {}  # kept, as the actor may go before the job runs
+        self._scrubs: list[asyncio.Future[bool]] = []
+        self._purges = PurgeMark(data)
         self._epoch: str | None = None
         self._failures = 0
         self._ruined = False
@@ -58,6 +61,9 @@ class Indexer:
     async def load(self) -> None:
         """Fill the catalog from the cache and the store."""
         cached = {}
+        if self._purges.left_by_a_crash():
+            await self.cache.wipe()
+            self._purges.clear()
         try:
             async with self.cache.read() as reader:
                 self._epoch = await reader.epoch()
@@ -110,6 +116,26 @@ class Indexer:
         self._dropped[entry.name] = None
         self._wake()
 
+    def reindex(self) -> None:
+        self._rebuild("it was asked for")
+        for entry in self._catalog:
+            if self._catch_up and entry not in self._used:
+                self._stored[entry] = None
+            else:
+                self.touch(entry)
+
+    @asynccontextmanager
+    async def purging(self, names: Iterable[str]) -> AsyncIterator[None]:
+        """Around the removal of logs. When the block has ended, no file of the cache holds their text."""
+        await self._purges.begin()
+        yield
+        self._dropped |= {name: None for name in names if not self._catalog.get(name)}
+        self._scrubs.append(scrubbed := asyncio.get_running_loop().create_future())
+        self._wake()
+        if not await scrubbed:
+            raise StorageError("the logs are gone, but the cache folder could not be cleared of their text")
+        self._purges.end()
+
     def complain(self, error: Unavailable) -> None:
         if error.ruined:
             self._rebuild(str(error))
@@ -156,7 +182,7 @@ class Indexer:
             spare = attempt >= 3 or not await self._wait_until_indexed(entry)
             cache = await self._fill_spare(entry) if spare else self.cache
             if not self._catalog.holds(entry):
-                raise NotFound(f"no session {entry.listing.id!r}")
+                raise Gone(f"no session {entry.listing.id!r}")
             # Events after the last change to the history need not be indexed for its rows to be current.
             head, changed = entry.end.seq if entry.end else -1, entry.listing.changed
             needed = min(changed, (entry.indexed or -1) if before is None else before)
@@ -237,7 +263,7 @@ class Indexer:
     async def _wait_for_work(self) -> bool:
         if self._failures:
             await asyncio.sleep(_RETRY_SECONDS[min(self._failures, len(_RETRY_SECONDS)) - 1])
-        elif self._closing or self._ruined or self._dropped or (self._catch_up and self._stored):
+        elif self._closing or self._ruined or self._dropped or self._scrubs or (self._catch_up and self._stored):
             pass
         elif not self._used:
             self._has_work.clear()
@@ -253,10 +279,10 @@ class Indexer:
     async def _step(self) -> None:
         self._notice_deletion()
         self._hurry.clear()
+        if self._scrubs and (self._failures or not self._dropped):
+            await self._scrub()
         if self._ruined:
-            self._forget_all()
-            await self.cache.wipe()
-            self._ruined, self._epoch = False, None
+            await self._wipe()
         awaited = [entry for entry in self._awaited if entry in self._used]
         # A reader's session goes alone, to be answered soon; but not twice running, or readers would starve the rest.
         self._favoured = bool(awaited) and not self._favoured
@@ -276,6 +302,21 @@ class Indexer:
                 if self._catalog.holds(entry):
                     self._record(entry, job, outcome)
         self._announce_step()
+
+    async def _scrub(self) -> None:
+        waiting, self._scrubs = self._scrubs, []
+        clean = not self._dropped and not (await self.cache.run([], scrub=True)).failure
+        if not clean:
+            self._rebuild("it could not be cleared of purged text in place")
+            await self._wipe()
+        for scrubbed in waiting:
+            if not scrubbed.done():
+                scrubbed.set_result(clean or not self.cache.exists())
+
+    async def _wipe(self) -> None:
+        self._forget_all()
+        await self.cache.wipe()
+        self._ruined, self._epoch = False, None
 
     def _job(self, entry: Entry) -> Job:
         end, kept = self._extras.get(entry, (None, {}))

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from gateway.importers.steps import Compaction, Json, Message, SourceError, Step, Title, TurnEnd, Unfinished
+from gateway.importers.steps import Compaction, Json, Message, SourceError, Step, Title, TurnEnd, Unfinished, Withdraw
 from persistence.errors import InvalidParams, NotFound
 from persistence.events import SAID_BY_ROLE
 from persistence.messages import Message as StoredMessage
@@ -135,6 +135,9 @@ class Sender:
                 self._end_turn(status, error)
             case Title(_, title) if title.strip():
                 self._title = title.strip()[:_TITLE_LENGTH]
+            case Withdraw(line, message_ids) if message_ids:
+                self._end_turn("completed")
+                self._event("message/retract", {"messageIds": list(message_ids), "reason": "abandoned"}, line)
             case Compaction():
                 await self._compact(step)
 
@@ -230,10 +233,12 @@ def _check(step: Step | None) -> None:
 
 def _splice(context: list[Json], step: Compaction) -> list[Json] | None:
     """The context after a compaction. None if all that it would replace was removed here."""
-    first = next((index for index, message in enumerate(context) if message["id"] in step.removed), None)
+    if (removed := step.removed) is None:
+        return list(step.messages)
+    first = next((index for index, message in enumerate(context) if message["id"] in removed), None)
     if first is None:
         return None
-    return [*context[:first], *step.messages, *(m for m in context[first:] if m["id"] not in step.removed)]
+    return [*context[:first], *step.messages, *(m for m in context[first:] if m["id"] not in removed)]
 
 
 def _chain(digest: str, step: Step) -> str:

@@ -46,11 +46,19 @@ class Message:
 
 @dataclass(frozen=True)
 class Compaction:
-    """In the model's context only, `messages` take the place of those with the ids in `removed`."""
+    """In the model's context only, `messages` take the place of those with the ids in `removed`, or of all."""
 
     line: int
-    removed: frozenset[str]
+    removed: frozenset[str] | None
     messages: list[Json]
+
+
+@dataclass(frozen=True)
+class Withdraw:
+    """Messages given earlier leave the history: their branch was abandoned, or their turn rolled back."""
+
+    line: int
+    message_ids: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ class Unfinished:
     line: int
 
 
-Step = Message | Compaction | Title | TurnEnd | Unfinished
+Step = Message | Compaction | Withdraw | Title | TurnEnd | Unfinished
 
 
 @dataclass(frozen=True)

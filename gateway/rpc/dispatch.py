@@ -8,11 +8,17 @@ from typing import Any
 import msgspec
 
 from gateway.core import Gateway
-from gateway.rpc import history_methods, session_methods, turn_methods  # noqa: F401 (they fill the table)
+from gateway.rpc import (  # noqa: F401 (they fill the table)
+    history_methods,
+    lifecycle_methods,
+    session_methods,
+    turn_methods,
+    upkeep_methods,
+)
 from gateway.rpc.errors import InvalidRequest, MethodNotFound, ParseError, error_reply
 from gateway.rpc.limits import MAX_BATCH, MAX_NESTING, check_values
 from gateway.rpc.table import METHODS, Call, Subscriptions
-from persistence.errors import InvalidParams, Overloaded, SessionError, StorageError
+from persistence.errors import Gone, InvalidParams, Overloaded, SessionError, StorageError
 from persistence.events import encode
 from persistence.shapes import parse
 
@@ -135,7 +141,10 @@ async def _after(write: asyncio.Future[Any] | None, handler: Callable[..., Await
     """A read sees the writes to its session that were sent ahead of it on the same connection."""
     if write:
         await asyncio.wait([write])
-    return await handler(*args)
+    try:
+        return await handler(*args)
+    except Gone:  # The log may only have been compacted or repaired under the read.
+        return await handler(*args)
 
 
 async def _gather(calls: list[Coroutine[Any, Any, bytes | None]]) -> bytes | None:

@@ -1,19 +1,20 @@
 """Methods that make, open, change and list sessions."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from typing import Annotated, Any, TypedDict
 
 from msgspec import UNSET, Meta, Raw, UnsetType
 
+from gateway.core import Gateway
 from gateway.rpc.table import Call, Guarded, Limit, NoParams, OfSession, Seq, method
 from gateway.sessions.actor import Actor, Write
 from gateway.sessions.cold_list import SessionList
 from gateway.sessions.commit import Commit
 from gateway.sessions.event_log import read_events
 from gateway.sessions.summary import Summary, summarise_live
-from persistence.errors import Conflict, StorageError
+from persistence.errors import Conflict, NotFound, StorageError
 from persistence.events import Chunk, ChunkKind, EndSeed, LegacyImport, NewEvent, Said, SessionUpdate, accept_event
 from persistence.header import new_header
 from persistence.messages import NewMessage, new_id
@@ -90,6 +91,7 @@ class ImportParams(CreateParams):
     goal: Object | UnsetType = UNSET
     model_ref: str | UnsetType = UNSET
     model_identity: str | UnsetType = UNSET
+    once: Id | None = None
 
 
 class OpenParams(OfSession):
@@ -129,14 +131,17 @@ def create(call: Call, params: CreateParams) -> Awaitable[OneSession]:
 
     async def task(actor: Actor) -> OneSession:
         await _create_or_match(actor, params, lambda commit: _label(commit, params))
-        return OneSession(_summary(actor))
+        return OneSession(summary_of(actor))
 
     return call.gateway.live.post(params.session_id or new_id(), task)
 
 
 @method("session.import", queued=True)
 def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
-    """Make a session from whole messages, and record where they came from. An id with messages is a conflict."""
+    """Make a session from whole messages, and record where they came from. An id with messages is a conflict.
+
+    `once` names the source: if a session imported under that name has since been deleted, the answer is `not_found`.
+    """
     messages = [message.complete() for message in params.messages]
     data = build(LegacyImport, messages, params.source, params.goal, params.model_ref, params.model_identity)
 
@@ -145,13 +150,17 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
         commit.edit(data)
 
     async def task(actor: Actor) -> Imported:
+        async with imported_once(call.gateway, actor, params.once):
+            return await store(actor)
+
+    async def store(actor: Actor) -> Imported:
         if not await _create_or_match(actor, params, decide):
             if HISTORY_MARKS.of(actor.writable().states).filled:
                 page = await call.gateway.history.page(actor.require(), 1)
                 if page.items or page.status != "ready":
                     raise Conflict(f"session {actor.session_id!r} already has messages")
             await actor.commit(Write(decide))
-        return Imported(_summary(actor), actor.writable().end.seq)
+        return Imported(summary_of(actor), actor.writable().end.seq)
 
     return call.gateway.live.post(params.session_id or new_id(), task)
 
@@ -217,9 +226,19 @@ def update(call: Call, params: UpdateParams) -> Awaitable[OneSession]:
 
     async def task(actor: Actor) -> OneSession:
         await actor.commit(Write(lambda commit: None if data == SessionUpdate() else commit.add(data)))
-        return OneSession(_summary(actor))
+        return OneSession(summary_of(actor))
 
     return call.gateway.live.post(params.session_id, task)
+
+
+@asynccontextmanager
+async def imported_once(gateway: Gateway, actor: Actor, key: str | None) -> AsyncIterator[None]:
+    """Around an import: refuses one whose session was deleted here, and leaves a receipt for one that succeeds."""
+    if key and actor.entry is None and await gateway.store.call(gateway.receipts.has, actor.name, key):
+        raise NotFound(f"session {actor.session_id!r} was imported before, and has been deleted here")
+    yield
+    if key:
+        await gateway.store.call(gateway.receipts.add, actor.name, key)
 
 
 async def _create_or_match(actor: Actor, params: CreateParams, decide: Callable[[Commit], None]) -> bool:
@@ -238,7 +257,7 @@ def _label(commit: Commit, params: CreateParams) -> None:
         commit.add(SessionUpdate(title=params.title or UNSET, meta=params.meta or UNSET))
 
 
-def _summary(actor: Actor) -> Summary:
+def summary_of(actor: Actor) -> Summary:
     return summarise_live(actor.require().listing, actor.services)
 
 
@@ -251,7 +270,7 @@ async def _peek(actor: Actor) -> Peeked:
     if entry.listing.fault and entry.listing.fault.total:
         raise entry.listing.fault.error()
     if ledger is None:
-        return Peeked(_summary(actor), -1, 0, {})
+        return Peeked(summary_of(actor), -1, 0, {})
     if await ledger.fold_new_units():
         services.indexer.touch(entry)
-    return Peeked(_summary(actor), ledger.end.seq, _turn(actor).number, services.registry.views(ledger.states))
+    return Peeked(summary_of(actor), ledger.end.seq, _turn(actor).number, services.registry.views(ledger.states))

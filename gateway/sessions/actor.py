@@ -21,7 +21,7 @@ from persistence.header import Header
 from persistence.log import Position
 from persistence.shapes import Object
 from projections.catalog import Entry
-from projections.listing import Fault, Listing, bare_listing, folded_listing
+from projections.listing import Fault, Listing, bare_listing, folded_listing, stale_listing
 from projections.units.history_marks import HISTORY_MARKS
 
 _GROUP_WRITES = 256
@@ -170,6 +170,19 @@ class Actor:
         services.catalog.on_change(entry)  # A live session may be known to be blank where a cold one was not.
         if refolded or ledger is None or entry.indexed != ledger.end.seq:
             services.indexer.touch(entry)
+
+    async def reload(self) -> None:
+        """For a task that has replaced, removed or put in place the log's file: start again from what is there."""
+        services, old = self.services, self.services.catalog.get(self.name)
+        self._let_go()
+        (stamp,) = await services.store.locate([self.name])
+        if old:
+            services.indexer.remove(old)
+        if stamp:
+            listing = stale_listing(old.listing) if old else Listing(self.session_id)
+            services.catalog.add(entry := Entry(self.name, listing, stamp, stamp.size))
+            services.indexer.touch(entry)
+            await self.attach()
 
     async def detach(self) -> None:
         """Leave the session cold. The next letter attaches it again."""

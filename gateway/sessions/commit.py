@@ -71,14 +71,14 @@ class Commit:
         if isinstance(data, TurnEnd):
             self.close_turn(data)
         else:
-            self._put(data.TYPE, data, turn)
+            self.put(data.TYPE, data, turn)
 
     def add_sent(self, event: NewEvent) -> None:
         if isinstance(event.data, Payload):
             self.add(event.data, event.turn)
         else:
             self._check_turn(None, event.turn)
-            self._put(event.type, event.data, event.turn, ignorable=True)
+            self.put(event.type, event.data, event.turn, ignorable=True)
 
     def edit(self, data: Edit) -> None:
         """An edit of an idle session, in a turn of its own if the session would otherwise look blank."""
@@ -115,18 +115,19 @@ class Commit:
                 ToolSaid(Message(new_id(), "tool", [missing_result(c.id, started=c.started)])) for c in unanswered
             ]
         for said in closing:
-            self._put(said.TYPE, said, number)
+            self.put(said.TYPE, said, number)
         results = [said.message.id for said in closing if isinstance(said, ToolSaid)]
         if discard is not None and (gone := [*discard, *results]):
-            self._put(Retract.TYPE, Retract(gone, "discard"), number)
-        self._put(end.TYPE, end, number)
+            self.put(Retract.TYPE, Retract(gone, "discard"), number)
+        self.put(end.TYPE, end, number)
 
     def close_if_over(self, policy: TurnPolicy) -> None:
         turn = self.turn.open
         if turn and policy.is_over(turn.active_at, turn.timeout_ms, turn.runner, self.now):
             self.close_turn(TurnEnd("interrupted"))
 
-    def _put(self, type: str, data: object, turn: int | UnsetType, ignorable: bool | UnsetType = UNSET) -> None:
+    def put(self, type: str, data: object, turn: int | UnsetType, ignorable: bool | UnsetType = UNSET) -> None:
+        """Add an event without checking it."""
         self.seq += 1
         event = Event(type=type, seq=self.seq, time=self.now, turn=turn, data=data, ignorable=ignorable)
         self.events.append(event)

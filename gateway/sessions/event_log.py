@@ -4,7 +4,7 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from gateway.sessions.services import Services
-from persistence.errors import NotFound, Unreadable
+from persistence.errors import Gone, Unreadable
 from persistence.events import encode
 from persistence.log import Position
 from projections.catalog import Entry
@@ -32,7 +32,7 @@ async def read_events(
         start, size, torn = near or await services.indexer.waypoint(entry, after + 1), entry.size, _may_be_torn(entry)
         events = await _read(services, entry, after, limit, start, size, budget)
         if not services.catalog.holds(entry):
-            raise NotFound(f"no session {entry.listing.id!r}")
+            raise Gone(f"no session {entry.listing.id!r}")
         # A writer puts its first commit where a torn tail was, so we may have read bytes that were not yet synced.
         if not (torn and entry.size != size):
             break

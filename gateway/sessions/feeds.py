@@ -80,6 +80,9 @@ class Feeds:
             changed[entry.name] = entry.listing.id
             waker.set()
 
+    def is_followed(self, entry: Entry) -> bool:
+        return entry in self._feeds
+
     async def follow(self, entry: Entry, after: int, send: Send) -> None:
         """Send every event after `after`, once and in order, until cancelled or the log can give no more."""
         feed = self._feeds.setdefault(entry, _Feed())

@@ -14,7 +14,7 @@ import aiosqlite
 import msgspec
 
 from persistence.folder import Folder
-from projections.jobs import Job, Report
+from projections.jobs import Job, Order, Report
 from projections.sqlite.layout import is_ruin
 from projections.sqlite.reader import Reader
 from projections.sqlite.writer import Writer
@@ -86,12 +86,12 @@ class DiskCache(Cache):
     def exists(self) -> bool:
         return os.path.isfile(self._file)
 
-    async def run(self, jobs: list[Job]) -> Report:
+    async def run(self, jobs: list[Job], scrub: bool = False) -> Report:
         """One call at a time. After a cancelled call the worker must be stopped."""
         try:
             worker = self._worker or await self._start_worker()
             assert worker.stdin and worker.stdout
-            worker.stdin.write(msgspec.json.encode(jobs) + b"\n")
+            worker.stdin.write(msgspec.json.encode(Order(jobs, scrub)) + b"\n")
             report = _decode_report(await worker.stdout.readuntil())
         except (OSError, RuntimeError, asyncio.IncompleteReadError, msgspec.DecodeError) as error:
             report = Report(failure=f"the index worker stopped ({type(error).__name__})")

@@ -10,7 +10,7 @@ from persistence.log import START, Position, Stamp
 from projections.tokens import TOKENS_VERSION
 from projections.units import BUILT_IN
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{[(unit.key, unit.version) for unit in BUILT_IN]}"
 
 OPS_KEPT = 1000

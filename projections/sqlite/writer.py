@@ -26,6 +26,7 @@ from projections.units import BUILT_IN, BUILT_IN_KEYS
 _SLICE_SECONDS = 0.1
 _WAYPOINT_BYTES = 64 * 1024
 _LOCK_WAIT_SECONDS = 0.25
+_CHECKPOINT_TRIES = 12
 
 
 class Writer:
@@ -35,7 +36,7 @@ class Writer:
         self._registry = Registry(BUILT_IN)
         self._db: sqlite3.Connection | None = None
 
-    def run(self, jobs: list[Job]) -> Report:
+    def run(self, jobs: list[Job], scrub: bool = False) -> Report:
         """Do jobs in order until time is up, in one transaction. If anything fails, none of it is kept."""
         try:
             db = self._db or self._connect()
@@ -49,6 +50,8 @@ class Writer:
                     break
             words.flush()
             db.execute("COMMIT")
+            if scrub:
+                _scrub(db)
         except Exception as error:
             self.close()  # which rolls back
             return Report(failure=f"{type(error).__name__}: {error}", ruined=is_ruin(error))
@@ -153,6 +156,14 @@ class Writer:
         return Outcome(progress.position, listing if done else None)
 
 
+def _scrub(db: sqlite3.Connection) -> None:
+    """Deleted text lingers in the search index's segments, in free pages and in the write-ahead log."""
+    db.execute("INSERT INTO words (words) VALUES ('optimize')")
+    db.execute("VACUUM")
+    if all(db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] for _ in range(_CHECKPOINT_TRIES)):
+        raise TimeoutError("a reader kept the write-ahead log in use")
+
+
 def _epoch(db: sqlite3.Connection) -> str:
     rows = db.execute("SELECT epoch FROM meta WHERE version = ?", (CACHE_VERSION,)).fetchall()
     if not rows:
@@ -163,7 +174,8 @@ def _epoch(db: sqlite3.Connection) -> str:
 def _is_prefix(progress: Progress, header: Header, job: Job, log: LogReader) -> bool:
     if progress.identity != header.identity or progress.position.offset > log.frames.size:
         return False
-    return job.trusted or progress.stamp == log.stamp or log.continues(progress.position)
+    same_file = progress.stamp is not None and progress.stamp.inode == log.stamp.inode
+    return (job.trusted and same_file) or progress.stamp == log.stamp or log.continues(progress.position)
 
 
 def _advance(db: sqlite3.Connection, sid: int, progress: Progress, end: Position) -> None:
