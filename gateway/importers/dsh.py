@@ -1,4 +1,7 @@
-"""DeepSeek Harness session logs, generation 0."""
+"""DeepSeek Harness session logs, generations 0 to 4.
+
+The harness migrates a log by renumbering its events, so no id made here depends on a seq that a migration changes.
+"""
 
 import re
 from collections import Counter
@@ -23,25 +26,43 @@ from gateway.importers.steps import (
 )
 
 _FILE_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(?:\.zstd)?")
-_ROLES = {"user/message": "user", "steering/message": "user", "assistant/message": "assistant", "tool/result": "tool"}
+_GENERATIONS = range(5)
+_ROLES = {
+    "user/message": "user",
+    "steering/message": "user",
+    "assistant/message": "assistant",
+    "tool/result": "tool",
+    "system/message": "system",
+    "developer/message": "system",
+}
+# Before generation 3 the system prompt is a request setting. A migration makes messages of it under such ids.
+_MIGRATED_PROMPT = "v2-to-v3-system-"
 _STATUSES = {
     "aborted": "cancelled",
     "disposed": "cancelled",
     "error": "failed",
     "blocked": "failed",
     "interrupted": "interrupted",
+    "forked": "interrupted",
 }
 # The harness's own bookkeeping: settings, audit records, and copies of what the messages hold.
 _BOOKKEEPING = re.compile(
-    r"""(agent|agent-preset|approval|command|compact|compaction|feedback|goal|hook|llm|model|permission|plan|request
-        |sandbox|schedule|session-log-deepseek|step|subagent|team|todo|tool-workflow|web)/.+
-        |session/(end-seed|title-llm-request)|tool/(call|code-dispatch|code-dispatch-start)|tool-call-chunks""",
+    r"""agent/inbox/spliced | agent-preset/selected | approval/(asked|decided|policy) | command/(run|done)
+      | compact(ion)?/(start|summary|prune|end) | deliverables/presented | feedback/(record|message-(put|delete))
+      | goal/change | hook/(invoked|result) | image/offload | job/(registered|settled) | model/selection
+      | permission/preset | plan/mode | request/(context|header) | sandbox/mode | schedule/change
+      | session/(end-seed|title-llm-request) | session-log-deepseek/delivery-accepted | step/start
+      | subagent/(catalog|descriptor|model-selection-policy) | subagent-name/bound
+      | team/(member|task|message/(queued|delivered)) | todo/write | tool/(call|(code|ptc)-dispatch(-start)?)
+      | tool-workflow/(agent|run)-(start|end) | web/deepseek-search-llm-request | working-directory/change
+      | workspace/changes""",
     re.VERBOSE,
 )
 
 
 class _Header(msgspec.Struct, rename="camel"):
     id: str
+    version: int
     created_at: int
     cwd: str | None = None
     parent_session: str | None = None
@@ -53,14 +74,21 @@ class _Range(msgspec.Struct):
     end: int
 
 
+class _SeqRange(msgspec.Struct, rename="camel"):
+    """The same, as it is spelled from generation 3."""
+
+    op: Literal["replace"]
+    start_seq: int
+    end_seq: int
+
+
 class _Row(msgspec.Struct, rename="camel"):
     type: str
     data: Any = None
     seq: int | None = None
     time: int | None = None
-    seq0: int | None = None  # A row of packed chunks has these two instead.
-    time0: int | None = None
-    surface_op: Literal["append"] | _Range = "append"
+    time0: int | None = None  # A row of packed chunks has this instead.
+    surface_op: Any = "append"  # A line of an unknown kind may hold anything here.
 
 
 def generation(file_name: str) -> int | None:
@@ -77,27 +105,29 @@ def recognises(first: Json) -> bool:
 def read(lines: JsonLines) -> Transcript:
     rows = iter(lines)
     line, first = next(rows)
-    if first["version"] != 0:
-        raise SourceError(f"a DeepSeek Harness log of generation {first['version']!r}; only 0 can be imported", line)
+    if first["version"] not in _GENERATIONS:
+        cause = f"a DeepSeek Harness log of generation {first['version']!r}; 0 to {_GENERATIONS[-1]} can be imported"
+        raise SourceError(cause, line)
     try:
         head = msgspec.convert(first, _Header)
     except msgspec.ValidationError as error:
         raise SourceError(f"bad header: {error}", line) from None
-    reader = _Reader()
-    header = Header("dsh", 0, head.id, head.created_at, head.cwd, head.parent_session)
+    reader = _Reader(head.id)
+    header = Header("dsh", head.version, head.id, head.created_at, head.cwd, head.parent_session)
     return Transcript(header, reader.steps(rows), reader.unknown_kinds)
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, session_id: str) -> None:
         self.unknown_kinds: Counter[str] = Counter()
+        self._session_id = session_id
         self._line = 0
         self._in_turn = False
         self._draft: Draft | None = None
         self._ids: set[str] = set()
         # The model's context, in order. A compaction names its ends by seq, and they need not be in seq order.
         self._context_seqs: list[int | None] = []
-        self._context_ids: list[str] = []
+        self._context_ids: list[str | None] = []  # None for a message that was left out.
 
     def steps(self, rows: Iterator[tuple[int, Json]]) -> Iterator[Step]:
         for self._line, value in rows:
@@ -115,12 +145,15 @@ class _Reader:
                 yield from self._message(row, msgspec.convert(row.data, Json))
             case "assistant/chunk":
                 data = msgspec.convert(row.data, Json)
-                self._attempt(data, row.seq, row.time).add_chunk(data.get("chunk"))
-            case "text-chunks" | "reasoning-chunks":
+                self._attempt(data, row.time).add_chunk(data.get("chunk"))
+            case "text-chunks" | "reasoning-chunks" | "tool-call-chunks":
                 data = msgspec.convert(row.data, Json)
-                self._attempt(data, row.seq0, row.time0).add_packed(row.type.removesuffix("-chunks"), data)
-            case "llm/retry" if self._draft:
-                self._draft.finished = True
+                self._attempt(data, row.time0).add_packed(row.type, data)
+            case "assistant/attempt":
+                self._draft = Draft.from_stream(msgspec.convert(row.data, Json))
+            case "llm/retry" | "llm/retry-started" | "step/end":
+                if self._draft:
+                    self._draft.finished = True
             case "turn/start":
                 if self._in_turn:
                     yield from self._end_turn("interrupted")
@@ -134,45 +167,65 @@ class _Reader:
 
     def _message(self, row: _Row, data: Json) -> Iterator[Step]:
         role = _ROLES[row.type]
-        message = convert_message(role, data, f"dsh-{row.seq}")
+        span = self._span(row.surface_op)
+        replaced = [message_id for message_id in self._context_ids[span] if message_id is not None]
+        # The ids that the harness gives the earliest logs' messages when it migrates them.
+        fallback_id = replaced[0] if replaced and role == "tool" else f"legacy-message:{self._session_id}:{row.seq}"
+        message = convert_message(role, data, fallback_id)
         if row.time is not None:
             message["time"] = row.time
-        # An empty reply only carries usage; the harness shows it to neither the person nor the model.
-        shown = role != "assistant" or bool(message["content"])
-        if isinstance(row.surface_op, _Range):
-            span = self._span(row.surface_op)
-            yield Compaction(self._line, frozenset(self._context_ids[span]), [message] if shown else [])
-        else:
-            span = slice(len(self._context_ids), None)
-            while message["id"] in self._ids:  # The gateway would refuse it, and so the rest of the file.
-                message["id"] += f"~{row.seq}"
-            self._ids.add(message["id"])
+        if row.type == "developer/message":
+            message["meta"] = {**message.get("meta", {}), "role": "developer"}
+        # An empty reply only carries usage, and an empty system message only holds a place.
+        shown = role == "user" or (bool(message["content"]) and not message["id"].startswith(_MIGRATED_PROMPT))
+        if replaced:
+            yield Compaction(self._line, frozenset(replaced), [message] if shown else [])
+        elif shown:  # Also when it replaces only what was left out, or it would be lost.
             usage = None
             if role == "assistant":
                 self._draft = None
                 usage = msgspec.convert(data.get("usage"), Json | None)
-            if shown:
-                yield Message(self._line, message, usage)
+            yield Message(self._line, self._with_unique_id(message), usage)
+        elif role == "assistant":
+            self._draft = Draft.from_stream(data) or self._draft
+            if self._draft:
+                self._draft.finished = True
         self._context_seqs[span] = [row.seq]
-        self._context_ids[span] = [message["id"]]
+        self._context_ids[span] = [message["id"] if shown else None]
 
-    def _span(self, replaced: _Range) -> slice:
+    def _with_unique_id(self, message: Json) -> Json:
+        """The gateway would refuse a repeated id, and so the rest of the file."""
+        wanted, copy = message["id"], 1
+        while message["id"] in self._ids:
+            copy += 1
+            message["id"] = f"{wanted}~{copy}"
+        self._ids.add(message["id"])
+        return message
+
+    def _span(self, surface_op: object) -> slice:
+        """The part of the context that a message takes the place of."""
+        if surface_op == "append":
+            return slice(len(self._context_ids), None)
+        if isinstance(surface_op, dict) and "startSeq" in surface_op:
+            _, first, last = msgspec.structs.astuple(msgspec.convert(surface_op, _SeqRange))
+        else:
+            _, first, last = msgspec.structs.astuple(msgspec.convert(surface_op, _Range))
         try:
-            start = self._context_seqs.index(replaced.start)
-            return slice(start, self._context_seqs.index(replaced.end, start) + 1)
+            start = self._context_seqs.index(first)
+            return slice(start, self._context_seqs.index(last, start) + 1)
         except ValueError:
-            cause = f"a compaction replaces seq {replaced.start} to {replaced.end}, which the context does not hold"
+            cause = f"a compaction replaces seq {first} to {last}, which the context does not hold"
             raise SourceError(cause, self._line) from None
 
-    def _attempt(self, data: Json, seq: int | None, time: int | None) -> Draft:
+    def _attempt(self, data: Json, time: int | None) -> Draft:
         """The draft that a chunk belongs to. A failed attempt gives way to the next one."""
         if self._draft is None or self._draft.finished or self._draft.step != data.get("step"):
-            self._draft = Draft(f"dsh-{seq}", time, data.get("step"))
+            self._draft = Draft(time, data.get("step"))
         return self._draft
 
     def _end_turn(self, status: str, error: str | None = None) -> Iterator[Step]:
         if self._draft and (message := self._draft.message()):
-            yield Message(self._line, message)
+            yield Message(self._line, self._with_unique_id(message))
             self._context_seqs.append(None)  # So that a compaction around it takes it too.
             self._context_ids.append(message["id"])
         self._draft = None

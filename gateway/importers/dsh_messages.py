@@ -1,7 +1,7 @@
 """DeepSeek Harness messages and streamed chunks, in the gateway's shape."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -42,11 +42,22 @@ class _PackedChunks(msgspec.Struct):
     texts: list[str]
 
 
+class _Record(msgspec.Struct):
+    type: str
+    time: int | None = None
+    time0: int | None = None
+
+
 def convert_message(role: str, data: Json, fallback_id: str) -> Json:
     """The message in an event's `data`. The earliest logs have no ids, and no `message` wrapper."""
     body = data.get("message", data)
     if role == "tool" and "message" not in data:
-        body = {"content": [{**data, "type": "tool-result", "toolCallId": data.get("callId")}]}
+        call_id = data.get("callId")
+        body = {**data, "toolCallId": call_id, "source": {"kind": "tool", "callId": call_id}}
+    elif isinstance(provenance := data.get("provenance"), dict):
+        body = {"source": {**provenance, "kind": "model"}, **msgspec.convert(body, Json)}
+    if role == "tool" and isinstance(body, dict) and "toolCallId" in body:
+        body = {**body, "content": [{**body, "type": "tool-result"}]}  # Generation 4 has no block around a result.
     parsed = msgspec.convert(body, _Message)
     message: Json = {"id": parsed.id or fallback_id, "role": role, "content": [_block(b) for b in parsed.content]}
     if parsed.source is not None:
@@ -78,16 +89,29 @@ def _block(block: Json) -> Json:
 class Draft:
     """One attempt at a reply, as far as it was streamed. Tool calls are left out: they were never run."""
 
-    def __init__(self, message_id: str, time: int | None, step: object) -> None:
+    def __init__(self, time: int | None, step: object) -> None:
         self.step = step
         self.finished = False
-        self._id = message_id
         self._time = time
         self._texts: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
 
+    @classmethod
+    def from_stream(cls, data: Json) -> Self | None:
+        """The attempt that an event holds whole, as events do from generation 2."""
+        draft = None
+        for value in msgspec.convert(data.get("stream", []), list[Json]):
+            record = msgspec.convert(value, _Record)
+            draft = draft or cls(record.time0 if record.time is None else record.time, data.get("step"))
+            if record.type == "chunk":
+                draft.add_chunk(value.get("chunk"))
+            else:
+                draft.add_packed(record.type, value)
+        return draft
+
     def add_packed(self, kind: str, data: Json) -> None:
-        packed = msgspec.convert(data, _PackedChunks)
-        self._texts[packed.index, kind] += packed.texts
+        if kind in ("text-chunks", "reasoning-chunks"):
+            packed = msgspec.convert(data, _PackedChunks)
+            self._texts[packed.index, kind.removesuffix("-chunks")] += packed.texts
 
     def add_chunk(self, value: Any) -> None:
         chunk = msgspec.convert(value, _Chunk)
@@ -104,5 +128,6 @@ class Draft:
         content = [block for block in blocks if block["text"].strip()]
         if not content:
             return None
-        message = {"id": self._id, "role": "assistant", "content": content, "interrupted": True}
+        # Named by its first chunk's time, which every generation keeps.
+        message = {"id": f"dsh-{self._time or 0}", "role": "assistant", "content": content, "interrupted": True}
         return message if self._time is None else {**message, "time": self._time}

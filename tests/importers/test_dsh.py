@@ -36,7 +36,7 @@ def test_a_reply_left_as_chunks_is_kept(read, closed_later):
     steps = list(read(log.end("interrupted") if closed_later else log).steps)
     assert [type(step) for step in steps] == [Unfinished, Message, TurnEnd][closed_later:]
     assert steps[-2].message == {
-        "id": "dsh-1",
+        "id": f"dsh-{CREATED + 1000}",
         "role": "assistant",
         "content": [{"type": "reasoning", "text": "Let me"}, text("It is so")],
         "interrupted": True,
@@ -62,11 +62,11 @@ def test_early_logs_without_ids_and_repeated_ids(read):
     log.add("tool/result", {"callId": "c", "content": [], "isError": False})
     log.user("u").reply("empty").user("u").end()
     assert [(message["id"], message["role"]) for message in messages(read(log))] == [
-        ("dsh-1", "user"),
-        ("dsh-2", "assistant"),
-        ("dsh-3", "tool"),
+        ("legacy-message:s:1", "user"),
+        ("legacy-message:s:2", "assistant"),
+        ("legacy-message:s:3", "tool"),
         ("u", "user"),
-        ("u~6", "user"),
+        ("u~2", "user"),
     ]
 
 
