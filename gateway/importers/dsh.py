@@ -206,7 +206,9 @@ class _Reader:
         """The part of the context that a message takes the place of."""
         if surface_op == "append":
             return slice(len(self._context_ids), None)
-        if isinstance(surface_op, dict) and "startSeq" in surface_op:
+        if not isinstance(surface_op, dict):
+            raise SourceError(f'surfaceOp is {surface_op!r:.40}, not "append" or a range', self._line)
+        if "startSeq" in surface_op:
             _, first, last = msgspec.structs.astuple(msgspec.convert(surface_op, _SeqRange))
         else:
             _, first, last = msgspec.structs.astuple(msgspec.convert(surface_op, _Range))

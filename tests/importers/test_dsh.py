@@ -88,6 +88,7 @@ def test_a_failed_turn_keeps_its_error(read):
         (Log(version=9), 1, "generation 9"),
         (Log(createdAt="today"), 1, "createdAt"),
         (Log().start().reply("a", {"type": "text"}), 3, "assistant/message.*`text`"),
+        (Log().add("user/message", {"content": []}, surfaceOp="Append"), 2, "surfaceOp is 'Append'"),
         (Log().add("user/message", None), 2, "user/message"),
         (Log().user("q").user("s").replacing("q", "s"), 3, "compaction"),
     ],
