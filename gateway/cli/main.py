@@ -1,6 +1,9 @@
 """The entry point: finds the command, and turns its errors into one line."""
 
 import importlib
+import io
+import logging
+import sys
 from typing import Any
 
 import click
@@ -14,7 +17,28 @@ from persistence.errors import SessionError
 _COMMANDS = {
     "serve": "serve:serve_command",
     "import": "importing:import_command",
+    "export": "exporting:export_command",
+    "list": "finding:list_command",
+    "search": "finding:search_command",
+    "show": "showing:show_command",
+    "rename": "tidying:rename_command",
+    "archive": "tidying:archive_command",
+    "fork": "tidying:fork_command",
+    "delete": "tidying:delete_command",
+    "restore": "tidying:restore_command",
+    "trash": "tidying:trash_command",
+    "verify": "upkeep:verify_command",
+    "repair": "upkeep:repair_command",
+    "reindex": "upkeep:reindex_command",
+    "compact": "upkeep:compact_command",
+    "stats": "upkeep:stats_command",
+    "call": "calling:call_command",
 }
+
+
+class _PlainLog(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return plain(super().format(record))
 
 
 class _Commands(click.Group):
@@ -31,11 +55,23 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (SessionError, CannotServe, Unreachable) as error:
+        except BrokenPipeError:
+            raise  # Click ends quietly on it.
+        except (SessionError, CannotServe, Unreachable, OSError) as error:
             raise click.ClickException(plain(str(error))) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="sessiongate", prog_name="sessiongate")
 def main() -> None:
-    """Keep AI agents' conversations, and serve them over JSON-RPC."""
+    """Keep AI agents' conversations, and serve them over JSON-RPC.
+
+    Commands use the gateway that is running on the data folder, or the one at --url. With none running, they work on
+    the folder itself.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    # A private gateway's warnings can quote what is stored.
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainLog())
+    logging.basicConfig(handlers=[handler])

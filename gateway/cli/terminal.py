@@ -1,5 +1,6 @@
 """Showing stored text in a terminal."""
 
+import json
 import re
 
 # Control characters start escape sequences, and direction overrides can disguise what surrounds them.
@@ -9,3 +10,9 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 def plain(text: str) -> str:
     """The text with whatever a terminal would act on replaced, one character for one. Tabs and line feeds stay."""
     return _UNSAFE.sub(lambda match: " " if match[0] == "\r" else "\ufffd", text)
+
+
+def plain_json(value: object, *, ascii_only: bool = False, indent: int | None = None) -> str:
+    """JSON that loses nothing, with whatever a terminal would act on written as an escape."""
+    text = json.dumps(value, ensure_ascii=ascii_only, indent=indent)
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
