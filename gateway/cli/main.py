@@ -9,8 +9,6 @@ from typing import Any
 import click
 
 from gateway.cli.terminal import plain
-from gateway.data_folder import CannotServe
-from gateway.remote import Unreachable
 from persistence.errors import SessionError
 
 # Each is imported only when it is run, so that `serve` starts quickly and stays small.
@@ -53,6 +51,10 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # These take a while to load, and only from here on does Ctrl-C end without a traceback.
+        from gateway.data_folder import CannotServe
+        from gateway.remote import Unreachable
+
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
