@@ -15,6 +15,7 @@ from gateway.rpc.dispatch import Dispatcher
 from gateway.rpc.limits import MAX_REQUEST_BYTES
 from gateway.transport.guards import Guards
 from gateway.transport.socket import Connection
+from gateway.transport.transfer import Transfers
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +62,9 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
     app = web.Application(middlewares=[guards.check], client_max_size=MAX_REQUEST_BYTES)
     app.router.add_post("/rpc", routes.post)
     app.router.add_get("/rpc", routes.connect)
+    transfers = Transfers(gateway)
+    app.router.add_get("/export", transfers.export, allow_head=False)
+    app.router.add_post("/import", transfers.receive)
     app.router.add_get("/healthz", routes.health)
     app.router.add_get("/readyz", routes.ready)
     app.on_response_prepare.append(guards.add_headers)

@@ -1,0 +1,1 @@
+"""Writing a session out as a file, and reading such a file back in."""

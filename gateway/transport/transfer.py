@@ -1,0 +1,104 @@
+"""`GET /export` and `POST /import`: whole sessions, streamed."""
+
+import logging
+import re
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from aiohttp import web
+
+from gateway.core import Gateway
+from gateway.exports.formats import FORMATS
+from gateway.exports.snapshot import take_snapshot
+from gateway.exports.storing import store_export
+from gateway.importers.steps import SourceError
+from persistence.errors import InvalidParams, SessionError
+from persistence.events import encode
+from persistence.folder import UNPUBLISHED
+from persistence.shapes import Id, parse
+
+logger = logging.getLogger(__name__)
+
+_PIECE = 2**20
+_STATUS = {"invalid_params": 400, "not_found": 404, "conflict": 409, "damaged": 422, "unsupported": 422}
+_STATUS |= {"overloaded": 503, "storage": 507}
+
+
+class Transfers:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    async def export(self, request: web.Request) -> web.StreamResponse:
+        try:
+            _allow_only(request, "sessionId", "format")
+            if "sessionId" not in request.query:
+                raise InvalidParams("`sessionId` is missing")
+            session_id = parse(request.query["sessionId"], Id, "sessionId")
+            format = FORMATS.get(request.query.get("format", "markdown"))
+            if format is None:
+                raise InvalidParams(f"`format` must be one of {', '.join(FORMATS)}")
+            snapshot = await take_snapshot(self._gateway, session_id)
+        except SessionError as error:
+            return _refusal(error)
+        response = web.StreamResponse(
+            headers={
+                "Content-Type": format.content_type,
+                "Content-Disposition": _attachment(session_id, format.suffixes[0]),
+                "Cache-Control": "no-store",
+            }
+        )
+        try:
+            await response.prepare(request)
+            async for piece in format.write(snapshot):
+                await response.write(piece)
+            await response.write_eof()
+        except (SessionError, ConnectionError) as error:
+            logger.warning("The export of session %r was cut short: %s", session_id, error)
+            # With no last chunk, every HTTP client knows that it does not have the whole file.
+            if request.transport:
+                request.transport.abort()
+        return response
+
+    async def receive(self, request: web.Request) -> web.Response:
+        store = self._gateway.store
+        try:
+            _allow_only(request, "again")
+            again = request.query.get("again", "false")
+            if again not in ("true", "false"):
+                raise InvalidParams("`again` must be true or false")
+            # Beside the logs, where there is room for it, and under a name that the next start clears away.
+            handle, name = await store.call(tempfile.mkstemp, UNPUBLISHED, None, store.folder.sessions)
+            try:
+                with open(handle, "wb") as spool:
+                    async for piece in request.content.iter_chunked(_PIECE):
+                        await store.call(spool.write, piece)
+                    await store.call(spool.flush)
+                stored = await store_export(self._gateway, Path(name), again=again == "true")
+            finally:
+                with suppress(SessionError):
+                    await store.call(Path(name).unlink)
+        except SourceError as error:
+            return _refusal(InvalidParams(str(error)), error.line)
+        except SessionError as error:
+            return _refusal(error)
+        except OSError as error:
+            return _refusal(SessionError(f"the file could not be received: {error}"))
+        return web.Response(body=encode(stored), content_type="application/json")
+
+
+def _allow_only(request: web.Request, *names: str) -> None:
+    if unknown := request.query.keys() - set(names):
+        raise InvalidParams(f"unknown parameter {min(unknown)[:100]!r}; use {' and '.join(names)}")
+
+
+def _refusal(error: SessionError, line: int | None = None) -> web.Response:
+    body = {"kind": error.kind, "message": str(error)[:2000], **({"line": line} if line else {})}
+    return web.json_response({"error": body}, status=_STATUS.get(error.kind, 500))
+
+
+def _attachment(session_id: str, suffix: str) -> str:
+    name = re.sub(r"[^\w-]+", "_", session_id)[:60] + suffix
+    plain = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+    return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name)}"
