@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
-from gateway.importers import dsh
+from gateway.importers import claude_code, codex, dsh, openai_list
+from gateway.importers.json_list import JsonList
 from gateway.importers.lines import JsonLines
 from gateway.importers.steps import Json, SourceError, Transcript
 
-_SUFFIXES = (".jsonl", ".jsonl.zstd", ".jsonl.zst")
+_SUFFIXES = (".json", ".jsonl", ".jsonl.zstd", ".jsonl.zst")
+_UNKNOWN = "not a transcript of DeepSeek Harness, Claude Code or Codex, a list of messages, or an export"
 
 
 class _Format(Protocol):
@@ -18,7 +21,7 @@ class _Format(Protocol):
     def read(self, lines: JsonLines) -> Transcript: ...
 
 
-_FORMATS: tuple[_Format, ...] = (dsh,)
+_FORMATS: tuple[_Format, ...] = (dsh, codex, claude_code, openai_list)
 
 
 class UnknownFormat(SourceError):
@@ -26,12 +29,43 @@ class UnknownFormat(SourceError):
 
 
 def read_transcript(lines: JsonLines) -> Transcript:
-    for _, first in lines:
-        for candidate in _FORMATS:
-            if candidate.recognises(first):
-                return candidate.read(lines)
-        raise UnknownFormat("not a DeepSeek Harness log: it does not begin with a session header")
-    raise UnknownFormat("it holds no whole line of JSON")
+    # A document is looked for first: it may be a single line, too long to hold.
+    document = JsonList(lines)
+    if document.open():
+        items = iter(document)
+        for item in items:
+            if openai_list.recognises(item[1]):
+                return openai_list.read_rows(lines.path, chain([item], items), document.fields)
+            break
+        raise UnknownFormat("its list does not begin with a message that has a `role` and `content`")
+    rows = iter(lines)
+    try:
+        opening = next(rows, None)
+    except SourceError:
+        if document.fields or lines.path.suffix.lower() == ".json":  # JSON, but spread over many lines.
+            raise UnknownFormat(_UNKNOWN) from None
+        raise
+    if opening is None:
+        raise UnknownFormat("it holds no whole line of JSON")
+    for candidate in _FORMATS:
+        if candidate.recognises(opening[1]):
+            return candidate.read(lines)
+    raise UnknownFormat(_UNKNOWN)
+
+
+def usual_folders() -> list[Path]:
+    """Where the tools keep their transcripts, whether or not they are installed."""
+
+    def home(variable: str, name: str) -> Path:
+        return Path(os.environ.get(variable) or Path.home() / name).expanduser()
+
+    codex_home = home("CODEX_HOME", ".codex")
+    return [
+        home("DSH_HOME", ".dsh") / "sessions",
+        home("CLAUDE_CONFIG_DIR", ".claude") / "projects",
+        codex_home / "sessions",
+        codex_home / "archived_sessions",
+    ]
 
 
 def find_transcripts(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import orjson
@@ -18,19 +18,21 @@ _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", 
 class JsonLines:
     """The objects of a file, with their line numbers. Each iteration reads the file anew."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, on_read: Callable[[int], None] | None = None) -> None:
         self.path = path
+        self.last_line: int | None = None  # The last one given out.
+        self._on_read = on_read  # Told how far into the file the reading is.
         self.cut_line: int | None = None  # A last line that its writer has not finished.
 
     def __iter__(self) -> Iterator[tuple[int, Json]]:
         number = 0
         try:
-            for number, raw in enumerate(_split(_pieces(self.path)), 1):
+            for number, raw in enumerate(_split(self.pieces()), 1):
                 line = raw.removeprefix(codecs.BOM_UTF8).strip()
                 if not line:
                     continue
                 try:
-                    value = _parse(line)
+                    value = parse_json(line)
                 except orjson.JSONDecodeError as error:
                     if raw.endswith(b"\n"):
                         raise SourceError(f"not a line of UTF-8 JSON: {error.msg}", number) from None
@@ -38,28 +40,31 @@ class JsonLines:
                     return
                 if not isinstance(value, dict):
                     raise SourceError("not a JSON object", number)
+                self.last_line = number
                 yield number, value
         except zstandard.ZstdError as error:
             raise SourceError(f"the compressed data is damaged: {error}", number + 1) from None
         except OSError as error:
             raise SourceError(error.strerror or str(error)) from None
 
+    def pieces(self) -> Iterator[bytes]:
+        """The file's content, decompressed."""
+        with self.path.open("rb") as file:
+            read = file.read1
+            if file.peek(4).startswith(zstandard.FRAME_HEADER):
+                # read1 stops at each frame's end, so damage in one frame does not cost the frames before it.
+                read = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read1
+            while piece := read(_READ_BYTES):
+                if self._on_read:
+                    self._on_read(file.tell())
+                yield piece
 
-def _parse(line: bytes) -> object:
+
+def parse_json(line: bytes) -> object:
     try:
         return orjson.loads(line)
     except orjson.JSONDecodeError:
         return orjson.loads(_ESCAPE.sub(lambda match: match[1] or rb"\ufffd", line))
-
-
-def _pieces(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        read = file.read1
-        if file.peek(4).startswith(zstandard.FRAME_HEADER):
-            # read1 stops at each frame's end, so damage in one frame does not cost the frames before it.
-            read = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read1
-        while piece := read(_READ_BYTES):
-            yield piece
 
 
 def _split(pieces: Iterator[bytes]) -> Iterator[bytes]:

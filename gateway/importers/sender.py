@@ -5,16 +5,27 @@ a run can be killed at any point, and the session's own log tells the next run w
 """
 
 import asyncio
-import hashlib
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, Protocol
 
 import msgspec
 
-from gateway.importers.steps import Compaction, Json, Message, SourceError, Step, Title, TurnEnd, Unfinished, Withdraw
-from persistence.errors import InvalidParams, NotFound
+from gateway.importers.steps import (
+    Compaction,
+    Json,
+    Message,
+    SourceError,
+    Step,
+    Title,
+    TurnEnd,
+    Unfinished,
+    Withdraw,
+    digest_of,
+)
+from persistence.errors import Conflict, InvalidParams, NotFound
 from persistence.events import SAID_BY_ROLE
 from persistence.messages import Message as StoredMessage
 from persistence.shapes import parse
@@ -28,11 +39,15 @@ class Gateway(Protocol):
     async def call(self, method: str, /, **params: Any) -> Any: ...
 
 
+class Diverged(Exception):
+    """The session holds another conversation than this file, though they may begin alike."""
+
+
 class _Progress(msgspec.Struct, rename="camel"):
     """The data of `x-import`. It holds digests and no text, so nothing in it outlasts an edit."""
 
     steps: int = 0
-    digest: str = ""  # Of those steps' kinds and message ids.
+    digest: str = ""  # Of those steps' kinds, and their messages' ids and text.
     title: str | None = None  # Digest of the last title that an import set.
     stand_ins: dict[str, str] = {}  # From id to digest, for the messages that followed `Unfinished`.
 
@@ -83,18 +98,37 @@ class Sender:
                 await self._commit()
 
     async def _pass_stored(self, steps: Iterator[Step]) -> bool:
-        digest, count = "", 0
+        digest, count, last = "", 0, None
         for step in islice(steps, self._progress.steps):
             if isinstance(step, Unfinished):
-                return False
+                break
+            if isinstance(step, Message):
+                last = step.message
             digest, count = _chain(digest, step), count + 1
             if count % 200 == 0:
                 await asyncio.sleep(0)  # Lets Ctrl-C and the connection's pings through.
         if count < self._progress.steps:
+            if last and not await self._ever_held(last):
+                raise Diverged
             return False
         if digest != self._progress.digest:
-            raise SourceError(f"it no longer begins with what was imported as session {self._id!r}, which is kept")
+            raise Diverged
         return True
+
+    async def _ever_held(self, message: Json) -> bool:
+        cursor: Json = {}
+        while True:
+            try:
+                page = await self._gateway.call(
+                    "history.versions", sessionId=self._id, messageId=message["id"], **cursor
+                )
+            except NotFound:
+                return False
+            if any(_texts(item["message"]) == _texts(message) for item in page["items"]):
+                return True
+            if not page["nextCursor"]:
+                return False
+            cursor = {"cursor": page["nextCursor"]}
 
     async def _start(self) -> None:
         """Before the first new step, withdraw the last run's stand-ins, unless they were edited here."""
@@ -103,7 +137,7 @@ class Sender:
         self._started = True
         untouched = []
         for message_id, digest in self._progress.stand_ins.items():
-            if _digest(await self._stored_message(message_id)) == digest:
+            if digest_of(await self._stored_message(message_id)) == digest:
                 untouched.append(message_id)
             else:
                 self._edited_here.add(message_id)
@@ -113,7 +147,7 @@ class Sender:
             self._event("message/retract", {"messageIds": untouched, "reason": "the source has grown"})
 
     async def _finish(self, tail: list[Step]) -> None:
-        stand_ins = {step.message["id"]: _digest(step.message) for step in tail if isinstance(step, Message)}
+        stand_ins = {step.message["id"]: digest_of(step.message) for step in tail if isinstance(step, Message)}
         if self._started or not stand_ins.items() <= self._progress.stand_ins.items():
             await self._start()
             for step in tail:
@@ -179,13 +213,10 @@ class Sender:
         self._end_turn("completed")
         if self._title is not None and not await self._renamed_here():
             self._event("session/update", {"title": self._title})
-            self._title_here, self._progress.title = self._title, _digest(self._title)
+            self._title_here, self._progress.title = self._title, digest_of(self._title)
         self._event("x-import", msgspec.to_builtins(self._progress))
         try:
-            # baseSeq: an edit, or another import, that got in between must not be written over.
-            done = await self._gateway.call(
-                "session.append", sessionId=self._id, events=self._events, baseSeq=self._seq
-            )
+            done = await self._append()
         except InvalidParams as error:
             at = re.search(r"events\[(\d+)\]", str(error))
             line = self._lines[int(at[1])] if at else next(filter(None, self._lines), None)
@@ -195,9 +226,26 @@ class Sender:
         self._seq = done["seq"]
         self._events, self._lines, self._bytes, self._title, self._unsaved = [], [], 0, None, False
 
+    async def _append(self) -> Any:
+        # baseSeq: an edit, or another import, that got in between must not be written over.
+        append = partial(self._gateway.call, "session.append", sessionId=self._id, baseSeq=self._seq)
+        try:
+            return await append(events=self._events)
+        except Conflict:
+            # Repeated ids are rare, so they are looked for only now, and no run has to remember every id.
+            seen: set[str] = set()
+            for event in self._events:
+                if message := event["data"].get("message"):
+                    if message["id"] in seen or await self._stored_message(message["id"]):
+                        event.update(
+                            type="message/upsert", data={"message": message, "reason": "repeated in the source"}
+                        )
+                    seen.add(message["id"])
+            return await append(events=self._events)
+
     async def _renamed_here(self) -> bool:
         if self._progress.title is not None:
-            return _digest(self._title_here) != self._progress.title
+            return digest_of(self._title_here) != self._progress.title
         if self._title_here is None:
             return False
         # A summary does not say whether its title was set or is the start of the first prompt.
@@ -242,8 +290,10 @@ def _splice(context: list[Json], step: Compaction) -> list[Json] | None:
 
 
 def _chain(digest: str, step: Step) -> str:
-    return _digest([digest, type(step).__name__, step.message["id"] if isinstance(step, Message) else None])
+    said = [step.message["id"], _texts(step.message)] if isinstance(step, Message) else None
+    return digest_of([digest, type(step).__name__, said])
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+def _texts(message: Json) -> list[str]:
+    """Some formats number their messages, so ids alone do not tell two conversations apart."""
+    return [block["text"] for block in message["content"] if block["type"] == "text"]

@@ -4,6 +4,7 @@ A format must give the same steps for the same file, and a file that has grown m
 what follows `Unfinished` may change. That is what lets a later run go on from a count of steps.
 """
 
+import hashlib
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -33,6 +34,7 @@ class Header:
     created_at: int
     cwd: str | None = None
     parent_id: str | None = None
+    dated: bool = True  # False if `created_at` is a guess, which may differ from run to run.
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,10 @@ class Transcript:
     header: Header
     steps: Iterator[Step]
     unknown_kinds: Counter[str]  # Fills as `steps` is read.
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
 
 
 def answer_open_calls(steps: Iterable[Step]) -> Iterator[Step]:

@@ -1,6 +1,7 @@
 """The command as a user runs it, against gateways in other processes."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -16,8 +17,9 @@ COMMAND = [sys.executable, "-c", "from gateway.cli.main import main; main()"]
 SAMPLES = Path(__file__).parents[3] / "shared" / "samples"
 
 
-def run_import(data, *paths):
-    return subprocess.run([*COMMAND, "import", *paths, "--data", data], capture_output=True, text=True, timeout=60)
+def run_import(data, *paths, env=None):
+    command = [*COMMAND, "import", *paths, "--data", data]
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
 
 
 @contextmanager
@@ -100,3 +102,61 @@ def test_real_logs_are_listed_edited_searched_and_rebuilt(tmp_path):
     with serving(tmp_path) as call:
         assert "0 imported, 13 unchanged" in run_import(tmp_path, SAMPLES / "dsh", SAMPLES / "dsh-recorded").stdout
         assert answers(call) == before
+
+
+def test_no_path_reads_the_usual_folders_oldest_first_and_reports_in_json(tmp_path):
+    env = {key: value for key, value in os.environ.items() if key not in ("DSH_HOME", "CLAUDE_CONFIG_DIR")}
+    env |= {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path), "CODEX_HOME": str(tmp_path / "moved")}
+    empty = run_import(tmp_path / "data", env=env)
+    assert (empty.returncode, "No transcripts in" in empty.stderr) == (0, True)
+    for age, folder in enumerate([".dsh/sessions", ".claude/projects", "moved/sessions", ".codex/sessions"]):
+        path = Log(f"s{age}").turn(1).add("novel", {}).write(tmp_path / folder / "log.jsonl")
+        os.utime(path, (1e9 - age * 10, 1e9 - age * 10))
+    (tmp_path / ".claude" / "projects" / "index.json").write_text('{\n"version": 1\n}')
+    result = json.loads(run_import(tmp_path / "data", "--json", env=env).stdout)
+    assert [file["sessionId"] for file in result.pop("files")] == ["s2", "s1", "s0"]
+    assert result == {"imported": 3, "unchanged": 0, "skipped": 0, "failed": 0, "unknownKinds": {"novel": 3}}
+
+
+def test_watch_lets_gateways_come_and_go(tmp_path):
+    source, data, log = tmp_path / "source", tmp_path / "data", Log()
+
+    def grow(number):
+        log.turn(number).write(tmp_path / "next").replace(source / "log.jsonl")
+
+    source.mkdir()
+    arguments = ["import", source, "--data", data, "--watch", "--interval", "0.05", "--json"]
+    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE) as watch:
+        try:
+            for number in (1, 3):
+                grow(number)
+                assert json.loads(watch.stdout.readline())["files"][0]["messages"] == 2
+                with serving(data) as call:
+                    grow(number + 1)
+                    assert json.loads(watch.stdout.readline())["imported"] == 1
+                    assert len(call("history.page", sessionId="s")["items"]) == 2 * (number + 1)
+        finally:
+            watch.kill()
+
+
+@pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs transcripts written by other tools")
+def test_every_sample_imports_and_is_searchable(tmp_path):
+    first = json.loads(run_import(tmp_path, SAMPLES, "--json").stdout)
+    assert [file for file in first["files"] if file["status"] != "imported"] == []
+    assert first["imported"] == len(list(SAMPLES.rglob("*.jsonl*")))
+    with serving(tmp_path) as call:
+        assert json.loads(run_import(tmp_path, SAMPLES, "--json").stdout)["unchanged"] == first["imported"]
+        while call("gateway.status")["pending"]:
+            pass
+        for session_id in (file["sessionId"] for file in first["files"] if file["messages"]):
+            items = call("history.page", sessionId=session_id, limit=1000)["items"]
+            blocks = [block for item in items for block in item["message"]["content"]]
+            blocks += [inner for block in blocks for inner in block.get("content", [])]
+            word = next(
+                word
+                for block in blocks
+                if block["type"] == "text"
+                for word in block["text"].split()
+                if any(map(str.isalnum, word))
+            )
+            assert call("session.search", query=word, sessionId=session_id)["items"]

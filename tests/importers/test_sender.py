@@ -2,6 +2,7 @@ import pytest
 
 from gateway.importers import sender
 from gateway.importers.run import import_paths
+from gateway.remote import Unreachable
 from tests.importers.dsh_log import CREATED, Log, call, text
 
 
@@ -43,7 +44,7 @@ def busy_log(session_id="s"):
 async def test_history_context_and_summary(run, remote):
     outcome = await run(busy_log())
     assert (outcome.status, outcome.messages) == ("imported", 12)
-    shown = ["q2", "hint", "a2", "r1", "r2", "a3", "q4", "dsh-21", "q5", "a5"]
+    shown = ["q2", "hint", "a2", "r1", "r2", "a3", "q4", f"dsh-{CREATED + 21_000}", "q5", "a5"]
     assert ids(await history(remote)) == ["q1", "a1", *shown]
     assert ids(await context(remote)) == ["sum", *shown]
     assert (await history(remote))[5]["content"][0]["content"] == [text("long")]
@@ -77,14 +78,14 @@ async def test_a_run_cut_off_after_each_commit_resumes(run, remote, monkeypatch)
         async def call(self, method, **params):
             result = await remote.call(method, **params)
             if method == "session.append":
-                raise ConnectionResetError
+                raise Unreachable
             return result
 
     await run(busy_log("whole"))
     monkeypatch.setattr(sender, "_BATCH_BYTES", 0)
     monkeypatch.setattr(sender, "_TURN_BYTES", 0)
     for _ in range(12):
-        with pytest.raises(ConnectionResetError):
+        with pytest.raises(Unreachable):
             await run(busy_log(), gateway=DropsAfterOneCommit())
         assert not (await summary(remote))["running"]
     assert (await run(busy_log())).status == "imported"
@@ -111,28 +112,53 @@ async def test_edits_made_here_survive_growth_and_compaction(run, remote, titled
 async def test_a_partial_reply_removed_here_does_not_come_back(run, remote):
     log = Log().start().user("q").packed("Half")
     await run(log)
-    await remote.call("history.retract", sessionId="s", messageIds=["dsh-2"])
+    await remote.call("history.retract", sessionId="s", messageIds=[f"dsh-{CREATED + 2000}"])
     assert (await run(log)).status == "unchanged"
     await run(log.end("interrupted").turn(2))
     assert ids(await history(remote)) == ["q", "q2", "a2"]
 
 
-async def test_another_session_with_the_id_is_left_alone(run, remote):
+async def test_a_transcript_whose_id_is_taken_gets_a_second_stable_one(run, remote):
     await remote.call("session.create", sessionId="s", cwd="/p")
     await run(Log("t").turn(1))
-    for log in [Log().turn(1), Log("t", createdAt=5).turn(1).turn(2)]:
-        outcome = await run(log)
-        assert outcome.status == "failed"
-        assert "did not come from this transcript" in outcome.cause
+    for log in [Log().turn(1).turn(2), Log("t", createdAt=5).turn(1).turn(2)]:
+        first, second = await run(log), await run(log.turn(3))
+        assert first.claimed_id in ("s", "t")
+        assert (second.session_id, second.messages) == (first.session_id, 2)
+        assert len(await history(remote, first.session_id)) == 6
     assert await history(remote) == []
     assert ids(await history(remote, "t")) == ["q1", "a1"]
 
 
-async def test_a_rewritten_file_fails_and_a_shorter_copy_is_skipped(run, remote):
-    await run(Log().turn(1).turn(2))
-    assert "no longer begins" in (await run(Log().turn(1).turn(3).turn(4))).cause
+async def test_a_file_that_goes_another_way_gets_in_and_a_shorter_copy_is_skipped(run, remote):
+    await run(Log().turn(1).turn(2).turn(3))
+    for log, last in [(Log().turn(1).turn(4), "a4"), (Log().turn(1).turn(5).turn(6).turn(7), "a7")]:
+        assert ids(await history(remote, (await run(log)).session_id))[-1] == last
+        assert (await run(log)).status == "unchanged"
     assert (await run(Log().turn(1))).status == "skipped"
-    assert ids(await history(remote)) == ["q1", "a1", "q2", "a2"]
+    assert ids(await history(remote)) == ["q1", "a1", "q2", "a2", "q3", "a3"]
+
+
+@pytest.mark.parametrize("purge", [False, True])
+async def test_a_deleted_session_stays_deleted_and_its_namesake_goes_on(run, remote, tmp_path, purge):
+    await run(Log().turn(1))
+    other = await run(Log().turn(2))
+    await remote.call("session.delete", sessionId="s", purge=purge)
+    assert (await run(Log().turn(2).turn(3))).session_id == other.session_id
+    assert "deleted here" in (await run(Log().turn(1).turn(4))).cause
+    assert [each.session_id async for each in import_paths(remote, [tmp_path / "log.jsonl"], again=True)] == ["s"]
+    assert ids(await history(remote)) == ["q1", "a1", "q4", "a4"]
+
+
+async def test_any_exception_costs_only_its_own_file(remote, tmp_path):
+    class FailsOnOne:
+        async def call(self, method, **params):
+            if params["sessionId"] == "a":
+                raise KeyError("oops")
+            return await remote.call(method, **params)
+
+    paths = [Log(name).turn(1).write(tmp_path / f"{name}.jsonl") for name in "ab"]
+    assert [each.cause async for each in import_paths(FailsOnOne(), paths)] == ["KeyError: 'oops'", None]
 
 
 @pytest.mark.parametrize("bad", [{"content": 7}, {"id": "x" * 201, "content": []}, {"content": [], "source": {}}])

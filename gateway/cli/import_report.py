@@ -1,0 +1,80 @@
+"""What `sessiongate import` prints."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from gateway.cli.terminal import plain
+from gateway.importers.run import Outcome
+from gateway.importers.steps import Json
+
+_STATUSES = ("imported", "unchanged", "skipped", "failed")
+
+
+class Report:
+    def __init__(self, as_json: bool, *, watching: bool = False) -> None:
+        self.counts: Counter[str] = Counter()
+        self._as_json = as_json
+        self._watching = watching
+        self._unknown_kinds: Counter[str] = Counter()
+        self._files: list[Json] = []
+        self._causes: dict[Path, str | None] = {}
+
+    def add(self, outcome: Outcome) -> None:
+        if self._watching and outcome.cause and self._causes.get(outcome.path) == outcome.cause:
+            return  # Said already, and nothing has come of trying again.
+        self._causes[outcome.path] = outcome.cause
+        self.counts[outcome.status] += 1
+        self._unknown_kinds += outcome.unknown_kinds
+        if self._as_json:
+            self._files.append(_as_json(outcome))
+        else:
+            self._describe(outcome)
+
+    def close(self) -> None:
+        """Print the totals, and start anew."""
+        if self._watching and not self.counts:
+            return
+        counts = {status: self.counts[status] for status in _STATUSES}
+        if self._as_json:
+            click.echo(json.dumps({**counts, "unknownKinds": self._unknown_kinds, "files": self._files}))
+        else:
+            if kinds := ", ".join(f"{kind} ({count})" for kind, count in self._unknown_kinds.most_common()):
+                _say(f"Lines of unknown kinds were left out: {kinds}", err=True)
+            _say(", ".join(f"{count} {status}" for status, count in counts.items()))
+        if self._watching:
+            self.counts, self._unknown_kinds, self._files = Counter(), Counter(), []
+
+    def _describe(self, outcome: Outcome) -> None:
+        path = click.format_filename(outcome.path)
+        messages = f"{outcome.messages} message{'' if outcome.messages == 1 else 's'}"
+        if outcome.status == "imported":
+            why = f" (from {path}; another conversation has its id, {outcome.claimed_id})" if outcome.claimed_id else ""
+            _say(f"imported {outcome.session_id}: {messages}{why}")
+        elif outcome.cause:
+            where = f"{path}:{outcome.line}" if outcome.line else path
+            stored = f" (imported {messages} before that)" if outcome.messages else ""
+            _say(f"{outcome.status} {where}: {outcome.cause}{stored}", err=True)
+        if outcome.cut_line and outcome.session_id and not self._watching:
+            _say(f"{path}:{outcome.cut_line}: the last line is unfinished, and is left for later", err=True)
+
+
+def _say(text: str, *, err: bool = False) -> None:
+    # The streams are looked up each time: the progress bar swaps them, to keep lines above itself.
+    click.echo(plain(text), file=sys.stderr if err else sys.stdout)
+
+
+def _as_json(outcome: Outcome) -> Json:
+    return {
+        "path": click.format_filename(outcome.path),
+        "status": outcome.status,
+        "sessionId": outcome.session_id,
+        "claimedId": outcome.claimed_id,
+        "messages": outcome.messages,
+        "line": outcome.line,
+        "cause": outcome.cause,
+        "cutLine": outcome.cut_line,
+    }
