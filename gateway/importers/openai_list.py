@@ -68,14 +68,16 @@ def read_rows(path: Path, source: Iterable[tuple[int, object]], fields: Json) ->
 def _steps(rows: Iterator[tuple[int, object]], title: object, time: int, unknown: Counter[str]) -> Iterator[Step]:
     yield Title(1, title if isinstance(title, str) else "")  # Always a step, so that a title may be added later.
     unnamed_calls: list[str] = []  # Calls with no id, whose results follow in order.
+    digest = ""  # Of all messages so far: two conversations share a made id only as far as they are the same.
     for number, (line, value) in enumerate(rows, 1):
         if not isinstance(value, dict):
             raise SourceError(f"message {number} is not a JSON object", line)
         if "role" not in value or (isinstance(value["role"], str) and value["role"] not in _ROLES):
             unknown[f"role {value['role']}" if "role" in value else str(value.get("type", "no role"))] += 1
             continue
+        digest = digest_of([digest, value])
         try:
-            message = _message(value, f"m{number}-{digest_of(value)[:8]}", unnamed_calls)
+            message = _message(value, f"m{number}-{digest[:8]}", unnamed_calls)
         except msgspec.ValidationError as error:
             raise SourceError(f"bad message {number}: {error}", line) from None
         if message["role"] == "user":

@@ -61,6 +61,11 @@ async def test_conversations_that_start_alike_stay_apart(run):
     assert len({outcome.session_id for outcome in outcomes}) == 3
 
 
+async def test_a_shorter_conversation_that_differs_only_in_the_middle_is_not_taken_for_a_copy(run):
+    await run(json.dumps([*CHAT, *CHAT]))
+    assert (await run(json.dumps([*CHAT[:3], CHAT[3] | {"content": "a dog"}, CHAT[4]]))).messages == 5
+
+
 async def test_a_repeated_id_is_an_upsert(run, remote):
     said = [{"id": id, "role": "user", "content": words} for id, words in ["a1", "b2", "a3", "b4", "c5"]]
     await run(json.dumps(said[:3]))
