@@ -13,6 +13,17 @@ class Unreachable(Exception):
     """No answer came, so a write may or may not have been stored."""
 
 
+class _Error(msgspec.Struct):
+    message: str
+    data: dict[str, Any] = {}
+
+
+class _Reply(msgspec.Struct):
+    jsonrpc: str
+    result: Any = None
+    error: _Error | None = None
+
+
 class Remote:
     def __init__(self, url: str, token: str) -> None:
         self.url = url.rstrip("/")
@@ -41,9 +52,9 @@ class Remote:
             refusal = InvalidParams if response.status == 413 else Unreachable
             raise refusal(f"{self.url} answered {response.status}: {text[:200].decode(errors='replace').strip()}")
         try:
-            reply = msgspec.json.decode(text, type=dict[str, Any])
+            reply = msgspec.json.decode(text, type=_Reply)
         except msgspec.DecodeError:
             raise Unreachable(f"{self.url} is not a sessiongate: it did not answer in JSON-RPC") from None
-        if error_object := reply.get("error"):
-            raise BY_KIND.get(error_object.get("data", {}).get("kind"), SessionError)(error_object["message"])
-        return reply["result"]
+        if reply.error:
+            raise BY_KIND.get(reply.error.data.get("kind", ""), SessionError)(reply.error.message)
+        return reply.result

@@ -55,7 +55,7 @@ def export_command(session_id: str, format: str | None, output: Path | None, tar
 
 
 async def _export(target: Target, session_id: str, format: str, write: _Write) -> bool:
-    async with connect(target) as remote:
+    async with connect(target, create=False) as remote:
         peek = await remote.call("session.peek", sessionId=session_id)
         async with transfer(remote, "GET", "/export", params={"sessionId": session_id, "format": format}) as response:
             async for piece in response.content.iter_any():
