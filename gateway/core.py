@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from gateway import data_folder
 from gateway.fiber import Fiber
+from gateway.model.runner import Runner
 from gateway.sessions.cold_list import ColdList
 from gateway.sessions.commit import TurnPolicy
 from gateway.sessions.feeds import Feeds
@@ -47,7 +48,8 @@ class Gateway:
         self.search = Search(self.indexer, self.catalog)
         self.feeds = Feeds(self.services, self.sessions)
         self.services.listeners.append(self.feeds.committed)
-        self.catalog.on_change = self.feeds.changed
+        self.catalog.watchers += [self.feeds.changed, self.live.close_if_orphaned]
+        self._runner: Runner | None = None
         self.indexer.extra_states = self.live.extra_states
 
     async def __aenter__(self) -> Self:
@@ -64,6 +66,14 @@ class Gateway:
     def register(self, unit: Unit[Any], owner: Fiber | None = None) -> None:
         """Keep a projection for every session, for as long as its owner, by default the gateway, lives."""
         (owner or self.fiber).effect(self.registry.register(unit))
+
+    async def drain(self) -> None:
+        """End the model's turns, refuse new writes, and finish those that were accepted."""
+        runner, self._runner = self._runner, None
+        if runner:
+            self.services.listeners.remove(runner.committed)
+            await runner.close()
+        await self.live.close()
 
     async def _start(self) -> None:
         held = ExitStack()
@@ -83,5 +93,11 @@ class Gateway:
                 await asyncio.wait_for(indexing, _CHECKPOINT_SECONDS)
 
         self.fiber.effect(checkpoint)
-        self.fiber.effect(self.live.close)
+        self.fiber.effect(self.drain)
+        for entry in self.catalog:
+            self.live.close_if_orphaned(entry)
+        if self.settings.model:
+            self._runner = Runner(self.settings.model, self.services, self.live, self.history)
+            self.services.listeners.append(self._runner.committed)
+            self.catalog.watchers.append(self._runner.changed)
         self.fiber.effect(self.fiber.spawn(self.live.sweep()).cancel)

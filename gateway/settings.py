@@ -1,7 +1,15 @@
 """What an operator can choose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Model:
+    url: str
+    name: str
+    system_prompt: str | None = None
+    key: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -9,12 +17,13 @@ class Settings:
     data: Path
     host: str = "127.0.0.1"
     port: int = 8765
-    token: str | None = None
+    token: str | None = field(default=None, repr=False)
     allow_origin: tuple[str, ...] = ()
     allow_host: tuple[str, ...] = ()
     cold_blank_probe_max_bytes: int = 1024
     catch_up: bool = True
     turn_timeout: float = 600
+    model: Model | None = None
     idle_seconds: float = 60
     max_live: int = 1024
     mailbox_size: int = 4096

@@ -51,7 +51,7 @@ class Catalog:
     def __init__(self) -> None:
         self._entries: dict[str, Entry] = {}
         self._shelves: dict[_Shelf, list[Entry]] = {}
-        self.on_change: Callable[[Entry], None] = lambda entry: None
+        self.watchers: list[Callable[[Entry], None]] = []  # told of each entry that is added, changed or removed
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -75,13 +75,13 @@ class Catalog:
     def add(self, entry: Entry) -> None:
         self._entries[entry.name] = entry
         self._shelve(entry)
-        self.on_change(entry)
+        self.announce(entry)
 
     def remove(self, entry: Entry) -> None:
         if self.holds(entry):
             self._unshelve(entry)
             del self._entries[entry.name]
-            self.on_change(entry)
+            self.announce(entry)
 
     def update(self, entry: Entry, listing: Listing) -> None:
         old = entry.listing
@@ -94,7 +94,11 @@ class Catalog:
         entry.listing, entry.order = listing, order
         if moves:
             self._shelve(entry)
-        self.on_change(entry)
+        self.announce(entry)
+
+    def announce(self, entry: Entry) -> None:
+        for watcher in self.watchers:
+            watcher(entry)
 
     def after(self, filters: Filters, order: Order | None, count: int) -> list[Entry]:
         """The next `count` entries of the shortest shelf that holds every match. The caller applies the filters."""

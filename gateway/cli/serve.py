@@ -18,7 +18,7 @@ import msgspec
 
 from gateway.cli.connect import data_option
 from gateway.core import Gateway
-from gateway.settings import Settings
+from gateway.settings import Model, Settings
 from gateway.transport.server import listen
 
 
@@ -47,6 +47,19 @@ def _check_origins(context: click.Context, option: click.Parameter, origins: tup
     return origins
 
 
+def _model(url: str | None, name: str | None, system_prompt: str | None) -> Model | None:
+    if not (url or name or system_prompt):
+        return None
+    if not (url and name):
+        raise click.UsageError("a model needs both --model-url and --model")
+    if not re.fullmatch(r"https?://[^/\s]+\S*", url):
+        raise click.BadParameter("it must start with http:// or https://", param_hint="--model-url")
+    key = (os.environ.get("SESSIONGATE_MODEL_KEY") or os.environ.get("OPENAI_API_KEY") or "").strip()
+    if not re.fullmatch(r"[!-~]*", key):
+        raise click.UsageError("the model's key must be printable ASCII with no spaces")
+    return Model(url.removesuffix("/").removesuffix("/chat/completions"), name, system_prompt, key or None)
+
+
 @click.command("serve", epilog="Each flag is also SESSIONGATE_<FLAG> in the environment, such as SESSIONGATE_PORT.")
 @data_option
 @_flag("--host", default=Settings.host, help="The address to listen on.")
@@ -69,8 +82,12 @@ def _check_origins(context: click.Context, option: click.Parameter, origins: tup
     default=Settings.turn_timeout,
     help="Seconds of silence after which a turn is closed as interrupted.",
 )
+@_flag("--model-url", metavar="URL", help="An OpenAI-compatible API, such as http://127.0.0.1:11434/v1.")
+@_flag("--model", metavar="NAME", help="The model that answers prompts. Its key is read from SESSIONGATE_MODEL_KEY.")
+@_flag("--system-prompt", help="Sent to the model ahead of each conversation, and not stored.")
 def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, **options: Any) -> None:
     """Run the gateway."""
+    options["model"] = _model(options.pop("model_url"), options["model"], options.pop("system_prompt"))
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", force=True)
     loop_factory = None
     if sys.platform != "win32":

@@ -41,8 +41,8 @@ def recognises(first: object) -> bool:
     match first:
         case {"source": {"kind": _}}:  # A harness's own messages, whose blocks would be misread.
             return False
-        case {"role": str(role)} if role in _ROLES:
-            return not first.keys().isdisjoint(("content", "tool_calls", "function_call"))
+        case {"role": str(role), **fields} if role in _ROLES:
+            return any(key in fields for key in ("content", "tool_calls", "function_call"))
     return False
 
 

@@ -64,6 +64,7 @@ class Status(Shape):
     sessions: int
     live: int
     pending: int
+    model: str | None
 
 
 class ListParams(Shape):
@@ -113,9 +114,10 @@ class UpdateParams(SessionUpdate, kw_only=True):
 
 @method("gateway.status")
 async def status(call: Call, params: NoParams) -> Status:
-    """The version, and counts of sessions: all, those with an actor, and those whose indexes are behind."""
+    """The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind."""
     gateway = call.gateway
-    return Status(version("sessiongate"), len(gateway.catalog), len(gateway.live), gateway.indexer.pending)
+    model = gateway.settings.model.name if gateway.settings.model else None
+    return Status(version("sessiongate"), len(gateway.catalog), len(gateway.live), gateway.indexer.pending, model)
 
 
 @method("session.list")

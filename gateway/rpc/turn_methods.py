@@ -47,11 +47,12 @@ class SubscribeParams(OfSession):
 
 @method("session.prompt", queued=True)
 def prompt(call: Call, params: PromptParams) -> Awaitable[Prompted]:
-    """Start a turn with a prompt, in one commit."""
+    """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may."""
     message = NewMessage("user", params.content, params.message_id or new_id()).complete()
+    start = TurnStart(call.gateway.services.policy.runner) if call.gateway.settings.model else TurnStart()
 
     def decide(commit: Commit) -> Prompted:
-        turn = commit.start_turn(TurnStart())
+        turn = commit.start_turn(start)
         commit.add(UserSaid(message), turn)
         return {"seq": commit.seq, "turn": turn, "messageId": message.id}
 

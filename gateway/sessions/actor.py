@@ -167,7 +167,7 @@ class Actor:
         self.entry, self.ledger = entry, ledger
         entry.live, entry.stamp, entry.size, entry.end = True, stamp, size, ledger.end if ledger else None
         services.catalog.update(entry, listing)
-        services.catalog.on_change(entry)  # A live session may be known to be blank where a cold one was not.
+        services.catalog.announce(entry)  # A live session may be known to be blank where a cold one was not.
         if refolded or ledger is None or entry.indexed != ledger.end.seq:
             services.indexer.touch(entry)
 

@@ -37,10 +37,12 @@ class TurnPolicy:
     timeout_ms: int
     runner: str = field(default_factory=lambda: _GATEWAY_RUNNER + secrets.token_hex(8))  # this process
 
-    def is_over(self, active_at: int, timeout_ms: int | None, runner: str | None, now: int) -> bool:
+    def is_orphaned(self, runner: str | None) -> bool:
         # One process owns a data folder, so any other gateway that ran a turn in it has died.
-        orphaned = runner is not None and runner.startswith(_GATEWAY_RUNNER) and runner != self.runner
-        return orphaned or now - active_at >= (timeout_ms or self.timeout_ms)
+        return runner is not None and runner.startswith(_GATEWAY_RUNNER) and runner != self.runner
+
+    def is_over(self, active_at: int, timeout_ms: int | None, runner: str | None, now: int) -> bool:
+        return self.is_orphaned(runner) or now - active_at >= (timeout_ms or self.timeout_ms)
 
 
 class Commit:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any
 
 from gateway.sessions.actor import Actor, Task, Write
@@ -51,6 +52,12 @@ class LiveSessions:
             return self._services.registry.save(actor.ledger.states, but=BUILT_IN_KEYS)
         return {}
 
+    def close_if_orphaned(self, entry: Entry) -> None:
+        """A turn that a dead gateway was running need not wait until its session is used."""
+        turn = entry.listing.activity
+        if turn and not entry.live and self._services.policy.is_orphaned(turn.runner):
+            self._close_turn(entry.listing.id)
+
     async def sweep(self) -> None:
         """Close turns that have timed out and evict idle actors, for as long as the gateway runs."""
         while True:
@@ -61,8 +68,7 @@ class LiveSessions:
                 # A turn in a log that cannot be written to can never be closed, and must not keep its actor.
                 turn = actor.entry.listing.activity if actor.entry and not actor.entry.listing.fault else None
                 if turn and self._services.policy.is_over(turn.at, turn.timeout_ms, turn.runner, now):
-                    # Any write closes such a turn first. If it fails, the next sweep tries again.
-                    actor.post(Write(lambda commit: None)).add_done_callback(lambda reply: reply.exception())
+                    self._close_turn(actor.session_id)
                 else:
                     resting.append((turn is not None, actor.active_at, actor))
             excess = len(self._actors) - self._settings.max_live
@@ -80,6 +86,11 @@ class LiveSessions:
             actor.retire()
         if self._running:
             await asyncio.wait(self._running.values())
+
+    def _close_turn(self, session_id: str) -> None:
+        # Any write first closes a turn that is over. If it fails, the next sweep tries again.
+        with suppress(Overloaded):
+            self.post(session_id, Write(lambda commit: None)).add_done_callback(lambda reply: reply.exception())
 
     async def _run(self, actor: Actor) -> None:
         try:

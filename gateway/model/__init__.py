@@ -1,0 +1,1 @@
+"""The built-in model: answering prompts through an OpenAI-compatible server."""

@@ -1,0 +1,74 @@
+"""One streamed Chat Completions request. The only module that imports `openai`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import openai
+
+from gateway.model.reply import ModelFailure, Reply
+from gateway.settings import Model
+from persistence.shapes import Object
+
+_CONNECT_SECONDS = 10
+
+
+class Provider:
+    def __init__(self, model: Model, silence_seconds: float) -> None:
+        self._model = model
+        self._silence_seconds = silence_seconds
+        # No retries: the person is watching, and would rather see why than wait. The package wants some key.
+        self._client = openai.AsyncOpenAI(
+            base_url=model.url,
+            api_key=model.key or "none",
+            max_retries=0,
+            timeout=openai.Timeout(silence_seconds, connect=_CONNECT_SECONDS),
+        )
+        self._create: Callable[..., Any] = self._client.chat.completions.create
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def stream(self, messages: list[Object], reply: Reply) -> None:
+        """Fill in the reply as it arrives, or raise ModelFailure. Cancelling hangs up."""
+        try:
+            await self._stream(messages, reply)
+        except Exception as error:  # A server can break a stream in more ways than the package has names for.
+            reason = self._reason(error)
+            raise ModelFailure(reason.replace(self._model.key, "[key]") if self._model.key else reason) from None
+
+    async def _stream(self, messages: list[Object], reply: Reply) -> None:
+        refusal = ""
+        chunks = await self._create(
+            model=self._model.name, messages=messages, stream=True, stream_options={"include_usage": True}
+        )
+        async with chunks:
+            async for chunk in chunks:
+                if chunk.usage:
+                    reply.usage = chunk.usage.to_dict()
+                for choice in chunk.choices or ():
+                    if delta := choice.delta:
+                        # DeepSeek and llama.cpp use the first name; Ollama and vLLM the second.
+                        thought = getattr(delta, "reasoning_content", None) or getattr(delta, "reasoning", None)
+                        reply.add("reasoning", thought)
+                        reply.add("text", delta.content)
+                        refusal += delta.refusal or ""
+                    reply.finish_reason = choice.finish_reason or reply.finish_reason
+        if refusal or reply.finish_reason == "content_filter":
+            raise ModelFailure(f"The model refused: {refusal or 'its content filter stopped the reply'}")
+        if reply.finish_reason is None:
+            raise ModelFailure("The model's stream ended before the reply was finished")
+        if not reply.blocks():
+            raise ModelFailure(f"The model sent no text (finish reason: {reply.finish_reason})")
+
+    def _reason(self, error: Exception) -> str:
+        if isinstance(error, ModelFailure):
+            return str(error)
+        if isinstance(error, openai.APITimeoutError) or "Timeout" in type(error).__name__:
+            return f"The model timed out (it may be silent for {self._silence_seconds:g} s; see --turn-timeout)"
+        if isinstance(error, openai.APIConnectionError):
+            return f"The connection to the model failed: {error.__cause__ or error}"
+        if isinstance(error, openai.APIError):
+            said = error.body.get("message", error.message) if isinstance(error.body, dict) else error.message
+            status = f" {error.status_code}" if isinstance(error, openai.APIStatusError) else " with an error"
+            return f"The model's server answered{status}: {said}"
+        return f"The model's stream broke: {type(error).__name__}: {error}"

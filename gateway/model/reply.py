@@ -1,0 +1,48 @@
+"""A model's reply as it arrives."""
+
+import asyncio
+
+from persistence.events import Chunk, ChunkKind
+from persistence.messages import Block, Reasoning, Text, new_id
+from persistence.shapes import Object
+
+
+class ModelFailure(Exception):
+    """Why the model gave no whole reply, in words for the person who asked."""
+
+
+class Reply:
+    def __init__(self) -> None:
+        self.id = new_id()
+        self.usage: Object | None = None
+        self.finish_reason: str | None = None
+        self.arrived = asyncio.Event()
+        self._parts: dict[ChunkKind, list[str]] = {}
+        self._unsent: dict[ChunkKind, str] = {}
+
+    def add(self, kind: ChunkKind, text: object) -> None:
+        if text and isinstance(text, str):
+            self._unsent[kind] = self._unsent.get(kind, "") + text
+            self.arrived.set()
+
+    def take(self, *, last: bool = False) -> list[Chunk]:
+        """What has arrived since the last call. Half of an emoji waits for its other half, unless this is the last."""
+        chunks = []
+        for kind, text in self._unsent.items():
+            cut = len(text) - (not last and "\ud800" <= text[-1:] <= "\udbff")
+            self._unsent[kind] = text[cut:]
+            if whole := well_formed(text[:cut]):
+                self._parts.setdefault(kind, []).append(whole)
+                chunks.append(Chunk(self.id, kind, whole))
+        self.arrived.clear()
+        return chunks
+
+    def blocks(self) -> list[Block]:
+        """All that has arrived."""
+        kinds = {kind: "".join(self._parts.get(kind, ())) + well_formed(rest) for kind, rest in self._unsent.items()}
+        return [(Text if kind == "text" else Reasoning)(text) for kind, text in kinds.items()]
+
+
+def well_formed(text: str) -> str:
+    """Joins surrogate pairs, and turns a lone half into U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,130 @@
+"""Answers the turns that were started for this gateway. Its writes pass the same checks as an outside agent's."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec import UNSET
+
+from gateway.fiber import Fiber
+from gateway.model.reply import ModelFailure, Reply, well_formed
+from gateway.sessions.actor import Write
+from gateway.sessions.commit import Commit
+from gateway.sessions.live import LiveSessions
+from gateway.sessions.services import Services
+from gateway.settings import Model
+from persistence.errors import Overloaded, SessionError, StorageError
+from persistence.events import AssistantSaid, Event, Payload, TurnEnd, TurnHeartbeat, TurnStart
+from persistence.log import Position
+from persistence.messages import Message
+from projections.catalog import Entry
+from projections.context import as_openai
+from projections.history import History
+
+if TYPE_CHECKING:
+    from gateway.model.provider import Provider
+
+_GATHER_SECONDS = 0.04
+_RETRY_SECONDS = 1.0
+_REASON_LENGTH = 2000
+
+logger = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, model: Model, services: Services, live: LiveSessions, history: History) -> None:
+        self._model, self._services, self._live, self._history = model, services, live, history
+        self._fiber = Fiber("the model runner")
+        self._turns: dict[Entry, tuple[int, Reply, asyncio.Task[None]]] = {}
+        # Importing the package takes about a second, which the first prompt can wait for better than the first list.
+        self._provider = asyncio.ensure_future(asyncio.to_thread(self._make_provider))
+
+    def committed(self, entry: Entry, end: Position, events: list[Event], lines: bytes) -> None:
+        for event in events:
+            if isinstance(event.data, TurnEnd):
+                self._hang_up(entry)
+            elif isinstance(event.data, TurnStart) and event.data.runner == self._services.policy.runner:
+                turn, reply = event.turn or 0, Reply()
+                self._turns[entry] = turn, reply, self._fiber.spawn(self._run(entry, turn, reply))
+
+    def changed(self, entry: Entry) -> None:
+        if entry in self._turns and not self._services.catalog.holds(entry):
+            self._hang_up(entry)
+
+    async def close(self) -> None:
+        """End each running turn as interrupted, with what has arrived of its reply."""
+        turns = dict(self._turns)
+        await self._fiber.dispose()
+        ending = TurnEnd("interrupted", "The gateway was shut down")
+        writes = [
+            self._write(entry, turn, [*reply.take(last=True), ending]) for entry, (turn, reply, _) in turns.items()
+        ]
+        await asyncio.gather(*writes, return_exceptions=True)
+        await (await self._provider).close()
+
+    def _make_provider(self) -> Provider:
+        from gateway.model.provider import Provider
+
+        return Provider(self._model, self._services.policy.timeout_ms / 1000)
+
+    def _hang_up(self, entry: Entry) -> None:
+        if running := self._turns.pop(entry, None):
+            running[2].cancel()
+
+    async def _run(self, entry: Entry, turn: int, reply: Reply) -> None:
+        asking = asyncio.ensure_future(self._ask(entry, reply))
+        asking.add_done_callback(lambda _: reply.arrived.set())
+        try:
+            await self._relay(entry, turn, reply, asking.done)
+            asking.result()
+            closing = self._completion(reply)
+        except Exception as error:
+            if not isinstance(error, ModelFailure | SessionError):
+                logger.exception("The model runner failed")
+            reason = well_formed(str(error))[:_REASON_LENGTH]
+            closing = [*reply.take(last=True), TurnEnd("failed", reason, reply.usage or UNSET)]
+        finally:
+            asking.cancel()
+        with suppress(SessionError):  # Someone else closed the turn first.
+            await self._write_when_able(entry, turn, closing)
+
+    async def _ask(self, entry: Entry, reply: Reply) -> None:
+        provider = await asyncio.shield(self._provider)
+        messages = as_openai((await self._history.context(entry))[1])
+        if self._model.system_prompt:
+            messages.insert(0, {"role": "system", "content": self._model.system_prompt})
+        await provider.stream(messages, reply)
+
+    async def _relay(self, entry: Entry, turn: int, reply: Reply, done: Callable[[], bool]) -> None:
+        """Store what arrives as chunks, and show that the turn is alive while nothing does."""
+        while not done():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(reply.arrived.wait(), self._services.policy.timeout_ms / 3000)
+            if not done():
+                await self._write_when_able(entry, turn, reply.take() or [TurnHeartbeat()])
+                await asyncio.sleep(_GATHER_SECONDS)
+
+    def _completion(self, reply: Reply) -> list[Payload]:
+        usage = reply.usage or UNSET
+        source = {"kind": "model", "model": self._model.name}
+        meta = UNSET if reply.finish_reason == "stop" else {"finishReason": reply.finish_reason}
+        message = Message(reply.id, "assistant", reply.blocks(), source=source, meta=meta)
+        return [*reply.take(last=True), AssistantSaid(message, usage), TurnEnd("completed", usage=usage)]
+
+    async def _write_when_able(self, entry: Entry, turn: int, payloads: Sequence[Payload]) -> None:
+        """A reply cannot be asked for again, so a full disk makes it wait until there is room or someone stops it."""
+        while True:
+            with suppress(StorageError, Overloaded):
+                return await self._write(entry, turn, payloads)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _write(self, entry: Entry, turn: int, payloads: Sequence[Payload]) -> None:
+        def decide(commit: Commit) -> None:
+            for payload in payloads:
+                commit.add(payload, turn)
+
+        await self._live.post(entry.listing.id, Write(decide))
