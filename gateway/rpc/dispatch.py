@@ -11,6 +11,7 @@ from gateway.core import Gateway
 from gateway.rpc import (  # noqa: F401 (they fill the table)
     history_methods,
     lifecycle_methods,
+    render_methods,
     session_methods,
     turn_methods,
     upkeep_methods,

@@ -11,9 +11,11 @@ from aiohttp import web
 from gateway import data_folder
 from gateway.core import Gateway
 from gateway.data_folder import Address, CannotServe
+from gateway.rendering.renderer import RENDERER
 from gateway.rpc.dispatch import Dispatcher
 from gateway.rpc.limits import MAX_REQUEST_BYTES
 from gateway.transport.guards import Guards
+from gateway.transport.page import add_page_routes, serve_page
 from gateway.transport.socket import Connection
 from gateway.transport.transfer import Transfers
 
@@ -48,7 +50,7 @@ class _Routes:
 
     async def stop(self, app: web.Application) -> None:
         self.stopping = True
-        await self._gateway.live.close()
+        await self._gateway.drain()
         await asyncio.gather(*(connection.close() for connection in self.connections))
 
 
@@ -58,7 +60,7 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
     settings = gateway.settings
     token = settings.token or data_folder.kept_token(settings.data)
     guards, routes = Guards(settings, token), _Routes(gateway)
-    guards.open_handlers |= {routes.health, routes.ready}
+    guards.open_handlers |= {routes.health, routes.ready, serve_page}
     app = web.Application(middlewares=[guards.check], client_max_size=MAX_REQUEST_BYTES)
     app.router.add_post("/rpc", routes.post)
     app.router.add_get("/rpc", routes.connect)
@@ -67,6 +69,7 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
     app.router.add_post("/import", transfers.receive)
     app.router.add_get("/healthz", routes.health)
     app.router.add_get("/readyz", routes.ready)
+    add_page_routes(app.router)
     app.on_response_prepare.append(guards.add_headers)
     app.on_shutdown.append(routes.stop)
     # aiohttp would log the subprotocols that a client offered, and one of them is the token.
@@ -88,6 +91,7 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
         yield address
     finally:
         await runner.cleanup()
+        await RENDERER.rest()
 
 
 def _url(host: str, port: int) -> str:

@@ -1,0 +1,1 @@
+"""Turning stored text into HTML that is safe to show."""

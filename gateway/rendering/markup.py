@@ -1,0 +1,77 @@
+"""Markdown to HTML. Some text takes very long, so the gateway calls this through `renderer`."""
+
+import re
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.common.utils import unescapeAll
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from pygments import highlight
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
+
+from gateway.rendering.fragments import LINK_ATTRIBUTES, image, is_embedded_image, is_link
+
+_MAX_HIGHLIGHTED = 50_000  # characters in a block
+_MAX_NESTING = 100
+_FORMATTER = HtmlFormatter(nowrap=True)
+
+
+class _Html(RendererHTML):
+    def fence(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
+        token = tokens[idx]
+        language = re.split(r"[\s,:{]", unescapeAll(token.info).strip())[0][:40]
+        code = _highlighted(token.content, language)
+        return f'<pre class="highlight" data-language="{escape(language)}"><code>{code}</code></pre>\n'
+
+    code_block = fence
+
+    def image(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
+        token = tokens[idx]
+        url, alt = str(token.attrs["src"]), self.renderInlineAsText(token.children, options, env)
+        # Links do not nest, and a badge is there for the link around it.
+        return escape(alt or "image") if env.get("in_link") and not is_embedded_image(url) else image(url, alt)
+
+    def link_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
+        env["in_link"] = True
+        url, title = str(tokens[idx].attrs["href"]), tokens[idx].attrs.get("title")
+        if not is_link(url):  # Such as a path in an agent's workspace, which leads nowhere from here.
+            return f'<a title="{escape(url[:500])}">'
+        titled = f' title="{escape(str(title))}"' if title else ""
+        return f'<a href="{escape(url)}"{titled} {LINK_ATTRIBUTES}>'
+
+    def link_close(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
+        env["in_link"] = False
+        return "</a>"
+
+    def th_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
+        # The page's policy forbids the style attribute that the library would write.
+        side = str(tokens[idx].attrs.get("style", "")).removeprefix("text-align:")
+        return f'<{tokens[idx].tag} align="{side}">' if side else f"<{tokens[idx].tag}>"
+
+    td_open = th_open
+
+
+_PARSER = MarkdownIt("commonmark", {"html": False, "breaks": True, "maxNesting": _MAX_NESTING}, renderer_cls=_Html)
+_PARSER.enable(["table", "strikethrough"])
+
+
+def to_html(text: str) -> str | None:
+    """None if the text nests so deeply that the parser would leave some of it out."""
+    tokens = _PARSER.parse(text)
+    if any(token.level >= _MAX_NESTING - 1 for token in tokens):
+        return None
+    return str(_PARSER.renderer.render(tokens, _PARSER.options, {}))
+
+
+def _highlighted(code: str, language: str) -> str:
+    if not language or len(code) > _MAX_HIGHLIGHTED:
+        return escape(code)
+    try:
+        return highlight(code, get_lexer_by_name(language, stripnl=False), _FORMATTER)
+    except ClassNotFound:
+        return escape(code)

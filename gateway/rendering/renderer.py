@@ -1,0 +1,76 @@
+"""Renders Markdown in a process that starts on first use. A thread would hold the GIL, and could not be stopped."""
+
+import asyncio
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import msgspec
+
+from gateway.rendering.fragments import plain
+
+logger = logging.getLogger(__name__)
+
+MAX_CHARACTERS = 500_000
+_MAX_HTML = 4 * 2**20  # A link reference used many times makes much HTML from little text.
+
+
+class Renderer:
+    """A text that is too long or too slow comes back as escaped plain text."""
+
+    def __init__(self, seconds_per_text: float = 3) -> None:
+        self._seconds = seconds_per_text
+        self._thread = ThreadPoolExecutor(1, "markdown")  # It alone touches the process.
+        self._process: subprocess.Popen[bytes] | None = None
+
+    async def render(self, texts: Iterable[str], *, seconds: float = float("inf")) -> list[str]:
+        """Callers take turns, a text at a time. What is left after `seconds` stays plain."""
+        loop, deadline = asyncio.get_running_loop(), time.monotonic() + seconds
+        return [await loop.run_in_executor(self._thread, self._one, text, deadline) for text in texts]
+
+    async def rest(self) -> None:
+        """End the process. The next text starts another."""
+        if self._process:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._end)
+
+    def _one(self, text: str, deadline: float) -> str:
+        if len(text) > MAX_CHARACTERS or time.monotonic() >= deadline:
+            return plain(text)
+        try:
+            html = self._ask(text)
+        except (OSError, msgspec.DecodeError) as error:
+            cause = error if isinstance(error, OSError) else "the renderer gave up"
+            logger.warning("A text of %d characters is shown without Markdown: %s", len(text), cause)
+            html = None
+            self._end()
+        return plain(text) if html is None else html
+
+    def _ask(self, text: str) -> str | None:
+        if self._process is None or self._process.poll() is not None:
+            self._end()
+            self._process = subprocess.Popen(
+                # With our own path and not the working directory, it finds the same code as we did.
+                [sys.executable, "-P", "-m", "gateway.rendering.worker", str(self._seconds)],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            )
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(msgspec.json.encode(text) + b"\n")
+        self._process.stdin.flush()
+        html: str | None = msgspec.json.decode(self._process.stdout.readline(_MAX_HTML))
+        return html
+
+    def _end(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(OSError), process:
+                process.kill()
+
+
+RENDERER = Renderer()

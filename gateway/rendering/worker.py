@@ -1,0 +1,31 @@
+"""The process that renders Markdown. Each line of stdin is a text as JSON, and each of stdout its HTML, or null."""
+
+import faulthandler
+import os
+import signal
+import sys
+from contextlib import suppress
+
+import msgspec
+
+from gateway.rendering.markup import to_html
+
+
+def main(seconds: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the gateway, which then closes our stdin.
+    with (
+        suppress(BrokenPipeError),
+        open(os.devnull, "w") as nowhere,
+        open(sys.stdout.fileno(), "wb", closefd=False) as answers,
+    ):
+        for line in sys.stdin.buffer:
+            # This watchdog needs no GIL, so it also ends a regular expression that has run away.
+            faulthandler.dump_traceback_later(float(seconds), exit=True, file=nowhere)
+            html = to_html(msgspec.json.decode(line))
+            faulthandler.cancel_dump_traceback_later()
+            answers.write(msgspec.json.encode(html) + b"\n")
+            answers.flush()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

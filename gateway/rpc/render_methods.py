@@ -1,0 +1,25 @@
+"""Markdown for clients that have no renderer of their own."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from gateway.rendering.renderer import RENDERER
+from gateway.rpc.table import Call, method
+from persistence.shapes import Shape
+
+_SECONDS_PER_CALL = 10
+
+
+class RenderParams(Shape):
+    texts: Annotated[list[str], Meta(max_length=1000)]
+
+
+class Rendered(Shape):
+    html: list[str]
+
+
+@method("markdown.render")
+async def render(call: Call, params: RenderParams) -> Rendered:
+    """Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text."""
+    return Rendered(await RENDERER.render(params.texts, seconds=_SECONDS_PER_CALL))
