@@ -1,0 +1,58 @@
+/** Building elements. Strings always become text, so stored text never becomes markup. */
+
+/** @typedef {Node | string | number | false | null | undefined} Child */
+
+/**
+ * Make an element. `onx` props are listeners and the rest are attributes; null and false ones are left out.
+ * @template {keyof HTMLElementTagNameMap} K
+ * @param {K} tag
+ * @param {Record<string, unknown> | null} [props]
+ * @param {...(Child | Child[])} children
+ * @returns {HTMLElementTagNameMap[K]}
+ */
+export function h(tag, props, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(props ?? {})) {
+    if (value === null || value === undefined) continue;
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
+    else if (typeof value === "boolean" && !name.startsWith("aria-")) element.toggleAttribute(name, value);
+    else element.setAttribute(name, String(value));
+  }
+  for (const child of children.flat()) {
+    if (child === null || child === undefined || child === false) continue;
+    element.append(child instanceof Node ? child : String(child));
+  }
+  return element;
+}
+
+/**
+ * Show a passing notice, with an optional button such as Undo.
+ * @param {string} text
+ * @param {{action?: string, onAction?: () => unknown, error?: boolean}} [options]
+ */
+export function toast(text, { action, onAction, error } = {}) {
+  const act = () => {
+    notice.remove();
+    Promise.resolve().then(onAction).catch(report);
+  };
+  const notice = h(
+    "div",
+    { class: error ? "toast error" : "toast", role: error ? "alert" : null },
+    h("span", null, text),
+    action ? h("button", { type: "button", onclick: act }, action) : null,
+  );
+  const shelf = document.getElementById("toasts");
+  shelf?.append(notice);
+  if (shelf && shelf.children.length > 3) shelf.firstElementChild?.remove();
+  // It stays while someone is reading it or reaching for its button.
+  const expire = () => (notice.matches(":hover, :focus-within") ? setTimeout(expire, 2000) : notice.remove());
+  setTimeout(expire, action || error ? 10000 : 4000);
+}
+
+/**
+ * Tell the user that something failed, and why.
+ * @param {unknown} error
+ */
+export function report(error) {
+  toast(error instanceof Error ? error.message : String(error), { error: true });
+}
