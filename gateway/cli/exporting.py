@@ -35,8 +35,8 @@ _Write = Callable[[bytes], object]
 def export_command(session_id: str, format: str | None, output: Path | None, target: Target) -> None:
     """Write a session out as a file.
 
-    markdown (.md) is for reading. json (.json) has the current messages. events (.jsonl) is the whole log, removed
-    text included. `sessiongate import` reads the last two.
+    markdown (.md) and html (.html) are for reading. json (.json) has the current messages. events (.jsonl) is the
+    whole log, removed text included. `sessiongate import` reads the last two.
     """
     suffix = output.suffix.lower() if output else ""
     format = format or next((name for name, known in FORMATS.items() if suffix in known.suffixes), "markdown")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gateway.exports.html import write_html
 from gateway.exports.markdown import write_markdown
 from gateway.exports.snapshot import Snapshot
 from persistence.events import Event, encode, encode_lines
@@ -49,6 +50,7 @@ async def _write_json(snapshot: Snapshot) -> AsyncIterator[bytes]:
 
 FORMATS = {
     "markdown": Format((".md", ".markdown"), "text/markdown; charset=utf-8", write_markdown),
+    "html": Format((".html", ".htm"), "text/html; charset=utf-8", write_html),
     "json": Format((".json",), "application/json", _write_json),
     "events": Format((".jsonl", ".ndjson"), "application/x-ndjson", _write_events),
 }

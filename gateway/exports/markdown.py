@@ -3,18 +3,21 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import msgspec
-from markdown_it import MarkdownIt
 
+from gateway.exports.labels import facts_of, notes_on
 from gateway.exports.snapshot import Snapshot
 from persistence.events import encode
 from persistence.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
 from projections.history import Item
 
-_BLOCK_PARSER = MarkdownIt("commonmark").disable("inline")
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
 _MAY_STAY_OPEN = re.compile(r"```|~~~|<[!?]|<(?:script|pre|style|textarea)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*\[\]<>#&~|]|(?<![^\W_])_|_(?![^\W_])")
 _decode_message = msgspec.json.Decoder(Message).decode
@@ -22,14 +25,7 @@ _decode_message = msgspec.json.Decoder(Message).decode
 
 async def write_markdown(snapshot: Snapshot) -> AsyncIterator[bytes]:
     summary = snapshot.summary
-    facts = {
-        "Session": summary.session_id,
-        "Created": _date(summary.created_at),
-        "Folder": summary.cwd,
-        "Parent session": summary.parent_session_id,
-        "Tags": ", ".join(summary.tags),
-    }
-    listed = "".join(f"- {name}: {_inline(value)}\n" for name, value in facts.items() if value)
+    listed = "".join(f"- {name}: {_inline(value)}\n" for name, value in facts_of(summary).items())
     yield f"# {_inline(summary.title or summary.session_id)}\n\n{listed}".encode()
     async for items in snapshot.items():
         yield await asyncio.to_thread(_page, items)
@@ -42,14 +38,7 @@ def _page(items: list[Item]) -> bytes:
 
 
 def _message(message: Message) -> Iterator[str]:
-    notes = [message.role.capitalize()]
-    if message.source and message.role == "user" and not message.is_prompt:
-        notes.append(_inline(message.source["kind"]))
-    if message.time:
-        notes.append(_date(message.time))
-    if message.interrupted:
-        notes.append("interrupted")
-    yield "## " + " · ".join(notes)
+    yield "## " + " · ".join(map(_inline, notes_on(message)))
     yield from _blocks(message.content, verbatim=message.role == "tool")
 
 
@@ -77,10 +66,17 @@ def _contained(text: str) -> str:
     """The text as it is, unless a fence or an HTML block that it leaves open would swallow the messages after it."""
     if not _MAY_STAY_OPEN.search(text):
         return text
-    last = _BLOCK_PARSER.parse(f"{text}\n\n# next")[-1]
+    last = _block_parser().parse(f"{text}\n\n# next")[-1]
     if last.type == "heading_close":
         return text
     return f"{text}\n{last.markup}" if last.type == "fence" else _fenced(text)
+
+
+@cache
+def _block_parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # Here, so that the gateway starts without it.
+
+    return MarkdownIt("commonmark").disable("inline")
 
 
 def _fenced(text: str, language: str = "") -> str:
@@ -90,10 +86,3 @@ def _fenced(text: str, language: str = "") -> str:
 
 def _inline(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
-
-
-def _date(time: int) -> str:
-    try:
-        return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=time):%Y-%m-%d %H:%M:%S} UTC"
-    except OverflowError:
-        return f"{time} ms"

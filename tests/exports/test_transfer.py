@@ -141,7 +141,7 @@ async def test_no_text_swallows_the_next_message(host, text):
     assert html.endswith("<h2>User</h2>\n<p>last</p>\n")
 
 
-@pytest.mark.parametrize("format", ["events", "json", "markdown"])
+@pytest.mark.parametrize("format", ["events", "json", "markdown", "html"])
 async def test_a_damaged_session_gives_what_precedes_and_says_so(cold, format):
     frames = cold.seed("s", turn(1, message("kept")), turn(2, message("lost")), turn(3, message("after")))
     frames[2] = frames[2][:-2] + b"xx"

@@ -1,0 +1,35 @@
+"""What the formats for reading say about a session and about each message, as plain text."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from gateway.sessions.summary import Summary
+from persistence.messages import Message
+
+
+def facts_of(summary: Summary) -> dict[str, str]:
+    facts = {
+        "Session": summary.session_id,
+        "Created": _date(summary.created_at),
+        "Folder": summary.cwd,
+        "Parent session": summary.parent_session_id,
+        "Tags": ", ".join(summary.tags),
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def notes_on(message: Message) -> Iterator[str]:
+    yield message.role.capitalize()
+    if message.source and message.role == "user" and not message.is_prompt:
+        yield message.source["kind"]
+    if message.time:
+        yield _date(message.time)
+    if message.interrupted:
+        yield "interrupted"
+
+
+def _date(time: int) -> str:
+    try:
+        return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=time):%Y-%m-%d %H:%M:%S} UTC"
+    except OverflowError:
+        return f"{time} ms"
