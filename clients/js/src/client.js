@@ -1,0 +1,150 @@
+import { Connection, refusalIn } from "./connection.js";
+import { Halves } from "./encoding.js";
+import { RpcError, tell } from "./errors.js";
+import { ListFeed, SessionFeeds } from "./feeds.js";
+import { Outbox } from "./outbox.js";
+import { prepare } from "./policy.js";
+
+/**
+ * @typedef {import("./types.js").State} State
+ * @typedef {import("./index.js").Client} Declared
+ */
+
+/** @implements {Declared} */
+export class Client {
+  /** @type {State} */
+  #state = "connecting";
+  /** @type {RpcError | null} */
+  #error = null;
+  /** @type {Set<(state: State) => void>} */
+  #listeners = new Set();
+  #outbox = new Outbox();
+  #halves = new Halves();
+  #sessions = new SessionFeeds((method, params) => this.#request(method, params, "subscription"));
+  #list = new ListFeed((method, params) => this.#request(method, params, "subscription"));
+  #connection;
+
+  /** @param {import("./types.js").ClientOptions} options */
+  constructor(options) {
+    let wasOpen = false;
+    this.#connection = new Connection(options, {
+      opened: () => {
+        this.#outbox.opened((text) => this.#connection.send(text));
+        if (wasOpen) this.#sessions.resume();
+        wasOpen = true;
+        this.#list.sync();
+        this.#enter("open");
+      },
+      received: (message) => this.#receive(message),
+      lost: () => {
+        this.#outbox.lost();
+        this.#list.lost();
+        this.#enter("reconnecting");
+      },
+      refused: (error) => this.#end(error, error),
+    });
+  }
+
+  get state() {
+    return this.#state;
+  }
+
+  get error() {
+    return this.#error;
+  }
+
+  /**
+   * @param {string} method
+   * @param {any} [given]
+   * @returns {Promise<any>}
+   */
+  async call(method, given) {
+    const { params, safety } = prepare(method, given ?? {});
+    const streams = method === "session.append" && Array.isArray(params.events);
+    const joined = streams ? this.#halves.join(params.sessionId, params.events, given.opId) : null;
+    try {
+      return await this.#request(method, joined ? { ...params, events: joined.events } : params, safety);
+    } catch (error) {
+      joined?.undo();
+      if (method === "session.fork" && safety === "repeatable" && error instanceof RpcError && error.kind === "conflict") {
+        // Nobody else knows the id that we chose: if it exists, an attempt whose answer was lost made it.
+        const made = await this.#request("session.peek", { sessionId: params.newSessionId }, "read").catch(() => null);
+        if (made) return { session: made.session };
+      }
+      throw error;
+    }
+  }
+
+  /** @type {Declared["subscribe"]} */
+  subscribe(sessionId, afterSeq, handlers) {
+    return this.#sessions.add(sessionId, afterSeq, handlers);
+  }
+
+  /** @type {Declared["subscribeList"]} */
+  subscribeList(handlers) {
+    return this.#list.add(handlers);
+  }
+
+  /** @type {Declared["onState"]} */
+  onState(listener) {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {import("./types.js").ExportFormat} [format]
+   */
+  async exportSession(sessionId, format = "markdown") {
+    if (this.#error) throw this.#error;
+    const response = await this.#connection.fetch(`export?${new URLSearchParams({ sessionId, format })}`).catch((error) => {
+      throw new RpcError("disconnected", `the gateway cannot be reached: ${error.message}`);
+    });
+    if (response.ok) return response;
+    const refusal = await refusalIn(response);
+    if (refusal) throw refusal;
+    const { error } = await response.json().catch(() => ({}));
+    throw new RpcError(error?.kind ?? "internal", error?.message ?? `the export failed with HTTP ${response.status}`);
+  }
+
+  close() {
+    this.#end(new RpcError("closed", "the client was closed"), null);
+  }
+
+  /** @type {Outbox["add"]} */
+  async #request(method, params, safety) {
+    if (this.#error) throw this.#error;
+    return this.#outbox.add(method, params, safety);
+  }
+
+  /** @param {any} message */
+  #receive(message) {
+    const { method, params } = message;
+    if (!method) this.#outbox.answered([message].flat());
+    else if (method === "session.committed") this.#sessions.committed(params.sessionId, params.events);
+    else if (method === "session.closed") this.#sessions.closed(params.sessionId, new RpcError(params.kind, params.message));
+    else if (method === "list.changed") this.#list.each((handlers) => handlers.onChanged?.(params.session));
+    else if (method === "list.removed") this.#list.each((handlers) => handlers.onRemoved?.(params.sessionId));
+  }
+
+  /**
+   * @param {RpcError} error
+   * @param {RpcError | null} forSubscribers
+   */
+  #end(error, forSubscribers) {
+    if (this.#state === "closed") return;
+    this.#error = error;
+    this.#connection.close();
+    this.#outbox.end(error);
+    this.#list.lost();
+    this.#enter(error.kind === "unauthorized" ? "unauthorized" : "closed");
+    this.#sessions.end(forSubscribers);
+  }
+
+  /** @param {State} state */
+  #enter(state) {
+    if (state === this.#state) return;
+    this.#state = state;
+    for (const listener of [...this.#listeners]) tell(() => listener(state));
+  }
+}

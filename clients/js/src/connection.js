@@ -1,0 +1,158 @@
+// A WebSocket that comes back.
+
+import { RpcError } from "./errors.js";
+import { backOff } from "./policy.js";
+
+const PROBE = '{"jsonrpc":"2.0","id":"probe","method":"gateway.status"}';
+const SUBPROTOCOL = /^[\w!#$%&'*+.^`|~-]+$/;
+
+/**
+ * @typedef {object} Listener
+ * @property {() => void} opened
+ * @property {(message: any) => void} received
+ * @property {() => void} lost
+ * @property {(error: RpcError) => void} refused Trying again would not help.
+ */
+
+export class Connection {
+  /** @type {WebSocket | null} */
+  #socket = null;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #timer;
+  #closing = new AbortController();
+  #failures = 0;
+  #heard = false;
+  #patience;
+  #heartbeatMs;
+  #base;
+  #options;
+  #listener;
+
+  /**
+   * @param {import("./types.js").ClientOptions} options
+   * @param {Listener} listener
+   */
+  constructor(options, listener) {
+    const address = String(options.url).replace(/^ws/, "http");
+    if (!/^https?:\/\//i.test(address)) throw new TypeError("url must start with http:// or https://");
+    this.#base = new URL(address);
+    this.#base.pathname = this.#base.pathname.replace(/(\/rpc)?\/*$/, "/");
+    this.#options = options;
+    this.#listener = listener;
+    this.#patience = this.#heartbeatMs = options.heartbeatMs ?? 10_000;
+    queueMicrotask(() => this.#connect());
+  }
+
+  /** @param {string} text */
+  send(text) {
+    this.#socket?.send(text);
+  }
+
+  /**
+   * @param {string} path
+   * @param {RequestInit} [init]
+   */
+  fetch(path, init) {
+    return fetch(new URL(path, this.#base), { ...init, headers: { Authorization: `Bearer ${this.#options.token}` } });
+  }
+
+  close() {
+    this.#closing.abort();
+    this.#hangUp();
+  }
+
+  async #connect() {
+    const { token } = this.#options;
+    if (typeof token !== "string" || !SUBPROTOCOL.test(token)) {
+      const rule = "the token must be one or more of the letters, digits and !#$%&'*+-.^_`|~ that a WebSocket can carry";
+      return this.#listener.refused(new RpcError("unauthorized", rule));
+    }
+    /** @type {any} */
+    // @ts-ignore: `ws` ships no types, and browsers never load it.
+    const Socket = this.#options.WebSocket ?? globalThis.WebSocket ?? (await import("ws")).default;
+    if (this.#closing.signal.aborted) return;
+    const url = new URL("rpc", this.#base).href.replace(/^http/, "ws");
+    /** @type {WebSocket} */
+    let socket;
+    try {
+      // The last argument lifts the limit that `ws` puts on replies. Browsers ignore it.
+      socket = this.#socket = new Socket(url, ["sessiongate", `bearer.${token}`], { maxPayload: 0 });
+    } catch (error) {
+      return this.#listener.refused(new RpcError("closed", `cannot open a WebSocket to ${url}: ${error}`));
+    }
+    socket.onopen = () => {
+      this.#heard = true;
+      this.#listener.opened();
+    };
+    socket.onmessage = ({ data }) => {
+      const message = JSON.parse(data);
+      this.#heard = true;
+      this.#failures = 0;
+      if (message.id === "probe") this.#patience = this.#heartbeatMs;
+      else this.#listener.received(message);
+    };
+    socket.onerror = socket.onclose = () => socket === this.#socket && this.#reconnect();
+    this.#heard = false;
+    this.#watch(socket, false);
+  }
+
+  /**
+   * A sleeping laptop or a dropped route closes nothing, so silence has to be noticed.
+   * @param {WebSocket} socket
+   * @param {boolean} probed
+   */
+  #watch(socket, probed) {
+    const unsent = socket.bufferedAmount;
+    this.#timer = setTimeout(() => {
+      const alive = this.#heard || socket.bufferedAmount < unsent;
+      this.#heard = false;
+      if (!alive && (probed || socket.readyState !== socket.OPEN)) {
+        // A huge reply on a slow link looks like silence too, so the next one gets longer.
+        if (probed) this.#patience *= 2;
+        return this.#reconnect();
+      }
+      if (!alive) socket.send(PROBE);
+      this.#watch(socket, !alive);
+    }, probed ? this.#patience : this.#heartbeatMs);
+  }
+
+  async #reconnect() {
+    this.#hangUp();
+    this.#listener.lost();
+    const refusal = await this.#refusal();
+    if (this.#closing.signal.aborted) return;
+    if (refusal) this.#listener.refused(refusal);
+    else this.#timer = setTimeout(() => this.#connect(), backOff(this.#failures++));
+  }
+
+  /** A browser does not say why a handshake failed, so ask over HTTP. */
+  async #refusal() {
+    if (this.#closing.signal.aborted) return null;
+    try {
+      const response = await this.fetch("rpc", { method: "POST", body: PROBE, signal: AbortSignal.timeout(this.#heartbeatMs) });
+      if (!response.ok) return await refusalIn(response);
+      await response.body?.cancel();
+    } catch {
+      // An outage.
+    }
+    return null;
+  }
+
+  #hangUp() {
+    clearTimeout(this.#timer);
+    /** @type {(WebSocket & {terminate?(): void}) | null} */
+    const socket = this.#socket;
+    this.#socket = null;
+    if (!socket) return;
+    socket.onopen = socket.onmessage = null;
+    // Under Node, a polite close would wait half a minute for a dead peer.
+    if (socket.terminate) socket.terminate();
+    else socket.close();
+  }
+}
+
+/** @param {Response} response */
+export async function refusalIn(response) {
+  if (response.status === 401) return new RpcError("unauthorized", "the gateway refused the token");
+  return response.status === 403 ? new RpcError("unauthorized", (await response.text()).trim()) : null;
+}

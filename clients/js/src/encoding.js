@@ -1,0 +1,110 @@
+// Requests that the gateway can parse: well-formed, and within its limits.
+
+import { RpcError } from "./errors.js";
+
+export const MAX_BYTES = 64 * 2 ** 20;
+const MAX_NESTING = 100;
+const REMEMBERED_OPS = 1000;
+
+/**
+ * The gateway would hang up on an oversized request, and a retry would then do the same for ever.
+ * @param {object} request
+ */
+export function encode(request) {
+  /** @type {Map<unknown, number>} */
+  const depths = new Map();
+  let json;
+  try {
+    json = JSON.stringify(request, function (_, value) {
+      if (value && typeof value === "object") {
+        const depth = (depths.get(this) ?? 0) + 1;
+        if (depth > MAX_NESTING) throw new RangeError(`nesting is deeper than ${MAX_NESTING} levels`);
+        depths.set(value, depth);
+      }
+      return value;
+    });
+  } catch (error) {
+    throw new RpcError("invalid_params", /** @type {Error} */ (error).message);
+  }
+  // JSON.stringify escapes a surrogate only if it is alone. An escaped backslash is matched so as to step over it.
+  const text = json.replace(/\\(?:\\|ud[89a-f]..)/g, (escape) => (escape.length === 2 ? escape : "\ufffd"));
+  const bytes = new TextEncoder().encode(text).length;
+  if (bytes > MAX_BYTES) throw new RpcError("too_large", `the request is ${bytes} bytes, and the limit is 64 MiB`);
+  return { text, bytes };
+}
+
+/** @typedef {Extract<import("./types.js").NewEvent, {type: "assistant/chunk"}>} Chunk */
+
+/** Holds back the half of a surrogate pair that ends a chunk, until the next chunk of that draft. */
+export class Halves {
+  /** @type {Map<string, Chunk[]>} By session: chunks whose text is the half. */
+  #held = new Map();
+  /** @type {Map<string, Chunk[]>} What was held before each recent `opId` of the caller's, whose retry must be equal. */
+  #before = new Map();
+
+  /**
+   * @param {string} sessionId
+   * @param {any[]} events
+   * @param {string} [opId]
+   * @returns {{events: any[], undo(): void}} `undo` is for when the events are refused.
+   */
+  join(sessionId, events, opId) {
+    const op = JSON.stringify([sessionId, opId]);
+    const earlier = this.#before.get(op);
+    if (earlier) return { events: rejoin(events, earlier).events, undo() {} };
+    const before = this.#held.get(sessionId) ?? [];
+    const joined = rejoin(events, before);
+    this.#hold(sessionId, joined.held);
+    if (opId != null) this.#before.set(op, before);
+    if (this.#before.size > REMEMBERED_OPS) this.#before.delete(this.#before.keys().next().value ?? "");
+    const undo = () => {
+      if (this.#held.get(sessionId) !== (joined.held.length ? joined.held : undefined)) return;
+      this.#hold(sessionId, before);
+      this.#before.delete(op);
+    };
+    return { events: joined.events, undo };
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {Chunk[]} held
+   */
+  #hold(sessionId, held) {
+    if (held.length) this.#held.set(sessionId, held);
+    else this.#held.delete(sessionId);
+  }
+}
+
+/**
+ * @param {any[]} given Not yet checked: a malformed event is passed on for the gateway to refuse.
+ * @param {Chunk[]} held
+ */
+function rejoin(given, held) {
+  const events = [];
+  for (const event of given) {
+    const { type, turn, data } = event ?? {};
+    if (turn != null) held = held.filter((half) => half.turn === turn);
+    if (type === "assistant/chunk" && typeof data?.text === "string") {
+      const start = held.find((half) => half.data.messageId === data.messageId && half.data.kind === data.kind);
+      held = held.filter((half) => half !== start);
+      let text = (start?.data.text ?? "") + data.text;
+      if (/[\ud800-\udbff]/.test(text.slice(-1))) {
+        held.push({ type, turn, data: { ...data, text: text.slice(-1) } });
+        text = text.slice(0, -1);
+      }
+      events.push({ ...event, data: { ...data, text } });
+      continue;
+    }
+    if (type === "turn/end") {
+      events.push(...held); // Never completed, so `encode` makes each U+FFFD.
+      held = [];
+    } else if (type === "history/replace" || type === "legacy/import") {
+      held = [];
+    } else {
+      const settled = [data?.message?.id, data?.messageIds].flat();
+      held = held.filter((half) => !settled.includes(half.data.messageId));
+    }
+    events.push(event);
+  }
+  return { events, held };
+}

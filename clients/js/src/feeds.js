@@ -1,0 +1,179 @@
+// Subscriptions. The gateway keeps one for each session on a connection, so subscribers share it.
+
+import { RpcError, tell } from "./errors.js";
+
+/**
+ * @typedef {(method: string, params: Record<string, any>) => Promise<any>} Request
+ * @typedef {import("./types.js").Event} Event
+ * @typedef {import("./types.js").ListHandlers} ListHandlers
+ * @typedef {{handlers: import("./types.js").SessionHandlers, seq: number, time?: number}} Subscriber
+ * @typedef {{subscribers: Set<Subscriber>, stale: boolean, syncing: boolean, resumed: boolean}} Feed
+ */
+
+export class SessionFeeds {
+  /** @type {Map<string, Feed>} */
+  #feeds = new Map();
+  #request;
+
+  /** @param {Request} request */
+  constructor(request) {
+    this.#request = request;
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {number} seq
+   * @param {Subscriber["handlers"]} handlers
+   */
+  add(sessionId, seq, handlers) {
+    if (!Number.isInteger(seq) || seq < -1) throw new TypeError("afterSeq must be an integer, -1 or more");
+    const feed = this.#feeds.get(sessionId) ?? { subscribers: new Set(), stale: false, syncing: false, resumed: false };
+    const subscriber = { handlers, seq };
+    this.#feeds.set(sessionId, feed);
+    feed.subscribers.add(subscriber);
+    this.#sync(sessionId, feed);
+    return () => {
+      if (feed.subscribers.delete(subscriber) && !feed.subscribers.size) this.#sync(sessionId, feed);
+    };
+  }
+
+  resume() {
+    for (const [sessionId, feed] of this.#feeds) {
+      feed.resumed = true;
+      this.#sync(sessionId, feed);
+    }
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {Event[]} events
+   */
+  committed(sessionId, events) {
+    for (const subscriber of this.#feeds.get(sessionId)?.subscribers ?? []) {
+      const fresh = events.filter((event) => event.seq > subscriber.seq);
+      // A newcomer may be behind the running stream. The stream that it asked for will bring these again.
+      if (fresh[0]?.seq !== subscriber.seq + 1) continue;
+      ({ seq: subscriber.seq, time: subscriber.time } = fresh[fresh.length - 1]);
+      tell(() => subscriber.handlers.onEvents(fresh));
+    }
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {RpcError} error
+   * @param {Subscriber[]} [only]
+   */
+  closed(sessionId, error, only) {
+    const feed = this.#feeds.get(sessionId);
+    if (!feed) return;
+    for (const subscriber of only ?? [...feed.subscribers]) {
+      if (feed.subscribers.delete(subscriber)) tell(() => subscriber.handlers.onClosed?.(error));
+    }
+    if (!feed.subscribers.size) this.#sync(sessionId, feed);
+  }
+
+  /** @param {RpcError | null} error What to tell the subscribers, if anything. */
+  end(error) {
+    for (const [sessionId, feed] of [...this.#feeds]) {
+      if (error) this.closed(sessionId, error);
+      else feed.subscribers.clear();
+    }
+  }
+
+  /**
+   * Bring the gateway's subscription in line with the subscribers, one call at a time.
+   * @param {string} sessionId
+   * @param {Feed} feed
+   */
+  async #sync(sessionId, feed) {
+    feed.stale = true;
+    if (feed.syncing) return;
+    feed.syncing = true;
+    while (feed.stale) {
+      feed.stale = false;
+      const asking = [...feed.subscribers];
+      try {
+        if (feed.resumed) await this.#checkLog(sessionId, asking);
+        feed.resumed = false;
+        const afterSeq = Math.min(...Array.from(feed.subscribers, (subscriber) => subscriber.seq));
+        if (feed.subscribers.size) await this.#request("session.subscribe", { sessionId, afterSeq });
+        else await this.#request("session.unsubscribe", { sessionId });
+      } catch (caught) {
+        const error = /** @type {RpcError} */ (caught);
+        if (asking.length && error.kind !== "disconnected") this.closed(sessionId, error, asking);
+      }
+    }
+    feed.syncing = false;
+    if (!feed.subscribers.size) this.#feeds.delete(sessionId);
+  }
+
+  /**
+   * While we were away, the log may have been repaired, or deleted and made anew. Its `seq` then means other events.
+   * @param {string} sessionId
+   * @param {Subscriber[]} subscribers
+   */
+  async #checkLog(sessionId, subscribers) {
+    for (const subscriber of subscribers) {
+      const { seq, time } = subscriber;
+      if (seq < 0) continue;
+      const { events: [last], damage } = await this.#request("session.events", { sessionId, afterSeq: seq - 1, limit: 1 });
+      if (last ? time === undefined || time === last.time : damage) continue;
+      this.closed(sessionId, new RpcError("not_found", `the log of session ${sessionId} was replaced`), [subscriber]);
+    }
+  }
+}
+
+export class ListFeed {
+  /** @type {Set<{handlers: ListHandlers, ready: boolean}>} */
+  #subscribers = new Set();
+  /** @type {"off" | "asked" | "on"} */
+  #state = "off";
+  #request;
+
+  /** @param {Request} request */
+  constructor(request) {
+    this.#request = request;
+  }
+
+  /** @param {ListHandlers} handlers */
+  add(handlers) {
+    const subscriber = { handlers, ready: false };
+    this.#subscribers.add(subscriber);
+    queueMicrotask(() => this.sync());
+    return () => {
+      this.#subscribers.delete(subscriber);
+      this.sync();
+    };
+  }
+
+  lost() {
+    if (this.#state === "on") this.#state = "off";
+    for (const subscriber of this.#subscribers) subscriber.ready = false;
+  }
+
+  /** @param {(handlers: ListHandlers) => void} callback */
+  each(callback) {
+    for (const { handlers, ready } of this.#subscribers) if (ready) tell(() => callback(handlers));
+  }
+
+  async sync() {
+    const wanted = this.#subscribers.size ? "on" : "off";
+    if (this.#state === "asked") return;
+    if (this.#state !== wanted) {
+      this.#state = "asked";
+      try {
+        await this.#request(wanted === "on" ? "list.subscribe" : "list.unsubscribe", {});
+      } catch {
+        this.#state = "off"; // Only a lost connection fails these, and the next one syncs again.
+        return;
+      }
+      this.#state = wanted;
+      return void this.sync();
+    }
+    for (const subscriber of this.#subscribers) {
+      if (subscriber.ready) continue;
+      subscriber.ready = true;
+      tell(() => subscriber.handlers.onReset?.());
+    }
+  }
+}

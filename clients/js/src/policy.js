@@ -1,0 +1,45 @@
+// Which calls may be sent twice.
+
+/** @typedef {"read" | "repeatable" | "once"} Safety */
+
+const GUARDED = new Set([
+  "session.append", "session.prompt", "history.append", "history.replace", "history.upsert", "history.retract",
+]);
+// A method that is not known to be a read is taken for a write.
+const READS = new Set([
+  "gateway.status", "gateway.stats", "session.list", "session.open", "session.peek", "session.events",
+  "session.search", "session.verify", "trash.list", "history.page", "history.window", "history.context",
+  "history.versions", "markdown.render",
+]);
+
+/** Browsers offer `crypto.randomUUID` to secure pages alone. */
+function newId() {
+  return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/**
+ * Add the id that makes a retry harmless, where there is one.
+ * @param {string} method
+ * @param {Record<string, any>} params
+ * @returns {{params: Record<string, any>, safety: Safety}}
+ */
+export function prepare(method, params) {
+  /** @param {string} name */
+  const identified = (name) => ({ ...params, [name]: params[name] ?? newId() });
+  if (READS.has(method)) return { params, safety: "read" };
+  if (GUARDED.has(method)) return { params: identified("opId"), safety: "repeatable" };
+  if (method === "session.create") return { params: identified("sessionId"), safety: "repeatable" };
+  // If the caller's own id turns out to be in use, nothing tells whose session that is.
+  if (method === "session.fork" && params.newSessionId == null) {
+    return { params: identified("newSessionId"), safety: "repeatable" };
+  }
+  return { params, safety: method === "session.stop" && params.turn != null ? "repeatable" : "once" };
+}
+
+/**
+ * The pause after this many failures in a row. It varies, so that clients do not all return at once.
+ * @param {number} failures
+ */
+export function backOff(failures) {
+  return Math.min(100 * 2 ** failures, 5000) * (0.5 + Math.random() / 2);
+}
