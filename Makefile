@@ -1,8 +1,11 @@
 # Needs only Python 3.11+ and make. Everything is installed into .venv.
+# The -js targets also need Node 20+. Browser tests are skipped without Chromium.
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: run test lint
+TYPESCRIPT := typescript@7.1.2
+
+.PHONY: run test lint test-js lint-js
 
 # Installing talks on stderr, so that the gateway's ready line is the first on stdout.
 run: .venv/installed-run
@@ -16,6 +19,17 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The client's tests start a real gateway.
+test-js: .venv/installed-run clients/js/node_modules/.installed
+	cd clients/js && PATH="$(CURDIR)/$(BIN):$$PATH" npm test
+
+lint-js: clients/js/node_modules/.installed
+	npm exec --yes --package $(TYPESCRIPT) -- tsc --project tsconfig.json
+
+clients/js/node_modules/.installed: clients/js/package.json
+	cd clients/js && npm install --no-package-lock --no-audit --no-fund
+	@mkdir -p $(@D) && touch $@
 
 .venv/created:
 	@$(PYTHON) -c 'import sys; sys.exit("sessiongate needs Python 3.11 or newer: set PYTHON" if sys.version_info < (3, 11) else 0)'
