@@ -50,8 +50,9 @@ test("split emoji are joined, and other lone halves replaced", async (t) => {
   const { sessionId, append, say } = await begin(client);
   await Promise.all([say("\ud83d"), say("\ude00", "op"), say("\ude00", "op"), say(" \udc00 \\ud83d \ud83d")]);
   await append("turn/end", { status: "completed" });
-  const exported = await (await client.exportSession(sessionId, "json")).json();
-  assert.equal(exported.messages[1].content[0].text, "😀 \ufffd \\ud83d \ufffd");
+  const { items } = await client.call("history.page", { sessionId });
+  assert.equal(items[1].message.content[0].text, "😀 \ufffd \\ud83d \ufffd");
+  assert.match(await (await client.exportSession(sessionId)).text(), /😀/);
 });
 
 test("a silent connection is replaced, and only safe writes are repeated", async (t) => {
