@@ -1,0 +1,127 @@
+/** Buttons, menus and questions. */
+
+import { h, report } from "../dom.js";
+import { icon } from "../icons.js";
+
+/** @typedef {import("../icons.js").IconName} IconName */
+/** @typedef {{label: string, icon: IconName, run: () => unknown, danger?: boolean}} MenuItem */
+
+/**
+ * A click listener that reports a failure, and ignores clicks until the work is done.
+ * @param {(button: HTMLElement) => unknown} run
+ */
+export function attempt(run) {
+  let busy = false;
+  return async (/** @type {Event} */ event) => {
+    if (busy) return;
+    busy = true;
+    try {
+      await run(/** @type {HTMLElement} */ (event.currentTarget));
+    } catch (error) {
+      report(error);
+    }
+    busy = false;
+  };
+}
+
+/**
+ * @param {string} label
+ * @param {() => unknown} run
+ * @param {string} [kind]
+ */
+export function button(label, run, kind = "") {
+  return h("button", { type: "button", class: `button ${kind}`, onclick: attempt(run) }, label);
+}
+
+/**
+ * @param {IconName} name
+ * @param {string} label
+ * @param {(button: HTMLElement) => unknown} run
+ */
+export function iconButton(name, label, run) {
+  const props = { type: "button", class: "icon-button", "aria-label": label, title: label, onclick: attempt(run) };
+  return h("button", props, icon(name));
+}
+
+/**
+ * Let the up and down arrows move the focus among the elements that match.
+ * @param {HTMLElement} parent
+ * @param {string} selector
+ */
+export function arrowKeys(parent, selector) {
+  parent.addEventListener("keydown", (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!step || event.isComposing) return;
+    const all = /** @type {HTMLElement[]} */ ([...parent.querySelectorAll(selector)]);
+    const shown = all.filter((element) => element.offsetParent);
+    event.preventDefault();
+    shown[shown.indexOf(/** @type {HTMLElement} */ (event.target)) + step]?.focus();
+  });
+}
+
+/**
+ * @param {string} label
+ * @param {() => MenuItem[]} items
+ */
+export function menuButton(label, items) {
+  const opener = iconButton("more", label, () => openMenu(opener, items()));
+  opener.setAttribute("aria-haspopup", "menu");
+  return opener;
+}
+
+/**
+ * @param {HTMLElement} opener
+ * @param {MenuItem[]} items
+ */
+function openMenu(opener, items) {
+  const close = () => {
+    menu.hidePopover();
+    opener.focus();
+  };
+  const entries = items.map((item) => {
+    const onclick = attempt(() => (close(), item.run()));
+    return h("button", { role: "menuitem", class: item.danger ? "danger" : null, onclick }, icon(item.icon), item.label);
+  });
+  const menu = h("div", { class: "menu", role: "menu", popover: "auto" }, entries);
+  menu.addEventListener("toggle", () => {
+    const open = menu.matches(":popover-open");
+    opener.setAttribute("aria-expanded", String(open));
+    if (!open) menu.remove();
+  });
+  menu.addEventListener("keydown", (event) => {
+    if (event.key !== "Tab" && event.key !== "Escape") return;
+    event.preventDefault();
+    close();
+  });
+  arrowKeys(menu, "button");
+  document.body.append(menu);
+  menu.showPopover();
+  const { right, bottom } = opener.getBoundingClientRect();
+  menu.style.left = `${Math.max(8, right - menu.offsetWidth)}px`;
+  menu.style.top = `${Math.max(8, Math.min(bottom + 4, innerHeight - menu.offsetHeight - 8))}px`;
+  entries[0]?.focus();
+}
+
+/**
+ * Ask in a modal dialog. Resolves to whether the user went ahead.
+ * @param {string} title
+ * @param {Node | string} body
+ * @param {string} verb
+ * @param {"primary" | "danger"} kind
+ * @returns {Promise<boolean>}
+ */
+export function ask(title, body, verb, kind) {
+  const cancel = button("Cancel", () => dialog.close());
+  const buttons = h("div", { class: "buttons" }, cancel, h("button", { class: `button ${kind}`, value: "yes" }, verb));
+  const form = h("form", { method: "dialog" }, h("h2", null, title), body, buttons);
+  const dialog = h("dialog", { class: "question", "aria-label": title }, form);
+  document.body.append(dialog);
+  dialog.showModal();
+  dialog.querySelector("input")?.select();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    });
+  });
+}

@@ -1,0 +1,55 @@
+/** What shows when no session does. */
+
+import { h } from "../dom.js";
+import { icon } from "../icons.js";
+import { button } from "./controls.js";
+import { href } from "./route.js";
+
+/**
+ * @param {string} title
+ * @param {string} text
+ * @param {string} command
+ */
+function tip(title, text, command) {
+  return h("section", null, h("h3", null, title), h("p", null, text), h("pre", null, command));
+}
+
+/**
+ * @param {string | null} model
+ * @param {() => unknown} onNew
+ */
+export function welcome(model, onNew) {
+  const setUp = [
+    tip(
+      "Set a model",
+      "Restart the gateway with any OpenAI-compatible server. A key goes in SESSIONGATE_MODEL_KEY.",
+      "sessiongate serve --model-url http://127.0.0.1:11434/v1 --model llama3.2",
+    ),
+    tip(
+      "Or attach your own agent",
+      "It follows a session with session.subscribe and replies with session.append, as docs/api.md describes.",
+      `${location.origin.replace("http", "ws")}/rpc`,
+    ),
+  ];
+  return h(
+    "div",
+    { class: "welcome" },
+    icon("chat"),
+    h("h2", null, "Start a conversation"),
+    h("p", null, model ? `Replies come from ${model}.` : "No model is set, so replies have to come from an agent."),
+    button("Start chatting", onNew, "primary"),
+    model ? null : setUp,
+    tip("Bring your history", "Import your Claude Code, Codex and DeepSeek Harness sessions.", "sessiongate import"),
+  );
+}
+
+export function gone() {
+  return h(
+    "div",
+    { class: "welcome" },
+    icon("trash"),
+    h("h2", null, "This session is not here"),
+    h("p", null, "It was deleted, or the link is for another gateway."),
+    h("a", { class: "button", href: href({ view: "trash" }) }, "Look in the trash"),
+  );
+}
