@@ -1,0 +1,177 @@
+// Changes to the history, and their undoing. Each write names the `seq` it rests on, so nothing newer is overwritten.
+
+import { h, report } from "../dom.js";
+import { isSubmit } from "./composer.js";
+import { isKind, isPrompt, reasonOf, textOf } from "./history.js";
+import { messageBody } from "./message.js";
+import { button, notice } from "./notices.js";
+
+/** @import { History, Message } from "./history.js" */
+/** @import { Markdown } from "./markdown.js" */
+
+/** `crypto.randomUUID` is missing on a page served over plain HTTP from another machine. */
+export const newOpId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** @param {unknown} error */
+export function explain(error) {
+  if (isKind(error, "conflict")) return "The conversation has changed in the meantime, so it was left as it is.";
+  return isKind(error, "turn_open") ? "A reply is in progress. Wait for it, or stop it." : reasonOf(error);
+}
+
+/** The new text takes the place of the first text block; images and the like stay. @param {Message} message @param {string} text */
+function withText(message, text) {
+  const first = message.content.findIndex((block) => block.type === "text");
+  const content = message.content
+    .map((block, at) => (at === first ? { ...block, text } : block))
+    .filter((block, at) => at === first || block.type !== "text");
+  return { ...message, content };
+}
+
+export class Edits {
+  /** @param {History} history @param {Markdown} markdown @param {(notice?: HTMLElement) => void} say */
+  constructor(history, markdown, say) {
+    this.history = history;
+    this.client = history.client;
+    this.markdown = markdown;
+    this.say = say;
+  }
+
+  /** @param {Message} message */
+  async remove(message) {
+    const before = this.history.seq;
+    await this.#attempt("The message was not removed", async () => {
+      const { seq } = await this.client.call("history.retract", { ...this.#guards(before), messageIds: [message.id] });
+      this.#offerUndo("Message removed", () => this.#restore(message.id, before, seq, []));
+    });
+  }
+
+  /** @param {Message} message */
+  edit(message) {
+    let before = this.history.seq;
+    let busy = false;
+    const input = h("textarea", { rows: "8", "aria-label": "Message text" });
+    input.value = textOf(message);
+    const problem = h("p", { class: "problem", role: "alert" });
+    /** @param {boolean} resend */
+    const save = async (resend) => {
+      if (busy) return;
+      if (!input.value.trim()) return problem.replaceChildren("Write something, or remove the message instead.");
+      busy = true;
+      try {
+        const changed = withText(message, input.value);
+        await (resend ? this.#resend(changed, before, "Message edited and resent") : this.#overwrite(message, changed, before));
+        dialog.close();
+      } catch (error) {
+        problem.replaceChildren(explain(error));
+        before = this.history.seq;
+      }
+      busy = false;
+    };
+    const prompt = isPrompt(message);
+    input.addEventListener("keydown", (event) => {
+      if (!isSubmit(event) || !(event.ctrlKey || event.metaKey)) return;
+      event.preventDefault();
+      save(prompt);
+    });
+    const hint = prompt ? "Resending removes the messages after this one. You can undo it." : "The earlier version is kept.";
+    const dialog = this.#dialog("Edit message", [input, h("p", { class: "aside" }, hint), problem], "Cancel", [
+      button("Save", () => save(false), prompt ? "" : "primary"),
+      ...(prompt ? [button("Save and resend", () => save(true), "primary")] : []),
+    ]);
+  }
+
+  /** Asks again with the same prompt. @param {Message} prompt */
+  retry(prompt) {
+    return this.#attempt("The message was not resent", () => this.#resend(prompt, this.history.seq, "Message resent"));
+  }
+
+  /** @param {Message} message */
+  async showVersions(message) {
+    const before = this.history.seq;
+    await this.#attempt("The versions could not be read", async () => {
+      const versions = await this.history.versions(message.id);
+      const sections = await Promise.all(versions.map(async ({ message: old }, at) => {
+        const restore = () => {
+          dialog.close();
+          return this.#attempt("The version was not restored", () => this.#overwrite(message, old, before));
+        };
+        const action = at === versions.length - 1 ? h("span", { class: "badge" }, "Current") : button("Restore", restore);
+        const head = h("div", { class: "version-head" }, h("h3", {}, `Version ${at + 1}`), action);
+        return h("section", { class: "version" }, head, await messageBody(old, this.markdown, true));
+      }));
+      const dialog = this.#dialog("Versions", sections.reverse(), "Close", []);
+    });
+  }
+
+  /** @param {Message} old @param {Message} message @param {number} before */
+  async #overwrite(old, message, before) {
+    const { seq } = await this.client.call("history.upsert", { ...this.#guards(before), message });
+    this.#offerUndo("Message edited", () => this.client.call("history.upsert", { ...this.#guards(seq), message: old }));
+  }
+
+  /** The prompt keeps its id, which makes the new text a version of it. @param {Message} prompt @param {number} before @param {string} done */
+  async #resend({ id, content }, before, done) {
+    const messageIds = (await this.history.from(id, before)).map((message) => message.id);
+    const cut = await this.client.call("history.retract", { ...this.#guards(before), messageIds, reason: "resend" });
+    const putBack = () => this.#restore(id, before, cut.seq, []);
+    const params = { ...this.#guards(cut.seq), messageId: id, content };
+    const { turn } = await this.client.call("session.prompt", params).catch(async (error) => {
+      await putBack().catch(() => this.#offerUndo("Messages were removed, but nothing was resent", putBack));
+      throw error;
+    });
+    this.#offerUndo(done, async () => {
+      // The answer to the resent prompt goes too, but nothing that came after its turn.
+      await this.client.call("session.stop", { sessionId: this.history.sessionId, turn });
+      const end = await this.history.nextEnd(cut.seq);
+      await this.#restore(id, before, end, await this.history.from(id, end));
+    });
+  }
+
+  /**
+   * Writes back, in one commit, the messages from `id` on as they were at `before`. Earlier ones are not touched.
+   * @param {string} id @param {number} before @param {number} baseSeq @param {Message[]} added
+   */
+  async #restore(id, before, baseSeq, added) {
+    const messages = await this.history.from(id, before);
+    const messageIds = [...new Set([...messages, ...added].map((message) => message.id))];
+    const reason = "undo";
+    const upserts = messages.map((message) => ({ type: /** @type {const} */ ("message/upsert"), data: { message, reason } }));
+    await this.client.call("session.append", {
+      ...this.#guards(baseSeq),
+      events: [{ type: "message/retract", data: { messageIds, reason } }, ...upserts],
+    });
+  }
+
+  /** @param {number} baseSeq */
+  #guards(baseSeq) {
+    return { sessionId: this.history.sessionId, baseSeq, opId: newOpId() };
+  }
+
+  /** @param {string} title @param {() => Promise<unknown>} undo */
+  #offerUndo(title, undo) {
+    const run = () => this.#attempt("The edit was not undone", () => undo().then(() => this.say()));
+    this.say(notice("status", title, "", button("Undo", run), button("Dismiss", () => this.say())));
+  }
+
+  /** @param {string} failure @param {() => Promise<unknown>} work */
+  async #attempt(failure, work) {
+    try {
+      await work();
+    } catch (error) {
+      if (this.history.closed.aborted) report(new Error(failure));
+      else this.say(notice("alert", failure, explain(error), button("Dismiss", () => this.say())));
+    }
+  }
+
+  /** @param {string} title @param {Node[]} content @param {string} leave @param {Node[]} buttons */
+  #dialog(title, content, leave, buttons) {
+    const foot = h("div", { class: "session-dialog-foot" }, button(leave, () => dialog.close()), ...buttons);
+    /** @type {HTMLDialogElement} */
+    const dialog = h("dialog", { class: "session-dialog", "aria-label": title }, h("h2", {}, title), ...content, foot);
+    dialog.addEventListener("close", () => dialog.remove());
+    this.history.closed.addEventListener("abort", () => dialog.close());
+    document.body.append(dialog);
+    dialog.showModal();
+    return dialog;
+  }
+}

@@ -1,0 +1,136 @@
+// Reads of one session's history. Each names its snapshot, so that pages and live events always fit together.
+
+/** @import { Client } from "/client/index.js" */
+/** @typedef {import("/client/types.js").Page} Page */
+/** @typedef {Page["items"][number]} Item */
+/** @typedef {Item["message"]} Message */
+/** @typedef {Message["content"][number]} Block */
+
+export const PAGE = 50;
+const TAIL_STEP = 20;
+const TAIL_REACH = 400;
+
+/** @param {unknown} error @param {string} kind */
+export const isKind = (error, kind) => error instanceof Error && "kind" in error && error.kind === kind;
+
+/** @param {unknown} error */
+export const reasonOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/** @param {Message} message */
+export const isPrompt = (message) => message.role === "user" && (message.source?.kind ?? "user") === "user";
+
+/** @param {Message} message */
+export const textOf = (message) => message.content.flatMap((b) => (b.type === "text" ? [b.text] : [])).join("\n\n");
+
+export class History {
+  /** The last event that the view shows. */
+  seq = -1;
+
+  /**
+   * @param {Client} client
+   * @param {string} sessionId
+   * @param {AbortSignal} closed
+   * @param {(progress: number | null) => void} onProgress
+   */
+  constructor(client, sessionId, closed, onProgress) {
+    this.client = client;
+    this.sessionId = sessionId;
+    this.closed = closed;
+    this.onProgress = onProgress;
+  }
+
+  open() {
+    const params = { sessionId: this.sessionId, limit: PAGE };
+    return this.#prepared(() => this.client.call("session.open", params), (opened) => opened.history);
+  }
+
+  /** @param {{cursor?: string, limit?: number}} [params] */
+  page(params) {
+    const all = { sessionId: this.sessionId, limit: PAGE, asOfSeq: this.seq, ...params };
+    return this.#prepared(() => this.client.call("history.page", all), (page) => page);
+  }
+
+  /** @param {string} messageId @param {number} before @param {number} after */
+  around(messageId, before, after, asOfSeq = this.seq) {
+    const params = { sessionId: this.sessionId, messageId, before, after, asOfSeq };
+    return this.#prepared(() => this.client.call("history.window", params), (page) => page);
+  }
+
+  /** The page next to a message, without it. @param {string} messageId @param {"older" | "newer"} side */
+  async beside(messageId, side) {
+    const page = await (side === "older" ? this.around(messageId, PAGE, 0) : this.around(messageId, 0, PAGE));
+    const items = page.items.filter((item) => item.message.id !== messageId);
+    const cursor = side === "older" ? page.olderCursor : page.newerCursor;
+    // A very large message fills a page by itself.
+    return !items.length && cursor ? this.page({ cursor }) : { ...page, items };
+  }
+
+  /** A message and all that followed it. @param {string} messageId @param {number} asOfSeq */
+  async from(messageId, asOfSeq) {
+    let page = await this.around(messageId, 0, 1000, asOfSeq);
+    const items = [...page.items];
+    while (page.newerCursor) {
+      page = await this.page({ cursor: page.newerCursor, limit: 1000 });
+      items.push(...page.items);
+    }
+    return items.map((item) => item.message);
+  }
+
+  /** Oldest first, without the writes that changed nothing, as an undo's do. @param {string} messageId */
+  async versions(messageId) {
+    /** @type {Item[]} */
+    const found = [];
+    /** @type {string | null} */
+    let cursor = null;
+    do {
+      /** @type {{items: Item[], nextCursor: string | null}} */
+      const page = await this.client.call("history.versions", { sessionId: this.sessionId, messageId, cursor });
+      found.push(...page.items);
+      cursor = page.nextCursor;
+    } while (cursor);
+    const contents = found.map((item) => JSON.stringify(item.message.content));
+    return found.filter((_, at) => contents[at] !== contents[at - 1]);
+  }
+
+  /** The last turn's end, unless the history was edited since. No page holds it, so look near the end of the log. */
+  async lastEnd() {
+    for (let last = this.seq; last >= 0 && last > this.seq - TAIL_REACH; last -= TAIL_STEP) {
+      const events = [];
+      for (let afterSeq = Math.max(-1, last - TAIL_STEP); afterSeq < last; ) {
+        const params = { sessionId: this.sessionId, afterSeq, limit: last - afterSeq };
+        const page = await this.client.call("session.events", params);
+        events.push(...page.events);
+        afterSeq = page.hasMore ? afterSeq + page.events.length : last;
+      }
+      const found = events.reverse().find((event) => /^(turn|message|history)\//.test(event.type));
+      if (found) return found.type === "turn/end" ? found.data : null;
+    }
+    return null;
+  }
+
+  /** The `seq` of the first end of a turn after an event. @param {number} afterSeq */
+  async nextEnd(afterSeq) {
+    for (;;) {
+      const { events, hasMore } = await this.client.call("session.events", { sessionId: this.sessionId, afterSeq });
+      const end = events.find((event) => event.type === "turn/end");
+      if (end) return end.seq;
+      if (!hasMore) throw new Error("The turn has not ended.");
+      afterSeq += events.length;
+    }
+  }
+
+  /** @template T @param {() => Promise<T>} read @param {(result: T) => Page} pageOf @returns {Promise<T>} */
+  async #prepared(read, pageOf) {
+    try {
+      for (;;) {
+        const result = await read();
+        this.closed.throwIfAborted();
+        const page = pageOf(result);
+        if (page.status !== "preparing") return result;
+        this.onProgress(page.progress ?? 0);
+      }
+    } finally {
+      this.onProgress(null);
+    }
+  }
+}

@@ -1,0 +1,291 @@
+// One session on screen: opens it, follows its events, and sends what is typed.
+
+import { h, report } from "../dom.js";
+import { Composer } from "./composer.js";
+import { Drafts } from "./drafts.js";
+import { Edits, explain, newOpId } from "./edits.js";
+import { History, isKind, isPrompt, PAGE, reasonOf } from "./history.js";
+import { Markdown } from "./markdown.js";
+import { messageRow } from "./message.js";
+import { button, noModel, notice, preparing, welcome, working } from "./notices.js";
+import { Transcript } from "./transcript.js";
+
+/** @import { Client } from "/client/index.js" */
+/** @import { Event, Summary } from "/client/types.js" */
+/**
+ * @typedef {object} Options
+ * @property {string} sessionId
+ * @property {string | null} [messageId]
+ * @property {string | null} model
+ * @property {(summary: Summary) => void} onSummary
+ * @property {() => void} onGone
+ */
+
+const ADDS = new Set(["user/message", "assistant/message", "tool/result"]);
+const EDITS = new Set(["message/upsert", "message/retract", "history/replace", "legacy/import"]);
+
+export class SessionView {
+  #life = new AbortController();
+  /** @type {Promise<unknown>} */
+  #queue = Promise.resolve();
+  /** @type {Event[]} */
+  #arrived = [];
+  #unsubscribe = () => {};
+  #ready = false;
+  #blank = false;
+  #damaged = false;
+  #running = false;
+  #turn = 0;
+  /** @type {{status: string, error?: string} | null} */
+  #end = null;
+  #statusKey = "";
+  #status = h("div", { class: "turn-status" });
+  #progress = h("div");
+  #health = h("div");
+  #said = h("div");
+  #client;
+  #options;
+  #history;
+  #edits;
+  #transcript;
+  #drafts;
+  #composer;
+  #element;
+
+  /** @param {Client} client @param {HTMLElement} root @param {Options} options */
+  constructor(client, root, options) {
+    this.#client = client;
+    this.#options = options;
+    const markdown = new Markdown(client);
+    this.#history = new History(client, options.sessionId, this.#life.signal, (progress) =>
+      this.#progress.replaceChildren(...(progress === null ? [] : [preparing(progress)])));
+    this.#edits = new Edits(this.#history, markdown, (node) => this.#say(node));
+    this.#transcript = new Transcript(
+      this.#history,
+      (item) => messageRow(item, markdown, this.#edits, item.message.id === options.messageId),
+      (work) => this.#inOrder(work),
+    );
+    this.#drafts = new Drafts(markdown, (change) => this.#transcript.follow(change));
+    this.#transcript.tail.append(this.#drafts.element, this.#status);
+    this.#composer = Composer.of(options.sessionId, { send: (text) => this.#send(text), stop: () => this.#stop() });
+    const dock = h("div", { class: "session-dock" }, this.#progress, this.#health, this.#said, this.#composer.element);
+    this.#element = h("div", { class: "session-view" }, this.#transcript.element, dock);
+    root.replaceChildren(this.#element);
+    this.#composer.fit();
+    this.#inOrder(() => this.#open(options.messageId));
+  }
+
+  destroy() {
+    this.#life.abort();
+    this.#unsubscribe();
+    this.#drafts.drop();
+    this.#element.remove();
+  }
+
+  focus() {
+    this.#composer.focus();
+  }
+
+  /** Runs one change of the view after another. Resolves to whether it succeeded. @param {() => Promise<void>} work */
+  #inOrder(work) {
+    const done = this.#queue.then(async () => {
+      try {
+        this.#life.signal.throwIfAborted();
+        await work();
+        return true;
+      } catch (error) {
+        if (!this.#life.signal.aborted) this.#lost(error);
+        return false;
+      }
+    });
+    this.#queue = done;
+    return done;
+  }
+
+  /** The view may have missed a change, so it stops following instead of showing a history with a gap. @param {unknown} error */
+  #lost(error) {
+    this.#leave();
+    // A repair replaces the log. Opening again tells that from a deletion.
+    const replaced = isKind(error, "not_found") || isKind(error, "conflict");
+    if (replaced && this.#ready) return void this.#reopen();
+    if (isKind(error, "not_found")) return this.#options.onGone();
+    if (isKind(error, "damaged")) return this.#showDamage(reasonOf(error));
+    this.#health.replaceChildren(notice("alert", "This session could not be read", reasonOf(error), button("Try again", () => this.#reopen())));
+  }
+
+  #leave() {
+    this.#unsubscribe();
+    this.#unsubscribe = () => {};
+    this.#arrived = [];
+  }
+
+  #reopen() {
+    return this.#inOrder(() => this.#open());
+  }
+
+  /** @param {string | null} [messageId] */
+  async #open(messageId) {
+    this.#leave();
+    this.#ready = false;
+    const { session, seq, turn, drafts, history } = await this.#history.open();
+    this.#history.seq = seq;
+    this.#blank = session.blank;
+    this.#turn = turn;
+    this.#damaged = history.status === "damaged";
+    this.#running = session.running && !this.#damaged;
+    this.#options.onSummary(session);
+    const [found, end] = await Promise.all([
+      messageId ? this.#find(messageId) : null,
+      this.#running || this.#damaged ? null : this.#history.lastEnd(),
+    ]);
+    this.#end = end;
+    await this.#transcript.reset(found ?? history, messageId ?? undefined);
+    this.#life.signal.throwIfAborted();
+    this.#ready = true;
+    this.#health.replaceChildren();
+    this.#transcript.follow(() => {
+      this.#drafts.drop();
+      for (const draft of drafts) this.#drafts.add(draft);
+      this.#showState();
+    });
+    if (this.#damaged) return this.#showDamage(history.damage?.cause ?? "");
+    this.#unsubscribe = this.#client.subscribe(session.sessionId, seq, {
+      onEvents: (events) => {
+        if (!this.#arrived.length) this.#inOrder(() => this.#apply(this.#arrived.splice(0)));
+        this.#arrived = this.#arrived.concat(events);
+      },
+      onClosed: (error) => this.#lost(error),
+    });
+  }
+
+  /** @param {string} messageId */
+  async #find(messageId) {
+    try {
+      return await this.#history.around(messageId, PAGE / 2, PAGE / 2);
+    } catch (error) {
+      if (!isKind(error, "not_found")) throw error;
+      this.#say(notice("status", "That message is no longer in this session", "", button("Dismiss", () => this.#say())));
+      return null;
+    }
+  }
+
+  /** Messages are read back from the gateway, which alone knows their places and versions. @param {Event[]} events */
+  async #apply(events) {
+    const last = events.at(-1);
+    if (!last) return;
+    this.#history.seq = last.seq;
+    if (events.some((event) => EDITS.has(event.type))) {
+      await this.#transcript.edited(new Set(events.flatMap((e) => (e.type === "message/retract" ? e.data.messageIds : []))));
+    } else if (events.some((event) => ADDS.has(event.type))) {
+      await this.#transcript.grew();
+    }
+    this.#life.signal.throwIfAborted();
+    this.#transcript.follow(() => {
+      for (const event of events) this.#note(event);
+      this.#showState();
+    });
+  }
+
+  /** @param {Event} event */
+  #note(event) {
+    if (EDITS.has(event.type)) this.#end = null;
+    switch (event.type) {
+      case "turn/start":
+        this.#turn = event.turn ?? 0;
+        this.#running = true;
+        this.#blank = false;
+        this.#end = null;
+        break;
+      case "turn/end":
+        this.#running = false;
+        this.#end = event.data;
+        this.#drafts.drop();
+        break;
+      case "assistant/chunk":
+        this.#drafts.add(event.data);
+        break;
+      case "message/upsert":
+      case "assistant/message":
+        this.#drafts.drop([event.data.message.id]);
+        break;
+      case "message/retract":
+        this.#drafts.drop(event.data.messageIds);
+    }
+  }
+
+  #showState() {
+    const state = this.#damaged ? "damaged" : !this.#ready ? "loading" : this.#running ? "running" : "idle";
+    this.#composer.show(state);
+    this.#element.dataset.state = state;
+    const last = this.#transcript.messages.at(-1);
+    const unanswered = Boolean(last && isPrompt(last)) && this.#drafts.empty;
+    // Redrawing on every chunk would restart animations and repeat announcements.
+    const key = JSON.stringify([state, unanswered, !last, this.#end]);
+    if (key === this.#statusKey) return;
+    this.#statusKey = key;
+    this.#status.replaceChildren(this.#statusNode(unanswered, !last) ?? "");
+  }
+
+  /** @param {boolean} unanswered @param {boolean} empty */
+  #statusNode(unanswered, empty) {
+    const { model } = this.#options;
+    if (this.#damaged) return null;
+    if (this.#running) return unanswered && !model ? noModel() : working();
+    const { status, error } = this.#end ?? {};
+    if (status !== "failed" && status !== "interrupted") return empty ? welcome(model) : null;
+    const prompt = this.#transcript.messages.filter(isPrompt).at(-1);
+    const retry = prompt && model ? [button("Try again", () => this.#edits.retry(prompt))] : [];
+    if (status === "failed") return notice("alert", "The reply failed", error ?? "No reason was given.", ...retry);
+    return notice("status", "The turn was interrupted", error ?? "It ended before the reply was complete.", ...retry);
+  }
+
+  /** @param {string} cause */
+  #showDamage(cause) {
+    this.#damaged = true;
+    this.#showState();
+    const detail = `${cause}\nA repair keeps all that can still be read, and saves a copy of the original.`;
+    this.#health.replaceChildren(notice("alert", "This session is damaged", detail, button("Repair", () => this.#repair(), "primary")));
+  }
+
+  async #repair() {
+    try {
+      const { repaired, keptEvents, lost, original } = await this.#client.call("session.repair", { sessionId: this.#options.sessionId });
+      const detail = `Events kept: ${keptEvents}. Unreadable stretches left out: ${lost.length}. The original is at ${original}`;
+      if (repaired) this.#say(notice("status", "Session repaired", detail, button("Dismiss", () => this.#say())));
+      await this.#reopen();
+    } catch (error) {
+      this.#fail("The session was not repaired", error);
+    }
+  }
+
+  /** @param {string} content */
+  async #send(content) {
+    // Another window may have taken the same blank session.
+    const guard = this.#blank ? { baseSeq: this.#history.seq } : {};
+    try {
+      await this.#client.call("session.prompt", { sessionId: this.#options.sessionId, content, opId: newOpId(), ...guard });
+    } catch (error) {
+      this.#fail("Your message was not sent", error);
+      return false;
+    }
+    this.#say();
+    this.#inOrder(() => this.#transcript.showLatest());
+    return true;
+  }
+
+  #stop() {
+    const params = { sessionId: this.#options.sessionId, turn: this.#turn };
+    this.#client.call("session.stop", params).catch((error) => this.#fail("The reply was not stopped", error));
+  }
+
+  /** @param {string} title @param {unknown} error */
+  #fail(title, error) {
+    if (this.#life.signal.aborted) report(new Error(`${title}. ${explain(error)}`));
+    else this.#say(notice("alert", title, explain(error), button("Dismiss", () => this.#say())));
+  }
+
+  /** @param {HTMLElement} [node] */
+  #say(node) {
+    this.#said.replaceChildren(node ?? "");
+  }
+}
