@@ -1,5 +1,6 @@
 """The transcript and the composer, in a real browser."""
 
+import asyncio
 import base64
 import re
 from urllib.parse import urlsplit
@@ -243,3 +244,39 @@ async def test_a_blank_session_taken_meanwhile_keeps_the_unsent_text(host, page,
     await page.reload()
     await shows(page, "theirs")
     await expect(box(page)).to_have_value("mine")
+
+
+async def test_indexing_shows_its_progress(host, page, visit, monkeypatch):
+    await host.new("a", message("ready"))
+    indexed = asyncio.Event()
+    real_page = host.gateway.history.page
+
+    async def slow_page(*args, **options):
+        monkeypatch.setattr(host.gateway.history, "page", held_page)
+        return {"status": "preparing", "progress": 0.4, "items": []}
+
+    async def held_page(*args, **options):
+        await indexed.wait()
+        return await real_page(*args, **options)
+
+    monkeypatch.setattr(host.gateway.history, "page", slow_page)
+    await visit(host, "session=a")
+    await expect(page.get_by_role("progressbar", name="Indexing")).to_have_attribute("value", "0.4")
+    indexed.set()
+    await shows(page, "ready")
+    await expect(page.locator(".session-view progress")).to_have_count(0)
+
+
+async def test_streaming_leaves_a_reader_who_scrolled_up_in_place(host, page, visit):
+    await host.new("a", *(message(f"m{n}") for n in range(30)))
+    await visit(host, "session=a")
+    await send(page, "More")
+    await expect(page.get_by_role("button", name="Stop", exact=True)).to_be_visible()
+    await host.call("session.append", sessionId="a", events=[chunk("line\n\n" * 40 + "middle", 31)])
+    await expect(page.get_by_text("middle")).to_be_in_viewport()
+    await row(page, "m10").scroll_into_view_if_needed()
+    place = await row(page, "m10").bounding_box()
+    ending = [chunk("\n\nline" * 40, 31), event("turn/end", 31, status="completed")]
+    await host.call("session.append", sessionId="a", events=ending)
+    await expect(row(page, "reply")).to_be_attached()
+    assert await row(page, "m10").bounding_box() == place

@@ -17,7 +17,11 @@ export const isSubmit = (event) =>
 
 export class Composer {
   #input = h("textarea", { rows: "1", "aria-label": "Message" });
-  #send = h("button", { type: "submit", class: "composer-button", "aria-label": "Send", title: "Send (Enter)" }, icon("send"));
+  #send = h(
+    "button",
+    { type: "submit", class: "composer-button", "aria-label": "Send", title: "Send (Enter)" },
+    icon("send"),
+  );
   #stop = h("button", { type: "button", class: "composer-button", "aria-label": "Stop", title: "Stop" }, icon("stop"));
   element = h("form", { class: "composer" }, this.#input, this.#send, this.#stop);
   /** @type {"loading" | "idle" | "running" | "damaged"} */
@@ -25,21 +29,20 @@ export class Composer {
   #sending = false;
   #sendOnceOpen = false;
   #key;
-  #handlers;
+  /** @type {Handlers | null} */
+  #handlers = null;
 
   /** @param {string} sessionId @param {Handlers} handlers */
   static of(sessionId, handlers) {
-    const composer = composers.get(sessionId) ?? new Composer(sessionId, handlers);
+    const composer = composers.get(sessionId) ?? new Composer(sessionId);
     composers.set(sessionId, composer);
     composer.#handlers = handlers;
-    composer.#sendOnceOpen = false;
     composer.show("loading");
     return composer;
   }
 
-  /** @param {string} sessionId @param {Handlers} handlers */
-  constructor(sessionId, handlers) {
-    this.#handlers = handlers;
+  /** @param {string} sessionId */
+  constructor(sessionId) {
     this.#key = `sessiongate.unsent.${sessionId}`;
     this.#input.value = sessionStorage.getItem(this.#key) ?? "";
     this.#input.addEventListener("input", () => this.#changed());
@@ -54,9 +57,16 @@ export class Composer {
       this.focus();
     });
     this.#stop.addEventListener("click", () => {
-      this.#handlers.stop();
+      this.#handlers?.stop();
       this.focus();
     });
+  }
+
+  /** Lets go of the view, which would otherwise stay in memory with all its messages. */
+  release() {
+    this.#handlers = null;
+    this.#sendOnceOpen = false;
+    this.element.remove();
   }
 
   focus() {
@@ -85,7 +95,7 @@ export class Composer {
     if (this.#state !== "idle" || this.#sending || !text.trim()) return;
     this.#sending = true;
     this.show(this.#state);
-    const stored = await this.#handlers.send(text);
+    const stored = await this.#handlers?.send(text);
     this.#sending = false;
     // What was typed in the meantime stays.
     if (stored && this.#input.value.startsWith(text)) this.#input.value = this.#input.value.slice(text.length);

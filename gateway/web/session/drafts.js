@@ -59,13 +59,17 @@ export class Drafts {
     if (this.#drawing) return;
     this.#drawing = true;
     for (;;) {
-      const stale = [...this.#drafts.values()].flatMap((d) => [...d.parts.values()]).filter((p) => p.shown < p.text.length);
+      const stale = [...this.#drafts.values()]
+        .flatMap((d) => [...d.parts.values()])
+        .filter((p) => p.shown < p.text.length);
       if (!stale.length) break;
-      await Promise.all(stale.map(async (part) => {
-        part.shown = part.text.length;
-        const prose = await this.markdown.render(part.text);
-        this.follow(() => part.slot.replaceChildren(prose));
-      }));
+      await Promise.all(
+        stale.map(async (part) => {
+          part.shown = part.text.length;
+          const prose = await this.markdown.render(part.text);
+          this.follow(() => part.slot.replaceChildren(prose));
+        }),
+      );
       const size = stale.reduce((sum, part) => sum + part.shown, 0);
       await new Promise((resume) => setTimeout(resume, PAUSE_MS + size / CHARACTERS_PER_MS));
     }

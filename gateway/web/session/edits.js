@@ -59,7 +59,9 @@ export class Edits {
       busy = true;
       try {
         const changed = withText(message, input.value);
-        await (resend ? this.#resend(changed, before, "Message edited and resent") : this.#overwrite(message, changed, before));
+        await (resend
+          ? this.#resend(changed, before, "Message edited and resent")
+          : this.#overwrite(message, changed, before));
         dialog.close();
       } catch (error) {
         problem.replaceChildren(explain(error));
@@ -73,7 +75,9 @@ export class Edits {
       event.preventDefault();
       save(prompt);
     });
-    const hint = prompt ? "Resending removes the messages after this one. You can undo it." : "The earlier version is kept.";
+    const hint = prompt
+      ? "Resending removes the messages after this one. You can undo it."
+      : "The earlier version is kept.";
     const dialog = this.#dialog("Edit message", [input, h("p", { class: "aside" }, hint), problem], "Cancel", [
       button("Save", () => save(false), prompt ? "" : "primary"),
       ...(prompt ? [button("Save and resend", () => save(true), "primary")] : []),
@@ -90,15 +94,18 @@ export class Edits {
     const before = this.history.seq;
     await this.#attempt("The versions could not be read", async () => {
       const versions = await this.history.versions(message.id);
-      const sections = await Promise.all(versions.map(async ({ message: old }, at) => {
-        const restore = () => {
-          dialog.close();
-          return this.#attempt("The version was not restored", () => this.#overwrite(message, old, before));
-        };
-        const action = at === versions.length - 1 ? h("span", { class: "badge" }, "Current") : button("Restore", restore);
-        const head = h("div", { class: "version-head" }, h("h3", {}, `Version ${at + 1}`), action);
-        return h("section", { class: "version" }, head, await messageBody(old, this.markdown, true));
-      }));
+      const sections = await Promise.all(
+        versions.map(async ({ message: old }, at) => {
+          const restore = () => {
+            dialog.close();
+            return this.#attempt("The version was not restored", () => this.#overwrite(message, old, before));
+          };
+          const action =
+            at === versions.length - 1 ? h("span", { class: "badge" }, "Current") : button("Restore", restore);
+          const head = h("div", { class: "version-head" }, h("h3", {}, `Version ${at + 1}`), action);
+          return h("section", { class: "version" }, head, await messageBody(old, this.markdown, true));
+        }),
+      );
       const dialog = this.#dialog("Versions", sections.reverse(), "Close", []);
     });
   }
@@ -135,7 +142,10 @@ export class Edits {
     const messages = await this.history.from(id, before);
     const messageIds = [...new Set([...messages, ...added].map((message) => message.id))];
     const reason = "undo";
-    const upserts = messages.map((message) => ({ type: /** @type {const} */ ("message/upsert"), data: { message, reason } }));
+    const upserts = messages.map((message) => ({
+      type: /** @type {const} */ ("message/upsert"),
+      data: { message, reason },
+    }));
     await this.client.call("session.append", {
       ...this.#guards(baseSeq),
       events: [{ type: "message/retract", data: { messageIds, reason } }, ...upserts],
@@ -150,7 +160,15 @@ export class Edits {
   /** @param {string} title @param {() => Promise<unknown>} undo */
   #offerUndo(title, undo) {
     const run = () => this.#attempt("The edit was not undone", () => undo().then(() => this.say()));
-    this.say(notice("status", title, "", button("Undo", run), button("Dismiss", () => this.say())));
+    this.say(
+      notice(
+        "status",
+        title,
+        "",
+        button("Undo", run),
+        button("Dismiss", () => this.say()),
+      ),
+    );
   }
 
   /** @param {string} failure @param {() => Promise<unknown>} work */
@@ -159,13 +177,26 @@ export class Edits {
       await work();
     } catch (error) {
       if (this.history.closed.aborted) report(new Error(failure));
-      else this.say(notice("alert", failure, explain(error), button("Dismiss", () => this.say())));
+      else
+        this.say(
+          notice(
+            "alert",
+            failure,
+            explain(error),
+            button("Dismiss", () => this.say()),
+          ),
+        );
     }
   }
 
   /** @param {string} title @param {Node[]} content @param {string} leave @param {Node[]} buttons */
   #dialog(title, content, leave, buttons) {
-    const foot = h("div", { class: "session-dialog-foot" }, button(leave, () => dialog.close()), ...buttons);
+    const foot = h(
+      "div",
+      { class: "session-dialog-foot" },
+      button(leave, () => dialog.close()),
+      ...buttons,
+    );
     /** @type {HTMLDialogElement} */
     const dialog = h("dialog", { class: "session-dialog", "aria-label": title }, h("h2", {}, title), ...content, foot);
     dialog.addEventListener("close", () => dialog.remove());

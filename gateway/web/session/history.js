@@ -41,19 +41,28 @@ export class History {
 
   open() {
     const params = { sessionId: this.sessionId, limit: PAGE };
-    return this.#prepared(() => this.client.call("session.open", params), (opened) => opened.history);
+    return this.#prepared(
+      () => this.client.call("session.open", params),
+      (opened) => opened.history,
+    );
   }
 
   /** @param {{cursor?: string, limit?: number}} [params] */
   page(params) {
     const all = { sessionId: this.sessionId, limit: PAGE, asOfSeq: this.seq, ...params };
-    return this.#prepared(() => this.client.call("history.page", all), (page) => page);
+    return this.#prepared(
+      () => this.client.call("history.page", all),
+      (page) => page,
+    );
   }
 
   /** @param {string} messageId @param {number} before @param {number} after */
   around(messageId, before, after, asOfSeq = this.seq) {
     const params = { sessionId: this.sessionId, messageId, before, after, asOfSeq };
-    return this.#prepared(() => this.client.call("history.window", params), (page) => page);
+    return this.#prepared(
+      () => this.client.call("history.window", params),
+      (page) => page,
+    );
   }
 
   /** The page next to a message, without it. @param {string} messageId @param {"older" | "newer"} side */
@@ -96,7 +105,7 @@ export class History {
   async lastEnd() {
     for (let last = this.seq; last >= 0 && last > this.seq - TAIL_REACH; last -= TAIL_STEP) {
       const events = [];
-      for (let afterSeq = Math.max(-1, last - TAIL_STEP); afterSeq < last; ) {
+      for (let afterSeq = Math.max(-1, last - TAIL_STEP); afterSeq < last;) {
         const params = { sessionId: this.sessionId, afterSeq, limit: last - afterSeq };
         const page = await this.client.call("session.events", params);
         events.push(...page.events);

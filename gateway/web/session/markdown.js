@@ -41,7 +41,8 @@ export class Markdown {
     if (html === undefined) return h("div", { class: "prose plain" }, text);
     const prose = h("div", { class: "prose" });
     prose.innerHTML = html;
-    for (const link of prose.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
+    for (const link of prose.querySelectorAll("a"))
+      Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
     for (const pre of prose.querySelectorAll("pre")) {
       const copy = copyButton("Copy code", () => pre.textContent ?? "");
       const frame = h("div", { class: "code" }, h("div", { class: "code-bar" }, pre.dataset.language || "text", copy));

@@ -13,13 +13,23 @@ const HINT_LENGTH = 120;
 
 /** @param {string} label @param {string} hint */
 export const foldFrame = (label, hint = "") =>
-  h("details", { class: "fold" },
-    h("summary", {}, h("span", { class: "fold-label" }, label), h("span", { class: "fold-hint" }, hint.slice(0, HINT_LENGTH))));
+  h(
+    "details",
+    { class: "fold" },
+    h(
+      "summary",
+      {},
+      h("span", { class: "fold-label" }, label),
+      h("span", { class: "fold-hint" }, hint.slice(0, HINT_LENGTH)),
+    ),
+  );
 
 /** Its inside is built on first opening. @param {string} label @param {string} hint @param {() => Promise<Node[]> | Node[]} fill */
 function fold(label, hint, fill) {
   const frame = foldFrame(label, hint);
-  frame.addEventListener("toggle", async () => frame.append(h("div", { class: "fold-body" }, ...(await fill()))), { once: true });
+  frame.addEventListener("toggle", async () => frame.append(h("div", { class: "fold-body" }, ...(await fill()))), {
+    once: true,
+  });
   return frame;
 }
 
@@ -31,10 +41,18 @@ async function picture(url) {
   if (/^data:image\//i.test(url)) {
     const image = Object.assign(new Image(), { src: url, alt: "Attached image" });
     // Its height must be known before it is placed, or the page would jump.
-    return image.decode().then(() => image, () => h("p", { class: "aside" }, "An image that cannot be shown"));
+    return image.decode().then(
+      () => image,
+      () => h("p", { class: "aside" }, "An image that cannot be shown"),
+    );
   }
   const link = { href: url, class: "remote-image", target: "_blank", rel: "noopener noreferrer" };
-  return h("p", { class: "aside" }, "Image: ", /^https?:\/\//i.test(url) ? h("a", link, url) : url.slice(0, HINT_LENGTH));
+  return h(
+    "p",
+    { class: "aside" },
+    "Image: ",
+    /^https?:\/\//i.test(url) ? h("a", link, url) : url.slice(0, HINT_LENGTH),
+  );
 }
 
 /** @param {Block} block @param {Markdown} markdown @returns {Promise<Node> | Node} */
@@ -50,7 +68,8 @@ function blockNode(block, markdown) {
       return fold(`Tool call: ${block.name}`, block.arguments, () => [verbatim(block.arguments)]);
     case "tool-result": {
       const hint = block.content.find((inner) => inner.type === "text")?.text ?? block.code ?? "";
-      const fill = () => Promise.all(block.content.map((b) => (b.type === "text" ? verbatim(b.text) : blockNode(b, markdown))));
+      const fill = () =>
+        Promise.all(block.content.map((b) => (b.type === "text" ? verbatim(b.text) : blockNode(b, markdown))));
       const frame = fold(block.isError ? "Tool error" : "Tool result", hint, fill);
       frame.classList.toggle("failed", Boolean(block.isError));
       return frame;
@@ -77,7 +96,11 @@ export async function messageRow({ message, version }, markdown, edits, sought) 
   ]);
   /** @param {"edit" | "trash"} name @param {string} label @param {() => void} onclick */
   const action = (name, label, onclick) =>
-    h("button", { type: "button", class: "icon-button changes", "aria-label": label, title: label, onclick }, icon(name));
+    h(
+      "button",
+      { type: "button", class: "icon-button changes", "aria-label": label, title: label, onclick },
+      icon(name),
+    );
   const text = textOf(message);
   const marks = [];
   if (message.interrupted) marks.push(h("span", { class: "badge" }, "Interrupted"));
@@ -86,14 +109,23 @@ export async function messageRow({ message, version }, markdown, edits, sought) 
     const onclick = () => edits.showVersions(message);
     marks.push(h("button", { type: "button", class: "badge", title: "See its versions", onclick }, "Edited"));
   }
-  const actions = h("div", { class: "message-actions" },
-    ...(text ? [copyButton("Copy message", () => text), action("edit", "Edit message", () => edits.edit(message))] : []),
-    action("trash", "Remove message", () => edits.remove(message)));
+  const actions = h(
+    "div",
+    { class: "message-actions" },
+    ...(text
+      ? [copyButton("Copy message", () => text), action("edit", "Edit message", () => edits.edit(message))]
+      : []),
+    action("trash", "Remove message", () => edits.remove(message)),
+  );
   const prompt = isPrompt(message);
   const compact = !prompt && !marks.length && [...body.children].every((child) => child.matches(".fold"));
   // A search can match inside a tool result or injected context.
   if (sought) for (const folded of body.querySelectorAll("details")) folded.open = true;
   const kind = `message ${prompt ? "prompt" : message.role}${compact ? " compact" : ""}${sought ? " sought" : ""}`;
-  return h("article", { class: kind, "data-id": message.id, "aria-label": prompt ? "You" : message.role },
-    body, h("div", { class: "message-foot" }, ...marks, actions));
+  return h(
+    "article",
+    { class: kind, "data-id": message.id, "aria-label": prompt ? "You" : message.role },
+    body,
+    h("div", { class: "message-foot" }, ...marks, actions),
+  );
 }

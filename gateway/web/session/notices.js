@@ -18,26 +18,55 @@ export function button(label, action, kind = "") {
 
 /** @param {"alert" | "status"} role @param {string} title @param {string} detail @param {Node[]} buttons */
 export const notice = (role, title, detail, ...buttons) =>
-  h("div", { class: "session-notice", role },
-    h("div", {}, h("strong", {}, title), ...(detail ? [h("p", {}, detail)] : [])), ...buttons);
+  h(
+    "div",
+    { class: "session-notice", role },
+    h("div", {}, h("strong", {}, title), ...(detail ? [h("p", {}, detail)] : [])),
+    ...buttons,
+  );
 
 /** @param {number} progress */
 export const preparing = (progress) =>
-  notice("status", "Preparing this session", `${Math.floor(progress * 100)}% of it is indexed.`,
-    h("progress", { max: "1", value: String(progress), "aria-label": "Indexing" }));
+  notice(
+    "status",
+    "Preparing this session",
+    `${Math.floor(progress * 100)}% of it is indexed.`,
+    h("progress", { max: "1", value: String(progress), "aria-label": "Indexing" }),
+  );
+
+/** A long log is read through before indexing, and so its progress, begins. */
+export function opening() {
+  const node = notice("status", "Opening this session", "", h("progress", { "aria-label": "Opening" }));
+  node.classList.add("opening");
+  return node;
+}
 
 const setup = () =>
-  h("p", {}, "Start the gateway with ", h("code", {}, "sessiongate serve --model-url URL --model NAME"),
-    ", or attach an agent that answers through ", h("code", {}, "session.append"), ".");
+  h(
+    "p",
+    {},
+    "Start the gateway with ",
+    h("code", {}, "sessiongate serve --model-url URL --model NAME"),
+    ", or attach an agent that answers through ",
+    h("code", {}, "session.append"),
+    ".",
+  );
 
 export const noModel = () =>
-  h("div", { class: "session-notice", role: "status" },
-    h("div", {}, h("strong", {}, "No model is set. Your message is saved, and waits for an agent."), setup()));
+  h(
+    "div",
+    { class: "session-notice", role: "status" },
+    h("div", {}, h("strong", {}, "No model is set. Your message is saved, and waits for an agent."), setup()),
+  );
 
 export const working = () =>
   h("div", { class: "working", role: "status" }, h("span", { class: "visually-hidden" }, "A reply is on its way"));
 
 /** @param {string | null} model */
 export const welcome = (model) =>
-  h("div", { class: "session-welcome" }, h("h2", {}, "Start a conversation"),
-    ...(model ? [h("p", {}, `${model} will answer.`)] : [h("p", {}, "No model is set."), setup()]));
+  h(
+    "div",
+    { class: "session-welcome" },
+    h("h2", {}, "Start a conversation"),
+    ...(model ? [h("p", {}, `${model} will answer.`)] : [h("p", {}, "No model is set."), setup()]),
+  );

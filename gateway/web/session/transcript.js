@@ -20,7 +20,12 @@ export class Transcript {
   #list = h("div", { class: "messages" });
   /** What comes after the newest message. */
   tail = h("div", { class: "transcript-tail" });
-  #scroller = h("div", { class: "transcript", role: "region", "aria-label": "Transcript", tabindex: "0" }, this.#list, this.tail);
+  #scroller = h(
+    "div",
+    { class: "transcript", role: "region", "aria-label": "Transcript", tabindex: "0" },
+    this.#list,
+    this.tail,
+  );
   #jump = h("button", { type: "button", class: "button jump", hidden: "" }, icon("arrow-down"), "Jump to latest");
   element = h("div", { class: "transcript-frame" }, this.#scroller, this.#jump);
 
@@ -122,7 +127,9 @@ export class Transcript {
   async #show(items, older, newer) {
     const key = (/** @type {Item} */ item) => `${item.seq} ${item.message.id}`;
     const known = new Map(this.#rows.map((row) => [key(row.item), row]));
-    const all = await Promise.all(items.map(async (item) => known.get(key(item)) ?? { item, node: await this.build(item) }));
+    const all = await Promise.all(
+      items.map(async (item) => known.get(key(item)) ?? { item, node: await this.build(item) }),
+    );
 
     // Nothing below waits, so the reader cannot scroll between measuring and restoring.
     const following = this.#following && !newer;

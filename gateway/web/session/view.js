@@ -7,11 +7,12 @@ import { Edits, explain, newOpId } from "./edits.js";
 import { History, isKind, isPrompt, PAGE, reasonOf } from "./history.js";
 import { Markdown } from "./markdown.js";
 import { messageRow } from "./message.js";
-import { button, noModel, notice, preparing, welcome, working } from "./notices.js";
+import { button, noModel, notice, opening, preparing, welcome, working } from "./notices.js";
 import { Transcript } from "./transcript.js";
 
 /** @import { Client } from "/client/index.js" */
 /** @import { Event, Summary } from "/client/types.js" */
+/** @import { Message } from "./history.js" */
 /**
  * @typedef {object} Options
  * @property {string} sessionId
@@ -58,12 +59,18 @@ export class SessionView {
     this.#options = options;
     const markdown = new Markdown(client);
     this.#history = new History(client, options.sessionId, this.#life.signal, (progress) =>
-      this.#progress.replaceChildren(...(progress === null ? [] : [preparing(progress)])));
+      this.#progress.replaceChildren(...(progress === null ? [] : [preparing(progress)])),
+    );
     this.#edits = new Edits(this.#history, markdown, (node) => this.#say(node));
     this.#transcript = new Transcript(
       this.#history,
       (item) => messageRow(item, markdown, this.#edits, item.message.id === options.messageId),
-      (work) => this.#inOrder(work),
+      (work) =>
+        this.#inOrder(async () => {
+          await work();
+          this.#life.signal.throwIfAborted();
+          this.#transcript.follow(() => this.#showState());
+        }),
     );
     this.#drafts = new Drafts(markdown, (change) => this.#transcript.follow(change));
     this.#transcript.tail.append(this.#drafts.element, this.#status);
@@ -72,6 +79,7 @@ export class SessionView {
     this.#element = h("div", { class: "session-view" }, this.#transcript.element, dock);
     root.replaceChildren(this.#element);
     this.#composer.fit();
+    this.#progress.append(opening());
     this.#inOrder(() => this.#open(options.messageId));
   }
 
@@ -79,6 +87,7 @@ export class SessionView {
     this.#life.abort();
     this.#unsubscribe();
     this.#drafts.drop();
+    this.#composer.release();
     this.#element.remove();
   }
 
@@ -110,7 +119,14 @@ export class SessionView {
     if (replaced && this.#ready) return void this.#reopen();
     if (isKind(error, "not_found")) return this.#options.onGone();
     if (isKind(error, "damaged")) return this.#showDamage(reasonOf(error));
-    this.#health.replaceChildren(notice("alert", "This session could not be read", reasonOf(error), button("Try again", () => this.#reopen())));
+    this.#health.replaceChildren(
+      notice(
+        "alert",
+        "This session could not be read",
+        reasonOf(error),
+        button("Try again", () => this.#reopen()),
+      ),
+    );
   }
 
   #leave() {
@@ -164,7 +180,14 @@ export class SessionView {
       return await this.#history.around(messageId, PAGE / 2, PAGE / 2);
     } catch (error) {
       if (!isKind(error, "not_found")) throw error;
-      this.#say(notice("status", "That message is no longer in this session", "", button("Dismiss", () => this.#say())));
+      this.#say(
+        notice(
+          "status",
+          "That message is no longer in this session",
+          "",
+          button("Dismiss", () => this.#say()),
+        ),
+      );
       return null;
     }
   }
@@ -175,7 +198,9 @@ export class SessionView {
     if (!last) return;
     this.#history.seq = last.seq;
     if (events.some((event) => EDITS.has(event.type))) {
-      await this.#transcript.edited(new Set(events.flatMap((e) => (e.type === "message/retract" ? e.data.messageIds : []))));
+      await this.#transcript.edited(
+        new Set(events.flatMap((e) => (e.type === "message/retract" ? e.data.messageIds : []))),
+      );
     } else if (events.some((event) => ADDS.has(event.type))) {
       await this.#transcript.grew();
     }
@@ -219,21 +244,21 @@ export class SessionView {
     this.#element.dataset.state = state;
     const last = this.#transcript.messages.at(-1);
     const unanswered = Boolean(last && isPrompt(last)) && this.#drafts.empty;
+    const prompt = this.#transcript.messages.filter(isPrompt).at(-1);
     // Redrawing on every chunk would restart animations and repeat announcements.
-    const key = JSON.stringify([state, unanswered, !last, this.#end]);
+    const key = JSON.stringify([state, unanswered, !last, this.#end, prompt?.id]);
     if (key === this.#statusKey) return;
     this.#statusKey = key;
-    this.#status.replaceChildren(this.#statusNode(unanswered, !last) ?? "");
+    this.#status.replaceChildren(this.#statusNode(unanswered, !last, prompt) ?? "");
   }
 
-  /** @param {boolean} unanswered @param {boolean} empty */
-  #statusNode(unanswered, empty) {
+  /** @param {boolean} unanswered @param {boolean} empty @param {Message} [prompt] The latest. */
+  #statusNode(unanswered, empty, prompt) {
     const { model } = this.#options;
     if (this.#damaged) return null;
     if (this.#running) return unanswered && !model ? noModel() : working();
     const { status, error } = this.#end ?? {};
     if (status !== "failed" && status !== "interrupted") return empty ? welcome(model) : null;
-    const prompt = this.#transcript.messages.filter(isPrompt).at(-1);
     const retry = prompt && model ? [button("Try again", () => this.#edits.retry(prompt))] : [];
     if (status === "failed") return notice("alert", "The reply failed", error ?? "No reason was given.", ...retry);
     return notice("status", "The turn was interrupted", error ?? "It ended before the reply was complete.", ...retry);
@@ -244,14 +269,31 @@ export class SessionView {
     this.#damaged = true;
     this.#showState();
     const detail = `${cause}\nA repair keeps all that can still be read, and saves a copy of the original.`;
-    this.#health.replaceChildren(notice("alert", "This session is damaged", detail, button("Repair", () => this.#repair(), "primary")));
+    this.#health.replaceChildren(
+      notice(
+        "alert",
+        "This session is damaged",
+        detail,
+        button("Repair", () => this.#repair(), "primary"),
+      ),
+    );
   }
 
   async #repair() {
     try {
-      const { repaired, keptEvents, lost, original } = await this.#client.call("session.repair", { sessionId: this.#options.sessionId });
+      const { repaired, keptEvents, lost, original } = await this.#client.call("session.repair", {
+        sessionId: this.#options.sessionId,
+      });
       const detail = `Events kept: ${keptEvents}. Unreadable stretches left out: ${lost.length}. The original is at ${original}`;
-      if (repaired) this.#say(notice("status", "Session repaired", detail, button("Dismiss", () => this.#say())));
+      if (repaired)
+        this.#say(
+          notice(
+            "status",
+            "Session repaired",
+            detail,
+            button("Dismiss", () => this.#say()),
+          ),
+        );
       await this.#reopen();
     } catch (error) {
       this.#fail("The session was not repaired", error);
@@ -263,7 +305,12 @@ export class SessionView {
     // Another window may have taken the same blank session.
     const guard = this.#blank ? { baseSeq: this.#history.seq } : {};
     try {
-      await this.#client.call("session.prompt", { sessionId: this.#options.sessionId, content, opId: newOpId(), ...guard });
+      await this.#client.call("session.prompt", {
+        sessionId: this.#options.sessionId,
+        content,
+        opId: newOpId(),
+        ...guard,
+      });
     } catch (error) {
       this.#fail("Your message was not sent", error);
       return false;
@@ -281,7 +328,15 @@ export class SessionView {
   /** @param {string} title @param {unknown} error */
   #fail(title, error) {
     if (this.#life.signal.aborted) report(new Error(`${title}. ${explain(error)}`));
-    else this.#say(notice("alert", title, explain(error), button("Dismiss", () => this.#say())));
+    else
+      this.#say(
+        notice(
+          "alert",
+          title,
+          explain(error),
+          button("Dismiss", () => this.#say()),
+        ),
+      );
   }
 
   /** @param {HTMLElement} [node] */
