@@ -80,7 +80,8 @@ function openMenu(opener, items) {
   };
   const entries = items.map((item) => {
     const onclick = attempt(() => (close(), item.run()));
-    return h("button", { role: "menuitem", class: item.danger ? "danger" : null, onclick }, icon(item.icon), item.label);
+    const props = { role: "menuitem", class: item.danger ? "danger" : null, onclick };
+    return h("button", props, icon(item.icon), item.label);
   });
   const menu = h("div", { class: "menu", role: "menu", popover: "auto" }, entries);
   menu.addEventListener("toggle", () => {

@@ -29,12 +29,13 @@ export class Frame {
       h("a", { href: href({ view: label.toLowerCase() }) }, icon(name), label);
     const theme = iconButton("theme", "Switch between light and dark", switchTheme);
     const closer = iconButton("close", "Close sidebar", () => this.drawer(false));
+    const newButton = h("button", { class: "button", onclick: attempt(onNew) }, icon("plus"), "New Session");
     this.#root = root;
     this.#side = h(
       "aside",
       { class: "side" },
       h("div", { class: "side-top" }, h("a", { href: "#" }, icon("chat"), "sessiongate"), closer),
-      h("button", { class: "button", onclick: attempt(onNew) }, icon("plus"), "New Session"),
+      newButton,
       h("div", { class: "side-search", role: "search" }, icon("search"), search),
       lists,
       h("div", { class: "side-bottom" }, shelf("archive", "Archived"), shelf("trash", "Trash"), theme),
@@ -44,7 +45,9 @@ export class Frame {
     root.replaceChildren(this.#side, h("div", { class: "scrim", onclick: () => this.drawer(false) }), this.#pane);
 
     arrowKeys(this.#side, "input, .side-scroll a");
-    this.#side.addEventListener("click", ({ target }) => target instanceof Element && target.closest("a") && this.drawer(false));
+    this.#side.addEventListener("click", ({ target }) => {
+      if (target instanceof Element && target.closest("a")) this.drawer(false);
+    });
     narrow.addEventListener("change", () => this.drawer(false));
     addEventListener("keydown", (event) => {
       if (event.defaultPrevented || event.isComposing || document.querySelector("dialog[open]")) return;
@@ -53,7 +56,7 @@ export class Frame {
       if (key === "escape") this.drawer(false);
       if (!command || (key !== "k" && key !== "shift+o")) return;
       event.preventDefault();
-      if (key === "shift+o") return this.#side.querySelector(":scope > button")?.dispatchEvent(new Event("click"));
+      if (key === "shift+o") return newButton.click();
       this.drawer(true);
       search.focus();
       search.select();

@@ -5,7 +5,7 @@ import { titleOf } from "./labels.js";
 import { arrange, Paged } from "./paged.js";
 import { href } from "./route.js";
 
-/** @typedef {{sessionId: string, messageId: string, title: string | null, snippet: string, matches: number[][]}} Hit */
+/** @typedef {import("/client/types.js").Hit} Hit */
 
 const TYPING_MS = 180;
 const LEAD = 40;

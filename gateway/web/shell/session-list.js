@@ -38,7 +38,8 @@ export class SessionList extends Paged {
     this.edit((items) => {
       const others = items.filter((one) => one.sessionId !== session.sessionId);
       // One that sorts after all that is loaded will come with its page.
-      const later = this.cursor && others.length === items.length && items.every((one) => newestFirst(one, session) < 0);
+      const isNew = others.length === items.length;
+      const later = this.cursor && isNew && items.every((one) => newestFirst(one, session) < 0);
       return passes && !later ? [...others, session] : others;
     });
   }

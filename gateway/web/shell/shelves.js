@@ -10,11 +10,11 @@ import { SessionList } from "./session-list.js";
 
 /** @typedef {import("/client/index.js").Client} Client */
 /** @typedef {import("/client/types.js").Summary} Summary */
-/** @typedef {{session: Summary, deletedAt: number}} Deleted */
+/** @typedef {import("/client/types.js").TrashItem} Deleted */
 
 /**
  * What follows the list subscription.
- * @typedef {{reload(): unknown, changed(session: Summary): void, removed(sessionId: string): void, close(): void}} Follower
+ * @typedef {Pick<SessionList, "reload" | "changed" | "removed" | "close">} Follower
  */
 
 /**
@@ -24,7 +24,7 @@ import { SessionList } from "./session-list.js";
  */
 function entry(name, details, ...buttons) {
   const small = h("small", { class: "clip" }, details.filter(Boolean).join(" · "));
-  return h("li", null, h("div", null, name, small), buttons);
+  return h("li", null, h("div", null, name, small), h("span", null, buttons));
 }
 
 /**
@@ -46,7 +46,7 @@ export function showArchive(client, root) {
   const list = new SessionList(client, { archived: true, hideBlank: false }, () => {
     const { sessions } = list;
     if (drawn === (drawn = JSON.stringify(sessions))) return;
-    note.textContent = sessions.length ? "These stay out of the sidebar. Search still finds them." : "Nothing is archived.";
+    note.textContent = sessions.length ? "Search still finds these sessions." : "Nothing is archived.";
     entries.replaceChildren(...sessions.map(row));
   });
   root.append(h("div", { class: "shelf" }, h("div", { class: "shelf-top" }, note), entries, list.moreButton));
@@ -70,14 +70,14 @@ export function showTrash(client, root) {
   /** @param {Deleted} deleted */
   async function purge({ session }) {
     const { sessionId } = session;
-    const warning = `“${titleOf(session)}” will be erased. This cannot be undone.`;
+    const warning = `Every deleted copy of “${titleOf(session)}” will be erased. This cannot be undone.`;
     if (!(await ask("Delete forever?", warning, "Delete forever", "danger"))) return;
     // A purge goes by id, so it would also erase a session that was restored, or made anew, under this one.
     const inUse = await client.call("session.peek", { sessionId }).then(
       () => true,
       (error) => (error.kind === "not_found" ? false : Promise.reject(error)),
     );
-    if (inUse) throw new Error("A session outside the trash has the same id, and would be erased too. Nothing was deleted.");
+    if (inUse) throw new Error("Nothing was deleted: a session in use has the same id, and would be erased too.");
     await client.call("session.delete", { sessionId, purge: true });
     await list.reload();
   }
@@ -109,7 +109,8 @@ export function showTrash(client, root) {
       entries.replaceChildren(...list.items.map(row));
     },
   );
-  root.append(h("div", { class: "shelf" }, h("div", { class: "shelf-top" }, note, emptyButton), entries, list.moreButton));
+  const top = h("div", { class: "shelf-top" }, note, emptyButton);
+  root.append(h("div", { class: "shelf" }, top, entries, list.moreButton));
   void list.reload();
   return {
     reload: () => list.reload(),
