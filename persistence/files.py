@@ -75,10 +75,6 @@ class FileStore:
         """Run blocking work on the folder's files in a thread, with I/O errors as StorageError."""
         return await self._run(self._upkeep, work, *args)
 
-    async def perform(self, work: Callable[..., T], *args: Any) -> T:
-        """As `call`, for work that takes the folder as its first argument."""
-        return await self.call(work, self.folder, *args)
-
     def release(self, name: str) -> None:
         self.folder.release(name)
 

@@ -16,7 +16,7 @@ from persistence.events import encode_lines
 from persistence.frames import make_frame
 from persistence.header import Header
 from persistence.log import Found, Position, Stamp
-from persistence.names import id_of, name_of
+from persistence.names import id_of
 from persistence.reader import LogReader, stamp_of
 
 SUFFIX = ".jsonl.zstd"
@@ -220,7 +220,7 @@ class Folder:
         except (Damaged, OSError) as error:
             found.fault = str(error)
         if found.header:
-            return found if name_of(found.header.id) == name else self._adopt(found, found.header)
+            return found if found.header.name == name else self._adopt(found, found.header)
         if id_of(name) is None:
             logger.warning("Passing over %r in the sessions folder: %s", file.name, found.fault)
             return None
@@ -228,7 +228,7 @@ class Folder:
 
     def _adopt(self, found: Found, header: Header) -> Found | None:
         """A log under another name is a second copy, unless it is the only one: that must not be hidden."""
-        name = name_of(header.id)
+        name = header.name
         try:
             if os.path.lexists(self.path(name)) and not self.path(name).samefile(self.path(found.name)):
                 logger.warning("Passing over %r: it is a second copy of session %r", found.name + SUFFIX, header.id)

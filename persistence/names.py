@@ -7,12 +7,26 @@ from urllib.parse import unquote
 _PLAIN = re.compile(r"[a-z0-9][a-z0-9_-]*")
 _DEVICE = re.compile(r"con|prn|aux|nul|com[0-9]|lpt[0-9]")
 _HASHED = re.compile(r"~[0-9a-f]{40}")
+_SCOPE = re.compile(r"[0-9a-f]{20}@")
 _KEPT = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-")
 _LONGEST = 200
 
 
-def name_of(session_id: str) -> str:
+def scope_of(owner: str | None) -> str:
+    """How the names of an owner's sessions begin."""
+    return "" if owner is None else hashlib.sha256(owner.encode()).hexdigest()[:20] + "@"
+
+
+def scope_in(name: str) -> str:
+    return name[:21] if _SCOPE.match(name) else ""
+
+
+def name_of(session_id: str, scope: str = "") -> str:
     """A name that is safe on every file system, and distinct on those that ignore case."""
+    return scope + _unscoped(session_id)
+
+
+def _unscoped(session_id: str) -> str:
     # A hashed name stands for itself: it is the only id left to a log whose header is lost.
     if (_PLAIN.fullmatch(session_id) and not _DEVICE.fullmatch(session_id)) or _HASHED.fullmatch(session_id):
         return session_id
@@ -23,5 +37,6 @@ def name_of(session_id: str) -> str:
 
 def id_of(name: str) -> str | None:
     """The session id that leads to this name, or None if none does."""
+    name = name.removeprefix(scope_in(name))
     session_id = unquote(name)
     return session_id if name.isascii() and 0 < len(name) <= _LONGEST and name_of(session_id) == name else None

@@ -1,15 +1,18 @@
 """The index that the list is paged from: one small entry for each session, kept sorted for each filter."""
 
+import sys
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
 from persistence.log import Position, Stamp
+from persistence.names import scope_in
 from projections.listing import Listing
+from projections.registry import Saved
 
 Order = tuple[int, str]  # newest first, then by id
-_Shelf = tuple[bool, str, str | None]  # archived, filter, value
+_Shelf = tuple[str, bool, str, str | None]  # scope, archived, filter, value
 
 _order_of = attrgetter("order")
 
@@ -17,10 +20,26 @@ _order_of = attrgetter("order")
 class Entry:
     """What this process knows of one log. A deleted or replaced log gets a new entry."""
 
-    __slots__ = ("end", "indexed", "listing", "live", "name", "order", "probed", "size", "stamp")
+    __slots__ = (
+        "__weakref__",
+        "end",
+        "extra_states",
+        "gone",
+        "indexed",
+        "listing",
+        "live",
+        "name",
+        "order",
+        "probed",
+        "scope",
+        "size",
+        "stamp",
+    )
 
     def __init__(self, name: str, listing: Listing, stamp: Stamp | None, size: int) -> None:
         self.name = name
+        self.scope = sys.intern(scope_in(name))
+        self.gone = False
         self.listing = listing
         self.order: Order = (-listing.updated_at, listing.id)
         self.stamp = stamp  # of the file, when it was last seen cold
@@ -28,11 +47,13 @@ class Entry:
         self.end: Position | None = None  # after the last good commit, once the log has been read that far
         self.indexed: int | None = None  # seq through which the cache is known to hold this very log
         self.live = False  # Its actor keeps `listing`, `size` and `end` exact.
+        self.extra_states: Callable[[], Saved] | None = None  # of the units that only its actor folds
         self.probed: tuple[Stamp, bool] | None = None  # a probe's verdict, and the file that it was reached on
 
 
 @dataclass(frozen=True)
 class Filters:
+    scope: str = ""
     archived: bool = False
     cwd: str | None = None
     pinned: bool | None = None
@@ -48,10 +69,10 @@ class Filters:
 
 
 class Catalog:
-    def __init__(self) -> None:
+    def __init__(self, announce: Callable[[Entry], None]) -> None:
         self._entries: dict[str, Entry] = {}
         self._shelves: dict[_Shelf, list[Entry]] = {}
-        self.watchers: list[Callable[[Entry], None]] = []  # told of each entry that is added, changed or removed
+        self._announce = announce  # told of each entry that is added, changed or removed
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -62,30 +83,34 @@ class Catalog:
     def get(self, name: str) -> Entry | None:
         return self._entries.get(name)
 
-    def holds(self, entry: Entry) -> bool:
-        return self._entries.get(entry.name) is entry
+    def within(self, scope: str) -> list[Entry]:
+        return [entry for archived in (False, True) for entry in self._shelves.get((scope, archived, "all", None), ())]
+
+    def count(self, scope: str) -> int:
+        return sum(len(self._shelves.get((scope, archived, "all", None), ())) for archived in (False, True))
 
     def load(self, entries: Iterable[Entry]) -> None:
         """Fill an empty catalog."""
         for entry in sorted(entries, key=_order_of):
             self._entries[entry.name] = entry
-            for shelf in _shelves_of(entry.listing):
+            for shelf in _shelves_of(entry):
                 self._shelves.setdefault(shelf, []).append(entry)
 
     def add(self, entry: Entry) -> None:
         self._entries[entry.name] = entry
         self._shelve(entry)
-        self.announce(entry)
+        self._announce(entry)
 
     def remove(self, entry: Entry) -> None:
-        if self.holds(entry):
+        if not entry.gone:
+            entry.gone = True
             self._unshelve(entry)
             del self._entries[entry.name]
-            self.announce(entry)
+            self._announce(entry)
 
     def update(self, entry: Entry, listing: Listing) -> None:
         old = entry.listing
-        if listing == old or not self.holds(entry):
+        if listing == old or entry.gone:
             return
         order = (-listing.updated_at, listing.id)
         moves = order != entry.order or _placing(listing) != _placing(old)
@@ -94,31 +119,27 @@ class Catalog:
         entry.listing, entry.order = listing, order
         if moves:
             self._shelve(entry)
-        self.announce(entry)
-
-    def announce(self, entry: Entry) -> None:
-        for watcher in self.watchers:
-            watcher(entry)
+        self._announce(entry)
 
     def after(self, filters: Filters, order: Order | None, count: int) -> list[Entry]:
         """The next `count` entries of the shortest shelf that holds every match. The caller applies the filters."""
-        wanted: list[_Shelf] = [(filters.archived, "all", None)]
+        wanted: list[_Shelf] = [(filters.scope, filters.archived, "all", None)]
         if filters.cwd is not None:
-            wanted.append((filters.archived, "cwd", filters.cwd))
+            wanted.append((filters.scope, filters.archived, "cwd", filters.cwd))
         if filters.tag is not None:
-            wanted.append((filters.archived, "tag", filters.tag))
+            wanted.append((filters.scope, filters.archived, "tag", filters.tag))
         if filters.pinned:
-            wanted.append((filters.archived, "pinned", None))
+            wanted.append((filters.scope, filters.archived, "pinned", None))
         entries = min((self._shelves.get(shelf, []) for shelf in wanted), key=len)
         start = 0 if order is None else bisect_right(entries, order, key=_order_of)
         return entries[start : start + count]
 
     def _shelve(self, entry: Entry) -> None:
-        for shelf in _shelves_of(entry.listing):
+        for shelf in _shelves_of(entry):
             insort(self._shelves.setdefault(shelf, []), entry, key=_order_of)
 
     def _unshelve(self, entry: Entry) -> None:
-        for shelf in _shelves_of(entry.listing):
+        for shelf in _shelves_of(entry):
             entries = self._shelves[shelf]
             del entries[entries.index(entry, bisect_left(entries, entry.order, key=_order_of))]
             if not entries:
@@ -129,12 +150,13 @@ def _placing(listing: Listing) -> tuple[object, ...]:
     return listing.archived, listing.cwd, listing.pinned, listing.tags
 
 
-def _shelves_of(listing: Listing) -> list[_Shelf]:
-    shelves: list[_Shelf] = [(listing.archived, "all", None)]
+def _shelves_of(entry: Entry) -> list[_Shelf]:
+    listing = entry.listing
+    shelves: list[_Shelf] = [(entry.scope, listing.archived, "all", None)]
     if listing.cwd is not None:
-        shelves.append((listing.archived, "cwd", listing.cwd))
+        shelves.append((entry.scope, listing.archived, "cwd", listing.cwd))
     if listing.pinned:
-        shelves.append((listing.archived, "pinned", None))
+        shelves.append((entry.scope, listing.archived, "pinned", None))
     if listing.tags:
-        shelves += [(listing.archived, "tag", tag) for tag in set(listing.tags)]
+        shelves += [(entry.scope, listing.archived, "tag", tag) for tag in set(listing.tags)]
     return shelves

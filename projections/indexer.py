@@ -16,8 +16,8 @@ from projections.listing import stale_listing
 from projections.purge_mark import PurgeMark
 from projections.registry import Saved
 from projections.sqlite.cache import Cache, DiskCache, SpareCache, Unavailable
-from projections.sqlite.reader import Indexed, Reader
 from projections.startup import entry_for
+from projections.views import View
 
 T = TypeVar("T")
 
@@ -30,9 +30,10 @@ logger = logging.getLogger(__name__)
 
 
 class Indexer:
+    """Implements Index."""
+
     def __init__(self, data: Path, store: LogStore, catalog: Catalog, *, catch_up: bool) -> None:
         self.cache = DiskCache(data)
-        self.extra_states: Callable[[Entry], Saved] = lambda entry: {}
         self._data, self._store, self._catalog, self._catch_up = data, store, catalog, catch_up
         self._spare: SpareCache | None = None
         # Dicts as ordered sets. Each entry that is behind waits in `_stored` or in `_used`.
@@ -57,6 +58,11 @@ class Indexer:
     @property
     def pending(self) -> int:
         return len(self._stored) + len(self._used)
+
+    def pending_in(self, scope: str) -> int:
+        if self._catalog.count(scope) == len(self._catalog):
+            return self.pending
+        return sum(entry.scope == scope for entry in chain(self._stored, self._used))
 
     async def load(self) -> None:
         """Fill the catalog from the cache and the store."""
@@ -96,7 +102,7 @@ class Indexer:
         """Note that a session is in use and that its rows may be behind."""
         self._stored.pop(entry, None)
         self._used[entry] = None
-        if extra := self.extra_states(entry):
+        if entry.extra_states and (extra := entry.extra_states()):
             self._extras[entry] = entry.end, extra
         self._has_work.set()
 
@@ -116,13 +122,18 @@ class Indexer:
         self._dropped[entry.name] = None
         self._wake()
 
-    def reindex(self) -> None:
-        self._rebuild("it was asked for")
-        for entry in self._catalog:
+    def reindex(self, scope: str) -> None:
+        """One owner may have only their own rows made again, so as not to slow everyone."""
+        if not scope:
+            self._rebuild("it was asked for")
+        for entry in self._catalog.within(scope) if scope else self._catalog:
+            if scope:
+                self._dropped[entry.name], entry.indexed = None, None
             if self._catch_up and entry not in self._used:
                 self._stored[entry] = None
             else:
                 self.touch(entry)
+        self._wake()
 
     @asynccontextmanager
     async def purging(self, names: Iterable[str]) -> AsyncIterator[None]:
@@ -160,7 +171,7 @@ class Indexer:
                 async with self.cache.read() as reader:
                     session = await reader.session(entry.name)
                     if session and session.progress.identity == entry.listing.identity:
-                        return await reader.waypoint(session, seq)
+                        return await session.waypoint(seq)
         return START
 
     async def notice_changes(self, entry: Entry) -> None:
@@ -170,18 +181,13 @@ class Indexer:
             if stamp != entry.stamp and not entry.live:
                 self.distrust(entry, stamp)
 
-    async def read(self, entry: Entry, look: Callable[[Reader, Indexed | None, int], Awaitable[T]]) -> T:
-        """Wait until a session's rows hold every acknowledged write, then `look` at them.
-
-        `look` is given the seq of the snapshot, and no session if the log has no readable header. It may be called
-        again if the cache fails under it.
-        """
+    async def read(self, entry: Entry, look: Callable[[View | None, int], Awaitable[T]]) -> T:
         await self.notice_changes(entry)
         for attempt in range(6):
             before = entry.listing.changed if entry.end else None
             spare = attempt >= 3 or not await self._wait_until_indexed(entry)
             cache = await self._fill_spare(entry) if spare else self.cache
-            if not self._catalog.holds(entry):
+            if entry.gone:
                 raise Gone(f"no session {entry.listing.id!r}")
             # Events after the last change to the history need not be indexed for its rows to be current.
             head, changed = entry.end.seq if entry.end else -1, entry.listing.changed
@@ -192,9 +198,9 @@ class Indexer:
                     if session and session.progress.identity == entry.listing.identity:
                         at = session.progress.position.seq
                         if at >= needed:
-                            return await look(reader, session, max(head, at) if at >= changed else at)
+                            return await look(session, max(head, at) if at >= changed else at)
                     elif not entry.listing.identity:
-                        return await look(reader, None, -1)
+                        return await look(None, -1)
                 await self.cache.close_readers()  # They may be looking at a file that has been replaced.
                 self.distrust(entry, entry.stamp)
             except Unavailable as error:
@@ -227,7 +233,7 @@ class Indexer:
         self._unreadable.pop(entry, None)
         self._awaited[entry] = self._awaited.get(entry, 0) + 1
         try:
-            while self._catalog.holds(entry) and not ready():
+            while not entry.gone and not ready():
                 if entry in self._unreadable:
                     raise StorageError(f"the log could not be read: {self._unreadable[entry]}")
                 if self._failures > 1 or self._closing:
@@ -299,7 +305,7 @@ class Indexer:
             for entry, job, outcome in zip(
                 entries, jobs[len(dropped) :], report.outcomes[len(dropped) :], strict=False
             ):
-                if self._catalog.holds(entry):
+                if not entry.gone:
                     self._record(entry, job, outcome)
         self._announce_step()
 
@@ -320,7 +326,7 @@ class Indexer:
 
     def _job(self, entry: Entry) -> Job:
         end, kept = self._extras.get(entry, (None, {}))
-        extra = self.extra_states(entry) or (kept if end == entry.end else {})
+        extra = entry.extra_states() if entry.extra_states else kept if end == entry.end else {}
         return Job(entry.name, entry.size, entry.end, entry.indexed is not None, extra)
 
     async def _accept(self, report: Report) -> bool:

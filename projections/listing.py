@@ -36,6 +36,7 @@ class Activity(msgspec.Struct, frozen=True, array_like=True, gc=False):
     at: int
     timeout_ms: int | None
     runner: str | None
+    turn: int = 0
 
 
 class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -95,7 +96,7 @@ def folded_listing(header: Header, states: States, fault: Fault | None) -> Listi
         labels.archived is True and fault is None,  # What lies beyond a fault may have unarchived it.
         tuple(tags),
         labels.meta or None,
-        Activity(turn.active_at, turn.timeout_ms, turn.runner) if turn and fault is None else None,
+        Activity(turn.active_at, turn.timeout_ms, turn.runner, TURN.of(states).number) if turn and fault is None else None,
         HISTORY_MARKS.of(states).changed,
         fault,
     )

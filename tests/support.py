@@ -85,7 +85,7 @@ class Host:
                 return rows
 
     async def settle(self):
-        await until(lambda: self.gateway.indexer.pending == 0)
+        await until(lambda: self.gateway.backend.index.pending == 0)
 
     async def search(self, query, **params):
         """The message ids of the first page of hits, once nothing is pending."""

@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
+from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.rpc.session_methods import summary_of
 from gateway.sessions.actor import Actor
-from gateway.sessions.event_log import read_events
 from gateway.sessions.summary import Summary
-from persistence.errors import Damaged, Gone
+from persistence.errors import Gone
 from persistence.header import Header
 from persistence.log import START
 from projections.catalog import Entry
@@ -43,7 +43,7 @@ class Snapshot:
     async def events(self) -> AsyncIterator[list[bytes]]:
         after, near = -1, START
         while after < self.seq:
-            page = await read_events(self.gateway.services, self.entry, after, min(_PAGE, self.seq - after), near)
+            page = await self.gateway.backend.read_events(self.entry, after, min(_PAGE, self.seq - after), near)
             after, near = after + len(page.lines), page.near
             yield page.lines
             if page.fault:
@@ -53,16 +53,16 @@ class Snapshot:
                 raise Gone(f"the log of session {self.header.id!r} was cut short while it was being read")
 
 
-async def take_snapshot(gateway: Gateway, session_id: str) -> Snapshot:
+async def take_snapshot(gateway: Gateway, caller: Caller, session_id: str) -> Snapshot:
     """Writes nothing to the log."""
 
     async def task(actor: Actor) -> Snapshot:
-        entry, ledger = actor.require(), actor.ledger
+        entry, ledger = actor.require(), actor.readable()
         fault = entry.listing.fault
-        if ledger is None or (fault and fault.total):
-            raise fault.error() if fault else Damaged("the header is unreadable")
+        if fault and (fault.total or not ledger.header.identity):
+            raise fault.error()
         titled, cause = bool(LABELS.of(ledger.states).title), fault.cause if fault else None
-        return Snapshot(gateway, entry, ledger.header, summary_of(actor), titled, ledger.end.seq, cause)
+        return Snapshot(gateway, entry, ledger.header, summary_of(actor), titled, ledger.seq, cause)
 
-    snapshot: Snapshot = await gateway.live.post(session_id, task)
+    snapshot: Snapshot = await gateway.live.post(session_id, task, caller.scope)
     return snapshot

@@ -1,8 +1,10 @@
 """Making a log from an export, or adding to a log what a longer export has."""
 
+import asyncio
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.exports.reading import Head, Versioned, format_of, read_document, read_header, read_log
 from gateway.importers.steps import SourceError
@@ -45,9 +48,9 @@ class Stored(Shape):
     wrote: bool = False
 
 
-async def store_export(gateway: Gateway, path: Path, *, again: bool) -> Stored:
+async def store_export(gateway: Gateway, caller: Caller, path: Path, *, again: bool) -> Stored:
     """All of the file is stored, or nothing is."""
-    kind, header = await gateway.store.call(_identify, path)
+    kind, header = await asyncio.to_thread(_identify, path)
     key = f"export:{header.created_at}"
 
     async def task(actor: Actor) -> Stored | SourceError:
@@ -58,22 +61,17 @@ async def store_export(gateway: Gateway, path: Path, *, again: bool) -> Stored:
 
     async def store(actor: Actor) -> Stored:
         if again:
-            await gateway.store.call(gateway.receipts.add, actor.name, key)
-        async with imported_once(gateway, actor, None if again else key):
+            await gateway.backend.add_receipt(actor.name, key)
+        async with imported_once(actor, None if again else key):
             ledger = actor.writable() if actor.entry else None
             if ledger and ledger.header.created_at != header.created_at:
                 raise Conflict(f"another session has the id {header.id!r}; import this file into another data folder")
-            kept, size = (ledger.header, ledger.end.offset) if ledger else (header, None)
-            stored = Stored(header.id)
-            gateway.store.release(actor.name)
-            try:
-                await gateway.store.perform(_write, actor.name, kept, size, kind, path, stored)
-            finally:
-                if stored.wrote:
-                    await actor.reload()
+            kept, stored = ledger.header if ledger else replace(header, owner=caller.owner), Stored(header.id)
+            await gateway.backend.rewrite(actor.name, ledger, partial(_write, kept, kind, path, stored))
+            await actor.attach()
             return stored
 
-    result: Stored = await gateway.live.post(header.id, task)
+    result: Stored = await gateway.live.post(header.id, task, caller.scope)
     return result
 
 
@@ -87,8 +85,9 @@ def _identify(path: Path) -> tuple[str, Header]:
     return kind, new_header(session.session_id, session.created_at, session.cwd, session.parent_session_id)
 
 
-def _write(folder: Folder, name: str, header: Header, size: int | None, kind: str, path: Path, stored: Stored) -> None:
+def _write(header: Header, kind: str, path: Path, stored: Stored, folder: Folder, size: int | None) -> None:
     """`size` is that of the log that is here already, if there is one."""
+    name = header.name
 
     def here() -> Iterator[Event]:
         if size is not None:

@@ -18,8 +18,7 @@ from gateway.sessions.live import LiveSessions
 from gateway.sessions.services import Services
 from gateway.settings import Model
 from persistence.errors import Overloaded, SessionError, StorageError
-from persistence.events import AssistantSaid, Event, Payload, TurnEnd, TurnHeartbeat, TurnStart
-from persistence.log import Position
+from persistence.events import AssistantSaid, Payload, TurnEnd, TurnHeartbeat
 from persistence.messages import Message
 from projections.catalog import Entry
 from projections.context import as_openai
@@ -43,17 +42,15 @@ class Runner:
         # Importing the package takes about a second, which the first prompt can wait for better than the first list.
         self._provider = asyncio.ensure_future(asyncio.to_thread(self._make_provider))
 
-    def committed(self, entry: Entry, end: Position, events: list[Event], lines: bytes) -> None:
-        for event in events:
-            if isinstance(event.data, TurnEnd):
-                self._hang_up(entry)
-            elif isinstance(event.data, TurnStart) and event.data.runner == self._services.policy.runner:
-                turn, reply = event.turn or 0, Reply()
-                self._turns[entry] = turn, reply, self._fiber.spawn(self._run(entry, turn, reply))
-
     def changed(self, entry: Entry) -> None:
-        if entry in self._turns and not self._services.catalog.holds(entry):
-            self._hang_up(entry)
+        """Run the session's open turn if it is ours, and nothing else, whoever it was that opened or closed it."""
+        open_turn = None if entry.gone else entry.listing.activity
+        turn = open_turn.turn if open_turn and open_turn.runner == self._services.policy.runner else None
+        if entry in self._turns and self._turns[entry][0] != turn:
+            self._turns.pop(entry)[2].cancel()
+        if turn and entry not in self._turns:
+            reply = Reply()
+            self._turns[entry] = turn, reply, self._fiber.spawn(self._run(entry, turn, reply))
 
     async def close(self) -> None:
         """End each running turn as interrupted, with what has arrived of its reply."""
@@ -70,10 +67,6 @@ class Runner:
         from gateway.model.provider import Provider
 
         return Provider(self._model, self._services.policy.timeout_ms / 1000)
-
-    def _hang_up(self, entry: Entry) -> None:
-        if running := self._turns.pop(entry, None):
-            running[2].cancel()
 
     async def _run(self, entry: Entry, turn: int, reply: Reply) -> None:
         asking = asyncio.ensure_future(self._ask(entry, reply))
@@ -127,4 +120,4 @@ class Runner:
             for payload in payloads:
                 commit.add(payload, turn)
 
-        await self._live.post(entry.listing.id, Write(decide))
+        await self._live.post_to(entry.name, entry.listing.id, Write(decide))

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.rpc import (  # noqa: F401 (they fill the table)
     history_methods,
@@ -30,8 +31,8 @@ _MEMBERS = frozenset(("jsonrpc", "id", "method", "params"))
 class Dispatcher:
     """Serves one connection. A request's writes are queued before `dispatch` returns, so they keep their order."""
 
-    def __init__(self, gateway: Gateway, on_jam: Callable[[], Awaitable[None]] | None = None) -> None:
-        self._gateway = gateway
+    def __init__(self, gateway: Gateway, caller: Caller, on_jam: Callable[[], Awaitable[None]] | None = None) -> None:
+        self._gateway, self._caller = gateway, caller
         self._on_jam = on_jam
         self._queued: dict[str, asyncio.Future[Any]] = {}  # each session's last unanswered write
         # Sessions for which a write failed in passing. What was already sent behind it must fail too.
@@ -65,7 +66,7 @@ class Dispatcher:
                 raise InvalidParams("parameters go by name, in an object")
             check_values(request, shallow=shallow)
             params = parse(sent or {}, method.params, "$")
-            call = Call(self._gateway, name, sent, subscriptions)
+            call = Call(self._gateway, name, sent, subscriptions, self._caller)
             about = getattr(params, "session_id", None)
             if not method.queued:
                 return self._reply(

@@ -13,7 +13,7 @@ from persistence.messages import Message, NewMessage
 from persistence.shapes import Id, Natural, Object, Shape, build
 from projections.context import as_openai, paired
 from projections.history import Page, Versions
-from projections.search import Hits
+from projections.search import Hits, Query
 
 Reach = Annotated[int, Meta(ge=0, le=1000)]
 
@@ -80,36 +80,38 @@ class SearchParams(Shape):
 @method("history.page")
 async def page(call: Call, params: PageParams) -> Page:
     """The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own."""
-    entry = call.gateway.live.entry(params.session_id)
+    entry = await call.entry(params.session_id)
     return await call.gateway.history.page(entry, params.limit, params.cursor, params.as_of_seq)
 
 
 @method("history.window")
 async def window(call: Call, params: WindowParams) -> Page:
     """The page around one message."""
-    entry = call.gateway.live.entry(params.session_id)
+    entry = await call.entry(params.session_id)
     return await call.gateway.history.window(entry, params.message_id, params.before, params.after, params.as_of_seq)
 
 
 @method("history.context")
 async def context(call: Call, params: ContextParams) -> Context:
     """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
-    seq, messages = await call.gateway.history.context(call.gateway.live.entry(params.session_id))
+    seq, messages = await call.gateway.history.context(await call.entry(params.session_id))
     return Context(seq, as_openai(messages) if params.format == "openai" else paired(messages))
 
 
 @method("history.versions")
 async def versions(call: Call, params: VersionsParams) -> Versions:
     """Every version that a message has had, oldest first."""
-    entry = call.gateway.live.entry(params.session_id)
+    entry = await call.entry(params.session_id)
     return await call.gateway.history.versions(entry, params.message_id, params.cursor)
 
 
 @method("session.search")
 async def search(call: Call, params: SearchParams) -> Hits:
     """Current messages that hold every word and "quoted phrase" of the query, most recently written first."""
-    within = None if params.session_id is None else call.gateway.live.entry(params.session_id)
-    return await call.gateway.search.find(params.query, within, params.cwd, params.limit, params.cursor)
+    within = None if params.session_id is None else await call.entry(params.session_id)
+    return await call.gateway.backend.search(
+        Query.parse(params.query, call.caller.scope, within, params.cwd, params.limit, params.cursor)
+    )
 
 
 @method("history.append", queued=True)

@@ -6,8 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
-import msgspec
-
+from gateway.backends.base import InTrash
 from gateway.core import Gateway
 from gateway.rpc.session_methods import OneSession, summary_of
 from gateway.rpc.table import Call, Limit, NoParams, OfSession, Seq, method
@@ -16,13 +15,11 @@ from gateway.sessions.commit import Commit
 from gateway.sessions.rewrites import write_fork
 from gateway.sessions.summary import Summary, summarise
 from persistence.errors import Conflict, NotFound, SessionError, TurnOpen
-from persistence.events import TurnEnd, encode
+from persistence.events import TurnEnd
 from persistence.header import new_header
 from persistence.messages import new_id
 from persistence.names import id_of, name_of
 from persistence.shapes import Id, Shape, Time
-from persistence.trash import Trashed
-from projections.listing import Listing
 from projections.paging import make_cursor, read_cursor
 from projections.units.turn import TURN
 
@@ -92,16 +89,18 @@ def fork(call: Call, params: ForkParams) -> Awaitable[OneSession]:
             source = held.result()
             ledger = source.writable()
             through = _fork_point(source, params.at_seq)
-            header = new_header(fork_id, actor.services.clock(), source.require().listing.cwd, ledger.header.id)
-            await gateway.store.perform(write_fork, source.name, ledger.end.offset, through, actor.name, header)
+            header = new_header(
+                fork_id, actor.services.clock(), source.require().listing.cwd, ledger.header.id, call.caller.owner
+            )
+            await gateway.backend.rewrite(actor.name, ledger, partial(write_fork, source.name, through, header))
         finally:
             copied.set()
-        await actor.reload()
+        await actor.attach()
         return OneSession(summary_of(actor))
 
-    holding = gateway.live.post(params.session_id, hold)
+    holding = call.post(params.session_id, hold)
     try:
-        made = gateway.live.post(fork_id, copy)
+        made = call.post(fork_id, copy)
     except SessionError:
         copied.set()
         raise
@@ -122,23 +121,17 @@ def delete(call: Call, params: DeleteParams) -> Awaitable[Deleted]:
         entry = actor.require()
         with suppress(SessionError):  # A log that cannot be written to can still be deleted.
             await actor.commit(Write(stop))
-        gateway.store.release(actor.name)
-        await gateway.store.call(gateway.trash.put, actor.name, actor.services.clock(), encode(entry.listing))
-        await actor.reload()
+        await gateway.backend.put_in_trash(entry, actor.services.clock())
         return Deleted(False)
 
     async def purge(actor: Actor) -> Deleted:
-        if not await gateway.store.call(gateway.trash.items, actor.name):
+        if not await gateway.backend.trashed(call.caller.scope, actor.name):
             actor.require()
-        async with gateway.indexer.purging([actor.name]):
-            gateway.store.release(actor.name)
-            try:
-                await gateway.store.call(gateway.trash.purge, actor.name)
-            finally:
-                await actor.reload()
+        async with gateway.backend.purging([actor.name]):
+            await gateway.backend.purge(actor.name, keep_present=False)
         return Deleted(True)
 
-    return gateway.live.post(params.session_id, purge if params.purge else to_trash)
+    return call.post(params.session_id, purge if params.purge else to_trash)
 
 
 @method("session.restore", queued=True)
@@ -147,17 +140,17 @@ def restore(call: Call, params: RestoreParams) -> Awaitable[OneSession]:
     gateway = call.gateway
 
     async def task(actor: Actor) -> OneSession:
-        items = await gateway.store.call(gateway.trash.items, actor.name)
+        items = await gateway.backend.trashed(call.caller.scope, actor.name)
         item = next((item for item in items if params.deleted_at in (None, item.deleted_at)), None)
         if item is None:
             raise NotFound(f"no session {params.session_id!r} in the trash")
         if actor.entry:
             raise Conflict(f"the session id {params.session_id!r} is in use; delete that session first")
-        await gateway.store.call(gateway.trash.take_back, item)
-        await actor.reload()
+        await gateway.backend.take_back(item)
+        await actor.attach()
         return OneSession(summary_of(actor))
 
-    return gateway.live.post(params.session_id, task)
+    return call.post(params.session_id, task)
 
 
 @method("trash.list")
@@ -165,10 +158,10 @@ async def list_trash(call: Call, params: TrashParams) -> TrashList:
     """Deleted sessions, most recently deleted first. They stay until they are restored or purged."""
     gateway = call.gateway
     after = None if params.cursor is None else tuple(read_cursor(params.cursor, _Cursor)[1:])
-    items = [item for item in await gateway.store.call(gateway.trash.items) if after is None or item < after]
+    items = [item for item in await gateway.backend.trashed(call.caller.scope) if after is None or item < after]
     page = items[: params.limit]
-    described = await gateway.store.call(lambda: [_describe(gateway, item) for item in page])
-    return TrashList(list(filter(None, described)), make_cursor("trash", *page[-1]) if items != page else None)
+    described = [_describe(gateway, found) for found in await gateway.backend.describe(page)]
+    return TrashList(described, make_cursor("trash", *page[-1]) if items != page else None)
 
 
 @method("trash.empty")
@@ -177,38 +170,30 @@ async def empty_trash(call: Call, params: NoParams) -> Emptied:
     gateway = call.gateway
 
     async def purge(actor: Actor) -> None:
-        await gateway.store.call(partial(gateway.trash.purge, actor.name, keep_present=actor.entry is not None))
+        await gateway.backend.purge(actor.name, keep_present=actor.entry is not None)
 
-    items = await gateway.store.call(gateway.trash.items)
+    items = await gateway.backend.trashed(call.caller.scope)
     if names := {item.name for item in items}:
-        async with gateway.indexer.purging(names):
+        async with gateway.backend.purging(names):
             for name in names:
-                entry = gateway.catalog.get(name)
-                await gateway.live.post(entry.listing.id if entry else id_of(name) or name, purge)
+                await gateway.live.post_to(name, id_of(name) or name, purge)
     return Emptied(len(items))
 
 
 def _fork_point(source: Actor, at_seq: int | None) -> int:
     ledger = source.writable()
     turn = TURN.of(ledger.states)
-    settled = turn.open.start_seq - 1 if turn.open else ledger.end.seq
+    settled = turn.open.start_seq - 1 if turn.open else ledger.seq
     if at_seq is None:
         return settled
-    if at_seq > ledger.end.seq:
-        raise Conflict(f"atSeq is {at_seq}, but the log ends at {ledger.end.seq}")
+    if at_seq > ledger.seq:
+        raise Conflict(f"atSeq is {at_seq}, but the log ends at {ledger.seq}")
     if at_seq > settled:
         raise TurnOpen(f"seq {at_seq} is in turn {turn.number}, which is still open")
     return at_seq
 
 
-def _describe(gateway: Gateway, item: Trashed) -> TrashItem | None:
-    try:
-        listing = msgspec.json.decode(gateway.trash.label(item), type=Listing)
-    except (msgspec.DecodeError, ValueError):
-        listing = Listing(id_of(item.name) or item.name)
-    summary = summarise(listing, gateway.services, blank=listing.blank is True)
+def _describe(gateway: Gateway, found: InTrash) -> TrashItem:
+    summary = summarise(found.listing, gateway.services, blank=found.listing.blank is True)
     summary.running = False
-    try:
-        return TrashItem(summary, item.deleted_at, gateway.trash.log(item).stat().st_size)
-    except FileNotFoundError:  # It was restored or purged just now.
-        return None
+    return TrashItem(summary, found.item.deleted_at, found.size)

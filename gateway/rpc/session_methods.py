@@ -7,13 +7,10 @@ from typing import Annotated, Any, TypedDict
 
 from msgspec import UNSET, Meta, Raw, UnsetType
 
-from gateway.core import Gateway
 from gateway.rpc.table import Call, Guarded, Limit, NoParams, OfSession, Seq, method
 from gateway.sessions.actor import Actor, Write
-from gateway.sessions.cold_list import SessionList
 from gateway.sessions.commit import Commit
-from gateway.sessions.event_log import read_events
-from gateway.sessions.summary import Summary, summarise_live
+from gateway.sessions.summary import SessionList, Summary, summarise_live
 from persistence.errors import Conflict, NotFound, StorageError
 from persistence.events import Chunk, ChunkKind, EndSeed, LegacyImport, NewEvent, Said, SessionUpdate, accept_event
 from persistence.header import new_header
@@ -117,14 +114,15 @@ async def status(call: Call, params: NoParams) -> Status:
     """The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind."""
     gateway = call.gateway
     model = gateway.settings.model.name if gateway.settings.model else None
-    return Status(version("sessiongate"), len(gateway.catalog), len(gateway.live), gateway.indexer.pending, model)
+    sessions, pending = await gateway.backend.counts(call.caller.scope)
+    return Status(version("sessiongate"), sessions, gateway.live.count(call.caller.scope), pending, model)
 
 
 @method("session.list")
 async def list_sessions(call: Call, params: ListParams) -> SessionList:
     """A page of sessions, most recently prompted first. Filters apply before paging."""
-    filters = Filters(params.archived, params.cwd, params.pinned, params.tag)
-    return await call.gateway.sessions.page(filters, params.limit, params.cursor, hide_blank=params.hide_blank)
+    filters = Filters(call.caller.scope, params.archived, params.cwd, params.pinned, params.tag)
+    return await call.gateway.backend.page(filters, params.limit, params.cursor, hide_blank=params.hide_blank)
 
 
 @method("session.create", queued=True)
@@ -132,10 +130,10 @@ def create(call: Call, params: CreateParams) -> Awaitable[OneSession]:
     """Make a session. The same id again returns it, unless it comes with another `cwd`."""
 
     async def task(actor: Actor) -> OneSession:
-        await _create_or_match(actor, params, lambda commit: _label(commit, params))
+        await _create_or_match(call, actor, params, lambda commit: _label(commit, params))
         return OneSession(summary_of(actor))
 
-    return call.gateway.live.post(params.session_id or new_id(), task)
+    return call.post(params.session_id or new_id(), task)
 
 
 @method("session.import", queued=True)
@@ -152,19 +150,20 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
         commit.edit(data)
 
     async def task(actor: Actor) -> Imported:
-        async with imported_once(call.gateway, actor, params.once):
+        async with imported_once(actor, params.once):
             return await store(actor)
 
     async def store(actor: Actor) -> Imported:
-        if not await _create_or_match(actor, params, decide):
+        if not await _create_or_match(call, actor, params, decide):
+            seq = actor.writable().seq
             if HISTORY_MARKS.of(actor.writable().states).filled:
                 page = await call.gateway.history.page(actor.require(), 1)
                 if page.items or page.status != "ready":
                     raise Conflict(f"session {actor.session_id!r} already has messages")
-            await actor.commit(Write(decide))
-        return Imported(summary_of(actor), actor.writable().end.seq)
+            await actor.commit(Write(decide, base_seq=seq))
+        return Imported(summary_of(actor), actor.writable().seq)
 
-    return call.gateway.live.post(params.session_id or new_id(), task)
+    return call.post(params.session_id or new_id(), task)
 
 
 @method("session.open", queued=True)
@@ -189,13 +188,13 @@ def open_session(call: Call, params: OpenParams) -> Awaitable[Opened]:
         page = await call.gateway.history.page(entry, params.limit, as_of=state.seq)
         return Opened(state.session, state.seq, state.turn, state.projections, drafts, page)
 
-    return finish(call.gateway.live.post(params.session_id, task))
+    return finish(call.post(params.session_id, task))
 
 
 @method("session.peek", queued=True)
 def peek(call: Call, params: OfSession) -> Awaitable[Peeked]:
     """A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing."""
-    return call.gateway.live.post(params.session_id, _peek)
+    return call.post(params.session_id, _peek)
 
 
 @method("session.append", queued=True)
@@ -216,8 +215,8 @@ def append(call: Call, params: AppendParams) -> Awaitable[Written]:
 @method("session.events")
 async def events(call: Call, params: EventsParams) -> StoredEvents:
     """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
-    entry = call.gateway.live.entry(params.session_id)
-    page = await read_events(call.gateway.services, entry, params.after_seq, params.limit)
+    entry = await call.entry(params.session_id)
+    page = await call.gateway.backend.read_events(entry, params.after_seq, params.limit)
     return StoredEvents(list(map(Raw, page.lines)), page.more, Damage(page.fault.cause) if page.fault else UNSET)
 
 
@@ -230,27 +229,28 @@ def update(call: Call, params: UpdateParams) -> Awaitable[OneSession]:
         await actor.commit(Write(lambda commit: None if data == SessionUpdate() else commit.add(data)))
         return OneSession(summary_of(actor))
 
-    return call.gateway.live.post(params.session_id, task)
+    return call.post(params.session_id, task)
 
 
 @asynccontextmanager
-async def imported_once(gateway: Gateway, actor: Actor, key: str | None) -> AsyncIterator[None]:
+async def imported_once(actor: Actor, key: str | None) -> AsyncIterator[None]:
     """Around an import: refuses one whose session was deleted here, and leaves a receipt for one that succeeds."""
-    if key and actor.entry is None and await gateway.store.call(gateway.receipts.has, actor.name, key):
+    if key and actor.entry is None and await actor.backend.has_receipt(actor.name, key):
         raise NotFound(f"session {actor.session_id!r} was imported before, and has been deleted here")
     yield
     if key:
-        await gateway.store.call(gateway.receipts.add, actor.name, key)
+        await actor.backend.add_receipt(actor.name, key)
 
 
-async def _create_or_match(actor: Actor, params: CreateParams, decide: Callable[[Commit], None]) -> bool:
+async def _create_or_match(call: Call, actor: Actor, params: CreateParams, decide: Callable[[Commit], None]) -> bool:
     """True if the session is new, and so has had `decide` for its first commit."""
     if actor.entry is None:
         created_at = actor.services.clock() if params.created_at is None else params.created_at
-        await actor.create(new_header(actor.session_id, created_at, params.cwd, params.parent_session_id), decide)
-        return True
-    if params.cwd not in (None, actor.writable().header.cwd, actor.entry.listing.cwd):
-        raise Conflict(f"session {actor.session_id!r} already exists, with the cwd {actor.entry.listing.cwd!r}")
+        header = new_header(actor.session_id, created_at, params.cwd, params.parent_session_id, call.caller.owner)
+        if await actor.create(header, decide):
+            return True
+    if params.cwd not in (None, actor.writable().header.cwd, actor.require().listing.cwd):
+        raise Conflict(f"session {actor.session_id!r} already exists, with the cwd {actor.require().listing.cwd!r}")
     return False
 
 
@@ -264,15 +264,13 @@ def summary_of(actor: Actor) -> Summary:
 
 
 def _turn(actor: Actor) -> Turn:
-    return TURN.of(actor.ledger.states) if actor.ledger else Turn()
+    return TURN.of(actor.readable().states)
 
 
 async def _peek(actor: Actor) -> Peeked:
-    entry, ledger, services = actor.require(), actor.ledger, actor.services
-    if entry.listing.fault and entry.listing.fault.total:
-        raise entry.listing.fault.error()
-    if ledger is None:
-        return Peeked(summary_of(actor), -1, 0, {})
-    if await ledger.fold_new_units():
-        services.indexer.touch(entry)
-    return Peeked(summary_of(actor), ledger.end.seq, _turn(actor).number, services.registry.views(ledger.states))
+    ledger, fault = actor.readable(), actor.require().listing.fault
+    if fault and fault.total:
+        raise fault.error()
+    await ledger.fold_new_units()
+    views = actor.services.registry.views(ledger.states) if ledger.header.identity else {}
+    return Peeked(summary_of(actor), ledger.seq, _turn(actor).number, views)

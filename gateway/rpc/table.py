@@ -1,5 +1,6 @@
 """The table of methods, and what a method is given."""
 
+import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -8,11 +9,13 @@ from typing import Annotated, Any, Protocol, TypeVar
 import orjson
 from msgspec import Meta
 
+from gateway.caller import Caller
 from gateway.core import Gateway
-from gateway.sessions.actor import Op, Write
+from gateway.sessions.actor import Op, Task, Write
 from gateway.sessions.commit import Commit
 from gateway.sessions.feeds import Send
 from persistence.shapes import MAX_INT, Id, Object, Shape
+from projections.catalog import Entry
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Seq = Annotated[int, Meta(ge=-1, le=MAX_INT - 1)]
@@ -50,13 +53,20 @@ class Call:
     method: str
     sent: Object  # the parameters as they came
     subscriptions: Subscriptions | None
+    caller: Caller
+
+    def post(self, session_id: str, letter: Write | Task) -> asyncio.Future[Any]:
+        return self.gateway.live.post(session_id, letter, self.caller.scope)
+
+    async def entry(self, session_id: str) -> Entry:
+        return await self.gateway.live.entry(session_id, self.caller.scope)
 
     def write(self, params: Guarded, decide: Callable[[Commit], Any], ids: list[str] | None = None) -> Awaitable[Any]:
         op = None
         if params.op_id is not None:
             request = orjson.dumps([self.method, self.sent], option=orjson.OPT_SORT_KEYS)
             op = Op(params.op_id, hashlib.blake2b(request, digest_size=12).hexdigest())
-        return self.gateway.live.post(params.session_id, Write(decide, ids or (), op, params.base_seq))
+        return self.post(params.session_id, Write(decide, ids or (), op, params.base_seq))
 
 
 Handler = Callable[[Call, Any], Awaitable[Any]]

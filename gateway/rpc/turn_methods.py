@@ -70,19 +70,20 @@ def stop(call: Call, params: StopParams) -> Awaitable[Stopped]:
         return Stopped(commit.seq, stopping)
 
     async def stop_and_discard(actor: Actor) -> object:
-        ledger, added = actor.writable(), []
-        if turn := TURN.of(ledger.states).open:
-            near = await actor.services.indexer.waypoint(actor.require(), turn.start_seq)
-            added = await ledger.ids_new_since(turn.start_seq, near)
-        return await actor.commit(Write(partial(decide, discard=added)))
+        ledger = actor.writable()
+        seen, turn = ledger.seq, TURN.of(ledger.states).open
+        added = await ledger.ids_new_since(turn.start_seq) if turn else []
+        # Another replica may add to the turn meanwhile, and then the list must be made again.
+        done = await actor.commit(Write(lambda commit: decide(commit, added) if ledger.seq == seen else None))
+        return done or await stop_and_discard(actor)
 
-    return call.gateway.live.post(params.session_id, stop_and_discard if params.discard else Write(decide))
+    return call.post(params.session_id, stop_and_discard if params.discard else Write(decide))
 
 
 @method("session.subscribe")
 async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
     """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only."""
-    entry = call.gateway.live.entry(params.session_id)
+    entry = await call.entry(params.session_id)
     if entry.listing.fault and entry.listing.fault.total:
         raise entry.listing.fault.error()
     _socket(call).start(f"session {params.session_id}", partial(call.gateway.feeds.follow, entry, params.after_seq))
@@ -99,7 +100,7 @@ async def unsubscribe(call: Call, params: OfSession) -> Subscribed:
 @method("list.subscribe")
 async def subscribe_to_list(call: Call, params: NoParams) -> Subscribed:
     """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only."""
-    _socket(call).start(_LIST, *call.gateway.feeds.watch_list())
+    _socket(call).start(_LIST, *call.gateway.feeds.watch_list(call.caller.scope))
     return Subscribed(True)
 
 

@@ -9,23 +9,21 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
+from gateway.backends.base import Backend
 from gateway.fiber import Fiber
 from gateway.sessions.commit import Commit
 from gateway.sessions.ledger import Ledger
 from gateway.sessions.services import Services
-from persistence.errors import Conflict, Damaged, NotFound, Overloaded, SessionError, StorageError
-from persistence.events import Event, encode_lines
+from persistence.errors import Conflict, NotFound, Overloaded, SessionError, StorageError
+from persistence.events import encode_lines
 from persistence.header import Header
-from persistence.log import Position
 from persistence.shapes import Object
 from projections.catalog import Entry
-from projections.listing import Fault, Listing, bare_listing, folded_listing, stale_listing
 from projections.units.history_marks import HISTORY_MARKS
 
 _GROUP_WRITES = 256
 _GROUP_BYTES = 2**20
+_RACES = 1000
 
 
 class Op(NamedTuple):
@@ -54,11 +52,10 @@ class Actor:
     Cancelling a letter's future cancels nothing else.
     """
 
-    def __init__(self, session_id: str, name: str, services: Services, capacity: int) -> None:
-        self.session_id, self.name, self.services = session_id, name, services
+    def __init__(self, session_id: str, name: str, backend: Backend, services: Services, capacity: int) -> None:
+        self.session_id, self.name, self.backend, self.services = session_id, name, backend, services
         self.fiber = Fiber(f"session {name}")
-        self.entry: Entry | None = None
-        self.ledger: Ledger | None = None  # None until attached, and for a log with no readable header
+        self.ledger: Ledger | None = None  # None until attached, and while there is no such session
         self.used = False  # opened or written, as opposed to only looked at
         self.active_at = time.monotonic()
         self._capacity = capacity
@@ -70,6 +67,10 @@ class Actor:
     @property
     def idle(self) -> bool:
         return self._sleep is not None and not self._mailbox
+
+    @property
+    def entry(self) -> Entry | None:
+        return self.ledger.entry if self.ledger else None
 
     def post(self, letter: Write | Task) -> asyncio.Future[Any]:
         # Once full it stays shut until empty, so that no write overtakes one that was refused.
@@ -95,8 +96,8 @@ class Actor:
                     letters = self._take()
                     await self._handle(letters)
                 self.active_at = time.monotonic()
-                if self._retiring or self.entry is None:
-                    await self.detach()
+                if self._retiring or self.entry is None or self.entry.gone:
+                    await self._detach()
                     if not self._mailbox:
                         return
                 else:
@@ -107,32 +108,25 @@ class Actor:
                 _answer(reply, SessionError("the session's actor stopped unexpectedly; try again"))
             self._let_go()
 
-    def require(self) -> Entry:
-        if self.entry is None:
+    def readable(self) -> Ledger:
+        if self.ledger is None:
             raise NotFound(f"no session {self.session_id!r}")
-        return self.entry
-
-    def writable(self) -> Ledger:
-        fault = self.require().listing.fault
-        if fault or self.ledger is None:
-            raise (fault or Fault("the header is unreadable")).error()
         return self.ledger
 
-    async def create(self, header: Header, decide: Callable[[Commit], object]) -> None:
-        """Publish a new log with its first commit, if `decide` makes one."""
-        services = self.services
-        ledger = Ledger(self.name, header, services.store, services.indexer, services.registry)
-        commit = Commit(services.registry, ledger.states, ledger.ids, -1, services.clock())
-        decide(commit)
-        lines = encode_lines(commit.events)
-        ledger.end = await services.store.create(self.name, header, [lines])
-        ledger.states = commit.states
-        commit.ids.merge_down()
-        self.ledger = ledger
-        self.entry = entry = Entry(self.name, folded_listing(header, ledger.states, None), None, ledger.end.offset)
-        entry.live = self.used = True
-        services.catalog.add(entry)
-        self._publish(ledger.end, commit.events, lines)
+    def require(self) -> Entry:
+        return self.readable().entry
+
+    def writable(self) -> Ledger:
+        if fault := self.require().listing.fault:
+            raise fault.error()
+        return self.readable()
+
+    async def create(self, header: Header, decide: Callable[[Commit], object]) -> bool:
+        """Publish a new log with its first commit, if `decide` makes one. False if another replica made it first."""
+        self.ledger = await self.backend.create(self.name, header, decide)
+        self.used = made = self.ledger is not None
+        await self.attach()
+        return made
 
     async def commit(self, write: Write) -> Any:
         """For a task: make one write now."""
@@ -142,61 +136,21 @@ class Actor:
         return outcome
 
     async def attach(self) -> None:
-        """Come back from the log, if there is one."""
-        services = self.services
-        entry = services.catalog.get(self.name)
-        if self.entry or entry is None:
-            return
-        (stamp,) = await services.store.locate([self.name])
-        ledger, size = None, stamp.size if stamp else entry.size
-        try:
-            header = await services.store.header(self.name)
-            ledger = Ledger(self.name, header, services.store, services.indexer, services.registry)
-            await ledger.recover(stamp)
-            refolded = await ledger.fold_new_units()
-            listing = folded_listing(header, ledger.states, ledger.fault)
-        except NotFound:
-            services.indexer.remove(entry)
-            return
-        except Damaged as error:
-            refolded, fault = False, Fault(str(error))
-            listing = bare_listing(ledger.header) if ledger else Listing(entry.listing.id)
-            ledger, listing = None, replace(listing, blank=False, fault=fault)
-        if stamp != entry.stamp:
-            entry.indexed = None
-        self.entry, self.ledger = entry, ledger
-        entry.live, entry.stamp, entry.size, entry.end = True, stamp, size, ledger.end if ledger else None
-        services.catalog.update(entry, listing)
-        services.catalog.announce(entry)  # A live session may be known to be blank where a cold one was not.
-        if refolded or ledger is None or entry.indexed != ledger.end.seq:
-            services.indexer.touch(entry)
+        """Take hold of the log that now has this session's name, if there is one."""
+        if self.ledger and self.ledger.entry.gone:
+            self._let_go()
+        if self.ledger is None:
+            self.ledger = await self.backend.attach(self.name)
 
-    async def reload(self) -> None:
-        """For a task that has replaced, removed or put in place the log's file: start again from what is there."""
-        services, old = self.services, self.services.catalog.get(self.name)
-        self._let_go()
-        (stamp,) = await services.store.locate([self.name])
-        if old:
-            services.indexer.remove(old)
-        if stamp:
-            listing = stale_listing(old.listing) if old else Listing(self.session_id)
-            services.catalog.add(entry := Entry(self.name, listing, stamp, stamp.size))
-            services.indexer.touch(entry)
-            await self.attach()
-
-    async def detach(self) -> None:
-        """Leave the session cold. The next letter attaches it again."""
-        if entry := self.entry:
-            (stamp,) = await self.services.store.locate([self.name])
-            if stamp and stamp.size == entry.size:
-                entry.stamp = stamp
+    async def _detach(self) -> None:
+        if self.ledger:
+            await self.ledger.detach()
         self._let_go()
 
     def _let_go(self) -> None:
-        if self.entry:
-            self.entry.live, self.entry.probed = False, None
-        self.entry, self.ledger, self.used = None, None, False
-        self.services.store.release(self.name)
+        if self.ledger:
+            self.ledger.let_go()
+        self.ledger, self.used = None, False
 
     def _wake(self) -> None:
         sleep, self._sleep = self._sleep, None
@@ -213,15 +167,16 @@ class Actor:
     async def _handle(self, letters: list[_Letter]) -> None:
         first = letters[0][0]
         try:
-            if self.entry is None:
-                await self.attach()
             if isinstance(first, Write):
                 outcomes = await self._commit_group([letter for letter, _ in letters if isinstance(letter, Write)])
                 self._mailbox.extendleft(reversed(letters[len(outcomes) :]))
             else:
+                if self.ledger:
+                    await self.ledger.refresh()
+                await self.attach()
                 outcomes = [await first(self)]
         except SessionError as error:
-            if isinstance(error, StorageError):
+            if isinstance(error, StorageError | Overloaded):
                 # What was sent behind a failed write may build on it, so it must not be stored without it.
                 letters += self._mailbox
                 self._mailbox.clear()
@@ -231,18 +186,29 @@ class Actor:
 
     async def _commit_group(self, writes: list[Write]) -> list[Any]:
         """Decide and store as many of the writes as make one frame. Returns a result or a refusal for each."""
-        ledger, services = self.writable(), self.services
-        self.used = True
-        await ledger.recall((id for write in writes for id in write.ids), ops=any(write.op for write in writes))
-        now = services.clock()
-        group = Commit(services.registry, ledger.states, ledger.ids, ledger.end.seq, now)
+        for _ in range(_RACES):
+            await self.attach()
+            ledger = self.writable()
+            self.used = True
+            await ledger.recall((id for write in writes for id in write.ids), ops=any(write.op for write in writes))
+            group, lines, ops, outcomes = self._decide_group(ledger, writes)
+            stored = bool(group.events) and await ledger.append(group, lines)
+            # A refusal needs to be as up to date as a write does, and no append has shown that it is.
+            if stored or not (await ledger.refresh() or group.events):
+                for op in ops.values():
+                    ledger.remember_op(op)
+                return outcomes
+        raise Overloaded(f"other replicas keep writing to session {self.session_id!r} first; try again shortly")
+
+    def _decide_group(self, ledger: Ledger, writes: list[Write]) -> tuple[Commit, bytes, dict[str, Object], list[Any]]:
+        services, group = self.services, ledger.begin()
         group.close_if_over(services.policy)
         lines = [encode_lines(group.events)]
         ops: dict[str, Object] = {}
         outcomes: list[Any] = []
         size = 0
         for write in writes:
-            commit = Commit(services.registry, group.states, group.ids, group.seq, now)
+            commit = Commit(services.registry, group.states, group.ids, group.seq, group.now)
             try:
                 outcomes.append(_decide(write, commit, ops, ledger))
             except SessionError as refusal:
@@ -254,25 +220,7 @@ class Actor:
             group.events += commit.events
             if (size := size + len(lines[-1])) > _GROUP_BYTES:
                 break
-        if group.events:
-            text = b"".join(lines)
-            ledger.end = await services.store.append(self.name, ledger.end, text, group.seq)
-            ledger.states = group.states
-            group.ids.merge_down()
-            self._publish(ledger.end, group.events, text)
-        for op in ops.values():
-            ledger.remember_op(op)
-        return outcomes
-
-    def _publish(self, end: Position, events: list[Event], lines: bytes) -> None:
-        entry, ledger, services = self.require(), self.ledger, self.services
-        assert ledger is not None
-        entry.size, entry.end = end.offset, end
-        services.catalog.update(entry, folded_listing(ledger.header, ledger.states, None))
-        services.indexer.touch(entry)
-        ledger.trim(entry.indexed)
-        for listener in services.listeners:
-            listener(entry, end, events, lines)
+        return group, b"".join(lines), ops, outcomes
 
 
 def _decide(write: Write, commit: Commit, group_ops: dict[str, Object], ledger: Ledger) -> Any:

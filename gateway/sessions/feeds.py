@@ -5,8 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from gateway.sessions.cold_list import ColdList
-from gateway.sessions.event_log import read_events
+from gateway.backends.base import Backend
 from gateway.sessions.services import Services
 from gateway.sessions.summary import Summary, summarise_live
 from persistence.errors import NotFound, SessionError
@@ -46,10 +45,12 @@ class _Feed:
 
 
 class Feeds:
-    def __init__(self, services: Services, sessions: ColdList) -> None:
-        self._services, self._sessions = services, sessions
+    def __init__(self, backend: Backend, services: Services) -> None:
+        self._backend, self._services = backend, services
         self._feeds: dict[Entry, _Feed] = {}
-        self._watchers: dict[asyncio.Event, dict[str, str]] = {}  # each one's changed sessions: name -> id
+        self._watchers: dict[
+            str, dict[asyncio.Event, dict[str, str]]
+        ] = {}  # by scope; each has its changes: name -> id
         self._shown: dict[str, Summary] = {}
 
     def committed(self, entry: Entry, end: Position, events: list[Event], lines: bytes) -> None:
@@ -63,20 +64,19 @@ class Feeds:
             feed.wake()
 
     def changed(self, entry: Entry) -> None:
-        catalog = self._services.catalog
-        if not catalog.holds(entry) and (feed := self._feeds.get(entry)):
+        if entry.gone and (feed := self._feeds.get(entry)):
             feed.wake()
-        if not self._watchers:
+        if entry.scope not in self._watchers:
             return
         # Most commits, such as chunks, change nothing that the list shows.
         shown = self._shown.pop(entry.name, None)
-        if entry.live and catalog.holds(entry):
+        if entry.live and not entry.gone:
             summary = self._shown[entry.name] = summarise_live(entry.listing, self._services)
             if len(self._shown) > 4096:
                 del self._shown[next(iter(self._shown))]
             if summary == shown:
                 return
-        for waker, changed in self._watchers.items():
+        for waker, changed in self._watchers[entry.scope].items():
             changed[entry.name] = entry.listing.id
             waker.set()
 
@@ -90,7 +90,7 @@ class Feeds:
         feed.wakers.add(waker)
         near: Position | None = None
         try:
-            while self._services.catalog.holds(entry):
+            while not entry.gone:
                 waker.clear()
                 if recent := feed.starting_at(after + 1):
                     after, near = recent.end.seq, recent.end
@@ -98,7 +98,7 @@ class Feeds:
                 elif entry.end and after >= entry.end.seq and not entry.listing.fault:
                     await waker.wait()
                 else:
-                    page = await read_events(self._services, entry, after, _EVENTS_AT_ONCE, near, _RECENT_BYTES)
+                    page = await self._backend.read_events(entry, after, _EVENTS_AT_ONCE, near, _RECENT_BYTES)
                     after, near = after + len(page.lines), page.near
                     if page.lines:
                         await send(_committed(entry, b",".join(page.lines)))
@@ -116,10 +116,11 @@ class Feeds:
             if not feed.wakers:
                 del self._feeds[entry]
 
-    def watch_list(self) -> tuple[Callable[[Send], Awaitable[None]], Callable[[], object]]:
+    def watch_list(self, scope: str) -> tuple[Callable[[Send], Awaitable[None]], Callable[[], object]]:
         """Start noting changes now. Returns the loop that sends them, and the function that stops the noting."""
         waker, changed = asyncio.Event(), dict[str, str]()
-        self._watchers[waker] = changed
+        watchers = self._watchers.setdefault(scope, {})
+        watchers[waker] = changed
         self._shown.clear()
 
         async def tell(send: Send) -> None:
@@ -129,12 +130,17 @@ class Feeds:
                 while changed:
                     name = next(iter(changed))
                     session_id = changed.pop(name)
-                    if entry := self._services.catalog.get(name):
-                        await send(_note("list.changed", {"session": await self._sessions.summary(entry)}))
+                    if entry := await self._backend.find(name):
+                        await send(_note("list.changed", {"session": await self._backend.summary(entry)}))
                     else:
                         await send(_note("list.removed", {"sessionId": session_id}))
 
-        return tell, lambda: self._watchers.pop(waker, None)
+        def stop() -> None:
+            del watchers[waker]
+            if not watchers:
+                del self._watchers[scope]
+
+        return tell, stop
 
 
 def _note(method: str, params: object) -> bytes:

@@ -1,67 +1,65 @@
 """What an actor knows of its session: a checkpoint, and the log after it. Never the transcript."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import aclosing, suppress
-from typing import TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Collection, Iterable
 
+from gateway.sessions.commit import Commit
 from gateway.sessions.known_ids import KnownIds
-from persistence.errors import StorageError, Unreadable
+from gateway.sessions.services import Services
 from persistence.events import Chunk, Edit, Event, written
 from persistence.header import Header
-from persistence.log import START, LogStore, Position, Stamp
 from persistence.shapes import Object
-from projections.indexer import Indexer
-from projections.listing import Fault
-from projections.registry import Registry, States
-from projections.sqlite.cache import Unavailable
-from projections.sqlite.layout import OPS_KEPT
-from projections.sqlite.reader import Indexed, Reader
-
-T = TypeVar("T")
+from projections.catalog import Entry
+from projections.registry import Saved, States
+from projections.views import OPS_KEPT
 
 _IDS_HELD = 10_000
 
 
-class Ledger:
-    """The index only saves time here: whenever it cannot answer at once, the log does."""
+class Ledger(ABC):
+    """The actor's hold on its log. The index only saves time here: whenever it cannot answer, the log does."""
 
-    def __init__(self, name: str, header: Header, store: LogStore, indexer: Indexer, registry: Registry) -> None:
+    entry: Entry
+
+    def __init__(self, name: str, header: Header, services: Services) -> None:
         self.name, self.header = name, header
-        self._store, self._indexer, self._registry = store, indexer, registry
-        self.end = START
-        self.states: States = registry.initial()
-        self.fault: Fault | None = None
+        self.seq = -1
+        self.states: States = services.registry.initial()
         self.ids = KnownIds(cleared=-1)
         self.ops: dict[str, Object] = {}  # oldest first
+        self._services, self._registry = services, services.registry
         self._ops_whole = True
         self._base = -1  # seq through which `ids` and `ops` may rely on the index
         self._trim_at = _IDS_HELD
-        self._units = registry.units()  # those that `states` was folded with
+        self._units = self._registry.units()  # those that `states` was folded with
 
-    async def recover(self, stamp: Stamp | None) -> None:
-        checkpoint = None
-        with suppress(Unavailable):
-            async with self._indexer.cache.read() as reader:
-                await reader.epoch()
-                checkpoint = await reader.checkpoint(self.name)
-        if checkpoint and checkpoint[0].identity == self.header.identity:
-            progress, states = checkpoint[0], self._registry.restore(checkpoint[1])
-            if (stamp and stamp == progress.stamp) or await self._store.continues(self.name, progress.position):
-                self.end, self.states, self._base = progress.position, states, progress.position.seq
-                self.ids, self._ops_whole = KnownIds(), False
-                self._units = {key: unit for key, unit in self._units.items() if key in states}
-        if stamp and stamp.size == self.end.offset and stamp.size:
-            return
-        try:
-            async with aclosing(self._store.read_from(self.name, self.end.seq + 1, self.end)) as batches:
-                async for batch in batches:
-                    for event in batch.events:
-                        self._registry.apply(self.states, event)
-                        self.ids.apply(event)
-                        self.remember_op(event.op or None)
-                    self.end = batch.end or self.end
-        except Unreadable as error:
-            self.fault = Fault.of(error, self.header)
+    @abstractmethod
+    async def append(self, commit: Commit, lines: bytes) -> bool:
+        """Store a commit, advance to it and tell the listeners. False if another replica wrote first."""
+
+    @abstractmethod
+    async def refresh(self) -> bool:
+        """Catch up with other replicas. True if there was anything new, or the entry is now gone."""
+
+    @abstractmethod
+    async def detach(self) -> None:
+        """The orderly way to let go."""
+
+    @abstractmethod
+    def let_go(self) -> None: ...
+
+    @abstractmethod
+    def _events(self, seq: int) -> AsyncIterator[Event]:
+        """The log from `seq` through `self.seq`."""
+
+    @abstractmethod
+    async def _ask_index(
+        self, message_ids: list[str], seq: int | None, *, ops: bool
+    ) -> tuple[Collection[str], list[Object]] | None:
+        """Which ids were in the history at `seq`, or at any time from `_base` on; and, if asked, the last ops."""
+
+    def begin(self) -> Commit:
+        return Commit(self._registry, self.states, self.ids, self.seq, self._services.clock())
 
     async def fold_new_units(self) -> bool:
         """Fold the log through each unit that has no state yet. True if there was any."""
@@ -69,7 +67,7 @@ class Ledger:
         fresh = {key: unit.initial for key, unit in units.items() if self._units.get(key) is not unit}
         new = list(fresh)
         if new:
-            async for event in self._events(0, START):
+            async for event in self._events(0):
                 self._registry.apply(fresh, event)
             self.states = {key: state for key, state in self.states.items() if key not in new} | fresh
         self._units = units
@@ -82,72 +80,64 @@ class Ledger:
         """Make `ids` able to answer for these ids and, if asked, `ops` whole."""
         unknown = self.ids.unknown(message_ids)
         ops = ops and not self._ops_whole
-
-        async def look(reader: Reader, session: Indexed) -> bool:
-            # These ids have not been touched since the base, so any later snapshot gives the same answer.
-            held = await reader.places(session, unknown, session.progress.position.seq)
+        if not (unknown or ops):
+            return
+        # These ids have not been touched since the base, so any later snapshot gives the same answer.
+        if answer := await self._ask_index(unknown, None, ops=ops):
             if ops:
-                stored, recent = await reader.ops(session), self.ops
-                self.ops, self._ops_whole = {}, True
-                for op in (*stored, *recent.values()):
+                recent, self.ops, self._ops_whole = self.ops, {}, True
+                for op in (*answer[1], *recent.values()):
                     self.remember_op(op)
-            self.ids.marks.update({id: (id in held, self._base) for id in unknown})
-            return True
+            self.ids.marks.update({id: (id in answer[0], self._base) for id in unknown})
+            return
+        # Nothing is replaced until the read has succeeded: the index may lack what is held now.
+        ids = KnownIds(cleared=-1)
+        logged: dict[str, Object] = {}
+        async for event in self._events(0):
+            ids.apply(event)
+            _remember(logged, event.op or None)
+        self.ids, self.ops, self._ops_whole = ids, logged, True
 
-        if (unknown or ops) and not await self._ask_index(self._base, look):
-            # Nothing is replaced until the read has succeeded: the index may lack what is held now.
-            ids = KnownIds(cleared=-1)
-            logged: dict[str, Object] = {}
-            async for event in self._events(0, START):
-                ids.apply(event)
-                _remember(logged, event.op or None)
-            self.ids, self.ops, self._ops_whole = ids, logged, True
-
-    def trim(self, indexed: int | None) -> None:
-        if len(self.ids.marks) > self._trim_at and indexed is not None:
-            if indexed >= self._base and self.ids.forget_through(indexed):
-                self._base = indexed
-            self._trim_at = len(self.ids.marks) + _IDS_HELD
-
-    async def ids_new_since(self, seq: int, near: Position) -> list[str]:
+    async def ids_new_since(self, seq: int) -> list[str]:
         """The ids written or drafted after `seq` that were not in the history at `seq`."""
         ids: dict[str, None] = {}
         edited = False
-        async for event in self._events(seq, near):
+        async for event in self._events(seq):
             ids.update((message.id, None) for message in written(event.data))
             if isinstance(event.data, Chunk):
                 ids[event.data.message_id] = None
             edited = edited or isinstance(event.data, Edit)
         if not edited:  # Then the writer has already checked that each was new.
             return list(ids)
-        held = await self._ask_index(seq, lambda reader, session: reader.places(session, list(ids), seq))
-        if held is not None:
-            return [id for id in ids if id not in held]
+        if answer := await self._ask_index(list(ids), seq, ops=False):
+            return [id for id in ids if id not in answer[0]]
         then = KnownIds(cleared=-1)
-        async for event in self._events(0, START):
+        async for event in self._events(0):
             if event.seq <= seq:
                 then.apply(event)
         return [id for id in ids if not then.holds(id)]
 
-    async def _ask_index(self, through: int, look: Callable[[Reader, Indexed], Awaitable[T]]) -> T | None:
-        with suppress(Unavailable):
-            async with self._indexer.cache.read() as reader:
-                session = await reader.session(self.name)
-                ours = session and session.progress.identity == self.header.identity
-                if session and ours and through <= session.progress.position.seq <= self.end.seq:
-                    return await look(reader, session)
-        return None
+    def _resume(self, seq: int, saved: Saved) -> None:
+        """Start from a checkpoint."""
+        self.seq = self._base = seq
+        self.states = self._registry.restore(saved)
+        self.ids, self._ops_whole = KnownIds(), False
+        self._units = {key: unit for key, unit in self._units.items() if key in self.states}
 
-    async def _events(self, seq: int, near: Position) -> AsyncIterator[Event]:
-        reached = near
-        if self.end != START:
-            async with aclosing(self._store.read_from(self.name, seq, near, self.end.offset)) as batches:
-                async for batch in batches:
-                    for event in batch.events:
-                        yield event
-                    reached = batch.end or reached
-        if reached.seq != self.end.seq:
-            raise StorageError("the log was changed by another program")
+    def _replay(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._registry.apply(self.states, event)
+            self.ids.apply(event)
+            self.remember_op(event.op or None)
+            self.seq = event.seq
+
+    def _advance(self, commit: Commit, indexed: int | None) -> None:
+        self.seq, self.states = commit.seq, commit.states
+        commit.ids.merge_down()
+        if len(self.ids.marks) > self._trim_at and indexed is not None:
+            if indexed >= self._base and self.ids.forget_through(indexed):
+                self._base = indexed
+            self._trim_at = len(self.ids.marks) + _IDS_HELD
 
 
 def _remember(ops: dict[str, Object], op: Object | None) -> None:

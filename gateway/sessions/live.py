@@ -3,23 +3,23 @@
 import asyncio
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+from gateway.backends.base import Backend
 from gateway.sessions.actor import Actor, Task, Write
 from gateway.sessions.services import Services
 from gateway.settings import Settings
 from persistence.errors import Conflict, NotFound, Overloaded
-from persistence.names import name_of
+from persistence.names import name_of, scope_in
 from projections.catalog import Entry
-from projections.registry import Saved
-from projections.units import BUILT_IN_KEYS
 
 _SWEEP_SECONDS = 0.25
 
 
 class LiveSessions:
-    def __init__(self, services: Services, settings: Settings) -> None:
-        self._services, self._settings = services, settings
+    def __init__(self, backend: Backend, services: Services, settings: Settings) -> None:
+        self._backend, self._services, self._settings = backend, services, settings
         self._actors: dict[str, Actor] = {}
         self._running: dict[Actor, asyncio.Task[None]] = {}
         self._closed = False
@@ -27,36 +27,35 @@ class LiveSessions:
     def __len__(self) -> int:
         return len(self._actors)
 
-    def entry(self, session_id: str) -> Entry:
-        entry = self._services.catalog.get(name_of(session_id))
+    def count(self, scope: str) -> int:
+        return sum(scope_in(name) == scope for name in self._actors)
+
+    async def entry(self, session_id: str, scope: str = "") -> Entry:
+        entry = await self._backend.find(name_of(session_id, scope))
         if entry is None or _is_alias(session_id, entry):
             raise NotFound(f"no session {session_id!r}")
         return entry
 
-    def post(self, session_id: str, letter: Write | Task) -> asyncio.Future[Any]:
+    def post(self, session_id: str, letter: Write | Task, scope: str = "") -> asyncio.Future[Any]:
         """Queue a letter now, so that letters take effect in the order of these calls."""
+        if session_id.startswith("~"):
+            letter = partial(_unless_alias, session_id, letter)
+        return self.post_to(name_of(session_id, scope), session_id, letter)
+
+    def post_to(self, name: str, session_id: str, letter: Write | Task) -> asyncio.Future[Any]:
         if self._closed:
             raise Overloaded("the gateway is shutting down")
-        name = name_of(session_id)
-        if (entry := self._services.catalog.get(name)) and _is_alias(session_id, entry):
-            raise Conflict(f"the id {session_id!r} is the file name of another session")
         actor = self._actors.get(name)
         if actor is None:
-            actor = self._actors[name] = Actor(session_id, name, self._services, self._settings.mailbox_size)
-            self._running[actor] = actor.fiber.spawn(self._run(actor))
+            actor = Actor(session_id, name, self._backend, self._services, self._settings.mailbox_size)
+            self._actors[name], self._running[actor] = actor, actor.fiber.spawn(self._run(actor))
         return actor.post(letter)
-
-    def extra_states(self, entry: Entry) -> Saved:
-        actor = self._actors.get(entry.name)
-        if actor and actor.ledger and actor.entry is entry:
-            return self._services.registry.save(actor.ledger.states, but=BUILT_IN_KEYS)
-        return {}
 
     def close_if_orphaned(self, entry: Entry) -> None:
         """A turn that a dead gateway was running need not wait until its session is used."""
         turn = entry.listing.activity
-        if turn and not entry.live and self._services.policy.is_orphaned(turn.runner):
-            self._close_turn(entry.listing.id)
+        if turn and not (entry.live or entry.gone) and self._services.policy.is_orphaned(turn.runner):
+            self._close_turn(entry.name, entry.listing.id)
 
     async def sweep(self) -> None:
         """Close turns that have timed out and evict idle actors, for as long as the gateway runs."""
@@ -68,7 +67,7 @@ class LiveSessions:
                 # A turn in a log that cannot be written to can never be closed, and must not keep its actor.
                 turn = actor.entry.listing.activity if actor.entry and not actor.entry.listing.fault else None
                 if turn and self._services.policy.is_over(turn.at, turn.timeout_ms, turn.runner, now):
-                    self._close_turn(actor.session_id)
+                    self._close_turn(actor.name, actor.session_id)
                 else:
                     resting.append((turn is not None, actor.active_at, actor))
             excess = len(self._actors) - self._settings.max_live
@@ -87,10 +86,12 @@ class LiveSessions:
         if self._running:
             await asyncio.wait(self._running.values())
 
-    def _close_turn(self, session_id: str) -> None:
+    def _close_turn(self, name: str, session_id: str) -> None:
         # Any write first closes a turn that is over. If it fails, the next sweep tries again.
         with suppress(Overloaded):
-            self.post(session_id, Write(lambda commit: None)).add_done_callback(lambda reply: reply.exception())
+            self.post_to(name, session_id, Write(lambda commit: None)).add_done_callback(
+                lambda reply: reply.exception()
+            )
 
     async def _run(self, actor: Actor) -> None:
         try:
@@ -99,6 +100,12 @@ class LiveSessions:
             del self._actors[actor.name]
             await actor.fiber.dispose()
             del self._running[actor]
+
+
+async def _unless_alias(session_id: str, letter: Write | Task, actor: Actor) -> Any:
+    if actor.entry and _is_alias(session_id, actor.entry):
+        raise Conflict(f"the id {session_id!r} is the file name of another session")
+    return await (actor.commit(letter) if isinstance(letter, Write) else letter(actor))
 
 
 def _is_alias(session_id: str, entry: Entry) -> bool:

@@ -15,6 +15,7 @@ from persistence.folder import Folder
 from persistence.frames import SLICE
 from persistence.header import Header, new_header
 from persistence.messages import new_id
+from persistence.names import name_of, scope_of
 from persistence.reader import LogReader
 from persistence.salvage import Salvage
 from projections.registry import Registry
@@ -22,7 +23,7 @@ from projections.units.labels import LABELS
 from projections.units.turn import TURN
 
 
-def write_fork(folder: Folder, source: str, size: int, through: int, name: str, header: Header) -> None:
+def write_fork(source: str, through: int, header: Header, folder: Folder, size: int | None) -> None:
     """Copy the source's events through the seq `through` and the rest of its turn."""
 
     def events(log: LogReader) -> Iterator[Event]:
@@ -41,11 +42,14 @@ def write_fork(folder: Folder, source: str, size: int, through: int, name: str, 
             yield Event(type=reset.TYPE, seq=seq + 1, time=header.created_at, data=reset)
 
     with LogReader(folder.path(source), size) as log:
-        folder.create(name, header, in_frames(events(log)))
+        folder.create(header.name, header, in_frames(events(log)))
 
 
-def write_repair(folder: Folder, name: str, session_id: str, now: int) -> tuple[Salvage, Path]:
+def write_repair(
+    session_id: str, owner: str | None, now: int, folder: Folder, size: int | None
+) -> tuple[Salvage, Path]:
     """Keep the original aside, and put in its place a new log of all that can be salvaged."""
+    name = name_of(session_id, scope_of(owner))
     original = folder.set_aside(name, 0, "damaged")
     try:
         with LogReader(original) as log:
@@ -54,7 +58,9 @@ def write_repair(folder: Folder, name: str, session_id: str, now: int) -> tuple[
             first = next(events, None)
             header = salvage.header or new_header(session_id, first.time if first else now)
             mended = _mended(chain([first] if first else [], events))
-            folder.write_log(folder.path(name), replace(header, id=session_id, log_id=new_id()), in_frames(mended))
+            folder.write_log(
+                folder.path(name), replace(header, id=session_id, owner=owner, log_id=new_id()), in_frames(mended)
+            )
     except Unsupported:
         folder.disk.remove(original)
         raise

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 from gateway.sessions.commit import TurnPolicy
 from persistence.events import Event
-from persistence.log import LogStore, Position
-from projections.catalog import Catalog, Entry
-from projections.indexer import Indexer
+from persistence.log import Position
+from projections.catalog import Entry
 from projections.registry import Registry
 
 # Told of each group of commits once it is synced: the session, where its log now ends, the events and their lines.
@@ -21,10 +20,16 @@ def wall_clock() -> int:
 
 @dataclass
 class Services:
-    store: LogStore
-    catalog: Catalog
-    indexer: Indexer
     registry: Registry
     policy: TurnPolicy
     clock: Callable[[], int] = wall_clock
     listeners: list[Listener] = field(default_factory=list)
+    watchers: list[Callable[[Entry], None]] = field(default_factory=list)  # told when a listing changes or is gone
+
+    def committed(self, entry: Entry, end: Position, events: list[Event], lines: bytes) -> None:
+        for listener in self.listeners:
+            listener(entry, end, events, lines)
+
+    def changed(self, entry: Entry) -> None:
+        for watcher in self.watchers:
+            watcher(entry)

@@ -1,8 +1,13 @@
 """A session as the list shows it."""
 
+from typing import Literal
+
 from gateway.sessions.services import Services
-from persistence.shapes import Object, Shape
+from persistence.events import encode
+from persistence.shapes import Object, Shape, Time
 from projections.listing import Listing
+
+ListCursor = tuple[Literal["list"], Time, str]
 
 
 class Summary(Shape):
@@ -19,6 +24,12 @@ class Summary(Shape):
     tags: tuple[str, ...]
     meta: Object
     damaged: bool
+
+
+class SessionList(Shape):
+    items: list[Summary]
+    next_cursor: str | None
+    pending: int
 
 
 def summarise(listing: Listing, services: Services, *, blank: bool) -> Summary:
@@ -42,3 +53,8 @@ def summarise(listing: Listing, services: Services, *, blank: bool) -> Summary:
 
 def summarise_live(listing: Listing, services: Services) -> Summary:
     return summarise(listing, services, blank=listing.blank is True)
+
+
+def listed_size(listing: Listing) -> int:
+    """Bytes of the fields that have no limit, for bounding a page."""
+    return len(listing.cwd or "") + (len(encode((listing.meta, listing.tags))) if listing.meta or listing.tags else 0)

@@ -7,9 +7,11 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from gateway.caller import SHARED, Caller
 from gateway.settings import Settings
 
 SUBPROTOCOL = "sessiongate"
+CALLER = web.RequestKey("caller", Caller)
 _BEARER_SUBPROTOCOL = "bearer."
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -48,6 +50,7 @@ class Guards:
                 text="send the gateway's token as `Authorization: Bearer TOKEN`\n",
                 headers={"WWW-Authenticate": "Bearer"},
             )
+        request[CALLER] = SHARED
         return await handler(request)
 
     async def add_headers(self, request: web.Request, response: web.StreamResponse) -> None:

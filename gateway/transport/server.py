@@ -14,7 +14,7 @@ from gateway.data_folder import Address, CannotServe
 from gateway.rendering.renderer import RENDERER
 from gateway.rpc.dispatch import Dispatcher
 from gateway.rpc.limits import MAX_REQUEST_BYTES
-from gateway.transport.guards import Guards
+from gateway.transport.guards import CALLER, Guards
 from gateway.transport.page import add_page_routes, serve_page
 from gateway.transport.socket import Connection
 from gateway.transport.transfer import Transfers
@@ -31,11 +31,11 @@ class _Routes:
     async def post(self, request: web.Request) -> web.Response:
         if (request.content_length or 0) > MAX_REQUEST_BYTES:
             raise web.HTTPRequestEntityTooLarge(MAX_REQUEST_BYTES, request.content_length or 0)
-        reply = await Dispatcher(self._gateway).dispatch(await request.read())
+        reply = await Dispatcher(self._gateway, request[CALLER]).dispatch(await request.read())
         return web.Response(body=reply, content_type="application/json") if reply else web.Response(status=204)
 
     async def connect(self, request: web.Request) -> web.StreamResponse:
-        connection = Connection(self._gateway)
+        connection = Connection(self._gateway, request[CALLER])
         self.connections.add(connection)
         try:
             return await connection.serve(request)
@@ -46,7 +46,9 @@ class _Routes:
         return web.Response(text="ok\n")
 
     async def ready(self, request: web.Request) -> web.Response:
-        return web.Response(text="stopping\n", status=503) if self.stopping else web.Response(text="ok\n")
+        if self.stopping or not await self._gateway.backend.is_ready():
+            return web.Response(text="stopping\n" if self.stopping else "the store cannot be reached\n", status=503)
+        return web.Response(text="ok\n")
 
     async def stop(self, app: web.Application) -> None:
         self.stopping = True

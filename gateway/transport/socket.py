@@ -7,6 +7,7 @@ from typing import Any
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
+from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.fiber import Fiber
 from gateway.rpc.dispatch import Dispatcher
@@ -21,7 +22,7 @@ _UNJAM_SECONDS = 1.0
 
 
 class Connection:
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, caller: Caller) -> None:
         self.socket = web.WebSocketResponse(
             protocols=[SUBPROTOCOL],
             max_msg_size=MAX_REQUEST_BYTES + 1,
@@ -31,7 +32,7 @@ class Connection:
             timeout=1,
         )
         self._fiber = Fiber("a connection")
-        self._dispatcher = Dispatcher(gateway, self._jam)
+        self._dispatcher = Dispatcher(gateway, caller, self._jam)
         self._feeds: dict[str, asyncio.Task[None]] = {}
         self._calls = 0
         self._bytes = 0

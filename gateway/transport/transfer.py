@@ -1,5 +1,6 @@
 """`GET /export` and `POST /import`: whole sessions, streamed."""
 
+import asyncio
 import logging
 import re
 import tempfile
@@ -14,7 +15,8 @@ from gateway.exports.formats import FORMATS
 from gateway.exports.snapshot import take_snapshot
 from gateway.exports.storing import store_export
 from gateway.importers.steps import SourceError
-from persistence.errors import InvalidParams, SessionError
+from gateway.transport.guards import CALLER
+from persistence.errors import InvalidParams, SessionError, StorageError
 from persistence.events import encode
 from persistence.folder import UNPUBLISHED
 from persistence.shapes import Id, parse
@@ -39,7 +41,7 @@ class Transfers:
             format = FORMATS.get(request.query.get("format", "markdown"))
             if format is None:
                 raise InvalidParams(f"`format` must be one of {', '.join(FORMATS)}")
-            snapshot = await take_snapshot(self._gateway, session_id)
+            snapshot = await take_snapshot(self._gateway, request[CALLER], session_id)
         except SessionError as error:
             return _refusal(error)
         response = web.StreamResponse(
@@ -62,29 +64,27 @@ class Transfers:
         return response
 
     async def receive(self, request: web.Request) -> web.Response:
-        store = self._gateway.store
         try:
             _allow_only(request, "again")
             again = request.query.get("again", "false")
             if again not in ("true", "false"):
                 raise InvalidParams("`again` must be true or false")
-            # Beside the logs, where there is room for it, and under a name that the next start clears away.
-            handle, name = await store.call(tempfile.mkstemp, UNPUBLISHED, None, store.folder.sessions)
+            handle, name = await asyncio.to_thread(tempfile.mkstemp, UNPUBLISHED, None, self._gateway.backend.spool)
             try:
                 with open(handle, "wb") as spool:
                     async for piece in request.content.iter_chunked(_PIECE):
-                        await store.call(spool.write, piece)
-                    await store.call(spool.flush)
-                stored = await store_export(self._gateway, Path(name), again=again == "true")
+                        await asyncio.to_thread(spool.write, piece)
+                    await asyncio.to_thread(spool.flush)
+                stored = await store_export(self._gateway, request[CALLER], Path(name), again=again == "true")
             finally:
-                with suppress(SessionError):
-                    await store.call(Path(name).unlink)
+                with suppress(OSError):
+                    await asyncio.to_thread(Path(name).unlink)
         except SourceError as error:
             return _refusal(InvalidParams(str(error)), error.line)
         except SessionError as error:
             return _refusal(error)
         except OSError as error:
-            return _refusal(SessionError(f"the file could not be received: {error}"))
+            return _refusal(StorageError(f"the file could not be received: {error}"))
         return web.Response(body=encode(stored), content_type="application/json")
 
 

@@ -10,11 +10,8 @@ from persistence.log import START, Position, Stamp
 from projections.tokens import TOKENS_VERSION
 from projections.units import BUILT_IN
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{[(unit.key, unit.version) for unit in BUILT_IN]}"
-
-OPS_KEPT = 1000
-_PLACE_BITS = 24
 
 # Messages are short and alike. Given what they have in common, each packs well on its own.
 _COMMON = (
@@ -55,12 +52,12 @@ def is_ruin(error: BaseException) -> bool:
     return isinstance(error, Ruined | zstandard.ZstdError | msgspec.DecodeError | TypeError | UnicodeError)
 
 
-def place_at(seq: int, index: int = 0) -> int:
-    """The place of a message that the event `seq` added. Every earlier one has a lower place."""
-    return seq << _PLACE_BITS | index
+def owner_token(scope: str) -> str:
+    """As `session_token`, for a search within one owner's sessions."""
+    return f"¤{scope.rstrip('@')}"
 
 
-def scope_token(sid: int) -> str:
+def session_token(sid: int) -> str:
     """Added to each search entry, so that a search within one session skips the others inside the index."""
     return f"§{sid}"
 

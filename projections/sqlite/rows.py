@@ -5,10 +5,13 @@ from zlib import crc32
 
 import msgspec
 
-from persistence.events import ContextReplace, Event, HistoryReplace, LegacyImport, Retract, encode, written
+from persistence.events import encode
 from persistence.messages import Message, texts
-from projections.sqlite.layout import OPS_KEPT, Progress, pack, place_at, scope_token, unpack
+from persistence.names import scope_in
+from persistence.shapes import Object
+from projections.sqlite.layout import Progress, owner_token, pack, session_token, unpack
 from projections.tokens import index_text
+from projections.views import OPS_KEPT
 
 # A search entry's rowid is a time, a count within that millisecond, and a hash of the session's name. It comes
 # from the log alone, so results keep their order through a rebuild.
@@ -31,9 +34,9 @@ class Words:
         self._added[doc] = text
         self._hold(text)
 
-    def remove(self, doc: int, sid: int, body: bytes) -> None:
+    def remove(self, doc: int, labels: str, body: bytes) -> None:
         if self._added.pop(doc, None) is None:
-            text = self._removed[doc] = _search_text(sid, _decode_message(unpack(body)))
+            text = self._removed[doc] = _search_text(labels, _decode_message(unpack(body)))
             self._hold(text)
 
     def flush(self) -> None:
@@ -50,36 +53,26 @@ class Words:
 
 
 class SessionRows:
+    """Implements Rows."""
+
     def __init__(self, db: sqlite3.Connection, words: Words, sid: int, name: str, progress: Progress) -> None:
         self._db, self._words, self._sid, self._progress = db, words, sid, progress
+        self._labels = _labels(sid, name)
         self._hash = crc32(name.encode())
 
-    def apply(self, event: Event) -> None:
-        data = event.data
-        if isinstance(data, HistoryReplace | LegacyImport):
-            self._end_all(event.seq)
-            self._set_context(-1, [])
-        elif isinstance(data, ContextReplace):
-            self._set_context(event.seq, data.messages)
-        elif isinstance(data, Retract):
-            for message_id in data.message_ids:
-                self._end(message_id, event.seq)
-                self._db.execute("DELETE FROM context WHERE sid = ? AND message_id = ?", (self._sid, message_id))
-        for index, message in enumerate(written(data)):
-            self._put(message, event, index)
-        if event.op:
-            self._keep_op(encode(event.op))
+    def remove(self, message_id: str, seq: int) -> None:
+        self._end(message_id, seq)
+        self._db.execute("DELETE FROM context WHERE sid = ? AND message_id = ?", (self._sid, message_id))
 
-    def _put(self, message: Message, event: Event, index: int) -> None:
-        version, place = self._end(message.id, event.seq)
+    def put(self, message: Message, seq: int, time: int, place: int) -> None:
+        version, held = self._end(message.id, seq)
         text = encode(message)
         body = pack(text)
-        words = _search_text(self._sid, message)
-        doc = self._next_doc(event.time) if words else None
-        place = place_at(event.seq, index) if place is None else place
+        words = _search_text(self._labels, message)
+        doc = self._next_doc(time) if words else None
         self._db.execute(
             "INSERT INTO messages (sid, message_id, version, place, seq, doc, size, body) VALUES (?,?,?,?,?,?,?,?)",
-            (self._sid, message.id, version + 1, place, event.seq, doc, len(text), body),
+            (self._sid, message.id, version + 1, place if held is None else held, seq, doc, len(text), body),
         )
         if doc:
             self._words.add(doc, words)
@@ -102,14 +95,14 @@ class SessionRows:
             return version, None
         if doc:
             self._words.remove(
-                doc, self._sid, *self._db.execute("SELECT body FROM messages WHERE id = ?", (row,)).fetchone()
+                doc, self._labels, *self._db.execute("SELECT body FROM messages WHERE id = ?", (row,)).fetchone()
             )
         self._db.execute("UPDATE messages SET until = ?, doc = NULL WHERE id = ?", (seq, row))
         self._progress.edited = seq
         return version, place
 
-    def _end_all(self, seq: int) -> None:
-        _forget_words(self._db, self._words, self._sid)
+    def remove_all(self, seq: int) -> None:
+        _forget_words(self._db, self._words, self._sid, self._labels)
         ended = self._db.execute(
             "UPDATE messages INDEXED BY messages_current SET until = ?, doc = NULL WHERE sid = ? AND until IS NULL",
             (seq, self._sid),
@@ -118,7 +111,7 @@ class SessionRows:
             self._progress.edited = seq
         self._db.execute("INSERT INTO replacements VALUES (?, ?)", (self._sid, seq))
 
-    def _set_context(self, seq: int, messages: list[Message]) -> None:
+    def set_context(self, seq: int, messages: list[Message]) -> None:
         self._progress.context = seq
         self._db.execute("DELETE FROM context WHERE sid = ?", (self._sid,))
         self._db.executemany(
@@ -126,9 +119,9 @@ class SessionRows:
             ((self._sid, message.id, pack(encode(message))) for message in messages),
         )
 
-    def _keep_op(self, op: bytes) -> None:
+    def keep_op(self, op: Object, seq: int) -> None:
         number = self._progress.ops = self._progress.ops + 1
-        self._db.execute("INSERT INTO ops VALUES (?, ?, ?)", (self._sid, number, op))
+        self._db.execute("INSERT INTO ops VALUES (?, ?, ?)", (self._sid, number, encode(op)))
         if number > OPS_KEPT:
             self._db.execute("DELETE FROM ops WHERE sid = ? AND number = ?", (self._sid, number - OPS_KEPT))
 
@@ -146,18 +139,23 @@ class SessionRows:
 
 
 def drop_session(db: sqlite3.Connection, words: Words, sid: int) -> None:
-    _forget_words(db, words, sid)
+    (name,) = db.execute("SELECT name FROM sessions WHERE sid = ?", (sid,)).fetchone()
+    _forget_words(db, words, sid, _labels(sid, name))
     for table in ("messages", "replacements", "context", "waypoints", "ops", "sessions"):
         db.execute(f"DELETE FROM {table} WHERE sid = ?", (sid,))
 
 
-def _forget_words(db: sqlite3.Connection, words: Words, sid: int) -> None:
+def _forget_words(db: sqlite3.Connection, words: Words, sid: int, labels: str) -> None:
     current = "SELECT doc, body FROM messages INDEXED BY messages_current WHERE sid = ? AND until IS NULL"
     for doc, body in db.execute(current, (sid,)):
         if doc:
-            words.remove(doc, sid, body)
+            words.remove(doc, labels, body)
 
 
-def _search_text(sid: int, message: Message) -> str:
+def _labels(sid: int, name: str) -> str:
+    return f"{session_token(sid)} {owner_token(scope_in(name))}"
+
+
+def _search_text(labels: str, message: Message) -> str:
     text = index_text(texts(message.content))
-    return text and f"{scope_token(sid)} {text}"
+    return text and f"{labels} {text}"

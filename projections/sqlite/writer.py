@@ -15,6 +15,7 @@ from persistence.header import Header
 from persistence.log import START, Position
 from persistence.names import id_of
 from persistence.reader import LogReader
+from projections import changes
 from projections.jobs import Job, Outcome, Report
 from projections.listing import Fault, Listing, folded_listing
 from projections.registry import Registry, Saved
@@ -129,7 +130,7 @@ class Writer:
         try:
             for batch in log.batches(began):
                 for event in batch.events:
-                    rows.apply(event)
+                    changes.apply(event, rows)
                     self._registry.apply(states, event)
                 progress.unmarked += batch.text_size
                 if batch.end:

@@ -112,7 +112,7 @@ async def test_writes_pipelined_behind_a_failure_fail_too_and_a_retry_works(cold
 
 
 async def test_a_bug_in_one_call_is_an_internal_error_and_the_server_goes_on(host, monkeypatch):
-    monkeypatch.setattr(host.gateway.sessions, "page", lambda *args, **options: 1 / 0)
+    monkeypatch.setattr(host.gateway.backend, "page", lambda *args, **options: 1 / 0)
     with pytest.raises(SessionError, match="internal error"):
         await host.call("session.list")
     assert (await host.call("gateway.status"))["sessions"] == 0

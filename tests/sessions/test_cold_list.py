@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from gateway.sessions.cold_list import PROBES_AT_ONCE
+from gateway.backends.files.cold_list import PROBES_AT_ONCE
 from persistence.errors import StorageError
 from persistence.files import FileStore
 from persistence.folder import Folder

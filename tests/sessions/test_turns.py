@@ -145,7 +145,7 @@ async def test_only_a_turns_own_events_put_off_its_timeout(host):
     assert (await host.call("session.update", sessionId="s", title="renamed"))["session"]["running"]
     now = 1199
     assert not (await host.rows())["s"]["running"]
-    await until(lambda: host.gateway.live.entry("s").listing.activity is None)
+    await until(lambda: host.gateway.backend.catalog.get("s").listing.activity is None)
     assert (await host.events("s"))[-1]["data"] == {"status": "interrupted"}
     assert (await messages(host))[0]["interrupted"]
 

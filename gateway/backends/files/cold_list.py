@@ -4,13 +4,10 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import aclosing
-from typing import Literal
 
-from gateway.sessions.services import Services
-from gateway.sessions.summary import Summary, summarise
-from persistence.events import encode
+from gateway.backends.files.parts import Parts
+from gateway.sessions.summary import ListCursor, SessionList, Summary, listed_size, summarise
 from persistence.log import Stamp
-from persistence.shapes import Shape
 from projections.catalog import Entry, Filters
 from projections.listing import is_blank
 from projections.paging import fitting, make_cursor, read_cursor
@@ -18,27 +15,20 @@ from projections.paging import fitting, make_cursor, read_cursor
 PROBES_AT_ONCE = 8
 _STRIDE = 256
 
-_Cursor = tuple[Literal["list"], int, str]
 
 logger = logging.getLogger(__name__)
 
 
-class SessionList(Shape):
-    items: list[Summary]
-    next_cursor: str | None
-    pending: int
-
-
 class ColdList:
-    def __init__(self, services: Services, probe_max_bytes: int) -> None:
-        self._services = services
+    def __init__(self, parts: Parts, probe_max_bytes: int) -> None:
+        self._parts, self._services = parts, parts.services
         self._probe_max_bytes = probe_max_bytes
         self._probe_slots = asyncio.Semaphore(PROBES_AT_ONCE)
 
     async def page(self, filters: Filters, limit: int, cursor: str | None, *, hide_blank: bool) -> SessionList:
-        catalog = self._services.catalog
-        start = None if cursor is None else read_cursor(cursor, _Cursor)[1:]
-        pending = self._services.indexer.pending
+        catalog = self._parts.catalog
+        start = None if cursor is None else read_cursor(cursor, ListCursor)[1:]
+        pending = self._parts.indexer.pending_in(filters.scope)
         verdicts: dict[Entry, bool] = {}
         # Rows may move while probes run. So the page is cut in one pass with no await, and that pass is
         # made again whenever it comes to rows that still need a probe.
@@ -59,7 +49,7 @@ class ColdList:
             if hide_blank and verdicts:  # Many are proving blank: look further ahead, to keep the passes few.
                 doubtful += [e for e in catalog.after(filters, order, stride) if _needs_probe(e) and e not in verdicts]
             verdicts |= await self._judge(doubtful)
-        taken = rows[: fitting((_size(entry) for entry in rows), limit)]
+        taken = rows[: fitting((listed_size(entry.listing) for entry in rows), limit)]
         items = [summarise(entry.listing, self._services, blank=_blank(entry, verdicts)) for entry in taken]
         return SessionList(items, make_cursor("list", *taken[-1].order) if len(rows) > len(taken) else None, pending)
 
@@ -72,7 +62,7 @@ class ColdList:
         if not self._probe_max_bytes:
             return verdicts
         try:
-            stamps = await self._services.store.locate([entry.name for entry in entries])
+            stamps = await self._parts.store.locate([entry.name for entry in entries])
         except Exception as error:
             logger.debug("The logs could not be located, so they stay listed: %s", error)
             return verdicts
@@ -96,7 +86,7 @@ class ColdList:
         registry = self._services.registry
         states = registry.initial()
         try:
-            async with aclosing(self._services.store.read_from(entry.name, 0)) as batches:
+            async with aclosing(self._parts.store.read_from(entry.name, 0)) as batches:
                 async for batch in batches:
                     for event in batch.events:
                         registry.apply(states, event)
@@ -116,8 +106,3 @@ def _needs_probe(entry: Entry) -> bool:
 def _blank(entry: Entry, verdicts: dict[Entry, bool]) -> bool:
     """The actor's word outranks a probe's, also when the session went live while it was probed."""
     return verdicts.get(entry, False) if _needs_probe(entry) else entry.listing.blank is True
-
-
-def _size(entry: Entry) -> int:
-    listing = entry.listing
-    return len(listing.cwd or "") + (len(encode((listing.meta, listing.tags))) if listing.meta or listing.tags else 0)

@@ -1,43 +1,32 @@
 """Reading a session's events as they are stored."""
 
 from contextlib import aclosing
-from typing import NamedTuple
 
-from gateway.sessions.services import Services
+from gateway.backends.base import Events
+from gateway.backends.files.parts import Parts
 from persistence.errors import Gone, Unreadable
 from persistence.events import encode
 from persistence.log import Position
 from projections.catalog import Entry
 from projections.listing import Fault
-from projections.paging import PAGE_BYTES
 
 
-class Events(NamedTuple):
-    lines: list[bytes]
-    more: bool
-    near: Position  # where to start reading what follows
-    fault: Fault | None = None  # what stopped the reading, if not the end of the log
-
-
-async def read_events(
-    services: Services, entry: Entry, after: int, limit: int, near: Position | None = None, budget: int = PAGE_BYTES
-) -> Events:
-    """One page of the synced events after `after`. It attaches no actor, and does not wait for the index."""
-    await services.indexer.notice_changes(entry)
+async def read_events(parts: Parts, entry: Entry, after: int, limit: int, near: Position | None, budget: int) -> Events:
+    await parts.indexer.notice_changes(entry)
     if entry.listing.fault and entry.listing.fault.total:
         raise entry.listing.fault.error()
     if not entry.live and entry.end is None:
-        services.indexer.touch(entry)
+        parts.indexer.touch(entry)
     while True:
-        start, size, torn = near or await services.indexer.waypoint(entry, after + 1), entry.size, _may_be_torn(entry)
-        events = await _read(services, entry, after, limit, start, size, budget)
-        if not services.catalog.holds(entry):
+        start, size, torn = near or await parts.indexer.waypoint(entry, after + 1), entry.size, _may_be_torn(entry)
+        events = await _read(parts, entry, after, limit, start, size, budget)
+        if entry.gone:
             raise Gone(f"no session {entry.listing.id!r}")
         # A writer puts its first commit where a torn tail was, so we may have read bytes that were not yet synced.
         if not (torn and entry.size != size):
             break
     if events.fault and not entry.listing.fault:
-        services.indexer.distrust(entry, entry.stamp)
+        parts.indexer.distrust(entry, entry.stamp)
     return events
 
 
@@ -45,12 +34,10 @@ def _may_be_torn(entry: Entry) -> bool:
     return entry.end is None or entry.end.offset != entry.size
 
 
-async def _read(
-    services: Services, entry: Entry, after: int, limit: int, near: Position, size: int, budget: int
-) -> Events:
+async def _read(parts: Parts, entry: Entry, after: int, limit: int, near: Position, size: int, budget: int) -> Events:
     lines: list[bytes] = []
     try:
-        async with aclosing(services.store.read_from(entry.name, after + 1, near, size)) as batches:
+        async with aclosing(parts.store.read_from(entry.name, after + 1, near, size)) as batches:
             async for batch in batches:
                 for event in batch.events:
                     line = encode(event)
