@@ -96,7 +96,9 @@ def folded_listing(header: Header, states: States, fault: Fault | None) -> Listi
         labels.archived is True and fault is None,  # What lies beyond a fault may have unarchived it.
         tuple(tags),
         labels.meta or None,
-        Activity(turn.active_at, turn.timeout_ms, turn.runner, TURN.of(states).number) if turn and fault is None else None,
+        Activity(turn.active_at, turn.timeout_ms, turn.runner, TURN.of(states).number)
+        if turn and fault is None
+        else None,
         HISTORY_MARKS.of(states).changed,
         fault,
     )

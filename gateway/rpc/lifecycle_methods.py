@@ -9,7 +9,7 @@ from typing import Literal
 from gateway.backends.base import InTrash
 from gateway.core import Gateway
 from gateway.rpc.session_methods import OneSession, summary_of
-from gateway.rpc.table import Call, Limit, NoParams, OfSession, Seq, method
+from gateway.rpc.table import Call, Limit, OfSession, Seq, method
 from gateway.sessions.actor import Actor, Write
 from gateway.sessions.commit import Commit
 from gateway.sessions.rewrites import write_fork
@@ -56,6 +56,10 @@ class DeleteParams(OfSession):
 
 class RestoreParams(OfSession):
     deleted_at: Time | None = None
+
+
+class EmptyParams(Shape):
+    session_id: Id | None = None
 
 
 class TrashParams(Shape):
@@ -165,14 +169,15 @@ async def list_trash(call: Call, params: TrashParams) -> TrashList:
 
 
 @method("trash.empty")
-async def empty_trash(call: Call, params: NoParams) -> Emptied:
-    """Purge every session that is in the trash."""
+async def empty_trash(call: Call, params: EmptyParams) -> Emptied:
+    """Purge what is in the trash: all of it, or what has this id. A session that now has the id is not touched."""
     gateway = call.gateway
 
     async def purge(actor: Actor) -> None:
         await gateway.backend.purge(actor.name, keep_present=actor.entry is not None)
 
-    items = await gateway.backend.trashed(call.caller.scope)
+    scope = call.caller.scope
+    items = await gateway.backend.trashed(scope, params.session_id and name_of(params.session_id, scope))
     if names := {item.name for item in items}:
         async with gateway.backend.purging(names):
             for name in names:

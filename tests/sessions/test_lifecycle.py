@@ -59,7 +59,8 @@ async def test_the_trash_keeps_each_deletion_of_an_id(host):
     assert await host.search("first") == ["first"]
     with pytest.raises(Conflict):
         await host.call("session.restore", sessionId="S/1")
-    assert await host.call("trash.empty") == {"purged": 1}
+    assert await host.call("trash.empty", sessionId="another") == {"purged": 0}
+    assert await host.call("trash.empty", sessionId="S/1") == {"purged": 1}
     assert files_holding(host, "second") == []
     assert await host.ids("S/1") == ["first"]
 

@@ -155,7 +155,10 @@ async def test_delete_undo_and_the_trash(host, page, visit):
     await chats(host, "Bodø")
     await button(entries, "Delete forever").click()
     await button(dialog, "Delete forever").click()
-    await expect(page.get_by_role("alert")).to_contain_text("Nothing was deleted")
+    await expect(entries).to_have_count(0)
+    await chats(host, "Tromsø")
+    await host.call("session.delete", sessionId="Tromsø")
+    await expect(entries).to_have_count(1)
     await button(page, "Empty trash").click()
     await button(dialog, "Cancel").click()
     assert len((await host.call("trash.list"))["items"]) == 1

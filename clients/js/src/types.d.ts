@@ -145,7 +145,7 @@ export interface Methods {
   "session.stop": [Of & { turn?: number | null; discard?: boolean }, Written & { stopped: boolean }];
   "session.search": [Paging & { query: string; sessionId?: string | null; cwd?: string | null }, Listed<Hit> & { pending: number }];
   "trash.list": [Paging, Listed<TrashItem>];
-  "trash.empty": [None, { purged: number }];
+  "trash.empty": [{ sessionId?: string }, { purged: number }];
   "history.page": [Of & Paging & { asOfSeq?: number | null }, Page];
   "history.window": [Of & { messageId: string; before?: number; after?: number; asOfSeq?: number | null }, Page];
   "history.context": [Of & { format?: "native" | "openai" }, Written & { messages: Message[] | Fields[] }];

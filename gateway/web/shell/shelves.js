@@ -72,13 +72,7 @@ export function showTrash(client, root) {
     const { sessionId } = session;
     const warning = `Every deleted copy of “${titleOf(session)}” will be erased. This cannot be undone.`;
     if (!(await ask("Delete forever?", warning, "Delete forever", "danger"))) return;
-    // A purge goes by id, so it would also erase a session that was restored, or made anew, under this one.
-    const inUse = await client.call("session.peek", { sessionId }).then(
-      () => true,
-      (error) => (error.kind === "not_found" ? false : Promise.reject(error)),
-    );
-    if (inUse) throw new Error("Nothing was deleted: a session in use has the same id, and would be erased too.");
-    await client.call("session.delete", { sessionId, purge: true });
+    await client.call("trash.empty", { sessionId });
     await list.reload();
   }
 
