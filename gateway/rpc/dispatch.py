@@ -10,6 +10,7 @@ import msgspec
 from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.rpc import (  # noqa: F401 (they fill the table)
+    discover,
     history_methods,
     lifecycle_methods,
     render_methods,

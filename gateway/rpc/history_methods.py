@@ -1,7 +1,7 @@
 """Methods that read, edit and search histories."""
 
 from collections.abc import Awaitable
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 from msgspec import UNSET, Meta, UnsetType
 
@@ -9,8 +9,8 @@ from gateway.rpc.session_methods import Written
 from gateway.rpc.table import Call, Guarded, Limit, OfSession, Seq, method
 from gateway.sessions.commit import Commit
 from persistence.events import SAID_BY_ROLE, Edit, HistoryReplace, MessageIds, Retract, TurnEnd, TurnStart, Upsert
-from persistence.messages import Message, NewMessage
-from persistence.shapes import Id, Natural, Object, Shape, build
+from persistence.messages import NewMessage
+from persistence.shapes import Id, Natural, Shape, build
 from projections.context import as_openai, paired
 from projections.history import Page, Versions
 from projections.search import Hits, Query
@@ -25,7 +25,7 @@ class Appended(TypedDict):
 
 class Context(Shape):
     seq: int
-    messages: list[Message] | list[Object]
+    messages: list[Any]  # of Message, or of objects in the format asked for
 
 
 class PageParams(OfSession):
@@ -86,7 +86,7 @@ async def page(call: Call, params: PageParams) -> Page:
 
 @method("history.window")
 async def window(call: Call, params: WindowParams) -> Page:
-    """The page around one message."""
+    """The page centred on one message, with up to `before` older messages and `after` newer ones."""
     entry = await call.entry(params.session_id)
     return await call.gateway.history.window(entry, params.message_id, params.before, params.after, params.as_of_seq)
 
@@ -116,7 +116,10 @@ async def search(call: Call, params: SearchParams) -> Hits:
 
 @method("history.append", queued=True)
 def append(call: Call, params: MessagesParams) -> Awaitable[Appended]:
-    """Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt."""
+    """Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt.
+
+    During a turn, the answer is `turn_open`.
+    """
     messages = [message.complete() for message in params.messages]
     ids = [message.id for message in messages]
 
@@ -137,20 +140,29 @@ def append(call: Call, params: MessagesParams) -> Awaitable[Appended]:
 
 @method("history.replace", queued=True)
 def replace(call: Call, params: ReplaceParams) -> Awaitable[Written]:
-    """Make these messages the whole history of an idle session."""
+    """Make these messages the whole history of an idle session.
+
+    During a turn, the answer is `turn_open`.
+    """
     messages = [message.complete() for message in params.messages]
     return _edit(call, params, build(HistoryReplace, messages, params.reason, params.source_sequences))
 
 
 @method("history.upsert", queued=True)
 def upsert(call: Call, params: UpsertParams) -> Awaitable[Written]:
-    """Write one message of an idle session: in place if its id is in the history, else at the end."""
+    """Write one message of an idle session: in place if its id is in the history, else at the end.
+
+    During a turn, the answer is `turn_open`.
+    """
     return _edit(call, params, Upsert(params.message.complete(), params.reason))
 
 
 @method("history.retract", queued=True)
 def retract(call: Call, params: RetractParams) -> Awaitable[Written]:
-    """Take messages out of an idle session's history. An unknown id is ignored."""
+    """Take messages out of an idle session's history. An unknown id is ignored.
+
+    During a turn, the answer is `turn_open`.
+    """
     return _edit(call, params, build(Retract, params.message_ids, params.reason))
 
 

@@ -69,7 +69,11 @@ class TrashParams(Shape):
 
 @method("session.fork", queued=True)
 def fork(call: Call, params: ForkParams) -> Awaitable[OneSession]:
-    """Copy a session through `atSeq` and the rest of that turn; by default, all but an open turn."""
+    """Copy a session through `atSeq` and the rest of that turn; by default, all but an open turn.
+
+    The copy is unpinned and unarchived. An `atSeq` in the open turn is `turn_open`. One past the log's end, or a
+    `newSessionId` that is in use, is a `conflict`.
+    """
     gateway, fork_id = call.gateway, params.new_session_id or new_id()
     if name_of(fork_id) == name_of(params.session_id):
         raise Conflict(f"the session id {fork_id!r} is in use")
@@ -114,7 +118,10 @@ def fork(call: Call, params: ForkParams) -> Awaitable[OneSession]:
 
 @method("session.delete", queued=True)
 def delete(call: Call, params: DeleteParams) -> Awaitable[Deleted]:
-    """Move a session to the trash. `purge` instead removes its text from the data folder, trash and caches included."""
+    """Move a session to the trash. `purge` instead removes its text from the data folder, trash and caches included.
+
+    An open turn is stopped. A purge also works on a session in the trash.
+    """
     gateway = call.gateway
 
     def stop(commit: Commit) -> None:
@@ -140,7 +147,10 @@ def delete(call: Call, params: DeleteParams) -> Awaitable[Deleted]:
 
 @method("session.restore", queued=True)
 def restore(call: Call, params: RestoreParams) -> Awaitable[OneSession]:
-    """Bring a session back from the trash: the one deleted at `deletedAt`, or else the last with this id."""
+    """Bring a session back from the trash: the one deleted at `deletedAt`, or else the last with this id.
+
+    It is a `conflict` if the id is in use.
+    """
     gateway = call.gateway
 
     async def task(actor: Actor) -> OneSession:
@@ -170,7 +180,10 @@ async def list_trash(call: Call, params: TrashParams) -> TrashList:
 
 @method("trash.empty")
 async def empty_trash(call: Call, params: EmptyParams) -> Emptied:
-    """Purge what is in the trash: all of it, or what has this id. A session that now has the id is not touched."""
+    """Purge what is in the trash: all of it, or what has this id. A session that now has the id is not touched.
+
+    `purged` is how many were removed.
+    """
     gateway = call.gateway
 
     async def purge(actor: Actor) -> None:

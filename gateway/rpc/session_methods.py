@@ -111,7 +111,10 @@ class UpdateParams(SessionUpdate, kw_only=True):
 
 @method("gateway.status")
 async def status(call: Call, params: NoParams) -> Status:
-    """The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind."""
+    """The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind.
+
+    These are `sessions`, `live` and `pending`.
+    """
     gateway = call.gateway
     model = gateway.settings.model.name if gateway.settings.model else None
     sessions, pending = await gateway.backend.counts(call.caller.scope)
@@ -120,14 +123,17 @@ async def status(call: Call, params: NoParams) -> Status:
 
 @method("session.list")
 async def list_sessions(call: Call, params: ListParams) -> SessionList:
-    """A page of sessions, most recently prompted first. Filters apply before paging."""
+    """A page of sessions, most recently prompted first. Filters apply before paging.
+
+    `archived: true` gives archived sessions alone.
+    """
     filters = Filters(call.caller.scope, params.archived, params.cwd, params.pinned, params.tag)
     return await call.gateway.backend.page(filters, params.limit, params.cursor, hide_blank=params.hide_blank)
 
 
 @method("session.create", queued=True)
 def create(call: Call, params: CreateParams) -> Awaitable[OneSession]:
-    """Make a session. The same id again returns it, unless it comes with another `cwd`."""
+    """Make a session. The same id again returns it unchanged, or is a `conflict` if it comes with another `cwd`."""
 
     async def task(actor: Actor) -> OneSession:
         await _create_or_match(call, actor, params, lambda commit: _label(commit, params))
@@ -138,9 +144,10 @@ def create(call: Call, params: CreateParams) -> Awaitable[OneSession]:
 
 @method("session.import", queued=True)
 def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
-    """Make a session from whole messages, and record where they came from. An id with messages is a conflict.
+    """Make a session from whole messages, and record where they came from. An id with messages is a `conflict`.
 
     `once` names the source: if a session imported under that name has since been deleted, the answer is `not_found`.
+    During a turn, the answer is `turn_open`.
     """
     messages = [message.complete() for message in params.messages]
     data = build(LegacyImport, messages, params.source, params.goal, params.model_ref, params.model_identity)
@@ -199,7 +206,11 @@ def peek(call: Call, params: OfSession) -> Awaitable[Peeked]:
 
 @method("session.append", queued=True)
 def append(call: Call, params: AppendParams) -> Awaitable[Written]:
-    """Store events as one commit: all of them or none."""
+    """Store events as one commit: all of them or none.
+
+    `seq` is that of the last event stored. An event that needs an idle session gets `turn_open` during a turn, and one
+    whose turn is not open gets `turn_closed`.
+    """
     events = [accept_event(event, f"$.events[{index}]") for index, event in enumerate(params.events)]
     ids = [event.data.message.id for event in events if isinstance(event.data, Said)]
     ids += [event.data.message_id for event in events if isinstance(event.data, Chunk)]
@@ -222,7 +233,10 @@ async def events(call: Call, params: EventsParams) -> StoredEvents:
 
 @method("session.update", queued=True)
 def update(call: Call, params: UpdateParams) -> Awaitable[OneSession]:
-    """Set the given fields and leave the rest. A null `title` goes back to the first prompt."""
+    """Set the given fields and leave the rest. A null `title` goes back to the first prompt.
+
+    A null `cwd` clears it.
+    """
     data = SessionUpdate(params.title, params.cwd, params.pinned, params.archived, params.tags, params.meta)
 
     async def task(actor: Actor) -> OneSession:

@@ -86,6 +86,8 @@ METHODS: dict[str, Method] = {}
 def method(name: str, *, queued: bool = False) -> Callable[[H], H]:
     """Add a method. Its handler's annotations are its schema, and its docstring is its description.
 
+    An error kind that the docstring names in backticks is listed among the method's errors.
+
     A `queued` handler is not a coroutine: it posts to the session's actor before it returns. That is what keeps
     pipelined writes in the order sent.
     """

@@ -47,7 +47,10 @@ class SubscribeParams(OfSession):
 
 @method("session.prompt", queued=True)
 def prompt(call: Call, params: PromptParams) -> Awaitable[Prompted]:
-    """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may."""
+    """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may.
+
+    During a turn, the answer is `turn_open`.
+    """
     message = NewMessage("user", params.content, params.message_id or new_id()).complete()
     start = TurnStart(call.gateway.services.policy.runner) if call.gateway.settings.model else TurnStart()
 
@@ -82,7 +85,10 @@ def stop(call: Call, params: StopParams) -> Awaitable[Stopped]:
 
 @method("session.subscribe")
 async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
-    """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only."""
+    """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only.
+
+    The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
+    """
     entry = await call.entry(params.session_id)
     if entry.listing.fault and entry.listing.fault.total:
         raise entry.listing.fault.error()
@@ -92,21 +98,30 @@ async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
 
 @method("session.unsubscribe")
 async def unsubscribe(call: Call, params: OfSession) -> Subscribed:
-    """End this connection's subscription to a session."""
+    """End this connection's subscription to a session.
+
+    The result has `subscribed: false`. Over HTTP, the answer is `invalid_request`.
+    """
     _socket(call).stop(f"session {params.session_id}")
     return Subscribed(False)
 
 
 @method("list.subscribe")
 async def subscribe_to_list(call: Call, params: NoParams) -> Subscribed:
-    """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only."""
+    """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only.
+
+    The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
+    """
     _socket(call).start(_LIST, *call.gateway.feeds.watch_list(call.caller.scope))
     return Subscribed(True)
 
 
 @method("list.unsubscribe")
 async def unsubscribe_from_list(call: Call, params: NoParams) -> Subscribed:
-    """End this connection's subscription to the list."""
+    """End this connection's subscription to the list.
+
+    The result has `subscribed: false`. Over HTTP, the answer is `invalid_request`.
+    """
     _socket(call).stop(_LIST)
     return Subscribed(False)
 

@@ -118,6 +118,7 @@ interface Loss { offset: number; bytes: number; afterSeq: number; events: number
 
 /** Each method's parameters and result. */
 export interface Methods {
+  "rpc.discover": [None, Fields];
   "gateway.status": [None, Status];
   "gateway.reindex": [None, Status];
   "gateway.stats": [{ limit?: number }, {
