@@ -1,0 +1,117 @@
+"""The client: typed methods, and the iterators and the turn helper that are built on them."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import Any
+
+from . import types as t
+from ._errors import Damaged
+from ._feeds import follow_list, follow_session
+from ._methods import Methods
+from ._turn import Turn, run_turn
+
+_PAGE = 1000
+
+
+class Client(Methods):
+    """With no `url`: SESSIONGATE_URL, else the gateway that runs on SESSIONGATE_DATA or on the default folder."""
+
+    def sessions(
+        self,
+        *,
+        cwd: str | None = None,
+        tag: str | None = None,
+        pinned: bool | None = None,
+        hide_blank: bool = False,
+        archived: bool = False,
+    ) -> AsyncGenerator[t.Summary, None]:
+        """Every session that fits, most recently prompted first."""
+        return _items(
+            partial(
+                self.session_list, limit=200, cwd=cwd, tag=tag, pinned=pinned, hide_blank=hide_blank, archived=archived
+            )
+        )
+
+    async def search(
+        self, query: str, *, session_id: str | None = None, cwd: str | None = None, wait: float = 10
+    ) -> AsyncGenerator[t.Hit, None]:
+        """Every match, latest first. Sessions that are still not indexed after `wait` seconds are left out."""
+        deadline = time.monotonic() + wait
+
+        async def fetch(cursor: str | None) -> t.Hits:
+            while True:
+                hits = await self.session_search(query, session_id=session_id, cwd=cwd, limit=100, cursor=cursor)
+                if cursor or not hits["pending"] or time.monotonic() >= deadline:
+                    return hits
+                await asyncio.sleep(0.1)
+
+        async for hit in _items(fetch):
+            yield hit
+
+    async def history(
+        self, session_id: str, *, newest_first: bool = False, as_of_seq: int | None = None
+    ) -> AsyncGenerator[t.Item, None]:
+        """The messages of one snapshot. If the log is damaged, `Damaged` follows those that can be read."""
+        fetch = partial(self.history_page, session_id, limit=100 if newest_first else _PAGE)
+        page = await fetch(as_of_seq=as_of_seq)
+        damage = page.get("damage")
+        # Paging can only begin at the newest end. Going back and returning keeps one page in memory.
+        while not newest_first and page["olderCursor"]:
+            page = await fetch(cursor=page["olderCursor"])
+        while True:
+            for item in reversed(page["items"]) if newest_first else page["items"]:
+                yield item
+            if not (cursor := page["olderCursor"] if newest_first else page["newerCursor"]):
+                break
+            page = await fetch(cursor=cursor)
+        if damage := damage or page.get("damage"):
+            raise Damaged(damage["cause"])
+
+    async def events(self, session_id: str, after_seq: int = -1) -> AsyncGenerator[t.Event, None]:
+        """The stored events. If the log is damaged, `Damaged` follows those that can be read."""
+        while True:
+            page = await self.session_events(session_id, after_seq=after_seq)
+            for event in page["events"]:
+                after_seq = event["seq"]
+                yield event
+            if "damage" in page:
+                raise Damaged(page["damage"]["cause"])
+            if not page["hasMore"]:
+                return
+
+    def subscribe(self, session_id: str, after_seq: int = -1) -> AsyncGenerator[t.Event, None]:
+        """Every event after `after_seq`, stored or yet to come, once and in order."""
+        return follow_session(self, self._link, session_id, after_seq)
+
+    def subscribe_list(self) -> AsyncGenerator[t.ListChange, None]:
+        """Changes to the list. A `reset` comes first and after each reconnect: load the list then."""
+        return follow_list(self._link)
+
+    def turn(
+        self,
+        session_id: str,
+        prompt: t.Content | None = None,
+        *,
+        number: int | None = None,
+        timeout: float = 120,
+        heartbeat: float = 5,
+    ) -> AbstractAsyncContextManager[Turn]:
+        """Run a turn for the length of the block: a new one, or with no `prompt` the open one that awaits an agent.
+
+        `number` takes over that open turn, even from another agent. A new turn is closed by the gateway after
+        `timeout` seconds with no sign of life; one is sent every `heartbeat` seconds, or oftener if that needs it.
+        """
+        return run_turn(self, session_id, prompt, number, timeout, heartbeat)
+
+
+async def _items(fetch: Callable[..., Awaitable[Any]]) -> AsyncGenerator[Any, None]:
+    cursor = None
+    while True:
+        page = await fetch(cursor=cursor)
+        for item in page["items"]:
+            yield item
+        if not (cursor := page["nextCursor"]):
+            return

@@ -1,0 +1,161 @@
+"""Finding the gateway, and making one attempt to reach it."""
+
+import asyncio
+import io
+import json
+import os
+import random
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import platformdirs
+
+from ._errors import Closed, GatewayError, InvalidParams, OutcomeUnknown, Unauthorized, Unreachable, result_of
+
+_MAX_BYTES = 64 * 2**20
+
+
+def encode(method: str, params: dict[str, Any]) -> bytes:
+    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    try:
+        text = json.dumps(request, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidParams(f"the parameters of {method} are not JSON: {error}") from None
+    # The gateway refuses a lone surrogate. This joins those that pair up, and turns the rest into U+FFFD.
+    body = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    if len(body) > _MAX_BYTES:
+        raise InvalidParams(f"the request is {len(body)} bytes, and the limit is 64 MiB")
+    return body
+
+
+class Outage:
+    """Paces the attempts that follow a failure, and says when to give up."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self.over()
+
+    def over(self) -> None:
+        self._since: float | None = None
+        self._pause = 0.05
+
+    async def wait(self) -> bool:
+        """False when the time is up."""
+        self._since = self._since or time.monotonic()
+        left = self._since + self._seconds - time.monotonic()
+        if left > 0:
+            await asyncio.sleep(min(left, self._pause * random.uniform(0.5, 1)))
+            self._pause = min(self._pause * 2, 1)
+        return left > 0
+
+
+class Link:
+    def __init__(self, url: str | None, token: str | None, retry_for: float) -> None:
+        self.retry_for = retry_for
+        self.closed = False
+        self._silence = min(max(retry_for / 2, 1), 10)
+        self._http: aiohttp.ClientSession | None = None
+        self._url = url or os.environ.get("SESSIONGATE_URL")
+        self._token = token or (os.environ.get("SESSIONGATE_TOKEN") if self._url else None)
+        data = os.environ.get("SESSIONGATE_DATA") or platformdirs.user_data_path("sessiongate", appauthor=False)
+        self._note = Path(data).absolute() / "gateway.json"
+        if self._url and not re.fullmatch(r"(?i)https?://[^\s/@?#]+(/[^\s?#]*)?", self._url):
+            raise ValueError("the url must be an address such as http://127.0.0.1:8765, with the token given apart")
+        if self._url and not self._token:
+            raise ValueError("a url needs a token, or SESSIONGATE_TOKEN in the environment")
+        if self._token and not re.fullmatch(r"[!-~]+", self._token):
+            raise ValueError("the token must be printable ASCII with no spaces")
+
+    async def close(self) -> None:
+        self.closed = True
+        if self._http:
+            await self._http.close()
+
+    async def post(self, body: bytes) -> Any:
+        """Raises `OutcomeUnknown` if the request may have arrived, and a plain `Unreachable` if it did not."""
+        url, headers = self._locate()
+        request = asyncio.create_task(self._post(url, headers, body))
+        try:
+            # A call may take any time, but a dropped route or a frozen gateway closes nothing.
+            while not (await asyncio.wait([request], timeout=self._silence))[0]:
+                if not await self._alive(url) and not request.done():
+                    raise OutcomeUnknown(f"the gateway at {url} has stopped answering")
+            return request.result()
+        finally:
+            request.cancel()
+            request.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+    async def socket(self) -> aiohttp.ClientWebSocketResponse:
+        url, headers = self._locate()
+        try:
+            async with asyncio.timeout(2 * self._silence):
+                return await self._session().ws_connect(
+                    f"{url}/rpc",
+                    headers=headers,
+                    max_msg_size=0,
+                    heartbeat=2 * self._silence,
+                    timeout=aiohttp.ClientWSTimeout(ws_close=1),
+                )
+        except aiohttp.WSServerHandshakeError as error:
+            raise _refusal(url, error.status, error.message) from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unreachable(f"cannot reach the gateway at {url}: {error!r}") from None
+
+    async def _post(self, url: str, headers: dict[str, str], body: bytes) -> Any:
+        payload = aiohttp.BytesIOPayload(io.BytesIO(body), content_type="application/json")
+        try:
+            async with self._session().post(f"{url}/rpc", data=payload, headers=headers) as response:
+                text = await response.read()
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise Unreachable(f"cannot reach the gateway at {url}: {error}") from None
+        except aiohttp.InvalidURL:
+            raise ValueError(f"{url} is not a valid address") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise OutcomeUnknown(f"lost the connection to the gateway at {url}: {error}") from None
+        if response.status != 200:
+            raise _refusal(url, response.status, text[:200].decode(errors="replace").strip())
+        try:
+            return result_of(json.loads(text))
+        except (ValueError, KeyError, AttributeError, TypeError):
+            raise GatewayError(f"{url} is not a sessiongate: it did not answer in JSON-RPC") from None
+
+    async def _alive(self, url: str) -> bool:
+        try:
+            async with self._session().get(f"{url}/healthz", timeout=aiohttp.ClientTimeout(self._silence)):
+                return True
+        except (aiohttp.ClientError, OSError):
+            return False
+
+    def _locate(self) -> tuple[str, dict[str, str]]:
+        """The note is read each time, since a gateway that restarts may take another port and token."""
+        url, token = self._url, self._token
+        if not url:
+            try:
+                note = json.loads(self._note.read_bytes())
+                url, token = note["url"], token or note["token"]
+            except (OSError, ValueError, KeyError, TypeError):
+                raise Unreachable(
+                    f"no gateway is running on {self._note.parent}: start `sessiongate serve`, "
+                    "or set SESSIONGATE_DATA or SESSIONGATE_URL"
+                ) from None
+        return url.rstrip("/").removesuffix("/rpc"), {"Authorization": f"Bearer {token}"}
+
+    def _session(self) -> aiohttp.ClientSession:
+        if self.closed:
+            raise Closed("the client was closed")
+        # Each subscription holds a connection, so a limit on them would starve the calls.
+        self._http = self._http or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(sock_connect=self._silence)
+        )
+        return self._http
+
+
+def _refusal(url: str, status: int, text: str) -> GatewayError:
+    if status == 401:
+        return Unauthorized(f"the gateway at {url} refused the token")
+    # A proxy answers 5xx while the gateway behind it is away.
+    kind = OutcomeUnknown if status >= 500 else {403: Unauthorized, 413: InvalidParams}.get(status, GatewayError)
+    return kind(f"{url} answered {status}: {text}")
