@@ -68,7 +68,7 @@ def without_last_item(message: Json) -> Json | None:
     if _kept(message) or len(runs := _runs(message)) < 2:
         return None
     content = [block for block in message["content"] if not any(block is last for last in runs[-1])]
-    left = message | {"content": content}
+    left: Json = message | {"content": content}
     if "meta" in left:
         left["meta"] = {key: value for key, value in left["meta"].items() if key != _META}
     return left
