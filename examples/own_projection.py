@@ -17,7 +17,7 @@ def count_calls(counts: dict[str, int], event: Event) -> dict[str, int]:
     return dict(Counter(counts) + called)  # A new dict: a fold must not change the state that it is given.
 
 
-TOOL_CALLS = Unit(
+TOOL_CALLS: Unit[dict[str, int]] = Unit(
     key="toolCalls", version=1, initial={}, fold=count_calls, state_type=dict[str, int], types={"assistant/message"}
 )
 

@@ -21,6 +21,12 @@ async def finish(process, typed=b""):
     return process.returncode, errors.decode()
 
 
+async def serve(spawn, data):
+    gateway = await spawn("-m", "gateway", "serve", "--data", data, "--port", 0, "--exit-with-stdin")
+    await first_line(gateway)
+    return gateway
+
+
 def address(data):
     return json.loads((data / "gateway.json").read_text())
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 import gateway
-from tests.examples.processes import EXAMPLES, call, finish, first_line
+from tests.examples.processes import EXAMPLES, call, finish, first_line, serve
 
 
 async def use_tools(data, *names):
@@ -18,8 +18,7 @@ async def counts(data):
 
 
 async def test_it_counts_calls_from_before_it_existed_and_across_a_restart(spawn, tmp_path):
-    plain = await spawn("-m", "gateway", "serve", "--data", tmp_path, "--port", 0, "--exit-with-stdin")
-    await first_line(plain)
+    plain = await serve(spawn, tmp_path)
     await call(tmp_path, "session.create", sessionId="s")
     await use_tools(tmp_path, "add", "add")
     await finish(plain)
