@@ -3,22 +3,26 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
+SDKS := openai-agents,claude-agent
 TYPESCRIPT := typescript@7.1.2
 
-.PHONY: run test lint test-js lint-js
+.PHONY: run test lint sdks test-js lint-js
 
 # Installing talks on stderr, so that the gateway's ready line is the first on stdout.
 run: .venv/installed-run
 	@exec $(BIN)/sessiongate serve $(ARGS)
 
-test: .venv/installed-test
+# The tests of the SDK adapters are skipped until `make sdks` or `make lint` has installed the SDKs.
+test: .venv/installed-test .venv/client
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
-lint: .venv/installed-lint
+lint: .venv/installed-lint .venv/sdks
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+sdks: .venv/sdks
 
 # The client's tests start a real gateway.
 test-js: .venv/installed-run clients/js/node_modules/.installed
@@ -34,6 +38,11 @@ clients/js/node_modules/.installed: clients/js/package.json
 .venv/created:
 	@$(PYTHON) -c 'import sys; sys.exit("sessiongate needs Python 3.11 or newer: set PYTHON" if sys.version_info < (3, 11) else 0)'
 	@$(PYTHON) -m venv .venv >&2
+	@touch $@
+
+.venv/client .venv/sdks: .venv/created clients/python/pyproject.toml constraints.txt
+	@$(BIN)/python -m pip install --quiet --constraint constraints.txt \
+		--editable './clients/python$(if $(filter sdks,$(@F)),[$(SDKS)])' >&2
 	@touch $@
 
 # `run` needs no extra; `test` and `lint` need the extra of that name.

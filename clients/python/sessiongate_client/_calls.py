@@ -27,13 +27,14 @@ _READS = {
 }
 _PASSING = (Unreachable, StorageError, Overloaded)
 _AT_ONCE = 64
+_Write = asyncio.Task[dict[str, Any]]
 
 
 class Calls:
     def __init__(self, url: str | None = None, token: str | None = None, *, retry_for: float = 30) -> None:
         """`retry_for` is how many seconds of an outage a call or a subscription sits out before it fails."""
         self._link = Link(url, token, retry_for)
-        self._last_writes: dict[str, asyncio.Task[Any]] = {}
+        self._last_writes: dict[str, _Write] = {}
         self._connections = asyncio.Semaphore(_AT_ONCE)
 
     async def __aenter__(self) -> Self:
@@ -64,7 +65,8 @@ class Calls:
             return await self._send(body, write=False, repeatable=True)
 
         repeatable = bool(name) or (method == "session.stop" and params.get("turn") is not None)
-        write = self._last_writes[lane] = asyncio.create_task(self._write(earlier, body, repeatable))
+        write = asyncio.create_task(self._write(earlier, body, repeatable))
+        self._last_writes[lane] = write
         write.add_done_callback(partial(self._forget, lane))
         try:
             # A write goes on if its caller is cancelled, or the next one could overtake it.
@@ -75,11 +77,11 @@ class Calls:
                     return {"session": (await self.call("session.peek", sessionId=params["newSessionId"]))["session"]}
             raise
 
-    def _forget(self, lane: str, write: asyncio.Task[Any]) -> None:
+    def _forget(self, lane: str, write: _Write) -> None:
         if self._last_writes.get(lane) is write:
             del self._last_writes[lane]
 
-    async def _write(self, earlier: asyncio.Task[Any] | None, body: bytes, repeatable: bool) -> dict[str, Any]:
+    async def _write(self, earlier: _Write | None, body: bytes, repeatable: bool) -> dict[str, Any]:
         if earlier:
             await asyncio.wait([earlier])
             # The writes behind one that was given up fail with it, or the session would have a hole.

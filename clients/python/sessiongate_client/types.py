@@ -214,6 +214,7 @@ class Status(TypedDict):
     sessions: int
     live: int
     pending: int
+    pendingRows: int
     model: str | None
 
 
