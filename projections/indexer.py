@@ -64,6 +64,12 @@ class Indexer:
             return self.pending
         return sum(entry.scope == scope for entry in chain(self._stored, self._used))
 
+    def unread_in(self, scope: str) -> int:
+        """How many of the pending sessions may have a list row that is not exact."""
+        if self._catalog.count(scope) == len(self._catalog):
+            return len(self._stored) + sum(entry.end is None for entry in self._used)
+        return sum(entry.scope == scope and entry.end is None for entry in chain(self._stored, self._used))
+
     async def load(self) -> None:
         """Fill the catalog from the cache and the store."""
         cached = {}

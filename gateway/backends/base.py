@@ -87,8 +87,8 @@ class Backend(Protocol):
 
     async def search(self, query: Query) -> Hits: ...
 
-    async def counts(self, scope: str) -> tuple[int, int]:
-        """How many sessions there are, and how many of them have indexes that are behind."""
+    async def counts(self, scope: str) -> tuple[int, int, int]:
+        """Of sessions: all, those whose indexes are behind, and those whose list rows may be too."""
 
     async def usage(self, scope: str, largest: int) -> tuple[Usage, list[tuple[Listing, int]]]: ...
 

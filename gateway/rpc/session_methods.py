@@ -61,6 +61,7 @@ class Status(Shape):
     sessions: int
     live: int
     pending: int
+    pending_rows: int
     model: str | None
 
 
@@ -113,12 +114,12 @@ class UpdateParams(SessionUpdate, kw_only=True):
 async def status(call: Call, params: NoParams) -> Status:
     """The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind.
 
-    These are `sessions`, `live` and `pending`.
+    These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be exact yet.
     """
     gateway = call.gateway
     model = gateway.settings.model.name if gateway.settings.model else None
-    sessions, pending = await gateway.backend.counts(call.caller.scope)
-    return Status(version("sessiongate"), sessions, gateway.live.count(call.caller.scope), pending, model)
+    sessions, pending, rows = await gateway.backend.counts(call.caller.scope)
+    return Status(version("sessiongate"), sessions, gateway.live.count(call.caller.scope), pending, rows, model)
 
 
 @method("session.list")

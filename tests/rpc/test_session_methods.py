@@ -2,7 +2,7 @@ import pytest
 
 from persistence.errors import Conflict, NotFound
 from persistence.names import name_of
-from tests.support import message
+from tests.support import message, turn
 
 
 async def test_creating_again_returns_the_session_unless_the_cwd_differs(host):
@@ -27,3 +27,12 @@ async def test_the_file_name_of_a_long_id_does_not_reach_its_session(host):
         await host.call("session.create", sessionId=name)
     with pytest.raises(NotFound):
         await host.page(name)
+
+
+async def test_only_logs_that_have_not_been_read_count_as_pending_rows(cold):
+    cold.seed("stored", turn(1, message("a")))
+    host = await cold.start(catch_up=False)
+    await host.new("live", message("b"))
+    assert (await host.call("gateway.status"))["pendingRows"] == 1
+    await host.history("stored")
+    assert (await host.call("gateway.status"))["pendingRows"] == 0

@@ -100,7 +100,7 @@ export interface Hit {
   matches: [number, number][];
 }
 export interface TrashItem { session: Summary; deletedAt: number; bytes: number }
-export interface Status { version: string; sessions: number; live: number; pending: number; model: string | null }
+export interface Status { version: string; sessions: number; live: number; pending: number; pendingRows: number; model: string | null }
 
 type None = Record<string, never>;
 interface Of { sessionId: string }

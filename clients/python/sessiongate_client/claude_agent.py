@@ -23,7 +23,6 @@ from sessiongate_client.claude_agent_messages import Json, written_at
 __all__ = ["GatewayStore"]
 
 _REMEMBERED_LOGS = 128
-_BUSY_SECONDS = 1
 _STUCK_SECONDS = 60
 
 
@@ -163,14 +162,10 @@ class GatewayStore(SessionStore):
     async def _await_index(self) -> None:
         """A cold session that awaits indexing may lack its tag, and a resume would then go on without it."""
         fewest, since = None, 0.0
-        while pending := (status := await self._client.call("gateway.status"))["pending"]:
+        while pending := (await self._client.call("gateway.status"))["pendingRows"]:
             if fewest is None or pending < fewest:
                 fewest, since = pending, time.monotonic()
-            stalled = time.monotonic() - since
-            # Live sessions are pending for as long as they are written to, but their rows are right.
-            if pending <= status["live"] and stalled > _BUSY_SECONDS:
-                return
-            if stalled > _STUCK_SECONDS:
+            if time.monotonic() - since > _STUCK_SECONDS:
                 raise TimeoutError(
                     f"the gateway is not indexing its {pending} pending sessions, so lists are incomplete"
                 )

@@ -121,8 +121,8 @@ class FileBackend:
     async def search(self, query: Query) -> Hits:
         return await search(self.index, self.catalog, query)
 
-    async def counts(self, scope: str) -> tuple[int, int]:
-        return self.catalog.count(scope), self.index.pending_in(scope)
+    async def counts(self, scope: str) -> tuple[int, int, int]:
+        return self.catalog.count(scope), self.index.pending_in(scope), self.index.unread_in(scope)
 
     async def usage(self, scope: str, largest: int) -> tuple[Usage, list[tuple[Listing, int]]]:
         def measure() -> list[int]:
