@@ -138,6 +138,10 @@ class EndSeed(Payload):
     TYPE, TURN = "session/end-seed", "none"
 
 
+# Named, as making a union anew in each isinstance() shows in the profile of an append.
+WholeHistory = HistoryReplace | LegacyImport
+OneMessage = Said | Upsert
+
 PAYLOADS: dict[str, type[Payload]] = {
     payload.TYPE: payload
     for payload in (
@@ -220,9 +224,9 @@ def accept_event(sent: NewEvent, path: str) -> NewEvent:
 
 def written(data: object) -> Sequence[Message]:
     """The messages that an event's data puts into the history."""
-    if isinstance(data, Said | Upsert):
+    if isinstance(data, OneMessage):
         return (data.message,)
-    return data.messages if isinstance(data, HistoryReplace | LegacyImport) else ()
+    return data.messages if isinstance(data, WholeHistory) else ()
 
 
 def _complete_messages(data: Any, path: str) -> Any:

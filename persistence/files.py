@@ -1,10 +1,8 @@
 """The file back end: a Folder, made awaitable."""
 
-import asyncio
 import errno
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from persistence.errors import NotFound, StorageError, Unreadable
@@ -12,6 +10,7 @@ from persistence.folder import Folder
 from persistence.header import Header
 from persistence.log import START, Batch, Found, Position, Stamp
 from persistence.reader import LogReader
+from persistence.threads import Threads
 
 T = TypeVar("T")
 
@@ -27,14 +26,14 @@ class FileStore:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._writers = ThreadPoolExecutor(_WRITE_THREADS, "log-write")
-        self._readers = ThreadPoolExecutor(_READ_THREADS, "log-read")
-        self._upkeep = ThreadPoolExecutor(_READ_THREADS, "log-upkeep")  # Long jobs must not take a writer's thread.
+        self._writers = Threads(_WRITE_THREADS, "log-write")
+        self._readers = Threads(_READ_THREADS, "log-read")
+        self._upkeep = Threads(_READ_THREADS, "log-upkeep")  # Long jobs must not take a writer's thread.
 
     def close(self) -> None:
-        self._writers.shutdown()
-        self._readers.shutdown()
-        self._upkeep.shutdown()
+        self._writers.close()
+        self._readers.close()
+        self._upkeep.close()
         self.folder.release_all()
 
     async def create(self, name: str, header: Header, commits: Iterable[bytes]) -> Position:
@@ -106,9 +105,9 @@ class FileStore:
 
         return await self._run(self._readers, read, reading=name)
 
-    async def _run(self, pool: ThreadPoolExecutor, work: Callable[..., T], *args: Any, reading: str = "") -> T:
+    async def _run(self, pool: Threads, work: Callable[..., T], *args: Any, reading: str = "") -> T:
         try:
-            return await asyncio.get_running_loop().run_in_executor(pool, work, *args)
+            return await pool.run(work, *args)
         except OSError as error:
             if reading and error.errno == errno.ENOENT:
                 raise NotFound(f"the log {self.folder.path(reading).name} is no longer there") from error

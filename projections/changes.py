@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from persistence.events import ContextReplace, Event, HistoryReplace, LegacyImport, Retract, written
+from persistence.events import ContextReplace, Event, Retract, WholeHistory, written
 from persistence.messages import Message
 from persistence.shapes import Object
 from projections.views import place_at
@@ -25,7 +25,7 @@ class Rows(Protocol):
 
 def apply(event: Event, rows: Rows) -> None:
     data = event.data
-    if isinstance(data, HistoryReplace | LegacyImport):
+    if isinstance(data, WholeHistory):
         rows.remove_all(event.seq)
         rows.set_context(-1, [])
     elif isinstance(data, ContextReplace):

@@ -117,6 +117,7 @@ async def _serve(settings: Settings, json: bool, exit_with_stdin: bool) -> None:
     gc.disable()  # Loading makes many objects and no garbage.
     async with Gateway(settings) as gateway, listen(gateway) as address:
         gc.freeze()
+        gc.set_threshold(20_000)  # Calls make many short-lived objects and few cycles.
         gc.enable()
         link = f"{address.url}/#token={quote(address.token, safe='')}"
         print(msgspec.json.encode(address).decode() if json else link, flush=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from persistence.events import Event, HistoryReplace, LegacyImport, Retract, written
+from persistence.events import Event, Retract, WholeHistory, written
 
 
 class KnownIds:
@@ -31,7 +31,7 @@ class KnownIds:
 
     def apply(self, event: Event) -> None:
         data = event.data
-        if isinstance(data, HistoryReplace | LegacyImport):
+        if isinstance(data, WholeHistory):
             self.marks, self.cleared = {}, event.seq
         elif isinstance(data, Retract):
             self.marks.update(dict.fromkeys(data.message_ids, (False, event.seq)))

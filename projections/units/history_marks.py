@@ -2,7 +2,7 @@
 
 import msgspec
 
-from persistence.events import PAYLOADS, Edit, EndSeed, Event, HistoryReplace, LegacyImport, Said, written
+from persistence.events import PAYLOADS, Edit, EndSeed, Event, Said, WholeHistory, written
 from projections.registry import Unit
 
 
@@ -16,7 +16,7 @@ def _fold(state: HistoryMarks, event: Event) -> HistoryMarks:
     data = event.data
     if isinstance(data, EndSeed):
         return HistoryMarks(state.changed, state.filled, event.seq)
-    kept = state.filled and not isinstance(data, HistoryReplace | LegacyImport)
+    kept = state.filled and not isinstance(data, WholeHistory)
     return HistoryMarks(event.seq, kept or bool(written(data)), state.seeded)
 
 

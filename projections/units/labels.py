@@ -10,11 +10,10 @@ from persistence.events import (
     PAYLOADS,
     Edit,
     Event,
-    HistoryReplace,
-    LegacyImport,
     Retract,
     Said,
     SessionUpdate,
+    WholeHistory,
     written,
 )
 from persistence.messages import Message, texts
@@ -34,7 +33,7 @@ def _fold_labels(state: SessionUpdate, event: Event) -> SessionUpdate:
 
 def _fold_prompts(state: Prompts, event: Event) -> Prompts:
     data = event.data
-    if isinstance(data, HistoryReplace | LegacyImport):
+    if isinstance(data, WholeHistory):
         return _candidates(data.messages)
     if isinstance(data, Retract):
         return tuple(prompt for prompt in state if prompt[0] not in data.message_ids)

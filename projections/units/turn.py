@@ -9,13 +9,12 @@ from persistence.events import (
     Chunk,
     ChunkKind,
     Event,
-    HistoryReplace,
-    LegacyImport,
     Retract,
     ToolStart,
     TurnEnd,
     TurnStart,
     Upsert,
+    WholeHistory,
     written,
 )
 from persistence.messages import Message, ToolCall, ToolResult
@@ -77,7 +76,7 @@ def _fold(state: Turn, event: Event) -> Turn:
         gone = set(data.message_ids)
         drafts = tuple(draft for draft in drafts if draft.message_id not in gone)
         calls = tuple(_unanswered(call, gone) for call in calls if call.message_id not in gone)
-    elif isinstance(data, HistoryReplace | LegacyImport):
+    elif isinstance(data, WholeHistory):
         started = {call.id for call in calls if call.started}
         calls = tuple(replace(call, started=call.id in started) for call in _with_messages((), data.messages))
     elif isinstance(data, Upsert):

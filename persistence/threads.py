@@ -1,0 +1,71 @@
+"""A pool of threads for blocking calls, lighter than an executor: an append pays for this hop twice."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_Call = tuple["asyncio.Future[Any]", Callable[..., Any], tuple[Any, ...]]
+
+
+class Threads:
+    """Results that are ready together wake the event loop once. Cancelling a call does not stop it."""
+
+    def __init__(self, most: int, name: str) -> None:
+        self._most, self._name = most, name
+        self._threads: list[threading.Thread] = []
+        self._calls: SimpleQueue[_Call | None] = SimpleQueue()
+        self._done: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
+        self._unanswered = 0
+        self._waking = False
+
+    def run(self, work: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
+        future = asyncio.get_running_loop().create_future()
+        if self._most > len(self._threads) <= self._unanswered:
+            thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        self._unanswered += 1
+        self._calls.put((future, work, args))
+        return future
+
+    def close(self) -> None:
+        """Waits for the calls that were made."""
+        for _ in self._threads:
+            self._calls.put(None)
+        while self._threads:
+            self._threads.pop().join()
+
+    def _serve(self) -> None:
+        while self._do(self._calls.get()):
+            pass
+
+    def _do(self, call: _Call | None) -> bool:
+        """A method of its own, so that an idle thread holds on to nothing of its last call."""
+        if call is None:
+            return False
+        future, work, args = call
+        try:
+            self._done.append((future, work(*args), None))
+        except BaseException as error:
+            self._done.append((future, None, error))
+        if not self._waking:
+            self._waking = True
+            future.get_loop().call_soon_threadsafe(self._answer)
+        return True
+
+    def _answer(self) -> None:
+        self._waking = False  # First, so that a result added from here on is either seen below or wakes us again.
+        while self._done:
+            future, result, error = self._done.popleft()
+            self._unanswered -= 1
+            if future.done():
+                continue
+            if error:
+                future.set_exception(error)
+            else:
+                future.set_result(result)
