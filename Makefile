@@ -6,7 +6,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 SDKS := openai-agents,claude-agent
 TYPESCRIPT := typescript@7.1.2
 
-.PHONY: run test lint sdks test-js lint-js
+.PHONY: run bench test lint sdks test-js lint-js
 
 # Installing talks on stderr, so that the gateway's ready line is the first on stdout.
 run: .venv/installed-run
@@ -21,6 +21,9 @@ lint: .venv/installed-lint .venv/sdks
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 sdks: .venv/sdks
 

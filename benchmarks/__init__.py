@@ -1,0 +1,1 @@
+"""The gateway measured beside other session stores. docs/performance.md has the method."""

@@ -1,0 +1,69 @@
+"""`python -m benchmarks`, which `make bench` runs."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+from benchmarks import lists, pages, report, searches, streams, writes
+from benchmarks.dsh import Dsh
+from benchmarks.run import Run
+from benchmarks.servers import ROOT
+
+SECTIONS = {
+    "list": lists.whole_list,
+    "growth": lists.first_page,
+    "open": pages.long_session,
+    "search": searches.small_store,
+    "rebuild": searches.large_store,
+    "append": writes.appends,
+    "replace": writes.replace,
+    "subscribers": streams.subscribers,
+}
+
+
+def prepare_stores(run: Run) -> None:
+    compared = [run.many(1000, 20), run.many(10_000), run.long(100), run.long(100_000)]
+    ours = [*compared, run.long(10_000), run.many(1000), run.many(100_000)]
+    for shape in [*ours, run.many(50_000, 20)]:
+        run.store(shape)
+    if run.dsh:
+        for shape in compared:
+            run.dsh.home(shape)
+    for shape in ours:
+        with run.indexed(shape):
+            click.echo(f"Prepared {shape}", err=True)
+
+
+@click.command()
+@click.option("--peer", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="Where dsh is installed.")
+@click.option("--node", default="node", help="Node 24, for dsh.")
+@click.option("--work", type=Path, default=Path(tempfile.gettempdir(), "sessiongate-bench"), help="Keeps the stores.")
+@click.option("--only", default=",".join(SECTIONS), show_default=True, help="The sections to run.")
+@click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Multiplies the sizes.")
+@click.option("--prepare", is_flag=True, help="Generate and index the stores, and measure nothing.")
+@click.option("--write", is_flag=True, help="Put the figures in docs/performance.md.")
+def main(peer: Path | None, node: str, work: Path, only: str, scale: float, prepare: bool, write: bool) -> None:
+    """Measure the gateway, beside other session stores."""
+    names = only.split(",")
+    if unknown := [name for name in names if name not in SECTIONS]:
+        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(SECTIONS)}", param_hint="--only")
+    work = work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    run = Run(work, scale, Dsh(peer, node, work) if peer else None)
+    if prepare:
+        prepare_stores(run)
+        return
+    for name in names:
+        start = time.perf_counter()
+        SECTIONS[name](run)
+        click.echo(f"{name} took {time.perf_counter() - start:.0f} s", err=True)
+    figures = f"{report.table(run.rows)}\n\n{report.machine()}"
+    click.echo(figures)
+    if write:
+        report.write(ROOT / "docs" / "performance.md", figures, run.curves)
+
+
+if __name__ == "__main__":
+    main()

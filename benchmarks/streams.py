@@ -1,0 +1,77 @@
+"""Many subscribers on streaming sessions."""
+
+import asyncio
+import sys
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import aiohttp
+
+from benchmarks import corpus
+from benchmarks.corpus import Json, check
+from benchmarks.report import Row
+from benchmarks.run import Run
+from benchmarks.searches import p99
+from benchmarks.servers import Gateway
+from benchmarks.sockets import Socket, run_loop
+
+_LISTENERS = 10  # To each session
+_INTERVAL = 0.1  # Seconds between one session's chunks
+
+
+async def _stream(gateway: Gateway, sessions: list[str], chunks: int) -> list[float]:
+    sent: dict[str, float] = {}
+    delays: list[float] = []
+    heard: list[tuple[str, list[str]]] = [(session, []) for session in sessions for _ in range(_LISTENERS)]
+    finished = asyncio.Event()
+
+    def hear(texts: list[str], notice: Json) -> None:
+        for event in notice["events"]:
+            texts.append(event["data"]["text"])
+            delays.append((time.perf_counter() - sent[texts[-1]]) * 1000)
+        if len(delays) >= len(heard) * chunks:
+            finished.set()
+
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+        writer = await Socket.open(http, gateway)
+        seqs = {session: await writer.start_turn(session) for session in sessions}
+        listeners = []
+        for session, texts in heard:
+            listeners.append(await Socket.open(http, gateway, partial(hear, texts)))
+            await listeners[-1].call("session.subscribe", sessionId=session, afterSeq=seqs[session])
+        start = time.perf_counter()
+
+        async def speak(number: int, session: str) -> None:
+            for chunk in range(chunks):
+                await asyncio.sleep(start + (chunk + number / len(sessions)) * _INTERVAL - time.perf_counter())
+                data = {"messageId": "reply", "kind": "text", "text": f"{session} {chunk}"}
+                sent[data["text"]] = time.perf_counter()
+                await writer.call(
+                    "session.append", sessionId=session, events=[{"type": "assistant/chunk", "turn": 1, "data": data}]
+                )
+
+        await asyncio.gather(*(speak(number, session) for number, session in enumerate(sessions)))
+        with suppress(TimeoutError):  # The check below says what is missing.
+            await asyncio.wait_for(finished.wait(), 30)
+    for session, texts in heard:
+        check("delivered chunks", texts, [f"{session} {chunk}" for chunk in range(chunks)])
+    return delays
+
+
+def subscribers(run: Run) -> None:
+    sessions = [corpus.session_id(n) for n in range(run.scaled(100))]
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4096)), hard))
+    with TemporaryDirectory(dir=run.work) as folder, Gateway(Path(folder)) as gateway:
+        delays = run_loop(_stream(gateway, sessions, run.scaled(50)))
+    run.add(
+        Row(f"Delivery to {len(sessions) * _LISTENERS:,} subscribers of {len(sessions)} sessions, p50", median(delays))
+    )
+    run.add(Row(f"The same, p99; none of {len(delays):,} lost", p99(delays)))
