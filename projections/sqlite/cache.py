@@ -47,9 +47,12 @@ class Cache:
             pool, db = self._idle, None
             try:
                 db = pool.pop() if pool else await self._connect()
-                await db.execute_fetchall("BEGIN")
+                if not db.in_transaction:
+                    await db.execute_fetchall("BEGIN")
                 yield Reader(db)
-                await db.execute_fetchall("COMMIT")
+                # A script commits first, so one trip to the thread ends this view and readies the next.
+                # That takes no lock and no snapshot until its first query.
+                await db.executescript("BEGIN")
                 if pool is self._idle:
                     pool.append(db)
                     db = None

@@ -1,7 +1,9 @@
 """How values are laid out in the cache: what its writer and its readers must agree on."""
 
+import re
 import sqlite3
 import threading
+from zlib import crc32
 
 import msgspec
 import zstandard
@@ -10,7 +12,7 @@ from persistence.log import START, Position, Stamp
 from projections.tokens import TOKENS_VERSION
 from projections.units import BUILT_IN
 
-SCHEMA_VERSION = 3
+SCHEMA_VERSION = 4
 CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{[(unit.key, unit.version) for unit in BUILT_IN]}"
 
 # Messages are short and alike. Given what they have in common, each packs well on its own.
@@ -23,6 +25,12 @@ _COMMON = (
     b'","role":"user","content":[{"type":"text","text":"}],"source":{"kind":"user"},"time":17'
     b'{"id":"","role":"assistant","content":[{"type":"text","text":"'
 )
+_UUID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_BEFORE_ID = b'{"id":"'
+_UUID_END = len(_BEFORE_ID) + 36
+_CRC_SIZE = 4
+
+Key = str | bytes  # a message's id as it is stored
 
 
 class Progress(msgspec.Struct, array_like=True, gc=False):
@@ -65,19 +73,35 @@ def session_token(sid: int) -> str:
 class _Packers(threading.local):
     def __init__(self) -> None:
         common = zstandard.ZstdCompressionDict(_COMMON, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
-        self.pack = zstandard.ZstdCompressor(level=1, dict_data=common, write_checksum=True).compress
-        self.unpack = zstandard.ZstdDecompressor(dict_data=common).decompress
+        bare = zstandard.FORMAT_ZSTD1_MAGICLESS
+        settings = zstandard.ZstdCompressionParameters.from_level(1, source_size=2**16, format=bare)
+        self.pack = zstandard.ZstdCompressor(dict_data=common, compression_params=settings).compress
+        self.unpacker = zstandard.ZstdDecompressor(dict_data=common, format=bare).decompressobj
 
 
 _packers = _Packers()
 
 
-def pack(text: bytes) -> bytes:
-    return _packers.pack(text)
+def key_of(message_id: str) -> Key:
+    """Most ids are UUIDs, which fit in 16 bytes. SQLite never takes a blob for equal to a text."""
+    return bytes.fromhex(message_id.replace("-", "")) if _UUID.fullmatch(message_id) else message_id
 
 
-def unpack(packed: bytes) -> bytes:
-    return _packers.unpack(packed)
+def pack(text: bytes, key: Key = "") -> bytes:
+    """Given a message's key, a UUID is left out of its JSON. The checksum covers it all the same."""
+    rest = text[_UUID_END:] if isinstance(key, bytes) else text
+    return crc32(text).to_bytes(_CRC_SIZE) + _packers.pack(rest)
+
+
+def unpack(packed: bytes, key: Key = "") -> bytes:
+    text = _packers.unpacker().decompress(packed[_CRC_SIZE:])
+    if isinstance(key, bytes):
+        digits = key.hex()
+        uuid = f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+        text = _BEFORE_ID + uuid.encode() + text
+    if crc32(text).to_bytes(_CRC_SIZE) != packed[:_CRC_SIZE]:
+        raise Ruined("a row fails its checksum")
+    return text
 
 
 decode_progress = msgspec.json.Decoder(Progress).decode

@@ -1,6 +1,6 @@
 """Every query on the cache. Each costs what it returns."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +14,11 @@ from projections.registry import Saved
 from projections.search import Query
 from projections.sqlite.layout import (
     CACHE_VERSION,
+    Key,
     Progress,
     Ruined,
     decode_progress,
+    key_of,
     owner_token,
     session_token,
     unpack,
@@ -25,6 +27,7 @@ from projections.views import Row, place_at
 
 _VARIABLES = 500
 _SCOPES = 64
+_SMALL_BYTES = 4096
 
 _decode_listing = msgspec.json.Decoder(Listing).decode
 
@@ -32,6 +35,7 @@ _decode_listing = msgspec.json.Decoder(Listing).decode
 class Reader:
     def __init__(self, db: aiosqlite.Connection) -> None:
         self.db = db
+        self._found: dict[int, tuple[bytes, Key]] = {}  # small bodies that came with a search's rows
 
     async def epoch(self) -> str:
         for (epoch,) in await self.all("SELECT epoch FROM meta WHERE version = ?", CACHE_VERSION):
@@ -55,13 +59,15 @@ class Reader:
         return (decode_progress(rows[0][0]), msgspec.json.decode(unpack(rows[0][1]), type=Saved)) if rows else None
 
     async def bodies(self, ids: Sequence[int]) -> list[bytes]:
-        found: dict[int, bytes] = {}
-        for start in range(0, len(ids), _VARIABLES):
-            some = ids[start : start + _VARIABLES]
-            found.update(await self.all(f"SELECT id, body FROM messages WHERE id IN ({_marks(some)})", *some))
-        if len(found) < len(ids):
+        found = dict(self._found)
+        missing = [id for id in ids if id not in found]
+        for start in range(0, len(missing), _VARIABLES):
+            some = missing[start : start + _VARIABLES]
+            rows = await self.all(f"SELECT id, body, message_id FROM messages WHERE id IN ({_marks(some)})", *some)
+            found.update({id: (body, key) for id, body, key in rows})
+        if any(id not in found for id in missing):
             raise Ruined("an index leads to a row that is not there")
-        return [unpack(found[id]) for id in ids]
+        return [unpack(*found[id]) for id in ids]
 
     async def search(self, query: Query) -> list[tuple[int, str, str, int, int]]:
         """The newest entries that hold every phrase: their doc, session name, log identity, row and size."""
@@ -76,13 +82,15 @@ class Reader:
             if len(sids) <= _SCOPES:
                 match += " AND (" + " OR ".join(f'"{session_token(sid)}"' for (sid,) in sids) + ")"
         rows = await self.all(
-            "SELECT words.rowid, name, progress, messages.id, size FROM words"
+            "SELECT words.rowid, name, progress, messages.id, size, message_id,"
+            f" CASE WHEN size <= {_SMALL_BYTES} THEN body END FROM words"
             " CROSS JOIN messages ON doc = words.rowid CROSS JOIN sessions USING (sid)"
             " WHERE words MATCH ?1 AND words.rowid < ?2 AND (?3 IS NULL OR cwd = ?3)"
             " ORDER BY words.rowid DESC LIMIT ?4",
             *(match, query.before[0] if query.before else MAX_INT, cwd, query.limit + 1),
         )
-        return [(doc, name, decode_progress(at).identity, row, size) for doc, name, at, row, size in rows]
+        self._found = {row: (body, key) for _, _, _, row, _, key, body in rows if body}
+        return [(doc, name, decode_progress(at).identity, row, size) for doc, name, at, row, size, _, _ in rows]
 
     async def all(self, query: str, *values: object) -> list[Any]:
         return list(await self.db.execute_fetchall(query, values))
@@ -113,14 +121,13 @@ class Session:
     async def places(self, message_ids: Sequence[str], seq: int) -> dict[str, int]:
         found: dict[str, int] = {}
         for start in range(0, len(message_ids), _VARIABLES):
-            ids = message_ids[start : start + _VARIABLES]
-            found.update(
-                await self.reader.all(
-                    "SELECT message_id, place FROM messages INDEXED BY messages_by_id WHERE sid = ?1"
-                    f" AND seq <= ?2 AND (until IS NULL OR until > ?2) AND message_id IN ({_marks(ids)})",
-                    *(self.sid, seq, *ids),
-                )
+            ids = {key_of(id): id for id in message_ids[start : start + _VARIABLES]}
+            rows = await self.reader.all(
+                "SELECT message_id, place FROM messages INDEXED BY messages_by_id WHERE sid = ?1"
+                f" AND seq <= ?2 AND (until IS NULL OR until > ?2) AND message_id IN ({_marks(ids)})",
+                *(self.sid, seq, *ids),
             )
+            found.update({ids[key]: place for key, place in rows})
         return found
 
     async def rows(self, seq: int, start: int | None, count: int, *, older: bool) -> list[Row]:
@@ -146,20 +153,20 @@ class Session:
             "SELECT id, place, version, seq, size FROM messages WHERE sid = ? AND message_id = ? AND version > ?"
             " ORDER BY version LIMIT ?"
         )
-        return list(map(Row._make, await self.reader.all(query, self.sid, message_id, after, count)))
+        return list(map(Row._make, await self.reader.all(query, self.sid, key_of(message_id), after, count)))
 
     async def context(self) -> AsyncIterator[list[bytes]]:
-        replaced = "SELECT body FROM context WHERE sid = ?1 AND ?2 ORDER BY id"
+        replaced = "SELECT body, message_id FROM context WHERE sid = ?1 AND ?2 ORDER BY id"
         followed = (
-            "SELECT body FROM messages AS m INDEXED BY messages_current WHERE sid = ?1 AND until IS NULL"
+            "SELECT body, message_id FROM messages AS m INDEXED BY messages_current WHERE sid = ?1 AND until IS NULL"
             " AND place >= ?2 AND NOT EXISTS (SELECT 1 FROM context WHERE sid = ?1 AND message_id = m.message_id)"
             " ORDER BY place"
         )
         for query in (replaced, followed):
             async with self.reader.db.execute(query, (self.sid, place_at(self.progress.context + 1))) as cursor:
                 while rows := await cursor.fetchmany(500):
-                    yield [unpack(body) for (body,) in rows]
+                    yield [unpack(body, key) for body, key in rows]
 
 
-def _marks(values: Sequence[object]) -> str:
+def _marks(values: Sized) -> str:
     return ",".join("?" * len(values))

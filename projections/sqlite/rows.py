@@ -9,7 +9,7 @@ from persistence.events import encode
 from persistence.messages import Message, texts
 from persistence.names import scope_in
 from persistence.shapes import Object
-from projections.sqlite.layout import Progress, owner_token, pack, session_token, unpack
+from projections.sqlite.layout import Key, Progress, key_of, owner_token, pack, session_token, unpack
 from projections.tokens import index_text
 from projections.views import OPS_KEPT
 
@@ -17,6 +17,8 @@ from projections.views import OPS_KEPT
 # from the log alone, so results keep their order through a rebuild.
 _TIME_BITS, _COUNT_BITS, _HASH_BITS = 42, 8, 12
 _WORDS_HELD = 4 * 2**20
+_ADD = "INSERT INTO messages (sid, message_id, version, place, seq, doc, size, body) VALUES (?,?,?,?,?,?,?,?)"
+_ADD_IF_NEW = _ADD.replace("INSERT", "INSERT OR IGNORE")
 
 _decode_message = msgspec.json.Decoder(Message).decode
 
@@ -34,9 +36,9 @@ class Words:
         self._added[doc] = text
         self._hold(text)
 
-    def remove(self, doc: int, labels: str, body: bytes) -> None:
+    def remove(self, doc: int, labels: str, body: bytes, key: Key) -> None:
         if self._added.pop(doc, None) is None:
-            text = self._removed[doc] = _search_text(labels, _decode_message(unpack(body)))
+            text = self._removed[doc] = _search_text(labels, _decode_message(unpack(body, key)))
             self._hold(text)
 
     def flush(self) -> None:
@@ -61,32 +63,34 @@ class SessionRows:
         self._hash = crc32(name.encode())
 
     def remove(self, message_id: str, seq: int) -> None:
-        self._end(message_id, seq)
-        self._db.execute("DELETE FROM context WHERE sid = ? AND message_id = ?", (self._sid, message_id))
+        key = key_of(message_id)
+        self._end(key, seq)
+        self._db.execute("DELETE FROM context WHERE sid = ? AND message_id = ?", (self._sid, key))
 
     def put(self, message: Message, seq: int, time: int, place: int) -> None:
-        version, held = self._end(message.id, seq)
-        text = encode(message)
-        body = pack(text)
+        key, text = key_of(message.id), encode(message)
+        body = pack(text, key)
         words = _search_text(self._labels, message)
-        doc = self._next_doc(time) if words else None
-        self._db.execute(
-            "INSERT INTO messages (sid, message_id, version, place, seq, doc, size, body) VALUES (?,?,?,?,?,?,?,?)",
-            (self._sid, message.id, version + 1, place if held is None else held, seq, doc, len(text), body),
-        )
+        tick = max(self._progress.tick + 1, min(time, 2**_TIME_BITS) << _COUNT_BITS)
+        doc = _doc(tick, self._hash) if words else None
+        # Nearly always both the id and the doc are new, and the unique indexes say so without a query.
+        if not self._db.execute(_ADD_IF_NEW, (self._sid, key, 1, place, seq, doc, len(text), body)).rowcount:
+            version, held = self._end(key, seq)
+            doc = self._free_doc(tick) if words else None
+            place = place if held is None else held
+            self._db.execute(_ADD, (self._sid, key, version + 1, place, seq, doc, len(text), body))
         if doc:
+            self._progress.tick = doc >> _HASH_BITS
             self._words.add(doc, words)
         if self._progress.context >= 0:
-            self._db.execute(
-                "UPDATE context SET body = ? WHERE sid = ? AND message_id = ?", (body, self._sid, message.id)
-            )
+            self._db.execute("UPDATE context SET body = ? WHERE sid = ? AND message_id = ?", (body, self._sid, key))
 
-    def _end(self, message_id: str, seq: int) -> tuple[int, int | None]:
+    def _end(self, key: Key, seq: int) -> tuple[int, int | None]:
         """Take a message out of the history. Returns its high-water mark, and its place if it had one."""
         latest = self._db.execute(
             "SELECT id, version, place, until, doc FROM messages WHERE sid = ? AND message_id = ?"
             " ORDER BY version DESC LIMIT 1",
-            (self._sid, message_id),
+            (self._sid, key),
         ).fetchone()
         if latest is None:
             return 0, None
@@ -94,9 +98,8 @@ class SessionRows:
         if until is not None:
             return version, None
         if doc:
-            self._words.remove(
-                doc, self._labels, *self._db.execute("SELECT body FROM messages WHERE id = ?", (row,)).fetchone()
-            )
+            (body,) = self._db.execute("SELECT body FROM messages WHERE id = ?", (row,)).fetchone()
+            self._words.remove(doc, self._labels, body, key)
         self._db.execute("UPDATE messages SET until = ?, doc = NULL WHERE id = ?", (seq, row))
         self._progress.edited = seq
         return version, place
@@ -116,7 +119,7 @@ class SessionRows:
         self._db.execute("DELETE FROM context WHERE sid = ?", (self._sid,))
         self._db.executemany(
             "INSERT INTO context (sid, message_id, body) VALUES (?, ?, ?)",
-            ((self._sid, message.id, pack(encode(message))) for message in messages),
+            ((self._sid, (key := key_of(message.id)), pack(encode(message), key)) for message in messages),
         )
 
     def keep_op(self, op: Object, seq: int) -> None:
@@ -125,17 +128,19 @@ class SessionRows:
         if number > OPS_KEPT:
             self._db.execute("DELETE FROM ops WHERE sid = ? AND number = ?", (self._sid, number - OPS_KEPT))
 
-    def _next_doc(self, time: int) -> int:
-        tick = max(self._progress.tick + 1, min(time, 2**_TIME_BITS) << _COUNT_BITS)
+    def _free_doc(self, tick: int) -> int:
         mix, tries = self._hash, 0
         while True:
-            doc: int = tick << _HASH_BITS | mix % 2**_HASH_BITS
+            doc = _doc(tick, mix)
             if not self._db.execute("SELECT 1 FROM messages WHERE doc = ?", (doc,)).fetchone():
-                self._progress.tick = tick
                 return doc
             # Another session wrote in the same instant. Steps grow, in case very many did.
             mix, tries = crc32(b"%d" % self._sid, mix), tries + 1
             tick += (mix >> _HASH_BITS) % 2 ** min(tries, 16)
+
+
+def _doc(tick: int, mix: int) -> int:
+    return tick << _HASH_BITS | mix & (1 << _HASH_BITS) - 1
 
 
 def drop_session(db: sqlite3.Connection, words: Words, sid: int) -> None:
@@ -146,10 +151,10 @@ def drop_session(db: sqlite3.Connection, words: Words, sid: int) -> None:
 
 
 def _forget_words(db: sqlite3.Connection, words: Words, sid: int, labels: str) -> None:
-    current = "SELECT doc, body FROM messages INDEXED BY messages_current WHERE sid = ? AND until IS NULL"
-    for doc, body in db.execute(current, (sid,)):
+    current = "SELECT doc, body, message_id FROM messages INDEXED BY messages_current WHERE sid = ? AND until IS NULL"
+    for doc, body, key in db.execute(current, (sid,)):
         if doc:
-            words.remove(doc, labels, body)
+            words.remove(doc, labels, body, key)
 
 
 def _labels(sid: int, name: str) -> str:

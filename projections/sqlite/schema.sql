@@ -20,7 +20,7 @@ CREATE INDEX sessions_by_cwd ON sessions (cwd);
 CREATE TABLE messages (
     id INTEGER PRIMARY KEY,
     sid INTEGER NOT NULL,
-    message_id TEXT NOT NULL,
+    message_id BLOB NOT NULL,  -- text, or 16 bytes for a UUID: see key_of
     version INTEGER NOT NULL,
     place INTEGER NOT NULL,  -- orders the history; an edit in place keeps it
     seq INTEGER NOT NULL,
@@ -40,7 +40,7 @@ CREATE UNIQUE INDEX messages_by_doc ON messages (doc) WHERE doc IS NOT NULL;
 CREATE TABLE replacements (sid INTEGER NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (sid, seq)) WITHOUT ROWID;
 
 -- The messages of the last context/replace, as since edited.
-CREATE TABLE context (id INTEGER PRIMARY KEY, sid INTEGER NOT NULL, message_id TEXT NOT NULL, body BLOB NOT NULL);
+CREATE TABLE context (id INTEGER PRIMARY KEY, sid INTEGER NOT NULL, message_id BLOB NOT NULL, body BLOB NOT NULL);
 CREATE UNIQUE INDEX context_by_id ON context (sid, message_id);
 
 -- Places to start reading a log, other than its beginning.
