@@ -4,7 +4,6 @@ It reads an order from each line of stdin and answers with a report on stdout, u
 """
 
 import gc
-import os
 import signal
 import sys
 from contextlib import suppress
@@ -16,17 +15,11 @@ from persistence.folder import Folder
 from projections.jobs import Order
 from projections.sqlite.writer import Writer
 
-# Writers come first, but not by so much that a read waiting for the index starves on a busy machine.
-_NICENESS = 5
-
 
 def main(uri: str, data: str) -> None:
     # A signal to the whole group is meant for the gateway, which still needs us for its last checkpoint.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    if sys.platform != "win32":
-        with suppress(OSError):
-            os.nice(_NICENESS)
     gc.freeze()
     writer = Writer(uri, Folder(Path(data)))
     decode = msgspec.json.Decoder(Order).decode
