@@ -16,6 +16,9 @@ run: .venv/installed-run
 test: .venv/installed-test .venv/client
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
+torture: .venv/installed-test
+	TORTURE=1 $(BIN)/python -m pytest -n auto tests/torture $(ARGS)
+
 lint: .venv/installed-lint .venv/sdks
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -25,3 +27,18 @@ async def host(cold):
 @pytest.fixture
 def remote(host):
     return host.remote
+
+
+@pytest.fixture
+def tally(record_property):
+    """Counts what a test tried. The totals end the run's report, from all workers."""
+    return record_property
+
+
+def pytest_terminal_summary(terminalreporter):
+    totals = Counter()
+    for report in terminalreporter.getreports("passed"):
+        for what, count in report.user_properties:
+            totals[what] += count
+    for what, count in sorted(totals.items()):
+        terminalreporter.write_line(f"{count:>10,}  {what}")
