@@ -1,0 +1,66 @@
+"""A folder written in format version 1 opens whole. If this fails, mend the code: users have such folders."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from persistence.errors import NotFound
+from persistence.events import PAYLOADS
+from persistence.messages import Block
+from tests.promises.make_folder import MESSAGES, every_event
+from tests.support import message
+
+KEPT = Path(__file__).with_name("format-1")
+ANSWERS = [json.loads(line) for line in (KEPT / "answers.jsonl").read_bytes().splitlines()]
+
+
+def known_part(now, then):
+    """Today's answer without the fields that have been added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: known_part(now[key], then[key]) for key in then if key in now}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return [known_part(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
+@pytest.fixture(params=["old cache", "no cache"])
+async def old(cold, request):
+    shutil.copytree(KEPT / "data", cold.data)
+    if request.param == "no cache":
+        shutil.rmtree(cold.data / "cache")
+    await cold.start()
+    await cold.settle()
+    return cold
+
+
+async def test_it_gives_the_recorded_answers_and_reading_changes_no_log(old):
+    for method, params, then in ANSWERS:
+        assert known_part(await old.call(method, **params), then) == then, (method, params)
+    for log in (KEPT / "data" / "sessions").iterdir():
+        assert (old.data / "sessions" / log.name).read_bytes() == log.read_bytes()
+
+
+async def test_its_op_receipt_trash_and_torn_tail_still_work(old):
+    events = await old.events("all")
+    retried = await old.call("session.append", sessionId="all", events=every_event(), opId="op-1")
+    assert retried["seq"] == next(event["seq"] for event in events if "op" in event)
+    assert await old.events("all") == events
+
+    with pytest.raises(NotFound):
+        await old.call("session.import", sessionId="gone", source={"kind": "test"}, messages=MESSAGES, once="source-1")
+    await old.call("session.restore", sessionId="gone")
+    assert [item["message"] for item in await old.history("gone")] == MESSAGES
+
+    await old.call("history.append", sessionId="torn", messages=[message("next")])
+    assert await old.ids("torn") == ["q", "a", "next"]
+    assert len(list((old.data / "aside").glob("torn.*.torn"))) == 1
+
+
+def test_it_holds_every_event_type_and_block_type():
+    events = [event for method, _, result in ANSWERS if method == "session.events" for event in result["events"]]
+    blocks = [block for event in events for block in event["data"].get("message", {}).get("content", ())]
+    assert {event["type"] for event in events} == {*PAYLOADS, "x-note"}
+    assert {block["type"] for block in blocks} == {block.__struct_config__.tag for block in get_args(Block)}
