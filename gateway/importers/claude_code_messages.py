@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-import orjson
+import msgspec
 
 from gateway.importers.steps import Json
 
@@ -62,7 +62,7 @@ def _block(block: object) -> Json:
         case {"type": "thinking", "thinking": str(text), **rest}:
             return {"type": "reasoning", "text": text} | ({"meta": rest} if rest else {})
         case {"type": "tool_use", "name": str(name), **rest} if name:
-            arguments = orjson.dumps(rest.get("input", {})).decode()
+            arguments = msgspec.json.encode(rest.get("input", {})).decode()
             return {"type": "tool-call", "id": string(rest.get("id")) or "", "name": name, "arguments": arguments}
         case {"type": "tool_result", **rest}:
             call_id = string(rest.get("tool_use_id")) or ""

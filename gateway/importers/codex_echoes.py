@@ -8,7 +8,7 @@ from gateway.importers.steps import Json, Message
 
 _WINDOW = 64  # The two copies lie a few lines apart.
 # What an item holds and its event leaves out.
-_HIDDEN = re.compile(r"</?image\b[^>]*>|<(oai-mem-citation|proposed_plan)>(.*?)(?:</\1>|\Z)", re.DOTALL)
+_HIDDEN = re.compile(r"</?image\b[^<>]*>|<(oai-mem-citation|proposed_plan)>(.*?)(?:</\1>|\Z)", re.DOTALL)
 
 
 def convert_event(event: Json) -> list[Json]:

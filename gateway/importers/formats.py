@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Protocol
@@ -9,7 +11,7 @@ from typing import Protocol
 from gateway.importers import claude_code, codex, dsh, openai_list
 from gateway.importers.json_list import JsonList
 from gateway.importers.lines import JsonLines
-from gateway.importers.steps import Json, SourceError, Transcript
+from gateway.importers.steps import TOO_DEEP, Json, SourceError, Step, Transcript
 
 _SUFFIXES = (".json", ".jsonl", ".jsonl.zstd", ".jsonl.zst")
 _UNKNOWN = "not a transcript of DeepSeek Harness, Claude Code or Codex, a list of messages, or an export"
@@ -29,6 +31,25 @@ class UnknownFormat(SourceError):
 
 
 def read_transcript(lines: JsonLines) -> Transcript:
+    def steps() -> Iterator[Step]:
+        with _refusing_depth(lines):
+            yield from transcript.steps
+
+    with _refusing_depth(lines):
+        transcript = _read(lines)
+    return replace(transcript, steps=steps())
+
+
+@contextmanager
+def _refusing_depth(lines: JsonLines) -> Iterator[None]:
+    """The JSON parser accepts deeper values than the formats' own recursion can follow."""
+    try:
+        yield
+    except RecursionError:
+        raise SourceError(TOO_DEEP, lines.last_line) from None
+
+
+def _read(lines: JsonLines) -> Transcript:
     # A document is looked for first: it may be a single line, too long to hold.
     document = JsonList(lines)
     if document.open():

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import orjson
 
 from gateway.importers.lines import JsonLines, parse_json
-from gateway.importers.steps import Json, SourceError
+from gateway.importers.steps import TOO_DEEP, Json, SourceError
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _LOOKAHEAD = 16  # A token that the end of the buffer cuts, such as `fals` or `1e`, starts nearer to it than this.
-_DECODER = json.JSONDecoder()
+_DECODER = json.JSONDecoder(parse_int=str)  # It only finds where a value ends, and int() refuses a long number.
 
 
 class _Cut(Exception):
@@ -101,6 +101,8 @@ class JsonList:
         while True:
             try:
                 end = _DECODER.raw_decode(self._text, self._at)[1]
+            except RecursionError:
+                raise SourceError(TOO_DEEP, self._line) from None
             except json.JSONDecodeError as error:
                 if error.msg.startswith("Unterminated") or error.pos + _LOOKAHEAD > len(self._text):
                     if self._fill():

@@ -17,6 +17,8 @@ from persistence.messages import missing_result
 
 Json = dict[str, Any]
 
+TOO_DEEP = "its JSON is nested too deeply"
+
 
 class SourceError(Exception):
     """Why a file cannot be imported, or cannot be imported past `line`."""
