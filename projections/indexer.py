@@ -16,6 +16,7 @@ from projections.listing import stale_listing
 from projections.purge_mark import PurgeMark
 from projections.registry import Saved
 from projections.sqlite.cache import Cache, DiskCache, SpareCache, Unavailable
+from projections.sqlite.reader import Reader
 from projections.startup import entry_for
 from projections.views import View
 
@@ -25,6 +26,7 @@ _GATHER_SECONDS = 0.2  # Writes that nobody is waiting to read are indexed toget
 _WORKER_IDLE_SECONDS = 60
 _RETRY_SECONDS = (0.02, 0.1, 0.5, 1.0)
 _JOBS_AT_ONCE = 256
+_OLDER = "an older copy has taken its place"
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +49,7 @@ class Indexer:
         self._scrubs: list[asyncio.Future[bool]] = []
         self._purges = PurgeMark(data)
         self._epoch: str | None = None
+        self._commits = 0  # A cache that has made fewer is an older copy.
         self._failures = 0
         self._ruined = False
         self._closing = False
@@ -78,7 +81,7 @@ class Indexer:
             self._purges.clear()
         try:
             async with self.cache.read() as reader:
-                self._epoch = await reader.epoch()
+                self._epoch, self._commits = await reader.epoch(), await reader.commits()
                 cached = await reader.listings()
         except Unavailable as error:
             self.complain(error)
@@ -159,6 +162,15 @@ class Indexer:
         else:
             self._notice_deletion()
 
+    @asynccontextmanager
+    async def read_current(self) -> AsyncIterator[Reader]:
+        """A view of the cache on disk that holds all that has been indexed."""
+        commits = self._commits
+        async with self.cache.read() as reader:
+            if await reader.commits() < commits:
+                raise Unavailable(_OLDER, ruined=commits <= self._commits)  # Unless a rebuild has begun meanwhile.
+            yield reader
+
     def progress(self, entry: Entry) -> float:
         return min(1.0, self._offsets.get(entry, 0) / max(1, entry.size))
 
@@ -199,7 +211,7 @@ class Indexer:
             head, changed = entry.end.seq if entry.end else -1, entry.listing.changed
             needed = min(changed, (entry.indexed or -1) if before is None else before)
             try:
-                async with cache.read() as reader:
+                async with self.read_current() if attempt and not spare else cache.read() as reader:
                     session = await reader.session(entry.name)
                     if session and session.progress.identity == entry.listing.identity:
                         at = session.progress.position.seq
@@ -328,7 +340,7 @@ class Indexer:
     async def _wipe(self) -> None:
         self._forget_all()
         await self.cache.wipe()
-        self._ruined, self._epoch = False, None
+        self._ruined, self._epoch, self._commits = False, None, 0
 
     def _job(self, entry: Entry) -> Job:
         end, kept = self._extras.get(entry, (None, {}))
@@ -347,6 +359,10 @@ class Indexer:
         if self._spare:
             spare, self._spare = self._spare, None
             await spare.close()
+        if report.epoch == self._epoch and report.commits <= self._commits:
+            self._rebuild(_OLDER)
+            return False
+        self._commits = report.commits
         replaced, self._epoch = self._epoch not in (None, report.epoch), report.epoch
         if replaced:
             await self.cache.close_readers()

@@ -36,3 +36,4 @@ class Report(msgspec.Struct):
     outcomes: list[Outcome] = []
     failure: str | None = None
     ruined: bool = False
+    commits: int = 0  # how many the database has made, with this one

@@ -12,7 +12,7 @@ from persistence.log import START, Position, Stamp
 from projections.tokens import TOKENS_VERSION
 from projections.units import BUILT_IN
 
-SCHEMA_VERSION = 4
+SCHEMA_VERSION = 5
 CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{[(unit.key, unit.version) for unit in BUILT_IN]}"
 
 # Messages are short and alike. Given what they have in common, each packs well on its own.
@@ -85,6 +85,11 @@ _packers = _Packers()
 def key_of(message_id: str) -> Key:
     """Most ids are UUIDs, which fit in 16 bytes. SQLite never takes a blob for equal to a text."""
     return bytes.fromhex(message_id.replace("-", "")) if _UUID.fullmatch(message_id) else message_id
+
+
+def row_checksum(progress: bytes, listing: bytes) -> int:
+    """SQLite does not notice a changed byte in a value, and one in a list row could hide a conversation."""
+    return crc32(listing, crc32(progress))
 
 
 def pack(text: bytes, key: Key = "") -> bytes:

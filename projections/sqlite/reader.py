@@ -20,6 +20,7 @@ from projections.sqlite.layout import (
     decode_progress,
     key_of,
     owner_token,
+    row_checksum,
     session_token,
     unpack,
 )
@@ -42,11 +43,16 @@ class Reader:
             return str(epoch)
         raise Ruined("it is of another version")
 
+    async def commits(self) -> int:
+        return max((int(count) for (count,) in await self.all("SELECT commits FROM meta")), default=0)
+
     async def listings(self) -> dict[str, tuple[Progress, Listing]]:
         found = {}
-        async with self.db.execute("SELECT name, progress, listing FROM sessions") as cursor:
+        async with self.db.execute("SELECT name, progress, listing, checksum FROM sessions") as cursor:
             while rows := await cursor.fetchmany(2000):
-                for name, progress, listing in rows:
+                for name, progress, listing, checksum in rows:
+                    if row_checksum(progress, listing) != checksum:
+                        raise Ruined("a list row fails its checksum")
                     found[name] = decode_progress(progress), _decode_listing(listing)
         return found
 

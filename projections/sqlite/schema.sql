@@ -2,7 +2,8 @@
 
 CREATE TABLE meta (
     version TEXT NOT NULL,
-    epoch TEXT NOT NULL  -- random: tells this database from one that took its place
+    epoch TEXT NOT NULL,  -- random: tells this database from one that took its place
+    commits INTEGER NOT NULL DEFAULT 0  -- tells it from an older copy of itself
 );
 
 -- Every other row of a session changes in the same transaction as this one, which says how far they go.
@@ -12,7 +13,8 @@ CREATE TABLE sessions (
     cwd TEXT,
     progress BLOB NOT NULL,  -- JSON, see Progress
     listing BLOB NOT NULL,   -- JSON, see Listing
-    states BLOB NOT NULL     -- packed JSON: each projection's state, with its version
+    states BLOB NOT NULL,    -- packed JSON: each projection's state, with its version
+    checksum INTEGER         -- of progress and listing
 );
 CREATE INDEX sessions_by_cwd ON sessions (cwd);
 

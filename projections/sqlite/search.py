@@ -35,7 +35,7 @@ async def search(indexer: Indexer, catalog: Catalog, query: Query) -> Hits:
     if not (query.phrases and catalog.count(query.scope)):
         return Hits([], None, pending)
     try:
-        async with indexer.cache.read() as reader:
+        async with indexer.read_current() as reader:
             return replace(await page(reader), pending=pending)
     except Unavailable as error:
         indexer.complain(error)

@@ -19,7 +19,16 @@ from projections import changes
 from projections.jobs import Job, Outcome, Report
 from projections.listing import Fault, Listing, folded_listing
 from projections.registry import Registry, Saved
-from projections.sqlite.layout import CACHE_VERSION, Progress, Ruined, decode_progress, is_ruin, pack, unpack
+from projections.sqlite.layout import (
+    CACHE_VERSION,
+    Progress,
+    Ruined,
+    decode_progress,
+    is_ruin,
+    pack,
+    row_checksum,
+    unpack,
+)
 from projections.sqlite.rows import SessionRows, Words, drop_session
 from projections.units import BUILT_IN, BUILT_IN_KEYS
 
@@ -43,6 +52,7 @@ class Writer:
             db = self._db or self._connect()
             db.execute("BEGIN IMMEDIATE")
             report = Report(_epoch(db))
+            ((report.commits,),) = db.execute("UPDATE meta SET commits = commits + 1 RETURNING commits").fetchall()
             words = Words(db)
             deadline = time.monotonic() + _SLICE_SECONDS
             for job in jobs:
@@ -74,7 +84,7 @@ class Writer:
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")
         if not db.execute("SELECT 1 FROM sqlite_schema").fetchall():
             db.executescript("BEGIN IMMEDIATE;" + Path(__file__).with_name("schema.sql").read_text("utf-8"))
-            db.execute("INSERT INTO meta VALUES (?, ?)", (CACHE_VERSION, secrets.token_hex(8)))
+            db.execute("INSERT INTO meta (version, epoch) VALUES (?, ?)", (CACHE_VERSION, secrets.token_hex(8)))
             db.execute("COMMIT")
         return db
 
@@ -120,7 +130,7 @@ class Writer:
         else:
             if row:
                 drop_session(db, words, row[0])
-            added = db.execute("INSERT INTO sessions VALUES (NULL, ?, NULL, '', '', '')", (job.name,))
+            added = db.execute("INSERT INTO sessions VALUES (NULL, ?, NULL, '', '', '', NULL)", (job.name,))
             sid, progress = added.lastrowid or 0, Progress(header.identity)
             saved, states = {}, self._registry.initial()
         if job.end is None and progress.stamp != log.stamp:
@@ -150,9 +160,10 @@ class Writer:
         saved = extra | (job.extra if progress.position == job.end else {}) | self._registry.save(states)
         progress.stamp, progress.complete = log.stamp, done and log.stamp.size == job.size
         listing = folded_listing(header, states, fault)
+        texts = encode(progress), encode(listing)
         db.execute(
-            "UPDATE sessions SET progress = ?, listing = ?, states = ? WHERE sid = ?",
-            (encode(progress), encode(listing), pack(encode(saved)), sid),
+            "UPDATE sessions SET progress = ?, listing = ?, checksum = ?, states = ? WHERE sid = ?",
+            (*texts, row_checksum(*texts), pack(encode(saved)), sid),
         )
         db.execute("UPDATE sessions SET cwd = ?1 WHERE sid = ?2 AND cwd IS NOT ?1", (listing.cwd, sid))
         return Outcome(progress.position, listing if done else None)
