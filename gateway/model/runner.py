@@ -17,7 +17,7 @@ from gateway.sessions.commit import Commit
 from gateway.sessions.live import LiveSessions
 from gateway.sessions.services import Services
 from gateway.settings import Model
-from persistence.errors import Overloaded, SessionError, StorageError
+from persistence.errors import Overloaded, SessionError, StorageError, TurnClosed
 from persistence.events import AssistantSaid, Payload, TurnEnd, TurnHeartbeat
 from persistence.messages import Message
 from projections.catalog import Entry
@@ -117,6 +117,8 @@ class Runner:
 
     async def _write(self, entry: Entry, turn: int, payloads: Sequence[Payload]) -> None:
         def decide(commit: Commit) -> None:
+            if entry.gone:  # A new session may have taken the id, and reached the same turn number.
+                raise TurnClosed(f"turn {turn} is not open")
             for payload in payloads:
                 commit.add(payload, turn)
 

@@ -11,7 +11,7 @@ from gateway.rpc.table import Call, Guarded, Limit, NoParams, OfSession, Seq, me
 from gateway.sessions.actor import Actor, Write
 from gateway.sessions.commit import Commit
 from gateway.sessions.summary import SessionList, Summary, summarise_live
-from persistence.errors import Conflict, NotFound, StorageError
+from persistence.errors import Conflict, Gone, NotFound, StorageError
 from persistence.events import Chunk, ChunkKind, EndSeed, LegacyImport, NewEvent, Said, SessionUpdate, accept_event
 from persistence.header import new_header
 from persistence.messages import NewMessage, new_id
@@ -191,9 +191,13 @@ def open_session(call: Call, params: OpenParams) -> Awaitable[Opened]:
         return actor.require(), await _peek(actor), _turn(actor)
 
     async def finish(cut: Awaitable[tuple[Entry, Peeked, Turn]]) -> Opened:
-        entry, state, turn = await cut
+        while True:
+            entry, state, turn = await cut
+            with suppress(Gone):
+                page = await call.gateway.history.page(entry, params.limit, as_of=state.seq)
+                break
+            cut = call.post(params.session_id, task)  # The log may only have been compacted or repaired.
         drafts = [DraftText(d.message_id, d.kind, d.text) for d in turn.open.drafts] if turn.open else []
-        page = await call.gateway.history.page(entry, params.limit, as_of=state.seq)
         return Opened(state.session, state.seq, state.turn, state.projections, drafts, page)
 
     return finish(call.post(params.session_id, task))

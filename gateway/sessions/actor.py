@@ -245,5 +245,6 @@ def _answer(reply: asyncio.Future[Any], outcome: Any) -> None:
         return
     if isinstance(outcome, Exception):
         reply.set_exception(outcome)
+        reply.exception()  # A refusal whose caller has left is not an error to log.
     else:
         reply.set_result(outcome)

@@ -36,12 +36,16 @@ _GATEWAY_RUNNER = "sessiongate:"
 class TurnPolicy:
     timeout_ms: int
     runner: str = field(default_factory=lambda: _GATEWAY_RUNNER + secrets.token_hex(8))  # this process
+    _ahead: dict[int, int] = field(default_factory=dict, init=False, compare=False)  # future time -> when first seen
 
     def is_orphaned(self, runner: str | None) -> bool:
         # One process owns a data folder, so any other gateway that ran a turn in it has died.
         return runner is not None and runner.startswith(_GATEWAY_RUNNER) and runner != self.runner
 
     def is_over(self, active_at: int, timeout_ms: int | None, runner: str | None, now: int) -> bool:
+        if active_at > now:  # The clock stepped back, so count the silence from when that was noticed.
+            self._ahead[active_at] = min(now, self._ahead.get(active_at, now))
+            active_at = self._ahead[active_at]
         return self.is_orphaned(runner) or now - active_at >= (timeout_ms or self.timeout_ms)
 
 

@@ -89,9 +89,7 @@ class LiveSessions:
     def _close_turn(self, name: str, session_id: str) -> None:
         # Any write first closes a turn that is over. If it fails, the next sweep tries again.
         with suppress(Overloaded):
-            self.post_to(name, session_id, Write(lambda commit: None)).add_done_callback(
-                lambda reply: reply.exception()
-            )
+            self.post_to(name, session_id, Write(lambda commit: None))
 
     async def _run(self, actor: Actor) -> None:
         try:
