@@ -42,6 +42,10 @@ class FileStore:
     async def append(self, name: str, end: Position, lines: bytes, last_seq: int) -> Position:
         return await self._run(self._writers, self.folder.append, name, end, lines, last_seq)
 
+    async def secure(self, name: str) -> None:
+        if self.folder.syncs.owed:
+            await self._run(self._writers, self.folder.secure, name)
+
     async def header(self, name: str) -> Header:
         return await self._read(name, lambda log: log.header()[0])
 

@@ -18,6 +18,7 @@ from persistence.header import Header
 from persistence.log import Found, Position, Stamp
 from persistence.names import id_of
 from persistence.reader import LogReader, stamp_of
+from persistence.syncs import Syncs
 
 SUFFIX = ".jsonl.zstd"
 UNPUBLISHED = ".unpublished"
@@ -39,7 +40,9 @@ class Folder:
         self.sessions = data / "sessions"
         self.aside = data / "aside"
         self.disk = disk or Disk()
+        self.syncs = Syncs(self.disk)
         self.copies: dict[str, list[Path]] = {}  # second copies met by `scan`, by the name of their session
+        self._abandoned: dict[str, Stamp | None] = {}  # logs that a failed `create` could not remove
         self._max_handles = max_handles
         self._idle_handles: dict[str, int] = {}  # least recently used first
         self._lock = threading.Lock()
@@ -54,22 +57,29 @@ class Folder:
             return None
 
     def scan(self, known: Mapping[str, Stamp]) -> list[Found]:
-        self.make_folder(self.sessions)
+        if not self.sessions.is_dir():
+            self.disk.make_folder(self.sessions)
         # An earlier process may have died between publishing a log and syncing its name.
-        self.disk.sync_folder(self.sessions)
+        self.syncs.owe(self.sessions.parent, self.sessions)
+        with suppress(OSError):  # A folder that cannot be written to can still be read.
+            self.syncs.pay()
         with os.scandir(self.sessions) as entries:
             files = list(entries)
         return [found for file in files if (found := self._examine(file, known))]
 
     def create(self, name: str, header: Header, commits: Iterable[bytes]) -> Position:
         path = self.path(name)
-        if os.path.lexists(path):
+        self.secure(name)
+        abandoned = self._abandoned.pop(name, None)
+        if os.path.lexists(path) and not (abandoned and abandoned == self.stamp(name)):
             raise Conflict(f"the file {path.name} is in the way: it is not the log of session {header.id!r}")
         try:
             return self.write_log(path, header, commits)
         except OSError:
-            with suppress(OSError):
+            try:
                 self.disk.remove(path)
+            except OSError:
+                self._abandoned[name] = self.stamp(name)
             raise
 
     def write_log(self, path: Path, header: Header, commits: Iterable[bytes]) -> Position:
@@ -88,26 +98,30 @@ class Folder:
 
     def append(self, name: str, end: Position, lines: bytes, last_seq: int) -> Position:
         frame = make_frame(lines)
+        self.secure(name)
         with self._handle(name, end.offset) as fd:
             try:
                 self._write(fd, frame)
                 self.disk.sync(fd)
             except OSError:
                 # If this fails too, the handle is dropped and the next append finds the excess.
-                with suppress(OSError):
+                try:
                     self.disk.truncate(fd, end.offset)
                     self.disk.sync(fd)
+                except OSError:
+                    self.syncs.owe(self.path(name))
                 raise
         return Position(end.offset + len(frame), last_seq, crc32(frame, end.crc))
 
     def settle(self, name: str) -> None:
         """Sync what a killed process may have written and not synced, before anyone is told of it."""
         with suppress(OSError):  # A log that cannot be written to can still be read.
-            fd = self.disk.open(self.path(name))
-            try:
-                self.disk.sync(fd)
-            finally:
-                self.disk.close(fd)
+            self.syncs.file(self.path(name))
+
+    def secure(self, name: str) -> None:
+        """Make up for failed syncs of a log or of its name. Nothing may be acknowledged on top of them."""
+        if self.syncs.owed:
+            self.syncs.pay(self.sessions.parent, self.sessions, self.path(name))
 
     def publish(self, path: Path, pieces: Iterable[bytes]) -> None:
         """Make a file appear whole and durable, or not at all."""
@@ -125,7 +139,7 @@ class Folder:
             with suppress(OSError):
                 self.disk.remove(draft)
             raise
-        self.disk.sync_folder(path.parent)
+        self.syncs.folder(path.parent)
 
     def set_aside(self, name: str, start: int, label: str) -> Path:
         """Keep a copy of a log's bytes from `start` on."""
@@ -140,11 +154,11 @@ class Folder:
         for copy in filter(os.path.lexists, self.copies.get(name, ())):
             self.make_folder(self.aside)
             self.disk.rename(copy, self.aside / f"{name}.{secrets.token_hex(4)}.copy")
-            self.disk.sync_folder(self.aside)
+            self.syncs.folder(self.aside)
 
     def make_folder(self, path: Path) -> None:
         self.disk.make_folder(path)
-        self.disk.sync_folder(path.parent)
+        self.syncs.folder(path.parent)
 
     def release(self, name: str) -> None:
         with self._lock:
@@ -235,7 +249,7 @@ class Folder:
                 self.copies.setdefault(name, []).append(self.path(found.name))
                 return None
             self.disk.rename(self.path(found.name), self.path(name))
-            self.disk.sync_folder(self.sessions)
+            self.syncs.folder(self.sessions)
         except OSError as error:
             logger.warning("Passing over %r: it cannot be given its proper name: %s", found.name + SUFFIX, error)
             return None

@@ -62,6 +62,9 @@ class LogStore(Protocol):
     async def append(self, name: str, end: Position, lines: bytes, last_seq: int) -> Position:
         """Add lines at `end` and sync them, or roll back. Whatever lay beyond `end` is first moved aside."""
 
+    async def secure(self, name: str) -> None:
+        """Make durable whatever a failed sync left in doubt about this log."""
+
     async def header(self, name: str) -> Header: ...
 
     def read_from(

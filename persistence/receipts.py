@@ -20,8 +20,11 @@ class Receipts:
         if not path.parent.exists():
             self._folder.make_folder(path.parent)
         if not path.exists():
-            disk.close(disk.create(path))
-            disk.sync_folder(path.parent)
+            try:
+                disk.close(disk.create(path))
+            finally:
+                self._folder.syncs.owe(path.parent)
+        self._folder.syncs.pay(path.parent.parent, path.parent)
 
     def _path(self, name: str, key: str) -> Path:
         return self._folder.sessions.with_name("imported") / hashlib.sha256(f"{name}.{key}".encode()).hexdigest()[:32]

@@ -74,7 +74,7 @@ class Trash:
         doomed.sort(key=lambda path: path.name.endswith(SUFFIX))
         for path in filter(os.path.lexists, doomed):
             self._disk.remove(path)
-            self._disk.sync_folder(path.parent)
+            self._folder.syncs.folder(path.parent)
 
     def sweep(self) -> None:
         """Remove files that a crash left half-made. Only safe before any session is written."""
@@ -87,11 +87,12 @@ class Trash:
     def _move(self, old: Path, new: Path) -> None:
         self._disk.rename(old, new)
         try:
-            self._disk.sync_folder(new.parent)
-            self._disk.sync_folder(old.parent)
+            self._folder.syncs.folder(new.parent)
+            self._folder.syncs.folder(old.parent)
         except OSError:
             with suppress(OSError):
                 self._disk.rename(new, old)
+            self._folder.syncs.owe(new.parent, old.parent)
             raise
 
 

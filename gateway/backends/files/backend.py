@@ -23,7 +23,7 @@ from gateway.sessions.ledger import Ledger
 from gateway.sessions.services import Services
 from gateway.sessions.summary import SessionList, Summary
 from gateway.settings import Settings
-from persistence.errors import NotFound
+from persistence.errors import NotFound, StorageError
 from persistence.events import encode
 from persistence.files import FileStore
 from persistence.folder import Folder
@@ -86,6 +86,7 @@ class FileBackend:
         return self.catalog.get(name)
 
     async def attach(self, name: str) -> Ledger | None:
+        await self._retry_syncs()
         if entry := self.catalog.get(name):
             try:
                 return await FileLedger.attach(entry, self._parts)
@@ -101,6 +102,7 @@ class FileBackend:
         return await self._change_file(name, work, self.store.folder, size)
 
     async def inspect(self, ledger: Ledger, work: Callable[[Folder], T], is_sound: Callable[[T], bool]) -> T:
+        await self._retry_syncs()
         found = await self.store.call(work, self.store.folder)
         # The cache may have vouched for bytes that have since rotted, or a passing fault may have cleared.
         if is_sound(found) != (ledger.entry.listing.fault is None):
@@ -164,12 +166,19 @@ class FileBackend:
     async def add_receipt(self, name: str, key: str) -> None:
         await self.store.call(self._receipts.add, name, key)
 
+    async def _retry_syncs(self) -> None:
+        if self.store.folder.syncs.owed:
+            with suppress(StorageError):  # Reading goes on.
+                await self.store.call(self.store.folder.syncs.pay)
+
     async def _change_file(self, name: str, work: Callable[..., T], *args: object) -> T:
         """Run work that may make, replace or remove a log. If it did, even in failing, the log gets a new entry."""
         self.store.release(name)
         before = self.store.folder.stamp(name)
         try:
-            return await self.store.call(work, *args)
+            done = await self.store.call(work, *args)
+            await self.store.secure(name)  # A retry may have found its work done, but not synced.
+            return done
         finally:
             if (stamp := self.store.folder.stamp(name)) != before:
                 self._replace_entry(name, stamp)

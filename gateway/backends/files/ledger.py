@@ -1,6 +1,6 @@
 """An actor's hold on a log file."""
 
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import aclosing, suppress
 
 from msgspec.structs import replace
@@ -66,6 +66,12 @@ class FileLedger(Ledger):
         self.end = await self._store.append(self.name, self.end, lines, commit.seq)
         self._publish(commit, lines)
         return True
+
+    async def recall(self, message_ids: Iterable[str], *, ops: bool) -> None:
+        # A retry is answered with no append, perhaps from a commit that could be neither synced nor rolled back.
+        if ops:
+            await self._store.secure(self.name)
+        await super().recall(message_ids, ops=ops)
 
     async def refresh(self) -> bool:
         return False  # One process owns the folder.
