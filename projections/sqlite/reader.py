@@ -90,11 +90,13 @@ class Reader:
         rows = await self.all(
             "SELECT words.rowid, name, progress, messages.id, size, message_id,"
             f" CASE WHEN size <= {_SMALL_BYTES} THEN body END FROM words"
-            " CROSS JOIN messages ON doc = words.rowid CROSS JOIN sessions USING (sid)"
-            " WHERE words MATCH ?1 AND words.rowid < ?2 AND (?3 IS NULL OR cwd = ?3)"
+            " LEFT JOIN messages ON doc = words.rowid LEFT JOIN sessions USING (sid)"
+            " WHERE words MATCH ?1 AND words.rowid < ?2 AND (?3 IS NULL OR cwd = ?3 OR name IS NULL)"
             " ORDER BY words.rowid DESC LIMIT ?4",
             *(match, query.before[0] if query.before else MAX_INT, cwd, query.limit + 1),
         )
+        if any(row[1] is None for row in rows):  # An inner join would pass over the loss in silence.
+            raise Ruined("a search entry leads to a row that is not there")
         self._found = {row: (body, key) for _, _, _, row, _, key, body in rows if body}
         return [(doc, name, decode_progress(at).identity, row, size) for doc, name, at, row, size, _, _ in rows]
 

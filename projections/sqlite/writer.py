@@ -79,7 +79,8 @@ class Writer:
         db = self._db = sqlite3.connect(
             self._uri, uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
-        db.execute("PRAGMA page_size = 8192")  # Rows of a few hundred bytes leave less of each page empty.
+        # One page to a disk block. SQLite notices a lost page header, but takes a lost half page for rows.
+        db.execute("PRAGMA page_size = 4096")
         # A power cut may lose the last transactions. The logs still have them.
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")
         if not db.execute("SELECT 1 FROM sqlite_schema").fetchall():
