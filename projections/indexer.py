@@ -109,6 +109,8 @@ class Indexer:
 
     def touch(self, entry: Entry) -> None:
         """Note that a session is in use and that its rows may be behind."""
+        if entry.gone:  # A read can outlast its session.
+            return
         self._stored.pop(entry, None)
         self._used[entry] = None
         if entry.extra_states and (extra := entry.extra_states()):

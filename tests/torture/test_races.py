@@ -145,6 +145,27 @@ async def test_open_against_compaction(host, disk):
         assert [item["message"]["id"] for item in opened["history"]["items"]] == ["first", "held"]
 
 
+async def test_delete_against_append_subscribe_and_indexing(host, race):
+    for n in range(ROUNDS):
+        id, follower = await host.new(f"s{n}", message("first", "needle")), await host.socket()
+        await follower.send("session.subscribe", sessionId=id, afterSeq=-1)
+        append = ("history.append", {"messages": [message("late", "needle")]})
+        _, appended, page = await race(id, ("session.delete", {"purge": n % 2 == 1}), append, ("history.page", {}))
+        assert (page["items"][0]["message"]["id"] if isinstance(page, dict) else page) in ("first", "not_found")
+        seqs = []
+        if outcome(await follower.reply(1)) != "not_found":
+            while (note := await follower.note())["method"] != "session.closed":
+                seqs += [one["seq"] for one in note["params"]["events"]]
+        await follower.link.close()
+        assert seqs == list(range(len(seqs)))
+        assert await host.search("needle") == []
+        if n % 2 == 0:
+            await host.call("session.restore", sessionId=id)
+            assert await host.ids(id) == ["first"] + ([] if appended == "not_found" else ["late"])
+            await host.call("session.delete", sessionId=id)
+    await check_against_rebuild(host, ["needle"])
+
+
 @pytest.mark.parametrize("fails", [False, True])
 async def test_a_client_vanishes_in_mid_commit(host, disk, fails):
     await host.new("s", message("first"))
@@ -252,3 +273,60 @@ async def test_a_clock_that_steps_back_keeps_the_trash_in_order(host):
         await host.call("session.delete", sessionId="s")
     await host.call("session.restore", sessionId="s")
     assert await host.ids("s") == ["newer"]
+
+
+def any_call(rng):
+    id, other = rng.choices("abc", k=2)
+    said, turn = message(f"m{rng.randrange(40)}", "needle"), rng.randint(1, 3)
+    plain = "session.create session.create session.open session.peek session.events session.restore session.verify "
+    plain += "session.repair session.compact session.unsubscribe history.page history.context trash.empty"
+    about = [(method, {}) for method in plain.split()] + [
+        ("session.import", {"source": {}, "messages": [said]}),
+        ("session.update", {"title": said["id"], "archived": rng.random() < 0.3}),
+        ("session.fork", {"newSessionId": other}),
+        ("session.delete", {"purge": rng.random() < 0.3}),
+        ("session.prompt", {"content": "needle"}),
+        ("session.append", {"events": [chunk("needle ", turn, f"reply{turn}")]}),
+        ("session.stop", {"discard": rng.random() < 0.5}),
+        ("session.stop", {}),
+        ("session.subscribe", {"afterSeq": -1}),
+        ("history.window", {"messageId": said["id"]}),
+        ("history.versions", {"messageId": said["id"]}),
+        ("history.append", {"messages": [said], "opId": said["id"]}),
+        ("history.replace", {"messages": [said]}),
+        ("history.upsert", {"message": said}),
+        ("history.retract", {"messageIds": [said["id"]]}),
+    ]
+    wide = "session.list trash.list trash.empty gateway.status gateway.stats list.subscribe list.unsubscribe"
+    calls = [(method, {"sessionId": id, **params}) for method, params in about]
+    calls += [(method, {}) for method in wide.split()] + [("session.search", {"query": "needle"})]
+    return ("gateway.reindex", {}) if rng.random() < 0.005 else rng.choice(calls)
+
+
+@pytest.mark.parametrize("seed", range(sized(2, 3)))
+async def test_a_free_for_all(host, disk, seed, tally):
+    await host.restart(disk=disk, max_live=1)
+    bursts, clients = sized(20, 60), 5
+
+    async def client(rng):
+        socket, answered = await host.socket(), 0
+        for _ in range(bursts):
+            sent = [(call, await socket.send(call[0], **call[1])) for call in [any_call(rng) for _ in range(4)]]
+            await asyncio.sleep(rng.random() / 500)
+            if rng.random() < 0.1:
+                await socket.link.close()
+                socket = await host.socket()
+                continue
+            for call, id in sent:
+                reply = await asyncio.wait_for(socket.reply(id), 15)
+                assert "result" in reply or outcome(reply) in ("not_found", "conflict", "turn_open", "turn_closed"), (
+                    call,
+                    reply,
+                )
+                answered += 1
+        return answered
+
+    counts = await asyncio.gather(*(client(random.Random(seed * 10 + n)) for n in range(clients)))
+    tally("calls in a free-for-all", sum(counts))
+    await until(lambda: all(actor.idle for actor in host.gateway.live._actors.values()))
+    await check_against_rebuild(host, ["needle"])
