@@ -12,7 +12,7 @@ import msgspec
 import zstandard
 from msgspec import Meta
 
-from gateway.importers.lines import JsonLines
+from gateway.importers.lines import JsonLines, split_lines
 from gateway.importers.steps import Json, SourceError
 from gateway.rpc.limits import check_values
 from persistence.errors import Damaged, SessionError, Unreadable
@@ -135,10 +135,9 @@ def _messages(items: Iterator[tuple[int | None, Any]]) -> Iterator[Versioned]:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    with path.open("rb") as file:
-        for number, raw in enumerate(file, 1):
-            if text := raw.removeprefix(codecs.BOM_UTF8).strip():
-                yield number, text
+    for number, raw in enumerate(split_lines(JsonLines(path).pieces()), 1):
+        if text := raw.removeprefix(codecs.BOM_UTF8).strip():
+            yield number, text
 
 
 def _rows(path: Path) -> Iterator[tuple[int, Json]]:

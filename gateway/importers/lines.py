@@ -9,6 +9,7 @@ import orjson
 import zstandard
 
 from gateway.importers.steps import Json, SourceError
+from persistence.reader import MAX_LINE
 
 _READ_BYTES = 256 * 1024
 # Escaped backslashes and whole pairs are matched too, so that neither is taken for a lone half.
@@ -27,7 +28,7 @@ class JsonLines:
     def __iter__(self) -> Iterator[tuple[int, Json]]:
         number = 0
         try:
-            for number, raw in enumerate(_split(self.pieces()), 1):
+            for number, raw in enumerate(split_lines(self.pieces()), 1):
                 line = raw.removeprefix(codecs.BOM_UTF8).strip()
                 if not line:
                     continue
@@ -67,10 +68,17 @@ def parse_json(line: bytes) -> object:
         return orjson.loads(_ESCAPE.sub(lambda match: match[1] or rb"\ufffd", line))
 
 
-def _split(pieces: Iterator[bytes]) -> Iterator[bytes]:
+def split_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
     start: list[bytes] = []
+    number, size = 1, 0
     for piece in pieces:
         *ends, rest = piece.split(b"\n")
+        size += len(ends[0] if ends else rest)
+        if size > MAX_LINE:
+            start.clear()  # The error's traceback would keep it.
+            raise SourceError(f"the line is longer than {MAX_LINE >> 20} MiB", number)
+        if ends:
+            number, size = number + len(ends), len(rest)
         for end in ends:
             yield b"".join([*start, end, b"\n"])
             start = []

@@ -27,14 +27,24 @@ from persistence.shapes import parse
 
 _NOTIFICATION = object()
 _MEMBERS = frozenset(("jsonrpc", "id", "method", "params"))
+_READS_AT_ONCE = 8
+_BATCH_REPLY_BYTES = 32 * 2**20
 
 
 class Dispatcher:
     """Serves one connection. A request's writes are queued before `dispatch` returns, so they keep their order."""
 
-    def __init__(self, gateway: Gateway, caller: Caller, on_jam: Callable[[], Awaitable[None]] | None = None) -> None:
+    def __init__(
+        self,
+        gateway: Gateway,
+        caller: Caller,
+        on_jam: Callable[[], Awaitable[None]] | None = None,
+        writable: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
         self._gateway, self._caller = gateway, caller
-        self._on_jam = on_jam
+        self._on_jam, self._writable = on_jam, writable
+        self._reads = asyncio.Semaphore(_READS_AT_ONCE)
+        self._gathered = 0  # bytes of replies that wait for the rest of their batches
         self._queued: dict[str, asyncio.Future[Any]] = {}  # each session's last unanswered write
         # Sessions for which a write failed in passing. What was already sent behind it must fail too.
         self.jammed: dict[str, SessionError] = {}
@@ -47,11 +57,11 @@ class Dispatcher:
             return self._reply(None, None, partial(_fail, error))
         shallow = body.count(b"{") + body.count(b"[") <= MAX_NESTING
         if isinstance(request, list):
-            return _gather([self._start(one, shallow, subscriptions) for one in request])
+            return self._gather([self._start(one, shallow, subscriptions, batched=True) for one in request])
         return self._start(request, shallow, subscriptions)
 
     def _start(
-        self, request: Any, shallow: bool, subscriptions: Subscriptions | None
+        self, request: Any, shallow: bool, subscriptions: Subscriptions | None, *, batched: bool = False
     ) -> Coroutine[Any, Any, bytes | None]:
         id, session_id = None, None
         try:
@@ -71,7 +81,7 @@ class Dispatcher:
             about = getattr(params, "session_id", None)
             if not method.queued:
                 return self._reply(
-                    id, None, partial(_after, self._queued.get(about or ""), method.handler, call, params)
+                    id, None, partial(self._read, self._queued.get(about or ""), batched, method.handler, call, params)
                 )
             if about in self.jammed:
                 raise type(self.jammed[about])(f"an earlier write to this session failed: {self.jammed[about]}")
@@ -101,6 +111,38 @@ class Dispatcher:
         finally:
             if session_id and self._queued.get(session_id) is outcome:
                 del self._queued[session_id]
+
+    async def _read(
+        self, write: asyncio.Future[Any] | None, batched: bool, handler: Callable[..., Awaitable[Any]], *args: Any
+    ) -> Any:
+        """A read sees the writes to its session that were sent ahead of it on the same connection."""
+        if write:
+            await asyncio.wait([write])
+        async with self._reads:
+            if self._writable:  # No replies are built for a client that is not taking them.
+                await self._writable()
+            if batched and self._gathered > _BATCH_REPLY_BYTES:
+                raise Overloaded(f"batch replies passed {_BATCH_REPLY_BYTES >> 20} MiB; send this call again")
+            try:
+                return await handler(*args)
+            except Gone:  # The log may only have been compacted or repaired under the read.
+                return await handler(*args)
+
+    async def _gather(self, calls: list[Coroutine[Any, Any, bytes | None]]) -> bytes | None:
+        size = 0
+
+        async def counted(call: Coroutine[Any, Any, bytes | None]) -> bytes:
+            nonlocal size
+            reply = await call or b""
+            size += len(reply)
+            self._gathered += len(reply)
+            return reply
+
+        try:
+            replies = [reply for reply in await asyncio.gather(*map(counted, calls)) if reply]
+        finally:
+            self._gathered -= size
+        return b"[%b]" % b",".join(replies) if replies else None
 
 
 def _decode(body: bytes) -> Any:
@@ -138,18 +180,3 @@ def _envelope_fault(request: dict[str, Any]) -> str | None:
 
 async def _fail(error: Exception) -> None:
     raise error
-
-
-async def _after(write: asyncio.Future[Any] | None, handler: Callable[..., Awaitable[Any]], *args: Any) -> Any:
-    """A read sees the writes to its session that were sent ahead of it on the same connection."""
-    if write:
-        await asyncio.wait([write])
-    try:
-        return await handler(*args)
-    except Gone:  # The log may only have been compacted or repaired under the read.
-        return await handler(*args)
-
-
-async def _gather(calls: list[Coroutine[Any, Any, bytes | None]]) -> bytes | None:
-    replies = [reply for reply in await asyncio.gather(*calls) if reply]
-    return b"[" + b",".join(replies) + b"]" if replies else None

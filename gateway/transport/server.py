@@ -4,38 +4,54 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from gateway import data_folder
 from gateway.core import Gateway
 from gateway.data_folder import Address, CannotServe
 from gateway.rendering.renderer import RENDERER
 from gateway.rpc.dispatch import Dispatcher
-from gateway.rpc.limits import MAX_REQUEST_BYTES
+from gateway.rpc.errors import error_reply
+from gateway.transport.budget import Budget, Upload
 from gateway.transport.guards import CALLER, Guards
 from gateway.transport.page import add_page_routes, serve_page
 from gateway.transport.socket import Connection
 from gateway.transport.transfer import Transfers
+from persistence.errors import Overloaded
 
 logger = logging.getLogger(__name__)
+
+
+def _without_request_text(record: logging.LogRecord) -> bool:
+    """aiohttp quotes the line that it could not parse, and that may be the one with the token."""
+    if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError | web.RequestPayloadError):
+        record.msg, record.args, record.exc_info = "Refused malformed HTTP (%s)", (type(error).__name__,), None
+    return True
+
+
+logger.addFilter(_without_request_text)
 
 
 class _Routes:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
+        self._budget = Budget()
         self.connections: set[Connection] = set()
         self.stopping = False
 
     async def post(self, request: web.Request) -> web.Response:
-        if (request.content_length or 0) > MAX_REQUEST_BYTES:
-            raise web.HTTPRequestEntityTooLarge(MAX_REQUEST_BYTES, request.content_length or 0)
-        reply = await Dispatcher(self._gateway, request[CALLER]).dispatch(await request.read())
+        with closing(Upload(self._budget)) as upload:
+            try:
+                reply = await Dispatcher(self._gateway, request[CALLER]).dispatch(await upload.read(request))
+            except Overloaded as error:
+                reply = error_reply(None, error)
         return web.Response(body=reply, content_type="application/json") if reply else web.Response(status=204)
 
     async def connect(self, request: web.Request) -> web.StreamResponse:
-        connection = Connection(self._gateway, request[CALLER])
+        connection = Connection(self._gateway, request[CALLER], self._budget)
         self.connections.add(connection)
         try:
             return await connection.serve(request)
@@ -63,7 +79,7 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
     token = settings.token or data_folder.kept_token(settings.data)
     guards, routes = Guards(settings, token), _Routes(gateway)
     guards.open_handlers |= {routes.health, routes.ready, serve_page}
-    app = web.Application(middlewares=[guards.check], client_max_size=MAX_REQUEST_BYTES)
+    app = web.Application(middlewares=[guards.check])
     app.router.add_post("/rpc", routes.post)
     app.router.add_get("/rpc", routes.connect)
     transfers = Transfers(gateway)
@@ -76,7 +92,7 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
     app.on_shutdown.append(routes.stop)
     # aiohttp would log the subprotocols that a client offered, and one of them is the token.
     logging.getLogger("aiohttp.websocket").setLevel(logging.ERROR)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    runner = web.AppRunner(app, access_log=None, logger=logger, shutdown_timeout=2)
     await runner.setup()
     try:
         try:

@@ -13,6 +13,7 @@ from gateway.fiber import Fiber
 from gateway.rpc.dispatch import Dispatcher
 from gateway.rpc.limits import MAX_REQUEST_BYTES
 from gateway.sessions.feeds import Send
+from gateway.transport.budget import Budget, Meter
 from gateway.transport.guards import SUBPROTOCOL
 
 # Past either of these we stop reading, and the client's sends wait.
@@ -22,7 +23,10 @@ _UNJAM_SECONDS = 1.0
 
 
 class Connection:
-    def __init__(self, gateway: Gateway, caller: Caller) -> None:
+    _meter: Meter
+
+    def __init__(self, gateway: Gateway, caller: Caller, budget: Budget) -> None:
+        self._budget = budget
         self.socket = web.WebSocketResponse(
             protocols=[SUBPROTOCOL],
             max_msg_size=MAX_REQUEST_BYTES + 1,
@@ -32,7 +36,7 @@ class Connection:
             timeout=1,
         )
         self._fiber = Fiber("a connection")
-        self._dispatcher = Dispatcher(gateway, caller, self._jam)
+        self._dispatcher = Dispatcher(gateway, caller, self._jam, self._writable)
         self._feeds: dict[str, asyncio.Task[None]] = {}
         self._calls = 0
         self._bytes = 0
@@ -44,6 +48,9 @@ class Connection:
         if not self.socket.can_prepare(request):
             raise web.HTTPBadRequest(text="POST JSON-RPC to /rpc, or open a WebSocket here\n")
         await self.socket.prepare(request)
+        if request.transport is None:
+            return self.socket
+        self._meter = Meter(self._budget, request.transport)
         async with self._fiber:
             async for message in self.socket:
                 if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
@@ -51,9 +58,13 @@ class Connection:
                     while self._calls >= _CALLS_AT_ONCE or self._bytes > _BYTES_AT_ONCE:
                         await self._next_answer()
                 elif message.type is WSMsgType.PING:
+                    self._meter.skip_control_frame(len(message.data))
                     await self.socket.pong(message.data)
-                elif message.type is WSMsgType.PONG and message.data == b"%d" % self._pings:
-                    self._dispatcher.jammed.clear()
+                elif message.type is WSMsgType.PONG:
+                    self._meter.skip_control_frame(len(message.data))
+                    if message.data == b"%d" % self._pings:
+                        self._dispatcher.jammed.clear()
+                del message  # Or an idle connection would keep its last request in memory.
         return self.socket
 
     async def close(self) -> None:
@@ -84,12 +95,15 @@ class Connection:
     def _take(self, body: bytes) -> None:
         self._calls += 1
         self._bytes += len(body)
-        request = _Request(self)
-        self._fiber.spawn(self._answer(self._dispatcher.dispatch(body, request), request, len(body)))
+        request = _Request(self, self._meter.end_message(len(body)))
+        task = self._fiber.spawn(self._answer(self._dispatcher.dispatch(body, request), request, len(body)))
+        task.add_done_callback(lambda _: request.give_back())
 
     async def _answer(self, call: Coroutine[Any, Any, bytes | None], request: "_Request", size: int) -> None:
         try:
-            if reply := await call:
+            reply = await call
+            request.give_back()
+            if reply:
                 await self._send(reply)
         except ConnectionError:
             pass
@@ -99,6 +113,9 @@ class Connection:
             self._answered.set()
             if request.answered:
                 request.answered.set()
+
+    async def _writable(self) -> None:
+        await self._meter.writable()
 
     async def _next_answer(self) -> None:
         self._answered.clear()
@@ -119,9 +136,10 @@ class Connection:
 class _Request:
     """Holds back the feeds that a request starts until its answer is on its way."""
 
-    __slots__ = ("_connection", "answered")
+    __slots__ = ("_connection", "answered", "give_back")
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, give_back: Callable[[], None]) -> None:
+        self.give_back = give_back
         self._connection = connection
         self.answered: asyncio.Event | None = None
 

@@ -1,0 +1,160 @@
+"""A real gateway process, under caps on memory and time, given more than it can take."""
+
+import asyncio
+import io
+import json
+import sys
+from collections import Counter
+from contextlib import AsyncExitStack
+
+import aiohttp
+import pytest
+import zstandard
+
+from gateway.remote import Remote
+from gateway.rpc.limits import MAX_BATCH, MAX_REQUEST_BYTES
+from gateway.transport import budget
+from tests.support import TOKEN, Socket, message, request, serving
+from tests.torture.scale import sized
+
+MIB = 2**20
+MEMORY_CAP = 1024 * MIB
+PAGE = request("session.events", 1, sessionId="big")
+
+
+@pytest.fixture
+async def capped(tmp_path):
+    with serving(tmp_path / "data") as process:
+        if sys.platform == "linux":
+            import resource
+
+            resource.prlimit(process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+        watchdog = asyncio.get_running_loop().call_later(120, process.kill)
+        async with Remote(process.ready["url"], process.ready["token"]) as remote:
+            remote.base = process.ready["url"]
+            yield remote
+            await remote.call("session.create", sessionId="still-served")
+        watchdog.cancel()
+
+
+def padded(size):
+    return json.dumps(request("gateway.status", 1)).encode().ljust(size)
+
+
+async def post(remote, body):
+    async with remote.http.post(f"{remote.base}/rpc", data=io.BytesIO(body)) as response:
+        return await response.json() if response.status == 200 else response.status
+
+
+def outcome(reply):
+    return reply["error"]["data"]["kind"] if "error" in reply else "ok"
+
+
+async def fill(remote):
+    await remote.call("session.create", sessionId="big")
+    await remote.call("history.append", sessionId="big", messages=[message("m", "." * 3 * MIB)])
+
+
+async def test_each_side_of_the_limits(capped):
+    assert outcome(await post(capped, padded(MAX_REQUEST_BYTES))) == "ok"
+    assert await post(capped, padded(MAX_REQUEST_BYTES + 1)) == 413
+    calls = [request("gateway.status", id) for id in range(MAX_BATCH + 1)]
+    assert [outcome(reply) for reply in await post(capped, json.dumps(calls[1:]).encode())] == ["ok"] * MAX_BATCH
+    assert outcome(await post(capped, json.dumps(calls).encode())) == "invalid_request"
+
+
+async def test_many_large_posts(capped, tally):
+    body, count = padded(MAX_REQUEST_BYTES), sized(6, 40)
+    replies = asyncio.gather(*(post(capped, body) for _ in range(count)))
+    await capped.call("session.create", sessionId="small")
+    assert {"ok"} <= {outcome(reply) for reply in await replies} <= {"ok", "overloaded"}
+    tally("64 MiB requests at once", count)
+
+
+async def test_many_large_messages(capped, tally):
+    body, count = padded(MAX_REQUEST_BYTES), sized(4, 20)
+    # By hand, with a mask of zeros, so that the test holds one copy of the body.
+    head = b"\x81\xff" + len(body).to_bytes(8) + bytes(4)
+
+    async def send(link):
+        transport = link._writer.transport
+        transport.write(head)
+        for at in range(0, len(body), MIB):
+            transport.write(body[at : at + MIB])
+            await link._writer.protocol._drain_helper()
+        return outcome(await link.receive_json())
+
+    async with AsyncExitStack() as stack:
+        links = [await stack.enter_async_context(capped.http.ws_connect(f"{capped.base}/rpc")) for _ in range(count)]
+        assert await asyncio.gather(*map(send, links)) == ["ok"] * count
+    tally("64 MiB requests at once", count)
+
+
+async def test_a_batch_of_large_reads(capped):
+    await fill(capped)
+    write = request("session.create", 2, sessionId="last")
+    replies = await post(capped, json.dumps([PAGE] * (MAX_BATCH - 1) + [write]).encode())
+    assert Counter(map(outcome, replies)).keys() == {"ok", "overloaded"}
+    assert [outcome(replies[0]), outcome(replies[-1]), len(replies)] == ["ok", "ok", MAX_BATCH]
+
+
+async def test_a_client_that_does_not_read(capped, tally):
+    count = sized(48, 512)
+    await fill(capped)
+    async with capped.http.ws_connect(f"{capped.base}/rpc", max_msg_size=0, decode_text=False) as link:
+        await Socket(link).call("session.subscribe", sessionId="big", afterSeq=-1)
+        for _ in range(count):
+            await link.send_json(PAGE)
+        for _ in range(sized(10, 200)):
+            await capped.call("session.events", sessionId="big")
+        answered = 0
+        while answered < count:
+            reply = await link.receive_json()
+            assert "error" not in reply
+            answered += "id" in reply
+    tally("pipelined reads left unread", answered)
+
+
+async def test_idle_connections(capped, tally):
+    url, count = aiohttp.client.URL(capped.base), sized(200, 900)
+    writers = [(await asyncio.open_connection(url.host, url.port))[1] for _ in range(count)]
+    assert outcome(await post(capped, padded(0))) == "ok"
+    for writer in writers:
+        writer.close()
+    tally("idle connections", count)
+
+
+async def test_an_import_that_decompresses_enormously(capped):
+    header = {"type": "session", "version": 1, "id": "bomb", "createdAt": 1, "logId": "log"}
+    piece = b"a" * 64 * MIB
+    body = zstandard.compress(json.dumps(header).encode() + b"\n{") + zstandard.compress(piece) * 64
+    async with capped.http.post(f"{capped.base}/import", data=body) as response:
+        error = (await response.json())["error"]
+    assert (response.status, error["line"]) == (400, 2)
+    assert "longer than" in error["message"]
+
+
+@pytest.mark.parametrize("socket", [False, True])
+async def test_stalled_uploads_lose_their_shares(host, monkeypatch, socket):
+    monkeypatch.setattr(budget, "_TOTAL_BYTES", MAX_REQUEST_BYTES)
+    monkeypatch.setattr(budget, "_WAIT_SECONDS", 0.02)
+    monkeypatch.setattr(budget, "_STALL_SECONDS", 1)
+    await host.restart()
+    host.remote.base, url = host.url, aiohttp.client.URL(host.url)
+    reader, writer = await asyncio.open_connection(url.host, url.port)
+    headers = f"/rpc HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
+    if socket:
+        upgrade = "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+        writer.write(f"GET {headers}{upgrade}Sec-WebSocket-Key: {'A' * 22}==\r\n\r\n".encode())
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"\x81\xff" + MAX_REQUEST_BYTES.to_bytes(8) + bytes(4))
+    else:
+        writer.write(f"POST {headers}Content-Length: {MAX_REQUEST_BYTES}\r\n\r\n".encode())
+    writer.write(b" " * 2 * MIB)
+    async with asyncio.timeout(20):
+        while outcome(await post(host.remote, padded(2 * MIB))) != "overloaded":
+            pass
+        await host.new("small")
+        assert (await reader.readline())[:12] == (b"" if socket else b"HTTP/1.1 408")
+    assert outcome(await post(host.remote, padded(2 * MIB))) == "ok"
+    writer.close()
