@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,7 @@ from persistence.errors import Gone, InvalidParams, Overloaded, SessionError, St
 from persistence.events import encode
 from persistence.shapes import parse
 
+_REWRITES = 5
 _NOTIFICATION = object()
 _MEMBERS = frozenset(("jsonrpc", "id", "method", "params"))
 _READS_AT_ONCE = 8
@@ -123,10 +125,10 @@ class Dispatcher:
                 await self._writable()
             if batched and self._gathered > _BATCH_REPLY_BYTES:
                 raise Overloaded(f"batch replies passed {_BATCH_REPLY_BYTES >> 20} MiB; send this call again")
-            try:
-                return await handler(*args)
-            except Gone:  # The log may only have been compacted or repaired under the read.
-                return await handler(*args)
+            for _ in range(_REWRITES):
+                with suppress(Gone):  # The log may only have been compacted or repaired under the read.
+                    return await handler(*args)
+            return await handler(*args)
 
     async def _gather(self, calls: list[Coroutine[Any, Any, bytes | None]]) -> bytes | None:
         size = 0

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import random
 import sys
 from collections import Counter
 from contextlib import AsyncExitStack
@@ -14,6 +15,7 @@ import zstandard
 from gateway.remote import Remote
 from gateway.rpc.limits import MAX_BATCH, MAX_REQUEST_BYTES
 from gateway.transport import budget
+from persistence.errors import InvalidParams
 from tests.support import TOKEN, Socket, message, request, serving
 from tests.torture.scale import sized
 
@@ -61,6 +63,49 @@ async def test_each_side_of_the_limits(capped):
     calls = [request("gateway.status", id) for id in range(MAX_BATCH + 1)]
     assert [outcome(reply) for reply in await post(capped, json.dumps(calls[1:]).encode())] == ["ok"] * MAX_BATCH
     assert outcome(await post(capped, json.dumps(calls).encode())) == "invalid_request"
+
+
+async def test_each_side_of_the_limits_on_values(capped):
+    def nested(levels):  # The request, its params and `meta` are three.
+        return {"v": json.loads("[" * (levels - 3) + "]" * (levels - 3))}
+
+    for field, fits, over in [
+        ("sessionId", "é" * 200, "é" * 201),
+        ("sessionId", "x", ""),
+        ("title", "😀" * 500, "😀" * 501),
+        ("meta", nested(100), nested(101)),
+        ("meta", {"n": 2**64 - 1}, {"n": 2**64}),
+        ("meta", {"n": -(2**63)}, {"n": -(2**63) - 1}),
+    ]:
+        assert (await capped.call("session.create", **{field: fits}))["session"][field] == fits
+        with pytest.raises(InvalidParams, match=field):
+            await capped.call("session.create", **{field: over})
+
+
+async def test_the_largest_message_survives_rebuild_export_and_import(capped, tally):
+    def upsert(text):
+        return json.dumps(request("history.upsert", 1, sessionId="big", message=message("m", text))).encode()
+
+    room = sized(3 * MIB, MAX_REQUEST_BYTES) - len(upsert(""))
+    text = "walrus " + random.Random(0).randbytes(room // 2).hex()[: room - 7]
+
+    async def stored():
+        while (page := await capped.call("history.page", sessionId="big"))["status"] == "preparing":
+            pass
+        return [item["message"] for item in page["items"]] == [message("m", text)]
+
+    await capped.call("session.create", sessionId="big")
+    assert outcome(await post(capped, upsert(text))) == "ok"
+    await capped.call("gateway.reindex")
+    assert await stored()
+    for format in ("events", "json"):
+        async with capped.http.get(f"{capped.base}/export", params={"sessionId": "big", "format": format}) as response:
+            exported = await response.read()
+        await capped.call("session.delete", sessionId="big", purge=True)
+        async with capped.http.post(f"{capped.base}/import?again=true", data=io.BytesIO(exported)) as response:
+            assert response.status == 200
+        assert await stored()
+    tally("MiB in one message rebuilt, exported and imported", len(upsert(text)) // MIB)
 
 
 async def test_many_large_posts(capped, tally):
@@ -116,7 +161,12 @@ async def test_a_client_that_does_not_read(capped, tally):
 
 
 async def test_idle_connections(capped, tally):
-    url, count = aiohttp.client.URL(capped.base), sized(200, 900)
+    url, count = aiohttp.client.URL(capped.base), sized(200, 5000)
+    if count > 200 and sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * count), hard))
     writers = [(await asyncio.open_connection(url.host, url.port))[1] for _ in range(count)]
     assert outcome(await post(capped, padded(0))) == "ok"
     for writer in writers:
