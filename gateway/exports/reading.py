@@ -158,8 +158,8 @@ def _rows(path: Path) -> Iterator[tuple[int, Json]]:
 
 
 def _checked(event: Json) -> bytes:
-    check_values(event, shallow=False)
     text = encode(event)
+    check_values(event, text)
     if len(text) >= MAX_LINE - 1024:  # The rest is room for the fields of an event around a message.
         raise ValueError("it is longer than any event that a log can hold")
     return text

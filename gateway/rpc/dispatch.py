@@ -57,13 +57,12 @@ class Dispatcher:
             request = _decode(body)
         except SessionError as error:
             return self._reply(None, None, partial(_fail, error))
-        shallow = body.count(b"{") + body.count(b"[") <= MAX_NESTING
         if isinstance(request, list):
-            return self._gather([self._start(one, shallow, subscriptions, batched=True) for one in request])
-        return self._start(request, shallow, subscriptions)
+            return self._gather([self._start(one, body, subscriptions, batched=True) for one in request])
+        return self._start(request, body, subscriptions)
 
     def _start(
-        self, request: Any, shallow: bool, subscriptions: Subscriptions | None, *, batched: bool = False
+        self, request: Any, body: bytes, subscriptions: Subscriptions | None, *, batched: bool = False
     ) -> Coroutine[Any, Any, bytes | None]:
         id, session_id = None, None
         try:
@@ -77,7 +76,7 @@ class Dispatcher:
                 raise MethodNotFound(f"no method {name[:100]!r}")
             if sent and isinstance(sent, list):
                 raise InvalidParams("parameters go by name, in an object")
-            check_values(request, shallow=shallow)
+            check_values(request, body)
             params = parse(sent or {}, method.params, "$")
             call = Call(self._gateway, name, sent, subscriptions, self._caller)
             about = getattr(params, "session_id", None)

@@ -11,19 +11,28 @@ MAX_BATCH = 1000
 MAX_NESTING = 100
 
 _ORJSON_NESTING = 254
+# orjson reserves many times a string's length, and ends the process if it cannot have that.
+_ORJSON_BYTES = 8 * 2**20
+_COUNTED_BYTES = 4096
 
 
-def check_values(request: Any, *, shallow: bool) -> None:
-    """Refuse deep nesting and integers over 64 bits. `shallow` says that the text has too few brackets to be deep."""
-    # orjson refuses to write either. Inside this many lists, its own limit on depth is exactly ours.
-    wrapped = request
-    for _ in range(0 if shallow else _ORJSON_NESTING - MAX_NESTING):
-        wrapped = [wrapped]
-    try:
-        orjson.dumps(wrapped)
-    except TypeError:
+def check_values(request: dict[str, Any], text: bytes) -> None:
+    """Refuse deep nesting and integers over 64 bits. `text` is the JSON that holds the request."""
+    if len(text) > _ORJSON_BYTES or not _is_writable(request, text):
         for key, value in request.items():
             _find_fault(value, "$" if key == "params" else key, 2)
+
+
+def _is_writable(request: Any, text: bytes) -> bool:
+    # orjson refuses to write either fault. Inside this many lists, its own limit on depth is exactly ours.
+    if len(text) > _COUNTED_BYTES or text.count(b"{") + text.count(b"[") > MAX_NESTING:
+        for _ in range(_ORJSON_NESTING - MAX_NESTING):
+            request = [request]
+    try:
+        orjson.dumps(request)
+    except TypeError:
+        return False
+    return True
 
 
 def _find_fault(value: Any, path: str, depth: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol, TypeVar
 
-import orjson
+import msgspec
 from msgspec import Meta
 
 from gateway.caller import Caller
@@ -64,7 +64,7 @@ class Call:
     def write(self, params: Guarded, decide: Callable[[Commit], Any], ids: list[str] | None = None) -> Awaitable[Any]:
         op = None
         if params.op_id is not None:
-            request = orjson.dumps([self.method, self.sent], option=orjson.OPT_SORT_KEYS)
+            request = msgspec.json.encode([self.method, self.sent], order="sorted")
             op = Op(params.op_id, hashlib.blake2b(request, digest_size=12).hexdigest())
         return self.post(params.session_id, Write(decide, ids or (), op, params.base_seq))
 
