@@ -3,14 +3,17 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import orjson
 import zstandard
 
 from gateway.importers.steps import Json, SourceError
 from persistence.reader import MAX_LINE
 
+_LARGE_LINE = 8 * 2**20
 _READ_BYTES = 256 * 1024
 # Escaped backslashes and whole pairs are matched too, so that neither is taken for a lone half.
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
@@ -62,6 +65,9 @@ class JsonLines:
 
 
 def parse_json(line: bytes) -> object:
+    if len(line) > _LARGE_LINE:  # orjson would reserve over ten times its length.
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            return msgspec.json.decode(line)
     try:
         return orjson.loads(line)
     except orjson.JSONDecodeError:
