@@ -1,9 +1,11 @@
 """The gateway without its transports."""
 
+import importlib.util
 from typing import Any, Self
 
 from gateway.backends.base import Backend
 from gateway.backends.files.backend import FileBackend
+from gateway.data_folder import CannotServe
 from gateway.fiber import Fiber
 from gateway.model.runner import Runner
 from gateway.sessions.commit import TurnPolicy
@@ -25,7 +27,7 @@ class Gateway:
         self.fiber = Fiber("the gateway")
         self.registry = Registry()
         self.services = Services(self.registry, TurnPolicy(round(settings.turn_timeout * 1000)))
-        self.backend: Backend = FileBackend(settings, self.services, store)
+        self.backend = _backend(settings, self.services, store)
         self.live = LiveSessions(self.backend, self.services, settings)
         self.history = History(self.backend.index)
         self.feeds = Feeds(self.backend, self.services)
@@ -65,3 +67,13 @@ class Gateway:
             self._runner = Runner(self.settings.model, self.services, self.live, self.history)
             self.services.watchers.append(self._runner.changed)
         self.fiber.effect(self.fiber.spawn(self.live.sweep()).cancel)
+
+
+def _backend(settings: Settings, services: Services, store: FileStore | None) -> Backend:
+    if settings.database is None:
+        return FileBackend(settings, services, store)
+    if importlib.util.find_spec("asyncpg") is None:
+        raise CannotServe("--database needs the `postgres` extra: install sessiongate[postgres]")
+    from gateway.backends.postgres.backend import PostgresBackend
+
+    return PostgresBackend(settings.database, services)

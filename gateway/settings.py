@@ -15,6 +15,7 @@ class Model:
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     data: Path
+    database: str | None = field(default=None, repr=False)
     host: str = "127.0.0.1"
     port: int = 8765
     token: str | None = field(default=None, repr=False)

@@ -6,6 +6,10 @@ from pathlib import Path
 from persistence.folder import Folder
 
 
+def digest_of(name: str, key: str) -> str:
+    return hashlib.sha256(f"{name}.{key}".encode()).hexdigest()[:32]
+
+
 class Receipts:
     """Empty files, named by a hash: they outlast a purge, so they must hold nothing of the session. Blocks."""
 
@@ -27,4 +31,4 @@ class Receipts:
         self._folder.syncs.pay(path.parent.parent, path.parent)
 
     def _path(self, name: str, key: str) -> Path:
-        return self._folder.sessions.with_name("imported") / hashlib.sha256(f"{name}.{key}".encode()).hexdigest()[:32]
+        return self._folder.sessions.with_name("imported") / digest_of(name, key)

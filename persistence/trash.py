@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from persistence.errors import Conflict
 from persistence.folder import SUFFIX, UNPUBLISHED, Folder
+from persistence.names import scope_in
 
 _LABEL = ".json"
 
@@ -14,6 +15,10 @@ _LABEL = ".json"
 class Trashed(NamedTuple):
     deleted_at: int
     name: str
+
+    @property
+    def scope(self) -> str:
+        return scope_in(self.name)
 
     @property
     def stem(self) -> str:

@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.postgres.cluster import running_cluster
 from tests.support import Host
 
 settings.register_profile(
@@ -11,10 +12,32 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("contract") and "backend" in metafunc.fixturenames:
+        metafunc.parametrize("backend", ["files", "postgres"])
+
+
 @pytest.fixture
-async def cold(tmp_path):
-    """A data folder whose gateway has not been started."""
-    host = Host(tmp_path / "data")
+def backend():
+    return "files"
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with running_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def database(cluster):
+    """The URL of a new, empty database."""
+    return cluster.new_database()
+
+
+@pytest.fixture
+async def cold(tmp_path, backend, request):
+    """A store whose gateway has not been started."""
+    host = Host(tmp_path / "data", request.getfixturevalue("database") if backend == "postgres" else None)
     yield host
     await host.stop()
 

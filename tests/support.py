@@ -24,13 +24,13 @@ COMMAND = [sys.executable, "-m", "gateway"]
 class Host:
     """A gateway in this process, on a real folder and a real socket. `gateway` gives access to its insides."""
 
-    def __init__(self, data):
-        self.data = data
+    def __init__(self, data, database=None):
+        self.data, self.database = data, database
         self._stack = AsyncExitStack()
 
     async def start(self, *, store=None, disk=None, **settings):
         store = store or FileStore(Folder(self.data, disk))
-        settings = Settings(**{"data": self.data, "port": 0, "token": TOKEN, **settings})
+        settings = Settings(**{"data": self.data, "database": self.database, "port": 0, "token": TOKEN, **settings})
         self.gateway = await self._stack.enter_async_context(Gateway(settings, store))
         self.url = (await self._stack.enter_async_context(listen(self.gateway))).url
         self.remote = await self._stack.enter_async_context(Remote(self.url, TOKEN))
@@ -85,7 +85,7 @@ class Host:
                 return rows
 
     async def settle(self):
-        await until(lambda: self.gateway.backend.index.pending == 0)
+        await until(lambda: self.database or self.gateway.backend.index.pending == 0)
 
     async def search(self, query, **params):
         """The message ids of the first page of hits, once nothing is pending."""

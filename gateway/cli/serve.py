@@ -62,6 +62,7 @@ def _model(url: str | None, name: str | None, system_prompt: str | None) -> Mode
 
 @click.command("serve", epilog="Each flag is also SESSIONGATE_<FLAG> in the environment, such as SESSIONGATE_PORT.")
 @data_option
+@_flag("--database", metavar="URL", help="Keep everything in PostgreSQL instead of the data folder.")
 @_flag("--host", default=Settings.host, help="The address to listen on.")
 @_flag("--port", type=click.IntRange(0, 65535), default=Settings.port, help="0 picks a free one.")
 @_flag("--token", callback=_check_token, help="What clients must send.  [default: made once, kept in the data folder]")
@@ -87,6 +88,8 @@ def _model(url: str | None, name: str | None, system_prompt: str | None) -> Mode
 @_flag("--system-prompt", help="Sent to the model ahead of each conversation, and not stored.")
 def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, **options: Any) -> None:
     """Run the gateway."""
+    if options["database"] and not options["token"]:
+        raise click.UsageError("--database needs --token: replicas have no folder in which to keep one")
     options["model"] = _model(options.pop("model_url"), options["model"], options.pop("system_prompt"))
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", force=True)
     loop_factory = None

@@ -32,13 +32,16 @@ MAX_DRAFT_CHARACTERS = 80 * 2**20
 _GATEWAY_RUNNER = "sessiongate:"
 
 
-@dataclass(frozen=True)
+@dataclass
 class TurnPolicy:
     timeout_ms: int
     runner: str = field(default_factory=lambda: _GATEWAY_RUNNER + secrets.token_hex(8))  # this process
     _ahead: dict[int, int] = field(default_factory=dict, init=False, compare=False)  # future time -> when first seen
+    dead: Collection[str] | None = None  # the gateways known to have died, where several share a store
 
     def is_orphaned(self, runner: str | None) -> bool:
+        if self.dead is not None:
+            return runner in self.dead
         # One process owns a data folder, so any other gateway that ran a turn in it has died.
         return runner is not None and runner.startswith(_GATEWAY_RUNNER) and runner != self.runner
 

@@ -52,10 +52,12 @@ class Feeds:
             str, dict[asyncio.Event, dict[str, str]]
         ] = {}  # by scope; each has its changes: name -> id
         self._shown: dict[str, Summary] = {}
+        services.followed, services.watched = self._feeds.keys(), self._watchers.keys()
 
     def committed(self, entry: Entry, end: Position, events: list[Event], lines: bytes) -> None:
         if events and (feed := self._feeds.get(entry)):
-            if len(lines) <= _RECENT_BYTES:
+            known = feed.recent and feed.recent[-1].end.seq >= events[0].seq  # We may hear twice of one commit.
+            if len(lines) <= _RECENT_BYTES and not known:
                 note = _committed(entry, lines[:-1].replace(b"\n", b","))
                 feed.recent.append(_Recent(events[0].seq, end, note))
                 feed.size += len(note)
@@ -64,7 +66,7 @@ class Feeds:
             feed.wake()
 
     def changed(self, entry: Entry) -> None:
-        if entry.gone and (feed := self._feeds.get(entry)):
+        if feed := self._feeds.get(entry):
             feed.wake()
         if entry.scope not in self._watchers:
             return

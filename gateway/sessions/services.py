@@ -1,7 +1,7 @@
 """The parts that every session of one gateway shares."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass, field
 
 from gateway.sessions.commit import TurnPolicy
@@ -25,6 +25,8 @@ class Services:
     clock: Callable[[], int] = wall_clock
     listeners: list[Listener] = field(default_factory=list)
     watchers: list[Callable[[Entry], None]] = field(default_factory=list)  # told when a listing changes or is gone
+    followed: Container[Entry] = ()  # the sessions that have subscribers
+    watched: Collection[str] = ()  # the scopes whose list has subscribers
 
     def committed(self, entry: Entry, end: Position, events: list[Event], lines: bytes) -> None:
         for listener in self.listeners:

@@ -101,7 +101,7 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
             raise CannotServe(f"cannot listen on {settings.host} port {settings.port}: {cause}") from None
         address = Address(_url(*runner.addresses[0][:2]), token, os.getpid())
-        if announce:
+        if announce and settings.database is None:
             try:
                 data_folder.announce(settings.data, address)
             except OSError as error:

@@ -10,6 +10,7 @@ from tests.support import TOKEN, Host
 sdk = pytest.importorskip("claude_agent_sdk")
 
 from claude_agent_sdk.testing import run_session_store_conformance  # noqa: E402
+
 from sessiongate_client import Client  # noqa: E402
 from sessiongate_client.claude_agent import GatewayStore  # noqa: E402
 

@@ -11,6 +11,7 @@ from tests.support import TOKEN
 agents = pytest.importorskip("agents")
 
 from openai import AsyncOpenAI  # noqa: E402
+
 from sessiongate_client import Client, Damaged  # noqa: E402
 from sessiongate_client.openai_agents import GatewaySession  # noqa: E402
 

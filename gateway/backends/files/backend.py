@@ -146,7 +146,7 @@ class FileBackend:
         await self._change_file(entry.name, self._trash.put, entry.name, now, encode(entry.listing))
 
     async def trashed(self, scope: str, name: str | None = None) -> list[Trashed]:
-        return [item for item in await self.store.call(self._trash.items, name) if scope_in(item.name) == scope]
+        return [item for item in await self.store.call(self._trash.items, name) if item.scope == scope]
 
     async def describe(self, items: list[Trashed]) -> list[InTrash]:
         return await self.store.call(lambda: list(filter(None, map(self._describe, items))))

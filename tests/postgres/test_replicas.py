@@ -1,0 +1,73 @@
+import asyncio
+
+import pytest
+
+from gateway.settings import Model
+from persistence.errors import Conflict, NotFound, TurnClosed
+from tests.model.stand_in import StandIn, delta
+from tests.support import Host, chunk, message, until
+
+
+@pytest.fixture
+async def pair(tmp_path, database):
+    """Two replicas that started together, on a database with no schema yet."""
+    hosts = [Host(tmp_path / "unused", database) for _ in range(2)]
+    await asyncio.gather(*(host.start() for host in hosts))
+    yield hosts
+    for host in hosts:
+        await host.stop()
+    assert not (tmp_path / "unused").exists()
+
+
+async def test_writers_on_both_replicas_make_one_order(pair):
+    await asyncio.gather(*(host.call("session.create", sessionId="s") for host in pair))
+    sockets = [await host.socket() for host in pair]
+    for socket in sockets:
+        await socket.call("session.subscribe", sessionId="s", afterSeq=-1)
+
+    async def write(host):  # Both send the same requests, so each must be stored once.
+        calls = ({"messages": [message(f"m{n}")], "opId": f"op{n}"} for n in range(40))
+        return [await host.call("history.append", sessionId="s", **params) for params in calls]
+
+    first, second = await asyncio.gather(*map(write, pair))
+    assert first == second and await pair[0].ids("s") == [f"m{n}" for n in range(40)]
+    for socket in sockets:
+        events = []
+        while len(events) < 120:
+            events += (await socket.note())["params"]["events"]
+        assert events == await pair[1].events("s")
+
+
+async def test_a_stale_actor_refuses_and_accepts_by_the_present_state(pair):
+    one, other = pair
+    await one.new("s", message("a"))
+    await other.call("session.prompt", sessionId="s", content="go", messageId="b")
+    await one.call("session.append", sessionId="s", events=[chunk("x", 2)])
+    assert (await other.call("session.stop", sessionId="s"))["stopped"]
+    with pytest.raises(TurnClosed):
+        await one.call("session.append", sessionId="s", events=[chunk("y", 2)])
+    with pytest.raises(Conflict):
+        await one.call("history.append", sessionId="s", messages=[message("b")])
+    await other.call("session.delete", sessionId="s")
+    with pytest.raises(NotFound):
+        await one.call("history.append", sessionId="s", messages=[message("c")])
+
+
+@pytest.mark.parametrize("notified", [True, False])
+async def test_the_list_feed_and_stop_cross_replicas_even_with_no_notification(pair, monkeypatch, notified):
+    if not notified:
+        monkeypatch.setattr("gateway.backends.postgres.entries.Entries.tell", lambda self, sid: None)
+    async with StandIn() as model:
+        runs, stops = await pair[0].restart(model=Model(model.url, "tiny")), pair[1]
+        model.scripts.append([delta(content="Half"), "hang"])
+        socket = await stops.socket()
+        await socket.call("list.subscribe")
+        await runs.call("session.prompt", sessionId=await runs.new("s"), content="go")
+        while not (await socket.note())["params"]["session"]["running"]:
+            pass
+        await until(lambda: model.requests)
+        await stops.call("session.stop", sessionId="s")
+        await until(model.hung_up.is_set)
+        await runs.call("session.delete", sessionId="s", purge=True)
+        while (await socket.note())["method"] != "list.removed":
+            pass
