@@ -30,6 +30,7 @@ _COMMANDS = {
     "reindex": "upkeep:reindex_command",
     "compact": "upkeep:compact_command",
     "stats": "upkeep:stats_command",
+    "migrate": "migrating:migrate_command",
     "call": "calling:call_command",
 }
 

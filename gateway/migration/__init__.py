@@ -1,0 +1,1 @@
+"""Copying all sessions between a data folder and PostgreSQL."""
