@@ -33,6 +33,7 @@ class Gateway:
         self.feeds = Feeds(self.backend, self.services)
         self.services.listeners.append(self.feeds.committed)
         self.services.watchers += [self.feeds.changed, self.live.close_if_orphaned]
+        self.leaving = False  # Set ahead of a stop, so that a proxy sends new clients elsewhere.
         self._runner: Runner | None = None
 
     async def __aenter__(self) -> Self:

@@ -19,12 +19,23 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = 8765
     token: str | None = field(default=None, repr=False)
+    jwt_secret: str | None = field(default=None, repr=False)
+    jwks_url: str | None = None
+    jwt_issuer: str | None = None
+    jwt_audience: str | None = None
+    user_connections: int = 256
+    user_rate: int = 2000
     allow_origin: tuple[str, ...] = ()
     allow_host: tuple[str, ...] = ()
     cold_blank_probe_max_bytes: int = 1024
     catch_up: bool = True
     turn_timeout: float = 600
+    drain_seconds: float = 0
     model: Model | None = None
     idle_seconds: float = 60
     max_live: int = 1024
     mailbox_size: int = 4096
+
+    @property
+    def has_users(self) -> bool:
+        return bool(self.jwt_secret or self.jwks_url)

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import os
 import re
 import signal
@@ -18,6 +17,7 @@ import msgspec
 
 from gateway.cli.connect import data_option
 from gateway.core import Gateway
+from gateway.monitoring.logs import start_logging
 from gateway.settings import Model, Settings
 from gateway.transport.server import listen
 
@@ -60,12 +60,30 @@ def _model(url: str | None, name: str | None, system_prompt: str | None) -> Mode
     return Model(url.removesuffix("/").removesuffix("/chat/completions"), name, system_prompt, key or None)
 
 
+def _check_users(options: dict[str, Any]) -> None:
+    secret, url = options["jwt_secret"], options["jwks_url"]
+    if secret is not None and url is not None:
+        raise click.UsageError("give --jwt-secret or --jwks-url, not both")
+    if secret is not None and len(secret) < 32:
+        raise click.BadParameter("it must have at least 32 characters", param_hint="--jwt-secret")
+    if url is not None and not re.fullmatch(r"https?://[^/\s]+\S*", url):
+        raise click.BadParameter("it must start with http:// or https://", param_hint="--jwks-url")
+    if (options["jwt_issuer"] or options["jwt_audience"]) and not (secret or url):
+        raise click.UsageError("--jwt-issuer and --jwt-audience need --jwt-secret or --jwks-url")
+
+
 @click.command("serve", epilog="Each flag is also SESSIONGATE_<FLAG> in the environment, such as SESSIONGATE_PORT.")
 @data_option
 @_flag("--database", metavar="URL", help="Keep everything in PostgreSQL instead of the data folder.")
 @_flag("--host", default=Settings.host, help="The address to listen on.")
 @_flag("--port", type=click.IntRange(0, 65535), default=Settings.port, help="0 picks a free one.")
 @_flag("--token", callback=_check_token, help="What clients must send.  [default: made once, kept in the data folder]")
+@_flag("--jwt-secret", help="Accept users' JWTs that are signed with this secret.")
+@_flag("--jwks-url", metavar="URL", help="Accept users' JWTs that are signed with a key published here.")
+@_flag("--jwt-issuer", help="The `iss` that a JWT must have.")
+@_flag("--jwt-audience", help="The `aud` that a JWT must have.")
+@_flag("--user-connections", type=click.IntRange(1), default=Settings.user_connections, help="Connections per user.")
+@_flag("--user-rate", type=click.IntRange(1), default=Settings.user_rate, help="Calls a second per user.")
 @_flag("--allow-origin", type=_Listed(), multiple=True, callback=_check_origins, help="A web origin that may call.")
 @_flag("--allow-host", type=_Listed(), multiple=True, help="A Host name to accept when listening on loopback.")
 @_flag("--json", is_flag=True, help='Once ready, print {"url", "token", "pid"} instead of a link.')
@@ -83,15 +101,23 @@ def _model(url: str | None, name: str | None, system_prompt: str | None) -> Mode
     default=Settings.turn_timeout,
     help="Seconds of silence after which a turn is closed as interrupted.",
 )
+@_flag(
+    "--drain-seconds",
+    type=click.FloatRange(0, 86400),
+    default=Settings.drain_seconds,
+    help="After SIGTERM, go on serving for this long while /readyz answers 503.",
+)
+@_flag("--log-format", type=click.Choice(["text", "json"]), default="text", help="JSON logs hold no message text.")
 @_flag("--model-url", metavar="URL", help="An OpenAI-compatible API, such as http://127.0.0.1:11434/v1.")
 @_flag("--model", metavar="NAME", help="The model that answers prompts. Its key is read from SESSIONGATE_MODEL_KEY.")
 @_flag("--system-prompt", help="Sent to the model ahead of each conversation, and not stored.")
 def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, **options: Any) -> None:
     """Run the gateway."""
-    if options["database"] and not options["token"]:
-        raise click.UsageError("--database needs --token: replicas have no folder in which to keep one")
+    _check_users(options)
+    if options["database"] and not (options["token"] or options["jwt_secret"] or options["jwks_url"]):
+        raise click.UsageError("--database needs --token, --jwt-secret or --jwks-url: replicas keep no token file")
     options["model"] = _model(options.pop("model_url"), options["model"], options.pop("system_prompt"))
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", force=True)
+    start_logging(options.pop("log_format"))
     loop_factory = None
     if sys.platform != "win32":
         import resource
@@ -107,11 +133,11 @@ def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, **option
 
 
 async def _serve(settings: Settings, json: bool, exit_with_stdin: bool) -> None:
-    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    loop, stops = asyncio.get_running_loop(), asyncio.Queue[int | None]()
 
-    def stop(*_: object) -> None:
+    def stop(number: int | None = None, *_: object) -> None:
         with suppress(RuntimeError):  # The loop has already closed.
-            loop.call_soon_threadsafe(stopping.set)
+            loop.call_soon_threadsafe(stops.put_nowait, number)
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
@@ -124,7 +150,10 @@ async def _serve(settings: Settings, json: bool, exit_with_stdin: bool) -> None:
         gc.enable()
         link = f"{address.url}/#token={quote(address.token, safe='')}"
         print(msgspec.json.encode(address).decode() if json else link, flush=True)
-        await stopping.wait()
+        if await stops.get() == signal.SIGTERM:
+            gateway.leaving = True
+            with suppress(TimeoutError):  # A second signal cuts the wait short.
+                await asyncio.wait_for(stops.get(), settings.drain_seconds)
 
 
 def _when_stdin_closes(then: Callable[[], None]) -> None:

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import msgspec
 
 from gateway.caller import Caller
 from gateway.core import Gateway
+from gateway.monitoring.meters import UNKNOWN_METHOD
 from gateway.rpc import (  # noqa: F401 (they fill the table)
     discover,
     history_methods,
@@ -53,10 +55,11 @@ class Dispatcher:
 
     def dispatch(self, body: bytes, subscriptions: Subscriptions | None = None) -> Coroutine[Any, Any, bytes | None]:
         """The result must be awaited. It is None if there is nothing to send back."""
+        began = perf_counter()
         try:
             request = _decode(body)
         except SessionError as error:
-            return self._reply(None, None, partial(_fail, error))
+            return self._reply(None, None, partial(_fail, error), UNKNOWN_METHOD, began)
         if isinstance(request, list):
             return self._gather([self._start(one, body, subscriptions, batched=True) for one in request])
         return self._start(request, body, subscriptions)
@@ -64,7 +67,8 @@ class Dispatcher:
     def _start(
         self, request: Any, body: bytes, subscriptions: Subscriptions | None, *, batched: bool = False
     ) -> Coroutine[Any, Any, bytes | None]:
-        id, session_id = None, None
+        id, session_id, label, began = None, None, UNKNOWN_METHOD, perf_counter()
+        over_rate = self._caller.charge()
         try:
             id = _id_of(request)
             if fault := _envelope_fault(request):
@@ -74,35 +78,46 @@ class Dispatcher:
             method = METHODS.get(name)
             if method is None:
                 raise MethodNotFound(f"no method {name[:100]!r}")
+            label = name
             if sent and isinstance(sent, list):
                 raise InvalidParams("parameters go by name, in an object")
             check_values(request, body)
             params = parse(sent or {}, method.params, "$")
             call = Call(self._gateway, name, sent, subscriptions, self._caller)
             about = getattr(params, "session_id", None)
+            if over_rate:
+                session_id = about if method.queued else None  # Writes sent behind a refused one must fail too.
+                raise over_rate
             if not method.queued:
-                return self._reply(
-                    id, None, partial(self._read, self._queued.get(about or ""), batched, method.handler, call, params)
-                )
+                read = partial(self._read, self._queued.get(about or ""), batched, method.handler, call, params)
+                return self._reply(id, None, read, label, began)
             if about in self.jammed:
                 raise type(self.jammed[about])(f"an earlier write to this session failed: {self.jammed[about]}")
             session_id = about
             outcome = asyncio.ensure_future(method.handler(call, params))
             if about:
                 self._queued[about] = outcome
-            return self._reply(id, session_id, outcome)
+            return self._reply(id, session_id, outcome, label, began)
         except Exception as error:
             if session_id and isinstance(error, Overloaded):
                 self.jammed[session_id] = error
-            return self._reply(id, session_id, partial(_fail, error))
+            return self._reply(id, session_id, partial(_fail, error), label, began)
 
     async def _reply(
-        self, id: Any, session_id: str | None, outcome: asyncio.Future[Any] | Callable[[], Awaitable[Any]]
+        self,
+        id: Any,
+        session_id: str | None,
+        outcome: asyncio.Future[Any] | Callable[[], Awaitable[Any]],
+        label: str,
+        began: float,
     ) -> bytes | None:
+        ended = "cancelled"
         try:
             result = await (outcome() if callable(outcome) else outcome)
+            ended = "ok"
             return None if id is _NOTIFICATION else encode({"jsonrpc": "2.0", "id": id, "result": result})
         except Exception as error:
+            ended = error.kind if isinstance(error, SessionError) else SessionError.kind
             if session_id and isinstance(error, StorageError | Overloaded):
                 self.jammed[session_id] = error
                 if self._on_jam:
@@ -110,6 +125,7 @@ class Dispatcher:
             reply = error_reply(None if id is _NOTIFICATION else id, error)
             return None if id is _NOTIFICATION else reply
         finally:
+            self._gateway.services.meters.called(label, ended, began)
             if session_id and self._queued.get(session_id) is outcome:
                 del self._queued[session_id]
 

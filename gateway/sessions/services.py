@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass, field
 
+from gateway.monitoring.meters import Meters
 from gateway.sessions.commit import TurnPolicy
 from persistence.events import Event
 from persistence.log import Position
@@ -23,6 +24,7 @@ class Services:
     registry: Registry
     policy: TurnPolicy
     clock: Callable[[], int] = wall_clock
+    meters: Meters = field(default_factory=Meters)
     listeners: list[Listener] = field(default_factory=list)
     watchers: list[Callable[[Entry], None]] = field(default_factory=list)  # told when a listing changes or is gone
     followed: Container[Entry] = ()  # the sessions that have subscribers

@@ -3,8 +3,11 @@
 import asyncio
 import logging
 import os
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -21,6 +24,9 @@ from gateway.transport.page import add_page_routes, serve_page
 from gateway.transport.socket import Connection
 from gateway.transport.transfer import Transfers
 from persistence.errors import Overloaded
+
+if TYPE_CHECKING:
+    from gateway.monitoring.prometheus import Exporter
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +46,6 @@ class _Routes:
         self._gateway = gateway
         self._budget = Budget()
         self.connections: set[Connection] = set()
-        self.stopping = False
 
     async def post(self, request: web.Request) -> web.Response:
         with closing(Upload(self._budget)) as upload:
@@ -62,12 +67,25 @@ class _Routes:
         return web.Response(text="ok\n")
 
     async def ready(self, request: web.Request) -> web.Response:
-        if self.stopping or not await self._gateway.backend.is_ready():
-            return web.Response(text="stopping\n" if self.stopping else "the store cannot be reached\n", status=503)
+        if self._gateway.leaving:
+            return web.Response(text="stopping\n", status=503)
+        if not await self._gateway.backend.is_ready():
+            return web.Response(text="the store cannot be reached\n", status=503)
         return web.Response(text="ok\n")
 
+    async def metrics(self, request: web.Request) -> web.Response:
+        if request[CALLER].owner is not None:
+            raise web.HTTPForbidden(text="/metrics needs the gateway's shared token, not a user's\n")
+        return web.Response(body=self._exporter.scrape(), headers={"Content-Type": self._exporter.content_type})
+
+    @cached_property
+    def _exporter(self) -> "Exporter":
+        from gateway.monitoring.prometheus import Exporter  # A gateway that is never scraped need not load it.
+
+        return Exporter(self._gateway)
+
     async def stop(self, app: web.Application) -> None:
-        self.stopping = True
+        self._gateway.leaving = True
         await self._gateway.drain()
         await asyncio.gather(*(connection.close() for connection in self.connections))
 
@@ -76,7 +94,7 @@ class _Routes:
 async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Address]:
     """Serve a started gateway. On the way out, accepted writes are finished and answered."""
     settings = gateway.settings
-    token = settings.token or data_folder.kept_token(settings.data)
+    token = settings.token or (secrets.token_urlsafe() if settings.database else data_folder.kept_token(settings.data))
     guards, routes = Guards(settings, token), _Routes(gateway)
     guards.open_handlers |= {routes.health, routes.ready, serve_page}
     app = web.Application(middlewares=[guards.check])
@@ -87,6 +105,7 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
     app.router.add_post("/import", transfers.receive)
     app.router.add_get("/healthz", routes.health)
     app.router.add_get("/readyz", routes.ready)
+    app.router.add_get("/metrics", routes.metrics)
     add_page_routes(app.router)
     app.on_response_prepare.append(guards.add_headers)
     app.on_shutdown.append(routes.stop)

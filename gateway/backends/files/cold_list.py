@@ -83,6 +83,7 @@ class ColdList:
         return verdicts
 
     async def _probe(self, entry: Entry, stamp: Stamp) -> bool:
+        self._services.meters.probes += 1
         registry = self._services.registry
         states = registry.initial()
         try:

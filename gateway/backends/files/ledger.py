@@ -31,7 +31,7 @@ class FileLedger(Ledger):
         ledger = cls(name, header, parts)
         decide(commit := ledger.begin())
         lines = encode_lines(commit.events)
-        ledger.end = await parts.store.create(name, header, [lines])
+        ledger.end = await parts.services.meters.syncs.time(parts.store.create(name, header, [lines]))
         ledger.entry = Entry(name, folded_listing(header, commit.states, None), None, ledger.end.offset)
         ledger._go_live()
         parts.catalog.add(ledger.entry)
@@ -63,7 +63,7 @@ class FileLedger(Ledger):
         return ledger
 
     async def append(self, commit: Commit, lines: bytes) -> bool:
-        self.end = await self._store.append(self.name, self.end, lines, commit.seq)
+        self.end = await self._services.meters.syncs.time(self._store.append(self.name, self.end, lines, commit.seq))
         self._publish(commit, lines)
         return True
 

@@ -36,8 +36,8 @@ class PostgresLedger(Ledger):
         decide(commit := self.begin())
         lines, listing = encode_lines(commit.events), folded_listing(self.header, commit.states, None)
         prepared = await prepare(commit.events, lines)
-        made = await self._sessions.create(
-            self.header, "present", prepared, listing, self._registry.save(commit.states)
+        made = await self._services.meters.syncs.time(
+            self._sessions.create(self.header, "present", prepared, listing, self._registry.save(commit.states))
         )
         if made:
             self.entry = self._entries.hold(Head(made[0], self.name, commit.seq, made[1], listing))
@@ -71,7 +71,9 @@ class PostgresLedger(Ledger):
         states = self._registry.save(commit.states) if save else None
         shown = _shown(listing) != _shown(entry.listing)
         prepared = await prepare(commit.events, lines)
-        size = await self._sessions.append(entry.sid, "present", self.seq, prepared, listing, states, shown=shown)
+        size = await self._services.meters.syncs.time(
+            self._sessions.append(entry.sid, "present", self.seq, prepared, listing, states, shown=shown)
+        )
         if size is None:
             return False
         self._saved = commit.seq if save else self._saved
