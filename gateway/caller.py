@@ -1,16 +1,30 @@
 """Whose sessions a request may see."""
 
+import time
+from collections.abc import Callable
+
+from persistence.errors import Overloaded
 from persistence.names import scope_of
 
 
 class Caller:
     """Every name that a call can reach begins with its caller's scope, so no method has to check ownership."""
 
-    __slots__ = ("owner", "scope")
+    __slots__ = ("charge", "expires", "owner", "scope")
 
-    def __init__(self, owner: str | None = None) -> None:
+    def __init__(
+        self,
+        owner: str | None = None,
+        expires: float | None = None,
+        charge: Callable[[], Overloaded | None] = lambda: None,
+    ) -> None:
         self.owner = owner  # None for the shared token
         self.scope = scope_of(owner)
+        self.expires = expires  # Unix seconds
+        self.charge = charge  # counts one call against the user's rate, or returns its refusal
+
+    def has_expired(self) -> bool:
+        return self.expires is not None and time.time() >= self.expires
 
 
 SHARED = Caller()

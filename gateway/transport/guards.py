@@ -1,13 +1,17 @@
 """Who may talk to the gateway: the token, Host and Origin checks, and CORS."""
 
 import hmac
+import importlib.util
 import ipaddress
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from gateway.auth.limits import Limits
+from gateway.auth.refusals import too_many, unauthorized
 from gateway.caller import SHARED, Caller
+from gateway.data_folder import CannotServe
 from gateway.settings import Settings
 
 SUBPROTOCOL = "sessiongate"
@@ -18,7 +22,7 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class Guards:
-    """Every route needs the token, unless its handler is put in `open_handlers`."""
+    """Every route needs the shared token or a user's, unless its handler is put in `open_handlers`."""
 
     def __init__(self, settings: Settings, token: str) -> None:
         self.open_handlers: set[Handler] = set()
@@ -26,6 +30,8 @@ class Guards:
         self._origins = {origin.rstrip("/").lower() for origin in settings.allow_origin}
         self._hosts = {_host_name(host) or host for host in settings.allow_host}
         self._loopback = _is_loopback(settings.host)
+        self._verify = _verifier(settings)
+        self._limits = Limits(settings.user_connections, settings.user_rate)
 
     @web.middleware
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -45,13 +51,21 @@ class Guards:
                     "Access-Control-Max-Age": "600",
                 },
             )
-        if request.match_info.handler not in self.open_handlers and not self._has_token(request):
-            raise web.HTTPUnauthorized(
-                text="send the gateway's token as `Authorization: Bearer TOKEN`\n",
-                headers={"WWW-Authenticate": "Bearer"},
-            )
-        request[CALLER] = SHARED
-        return await handler(request)
+        if request.match_info.handler in self.open_handlers:
+            return await handler(request)
+        offered = _offered_tokens(request)
+        if any(hmac.compare_digest(token.encode(errors="replace"), self._token) for token in offered):
+            request[CALLER] = SHARED
+            return await handler(request)
+        if not (self._verify and offered):
+            raise unauthorized("send the gateway's token as `Authorization: Bearer TOKEN`")
+        user, expires = await self._verify(offered[0])
+        with self._limits.connection(user) as allowance:
+            # JSON-RPC is charged by the call, as it is dispatched.
+            if (request.method, request.path) != ("POST", "/rpc") and (refusal := allowance.charge()):
+                raise too_many(str(refusal))
+            request[CALLER] = Caller(user, expires, allowance.charge)
+            return await handler(request)
 
     async def add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
         response.headers["X-Content-Type-Options"] = "nosniff"
@@ -64,13 +78,24 @@ class Guards:
         host = request.headers.get("Host", "").lower()
         return origin in self._origins or origin in (f"http://{host}", f"https://{host}")
 
-    def _has_token(self, request: web.Request) -> bool:
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        offered = [given.strip()] if scheme.lower() == "bearer" else []
-        for protocol in ",".join(request.headers.getall("Sec-WebSocket-Protocol", ())).split(","):
-            if protocol.strip().startswith(_BEARER_SUBPROTOCOL):
-                offered.append(protocol.strip().removeprefix(_BEARER_SUBPROTOCOL))
-        return any(hmac.compare_digest(token.encode(errors="replace"), self._token) for token in offered[:2])
+
+def _verifier(settings: Settings) -> Callable[[str], Awaitable[tuple[str, float | None]]] | None:
+    if not settings.has_users:
+        return None
+    if not (importlib.util.find_spec("jwt") and importlib.util.find_spec("cryptography")):
+        raise CannotServe("--jwt-secret and --jwks-url need the `jwt` extra: install sessiongate[jwt]")
+    from gateway.auth.tokens import Verifier
+
+    return Verifier(settings).verify
+
+
+def _offered_tokens(request: web.Request) -> list[str]:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    offered = [given.strip()] if scheme.lower() == "bearer" else []
+    for protocol in ",".join(request.headers.getall("Sec-WebSocket-Protocol", ())).split(","):
+        if protocol.strip().startswith(_BEARER_SUBPROTOCOL):
+            offered.append(protocol.strip().removeprefix(_BEARER_SUBPROTOCOL))
+    return offered[:2]
 
 
 def _host_name(host: str) -> str:

@@ -1,6 +1,7 @@
 """One WebSocket connection."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
@@ -26,7 +27,7 @@ class Connection:
     _meter: Meter
 
     def __init__(self, gateway: Gateway, caller: Caller, budget: Budget) -> None:
-        self._budget = budget
+        self._caller, self._budget = caller, budget
         self.socket = web.WebSocketResponse(
             protocols=[SUBPROTOCOL],
             max_msg_size=MAX_REQUEST_BYTES + 1,
@@ -52,8 +53,10 @@ class Connection:
             return self.socket
         self._meter = Meter(self._budget, request.transport)
         async with self._fiber:
+            if self._caller.expires is not None:
+                self._fiber.spawn(self._expire(self._caller.expires, request.transport))
             async for message in self.socket:
-                if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
+                if message.type in (WSMsgType.TEXT, WSMsgType.BINARY) and not self._caller.has_expired():
                     self._take(message.data)
                     while self._calls >= _CALLS_AT_ONCE or self._bytes > _BYTES_AT_ONCE:
                         await self._next_answer()
@@ -67,13 +70,13 @@ class Connection:
                 del message  # Or an idle connection would keep its last request in memory.
         return self.socket
 
-    async def close(self) -> None:
+    async def close(self, code: int = WSCloseCode.GOING_AWAY, reason: bytes = b"the gateway is shutting down") -> None:
         """Send the answers that are still owed, if that is quick, and hang up."""
         with suppress(TimeoutError):
             async with asyncio.timeout(2):
                 while self._calls:
                     await self._next_answer()
-                await self.socket.close(code=WSCloseCode.GOING_AWAY, message=b"the gateway is shutting down")
+                await self.socket.close(code=code, message=reason)
 
     def start_feed(
         self, key: str, feed: Callable[[Send], Awaitable[None]], stop: Callable[[], object] | None, go: asyncio.Event
@@ -91,6 +94,15 @@ class Connection:
     def stop_feed(self, key: str) -> bool:
         task = self._feeds.pop(key, None)
         return task is not None and task.cancel()
+
+    async def _expire(self, expires: float, transport: asyncio.Transport) -> None:
+        while not self._caller.has_expired():
+            await asyncio.sleep(min(expires - time.time(), 60))  # The wall clock can jump.
+        for key in list(self._feeds):
+            self.stop_feed(key)
+        await self.close(WSCloseCode.POLICY_VIOLATION, b"the token has expired")
+        if not self.socket.closed or transport.get_write_buffer_size():  # The client is not reading.
+            transport.abort()
 
     def _take(self, body: bytes) -> None:
         self._calls += 1

@@ -1,0 +1,1 @@
+"""Separate users: their tokens and their limits."""

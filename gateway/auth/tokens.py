@@ -1,0 +1,41 @@
+"""Checks users' JSON Web Tokens. Import it only when they are in use: it needs the `jwt` extra."""
+
+import jwt
+
+from gateway.auth.keys import Key, KeySet, KeysUnavailable
+from gateway.auth.refusals import unauthorized, unavailable
+from gateway.settings import Settings
+
+_NEVER = 2**53
+
+
+class Verifier:
+    def __init__(self, settings: Settings) -> None:
+        self._secret = Key(settings.jwt_secret, ["HS256", "HS384", "HS512"])
+        self._keys = KeySet(settings.jwks_url) if settings.jwks_url else None
+        self._issuer, self._audience = settings.jwt_issuer, settings.jwt_audience
+
+    async def verify(self, token: str) -> tuple[str, float | None]:
+        """The token's user, and when it expires."""
+        try:
+            kid = jwt.get_unverified_header(token).get("kid")
+            key = await self._keys.find(kid) if self._keys else self._secret
+            claims = jwt.decode(
+                token,
+                key.material,
+                key.algorithms,
+                # A provider whose clock is a little ahead dates its tokens in our future.
+                options={"require": ["sub"], "verify_aud": self._audience is not None, "verify_iat": False},
+                issuer=self._issuer,
+                audience=self._audience,
+            )
+            user = claims["sub"]
+            if not (isinstance(user, str) and user.encode()):
+                raise jwt.InvalidTokenError("`sub` must be a string that is not empty")
+            return user, min(int(claims["exp"]), _NEVER) if "exp" in claims else None
+        except KeysUnavailable as error:
+            raise unavailable(str(error)) from None
+        except jwt.ExpiredSignatureError:
+            raise unauthorized("the token has expired") from None
+        except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
+            raise unauthorized(f"the token is not valid: {error}") from None
