@@ -59,6 +59,7 @@ class Renderer:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,  # A traceback could quote the text, and would bypass our log.
             )
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(msgspec.json.encode(text) + b"\n")
