@@ -6,7 +6,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 SDKS := openai-agents,claude-agent
 TYPESCRIPT := typescript@7.1.2
 
-.PHONY: run bench test lint sdks test-js lint-js
+.PHONY: run bench bench-replicas test lint sdks test-js lint-js
 
 # Installing talks on stderr, so that the gateway's ready line is the first on stdout.
 run: .venv/installed-run
@@ -27,6 +27,10 @@ lint: .venv/installed-lint .venv/sdks
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# make bench-replicas ARGS="--database postgresql://..."
+bench-replicas: .venv/installed-postgres .venv/installed-bench
+	$(BIN)/python -m benchmarks.replicas $(ARGS)
 
 sdks: .venv/sdks
 
