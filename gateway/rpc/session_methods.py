@@ -18,6 +18,7 @@ from persistence.messages import NewMessage, new_id
 from persistence.shapes import Id, Object, Shape, Time, Title, build
 from projections.catalog import Entry, Filters
 from projections.history import Damage, Page
+from projections.listing import folded_listing
 from projections.units.history_marks import HISTORY_MARKS
 from projections.units.turn import TURN, Turn
 
@@ -292,4 +293,6 @@ async def _peek(actor: Actor) -> Peeked:
         raise fault.error()
     await ledger.fold_new_units()
     views = actor.services.registry.views(ledger.states) if ledger.header.identity else {}
-    return Peeked(summary_of(actor), ledger.seq, _turn(actor).number, views)
+    # The entry may have heard of another replica's commits, which lie beyond this cut.
+    listing = actor.require().listing if fault else folded_listing(ledger.header, ledger.states, None)
+    return Peeked(summarise_live(listing, actor.services), ledger.seq, _turn(actor).number, views)
