@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import AsyncExitStack, contextmanager
@@ -9,6 +10,7 @@ from contextlib import AsyncExitStack, contextmanager
 import aiohttp
 import zstandard
 
+from gateway.backends.postgres.copying import stage
 from gateway.core import Gateway
 from gateway.remote import Remote
 from gateway.settings import Settings
@@ -27,11 +29,14 @@ class Host:
     def __init__(self, data, database=None):
         self.data, self.database = data, database
         self._stack = AsyncExitStack()
+        self._seeded = []
 
     async def start(self, *, store=None, disk=None, **settings):
         store = store or FileStore(Folder(self.data, disk))
         settings = Settings(**{"data": self.data, "database": self.database, "port": 0, "token": TOKEN, **settings})
         self.gateway = await self._stack.enter_async_context(Gateway(settings, store))
+        while self.database and self._seeded:
+            await self._store(self._seeded.pop(0))
         self.url = (await self._stack.enter_async_context(listen(self.gateway))).url
         self.remote = await self._stack.enter_async_context(Remote(self.url, TOKEN))
         return self
@@ -42,6 +47,19 @@ class Host:
     async def restart(self, **settings):
         await self.stop()
         return await self.start(**settings)
+
+    async def rebuild(self, **settings):
+        """Restart, with all that is derived from the logs made again."""
+        if self.database:
+            await self.call("gateway.reindex")
+        await self.stop()
+        if not self.database:
+            shutil.rmtree(self.data / "cache")
+        return await self.start(**settings)
+
+    async def _store(self, path):
+        sessions = self.gateway.backend.sessions
+        assert await sessions.move(await stage(sessions, self.gateway.services.registry, path), "staged", "present")
 
     async def call(self, method, /, **params):
         return await self.remote.call(method, **params)
@@ -110,6 +128,7 @@ class Host:
             seq += len(commit)
         self.path(name).parent.mkdir(parents=True, exist_ok=True)
         self.path(name).write_bytes(b"".join(frames))
+        self._seeded.append(self.path(name))
         return frames
 
 

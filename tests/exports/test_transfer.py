@@ -16,8 +16,9 @@ BOTH = pytest.mark.parametrize("format", ["events", "json"])
 
 
 @pytest.fixture
-async def other(tmp_path):
-    host = await Host(tmp_path / "other").start()
+async def other(tmp_path, backend, request):
+    database = request.getfixturevalue("cluster").new_database() if backend == "postgres" else None
+    host = await Host(tmp_path / "other", database).start()
     yield host
     await host.stop()
 
@@ -52,6 +53,7 @@ async def versions(host):
 
 @BOTH
 @pytest.mark.parametrize("saved", [bytes, lambda data: b"\xef\xbb\xbf\r\n" + data.replace(b"\n", b"\r\n\r\n")])
+@pytest.mark.contract
 async def test_round_trip(host, other, bring, format, saved):
     await edited(host)
     data = await export(host, format)
@@ -152,6 +154,7 @@ async def test_a_damaged_session_gives_what_precedes_and_says_so(cold, format):
     assert b"bad frame" in data.splitlines()[-1]
 
 
+@pytest.mark.contract
 async def test_http_errors_and_file_names(host):
     await host.new(id := '../é"\r\nX: y')
     for query, status in [({}, 400), ({"sessionId": "no"}, 404), ({"sessionId": id, "format": "pdf"}, 400)]:

@@ -2,6 +2,7 @@ from collections import Counter
 from random import Random
 
 import msgspec
+import pytest
 
 from persistence.messages import Message
 from projections.context import as_openai, paired
@@ -28,6 +29,7 @@ async def context(host, **params):
     return (await host.call("history.context", sessionId="s", **params))["messages"]
 
 
+@pytest.mark.contract
 async def test_a_call_whose_result_was_retracted_gets_a_stand_in(host):
     stored = [
         said("ask", "assistant", call("1"), call("2")),
@@ -46,6 +48,7 @@ async def test_a_call_whose_result_was_retracted_gets_a_stand_in(host):
     assert await host.ids("s") == ["ask", "two", "next"]
 
 
+@pytest.mark.contract
 async def test_a_result_whose_call_was_compacted_away_is_left_out(host):
     await host.new("s", said("ask", "assistant", call("1")))
     await host.call("session.append", sessionId="s", events=[event("context/replace", messages=[message("summary")])])
@@ -54,6 +57,7 @@ async def test_a_result_whose_call_was_compacted_away_is_left_out(host):
     assert await context(host) == [message("summary"), said("mixed", "tool", text("note"))]
 
 
+@pytest.mark.contract
 async def test_the_openai_format(host):
     image = {"type": "image", "url": "data:image/png;base64,AA=="}
     await host.new(

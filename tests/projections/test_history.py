@@ -16,6 +16,7 @@ def sized(id, size):
     return {"id": id, "role": "user", "content": [{"type": "image", "url": "x" * size}]}
 
 
+@pytest.mark.contract
 async def test_a_page_holds_about_four_mebibytes_and_always_one_message(host):
     sizes = {"a": 1.5, "b": 1.5, "c": 1.5, "huge": 5, "d": 1.5, "e": 1.5, "f": 1.5}
     await host.new("s", *(sized(id, int(size * MIB)) for id, size in sizes.items()))
@@ -32,6 +33,7 @@ async def test_a_page_holds_about_four_mebibytes_and_always_one_message(host):
     assert ids(await host.page("s", "history.window", messageId="e")) == ["d", "e"]
 
 
+@pytest.mark.contract
 async def test_the_bound_counts_bytes_and_not_characters(host):
     await host.new("s", *({**sized(id, 0), "meta": {"text": "历" * (MIB // 2)}} for id in "abc"))
     page = await host.page("s")
@@ -39,6 +41,7 @@ async def test_the_bound_counts_bytes_and_not_characters(host):
     assert len(json.dumps(page, ensure_ascii=False).encode()) < 4 * MIB
 
 
+@pytest.mark.contract
 async def test_versions_are_paged_by_bytes(host):
     await host.new("s", message("other"))
     for _ in range(3):
@@ -53,6 +56,7 @@ async def test_versions_are_paged_by_bytes(host):
         await host.page("s", cursor=first["nextCursor"])
 
 
+@pytest.mark.contract
 async def test_the_largest_page_is_whole(host):
     await host.new("s", *(message(f"m{n}", role="assistant") for n in range(1001)))
     page = await host.page("s", limit=1000)
@@ -60,6 +64,7 @@ async def test_the_largest_page_is_whole(host):
     assert ids(await host.page("s", cursor=page["olderCursor"])) == ["m0"]
 
 
+@pytest.mark.contract
 async def test_an_empty_session_has_an_empty_page(host):
     await host.new("s")
     empty = {"status": "ready", "seq": -1, "items": [], "olderCursor": None, "newerCursor": None}
@@ -72,6 +77,7 @@ async def test_an_empty_session_has_an_empty_page(host):
         await host.page("s", asOfSeq=2**62)
 
 
+@pytest.mark.contract
 async def test_text_that_is_no_cursor_is_refused(host):
     await host.new("s", message("a"))
     for cursor in ["", "x", "历史", "W10", "_w", "\x00"]:
@@ -94,6 +100,7 @@ async def test_a_cursor_belongs_to_one_log(cold):
     assert await host.ids("s") == ["c", "d"]
 
 
+@pytest.mark.contract
 async def test_a_stored_repeat_of_an_id_reads_as_an_upsert(cold):
     unknown = {**event("future/thing"), "ignorable": True}
     cold.seed("s", turn(1, message("a"), message("b")), [unknown], turn(2, message("a", "again")))

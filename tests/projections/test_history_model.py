@@ -1,7 +1,6 @@
 """Seeded property tests: the index agrees with a plain model, and whatever is accepted can be read."""
 
 import json
-import shutil
 from collections import defaultdict
 from copy import deepcopy
 from random import Random
@@ -114,15 +113,13 @@ async def check_present(host, rng, model):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.contract
 async def test_steps_a_restart_and_a_rebuild_agree_with_the_model(host, seed):
     rng, model, held = Random(seed), Model(), []
     await host.new("s")
     for way in ("steps", "restart", "rebuild"):
         if way != "steps":
-            await host.stop()
-            if way == "rebuild":
-                shutil.rmtree(host.data / "cache")
-            await host.start()
+            await (host.rebuild() if way == "rebuild" else host.restart())
             await check_present(host, rng, model)
         for _ in range(22 if way == "steps" else 4):
             events = random_commit(rng, model)
@@ -217,6 +214,7 @@ async def read_everything(host):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.contract
 async def test_whatever_the_writer_accepts_can_be_read(host, seed):
     rng, accepted = Random(seed), []
     await host.new("s")
@@ -238,6 +236,4 @@ async def test_whatever_the_writer_accepts_can_be_read(host, seed):
     await host.call("session.stop", sessionId="s")
     live = await read_everything(host)
     assert [one["type"] for one in live["events"][1 : len(accepted) + 1]] == [one["type"] for one in accepted]
-    await host.stop()
-    shutil.rmtree(host.data / "cache")
-    assert await read_everything(await host.start()) == live
+    assert await read_everything(await host.rebuild()) == live

@@ -1,5 +1,4 @@
 import re
-import shutil
 import unicodedata
 from random import Random
 from zlib import crc32
@@ -79,6 +78,7 @@ def marked(hit):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.contract
 async def test_search_agrees_with_a_plain_scan(cold, seed):
     rng, found = Random(seed), 0
     current = seed_sessions(cold, rng)
@@ -99,6 +99,7 @@ async def test_search_agrees_with_a_plain_scan(cold, seed):
     assert found > 40
 
 
+@pytest.mark.contract
 async def test_order_and_cursors_survive_a_rebuild(host):
     for name in "abc":
         await host.new(name)
@@ -108,12 +109,11 @@ async def test_order_and_cursors_survive_a_rebuild(host):
     before = await all_hits(host, "walrus")
     assert len(before) == 12
     cursor = (await host.call("session.search", query="walrus", limit=5))["nextCursor"]
-    await host.stop()
-    shutil.rmtree(host.data / "cache")
-    assert await all_hits(await host.start(), "walrus", 5) == before
+    assert await all_hits(await host.rebuild(), "walrus", 5) == before
     assert (await host.call("session.search", query="walrus", cursor=cursor))["items"] == before[5:]
 
 
+@pytest.mark.contract
 async def test_edits_and_a_new_cwd_show_at_once(host):
     await host.new("s", message("a", "walrus"), message("b", "walrus"), cwd="/old", title="Seals")
     assert await host.search("walrus") == ["b", "a"]
@@ -127,6 +127,7 @@ async def test_edits_and_a_new_cwd_show_at_once(host):
         await host.search("orca", sessionId="nobody")
 
 
+@pytest.mark.contract
 async def test_a_cwd_that_many_sessions_share(cold):
     for n in range(80):
         cold.seed(f"s{n}", turn(1, message(f"m{n}", "walrus")), created=T0 + n, cwd="/a" if n % 10 else "/b")
@@ -134,6 +135,7 @@ async def test_a_cwd_that_many_sessions_share(cold):
     assert [hit["messageId"] for hit in hits] == [f"m{n}" for n in reversed(range(80)) if n % 10]
 
 
+@pytest.mark.contract
 async def test_matches_are_code_point_ranges_in_the_stored_spelling(host):
     cases = [
         ("👩‍👩‍👧 Cafe\u0301 <b>CAFÉ</b>", "cafe", ["Cafe\u0301", "CAFÉ"]),
@@ -153,6 +155,7 @@ async def test_matches_are_code_point_ranges_in_the_stored_spelling(host):
     assert await host.search("12") == []
 
 
+@pytest.mark.contract
 async def test_a_snippet_stays_short_when_its_match_is_long(host):
     await host.new("s", message("m", "start" + "." * 100_000 + "finish"))
     [hit] = await all_hits(host, '"start finish"')
@@ -160,6 +163,7 @@ async def test_a_snippet_stays_short_when_its_match_is_long(host):
     assert marked(hit) == [hit["snippet"].removesuffix("…")]
 
 
+@pytest.mark.contract
 async def test_a_query_is_text_of_bounded_length(host):
     words = " ".join(f"w{n}" for n in range(1000))
     await host.new("s", message("m", "near and text"), message("many", words))

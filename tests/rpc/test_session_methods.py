@@ -5,6 +5,7 @@ from persistence.names import name_of
 from tests.support import message, turn
 
 
+@pytest.mark.contract
 async def test_creating_again_returns_the_session_unless_the_cwd_differs(host):
     first = await host.call("session.create", sessionId="s", cwd="/a", title="First")
     assert await host.call("session.create", sessionId="s", cwd="/a", title="Second") == first
@@ -12,6 +13,7 @@ async def test_creating_again_returns_the_session_unless_the_cwd_differs(host):
         await host.call("session.create", sessionId="s", cwd="/b")
 
 
+@pytest.mark.contract
 async def test_an_import_needs_an_empty_history(host):
     await host.new("s", message("a"))
     with pytest.raises(Conflict):
@@ -21,6 +23,7 @@ async def test_an_import_needs_an_empty_history(host):
     assert await host.ids("s") == ["b"]
 
 
+@pytest.mark.contract
 async def test_the_file_name_of_a_long_id_does_not_reach_its_session(host):
     name = name_of(await host.new("A" * 200))
     with pytest.raises(Conflict):

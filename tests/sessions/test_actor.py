@@ -1,5 +1,4 @@
 import asyncio
-import shutil
 
 import pytest
 
@@ -21,10 +20,7 @@ def carry_on(request):
     async def carry_on(host):
         if request.param != "live":
             await host.settle()
-            await host.stop()
-            if request.param == "without cache":
-                shutil.rmtree(host.data / "cache")
-            await host.start(catch_up=False)
+            await (host.rebuild if request.param == "without cache" else host.restart)(catch_up=False)
 
     return carry_on
 
@@ -155,6 +151,7 @@ async def test_a_crash_answers_every_caller_and_the_session_comes_back(host):
     assert await titles(host) == ["before", "after"]
 
 
+@pytest.mark.contract
 async def test_a_repeated_op_id_returns_the_first_result_and_writes_nothing(host, carry_on):
     await host.new("s")
     request = {"sessionId": "s", "content": "hello", "opId": "op", "baseSeq": -1}
@@ -166,6 +163,7 @@ async def test_a_repeated_op_id_returns_the_first_result_and_writes_nothing(host
     assert len(await host.events("s")) == 2
 
 
+@pytest.mark.contract
 async def test_the_last_thousand_op_ids_are_kept(host, carry_on):
     async def send(numbers):
         socket = await host.socket()
@@ -179,6 +177,7 @@ async def test_the_last_thousand_op_ids_are_kept(host, carry_on):
     assert await send([1100, *range(101, 1101)]) == [1100, *range(101, 1101)]
 
 
+@pytest.mark.contract
 async def test_base_seq_sees_changes_to_the_history_and_the_context_only(host, carry_on):
     await host.new("s")
     seq = (await say(host, "a"))["seq"]
@@ -195,6 +194,7 @@ async def test_base_seq_sees_changes_to_the_history_and_the_context_only(host, c
         await say(host, "c", baseSeq=seq)
 
 
+@pytest.mark.contract
 async def test_an_id_is_taken_only_while_it_is_in_the_history(host, carry_on):
     await host.new("s", message("replaced"))
     await host.call("history.replace", sessionId="s", messages=[message("kept"), message("retracted")])

@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from tests.support import chunk, message, turn
 
 
@@ -10,6 +12,7 @@ async def received(socket, count):
     return events
 
 
+@pytest.mark.contract
 async def test_stored_events_come_first_then_live_ones_and_subscribing_writes_nothing(cold):
     before = b"".join(cold.seed("s", *(turn(n, message(f"m{n}")) for n in range(1, 801))))
     host = await cold.start()
@@ -22,6 +25,7 @@ async def test_stored_events_come_first_then_live_ones_and_subscribing_writes_no
     assert events + await received(socket, 3) == (await host.events("s"))[10:]
 
 
+@pytest.mark.contract
 async def test_a_subscriber_that_does_not_read_holds_up_no_writer_and_misses_nothing(host):
     await host.call("session.prompt", sessionId=await host.new("s"), content="go")
     socket = await host.socket()
@@ -32,6 +36,7 @@ async def test_a_subscriber_that_does_not_read_holds_up_no_writer_and_misses_not
     assert [event["data"]["text"] for event in await received(socket, len(texts))] == texts
 
 
+@pytest.mark.contract
 async def test_unsubscribing_ends_the_notifications(host):
     socket = await host.socket()
     await socket.call("session.subscribe", sessionId=await host.new("s"), afterSeq=-1)
@@ -53,6 +58,7 @@ async def test_a_subscriber_is_told_where_damage_begins(cold):
     assert (note["method"], note["params"]["kind"]) == ("session.closed", "damaged")
 
 
+@pytest.mark.contract
 async def test_the_list_feed_tells_what_the_list_shows_and_not_each_chunk(host):
     socket = await host.socket()
     await socket.call("list.subscribe")

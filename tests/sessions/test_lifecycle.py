@@ -11,6 +11,7 @@ def files_holding(host, text):
     return [path.name for path in host.data.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
 
 
+@pytest.mark.contract
 async def test_a_fork_takes_whole_turns_and_no_pin_or_op(host):
     await host.new("s", message("a"), message("b", role="assistant"), cwd="/w", title="Plans")
     await host.call("session.update", sessionId="s", pinned=True, archived=True)
@@ -37,6 +38,7 @@ async def test_a_fork_takes_whole_turns_and_no_pin_or_op(host):
     assert len(await host.rows()) == 2
 
 
+@pytest.mark.contract
 async def test_calls_pipelined_behind_a_fork_find_it(host):
     await host.new("s", message("a"))
     socket = await host.socket()
@@ -46,6 +48,7 @@ async def test_calls_pipelined_behind_a_fork_find_it(host):
     assert await host.ids("f") == ["a", "b"]
 
 
+@pytest.mark.contract
 async def test_the_trash_keeps_each_deletion_of_an_id(host):
     for text in ("first", "second"):
         await host.call("session.delete", sessionId=await host.new("S/1", message(text)))
@@ -65,6 +68,7 @@ async def test_the_trash_keeps_each_deletion_of_an_id(host):
     assert await host.ids("S/1") == ["first"]
 
 
+@pytest.mark.contract
 async def test_deleting_stops_the_turn_and_tells_subscribers(host):
     await host.call("session.prompt", sessionId=await host.new("s"), content="go", messageId="ask")
     seq = (await host.call("session.append", sessionId="s", events=[chunk("half")]))["seq"]
@@ -105,6 +109,7 @@ async def test_a_purge_leaves_the_text_in_no_file(cold, first):
         await host.call("session.delete", sessionId="s", purge=True)
 
 
+@pytest.mark.contract
 async def test_an_import_made_once_does_not_come_back_after_a_purge(host):
     params = {"sessionId": "s", "source": {}, "messages": [message("a")], "once": "key"}
     await host.call("session.import", **params)

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from persistence.errors import Conflict, TurnClosed, TurnOpen
@@ -37,12 +35,6 @@ async def codes(host):
     return {block["callId"]: block.get("code") for block in blocks if block["type"] == "tool-result"}
 
 
-async def restart_without_cache(host):
-    await host.stop()
-    shutil.rmtree(host.data / "cache")
-    await host.start(catch_up=False)
-
-
 @pytest.fixture
 async def running(host):
     await host.new("s")
@@ -51,6 +43,7 @@ async def running(host):
 
 
 @pytest.mark.parametrize("status", ["completed", "cancelled", "failed", "interrupted"])
+@pytest.mark.contract
 async def test_ending_a_turn_makes_messages_of_its_drafts(running, status):
     await append(running, chunk("Hm", kind="reasoning"), *map(chunk, "Hello"), event("turn/end", 1, status=status))
     blocks = [{"type": "reasoning", "text": "Hm"}, {"type": "text", "text": "Hello"}]
@@ -59,6 +52,7 @@ async def test_ending_a_turn_makes_messages_of_its_drafts(running, status):
     assert (await running.events("s"))[-1]["data"] == {"status": status}
 
 
+@pytest.mark.contract
 async def test_a_draft_gives_way_to_its_message_or_a_retraction(running):
     final = message("reply", "Final", "assistant")
     await append(running, chunk("Fi"), chunk("x", message_id="dropped"), event("assistant/message", 1, message=final))
@@ -68,11 +62,12 @@ async def test_a_draft_gives_way_to_its_message_or_a_retraction(running):
 
 
 @pytest.mark.parametrize("restart", [None, "with cache", "without cache"])
+@pytest.mark.contract
 async def test_stop_answers_each_open_tool_call(running, restart):
     await append(running, event("tool/start", 1, callId="early"), calling("done", "begun", "waiting", "early"))
     await append(running, event("tool/start", 1, callId="begun"), result("done"), chunk("So"))
     if restart:
-        await (running.restart() if restart == "with cache" else restart_without_cache(running))
+        await (running.restart() if restart == "with cache" else running.rebuild(catch_up=False))
     opened = await running.call("session.open", sessionId="s")
     assert opened["session"]["running"]
     assert opened["drafts"] == [{"messageId": "reply", "kind": "text", "text": "So"}]
@@ -91,6 +86,7 @@ async def test_closing_is_one_commit(running):
     assert await running.events("s") == before
 
 
+@pytest.mark.contract
 async def test_the_rules_of_turns(running):
     with pytest.raises(TurnOpen):
         await prompt(running, "second")
@@ -107,6 +103,7 @@ async def test_the_rules_of_turns(running):
         await append(running, event("turn/start", 3))
 
 
+@pytest.mark.contract
 async def test_discard_retracts_all_that_the_turn_added(running):
     await append(running, calling("call"), chunk("So"))
     await stop(running, discard=True)
@@ -125,11 +122,12 @@ async def test_discard_retracts_all_that_the_turn_added(running):
     ],
     ids=["upsert", "replace", "said again", "drafted again"],
 )
+@pytest.mark.contract
 async def test_discard_spares_ids_that_were_there_at_the_start(host, cache, edits, left):
     await host.new("s", message("a"), message("b", role="assistant"))
     await prompt(host)
     await append(host, *edits, chunk("So", 2))
-    await (host.settle() if cache else restart_without_cache(host))
+    await (host.settle() if cache else host.rebuild(catch_up=False))
     await stop(host, discard=True)
     assert await host.ids("s") == left
 
@@ -150,6 +148,7 @@ async def test_only_a_turns_own_events_put_off_its_timeout(host):
     assert (await messages(host))[0]["interrupted"]
 
 
+@pytest.mark.contract
 async def test_a_stale_turn_is_closed_by_the_next_write(cold):
     cold.seed("s", [*turn(1, message("a"))[:-1], chunk("So")])
     host = await cold.start()
@@ -160,6 +159,7 @@ async def test_a_stale_turn_is_closed_by_the_next_write(cold):
     assert await host.ids("s") == ["a", "reply", "prompt"]
 
 
+@pytest.mark.contract
 async def test_a_turn_run_by_a_gateway_that_died_is_closed_at_once(host):
     await host.new("s")
     await append(host, event("turn/start", 1, runner=host.gateway.services.policy.runner), chunk("So"))
@@ -171,6 +171,7 @@ async def test_a_turn_run_by_a_gateway_that_died_is_closed_at_once(host):
 
 @pytest.mark.parametrize("replace", [False, True])
 @pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.contract
 async def test_stop_switch_away_return_and_send(running, replace, restart):
     await append(running, calling("call"), chunk("So"))
     await stop(running)
