@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import orjson
 
-from gateway.importers.lines import JsonLines, parse_json
+from gateway.importers.lines import JsonLines, parse_json, read_errors
 from gateway.importers.steps import TOO_DEEP, Json, SourceError
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -25,7 +25,7 @@ class JsonList:
     def __init__(self, file: JsonLines) -> None:
         self.fields: Json = {}  # What the object holds before "messages".
         self._file = file
-        self._pieces = codecs.iterdecode(file.pieces(), "utf-8-sig", "surrogateescape")
+        self._pieces = codecs.iterdecode(_checked(file.pieces()), "utf-8-sig", "surrogateescape")
         self._text, self._at, self._line = "", 0, 1
         self._wrapped = False
 
@@ -128,3 +128,8 @@ class JsonList:
         if more:
             self._text, self._at = "".join([self._text[self._at :], *more]), 0
         return bool(more)
+
+
+def _checked(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    with read_errors(lambda: None):
+        yield from pieces

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -30,7 +30,7 @@ class JsonLines:
 
     def __iter__(self) -> Iterator[tuple[int, Json]]:
         number = 0
-        try:
+        with read_errors(lambda: number + 1):
             for number, raw in enumerate(split_lines(self.pieces()), 1):
                 line = raw.removeprefix(codecs.BOM_UTF8).strip()
                 if not line:
@@ -46,10 +46,6 @@ class JsonLines:
                     raise SourceError("not a JSON object", number)
                 self.last_line = number
                 yield number, value
-        except zstandard.ZstdError as error:
-            raise SourceError(f"the compressed data is damaged: {error}", number + 1) from None
-        except OSError as error:
-            raise SourceError(error.strerror or str(error)) from None
 
     def pieces(self) -> Iterator[bytes]:
         """The file's content, decompressed."""
@@ -62,6 +58,17 @@ class JsonLines:
                 if self._on_read:
                     self._on_read(file.tell())
                 yield piece
+
+
+@contextmanager
+def read_errors(line: Callable[[], int | None]) -> Iterator[None]:
+    """Around any use of `pieces`. `line` tells which line was being read."""
+    try:
+        yield
+    except zstandard.ZstdError as error:
+        raise SourceError(f"the compressed data is damaged: {error}", line()) from None
+    except OSError as error:
+        raise SourceError(error.strerror or str(error)) from None
 
 
 def parse_json(line: bytes) -> object:

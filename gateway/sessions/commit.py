@@ -29,6 +29,7 @@ from projections.units.turn import TURN, Turn
 
 # Closing a turn makes one line of each draft. Even with every character escaped, that stays under MAX_LINE.
 MAX_DRAFT_CHARACTERS = 80 * 2**20
+_AHEAD_KEPT = 4096
 _GATEWAY_RUNNER = "sessiongate:"
 
 
@@ -47,6 +48,8 @@ class TurnPolicy:
 
     def is_over(self, active_at: int, timeout_ms: int | None, runner: str | None, now: int) -> bool:
         if active_at > now:  # The clock stepped back, so count the silence from when that was noticed.
+            if len(self._ahead) > _AHEAD_KEPT:  # A replica whose clock is fast would add to it without end.
+                del self._ahead[next(iter(self._ahead))]
             self._ahead[active_at] = min(now, self._ahead.get(active_at, now))
             active_at = self._ahead[active_at]
         return self.is_orphaned(runner) or now - active_at >= (timeout_ms or self.timeout_ms)
