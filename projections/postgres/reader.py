@@ -14,6 +14,20 @@ from projections.views import Row, place_at
 
 _SLICE = 500
 
+_MATCHES = "string_to_array(tokens, ' ') @> $2 AND tokens LIKE ALL ($3)"
+_NEWEST = (
+    "(SELECT id, sid, time FROM (SELECT * FROM words WHERE scope = $1 AND (time, id) < ($6, $7)"
+    f" ORDER BY time DESC, id DESC LIMIT 25 * $8::bigint) newest WHERE {_MATCHES})"
+)
+_OF_SESSION = f"(SELECT id, sid, time FROM words WHERE sid = $4 AND {_MATCHES})"
+_BY_TOKEN = f"MATERIALIZED (SELECT id, sid, time FROM words WHERE {_MATCHES})"
+_SEARCH = (
+    "WITH w AS {} SELECT w.time, w.id, s.listing, (SELECT size FROM messages WHERE id = w.id) FROM w"
+    " JOIN sessions s ON s.sid = w.sid AND s.state = 'present' AND s.scope = $1"
+    " WHERE ($4::bigint IS NULL OR w.sid = $4) AND ($5::text IS NULL OR s.cwd = $5) AND (w.time, w.id) < ($6, $7)"
+    " ORDER BY w.time DESC, w.id DESC LIMIT $8"
+)
+
 
 @dataclass
 class Session:
@@ -88,14 +102,8 @@ async def search(db: Connection, query: Query, sid: int | None) -> Hits:
     phrases = list(filter(None, (spaced(" ".join(phrase)) for phrase in query.phrases)))
     if not phrases:
         return Hits([], None, 0)
-    # A rare word is best found by its token, and a common one by walking back in time. So plan for these words.
     await db.execute("SET LOCAL plan_cache_mode = force_custom_plan")
-    rows = await db.fetch(
-        "SELECT w.time, w.id, s.listing, (SELECT size FROM messages WHERE id = w.id) FROM words w"
-        " JOIN sessions s ON s.sid = w.sid AND s.state = 'present' AND s.scope = $1"
-        " WHERE w.scope = $1 AND string_to_array(tokens, ' ') @> $2 AND tokens LIKE ALL ($3)"
-        " AND ($4::bigint IS NULL OR w.sid = $4) AND ($5::text IS NULL OR s.cwd = $5) AND (w.time, w.id) < ($6, $7)"
-        " ORDER BY w.time DESC, w.id DESC LIMIT $8",
+    values = (
         query.scope,
         list({token for phrase in phrases for token in phrase.split(" ") if token}),
         [f"%{phrase}%" for phrase in phrases if phrase.count(" ") > 2],  # Tokens hold none of LIKE's own characters.
@@ -104,6 +112,11 @@ async def search(db: Connection, query: Query, sid: int | None) -> Hits:
         *(query.before or (MAX_INT, MAX_INT)),
         query.limit + 1,
     )
+    # The planner cannot tell a rare word from a common one, and walks the whole table for it. So first look among
+    # the newest entries, where a common word fills its page, and only then collect all matches by their tokens.
+    rows = await db.fetch(_SEARCH.format(_NEWEST if sid is None else _OF_SESSION), *values)
+    if sid is None and len(rows) <= query.limit:
+        rows = await db.fetch(_SEARCH.format(_BY_TOKEN), *values)
     found = [
         Match((time, id), msgspec.json.decode(listing, type=Listing), id, size) for time, id, listing, size in rows
     ]
