@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
-from persistence.errors import Gone, StorageError
+from persistence.errors import Gone, SessionError, StorageError
 from persistence.log import START, LogStore, Position, Stamp
 from projections.catalog import Catalog, Entry
 from projections.jobs import Job, Outcome, Report
@@ -43,7 +43,7 @@ class Indexer:
         self._used: dict[Entry, None] = {}
         self._awaited: dict[Entry, int] = {}
         self._dropped: dict[str, None] = {}
-        self._unreadable: dict[Entry, str] = {}
+        self._unreadable: dict[Entry, Outcome] = {}
         self._offsets: dict[Entry, int] = {}  # how far an unfinished job has got
         self._extras: dict[Entry, tuple[Position | None, Saved]] = {}  # kept, as the actor may go before the job runs
         self._scrubs: list[asyncio.Future[bool]] = []
@@ -255,7 +255,7 @@ class Indexer:
         try:
             while not entry.gone and not ready():
                 if entry in self._unreadable:
-                    raise StorageError(f"the log could not be read: {self._unreadable[entry]}")
+                    raise _failure(entry, self._unreadable[entry])
                 if self._failures > 1 or self._closing:
                     return False
                 self.touch(entry)
@@ -272,7 +272,7 @@ class Indexer:
             report = await spare.run([job])
             outcome = report.outcomes[0] if report.outcomes else Outcome(failure=report.failure)
             if outcome.position is None:
-                raise StorageError(f"the log could not be read: {outcome.failure}")
+                raise _failure(entry, outcome)
             self._offsets[entry] = outcome.position.offset
             if outcome.listing:
                 self._learn(entry, job, outcome)
@@ -379,7 +379,7 @@ class Indexer:
                 self.remove(entry)
             else:
                 logger.warning("The log %s could not be indexed: %s", entry.name, outcome.failure)
-                self._unreadable[entry] = outcome.failure or ""
+                self._unreadable[entry] = outcome
             return
         if job.trusted and entry.indexed is None:
             return  # It came under suspicion while the job ran.
@@ -414,6 +414,12 @@ class Indexer:
     def _announce_step(self) -> None:
         self._stepped.set()
         self._stepped = asyncio.Event()
+
+
+def _failure(entry: Entry, outcome: Outcome) -> SessionError:
+    if outcome.missing:  # Its actor may have deleted it a moment ago.
+        return Gone(f"no session {entry.listing.id!r}")
+    return StorageError(f"the log could not be read: {outcome.failure}")
 
 
 async def _happens(event: asyncio.Event, seconds: float) -> bool:
