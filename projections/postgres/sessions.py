@@ -83,10 +83,11 @@ class Sessions:
         """The new log's sid and size. None if the name is taken."""
         rows = await self.db.fetch(
             "WITH made AS (INSERT INTO sessions (name, scope, session_id, header, state) VALUES ($1, $2, $3, $4, $5)"
-            " ON CONFLICT DO NOTHING RETURNING sid) SELECT sid, append(sid, $5, -1, $6, $7, $8, $9, $10) FROM made",
+            " ON CONFLICT DO NOTHING RETURNING sid)"
+            " SELECT sid, append(sid, $5, -1, $6, $7, $8, $9, $10, $11) FROM made",
             *(header.name, scope_in(header.name), header.id.encode(), encode(header), state),
             *(commit.frames, commit.changes, listed(listing), encode(states)),
-            self._replica if state == "present" else None,
+            *(self._replica, state == "present"),
         )
         return (rows[0][0], rows[0][1]) if rows else None
 
@@ -95,11 +96,19 @@ class Sessions:
     ) -> int | None:
         """The log's new size. None if its head is no longer at `seq`. `shown`: the list has a change to show."""
         size: int | None = await self.db.value(
-            "SELECT append($1, $2, $3, $4, $5, $6, $7, $8)",
+            "SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9)",
             *(sid, state, seq, commit.frames, commit.changes, listed(listing)),
-            *(None if states is None else encode(states), self._replica if shown else None),
+            *(None if states is None else encode(states), self._replica, shown),
         )
         return size
+
+    async def claim(self, sid: int) -> bool:
+        """Have other replicas' appends lose for a quarter of a second, or until ours. False if another has claimed."""
+        query = (
+            "UPDATE sessions SET claimed_by = $2, claimed_until = now() + interval '250 ms'"
+            " WHERE sid = $1 AND (claimed_by IS NULL OR claimed_by = $2 OR claimed_until < now()) RETURNING true"
+        )
+        return bool(await self.db.value(query, sid, self._replica))
 
     async def frames(self, after: dict[int, int], budget: int, most: int = _FRAMES_AT_ONCE) -> list[Frame]:
         """For each log, the frames that hold the events after a seq: the first, and more while they fit the budget."""

@@ -71,3 +71,21 @@ async def test_the_list_feed_and_stop_cross_replicas_even_with_no_notification(p
         await runs.call("session.delete", sessionId="s", purge=True)
         while (await socket.note())["method"] != "list.removed":
             pass
+
+
+async def test_a_replica_that_always_comes_second_still_gets_its_turn(pair, monkeypatch):
+    busy, slow = pair
+    await busy.call("session.prompt", sessionId=await busy.new("s"), content="go")
+    sessions, rivals = slow.gateway.backend.sessions, []
+    append = sessions.append
+
+    async def after_a_rival(*args, **options):
+        rivals.append(asyncio.ensure_future(busy.call("session.append", sessionId="s", events=[chunk("x")])))
+        await asyncio.wait(rivals, timeout=0.1)
+        assert len(rivals) < 50
+        return await append(*args, **options)
+
+    monkeypatch.setattr(sessions, "append", after_a_rival)
+    assert (await slow.call("session.update", sessionId="s", title="mine"))["session"]["title"] == "mine"
+    await asyncio.gather(*rivals)
+    assert (await busy.call("session.open", sessionId="s"))["drafts"][0]["text"] == "x" * len(rivals)

@@ -22,6 +22,8 @@ from projections.postgres.sessions import Head, Sessions
 
 # A checkpoint holds the drafts, so saving one with each chunk would cost the square of a reply's length.
 _CHECKPOINT_EVENTS = 256
+_LOSSES_BEFORE_CLAIM = 3
+_YIELD_SECONDS = 0.002
 
 
 class PostgresLedger(Ledger):
@@ -31,6 +33,7 @@ class PostgresLedger(Ledger):
         super().__init__(header.name, header, services)
         self._sessions, self._entries = sessions, entries
         self._saved = -1
+        self._losses = 0
 
     async def create(self, decide: Callable[[Commit], object]) -> bool:
         decide(commit := self.begin())
@@ -64,6 +67,14 @@ class PostgresLedger(Ledger):
         return ledger
 
     async def append(self, commit: Commit, lines: bytes) -> bool:
+        won = await self._try_append(commit, lines)
+        self._losses = 0 if won else self._losses + 1
+        # Catching up takes longer than appending, so without a claim a busy replica would win every time.
+        if self._losses >= _LOSSES_BEFORE_CLAIM and not await self._sessions.claim(self.entry.sid):
+            await asyncio.sleep(_YIELD_SECONDS)
+        return won
+
+    async def _try_append(self, commit: Commit, lines: bytes) -> bool:
         entry, listing = self.entry, folded_listing(self.header, commit.states, None)
         if entry.seq > self.seq:
             return False

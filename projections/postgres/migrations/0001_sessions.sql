@@ -14,6 +14,9 @@ CREATE TABLE sessions (
     -- The head, which an append compares and sets.
     seq bigint NOT NULL DEFAULT -1,
     size bigint NOT NULL DEFAULT 0,
+    -- A replica that keeps losing may claim the next append, for a moment. This decides only whose turn it is.
+    claimed_by text,
+    claimed_until timestamptz,
     -- The actor's checkpoint. It trails the head while a turn streams.
     states bytea,
     states_seq bigint NOT NULL DEFAULT -1,
@@ -110,7 +113,7 @@ CREATE TYPE listed AS (
 -- It only stores: what to store was decided by the code that the file back end runs too.
 CREATE FUNCTION append(
     log bigint, log_state text, expected bigint, new_frames new_frame[], row_changes row_change[], shown listed,
-    new_states bytea, announcer text
+    new_states bytea, writer text, announce boolean
 ) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     s record;
@@ -119,7 +122,8 @@ DECLARE
     added bigint;
 BEGIN
     SELECT name, scope, session_id, size, edited, context, ops, seq INTO s FROM sessions
-        WHERE sid = log AND seq = expected AND state = log_state FOR NO KEY UPDATE;
+        WHERE sid = log AND seq = expected AND state = log_state
+        AND (claimed_by IS NULL OR claimed_by = writer OR claimed_until < now()) FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
@@ -169,13 +173,13 @@ BEGIN
         END CASE;
     END LOOP;
     UPDATE sessions SET
-        seq = s.seq, size = s.size, edited = s.edited, context = s.context, ops = s.ops,
+        claimed_by = NULL, seq = s.seq, size = s.size, edited = s.edited, context = s.context, ops = s.ops,
         states = coalesce(new_states, states), states_seq = CASE WHEN new_states IS NULL THEN states_seq ELSE s.seq END,
         listing = shown.listing, age = shown.age, blank = shown.blank, archived = shown.archived,
         pinned = shown.pinned, cwd = shown.cwd, tags = shown.tags, runner = shown.runner
         WHERE sid = log;
-    IF announcer IS NOT NULL THEN
-        INSERT INTO changes (replica, scope, name, session_id) VALUES (announcer, s.scope, s.name, s.session_id);
+    IF announce THEN
+        INSERT INTO changes (replica, scope, name, session_id) VALUES (writer, s.scope, s.name, s.session_id);
     END IF;
     RETURN s.size;
 END $$;
