@@ -22,12 +22,11 @@ async function begin(client) {
   return { sessionId, append, say, draft };
 }
 
-test("the types list every method of the gateway", () => {
-  const read = (path) => readFileSync(new URL(path, import.meta.url), "utf8");
-  const names = (text, pattern) => Array.from(text.matchAll(pattern), (match) => match[1]);
-  const modules = new Set(names(read("../../../gateway/rpc/dispatch.py"), /\b(\w+_methods)\b/g));
-  const served = [...modules].flatMap((name) => names(read(`../../../gateway/rpc/${name}.py`), /@method\("(.+?)"/g));
-  assert.deepEqual(names(read("../src/types.d.ts"), /^ {2}"(\w+\.\w+)": \[/gm).sort(), served.sort());
+test("the types list every method of the gateway", async (t) => {
+  const types = readFileSync(new URL("../src/types.d.ts", import.meta.url), "utf8");
+  const typed = Array.from(types.matchAll(/^ {2}"(\w+\.\w+)": \[/gm), (match) => match[1]);
+  const { methods } = await connect(t).call("rpc.discover");
+  assert.deepEqual(typed.sort(), methods.map((method) => method.name).sort());
 });
 
 test("a wrong or unsendable token is not an outage", async (t) => {
