@@ -27,14 +27,14 @@ from benchmarks.searches import _search, p99
 from benchmarks.servers import TOKEN, Gateway, Server, timed
 from benchmarks.sockets import Socket, run_loop
 from persistence.errors import SessionError
-from persistence.events import decode_event, encode_lines
-from persistence.header import decode_header
 from persistence.postgres import Connection, Database
+from persistence.schema.events import decode_event, encode_lines
+from persistence.schema.header import decode_header
+from projections.folds import BUILT_IN
 from projections.listing import folded_listing
 from projections.postgres.rows import Prepared
 from projections.postgres.sessions import MIGRATIONS, Sessions
 from projections.registry import Registry
-from projections.units import BUILT_IN
 
 _MESSAGES = 2  # In each session
 _SCRATCH = "replicas-benchmark-"  # Begins the id of each session that a run writes to

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from gateway.core import Gateway
     from gateway.settings import Settings
     from gateway.transport.server import listen
-    from persistence.events import Event
+    from persistence.schema.events import Event
     from projections.registry import Unit
 else:
     _HOMES = {
-        "Event": "persistence.events",
+        "Event": "persistence.schema.events",
         "Gateway": "gateway.core",
         "Settings": "gateway.settings",
         "Unit": "projections.registry",

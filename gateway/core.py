@@ -7,16 +7,16 @@ from gateway.backends.base import Backend
 from gateway.backends.files.backend import FileBackend
 from gateway.data_folder import CannotServe
 from gateway.fiber import Fiber
-from gateway.model.runner import Runner
+from gateway.runners.runner import Runner
 from gateway.sessions.commit import TurnPolicy
 from gateway.sessions.feeds import Feeds
 from gateway.sessions.live import LiveSessions
 from gateway.sessions.services import Services
 from gateway.settings import Settings
 from persistence.files import FileStore
+from projections.folds import BUILT_IN
 from projections.history import History
 from projections.registry import Registry, Unit
-from projections.units import BUILT_IN
 
 
 class Gateway:

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from persistence.errors import NotFound, StorageError, Unreadable
 from persistence.folder import Folder
-from persistence.header import Header
 from persistence.log import START, Batch, Found, Position, Stamp
 from persistence.reader import LogReader
+from persistence.schema.header import Header
 from persistence.threads import Threads
 
 T = TypeVar("T")

@@ -12,12 +12,12 @@ from zlib import crc32
 
 from persistence.disk import Disk
 from persistence.errors import Conflict, Damaged
-from persistence.events import encode_lines
 from persistence.frames import make_frame
-from persistence.header import Header
 from persistence.log import Found, Position, Stamp
 from persistence.names import id_of
 from persistence.reader import LogReader, stamp_of
+from persistence.schema.events import encode_lines
+from persistence.schema.header import Header
 from persistence.syncs import Syncs
 
 SUFFIX = ".jsonl.zstd"

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from persistence.events import Event
-from persistence.header import Header
+from persistence.schema.events import Event
+from persistence.schema.header import Header
 
 
 class Position(NamedTuple):

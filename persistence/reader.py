@@ -7,10 +7,10 @@ from typing import Self
 from zlib import crc32
 
 from persistence.errors import Damaged, Unsupported
-from persistence.events import Event, decode_event
 from persistence.frames import SLICE, BadFrame, Frames
-from persistence.header import VERSION, Header, decode_header
 from persistence.log import START, Batch, Position, Stamp
+from persistence.schema.events import Event, decode_event
+from persistence.schema.header import VERSION, Header, decode_header
 
 # Well above any line that the writer can make of a request or a draft.
 MAX_LINE = 512 * 2**20

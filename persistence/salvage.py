@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from persistence.errors import Damaged
-from persistence.events import Event, decode_event
 from persistence.frames import BadFrame
-from persistence.header import Header, decode_header
 from persistence.reader import LogReader
-from persistence.shapes import Shape
+from persistence.schema.events import Event, decode_event
+from persistence.schema.header import Header, decode_header
+from persistence.schema.shapes import Shape
 
 
 class Loss(Shape):

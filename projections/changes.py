@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from persistence.events import ContextReplace, Event, Retract, WholeHistory, written
-from persistence.messages import Message
-from persistence.shapes import Object
+from persistence.schema.events import ContextReplace, Event, Retract, WholeHistory, written
+from persistence.schema.messages import Message
+from persistence.schema.shapes import Object
 from projections.views import place_at
 
 

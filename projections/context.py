@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from persistence.events import encode
-from persistence.messages import Block, Data, Image, Message, Text, ToolCall, ToolResult, missing_result
-from persistence.shapes import Object
+from persistence.schema.events import encode
+from persistence.schema.messages import Block, Data, Image, Message, Text, ToolCall, ToolResult, missing_result
+from persistence.schema.shapes import Object
 
 _Place = tuple[int, int]  # of a block: its message's index, then its own
 

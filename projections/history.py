@@ -9,8 +9,8 @@ import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
 from persistence.errors import Conflict, NotFound
-from persistence.messages import Message
-from persistence.shapes import Natural, Shape
+from persistence.schema.messages import Message
+from persistence.schema.shapes import Natural, Shape
 from projections.catalog import Entry
 from projections.paging import fitting, make_cursor, read_cursor
 from projections.views import Index, Row, View

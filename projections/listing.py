@@ -6,13 +6,13 @@ import msgspec
 from msgspec import UNSET
 
 from persistence.errors import Damaged, Unreadable, Unsupported
-from persistence.header import VERSION, Header
-from persistence.shapes import Object
+from persistence.schema.header import VERSION, Header
+from persistence.schema.shapes import Object
+from projections.folds.history_marks import HISTORY_MARKS
+from projections.folds.labels import FIRST_PROMPTS, LABELS
+from projections.folds.list_metadata import LIST_METADATA
+from projections.folds.turn import TURN
 from projections.registry import States
-from projections.units.history_marks import HISTORY_MARKS
-from projections.units.labels import FIRST_PROMPTS, LABELS
-from projections.units.list_metadata import LIST_METADATA
-from projections.units.turn import TURN
 
 
 class Fault(msgspec.Struct, frozen=True, array_like=True, gc=False):

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from persistence.events import PAYLOADS, Event
+from persistence.schema.events import PAYLOADS, Event
 
 S = TypeVar("S")
 States = dict[str, Any]

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from persistence.errors import InvalidParams
-from persistence.messages import Message, texts
-from persistence.shapes import Natural, Shape, Time
+from persistence.schema.messages import Message, texts
+from persistence.schema.shapes import Natural, Shape, Time
 from projections.catalog import Entry
 from projections.listing import Listing
 from projections.paging import fitting, make_cursor, read_cursor

@@ -1,8 +1,8 @@
 """Matching the cache's rows with the logs that are really there."""
 
-from persistence.header import VERSION
 from persistence.log import Found
 from persistence.names import id_of
+from persistence.schema.header import VERSION
 from projections.catalog import Entry
 from projections.listing import Fault, Listing, bare_listing, stale_listing
 from projections.sqlite.layout import Progress

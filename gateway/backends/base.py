@@ -10,9 +10,9 @@ from gateway.sessions.commit import Commit
 from gateway.sessions.ledger import Ledger
 from gateway.sessions.summary import SessionList, Summary
 from persistence.folder import Folder
-from persistence.header import Header
 from persistence.log import Position
-from persistence.shapes import Shape
+from persistence.schema.header import Header
+from persistence.schema.shapes import Shape
 from persistence.trash import Trashed
 from projections.catalog import Entry, Filters
 from projections.listing import Fault, Listing

@@ -25,7 +25,7 @@ class Report:
 
     def add(self, outcome: Outcome) -> None:
         if self._watching and outcome.cause and self._causes.get(outcome.path) == outcome.cause:
-            return  # Said already, and nothing has come of trying again.
+            return  # TurnMessage already, and nothing has come of trying again.
         self._causes[outcome.path] = outcome.cause
         self.counts[outcome.status] += 1
         self._unknown_kinds += outcome.unknown_kinds

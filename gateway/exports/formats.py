@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from gateway.exports.html import write_html
 from gateway.exports.markdown import write_markdown
-from gateway.exports.snapshot import Snapshot
-from persistence.events import Event, encode, encode_lines
+from gateway.sessions.snapshot import Snapshot
+from persistence.schema.events import Event, encode, encode_lines
 
 
 class Format(NamedTuple):

@@ -9,11 +9,11 @@ from html import escape
 import msgspec
 
 from gateway.exports.labels import facts_of, notes_on
-from gateway.exports.snapshot import Snapshot
 from gateway.rendering.fragments import code_colours, image, plain
 from gateway.rendering.renderer import RENDERER
-from persistence.events import encode
-from persistence.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
+from gateway.sessions.snapshot import Snapshot
+from persistence.schema.events import encode
+from persistence.schema.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
 
 _STYLE = """
 :root { color-scheme: light dark; --bg: #fff; --text: #1f2328; --muted: #636c76; --surface: #f4f5f7; --line: #dde0e4 }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from gateway.sessions.summary import Summary
-from persistence.messages import Message
+from persistence.schema.messages import Message
 
 
 def facts_of(summary: Summary) -> dict[str, str]:

@@ -10,9 +10,9 @@ from urllib.parse import quote
 import msgspec
 
 from gateway.exports.labels import facts_of, notes_on
-from gateway.exports.snapshot import Snapshot
-from persistence.events import encode
-from persistence.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
+from gateway.sessions.snapshot import Snapshot
+from persistence.schema.events import encode
+from persistence.schema.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
 from projections.history import Item
 
 if TYPE_CHECKING:

@@ -14,13 +14,13 @@ from msgspec import Meta
 
 from gateway.importers.lines import JsonLines, split_lines
 from gateway.importers.steps import Json, SourceError
-from gateway.rpc.limits import check_values
 from persistence.errors import Damaged, SessionError, Unreadable
-from persistence.events import Event, decode_event, encode
-from persistence.header import VERSION, Header, decode_header
-from persistence.messages import Message
 from persistence.reader import MAX_LINE, LogReader
-from persistence.shapes import Id, Object, Time, Title
+from persistence.schema.events import Event, decode_event, encode
+from persistence.schema.header import VERSION, Header, decode_header
+from persistence.schema.limits import check_values
+from persistence.schema.messages import Message
+from persistence.schema.shapes import Id, Object, Time, Title
 
 _FIRST_BYTES = 64 * 1024
 # With its keys sorted, a document has `damage` first.

@@ -26,9 +26,9 @@ from gateway.importers.steps import (
     digest_of,
 )
 from persistence.errors import Conflict, InvalidParams, NotFound
-from persistence.events import SAID_BY_ROLE
-from persistence.messages import Message as StoredMessage
-from persistence.shapes import parse
+from persistence.schema.events import MESSAGE_EVENT_BY_ROLE
+from persistence.schema.messages import Message as StoredMessage
+from persistence.schema.shapes import parse
 
 _BATCH_BYTES = 512 * 1024  # A commit ends at the first turn's end past this size,
 _TURN_BYTES = 8 * 1024 * 1024  # and a turn past this size is split in two.
@@ -162,7 +162,7 @@ class Sender:
             case Message(line, message, usage) if message["id"] not in self._edited_here:
                 self._open_turn()
                 data = {"message": message} if usage is None else {"message": message, "usage": usage}
-                self._event(SAID_BY_ROLE[message["role"]].TYPE, data, line)
+                self._event(MESSAGE_EVENT_BY_ROLE[message["role"]].TYPE, data, line)
             case TurnEnd(_, status, error):
                 if error is not None:
                     self._open_turn()

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from persistence.messages import missing_result
+from persistence.schema.messages import missing_result
 
 Json = dict[str, Any]
 

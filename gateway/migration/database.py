@@ -10,12 +10,12 @@ from gateway.backends.postgres.copying import download, stage
 from gateway.data_folder import CannotServe
 from gateway.migration.logs import Place, verify
 from persistence.errors import Conflict, Gone, SessionError
-from persistence.events import encode
-from persistence.messages import new_id
 from persistence.postgres import Database
+from persistence.schema.events import encode
+from persistence.schema.messages import new_id
+from projections.folds import BUILT_IN
 from projections.postgres.sessions import MIGRATIONS, Head, Sessions
 from projections.registry import Registry
-from projections.units import BUILT_IN
 
 _CONNECT_SECONDS = 5
 

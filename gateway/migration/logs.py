@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from persistence.errors import Conflict, StorageError
-from persistence.events import encode
-from persistence.header import Header
 from persistence.reader import LogReader
+from persistence.schema.events import encode
+from persistence.schema.header import Header
 
 
 class Place(NamedTuple):

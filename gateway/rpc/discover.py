@@ -12,8 +12,8 @@ from gateway.rpc.schemas import describe, name_of
 from gateway.rpc.table import METHODS, Call, Method, NoParams, OfSession, method
 from gateway.sessions.summary import Summary
 from persistence.errors import BY_KIND, SessionError
-from persistence.events import Event
-from persistence.shapes import Object, Shape
+from persistence.schema.events import Event
+from persistence.schema.shapes import Object, Shape
 
 _ERRORS = {error.kind: error for error in (ParseError, InvalidRequest, MethodNotFound, SessionError)} | BY_KIND
 _ANY_CALL_ERRORS = ("invalid_params", "internal", "storage", "overloaded")

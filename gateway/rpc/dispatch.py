@@ -22,11 +22,11 @@ from gateway.rpc import (  # noqa: F401 (they fill the table)
     upkeep_methods,
 )
 from gateway.rpc.errors import InvalidRequest, MethodNotFound, ParseError, error_reply
-from gateway.rpc.limits import MAX_BATCH, MAX_NESTING, check_values
 from gateway.rpc.table import METHODS, Call, Subscriptions
 from persistence.errors import Gone, InvalidParams, Overloaded, SessionError, StorageError
-from persistence.events import encode
-from persistence.shapes import parse
+from persistence.schema.events import encode
+from persistence.schema.limits import MAX_BATCH, MAX_NESTING, check_values
+from persistence.schema.shapes import parse
 
 _REWRITES = 5
 _NOTIFICATION = object()

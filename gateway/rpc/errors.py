@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from persistence.errors import SessionError
-from persistence.events import encode
+from persistence.schema.events import encode
 
 logger = logging.getLogger(__name__)
 

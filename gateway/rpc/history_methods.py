@@ -8,9 +8,18 @@ from msgspec import UNSET, Meta, UnsetType
 from gateway.rpc.session_methods import Written
 from gateway.rpc.table import Call, Guarded, Limit, OfSession, Seq, method
 from gateway.sessions.commit import Commit
-from persistence.events import SAID_BY_ROLE, Edit, HistoryReplace, MessageIds, Retract, TurnEnd, TurnStart, Upsert
-from persistence.messages import NewMessage
-from persistence.shapes import Id, Natural, Shape, build
+from persistence.schema.events import (
+    MESSAGE_EVENT_BY_ROLE,
+    Edit,
+    HistoryReplace,
+    MessageIds,
+    Retract,
+    TurnEnd,
+    TurnStart,
+    Upsert,
+)
+from persistence.schema.messages import NewMessage
+from persistence.schema.shapes import Id, Natural, Shape, build
 from projections.context import as_openai, paired
 from projections.history import Page, Versions
 from projections.search import Hits, Query
@@ -130,7 +139,7 @@ def append(call: Call, params: MessagesParams) -> Awaitable[Appended]:
                 commit.add(TurnEnd("completed"), turn)
             if not turn or message.is_prompt:
                 turn = commit.start_turn(TurnStart())
-            commit.add(SAID_BY_ROLE[message.role](message), turn)
+            commit.add(MESSAGE_EVENT_BY_ROLE[message.role](message), turn)
         if turn:
             commit.add(TurnEnd("completed"), turn)
         return {"seq": commit.seq, "messageIds": ids}

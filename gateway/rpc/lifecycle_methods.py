@@ -15,13 +15,13 @@ from gateway.sessions.commit import Commit
 from gateway.sessions.rewrites import write_fork
 from gateway.sessions.summary import Summary, summarise
 from persistence.errors import Conflict, NotFound, SessionError, TurnOpen
-from persistence.events import TurnEnd
-from persistence.header import new_header
-from persistence.messages import new_id
 from persistence.names import id_of, name_of
-from persistence.shapes import Id, Shape, Time
+from persistence.schema.events import TurnEnd
+from persistence.schema.header import new_header
+from persistence.schema.messages import new_id
+from persistence.schema.shapes import Id, Shape, Time
+from projections.folds.turn import TURN
 from projections.paging import make_cursor, read_cursor
-from projections.units.turn import TURN
 
 _Cursor = tuple[Literal["trash"], int, str]
 

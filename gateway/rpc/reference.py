@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import gateway.rpc.dispatch  # noqa: F401 (it fills the table of methods)
 from gateway.rpc.discover import document
 from gateway.rpc.schemas import name_of
-from persistence.shapes import MAX_INT, Object
+from persistence.schema.shapes import MAX_INT, Object
 
 _HEAD = """\
 <!-- Generated from the handlers in gateway/rpc: python -m gateway.rpc.reference > docs/reference.md -->

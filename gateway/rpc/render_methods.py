@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from gateway.rendering.renderer import RENDERER
 from gateway.rpc.table import Call, method
-from persistence.shapes import Shape
+from persistence.schema.shapes import Shape
 
 _SECONDS_PER_CALL = 10
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from persistence.events import PAYLOADS, EndSeed, Event, NewEvent
-from persistence.messages import Message, NewMessage
-from persistence.shapes import Object
+from persistence.schema.events import PAYLOADS, EndSeed, Event, NewEvent
+from persistence.schema.messages import Message, NewMessage
+from persistence.schema.shapes import Object
 
 _PLACE = "#/components/schemas/"
 

@@ -12,15 +12,24 @@ from gateway.sessions.actor import Actor, Write
 from gateway.sessions.commit import Commit
 from gateway.sessions.summary import SessionList, Summary, summarise_live
 from persistence.errors import Conflict, Gone, NotFound, StorageError
-from persistence.events import Chunk, ChunkKind, EndSeed, LegacyImport, NewEvent, Said, SessionUpdate, accept_event
-from persistence.header import new_header
-from persistence.messages import NewMessage, new_id
-from persistence.shapes import Id, Object, Shape, Time, Title, build
+from persistence.schema.events import (
+    Chunk,
+    ChunkKind,
+    EndSeed,
+    LegacyImport,
+    NewEvent,
+    SessionUpdate,
+    TurnMessage,
+    accept_event,
+)
+from persistence.schema.header import new_header
+from persistence.schema.messages import NewMessage, new_id
+from persistence.schema.shapes import Id, Object, Shape, Time, Title, build
 from projections.catalog import Entry, Filters
+from projections.folds.history_marks import HISTORY_MARKS
+from projections.folds.turn import TURN, Turn
 from projections.history import Damage, Page
 from projections.listing import folded_listing
-from projections.units.history_marks import HISTORY_MARKS
-from projections.units.turn import TURN, Turn
 
 
 class Written(TypedDict):
@@ -218,7 +227,7 @@ def append(call: Call, params: AppendParams) -> Awaitable[Written]:
     whose turn is not open gets `turn_closed`.
     """
     events = [accept_event(event, f"$.events[{index}]") for index, event in enumerate(params.events)]
-    ids = [event.data.message.id for event in events if isinstance(event.data, Said)]
+    ids = [event.data.message.id for event in events if isinstance(event.data, TurnMessage)]
     ids += [event.data.message_id for event in events if isinstance(event.data, Chunk)]
 
     def decide(commit: Commit) -> Written:

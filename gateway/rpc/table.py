@@ -14,7 +14,7 @@ from gateway.core import Gateway
 from gateway.sessions.actor import Op, Task, Write
 from gateway.sessions.commit import Commit
 from gateway.sessions.feeds import Send
-from persistence.shapes import MAX_INT, Id, Object, Shape
+from persistence.schema.shapes import MAX_INT, Id, Object, Shape
 from projections.catalog import Entry
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]

@@ -8,10 +8,10 @@ from gateway.rpc.errors import InvalidRequest
 from gateway.rpc.table import Call, Guarded, NoParams, OfSession, Seq, Subscriptions, method
 from gateway.sessions.actor import Actor, Write
 from gateway.sessions.commit import Commit
-from persistence.events import TurnEnd, TurnStart, UserSaid
-from persistence.messages import Block, NewMessage, new_id
-from persistence.shapes import Id, Natural, Shape
-from projections.units.turn import TURN
+from persistence.schema.events import TurnEnd, TurnStart, UserMessage
+from persistence.schema.messages import Block, NewMessage, new_id
+from persistence.schema.shapes import Id, Natural, Shape
+from projections.folds.turn import TURN
 
 _LIST = "list"
 
@@ -56,7 +56,7 @@ def prompt(call: Call, params: PromptParams) -> Awaitable[Prompted]:
 
     def decide(commit: Commit) -> Prompted:
         turn = commit.start_turn(start)
-        commit.add(UserSaid(message), turn)
+        commit.add(UserMessage(message), turn)
         return {"seq": commit.seq, "turn": turn, "messageId": message.id}
 
     return call.write(params, decide, [message.id] if params.message_id else [])

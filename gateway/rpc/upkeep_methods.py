@@ -14,8 +14,8 @@ from persistence.errors import Unreadable
 from persistence.folder import Folder
 from persistence.reader import LogReader
 from persistence.salvage import Loss
-from persistence.shapes import Shape
-from projections.units.turn import TURN
+from persistence.schema.shapes import Shape
+from projections.folds.turn import TURN
 
 
 class Problem(Shape):

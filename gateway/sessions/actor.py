@@ -15,11 +15,11 @@ from gateway.sessions.commit import Commit
 from gateway.sessions.ledger import Ledger
 from gateway.sessions.services import Services
 from persistence.errors import Conflict, NotFound, Overloaded, SessionError, StorageError
-from persistence.events import encode_lines
-from persistence.header import Header
-from persistence.shapes import Object
+from persistence.schema.events import encode_lines
+from persistence.schema.header import Header
+from persistence.schema.shapes import Object
 from projections.catalog import Entry
-from projections.units.history_marks import HISTORY_MARKS
+from projections.folds.history_marks import HISTORY_MARKS
 
 _GROUP_WRITES = 256
 _GROUP_BYTES = 2**20

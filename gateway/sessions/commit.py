@@ -8,8 +8,8 @@ from msgspec import UNSET, UnsetType
 
 from gateway.sessions.known_ids import KnownIds
 from persistence.errors import Conflict, InvalidParams, TurnClosed, TurnOpen
-from persistence.events import (
-    AssistantSaid,
+from persistence.schema.events import (
+    AssistantMessage,
     Chunk,
     Edit,
     Event,
@@ -17,15 +17,15 @@ from persistence.events import (
     Payload,
     Replacement,
     Retract,
-    Said,
-    ToolSaid,
+    ToolMessage,
     TurnEnd,
+    TurnMessage,
     TurnStart,
     Upsert,
 )
-from persistence.messages import Block, Message, Reasoning, Text, missing_result, new_id
+from persistence.schema.messages import Block, Message, Reasoning, Text, missing_result, new_id
+from projections.folds.turn import TURN, Turn
 from projections.registry import Registry, States
-from projections.units.turn import TURN, Turn
 
 # Closing a turn makes one line of each draft. Even with every character escaped, that stays under MAX_LINE.
 MAX_DRAFT_CHARACTERS = 80 * 2**20
@@ -74,7 +74,7 @@ class Commit:
 
     def add(self, data: Payload, turn: int | UnsetType = UNSET) -> None:
         self._check_turn(data, turn)
-        if isinstance(data, Said):
+        if isinstance(data, TurnMessage):
             self._check_unused(data.message.id)
         elif isinstance(data, Chunk):
             self._check_chunk(data)
@@ -116,19 +116,19 @@ class Commit:
         drafted: dict[str, list[Block]] = {}
         for draft in turn.drafts:
             drafted.setdefault(draft.message_id, []).append((Text if draft.kind == "text" else Reasoning)(draft.text))
-        closing: list[Said] = [
-            AssistantSaid(Message(id, "assistant", blocks, interrupted=cut_short or UNSET))
+        closing: list[TurnMessage] = [
+            AssistantMessage(Message(id, "assistant", blocks, interrupted=cut_short or UNSET))
             for id, blocks in drafted.items()
         ]
         if cut_short:
             # Results go first: a model wants them directly after the calls that they answer.
             unanswered = [call for call in turn.calls if call.answered_by is None]
             closing[:0] = [
-                ToolSaid(Message(new_id(), "tool", [missing_result(c.id, started=c.started)])) for c in unanswered
+                ToolMessage(Message(new_id(), "tool", [missing_result(c.id, started=c.started)])) for c in unanswered
             ]
         for said in closing:
             self.put(said.TYPE, said, number)
-        results = [said.message.id for said in closing if isinstance(said, ToolSaid)]
+        results = [said.message.id for said in closing if isinstance(said, ToolMessage)]
         if discard is not None and (gone := [*discard, *results]):
             self.put(Retract.TYPE, Retract(gone, "discard"), number)
         self.put(end.TYPE, end, number)

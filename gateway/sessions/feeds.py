@@ -9,8 +9,8 @@ from gateway.backends.base import Backend
 from gateway.sessions.services import Services
 from gateway.sessions.summary import Summary, summarise_live
 from persistence.errors import NotFound, SessionError
-from persistence.events import Event, encode
 from persistence.log import Position
+from persistence.schema.events import Event, encode
 from projections.catalog import Entry
 
 Send = Callable[[bytes], Awaitable[None]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from persistence.events import Event, Retract, WholeHistory, written
+from persistence.schema.events import Event, Retract, WholeHistory, written
 
 
 class KnownIds:

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Collection, Iterable
 from gateway.sessions.commit import Commit
 from gateway.sessions.known_ids import KnownIds
 from gateway.sessions.services import Services
-from persistence.events import Chunk, Edit, Event, written
-from persistence.header import Header
-from persistence.shapes import Object
+from persistence.schema.events import Chunk, Edit, Event, written
+from persistence.schema.header import Header
+from persistence.schema.shapes import Object
 from projections.catalog import Entry
 from projections.registry import Saved, States
 from projections.views import OPS_KEPT

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from gateway.sessions.commit import Commit
 from gateway.sessions.known_ids import KnownIds
 from persistence.errors import Unsupported
-from persistence.events import Event, SessionUpdate, TurnEnd, TurnStart, encode
 from persistence.folder import Folder
 from persistence.frames import SLICE
-from persistence.header import Header, new_header
-from persistence.messages import new_id
 from persistence.names import name_of, scope_of
 from persistence.reader import LogReader
 from persistence.salvage import Salvage
+from persistence.schema.events import Event, SessionUpdate, TurnEnd, TurnStart, encode
+from persistence.schema.header import Header, new_header
+from persistence.schema.messages import new_id
+from projections.folds.labels import LABELS
+from projections.folds.turn import TURN
 from projections.registry import Registry
-from projections.units.labels import LABELS
-from projections.units.turn import TURN
 
 
 def write_fork(source: str, through: int, header: Header, folder: Folder, size: int | None) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from gateway.monitoring.meters import Meters
 from gateway.sessions.commit import TurnPolicy
-from persistence.events import Event
 from persistence.log import Position
+from persistence.schema.events import Event
 from projections.catalog import Entry
 from projections.registry import Registry
 

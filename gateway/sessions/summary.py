@@ -3,8 +3,8 @@
 from typing import Literal
 
 from gateway.sessions.services import Services
-from persistence.events import encode
-from persistence.shapes import Object, Shape, Time
+from persistence.schema.events import encode
+from persistence.schema.shapes import Object, Shape, Time
 from projections.listing import Listing
 
 ListCursor = tuple[Literal["list"], Time, str]

@@ -7,8 +7,8 @@ from typing import cast
 
 from aiohttp import web
 
-from gateway.rpc.limits import MAX_REQUEST_BYTES
 from persistence.errors import Overloaded
+from persistence.schema.limits import MAX_REQUEST_BYTES
 
 _TOTAL_BYTES = 2 * MAX_REQUEST_BYTES
 _SMALL_BYTES = 2**20  # A request up to this size never waits.

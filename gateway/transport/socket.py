@@ -12,10 +12,10 @@ from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.fiber import Fiber
 from gateway.rpc.dispatch import Dispatcher
-from gateway.rpc.limits import MAX_REQUEST_BYTES
 from gateway.sessions.feeds import Send
 from gateway.transport.budget import Budget, Meter
 from gateway.transport.guards import SUBPROTOCOL
+from persistence.schema.limits import MAX_REQUEST_BYTES
 
 # Past either of these we stop reading, and the client's sends wait.
 _CALLS_AT_ONCE = 512

@@ -12,14 +12,14 @@ from aiohttp import web
 
 from gateway.core import Gateway
 from gateway.exports.formats import FORMATS
-from gateway.exports.snapshot import take_snapshot
-from gateway.exports.storing import store_export
 from gateway.importers.steps import SourceError
+from gateway.sessions.imports import store_export
+from gateway.sessions.snapshot import take_snapshot
 from gateway.transport.guards import CALLER
 from persistence.errors import InvalidParams, SessionError, StorageError
-from persistence.events import encode
 from persistence.folder import UNPUBLISHED
-from persistence.shapes import Id, parse
+from persistence.schema.events import encode
+from persistence.schema.shapes import Id, parse
 
 logger = logging.getLogger(__name__)
 

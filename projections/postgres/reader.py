@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from persistence.postgres import Connection
-from persistence.shapes import MAX_INT
+from persistence.schema.shapes import MAX_INT
 from projections.listing import Listing
 from projections.postgres.rows import key_of, spaced
 from projections.search import Hits, Match, Query

@@ -4,10 +4,10 @@ import hashlib
 import re
 from typing import NamedTuple
 
-from persistence.events import Event, encode
 from persistence.frames import SLICE, make_frame
-from persistence.messages import Message, texts
-from persistence.shapes import Object
+from persistence.schema.events import Event, encode
+from persistence.schema.messages import Message, texts
+from persistence.schema.shapes import Object
 from projections import changes
 from projections.listing import Listing
 from projections.tokens import index_text

@@ -8,11 +8,11 @@ import msgspec
 import zstandard
 
 from persistence.errors import Damaged
-from persistence.events import encode
-from persistence.header import Header, decode_header
 from persistence.names import scope_in
 from persistence.postgres import Database
-from persistence.shapes import Object
+from persistence.schema.events import encode
+from persistence.schema.header import Header, decode_header
+from persistence.schema.shapes import Object
 from persistence.trash import Trashed
 from projections.catalog import Filters, Order
 from projections.listing import Listing

@@ -9,8 +9,8 @@ import msgspec
 import zstandard
 
 from persistence.log import START, Position, Stamp
+from projections.folds import BUILT_IN
 from projections.tokens import TOKENS_VERSION
-from projections.units import BUILT_IN
 
 SCHEMA_VERSION = 5
 CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{[(unit.key, unit.version) for unit in BUILT_IN]}"

@@ -8,7 +8,7 @@ import aiosqlite
 import msgspec
 
 from persistence.log import START, Position
-from persistence.shapes import MAX_INT, Object
+from persistence.schema.shapes import MAX_INT, Object
 from projections.listing import Listing
 from projections.registry import Saved
 from projections.search import Query

@@ -5,10 +5,10 @@ from zlib import crc32
 
 import msgspec
 
-from persistence.events import encode
-from persistence.messages import Message, texts
 from persistence.names import scope_in
-from persistence.shapes import Object
+from persistence.schema.events import encode
+from persistence.schema.messages import Message, texts
+from persistence.schema.shapes import Object
 from projections.sqlite.layout import Key, Progress, key_of, owner_token, pack, session_token, unpack
 from projections.tokens import index_text
 from projections.views import OPS_KEPT

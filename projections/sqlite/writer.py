@@ -9,13 +9,14 @@ from pathlib import Path
 import msgspec
 
 from persistence.errors import Damaged, Unreadable
-from persistence.events import encode
 from persistence.folder import Folder
-from persistence.header import Header
 from persistence.log import START, Position
 from persistence.names import id_of
 from persistence.reader import LogReader
+from persistence.schema.events import encode
+from persistence.schema.header import Header
 from projections import changes
+from projections.folds import BUILT_IN, BUILT_IN_KEYS
 from projections.jobs import Job, Outcome, Report
 from projections.listing import Fault, Listing, folded_listing
 from projections.registry import Registry, Saved
@@ -30,7 +31,6 @@ from projections.sqlite.layout import (
     unpack,
 )
 from projections.sqlite.rows import SessionRows, Words, drop_session
-from projections.units import BUILT_IN, BUILT_IN_KEYS
 
 # A read that waits for its session to be indexed may find one transaction ahead of it, so they are kept short.
 _SLICE_SECONDS = 0.1

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.model.stand_in import StandIn, delta
+from tests.runners.stand_in import StandIn, delta
 from tests.support import TOKEN
 
 agents = pytest.importorskip("agents")

@@ -6,9 +6,9 @@ import aiohttp
 import pytest
 from markdown_it import MarkdownIt
 
-from gateway.exports.snapshot import Snapshot
 from gateway.importers.own_export import import_export, recognises
 from gateway.importers.steps import SourceError
+from gateway.sessions.snapshot import Snapshot
 from persistence.errors import Conflict, Gone, NotFound
 from tests.support import COMMAND, TOKEN, Host, message, turn
 

@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from persistence.errors import Conflict, Damaged
-from persistence.events import encode_lines
 from persistence.folder import Folder
-from persistence.header import new_header
 from persistence.reader import LogReader
+from persistence.schema.events import encode_lines
+from persistence.schema.header import new_header
 from tests.persistence.disks import WatchedDisk
 from tests.support import T0, event, message, turn
 

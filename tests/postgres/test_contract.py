@@ -6,7 +6,7 @@ import pytest
 
 from gateway.backends.postgres.ledger import PostgresLedger
 from persistence.errors import InvalidParams
-from persistence.shapes import MAX_INT
+from persistence.schema.shapes import MAX_INT
 from projections.paging import make_cursor
 from tests.support import T0, Host, chunk, message
 

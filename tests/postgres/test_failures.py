@@ -11,8 +11,8 @@ import asyncpg
 import psutil
 import pytest
 
-from tests.model.stand_in import StandIn, delta
 from tests.postgres.cluster import running_cluster
+from tests.runners.stand_in import StandIn, delta
 from tests.support import TOKEN, message, request, serving, until
 
 SESSIONS = ["a", "b"]

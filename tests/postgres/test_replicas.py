@@ -4,7 +4,7 @@ import pytest
 
 from gateway.settings import Model
 from persistence.errors import Conflict, NotFound, TurnClosed
-from tests.model.stand_in import StandIn, delta
+from tests.runners.stand_in import StandIn, delta
 from tests.support import Host, chunk, message, until
 
 

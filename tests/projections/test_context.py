@@ -4,7 +4,7 @@ from random import Random
 import msgspec
 import pytest
 
-from persistence.messages import Message
+from persistence.schema.messages import Message
 from projections.context import as_openai, paired
 from tests.support import event, message
 

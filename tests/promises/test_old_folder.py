@@ -8,8 +8,8 @@ from typing import get_args
 import pytest
 
 from persistence.errors import NotFound
-from persistence.events import PAYLOADS
-from persistence.messages import Block
+from persistence.schema.events import PAYLOADS
+from persistence.schema.messages import Block
 from tests.promises.make_folder import MESSAGES, every_event
 from tests.support import message
 

@@ -11,7 +11,7 @@ from referencing import Registry
 from referencing.jsonschema import DRAFT7
 
 from gateway.rpc.table import METHODS
-from persistence.events import PAYLOADS
+from persistence.schema.events import PAYLOADS
 from tests.support import chunk, event, message
 
 JS_CLIENT = Path(__file__).parents[2] / "clients" / "js"

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from gateway.rpc.limits import MAX_REQUEST_BYTES
 from persistence.disk import Disk
 from persistence.errors import InvalidParams, SessionError
+from persistence.schema.limits import MAX_REQUEST_BYTES
 from tests.support import chunk, event, message, request
 
 

@@ -5,7 +5,7 @@ import pytest
 from gateway.fiber import Fiber
 from gateway.sessions.actor import Write
 from persistence.errors import Conflict, NotFound, Overloaded, SessionError, StorageError
-from persistence.events import SessionUpdate
+from persistence.schema.events import SessionUpdate
 from tests.persistence.disks import WatchedDisk
 from tests.support import chunk, event, message, turn, until
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from persistence.disk import Disk
 from persistence.errors import Damaged
-from persistence.events import encode
 from persistence.folder import SUFFIX, UNPUBLISHED
 from persistence.reader import LogReader
+from persistence.schema.events import encode
 
 FOLDER = "folder"
 

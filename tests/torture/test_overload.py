@@ -13,9 +13,9 @@ import pytest
 import zstandard
 
 from gateway.remote import Remote
-from gateway.rpc.limits import MAX_BATCH, MAX_REQUEST_BYTES
 from gateway.transport import budget
 from persistence.errors import InvalidParams
+from persistence.schema.limits import MAX_BATCH, MAX_REQUEST_BYTES
 from tests.support import TOKEN, Socket, message, request, serving
 from tests.torture.scale import sized
 

@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from gateway.settings import Model
-from tests.model.stand_in import StandIn, delta
 from tests.persistence.disks import WatchedDisk
+from tests.runners.stand_in import StandIn, delta
 from tests.support import T0, chunk, event, message, until
 from tests.torture.invariants import check_against_rebuild
 from tests.torture.scale import sized

@@ -9,7 +9,7 @@ import pytest
 from playwright.async_api import expect
 
 from gateway.settings import Model
-from tests.model.stand_in import StandIn, delta
+from tests.runners.stand_in import StandIn, delta
 from tests.support import chunk, event, message, turn, until
 
 expect.set_options(timeout=20_000)

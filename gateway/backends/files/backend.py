@@ -24,14 +24,14 @@ from gateway.sessions.services import Services
 from gateway.sessions.summary import SessionList, Summary
 from gateway.settings import Settings
 from persistence.errors import NotFound, StorageError
-from persistence.events import encode
 from persistence.files import FileStore
 from persistence.folder import Folder
-from persistence.header import Header
 from persistence.log import Position, Stamp
 from persistence.names import id_of, scope_in
 from persistence.receipts import Receipts
 from persistence.repack import repack
+from persistence.schema.events import encode
+from persistence.schema.header import Header
 from persistence.trash import Trash, Trashed
 from projections.catalog import Catalog, Entry, Filters
 from projections.indexer import Indexer

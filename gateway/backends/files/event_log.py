@@ -5,8 +5,8 @@ from contextlib import aclosing
 from gateway.backends.base import Events
 from gateway.backends.files.parts import Parts
 from persistence.errors import Gone, Unreadable
-from persistence.events import encode
 from persistence.log import Position
+from persistence.schema.events import encode
 from projections.catalog import Entry
 from projections.listing import Fault
 

@@ -9,15 +9,15 @@ from gateway.backends.files.parts import Parts
 from gateway.sessions.commit import Commit
 from gateway.sessions.ledger import Ledger
 from persistence.errors import Damaged, StorageError, Unreadable
-from persistence.events import Event, encode_lines
-from persistence.header import Header, new_header
 from persistence.log import START, Stamp
-from persistence.shapes import Object
+from persistence.schema.events import Event, encode_lines
+from persistence.schema.header import Header, new_header
+from persistence.schema.shapes import Object
 from projections.catalog import Entry
+from projections.folds import BUILT_IN_KEYS
 from projections.listing import Fault, folded_listing
 from projections.registry import Saved
 from projections.sqlite.cache import Unavailable
-from projections.units import BUILT_IN_KEYS
 
 
 class FileLedger(Ledger):

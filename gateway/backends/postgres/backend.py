@@ -18,12 +18,12 @@ from gateway.sessions.ledger import Ledger
 from gateway.sessions.services import Services
 from gateway.sessions.summary import ListCursor, SessionList, Summary, listed_size, summarise_live
 from persistence.errors import Conflict, Gone, SessionError, StorageError, Unreadable
-from persistence.events import encode
 from persistence.folder import Folder
-from persistence.header import Header
 from persistence.log import START, Position
 from persistence.postgres import Database
 from persistence.receipts import digest_of
+from persistence.schema.events import encode
+from persistence.schema.header import Header
 from persistence.trash import Trashed
 from projections.catalog import Entry, Filters
 from projections.listing import Fault, Listing

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from gateway.backends.postgres.ledger import prepare
 from persistence.errors import Gone, SessionError
-from persistence.events import Event, encode_lines
 from persistence.frames import SLICE, make_frame
 from persistence.reader import LogReader
+from persistence.schema.events import Event, encode_lines
 from projections.listing import folded_listing
 from projections.postgres.rows import Prepared
 from projections.postgres.sessions import Sessions

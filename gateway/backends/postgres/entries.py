@@ -9,8 +9,8 @@ from weakref import WeakValueDictionary
 
 from gateway.sessions.services import Services
 from persistence.errors import SessionError
-from persistence.events import decode_event
 from persistence.log import Position
+from persistence.schema.events import decode_event
 from projections.catalog import Entry
 from projections.listing import Listing
 from projections.postgres.replicas import CHANNEL, Replicas

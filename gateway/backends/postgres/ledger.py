@@ -10,11 +10,11 @@ from gateway.sessions.commit import Commit
 from gateway.sessions.ledger import Ledger
 from gateway.sessions.services import Services
 from persistence.errors import Damaged, Gone
-from persistence.events import Event, decode_event, encode_lines
 from persistence.frames import SLICE
-from persistence.header import Header
 from persistence.log import Position
-from persistence.shapes import Object
+from persistence.schema.events import Event, decode_event, encode_lines
+from persistence.schema.header import Header
+from persistence.schema.shapes import Object
 from projections.listing import Listing, folded_listing
 from projections.postgres.reader import Session
 from projections.postgres.rows import Prepared

@@ -6,17 +6,17 @@ from itertools import islice
 import msgspec
 from msgspec import UNSET
 
-from persistence.events import (
+from persistence.schema.events import (
     PAYLOADS,
     Edit,
     Event,
     Retract,
-    Said,
     SessionUpdate,
+    TurnMessage,
     WholeHistory,
     written,
 )
-from persistence.messages import Message, texts
+from persistence.schema.messages import Message, texts
 from projections.registry import Unit
 
 TITLE_LENGTH = 80
@@ -56,7 +56,7 @@ def _start(message: Message) -> str:
     return " ".join(text[: TITLE_LENGTH * 10].split())[:TITLE_LENGTH].rstrip()
 
 
-_WRITES = {name for name, payload in PAYLOADS.items() if issubclass(payload, Said | Edit)}
+_WRITES = {name for name, payload in PAYLOADS.items() if issubclass(payload, TurnMessage | Edit)}
 
 LABELS = Unit("labels", 1, SessionUpdate(), _fold_labels, SessionUpdate, {SessionUpdate.TYPE}, None)
 FIRST_PROMPTS: Unit[Prompts] = Unit("firstPrompts", 1, (), _fold_prompts, Prompts, _WRITES, None)

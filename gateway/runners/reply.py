@@ -2,9 +2,9 @@
 
 import asyncio
 
-from persistence.events import Chunk, ChunkKind
-from persistence.messages import Block, Reasoning, Text, new_id
-from persistence.shapes import Object
+from persistence.schema.events import Chunk, ChunkKind
+from persistence.schema.messages import Block, Reasoning, Text, new_id
+from persistence.schema.shapes import Object
 
 
 class ModelFailure(Exception):

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from projections.folds.history_marks import HISTORY_MARKS
+from projections.folds.imports import IMPORT_PROGRESS, IMPORT_SOURCE
+from projections.folds.labels import FIRST_PROMPTS, LABELS
+from projections.folds.list_metadata import LIST_METADATA
+from projections.folds.turn import TURN
 from projections.registry import Unit
-from projections.units.history_marks import HISTORY_MARKS
-from projections.units.imports import IMPORT_PROGRESS, IMPORT_SOURCE
-from projections.units.labels import FIRST_PROMPTS, LABELS
-from projections.units.list_metadata import LIST_METADATA
-from projections.units.turn import TURN
 
 BUILT_IN: tuple[Unit[Any], ...] = (
     LIST_METADATA,

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from persistence.errors import Damaged, InvalidParams, Unsupported
-from persistence.messages import Message, NewMessage
-from persistence.shapes import Id, Natural, Object, Positive, Shape, Time, Title, parse
+from persistence.schema.messages import Message, NewMessage
+from persistence.schema.shapes import Id, Natural, Object, Positive, Shape, Time, Title, parse
 
 TurnStatus = Literal["completed", "cancelled", "failed", "interrupted"]
 ChunkKind = Literal["text", "reasoning"]
@@ -51,7 +51,7 @@ class ToolStart(Payload):
     call_id: Id
 
 
-class Said(Payload):
+class TurnMessage(Payload):
     """A new message in a turn."""
 
     ROLES: ClassVar[tuple[str, ...]]
@@ -62,16 +62,16 @@ class Said(Payload):
             raise ValueError(f"`message.role` must be {' or '.join(self.ROLES)} in a {self.TYPE}")
 
 
-class UserSaid(Said):
+class UserMessage(TurnMessage):
     TYPE, ROLES = "user/message", ("user", "system")
 
 
-class AssistantSaid(Said):
+class AssistantMessage(TurnMessage):
     TYPE, ROLES = "assistant/message", ("assistant",)
     usage: Object | UnsetType = UNSET
 
 
-class ToolSaid(Said):
+class ToolMessage(TurnMessage):
     TYPE, ROLES = "tool/result", ("tool",)
 
 
@@ -140,17 +140,17 @@ class EndSeed(Payload):
 
 # Named, as making a union anew in each isinstance() shows in the profile of an append.
 WholeHistory = HistoryReplace | LegacyImport
-OneMessage = Said | Upsert
+OneMessage = TurnMessage | Upsert
 
 PAYLOADS: dict[str, type[Payload]] = {
     payload.TYPE: payload
     for payload in (
-        *(TurnStart, TurnEnd, TurnHeartbeat, UserSaid, Chunk, AssistantSaid, ToolStart, ToolSaid),
+        *(TurnStart, TurnEnd, TurnHeartbeat, UserMessage, Chunk, AssistantMessage, ToolStart, ToolMessage),
         *(Upsert, Retract, HistoryReplace, LegacyImport, ContextReplace, SessionUpdate, EndSeed),
     )
 }
-SAID_BY_ROLE: dict[str, type[Said]] = {
-    role: said for said in (UserSaid, AssistantSaid, ToolSaid) for role in said.ROLES
+MESSAGE_EVENT_BY_ROLE: dict[str, type[TurnMessage]] = {
+    role: said for said in (UserMessage, AssistantMessage, ToolMessage) for role in said.ROLES
 }
 
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from persistence.events import PAYLOADS, Edit, EndSeed, Event, Said, WholeHistory, written
+from persistence.schema.events import PAYLOADS, Edit, EndSeed, Event, TurnMessage, WholeHistory, written
 from projections.registry import Unit
 
 
@@ -20,6 +20,6 @@ def _fold(state: HistoryMarks, event: Event) -> HistoryMarks:
     return HistoryMarks(event.seq, kept or bool(written(data)), state.seeded)
 
 
-_TYPES = {name for name, payload in PAYLOADS.items() if issubclass(payload, Said | Edit | EndSeed)}
+_TYPES = {name for name, payload in PAYLOADS.items() if issubclass(payload, TurnMessage | Edit | EndSeed)}
 
 HISTORY_MARKS = Unit("historyMarks", 1, HistoryMarks(), _fold, HistoryMarks, _TYPES, None)

@@ -6,9 +6,9 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from persistence.errors import Damaged
-from persistence.messages import new_id
 from persistence.names import name_of, scope_of
-from persistence.shapes import Id, Positive, Time
+from persistence.schema.messages import new_id
+from persistence.schema.shapes import Id, Positive, Time
 
 VERSION = 1
 

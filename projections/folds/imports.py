@@ -1,7 +1,7 @@
 """Where an imported session came from, and how far its import has got."""
 
-from persistence.events import LegacyImport
-from persistence.shapes import Object
+from persistence.schema.events import LegacyImport
+from persistence.schema.shapes import Object
 from projections.registry import Unit
 
 IMPORT_SOURCE: Unit[Object | None] = Unit(

@@ -21,8 +21,10 @@ from gateway.rpc.session_methods import imported_once
 from gateway.sessions.actor import Actor
 from gateway.sessions.rewrites import in_frames
 from persistence.errors import Conflict
-from persistence.events import (
-    SAID_BY_ROLE,
+from persistence.folder import Folder
+from persistence.reader import LogReader
+from persistence.schema.events import (
+    MESSAGE_EVENT_BY_ROLE,
     EndSeed,
     Event,
     Payload,
@@ -32,11 +34,9 @@ from persistence.events import (
     Upsert,
     written,
 )
-from persistence.folder import Folder
-from persistence.header import Header, new_header
-from persistence.messages import Message, new_id
-from persistence.reader import LogReader
-from persistence.shapes import Shape
+from persistence.schema.header import Header, new_header
+from persistence.schema.messages import Message, new_id
+from persistence.schema.shapes import Shape
 
 _IMPORTED = "x-export-imported"  # Ends what a JSON export wrote. Whatever follows it was done here.
 _canonical = msgspec.json.Encoder(order="sorted").encode
@@ -196,7 +196,7 @@ def _new_in_document(
             yield event(TurnStart(), turn := turn + 1)
         for _ in range(had + 1, item.version):  # The export has the number of earlier versions, but not their text.
             yield event(Upsert(Message(message.id, message.role, [], meta={"placeholder": True}), "import"), turn)
-        yield event(Upsert(message, "import") if had else SAID_BY_ROLE[message.role](message), turn)
+        yield event(Upsert(message, "import") if had else MESSAGE_EVENT_BY_ROLE[message.role](message), turn)
     if turn > known.turn and not (in_order and next(order, None) is None):
         raise _parted(session_id, "messages that are here were removed or moved in the export")
     if fresh and not turn and not session.blank:

@@ -9,12 +9,12 @@ from gateway.rpc.session_methods import summary_of
 from gateway.sessions.actor import Actor
 from gateway.sessions.summary import Summary
 from persistence.errors import Gone
-from persistence.header import Header
 from persistence.log import START
+from persistence.schema.header import Header
 from projections.catalog import Entry
+from projections.folds.labels import LABELS
 from projections.history import Item
 from projections.paging import make_cursor
-from projections.units.labels import LABELS
 
 _PAGE = 1000
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import openai
 
-from gateway.model.reply import ModelFailure, Reply
+from gateway.runners.reply import ModelFailure, Reply
 from gateway.settings import Model
-from persistence.shapes import Object
+from persistence.schema.shapes import Object
 
 _CONNECT_SECONDS = 10
 

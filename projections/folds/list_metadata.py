@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import UNSET
 
-from persistence.events import Event, TurnStart, UserSaid
+from persistence.schema.events import Event, TurnStart, UserMessage
 from projections.registry import Unit
 
 
@@ -16,7 +16,7 @@ def _fold(state: ListMetadata, event: Event) -> ListMetadata:
     data = event.data
     if isinstance(data, TurnStart) and state.blank:
         return ListMetadata(False, state.last_prompt_at)
-    if isinstance(data, UserSaid) and data.message.is_prompt:
+    if isinstance(data, UserMessage) and data.message.is_prompt:
         at = event.time if data.message.time is UNSET else min(event.time, data.message.time)
         if state.last_prompt_at is None or at > state.last_prompt_at:
             return ListMetadata(state.blank, at)
@@ -24,5 +24,5 @@ def _fold(state: ListMetadata, event: Event) -> ListMetadata:
 
 
 LIST_METADATA = Unit(
-    "sessionListMetadata", 1, ListMetadata(True, None), _fold, ListMetadata, {TurnStart.TYPE, UserSaid.TYPE}
+    "sessionListMetadata", 1, ListMetadata(True, None), _fold, ListMetadata, {TurnStart.TYPE, UserMessage.TYPE}
 )

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING
 from msgspec import UNSET
 
 from gateway.fiber import Fiber
-from gateway.model.reply import ModelFailure, Reply, well_formed
+from gateway.runners.reply import ModelFailure, Reply, well_formed
 from gateway.sessions.actor import Write
 from gateway.sessions.commit import Commit
 from gateway.sessions.live import LiveSessions
 from gateway.sessions.services import Services
 from gateway.settings import Model
 from persistence.errors import Overloaded, SessionError, StorageError, TurnClosed
-from persistence.events import AssistantSaid, Payload, TurnEnd, TurnHeartbeat
-from persistence.messages import Message
+from persistence.schema.events import AssistantMessage, Payload, TurnEnd, TurnHeartbeat
+from persistence.schema.messages import Message
 from projections.catalog import Entry
 from projections.context import as_openai
 from projections.history import History
 
 if TYPE_CHECKING:
-    from gateway.model.provider import Provider
+    from gateway.runners.provider import Provider
 
 _GATHER_SECONDS = 0.04
 _RETRY_SECONDS = 1.0
@@ -64,7 +64,7 @@ class Runner:
         await (await self._provider).close()
 
     def _make_provider(self) -> Provider:
-        from gateway.model.provider import Provider
+        from gateway.runners.provider import Provider
 
         return Provider(self._model, self._services.policy.timeout_ms / 1000)
 
@@ -106,7 +106,7 @@ class Runner:
         source = {"kind": "model", "model": self._model.name}
         meta = UNSET if reply.finish_reason == "stop" else {"finishReason": reply.finish_reason}
         message = Message(reply.id, "assistant", reply.blocks(), source=source, meta=meta)
-        return [*reply.take(last=True), AssistantSaid(message, usage), TurnEnd("completed", usage=usage)]
+        return [*reply.take(last=True), AssistantMessage(message, usage), TurnEnd("completed", usage=usage)]
 
     async def _write_when_able(self, entry: Entry, turn: int, payloads: Sequence[Payload]) -> None:
         """A reply cannot be asked for again, so a full disk makes it wait until there is room or someone stops it."""

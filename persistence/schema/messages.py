@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
 
-from persistence.shapes import Id, Object, Shape, Time
+from persistence.schema.shapes import Id, Object, Shape, Time
 
 Role = Literal["system", "user", "assistant", "tool"]
 

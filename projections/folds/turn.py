@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from persistence.events import (
+from persistence.schema.events import (
     Chunk,
     ChunkKind,
     Event,
@@ -17,7 +17,7 @@ from persistence.events import (
     WholeHistory,
     written,
 )
-from persistence.messages import Message, ToolCall, ToolResult
+from persistence.schema.messages import Message, ToolCall, ToolResult
 from projections.registry import Unit
 
 # Answered calls are remembered so that editing their messages does not reopen them, but not without end.

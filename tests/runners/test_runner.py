@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from gateway.model.reply import Reply
 from gateway.remote import Remote
+from gateway.runners.reply import Reply
 from gateway.settings import Model
-from tests.model.stand_in import StandIn, delta
+from tests.runners.stand_in import StandIn, delta
 from tests.support import message, serving, until
 
 KEY = "sk-not-to-be-seen"

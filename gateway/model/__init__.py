@@ -1,1 +1,0 @@
-"""The built-in model: answering prompts through an OpenAI-compatible server."""

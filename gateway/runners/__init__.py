@@ -1,0 +1,1 @@
+"""Who answers a prompt: for now, an OpenAI-compatible model server."""
