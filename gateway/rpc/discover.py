@@ -1,6 +1,5 @@
 """`rpc.discover`: the OpenRPC document, made from the handlers' annotations and docstrings."""
 
-import re
 from collections.abc import Awaitable
 from functools import cache
 from importlib.metadata import version
@@ -83,7 +82,7 @@ def document() -> Object:
     for name, entry in sorted(METHODS.items()):
         described = entry_for(name, entry.params, entry.handler)
         described["result"] = {"name": "result", "schema": schemas[results[name]]}
-        described["errors"] = [{"$ref": f"#/components/errors/{kind}"} for kind in _error_kinds(described)]
+        described["errors"] = [{"$ref": f"#/components/errors/{kind}"} for kind in _error_kinds(entry, described)]
         methods.append(described)
     return {
         "openrpc": "1.3.2",
@@ -109,9 +108,9 @@ def _result_type(entry: Method) -> Any:
     return get_args(returned)[0] if get_origin(returned) is Awaitable else returned
 
 
-def _error_kinds(described: Object) -> list[str]:
-    """Those that any call may get, those that come with its parameters, and those that its docstring names."""
-    kinds = {*_ANY_CALL_ERRORS, *re.findall(r"`(\w+)`", described["description"])}
+def _error_kinds(entry: Method, described: Object) -> list[str]:
+    """Those that any call may get, those that come with its parameters, and those that the method declares."""
+    kinds = {*_ANY_CALL_ERRORS, *(error.kind for error in entry.errors)}
     for param in described["params"]:
         kinds.update(_ERRORS_BY_PARAMETER.get(param["name"], ()))
     return [kind for kind in _ERRORS if kind in kinds]

@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, UnsetType
 from gateway.rpc.session_methods import Written
 from gateway.rpc.table import Call, Guarded, Limit, OfSession, Seq, method
 from gateway.sessions.commit import Commit
+from persistence.errors import TurnOpen
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
     Edit,
@@ -123,7 +124,7 @@ async def search(call: Call, params: SearchParams) -> Hits:
     )
 
 
-@method("history.append", queued=True)
+@method("history.append", queued=True, errors=[TurnOpen])
 def append(call: Call, params: MessagesParams) -> Awaitable[Appended]:
     """Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt.
 
@@ -147,7 +148,7 @@ def append(call: Call, params: MessagesParams) -> Awaitable[Appended]:
     return call.write(params, decide, ids)
 
 
-@method("history.replace", queued=True)
+@method("history.replace", queued=True, errors=[TurnOpen])
 def replace(call: Call, params: ReplaceParams) -> Awaitable[Written]:
     """Make these messages the whole history of an idle session.
 
@@ -157,7 +158,7 @@ def replace(call: Call, params: ReplaceParams) -> Awaitable[Written]:
     return _edit(call, params, build(HistoryReplace, messages, params.reason, params.source_sequences))
 
 
-@method("history.upsert", queued=True)
+@method("history.upsert", queued=True, errors=[TurnOpen])
 def upsert(call: Call, params: UpsertParams) -> Awaitable[Written]:
     """Write one message of an idle session: in place if its id is in the history, else at the end.
 
@@ -166,7 +167,7 @@ def upsert(call: Call, params: UpsertParams) -> Awaitable[Written]:
     return _edit(call, params, Upsert(params.message.complete(), params.reason))
 
 
-@method("history.retract", queued=True)
+@method("history.retract", queued=True, errors=[TurnOpen])
 def retract(call: Call, params: RetractParams) -> Awaitable[Written]:
     """Take messages out of an idle session's history. An unknown id is ignored.
 

@@ -67,7 +67,7 @@ class TrashParams(Shape):
     cursor: str | None = None
 
 
-@method("session.fork", queued=True)
+@method("session.fork", queued=True, errors=[Conflict, TurnOpen])
 def fork(call: Call, params: ForkParams) -> Awaitable[OneSession]:
     """Copy a session through `atSeq` and the rest of that turn; by default, all but an open turn.
 
@@ -145,7 +145,7 @@ def delete(call: Call, params: DeleteParams) -> Awaitable[Deleted]:
     return call.post(params.session_id, purge if params.purge else to_trash)
 
 
-@method("session.restore", queued=True)
+@method("session.restore", queued=True, errors=[Conflict])
 def restore(call: Call, params: RestoreParams) -> Awaitable[OneSession]:
     """Bring a session back from the trash: the one deleted at `deletedAt`, or else the last with this id.
 

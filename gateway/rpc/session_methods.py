@@ -11,7 +11,7 @@ from gateway.rpc.table import Call, Guarded, Limit, NoParams, OfSession, Seq, me
 from gateway.sessions.actor import Actor, Write
 from gateway.sessions.commit import Commit
 from gateway.sessions.summary import SessionList, Summary, summarise_live
-from persistence.errors import Conflict, Gone, NotFound, StorageError
+from persistence.errors import Conflict, Gone, NotFound, StorageError, TurnClosed, TurnOpen
 from persistence.schema.events import (
     Chunk,
     ChunkKind,
@@ -142,7 +142,7 @@ async def list_sessions(call: Call, params: ListParams) -> SessionList:
     return await call.gateway.backend.page(filters, params.limit, params.cursor, hide_blank=params.hide_blank)
 
 
-@method("session.create", queued=True)
+@method("session.create", queued=True, errors=[Conflict])
 def create(call: Call, params: CreateParams) -> Awaitable[OneSession]:
     """Make a session. The same id again returns it unchanged, or is a `conflict` if it comes with another `cwd`."""
 
@@ -153,7 +153,7 @@ def create(call: Call, params: CreateParams) -> Awaitable[OneSession]:
     return call.post(params.session_id or new_id(), task)
 
 
-@method("session.import", queued=True)
+@method("session.import", queued=True, errors=[NotFound, Conflict, TurnOpen])
 def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
     """Make a session from whole messages, and record where they came from. An id with messages is a `conflict`.
 
@@ -219,7 +219,7 @@ def peek(call: Call, params: OfSession) -> Awaitable[Peeked]:
     return call.post(params.session_id, _peek)
 
 
-@method("session.append", queued=True)
+@method("session.append", queued=True, errors=[TurnOpen, TurnClosed])
 def append(call: Call, params: AppendParams) -> Awaitable[Written]:
     """Store events as one commit: all of them or none.
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol, TypeVar
 
@@ -14,6 +14,7 @@ from gateway.core import Gateway
 from gateway.sessions.actor import Op, Task, Write
 from gateway.sessions.commit import Commit
 from gateway.sessions.feeds import Send
+from persistence.errors import SessionError
 from persistence.schema.shapes import MAX_INT, Id, Object, Shape
 from projections.catalog import Entry
 
@@ -78,22 +79,23 @@ class Method:
     handler: Handler
     params: type[Shape]
     queued: bool
+    errors: Sequence[type[SessionError]]
 
 
 METHODS: dict[str, Method] = {}
 
 
-def method(name: str, *, queued: bool = False) -> Callable[[H], H]:
+def method(name: str, *, queued: bool = False, errors: Sequence[type[SessionError]] = ()) -> Callable[[H], H]:
     """Add a method. Its handler's annotations are its schema, and its docstring is its description.
 
-    An error kind that the docstring names in backticks is listed among the method's errors.
+    `errors` lists the refusals that are particular to this method, beyond those that its parameters imply.
 
     A `queued` handler is not a coroutine: it posts to the session's actor before it returns. That is what keeps
     pipelined writes in the order sent.
     """
 
     def add(handler: H) -> H:
-        METHODS[name] = Method(handler, handler.__annotations__["params"], queued)
+        METHODS[name] = Method(handler, handler.__annotations__["params"], queued, errors)
         return handler
 
     return add

@@ -8,6 +8,7 @@ from gateway.rpc.errors import InvalidRequest
 from gateway.rpc.table import Call, Guarded, NoParams, OfSession, Seq, Subscriptions, method
 from gateway.sessions.actor import Actor, Write
 from gateway.sessions.commit import Commit
+from persistence.errors import TurnOpen
 from persistence.schema.events import TurnEnd, TurnStart, UserMessage
 from persistence.schema.messages import Block, NewMessage, new_id
 from persistence.schema.shapes import Id, Natural, Shape
@@ -45,7 +46,7 @@ class SubscribeParams(OfSession):
     after_seq: Seq
 
 
-@method("session.prompt", queued=True)
+@method("session.prompt", queued=True, errors=[TurnOpen])
 def prompt(call: Call, params: PromptParams) -> Awaitable[Prompted]:
     """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may.
 
@@ -83,7 +84,7 @@ def stop(call: Call, params: StopParams) -> Awaitable[Stopped]:
     return call.post(params.session_id, stop_and_discard if params.discard else Write(decide))
 
 
-@method("session.subscribe")
+@method("session.subscribe", errors=[InvalidRequest])
 async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
     """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only.
 
@@ -96,7 +97,7 @@ async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
     return Subscribed(True)
 
 
-@method("session.unsubscribe")
+@method("session.unsubscribe", errors=[InvalidRequest])
 async def unsubscribe(call: Call, params: OfSession) -> Subscribed:
     """End this connection's subscription to a session.
 
@@ -106,7 +107,7 @@ async def unsubscribe(call: Call, params: OfSession) -> Subscribed:
     return Subscribed(False)
 
 
-@method("list.subscribe")
+@method("list.subscribe", errors=[InvalidRequest])
 async def subscribe_to_list(call: Call, params: NoParams) -> Subscribed:
     """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only.
 
@@ -116,7 +117,7 @@ async def subscribe_to_list(call: Call, params: NoParams) -> Subscribed:
     return Subscribed(True)
 
 
-@method("list.unsubscribe")
+@method("list.unsubscribe", errors=[InvalidRequest])
 async def unsubscribe_from_list(call: Call, params: NoParams) -> Subscribed:
     """End this connection's subscription to the list.
 
