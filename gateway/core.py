@@ -1,19 +1,19 @@
-"""The gateway without its transports."""
+"""The gateway without its transports: its parts, how they are connected, and the order of starting and stopping."""
 
-import importlib.util
+from contextlib import AsyncExitStack
 from typing import Any, Self
 
-from gateway.backends.base import Backend
-from gateway.backends.files.backend import FileBackend
-from gateway.data_folder import CannotServe
 from gateway.fiber import Fiber
+from gateway.monitoring.meters import Meters
 from gateway.runners.runner import Runner
-from gateway.sessions.commit import TurnPolicy
-from gateway.sessions.feeds import Feeds
-from gateway.sessions.live import LiveSessions
-from gateway.sessions.services import Services
+from gateway.sessions.actors import Actors
+from gateway.sessions.cold_list import ColdList
+from gateway.sessions.subscriptions import ListSubscriptions, SessionSubscriptions
+from gateway.sessions.turn_policy import TurnPolicy, new_runner
+from gateway.sessions.writer import Writer
 from gateway.settings import Settings
-from persistence.files import FileStore
+from gateway.storage import choose_storage
+from persistence.files.store import FileStore
 from projections.folds import BUILT_IN
 from projections.history import History
 from projections.registry import Registry, Unit
@@ -23,17 +23,19 @@ class Gateway:
     """Runs from `async with` until its fiber is disposed of."""
 
     def __init__(self, settings: Settings, store: FileStore | None = None) -> None:
-        self.settings = settings
-        self.fiber = Fiber("the gateway")
-        self.registry = Registry()
-        self.services = Services(self.registry, TurnPolicy(round(settings.turn_timeout * 1000)))
-        self.backend = _backend(settings, self.services, store)
-        self.live = LiveSessions(self.backend, self.services, settings)
-        self.history = History(self.backend.index)
-        self.feeds = Feeds(self.backend, self.services)
-        self.services.listeners.append(self.feeds.committed)
-        self.services.watchers += [self.feeds.changed, self.live.close_if_orphaned]
-        self.leaving = False  # Set ahead of a stop, so that a proxy sends new clients elsewhere.
+        self.settings, self.fiber = settings, Fiber("the gateway")
+        self.registry, self.meters = Registry(), Meters()
+        self.storage = choose_storage(settings, self.registry, runner := new_runner(), store)
+        self.store, self.index = self.storage.store, self.storage.index
+        self.policy = TurnPolicy(round(settings.turn_timeout * 1000), runner, self.storage.has_died)
+        self.actors = Actors(self._new_writer, self.policy, settings)
+        self.history = History(self.index)
+        self.cold_list = ColdList(self.store, self.index, self.policy, settings.cold_blank_probe_max_bytes)
+        self.session_subscriptions = SessionSubscriptions(self.index)
+        self.list_subscriptions = ListSubscriptions(self.index, self.cold_list, self.policy)
+        for watcher in (self.session_subscriptions, self.actors, self.cold_list):
+            self.index.watchers.of_all.append(watcher.on_change)
+        self.leaving = False  # This is set ahead of a stop, so that a proxy sends new clients elsewhere.
         self._runner: Runner | None = None
 
     async def __aenter__(self) -> Self:
@@ -55,26 +57,23 @@ class Gateway:
         """End the model's turns, refuse new writes, and finish those that were accepted."""
         runner, self._runner = self._runner, None
         if runner:
-            self.services.watchers.remove(runner.changed)
+            self.index.watchers.of_all.remove(runner.on_change)
             await runner.close()
-        await self.live.close()
+        await self.actors.close()
 
     async def _start(self) -> None:
         for unit in BUILT_IN:
             self.register(unit)
-        await self.backend.start(self.fiber)
+        self.fiber.effect((opened := AsyncExitStack()).aclose)
+        await opened.enter_async_context(self.storage.running())
         self.fiber.effect(self.drain)
         if self.settings.model:
-            self._runner = Runner(self.settings.model, self.services, self.live, self.history)
-            self.services.watchers.append(self._runner.changed)
-        self.fiber.effect(self.fiber.spawn(self.live.sweep()).cancel)
+            self._runner = Runner(self.settings.model, self.policy, self.actors, self.history)
+            self.index.watchers.of_all.append(self._runner.on_change)
+        self.fiber.effect(self.fiber.spawn(self.actors.sweep()).cancel)
 
-
-def _backend(settings: Settings, services: Services, store: FileStore | None) -> Backend:
-    if settings.database is None:
-        return FileBackend(settings, services, store)
-    if importlib.util.find_spec("asyncpg") is None:
-        raise CannotServe("--database needs the `postgres` extra: install sessiongate[postgres]")
-    from gateway.backends.postgres.backend import PostgresBackend
-
-    return PostgresBackend(settings.database, services)
+    def _new_writer(self, session_id: str, name: str) -> Writer:
+        on_commit = self.session_subscriptions.on_commit
+        return Writer(
+            session_id, name, self.store, self.index, self.registry, self.policy, on_commit, self.meters.syncs
+        )

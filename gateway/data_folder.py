@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 import msgspec
 
-from persistence.folder import Folder
+from persistence.files.folder import Folder
 
 
 class CannotServe(Exception):
@@ -58,14 +58,14 @@ def kept_token(data: Path) -> str:
         if path.exists() and (token := path.read_text("utf-8-sig").strip()):
             return token
         token = secrets.token_urlsafe(32)
-        Folder(data).publish(path, [f"{token}\n".encode()])
+        Folder(data).write_file(path, [f"{token}\n".encode()])
     except (OSError, UnicodeError) as error:
         raise CannotServe(f"cannot keep a token in {path}: {error}") from None
     return token
 
 
 def announce(data: Path, address: Address) -> None:
-    Folder(data).publish(data / "gateway.json", [msgspec.json.encode(address)])
+    Folder(data).write_file(data / "gateway.json", [msgspec.json.encode(address)])
 
 
 def announced(data: Path) -> Address | None:

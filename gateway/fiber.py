@@ -7,6 +7,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
+from persistence.names import Name
+
 logger = logging.getLogger(__name__)
 
 
@@ -42,6 +44,11 @@ class Fiber:
         task.add_done_callback(self._reap)
         return task
 
+    async def wait(self) -> None:
+        """Let the tasks that are running now finish."""
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
     async def dispose(self) -> None:
         """Safe to call twice, and from one of the fiber's own tasks, which is left to finish."""
         try:
@@ -56,4 +63,4 @@ class Fiber:
     def _reap(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            logger.error("A task of %s failed", self.name, exc_info=error)
+            logger.error("A task of %s failed", Name(self.name), exc_info=error)

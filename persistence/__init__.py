@@ -1,1 +1,1 @@
-"""The event schema and the logs that store it. Knows nothing of indexes or RPC."""
+"""What is stored, and how it survives: the event schema, and logs in files or PostgreSQL. It knows no index or RPC."""

@@ -48,6 +48,10 @@ class Unsupported(Unreadable):
     kind, code = "unsupported", -32006
 
 
+class NewerFormat(Unsupported):
+    """The log's header has a later format version, so that none of its events can be read."""
+
+
 class StorageError(SessionError):
     kind, code = "storage", -32007
 

@@ -10,11 +10,11 @@ from typing import BinaryIO
 import zstandard
 
 MAGIC = b"\x28\xb5\x2f\xfd"
-SLICE = 256 * 1024
+FRAME_BYTES = 256 * 1024  # Up to this much text is written as one frame, and read in one piece.
 _CHECKSUM_FLAG = 0x04
 _CHECKSUM_SIZE = 4
 _DESCRIPTOR_AT = 4
-# A walk that a wrong length has led astray ends within a step or two.
+# A wrong block length sends the walk into other data, where it fails within a step or two.
 _SUSPECT_BLOCKS = 3
 
 
@@ -27,18 +27,20 @@ class BadFrame(Exception):
 
 
 class _Codecs(threading.local):
-    """Contexts are costly to make and unsafe to share between threads."""
+    """Zstandard contexts are costly to make and unsafe to share between threads."""
 
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(write_checksum=True).compress
+        self.compact = zstandard.ZstdCompressor(level=12, write_checksum=True).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
 _codecs = _Codecs()
 
 
-def make_frame(text: bytes) -> bytes:
-    return _codecs.compress(text)
+def make_frame(text: bytes, *, compact: bool = False) -> bytes:
+    """A `compact` frame is smaller, and takes several times as long to make."""
+    return _codecs.compact(text) if compact else _codecs.compress(text)
 
 
 class Frames:
@@ -78,12 +80,14 @@ class Frames:
 
     def whole(self, start: int, end: int) -> tuple[bytes, bytes] | None:
         """The frame's bytes and its text, or None if it is too large to hold at once."""
-        if end - start > SLICE:
+        if end - start > FRAME_BYTES:
             return None
         frame = self._read(start, end)
         try:
-            # Fails if the frame holds more than it declares, so the declared size bounds the memory used.
-            return (frame, _codecs.decompress(frame)) if 0 < zstandard.frame_content_size(frame) <= SLICE else None
+            # This fails if the frame holds more than it declares, so the declared size bounds the memory used.
+            return (
+                (frame, _codecs.decompress(frame)) if 0 < zstandard.frame_content_size(frame) <= FRAME_BYTES else None
+            )
         except zstandard.ZstdError as error:
             raise BadFrame(str(error), end) from None
 
@@ -95,13 +99,13 @@ class Frames:
             raise BadFrame(str(error), end) from None
 
     def raw(self, start: int, end: int) -> Iterator[bytes]:
-        for at in range(start, end, SLICE):
-            yield self._read(at, min(at + SLICE, end))
+        for at in range(start, end, FRAME_BYTES):
+            yield self._read(at, min(at + FRAME_BYTES, end))
 
     def next_good(self, after: int) -> int | None:
         """Where the next sound frame starts. The magic number is not valid UTF-8, so no stored text can pose as one."""
-        for base in range(after, self.size, SLICE):
-            window = self._read(base, min(base + SLICE + len(MAGIC) - 1, self.size))
+        for base in range(after, self.size, FRAME_BYTES):
+            window = self._read(base, min(base + FRAME_BYTES + len(MAGIC) - 1, self.size))
             at = -1
             while (at := window.find(MAGIC, at + 1)) >= 0:
                 try:
@@ -128,10 +132,10 @@ class Frames:
             self._walk(self._first_block(start), blocks)
         suspects = [(start + _DESCRIPTOR_AT, None), *((block + at, block) for block in blocks for at in range(3))]
         for (at, block), value in product(suspects, range(256)):
-            mended = _Mended(self._file, self.size, at, value)
+            patched = _Patched(self._file, self.size, at, value)
             with suppress(BadFrame):
-                if mended._walk(block or mended._first_block(start)) == self.size:
-                    deque(mended.text(start, self.size), maxlen=0)
+                if patched._walk(block or patched._first_block(start)) == self.size:
+                    deque(patched.text(start, self.size), maxlen=0)
                     return True
         return False
 
@@ -153,8 +157,8 @@ class Frames:
         return packer.flush()[-_CHECKSUM_SIZE:].startswith(self._read(checksum_at, zeros))
 
     def _zeros_start(self, start: int) -> int:
-        for end in range(self.size, start, -SLICE):
-            base = max(start, end - SLICE)
+        for end in range(self.size, start, -FRAME_BYTES):
+            base = max(start, end - FRAME_BYTES)
             if kept := len(self._read(base, end).rstrip(b"\0")):
                 return base + kept
         return start
@@ -164,7 +168,7 @@ class Frames:
         return self._file.read(end - start)
 
 
-class _Mended(Frames):
+class _Patched(Frames):
     """The frames as they would be with another value for one byte."""
 
     def __init__(self, file: BinaryIO, size: int, at: int, value: int) -> None:
@@ -189,7 +193,7 @@ class _Source:
 
 
 def _decompressed(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    # A context of its own: the caller may resume this generator on another thread.
-    reader = zstandard.ZstdDecompressor().stream_reader(_Source(pieces), read_size=SLICE)  # type: ignore[arg-type]
-    while text := reader.read(SLICE):
+    # This needs a context of its own, because the caller may resume the generator on another thread.
+    reader = zstandard.ZstdDecompressor().stream_reader(_Source(pieces), read_size=FRAME_BYTES)  # type: ignore[arg-type]
+    while text := reader.read(FRAME_BYTES):
         yield text

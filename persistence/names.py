@@ -1,4 +1,8 @@
-"""A session's name: the key of its log in a store, and the stem of its file."""
+"""A session's name, which is the key of its log in a store and the stem of its file.
+
+A name is a scope followed by the escaped session id. The scope says who owns the session, and is empty for the
+sessions of the shared token.
+"""
 
 import hashlib
 import re
@@ -12,8 +16,11 @@ _KEPT = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-")
 _LONGEST = 200
 
 
+class Name(str):
+    """Marks text as safe for the JSON log, which withholds all other text in case it quotes a conversation."""
+
+
 def scope_of(owner: str | None) -> str:
-    """How the names of an owner's sessions begin."""
     return "" if owner is None else hashlib.sha256(owner.encode()).hexdigest()[:20] + "@"
 
 
@@ -26,8 +33,17 @@ def name_of(session_id: str, scope: str = "") -> str:
     return scope + _unscoped(session_id)
 
 
+def is_hashed(name: str) -> bool:
+    return name.startswith("~")
+
+
+def hash_of(text: str) -> str:
+    """A stand-in of fixed length for text that is only ever compared, and may be long or hold NUL."""
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 def _unscoped(session_id: str) -> str:
-    # A hashed name stands for itself: it is the only id left to a log whose header is lost.
+    # A hashed name stands for itself, because it is the only id left to a log whose header is lost.
     if (_PLAIN.fullmatch(session_id) and not _DEVICE.fullmatch(session_id)) or _HASHED.fullmatch(session_id):
         return session_id
     raw = session_id.encode()

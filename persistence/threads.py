@@ -1,19 +1,26 @@
-"""A pool of threads for blocking calls, lighter than an executor: an append pays for this hop twice."""
+"""Running blocking work off the event loop."""
 
 import asyncio
+import inspect
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+# Parsing holds the GIL, so a thread hands over about this much at a time and lets the event loop run.
+_STEP_BYTES = 64 * 1024
+
 _Call = tuple["asyncio.Future[Any]", Callable[..., Any], tuple[Any, ...]]
 
 
 class Threads:
-    """Results that are ready together wake the event loop once. Cancelling a call does not stop it."""
+    """A pool that is lighter than an executor, which matters because every append makes this trip.
+
+    Results that are ready together wake the event loop once. Cancelling a call does not stop it.
+    """
 
     def __init__(self, most: int, name: str) -> None:
         self._most, self._name = most, name
@@ -45,7 +52,7 @@ class Threads:
             pass
 
     def _do(self, call: _Call | None) -> bool:
-        """A method of its own, so that an idle thread holds on to nothing of its last call."""
+        """This is a method of its own so that an idle thread holds on to nothing of its last call."""
         if call is None:
             return False
         future, work, args = call
@@ -59,7 +66,7 @@ class Threads:
         return True
 
     def _answer(self) -> None:
-        self._waking = False  # First, so that a result added from here on is either seen below or wakes us again.
+        self._waking = False  # Cleared first, so that any later result is seen below or wakes us again.
         while self._done:
             future, result, error = self._done.popleft()
             self._unanswered -= 1
@@ -69,3 +76,38 @@ class Threads:
                 future.set_exception(error)
             else:
                 future.set_result(result)
+
+
+async def iterate_in_thread(
+    items: Generator[T, None, None],
+    size_of: Callable[[T], int],
+    run: Callable[[Callable[[], list[T]]], Awaitable[list[T]]] = asyncio.to_thread,
+) -> AsyncGenerator[T, None]:
+    """Stream a blocking generator. If it fails, the items before the failure still arrive."""
+    busy = threading.Lock()  # A cancelled step may still be running when the generator is closed.
+    failure: Exception | None = None
+
+    def step() -> list[T]:
+        nonlocal failure
+        taken, size = [], 0
+        with busy:
+            if failure:
+                raise failure
+            try:
+                for item in items:
+                    taken.append(item)
+                    if (size := size + size_of(item)) >= _STEP_BYTES:
+                        break
+            except Exception as error:
+                if not taken:
+                    raise
+                failure = error
+        return taken
+
+    try:
+        while failure or inspect.getgeneratorstate(items) != inspect.GEN_CLOSED:
+            for item in await run(step):
+                yield item
+    finally:
+        with busy:
+            items.close()

@@ -17,11 +17,11 @@ def paired(messages: list[Message]) -> list[Message]:
     answers = _answers(messages)
     used = set(answers.values())
     fit: list[Message] = []
-    owed: list[Message] = []
+    missing: list[Message] = []
     for at, message in enumerate(messages):
         if message.role != "tool":
-            fit += owed
-            owed = []
+            fit += missing
+            missing = []
         kept = [b for i, b in enumerate(message.content) if not isinstance(b, ToolResult) or (at, i) in used]
         if len(kept) == len(message.content):
             fit.append(message)
@@ -30,8 +30,8 @@ def paired(messages: list[Message]) -> list[Message]:
         for index, call in _calls(message):
             if (at, index) not in answers:
                 result_id = hashlib.sha256(encode([message.id, index])).hexdigest()[:24]
-                owed.append(Message(result_id, "tool", [missing_result(call.id, started=True)]))
-    return fit + owed
+                missing.append(Message(result_id, "tool", [missing_result(call.id, started=True)]))
+    return fit + missing
 
 
 def as_openai(messages: list[Message]) -> list[Object]:

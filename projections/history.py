@@ -1,28 +1,24 @@
-"""The readers of a session's history: pages, windows, versions and the model's context."""
+"""Reading a session's history from an index: pages, windows, versions and the model's context."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from itertools import zip_longest
-from typing import Literal, TypeVar
+from typing import Literal
 
-import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
 from persistence.errors import Conflict, NotFound
-from persistence.schema.messages import Message
+from persistence.schema.messages import Message, decode_message
 from persistence.schema.shapes import Natural, Shape
-from projections.catalog import Entry
-from projections.paging import fitting, make_cursor, read_cursor
-from projections.views import Index, Row, View
-
-T = TypeVar("T")
+from persistence.store import Log
+from projections.history_rows import MessageRow, RowReader
+from projections.index import SessionIndex, StillIndexing, View
+from projections.paging import count_fitting, make_cursor, read_cursor
 
 PREPARING_AFTER_SECONDS = 2.0
 _VERSIONS_A_PAGE = 1000
 
-_PageCursor = tuple[Literal["older", "newer"], str, str, Natural, Natural]  # side, name, log, snapshot, place
-_VersionCursor = tuple[Literal["versions"], str, str, str, Natural]  # name, log, message, last version given
-_decode_message = msgspec.json.Decoder(Message).decode
+_PageCursor = tuple[Literal["older", "newer"], str, str, Natural, Natural]  # side, name, identity, seq, place
+_VersionCursor = tuple[Literal["versions"], str, str, str, Natural]  # name, identity, message, last version given
 
 
 class Item(Shape):
@@ -51,126 +47,130 @@ class Versions(Shape):
 
 
 class History:
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: SessionIndex) -> None:
         self._index = index
 
-    async def page(self, entry: Entry, limit: int, cursor: str | None = None, as_of: int | None = None) -> Page:
-        side, start, log = "older", None, None
+    async def page(self, log: Log, limit: int, cursor: str | None = None, as_of: int | None = None) -> Page:
+        side, start, source = "older", None, None
         if cursor is not None:
             side, name, identity, as_of, start = read_cursor(cursor, _PageCursor)
-            log = name, identity
+            source = name, identity
 
-        async def look(view: View, head: int) -> Page:
-            if log:
-                _check_log(entry, *log)
-            seq = _snapshot(entry, head, as_of)
-            rows = await view.rows(seq, start, limit + 1, older=side == "older")
-            taken = rows[: fitting((row.size for row in rows), limit)]
-            more, came = len(rows) > len(taken), cursor is not None
+        async def look(view: View) -> Page:
+            if source:
+                _check_source(log, view, source)
+            seq = _seq_to_show(view, as_of)
+            rows = await _rows(view).range(seq, start, limit + 1, older=side == "older")
+            taken = rows[: count_fitting((row.size for row in rows), limit)]
+            more, continued = len(rows) > len(taken), cursor is not None
             if side == "older":
-                return await _page(view, entry, seq, taken[::-1], older=more, newer=came)
-            return await _page(view, entry, seq, taken, older=came, newer=more)
+                return await _page(log, view, seq, taken[::-1], has_older=more, has_newer=continued)
+            return await _page(log, view, seq, taken, has_older=continued, has_newer=more)
 
-        return await self._prepared(entry, look)
+        return await self._read_page(log, look)
 
-    async def window(self, entry: Entry, message_id: str, before: int, after: int, as_of: int | None = None) -> Page:
-        async def look(view: View, head: int) -> Page:
-            seq = _snapshot(entry, head, as_of)
-            place = (await view.places([message_id], seq)).get(message_id)
+    async def window(self, log: Log, message_id: str, before: int, after: int, as_of: int | None = None) -> Page:
+        async def look(view: View) -> Page:
+            seq, rows = _seq_to_show(view, as_of), _rows(view)
+            place = (await rows.places([message_id], seq)).get(message_id)
             if place is None:
-                raise NotFound(f"no message {message_id!r} in the history of session {entry.listing.id!r}")
-            centre, *older = await view.rows(seq, place, before + 2, older=True)
-            newer = await view.rows(seq, place + 1, after + 1, older=False)
+                raise NotFound(f"no message {message_id!r} in the history of session {view.listing.id!r}")
+            centre, *older = await rows.range(seq, place, before + 2, older=True)
+            newer = await rows.range(seq, place + 1, after + 1, older=False)
             outward = [centre, *(row for pair in zip_longest(older[:before], newer[:after]) for row in pair if row)]
-            taken = sorted(outward[: fitting((row.size for row in outward), len(outward))], key=lambda row: row.place)
+            taken = outward[: count_fitting((row.size for row in outward), len(outward))]
+            taken.sort(key=lambda row: row.place)
             at = taken.index(centre)
-            return await _page(view, entry, seq, taken, older=at < len(older), newer=len(taken) - at <= len(newer))
+            return await _page(
+                log, view, seq, taken, has_older=at < len(older), has_newer=len(taken) - at <= len(newer)
+            )
 
-        return await self._prepared(entry, look)
+        return await self._read_page(log, look)
 
-    async def versions(self, entry: Entry, message_id: str, cursor: str | None = None) -> Versions:
-        async def look(view: View, head: int) -> Versions:
-            after = 0
+    async def versions(self, log: Log, message_id: str, cursor: str | None = None) -> Versions:
+        async def look(view: View) -> Versions:
+            reader, after = _rows(view), 0
             if cursor is not None:
                 _, name, identity, of, after = read_cursor(cursor, _VersionCursor)
-                _check_log(entry, name, identity)
+                _check_source(log, view, (name, identity))
                 if of != message_id:
                     raise Conflict(f"the cursor is for the message {of!r}")
-            rows = await view.versions(message_id, after, _VERSIONS_A_PAGE + 1)
+            rows = await reader.versions(message_id, after, _VERSIONS_A_PAGE + 1)
             if not rows and cursor is None:
-                raise NotFound(f"session {entry.listing.id!r} never had a message {message_id!r}")
-            taken = rows[: fitting((row.size for row in rows), _VERSIONS_A_PAGE)]
+                raise NotFound(f"session {view.listing.id!r} never had a message {message_id!r}")
+            taken = rows[: count_fitting((row.size for row in rows), _VERSIONS_A_PAGE)]
             more = None
             if len(rows) > len(taken):
-                more = make_cursor("versions", entry.name, entry.listing.identity, message_id, taken[-1].version)
-            return Versions(await _items(view, taken), more)
+                more = make_cursor("versions", log.name, view.listing.identity, message_id, taken[-1].version)
+            return Versions(await _items(reader, taken), more)
 
-        return await self._read(entry, look)
+        return await self._index.read(log, look)
 
-    async def context(self, entry: Entry) -> tuple[int, list[Message]]:
-        """The seq of the snapshot, and its context as it is stored."""
+    async def context(self, log: Log) -> tuple[int, list[Message]]:
+        """The context as it is stored, and the seq at which it was read."""
 
-        async def look(view: View, head: int) -> tuple[int, list[Message]]:
-            if fault := entry.listing.fault:
-                raise fault.error()
-            return head, [_decode_message(body) async for bodies in view.context() for body in bodies]
+        async def look(view: View) -> tuple[int, list[Message]]:
+            if view.listing.fault:
+                raise view.listing.fault.error()
+            return view.seq, [decode_message(body) async for bodies in _rows(view).context() for body in bodies]
 
-        return await self._read(entry, look)
+        return await self._index.read(log, look)
 
-    async def _prepared(self, entry: Entry, look: Callable[[View, int], Awaitable[Page]]) -> Page:
-        patience = asyncio.timeout(PREPARING_AFTER_SECONDS)
+    async def _read_page(self, log: Log, look: Callable[[View], Awaitable[Page]]) -> Page:
+        """A page reports damage and slow indexing in its status, where other reads fail or wait."""
 
-        async def look_untimed(view: View, head: int) -> Page:
-            if not patience.expired():  # Only the wait for indexing is timed: a large page may take what it needs.
-                patience.reschedule(None)
-            return await look(view, head)
+        async def look_as_far_as_readable(view: View) -> Page:
+            view.listing.check_format()
+            page = await look(view) if view.rows else Page("damaged", -1, [])
+            if view.listing.fault:
+                page.status, page.damage = "damaged", Damage(view.listing.fault.cause)
+            return page
 
         try:
-            async with patience:
-                return await self._read(entry, look_untimed, headless=Page("damaged", -1, []))
-        except TimeoutError:
-            return Page("preparing", entry.end.seq if entry.end else -1, [], progress=self._index.progress(entry))
-
-    async def _read(self, entry: Entry, look: Callable[[View, int], Awaitable[T]], headless: T | None = None) -> T:
-        async def guarded(view: View | None, head: int) -> T:
-            fault = entry.listing.fault
-            if fault and (fault.total or (view is None and headless is None)):
-                raise fault.error()
-            answer = await look(view, head) if view else headless
-            assert answer is not None
-            if fault and isinstance(answer, Page):
-                answer.status, answer.damage = "damaged", Damage(fault.cause)
-            return answer
-
-        return await self._index.read(entry, guarded)
+            return await self._index.read(log, look_as_far_as_readable, PREPARING_AFTER_SECONDS)
+        except StillIndexing as indexing:
+            return Page("preparing", indexing.seq, [], progress=indexing.progress)
 
 
-def _check_log(entry: Entry, name: str, identity: str) -> None:
-    if (name, identity) != (entry.name, entry.listing.identity):
+def first_page_cursor(name: str, identity: str, seq: int) -> str:
+    """The cursor of the oldest page of a history as it was at `seq`."""
+    return make_cursor("newer", name, identity, seq, 0)
+
+
+def _rows(view: View) -> RowReader:
+    view.listing.check_format()
+    if view.rows is None:
+        assert view.listing.fault
+        raise view.listing.fault.error()
+    return view.rows
+
+
+def _check_source(log: Log, view: View, source: tuple[str, str]) -> None:
+    if source != (log.name, view.listing.identity):
         raise Conflict("the cursor is from another log; start again without it")
 
 
-def _snapshot(entry: Entry, head: int, as_of: int | None) -> int:
+def _seq_to_show(view: View, as_of: int | None) -> int:
     if as_of is None:
-        return head
-    if as_of > head and not entry.listing.fault:
-        raise Conflict(f"the log has not reached seq {as_of}; it ends at {head}")
-    return min(as_of, head)
+        return view.seq
+    if as_of > view.seq and not view.listing.fault:
+        raise Conflict(f"the log has not reached seq {as_of}; it ends at {view.seq}")
+    return min(as_of, view.seq)
 
 
-async def _items(view: View, rows: list[Row]) -> list[Item]:
-    bodies = await view.bodies([row.id for row in rows])
+async def _items(reader: RowReader, rows: list[MessageRow]) -> list[Item]:
+    bodies = await reader.bodies([row.id for row in rows])
     return [Item(Raw(body), row.version, row.seq) for row, body in zip(rows, bodies, strict=True)]
 
 
-async def _page(view: View, entry: Entry, seq: int, rows: list[Row], *, older: bool, newer: bool) -> Page:
+async def _page(log: Log, view: View, seq: int, rows: list[MessageRow], *, has_older: bool, has_newer: bool) -> Page:
     def cursor(side: str, place: int) -> str:
-        return make_cursor(side, entry.name, entry.listing.identity, seq, place)
+        return make_cursor(side, log.name, view.listing.identity, seq, place)
 
     return Page(
         "ready",
         seq,
-        await _items(view, rows),
-        cursor("older", rows[0].place - 1) if rows and older else None,
-        cursor("newer", rows[-1].place + 1) if rows and newer else None,
+        await _items(_rows(view), rows),
+        cursor("older", rows[0].place - 1) if rows and has_older else None,
+        cursor("newer", rows[-1].place + 1) if rows and has_newer else None,
     )

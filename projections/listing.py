@@ -1,12 +1,14 @@
-"""What the list needs to know of one session."""
+"""What the list needs to know of one session.
 
-from typing import Any
+PostgreSQL and the trash store a Listing as a JSON array, so its fields must keep their order.
+"""
 
 import msgspec
 from msgspec import UNSET
 
-from persistence.errors import Damaged, Unreadable, Unsupported
-from persistence.schema.header import VERSION, Header
+from persistence.errors import Damaged, NewerFormat, Unreadable, Unsupported
+from persistence.names import id_of
+from persistence.schema.header import Header
 from persistence.schema.shapes import Object
 from projections.folds.history_marks import HISTORY_MARKS
 from projections.folds.labels import FIRST_PROMPTS, LABELS
@@ -14,91 +16,115 @@ from projections.folds.list_metadata import LIST_METADATA
 from projections.folds.turn import TURN
 from projections.registry import States
 
+Order = tuple[int, str]  # Sorting by this puts the newest first, and ties in order of their ids.
+
 
 class Fault(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Why a log cannot be read to its end."""
 
     cause: str
-    newer: bool = False  # It is sound, but needs a newer release.
-    total: bool = False  # It is of a newer format, so that none of it can be read.
+    unsupported: bool = False  # It is sound, but needs a newer release.
+    newer_format: bool = False  # None of it can be read.
 
     @classmethod
-    def of(cls, error: Unreadable, header: Header | None) -> "Fault":
-        return cls(str(error), isinstance(error, Unsupported), header is not None and header.version > VERSION)
+    def of(cls, error: Unreadable) -> "Fault":
+        return cls(str(error), isinstance(error, Unsupported), isinstance(error, NewerFormat))
 
     def error(self) -> Unreadable:
-        return Unsupported(self.cause) if self.newer else Damaged(self.cause)
+        return Unsupported(self.cause) if self.unsupported else Damaged(self.cause)
 
 
-class Activity(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class TurnActivity(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Enough of an open turn to tell, at any later time, whether it still runs."""
 
-    at: int
+    active_at: int
     timeout_ms: int | None
     runner: str | None
-    turn: int = 0
+    number: int = 0
 
 
 class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     id: str
-    identity: str = ""
+    identity: str = ""  # that of the log's header, or empty if the header has not been read
     created_at: int = 0
     updated_at: int = 0
     cwd: str | None = None
     parent: str | None = None
-    blank: bool | None = None  # None: the log has not been folded
+    blank: bool | None = None  # None if that is not known for certain
     set_title: str | None = None
     prompt_title: str | None = None
     pinned: bool = False
     archived: bool = False
     tags: tuple[str, ...] = ()
     meta: Object | None = None
-    activity: Activity | None = None
-    changed: int = -1
+    open_turn: TurnActivity | None = None
+    history_seq: int = -1  # of the last event that changed the history or the context
     fault: Fault | None = None
 
     @property
     def title(self) -> str | None:
         return self.set_title or self.prompt_title
 
+    @property
+    def order(self) -> Order:
+        return -self.updated_at, self.id
 
-def bare_listing(header: Header) -> Listing:
-    """What the header alone can tell."""
+    def is_alias(self, session_id: str) -> bool:
+        """A long id has a hash for a name. It may stand for the id only when the header that holds the id is lost."""
+        return self.id != session_id and bool(self.identity)
+
+    def check_format(self) -> None:
+        if self.fault and self.fault.newer_format:
+            raise self.fault.error()
+
+
+decode_listing = msgspec.json.Decoder(Listing).decode
+
+
+def listing_from_name(name: str, fault: Fault | None = None) -> Listing:
+    return Listing(id_of(name) or name, blank=False if fault else None, fault=fault)
+
+
+def listing_from_header(header: Header) -> Listing:
     return Listing(header.id, header.identity, header.created_at, header.created_at, header.cwd, header.parent_session)
 
 
+def listing_from_states(header: Header, states: States, fault: Fault | None = None) -> Listing:
+    labels, prompts = LABELS.of(states), FIRST_PROMPTS.of(states)
+    prompted_at = LIST_METADATA.of(states).last_prompt_at
+    return Listing(
+        id=header.id,
+        identity=header.identity,
+        created_at=header.created_at,
+        updated_at=header.created_at if prompted_at is None else max(header.created_at, prompted_at),
+        cwd=header.cwd if labels.cwd is UNSET else labels.cwd,
+        parent=header.parent_session,
+        blank=fault is None and is_blank(states),
+        set_title=labels.title or None,
+        prompt_title=prompts[0][1] if prompts else None,
+        pinned=labels.pinned is True,
+        archived=labels.archived is True and fault is None,  # An event beyond the fault may have unarchived it.
+        tags=tuple(labels.tags or ()),
+        meta=labels.meta or None,
+        open_turn=None if fault else turn_activity(states),
+        history_seq=HISTORY_MARKS.of(states).changed,
+        fault=fault,
+    )
+
+
 def stale_listing(cached: Listing) -> Listing:
-    """What may be shown of a row that is behind its log: nothing that could hide the session, or show removed text."""
+    """What may be shown of a listing that is behind its log: nothing that could hide it, or show removed text."""
     blank = False if cached.blank is False else None
-    return msgspec.structs.replace(cached, blank=blank, archived=False, prompt_title=None, activity=None, fault=None)
+    return msgspec.structs.replace(cached, blank=blank, archived=False, prompt_title=None, open_turn=None, fault=None)
+
+
+def turn_activity(states: States) -> TurnActivity | None:
+    turn = TURN.of(states)
+    if turn.open is None:
+        return None
+    return TurnActivity(turn.open.active_at, turn.open.timeout_ms, turn.open.runner, turn.number)
 
 
 def is_blank(states: States) -> bool:
     # Our writer starts a turn before any message. A log from elsewhere might not, and must not be hidden for it.
     return LIST_METADATA.of(states).blank and not HISTORY_MARKS.of(states).filled
-
-
-def folded_listing(header: Header, states: States, fault: Fault | None) -> Listing:
-    labels, prompts, turn = LABELS.of(states), FIRST_PROMPTS.of(states), TURN.of(states).open
-    prompted = LIST_METADATA.of(states).last_prompt_at
-    tags: Any = labels.tags or ()
-    return Listing(
-        header.id,
-        header.identity,
-        header.created_at,
-        header.created_at if prompted is None else max(header.created_at, prompted),
-        header.cwd if labels.cwd is UNSET else labels.cwd,
-        header.parent_session,
-        fault is None and is_blank(states),
-        labels.title or None,
-        prompts[0][1] if prompts else None,
-        labels.pinned is True,
-        labels.archived is True and fault is None,  # What lies beyond a fault may have unarchived it.
-        tuple(tags),
-        labels.meta or None,
-        Activity(turn.active_at, turn.timeout_ms, turn.runner, TURN.of(states).number)
-        if turn and fault is None
-        else None,
-        HISTORY_MARKS.of(states).changed,
-        fault,
-    )

@@ -11,8 +11,8 @@ from persistence.errors import InvalidParams
 PAGE_BYTES = 4 * 2**20
 
 
-def fitting(sizes: Iterable[int], limit: int, budget: int = PAGE_BYTES) -> int:
-    """How many of the leading items make a page. The first always does, however large."""
+def count_fitting(sizes: Iterable[int], limit: int, budget: int = PAGE_BYTES) -> int:
+    """How many of the leading items fit in a page. The first always does, however large."""
     count = 0
     for size in sizes:
         budget -= size

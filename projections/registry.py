@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from persistence.names import Name
 from persistence.schema.events import PAYLOADS, Event
 
 S = TypeVar("S")
@@ -77,7 +78,7 @@ class Registry:
                 try:
                     states[unit.key] = unit.fold(states[unit.key], event)
                 except Exception:
-                    logger.exception("The projection %r failed at event %d", unit.key, event.seq)
+                    logger.exception("The projection %r failed at event %d", Name(unit.key), event.seq)
                     del states[unit.key]
 
     def views(self, states: States) -> dict[str, Any]:
@@ -87,7 +88,7 @@ class Registry:
                 try:
                     shown[key] = msgspec.Raw(msgspec.json.encode(unit.view(states[key])))
                 except Exception:
-                    logger.exception("The projection %r cannot be shown", key)
+                    logger.exception("The projection %r cannot be shown", Name(key))
         return shown
 
     def save(self, states: States, but: Collection[str] = ()) -> Saved:
@@ -97,7 +98,7 @@ class Registry:
                 try:
                     saved[key] = (unit.version, msgspec.Raw(msgspec.json.encode(states[key])))
                 except (TypeError, ValueError, msgspec.EncodeError):
-                    logger.exception("The projection %r cannot be cached", key)
+                    logger.exception("The projection %r cannot be cached", Name(key))
         return saved
 
     def restore(self, saved: Mapping[str, tuple[int, msgspec.Raw]]) -> States:

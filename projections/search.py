@@ -2,17 +2,17 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-import msgspec
-
-from persistence.errors import InvalidParams
-from persistence.schema.messages import Message, texts
+from persistence.errors import InvalidParams, Unsupported
+from persistence.schema.messages import decode_message, texts
 from persistence.schema.shapes import Natural, Shape, Time
-from projections.catalog import Entry
+from persistence.store import Log
+from projections.filters import Filters
 from projections.listing import Listing
-from projections.paging import fitting, make_cursor, read_cursor
+from projections.paging import count_fitting, make_cursor, read_cursor
 from projections.snippets import snippet
 from projections.tokens import Phrase, parse_query
 
@@ -21,7 +21,6 @@ _READ_BYTES = 16 * 2**20  # of messages read for one page's snippets
 _INLINE_BYTES = 64 * 1024
 
 _Cursor = tuple[Literal["search"], Time, Natural]
-_decode_message = msgspec.json.Decoder(Message).decode
 
 
 class Hit(Shape):
@@ -39,7 +38,7 @@ class Hits(Shape):
 
 
 class Match(NamedTuple):
-    key: tuple[int, int]  # falls from each match to the next
+    key: tuple[int, int]  # sorts the matches, highest first, and is what a cursor holds
     listing: Listing | None  # None if the match is not to be shown
     row: int
     size: int
@@ -49,35 +48,36 @@ class Match(NamedTuple):
 class Query:
     phrases: list[Phrase]
     scope: str
-    within: Entry | None
-    cwd: str | None
+    within: Log | None
+    filters: Filters
     limit: int
     before: tuple[int, int] | None
 
     @classmethod
     def parse(
-        cls, text: str, scope: str, within: Entry | None, cwd: str | None, limit: int, cursor: str | None
+        cls, text: str, scope: str, within: Log | None, filters: Filters, limit: int, cursor: str | None
     ) -> "Query":
         phrases = parse_query(text)
         if sum(map(len, phrases)) > _MAX_TOKENS:
             raise InvalidParams(f"a query may have at most {_MAX_TOKENS} words - at `$.query`")
-        return cls(phrases, scope, within, cwd, limit, None if cursor is None else read_cursor(cursor, _Cursor)[1:])
+        return cls(phrases, scope, within, filters, limit, None if cursor is None else read_cursor(cursor, _Cursor)[1:])
 
     @property
     def cursor(self) -> str | None:
         return self.before and make_cursor("search", *self.before)
 
     async def page(self, found: list[Match], bodies: Callable[[Sequence[int]], Awaitable[list[bytes]]]) -> Hits:
-        """`found` is one more than the limit, if there are that many."""
-        taken = found[: fitting((match.size for match in found), self.limit, _READ_BYTES)]
+        """`found` has one match more than the limit, if there are that many, to show that another page follows."""
+        taken = found[: count_fitting((match.size for match in found), self.limit, _READ_BYTES)]
         hits = []
         for match, body in zip(taken, await bodies([match.row for match in taken]), strict=True):
-            if match.listing and len(body) < _INLINE_BYTES:
-                hits.append(self._hit(match.listing, body))
-            elif match.listing:
-                hits.append(await asyncio.to_thread(self._hit, match.listing, body))
+            with suppress(Unsupported):  # One message from a later release must not fail the whole search.
+                if match.listing and len(body) < _INLINE_BYTES:
+                    hits.append(self._hit(match.listing, body))
+                elif match.listing:
+                    hits.append(await asyncio.to_thread(self._hit, match.listing, body))
         return Hits(hits, make_cursor("search", *taken[-1].key) if len(found) > len(taken) else None, 0)
 
     def _hit(self, listing: Listing, body: bytes) -> Hit:
-        message = _decode_message(body)
+        message = decode_message(body)
         return Hit(listing.id, message.id, listing.title, *snippet(texts(message.content), self.phrases))

@@ -3,16 +3,16 @@
 import asyncio
 import importlib.util
 import re
-from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
 from gateway.cli.output import count, note, progress, report
-from gateway.migration.folder import source_folder, target_folder
-from gateway.migration.logs import Store
-from gateway.migration.run import Outcome, migrate
+
+if TYPE_CHECKING:  # These modules need asyncpg, which only the `postgres` extra installs.
+    from gateway.migration.run import Outcome
 
 _SCHEMES = ("postgresql://", "postgres://")
 _LIKE_A_URL = re.compile(r"[\w+]{2,}:/|.*password=")
@@ -58,16 +58,11 @@ def migrate_command(source: str | Path, target: str | Path, as_json: bool) -> No
         raise SystemExit(1)
 
 
-async def _run(source: str | Path, target: str | Path) -> Outcome:
-    from gateway.migration.database import open_database
+async def _run(source: str | Path, target: str | Path) -> "Outcome":
+    from gateway.migration.ends import open_end
+    from gateway.migration.run import migrate
 
-    async with AsyncExitStack() as stack:
-        # The source first, so that a wrong one leaves no new target behind.
-        ends: tuple[Store, Store]
-        if isinstance(source, Path):
-            ends = source_folder(source), await stack.enter_async_context(open_database(str(target), source=False))
-        else:
-            database = await stack.enter_async_context(open_database(source, source=True))
-            ends = database, stack.enter_context(target_folder(Path(target)))
-        with progress("Migrating") as advance:
-            return await migrate(ends[0], ends[1], advance)
+    # The source is opened first, so that a wrong one leaves no new target behind.
+    async with open_end(source, source=True) as ours, open_end(target, source=False) as theirs:
+        with progress("Migrating") as show_progress:
+            return await migrate(ours, theirs, show_progress)

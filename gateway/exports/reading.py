@@ -15,7 +15,7 @@ from msgspec import Meta
 from gateway.importers.lines import JsonLines, split_lines
 from gateway.importers.steps import Json, SourceError
 from persistence.errors import Damaged, SessionError, Unreadable
-from persistence.reader import MAX_LINE, LogReader
+from persistence.files.reader import MAX_LINE, LogReader
 from persistence.schema.events import Event, decode_event, encode
 from persistence.schema.header import VERSION, Header, decode_header
 from persistence.schema.limits import check_values

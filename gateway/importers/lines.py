@@ -11,7 +11,7 @@ import orjson
 import zstandard
 
 from gateway.importers.steps import Json, SourceError
-from persistence.reader import MAX_LINE
+from persistence.files.reader import MAX_LINE
 
 _LARGE_LINE = 8 * 2**20
 _READ_BYTES = 256 * 1024

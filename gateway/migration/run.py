@@ -1,15 +1,23 @@
 """Deciding what each log needs. There is no record of progress: the target itself shows what is left to do."""
 
-import tempfile
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+import hashlib
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, suppress
 
 import msgspec
 
-from gateway.migration.logs import Place, Store, count_events, events_missing, header_of
+from gateway.migration.ends import End
 from persistence.errors import Conflict, Damaged, SessionError, StorageError, Unreadable
 from persistence.names import id_of
+from persistence.schema.events import encode, encode_lines
+from persistence.schema.header import Header
+from persistence.store import START, Batch, Log, NewBatch, Position
+from persistence.streams import commits_of, events_of, in_batches
+from projections.folds import BUILT_IN
+from projections.listing import listing_from_states
+from projections.registry import Registry
+
+_BUILT_IN = Registry(BUILT_IN)
 
 
 class Problem(msgspec.Struct, rename="camel"):
@@ -28,70 +36,104 @@ class Outcome(msgspec.Struct):
     problems: list[Problem] = []
 
 
-async def migrate(source: Store, target: Store, advance: Callable[[float], None]) -> Outcome:
-    # Listed first, or an import made meanwhile could have its receipt copied without its session.
-    receipts = await source.receipts() - await target.receipts()
-    outcome, places, held = Outcome(), await source.places(), set(await target.places())
-    elsewhere: dict[str, list[Place]] = {}
-    for place in held.difference(places):
-        elsewhere.setdefault(place.name, []).append(place)
-    with tempfile.TemporaryDirectory(prefix="sessiongate-") as scratch:
-        ours, theirs = Path(scratch, "source"), Path(scratch, "target")
-        for done, place in enumerate(places):
-            advance(done / len(places))
-            try:
-                ours.unlink(missing_ok=True)
-                label = await source.fetch(place, ours)
-                count_events(ours)
-                if header_of(ours).name != place.name:
-                    raise Damaged(f"it is stored under the name {place.name!r}, which is another session's")
-                if place not in held:
-                    await _refuse_if_moved(target, elsewhere.get(place.name, []), ours, theirs)
-                    await target.put(place, ours, label)
-                    outcome.copied += 1
-                elif await _is_behind(target, place, ours, theirs):
-                    await target.put(place, ours, label)
-                    outcome.updated += 1
-                else:
-                    outcome.skipped += 1
-            except (SessionError, OSError) as error:
-                outcome.problems.append(_problem(place, ours, error))
-                if isinstance(error, StorageError | OSError):  # An outage ends the run, or each log would wait for it.
-                    await source.check()
-                    await target.check()
+async def migrate(source: End, target: End, show_progress: Callable[[float], None]) -> Outcome:
+    # Receipts are listed first, or an import made meanwhile could have its receipt copied without its session.
+    receipts = await source.store.receipts.all() - await target.store.receipts.all()
+    logs, outcome = await source.store.logs(), Outcome(receipts=len(receipts))
+    in_source = {(log.name, log.deleted_at) for log in logs}
+    in_target = {(log.name, log.deleted_at): log for log in await target.store.logs()}
+    only_in_target: dict[str, list[Log]] = {}
+    for key in in_target.keys() - in_source:
+        only_in_target.setdefault(key[0], []).append(in_target[key])
+    for done, log in enumerate(logs):
+        show_progress(done / len(logs))
+        header = None
+        try:
+            header = await log.header()
+            if header.name != log.name:
+                raise Damaged(f"it is stored under the name {log.name!r}, which is another session's")
+            header.check_version()
+            if not (theirs := in_target.get((log.name, log.deleted_at))):
+                await _refuse_if_moved(header, only_in_target.get(log.name, []))
+                await _copy(log, header, target, None)
+                outcome.copied += 1
+            elif end := await _end_if_behind(log, header, theirs):
+                await _copy(log, header, target, (theirs, end))
+                outcome.updated += 1
+            else:
+                outcome.skipped += 1
+        except SessionError as error:
+            session_id, owner = (header.id, header.owner) if header else (id_of(log.name) or log.name, None)
+            outcome.problems.append(Problem(session_id, owner, log.deleted_at, error.kind, str(error)))
+            if isinstance(error, StorageError):  # An outage ends the run, or each log would wait for it in turn.
+                await source.check()
+                await target.check()
     if receipts:
-        await target.add_receipts(receipts)
-        if receipts - await target.receipts():
+        await target.store.receipts.add(receipts)
+        if receipts - await target.store.receipts.all():
             raise StorageError("the import receipts did not read back the same")
-    outcome.receipts = len(receipts)
     return outcome
 
 
-async def _is_behind(target: Store, place: Place, ours: Path, theirs: Path) -> bool:
-    try:
-        await target.fetch(place, theirs)
-        missing = events_missing(ours, theirs)
-    except Unreadable as error:
-        raise type(error)(f"in the target, {error}") from None
-    if missing and place.deleted_at is not None:
+async def _copy(log: Log, header: Header, target: End, replacing: tuple[Log, Position] | None) -> None:
+    """The copy is read back and compared before anyone can see it."""
+    sent, received, states = hashlib.sha256(), hashlib.sha256(), _BUILT_IN.initial()
+
+    async def batches() -> AsyncIterator[NewBatch]:
+        async for batch in in_batches(commits_of(_read_source(log))):
+            sent.update(batch.lines)
+            for event in batch.events if log.deleted_at is not None else ():  # The trash needs a label.
+                _BUILT_IN.apply(states, event)
+            yield batch
+
+    async with target.store.stage(header, target.prepare_all(header, batches())) as staged:
+        async for batch in staged.read():
+            received.update(encode_lines(batch.events))
+        if received.digest() != sent.digest() or await staged.header() != header:
+            raise StorageError("the copy did not read back the same")
+        if log.deleted_at is None:
+            await target.store.publish(staged, replacing)
+        else:
+            await target.store.trash.put(staged, log.deleted_at, encode(listing_from_states(header, states)))
+
+
+async def _end_if_behind(log: Log, header: Header, theirs: Log) -> Position | None:
+    """Where the target's log ends, if the source has more. Any other difference between them is a Conflict."""
+    end = START
+    async with aclosing(events_of(_read_source(log))) as wanted, aclosing(_read_target(theirs, header)) as batches:
+        async for batch in batches:
+            end = batch.end or end
+            for event in batch.events:
+                if not (ours := await anext(wanted, None)):
+                    raise Conflict(f"the target has events that the source lacks, from event {event.seq} on")
+                if encode(ours) != encode(event):  # They are compared as text, since 1, 1.0 and true are equal here.
+                    raise Conflict(f"the target differs from the source at event {event.seq}")
+        if not await anext(wanted, None):
+            return None
+    if log.deleted_at is not None:
         raise Conflict("the target has a shorter log of this session in its trash")
-    return missing > 0
+    return end
 
 
-async def _refuse_if_moved(target: Store, others: list[Place], ours: Path, theirs: Path) -> None:
+async def _refuse_if_moved(header: Header, others: list[Log]) -> None:
     """After a delete or restore on one side, copying would double the session or undo the deletion."""
-    for place in others:
+    for other in others:
         with suppress(Unreadable):
-            await target.fetch(place, theirs)
-            if header_of(theirs) == header_of(ours):
-                where = "list" if place.deleted_at is None else "trash"
+            if await other.header() == header:
+                where = "list" if other.deleted_at is None else "trash"
                 raise Conflict(f"it was deleted or restored on one side only: the target has it in its {where}")
 
 
-def _problem(place: Place, log: Path, error: Exception) -> Problem:
-    session_id, owner = id_of(place.name) or place.name, None
-    with suppress(Unreadable, OSError):
-        header = header_of(log)
-        session_id, owner = header.id, header.owner
-    kind = error.kind if isinstance(error, SessionError) else StorageError.kind
-    return Problem(session_id, owner, place.deleted_at, kind, str(error))
+def _read_source(log: Log) -> AsyncGenerator[Batch, None]:
+    # A gateway may be serving the source, so the size that the log had when it was listed means nothing.
+    return log.read(unsynced=True)
+
+
+async def _read_target(log: Log, header: Header) -> AsyncGenerator[Batch, None]:
+    try:
+        if await log.header() != header:
+            raise Conflict("the target has another session with this id")
+        async for batch in log.read():
+            yield batch
+    except Unreadable as error:
+        raise type(error)(f"in the target, {error}") from None

@@ -34,7 +34,6 @@ class Meters:
         self.calls: Counter[tuple[str, str]] = Counter()
         self.latency: defaultdict[str, Durations] = defaultdict(Durations)
         self.syncs = Durations()
-        self.probes = 0
 
     def called(self, method: str, outcome: str, began: float) -> None:
         self.calls[method, outcome] += 1

@@ -1,22 +1,21 @@
 """A gateway's meters in Prometheus's text format. A scrape reads only memory, so it works while the store is down."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from gateway.backends.files.backend import FileBackend
-from gateway.core import Gateway
-from gateway.monitoring.meters import BOUNDS, Durations
+from gateway.monitoring.meters import BOUNDS, Durations, Meters
 
 
 class Exporter(Collector):
     content_type = CONTENT_TYPE_PLAIN_0_0_4
 
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(self, meters: Meters, counts: Callable[[], tuple[int, int, int]]) -> None:
+        """`counts` gives the numbers of actors, of sessions whose index is behind, and of probes."""
+        self._meters, self._counts = meters, counts
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -25,7 +24,7 @@ class Exporter(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        meters, backend = self._gateway.services.meters, self._gateway.backend
+        meters, (actors, lag, probes) = self._meters, self._counts()
         calls = CounterMetricFamily("sessiongate_calls", "JSON-RPC calls finished.", labels=["method", "outcome"])
         for labels, count in meters.calls.items():
             calls.add_metric(labels, count)
@@ -37,10 +36,9 @@ class Exporter(Collector):
         yield HistogramMetricFamily(
             "sessiongate_sync_seconds", "Time to make a commit durable.", _buckets(meters.syncs), meters.syncs.seconds
         )
-        yield GaugeMetricFamily("sessiongate_live_actors", "Sessions that have an actor.", len(self._gateway.live))
-        lag = backend.index.pending if isinstance(backend, FileBackend) else 0  # PostgreSQL indexes as it commits.
+        yield GaugeMetricFamily("sessiongate_live_actors", "Sessions that have an actor.", actors)
         yield GaugeMetricFamily("sessiongate_index_lag_sessions", "Sessions whose index is behind their log.", lag)
-        yield CounterMetricFamily("sessiongate_probes", "Logs read to learn if a session is blank.", meters.probes)
+        yield CounterMetricFamily("sessiongate_probes", "Logs read to learn if a session is blank.", probes)
 
 
 def _buckets(durations: Durations) -> list[tuple[str, float]]:

@@ -82,7 +82,7 @@ class Dispatcher:
             if sent and isinstance(sent, list):
                 raise InvalidParams("parameters go by name, in an object")
             check_values(request, body)
-            params = parse(sent or {}, method.params, "$")
+            params = parse(sent or {}, method.params)
             call = Call(self._gateway, name, sent, subscriptions, self._caller)
             about = getattr(params, "session_id", None)
             if over_rate:
@@ -125,7 +125,7 @@ class Dispatcher:
             reply = error_reply(None if id is _NOTIFICATION else id, error)
             return None if id is _NOTIFICATION else reply
         finally:
-            self._gateway.services.meters.called(label, ended, began)
+            self._gateway.meters.called(label, ended, began)
             if session_id and self._queued.get(session_id) is outcome:
                 del self._queued[session_id]
 

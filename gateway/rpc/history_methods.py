@@ -1,36 +1,24 @@
 """Methods that read, edit and search histories."""
 
 from collections.abc import Awaitable
-from typing import Annotated, Any, Literal, TypedDict
+from functools import partial
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from gateway.rpc.session_methods import Written
-from gateway.rpc.table import Call, Guarded, Limit, OfSession, Seq, method
-from gateway.sessions.commit import Commit
+from gateway.rpc.table import Call, Guarded, Limit, OfSession, Seq, method, with_filters
+from gateway.sessions import writes
+from gateway.sessions.writes import Appended, Written
 from persistence.errors import TurnOpen
-from persistence.schema.events import (
-    MESSAGE_EVENT_BY_ROLE,
-    Edit,
-    HistoryReplace,
-    MessageIds,
-    Retract,
-    TurnEnd,
-    TurnStart,
-    Upsert,
-)
+from persistence.schema.events import HistoryReplace, MessageIds, Retract, Upsert
 from persistence.schema.messages import NewMessage
 from persistence.schema.shapes import Id, Natural, Shape, build
 from projections.context import as_openai, paired
+from projections.filters import SEARCH_FILTERS, filters_in
 from projections.history import Page, Versions
 from projections.search import Hits, Query
 
 Reach = Annotated[int, Meta(ge=0, le=1000)]
-
-
-class Appended(TypedDict):
-    seq: int
-    messageIds: list[str]
 
 
 class Context(Shape):
@@ -79,49 +67,50 @@ class RetractParams(Guarded):
     reason: str | UnsetType = UNSET
 
 
-class SearchParams(Shape):
+class _SearchParams(Shape):
     query: Annotated[str, Meta(max_length=10_000)]
     session_id: Id | None = None
-    cwd: str | None = None
     limit: Limit = 20
     cursor: str | None = None
+
+
+SearchParams: Any = with_filters(_SearchParams, SEARCH_FILTERS)
 
 
 @method("history.page")
 async def page(call: Call, params: PageParams) -> Page:
     """The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own."""
-    entry = await call.entry(params.session_id)
-    return await call.gateway.history.page(entry, params.limit, params.cursor, params.as_of_seq)
+    log = await call.find(params.session_id)
+    return await call.gateway.history.page(log, params.limit, params.cursor, params.as_of_seq)
 
 
 @method("history.window")
 async def window(call: Call, params: WindowParams) -> Page:
     """The page centred on one message, with up to `before` older messages and `after` newer ones."""
-    entry = await call.entry(params.session_id)
-    return await call.gateway.history.window(entry, params.message_id, params.before, params.after, params.as_of_seq)
+    log = await call.find(params.session_id)
+    return await call.gateway.history.window(log, params.message_id, params.before, params.after, params.as_of_seq)
 
 
 @method("history.context")
 async def context(call: Call, params: ContextParams) -> Context:
     """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
-    seq, messages = await call.gateway.history.context(await call.entry(params.session_id))
+    seq, messages = await call.gateway.history.context(await call.find(params.session_id))
     return Context(seq, as_openai(messages) if params.format == "openai" else paired(messages))
 
 
 @method("history.versions")
 async def versions(call: Call, params: VersionsParams) -> Versions:
     """Every version that a message has had, oldest first."""
-    entry = await call.entry(params.session_id)
-    return await call.gateway.history.versions(entry, params.message_id, params.cursor)
+    log = await call.find(params.session_id)
+    return await call.gateway.history.versions(log, params.message_id, params.cursor)
 
 
 @method("session.search")
 async def search(call: Call, params: SearchParams) -> Hits:
     """Current messages that hold every word and "quoted phrase" of the query, most recently written first."""
-    within = None if params.session_id is None else await call.entry(params.session_id)
-    return await call.gateway.backend.search(
-        Query.parse(params.query, call.caller.scope, within, params.cwd, params.limit, params.cursor)
-    )
+    within = None if params.session_id is None else await call.find(params.session_id)
+    query = Query.parse(params.query, call.caller.scope, within, filters_in(params), params.limit, params.cursor)
+    return await call.gateway.index.search(query)
 
 
 @method("history.append", queued=True, errors=[TurnOpen])
@@ -131,21 +120,7 @@ def append(call: Call, params: MessagesParams) -> Awaitable[Appended]:
     During a turn, the answer is `turn_open`.
     """
     messages = [message.complete() for message in params.messages]
-    ids = [message.id for message in messages]
-
-    def decide(commit: Commit) -> Appended:
-        turn = 0
-        for message in messages:
-            if turn and message.is_prompt:
-                commit.add(TurnEnd("completed"), turn)
-            if not turn or message.is_prompt:
-                turn = commit.start_turn(TurnStart())
-            commit.add(MESSAGE_EVENT_BY_ROLE[message.role](message), turn)
-        if turn:
-            commit.add(TurnEnd("completed"), turn)
-        return {"seq": commit.seq, "messageIds": ids}
-
-    return call.write(params, decide, ids)
+    return call.write(params, partial(writes.append_messages, messages), [message.id for message in messages])
 
 
 @method("history.replace", queued=True, errors=[TurnOpen])
@@ -155,7 +130,8 @@ def replace(call: Call, params: ReplaceParams) -> Awaitable[Written]:
     During a turn, the answer is `turn_open`.
     """
     messages = [message.complete() for message in params.messages]
-    return _edit(call, params, build(HistoryReplace, messages, params.reason, params.source_sequences))
+    data = build(HistoryReplace, messages, params.reason, params.source_sequences)
+    return call.write(params, partial(writes.edit, data))
 
 
 @method("history.upsert", queued=True, errors=[TurnOpen])
@@ -164,7 +140,7 @@ def upsert(call: Call, params: UpsertParams) -> Awaitable[Written]:
 
     During a turn, the answer is `turn_open`.
     """
-    return _edit(call, params, Upsert(params.message.complete(), params.reason))
+    return call.write(params, partial(writes.edit, Upsert(params.message.complete(), params.reason)))
 
 
 @method("history.retract", queued=True, errors=[TurnOpen])
@@ -173,12 +149,4 @@ def retract(call: Call, params: RetractParams) -> Awaitable[Written]:
 
     During a turn, the answer is `turn_open`.
     """
-    return _edit(call, params, build(Retract, params.message_ids, params.reason))
-
-
-def _edit(call: Call, params: Guarded, data: Edit) -> Awaitable[Written]:
-    def decide(commit: Commit) -> Written:
-        commit.edit(data)
-        return {"seq": commit.seq}
-
-    return call.write(params, decide)
+    return call.write(params, partial(writes.edit, build(Retract, params.message_ids, params.reason)))

@@ -11,12 +11,14 @@ from msgspec import Meta
 
 from gateway.caller import Caller
 from gateway.core import Gateway
-from gateway.sessions.actor import Op, Task, Write
-from gateway.sessions.commit import Commit
-from gateway.sessions.feeds import Send
-from persistence.errors import SessionError
+from gateway.sessions.actor import Request
+from gateway.sessions.commit import Commit, Op, Write
+from gateway.sessions.subscriptions import Send
+from persistence.errors import NotFound, SessionError
+from persistence.names import is_hashed, name_of
 from persistence.schema.shapes import MAX_INT, Id, Object, Shape
-from projections.catalog import Entry
+from persistence.store import Log
+from projections.filters import Filter
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Seq = Annotated[int, Meta(ge=-1, le=MAX_INT - 1)]
@@ -35,6 +37,12 @@ class Guarded(OfSession, kw_only=True):
 
     op_id: Id | None = None
     base_seq: Seq | None = None
+
+
+def with_filters(params: type[Shape], filters: Sequence[Filter]) -> Any:
+    """These parameters, and one more for each filter."""
+    fields = [(one.name, one.type | None if one.default is None else one.type, one.default) for one in filters]
+    return msgspec.defstruct(params.__name__.lstrip("_"), fields, bases=(params,))
 
 
 class Subscriptions(Protocol):
@@ -56,11 +64,16 @@ class Call:
     subscriptions: Subscriptions | None
     caller: Caller
 
-    def post(self, session_id: str, letter: Write | Task) -> asyncio.Future[Any]:
-        return self.gateway.live.post(session_id, letter, self.caller.scope)
+    def post(self, session_id: str, request: Request) -> asyncio.Future[Any]:
+        return self.gateway.actors.post(session_id, request, self.caller.scope)
 
-    async def entry(self, session_id: str) -> Entry:
-        return await self.gateway.live.entry(session_id, self.caller.scope)
+    async def find(self, session_id: str) -> Log:
+        """The caller's session, for reading. This starts no actor."""
+        log = await self.gateway.store.find(name_of(session_id, self.caller.scope))
+        listing = await self.gateway.index.listing(log.name) if log and is_hashed(session_id) else None
+        if log is None or (listing and listing.is_alias(session_id)):
+            raise NotFound(f"no session {session_id!r}")
+        return log
 
     def write(self, params: Guarded, decide: Callable[[Commit], Any], ids: list[str] | None = None) -> Awaitable[Any]:
         op = None

@@ -2,30 +2,19 @@
 
 from collections.abc import Awaitable
 from functools import partial
-from typing import TypedDict
 
 from gateway.rpc.errors import InvalidRequest
 from gateway.rpc.table import Call, Guarded, NoParams, OfSession, Seq, Subscriptions, method
-from gateway.sessions.actor import Actor, Write
-from gateway.sessions.commit import Commit
+from gateway.sessions import writes
+from gateway.sessions.commit import Write
+from gateway.sessions.stop import Stopped, stop_and_discard, stop_turn
+from gateway.sessions.writes import Prompted
 from persistence.errors import TurnOpen
-from persistence.schema.events import TurnEnd, TurnStart, UserMessage
+from persistence.schema.events import TurnStart
 from persistence.schema.messages import Block, NewMessage, new_id
 from persistence.schema.shapes import Id, Natural, Shape
-from projections.folds.turn import TURN
 
 _LIST = "list"
-
-
-class Prompted(TypedDict):
-    seq: int
-    turn: int
-    messageId: str
-
-
-class Stopped(Shape):
-    seq: int
-    stopped: bool
 
 
 class Subscribed(Shape):
@@ -53,35 +42,16 @@ def prompt(call: Call, params: PromptParams) -> Awaitable[Prompted]:
     During a turn, the answer is `turn_open`.
     """
     message = NewMessage("user", params.content, params.message_id or new_id()).complete()
-    start = TurnStart(call.gateway.services.policy.runner) if call.gateway.settings.model else TurnStart()
-
-    def decide(commit: Commit) -> Prompted:
-        turn = commit.start_turn(start)
-        commit.add(UserMessage(message), turn)
-        return {"seq": commit.seq, "turn": turn, "messageId": message.id}
-
-    return call.write(params, decide, [message.id] if params.message_id else [])
+    start = TurnStart(call.gateway.policy.runner) if call.gateway.settings.model else TurnStart()
+    return call.write(params, partial(writes.prompt, start, message), [message.id] if params.message_id else [])
 
 
 @method("session.stop", queued=True)
 def stop(call: Call, params: StopParams) -> Awaitable[Stopped]:
     """Close the open turn as cancelled, keeping what was streamed. `discard` also retracts what the turn added."""
-
-    def decide(commit: Commit, discard: list[str] | None = None) -> Stopped:
-        stopping = commit.turn.open is not None and params.turn in (None, commit.turn.number)
-        if stopping:
-            commit.close_turn(TurnEnd("cancelled"), discard)
-        return Stopped(commit.seq, stopping)
-
-    async def stop_and_discard(actor: Actor) -> object:
-        ledger = actor.writable()
-        seen, turn = ledger.seq, TURN.of(ledger.states).open
-        added = await ledger.ids_new_since(turn.start_seq) if turn else []
-        # Another replica may add to the turn meanwhile, and then the list must be made again.
-        done = await actor.commit(Write(lambda commit: decide(commit, added) if ledger.seq == seen else None))
-        return done or await stop_and_discard(actor)
-
-    return call.post(params.session_id, stop_and_discard if params.discard else Write(decide))
+    if params.discard:
+        return call.post(params.session_id, partial(stop_and_discard, params.turn))
+    return call.post(params.session_id, Write(partial(stop_turn, params.turn)))
 
 
 @method("session.subscribe", errors=[InvalidRequest])
@@ -90,10 +60,11 @@ async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
 
     The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
     """
-    entry = await call.entry(params.session_id)
-    if entry.listing.fault and entry.listing.fault.total:
-        raise entry.listing.fault.error()
-    _socket(call).start(f"session {params.session_id}", partial(call.gateway.feeds.follow, entry, params.after_seq))
+    log = await call.find(params.session_id)
+    if listing := await call.gateway.index.listing(log.name):
+        listing.check_format()
+    follow = partial(call.gateway.session_subscriptions.follow, log, params.session_id, params.after_seq)
+    _socket(call).start(f"session {params.session_id}", follow)
     return Subscribed(True)
 
 
@@ -113,7 +84,7 @@ async def subscribe_to_list(call: Call, params: NoParams) -> Subscribed:
 
     The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
     """
-    _socket(call).start(_LIST, *call.gateway.feeds.watch_list(call.caller.scope))
+    _socket(call).start(_LIST, *call.gateway.list_subscriptions.subscribe(call.caller.scope))
     return Subscribed(True)
 
 

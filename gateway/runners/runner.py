@@ -12,17 +12,18 @@ from msgspec import UNSET
 
 from gateway.fiber import Fiber
 from gateway.runners.reply import ModelFailure, Reply, well_formed
-from gateway.sessions.actor import Write
-from gateway.sessions.commit import Commit
-from gateway.sessions.live import LiveSessions
-from gateway.sessions.services import Services
+from gateway.sessions.actors import Actors
+from gateway.sessions.commit import Commit, Write
+from gateway.sessions.turn_policy import TurnPolicy
 from gateway.settings import Model
 from persistence.errors import Overloaded, SessionError, StorageError, TurnClosed
+from persistence.names import id_of
 from persistence.schema.events import AssistantMessage, Payload, TurnEnd, TurnHeartbeat
 from persistence.schema.messages import Message
-from projections.catalog import Entry
+from persistence.store import Log
 from projections.context import as_openai
 from projections.history import History
+from projections.listing import Listing
 
 if TYPE_CHECKING:
     from gateway.runners.provider import Provider
@@ -35,44 +36,42 @@ logger = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, model: Model, services: Services, live: LiveSessions, history: History) -> None:
-        self._model, self._services, self._live, self._history = model, services, live, history
+    def __init__(self, model: Model, policy: TurnPolicy, actors: Actors, history: History) -> None:
+        self._model, self._policy, self._actors, self._history = model, policy, actors, history
         self._fiber = Fiber("the model runner")
-        self._turns: dict[Entry, tuple[int, Reply, asyncio.Task[None]]] = {}
-        # Importing the package takes about a second, which the first prompt can wait for better than the first list.
+        self._turns: dict[Log, tuple[int, Reply, asyncio.Task[None]]] = {}
+        # Importing `openai` takes about a second, so it is done in a thread and only the first prompt waits for it.
         self._provider = asyncio.ensure_future(asyncio.to_thread(self._make_provider))
 
-    def changed(self, entry: Entry) -> None:
-        """Run the session's open turn if it is ours, and nothing else, whoever it was that opened or closed it."""
-        open_turn = None if entry.gone else entry.listing.activity
-        turn = open_turn.turn if open_turn and open_turn.runner == self._services.policy.runner else None
-        if entry in self._turns and self._turns[entry][0] != turn:
-            self._turns.pop(entry)[2].cancel()
-        if turn and entry not in self._turns:
+    def on_change(self, log: Log, listing: Listing) -> None:
+        """Start answering a turn that names this gateway as its runner, and stop when anyone closes that turn."""
+        open_turn = None if log.gone else listing.open_turn
+        turn = open_turn.number if open_turn and open_turn.runner == self._policy.runner else None
+        if log in self._turns and self._turns[log][0] != turn:
+            self._turns.pop(log)[2].cancel()
+        if turn and log not in self._turns:
             reply = Reply()
-            self._turns[entry] = turn, reply, self._fiber.spawn(self._run(entry, turn, reply))
+            self._turns[log] = turn, reply, self._fiber.spawn(self._run(log, turn, reply))
 
     async def close(self) -> None:
         """End each running turn as interrupted, with what has arrived of its reply."""
         turns = dict(self._turns)
         await self._fiber.dispose()
         ending = TurnEnd("interrupted", "The gateway was shut down")
-        writes = [
-            self._write(entry, turn, [*reply.take(last=True), ending]) for entry, (turn, reply, _) in turns.items()
-        ]
+        writes = [self._write(log, turn, [*reply.take(last=True), ending]) for log, (turn, reply, _) in turns.items()]
         await asyncio.gather(*writes, return_exceptions=True)
         await (await self._provider).close()
 
     def _make_provider(self) -> Provider:
         from gateway.runners.provider import Provider
 
-        return Provider(self._model, self._services.policy.timeout_ms / 1000)
+        return Provider(self._model, self._policy.timeout_ms / 1000)
 
-    async def _run(self, entry: Entry, turn: int, reply: Reply) -> None:
-        asking = asyncio.ensure_future(self._ask(entry, reply))
+    async def _run(self, log: Log, turn: int, reply: Reply) -> None:
+        asking = asyncio.ensure_future(self._ask(log, reply))
         asking.add_done_callback(lambda _: reply.arrived.set())
         try:
-            await self._relay(entry, turn, reply, asking.done)
+            await self._relay(log, turn, reply, asking.done)
             asking.result()
             closing = self._completion(reply)
         except Exception as error:
@@ -83,22 +82,22 @@ class Runner:
         finally:
             asking.cancel()
         with suppress(SessionError):  # Someone else closed the turn first.
-            await self._write_when_able(entry, turn, closing)
+            await self._write_when_able(log, turn, closing)
 
-    async def _ask(self, entry: Entry, reply: Reply) -> None:
+    async def _ask(self, log: Log, reply: Reply) -> None:
         provider = await asyncio.shield(self._provider)
-        messages = as_openai((await self._history.context(entry))[1])
+        messages = as_openai((await self._history.context(log))[1])
         if self._model.system_prompt:
             messages.insert(0, {"role": "system", "content": self._model.system_prompt})
         await provider.stream(messages, reply)
 
-    async def _relay(self, entry: Entry, turn: int, reply: Reply, done: Callable[[], bool]) -> None:
+    async def _relay(self, log: Log, turn: int, reply: Reply, done: Callable[[], bool]) -> None:
         """Store what arrives as chunks, and show that the turn is alive while nothing does."""
         while not done():
             with suppress(TimeoutError):
-                await asyncio.wait_for(reply.arrived.wait(), self._services.policy.timeout_ms / 3000)
+                await asyncio.wait_for(reply.arrived.wait(), self._policy.timeout_ms / 3000)
             if not done():
-                await self._write_when_able(entry, turn, reply.take() or [TurnHeartbeat()])
+                await self._write_when_able(log, turn, reply.take() or [TurnHeartbeat()])
                 await asyncio.sleep(_GATHER_SECONDS)
 
     def _completion(self, reply: Reply) -> list[Payload]:
@@ -108,18 +107,18 @@ class Runner:
         message = Message(reply.id, "assistant", reply.blocks(), source=source, meta=meta)
         return [*reply.take(last=True), AssistantMessage(message, usage), TurnEnd("completed", usage=usage)]
 
-    async def _write_when_able(self, entry: Entry, turn: int, payloads: Sequence[Payload]) -> None:
+    async def _write_when_able(self, log: Log, turn: int, payloads: Sequence[Payload]) -> None:
         """A reply cannot be asked for again, so a full disk makes it wait until there is room or someone stops it."""
         while True:
             with suppress(StorageError, Overloaded):
-                return await self._write(entry, turn, payloads)
+                return await self._write(log, turn, payloads)
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _write(self, entry: Entry, turn: int, payloads: Sequence[Payload]) -> None:
+    async def _write(self, log: Log, turn: int, payloads: Sequence[Payload]) -> None:
         def decide(commit: Commit) -> None:
-            if entry.gone:  # A new session may have taken the id, and reached the same turn number.
+            if log.gone:  # A new session may have taken the id, and reached the same turn number.
                 raise TurnClosed(f"turn {turn} is not open")
             for payload in payloads:
                 commit.add(payload, turn)
 
-        await self._live.post_to(entry.name, entry.listing.id, Write(decide))
+        await self._actors.post_by_name(log.name, id_of(log.name) or log.name, Write(decide))

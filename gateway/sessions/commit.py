@@ -1,13 +1,15 @@
 """A commit being put together, and the state rules that each of its events must pass. No I/O."""
 
-import secrets
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections import ChainMap
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from msgspec import UNSET, UnsetType
 
 from gateway.sessions.known_ids import KnownIds
-from persistence.errors import Conflict, InvalidParams, TurnClosed, TurnOpen
+from gateway.sessions.turn_policy import TurnPolicy
+from persistence.errors import Conflict, InvalidParams, SessionError, TurnClosed, TurnOpen
 from persistence.schema.events import (
     AssistantMessage,
     Chunk,
@@ -22,41 +24,37 @@ from persistence.schema.events import (
     TurnMessage,
     TurnStart,
     Upsert,
+    encode_lines,
 )
 from persistence.schema.messages import Block, Message, Reasoning, Text, missing_result, new_id
+from persistence.schema.shapes import Object
+from projections.folds.history_marks import HISTORY_MARKS
 from projections.folds.turn import TURN, Turn
+from projections.listing import turn_activity
 from projections.registry import Registry, States
 
 # Closing a turn makes one line of each draft. Even with every character escaped, that stays under MAX_LINE.
 MAX_DRAFT_CHARACTERS = 80 * 2**20
-_AHEAD_KEPT = 4096
-_GATEWAY_RUNNER = "sessiongate:"
+_GROUP_BYTES = 2**20
 
 
-@dataclass
-class TurnPolicy:
-    timeout_ms: int
-    runner: str = field(default_factory=lambda: _GATEWAY_RUNNER + secrets.token_hex(8))  # this process
-    _ahead: dict[int, int] = field(default_factory=dict, init=False, compare=False)  # future time -> when first seen
-    dead: Collection[str] | None = None  # the gateways known to have died, where several share a store
+class Op(NamedTuple):
+    id: str
+    digest: str  # of the request, to tell a retry from another use of the same opId
 
-    def is_orphaned(self, runner: str | None) -> bool:
-        if self.dead is not None:
-            return runner in self.dead
-        # One process owns a data folder, so any other gateway that ran a turn in it has died.
-        return runner is not None and runner.startswith(_GATEWAY_RUNNER) and runner != self.runner
 
-    def is_over(self, active_at: int, timeout_ms: int | None, runner: str | None, now: int) -> bool:
-        if active_at > now:  # The clock stepped back, so count the silence from when that was noticed.
-            if len(self._ahead) > _AHEAD_KEPT:  # A replica whose clock is fast would add to it without end.
-                del self._ahead[next(iter(self._ahead))]
-            self._ahead[active_at] = min(now, self._ahead.get(active_at, now))
-            active_at = self._ahead[active_at]
-        return self.is_orphaned(runner) or now - active_at >= (timeout_ms or self.timeout_ms)
+@dataclass(slots=True)
+class Write:
+    """A request to change a session. `decide` adds events to a commit, and returns the caller's result."""
+
+    decide: Callable[["Commit"], Any]
+    ids: Sequence[str] = ()  # the message ids that `decide` will check for being unused
+    op: Op | None = None
+    base_seq: int | None = None
 
 
 class Commit:
-    """If a rule is broken the whole object is dropped, so nothing that it was made from is changed."""
+    """It works on copies of the state, so a write that breaks a rule is undone by dropping its Commit."""
 
     __slots__ = ("_registry", "events", "ids", "now", "seq", "states")
 
@@ -72,6 +70,15 @@ class Commit:
     def turn(self) -> Turn:
         return TURN.of(self.states)
 
+    def branch(self) -> "Commit":
+        """A commit that follows this one, and can be dropped without harm to it."""
+        return Commit(self._registry, self.states, self.ids, self.seq, self.now)
+
+    def absorb(self, branch: "Commit") -> None:
+        branch.ids.merge_into(self.ids)
+        self.states, self.seq = branch.states, branch.seq
+        self.events += branch.events
+
     def add(self, data: Payload, turn: int | UnsetType = UNSET) -> None:
         self._check_turn(data, turn)
         if isinstance(data, TurnMessage):
@@ -83,14 +90,14 @@ class Commit:
         if isinstance(data, TurnEnd):
             self.close_turn(data)
         else:
-            self.put(data.TYPE, data, turn)
+            self.add_unchecked(data.TYPE, data, turn)
 
     def add_sent(self, event: NewEvent) -> None:
         if isinstance(event.data, Payload):
             self.add(event.data, event.turn)
         else:
             self._check_turn(None, event.turn)
-            self.put(event.type, event.data, event.turn, ignorable=True)
+            self.add_unchecked(event.type, event.data, event.turn, ignorable=True)
 
     def edit(self, data: Edit) -> None:
         """An edit of an idle session, in a turn of its own if the session would otherwise look blank."""
@@ -121,25 +128,25 @@ class Commit:
             for id, blocks in drafted.items()
         ]
         if cut_short:
-            # Results go first: a model wants them directly after the calls that they answer.
+            # Results go first, because a model wants them directly after the calls that they answer.
             unanswered = [call for call in turn.calls if call.answered_by is None]
             closing[:0] = [
                 ToolMessage(Message(new_id(), "tool", [missing_result(c.id, started=c.started)])) for c in unanswered
             ]
-        for said in closing:
-            self.put(said.TYPE, said, number)
-        results = [said.message.id for said in closing if isinstance(said, ToolMessage)]
+        for data in closing:
+            self.add_unchecked(data.TYPE, data, number)
+        results = [data.message.id for data in closing if isinstance(data, ToolMessage)]
         if discard is not None and (gone := [*discard, *results]):
-            self.put(Retract.TYPE, Retract(gone, "discard"), number)
-        self.put(end.TYPE, end, number)
+            self.add_unchecked(Retract.TYPE, Retract(gone, "discard"), number)
+        self.add_unchecked(end.TYPE, end, number)
 
     def close_if_over(self, policy: TurnPolicy) -> None:
-        turn = self.turn.open
-        if turn and policy.is_over(turn.active_at, turn.timeout_ms, turn.runner, self.now):
+        if (turn := turn_activity(self.states)) and policy.is_over(turn):
             self.close_turn(TurnEnd("interrupted"))
 
-    def put(self, type: str, data: object, turn: int | UnsetType, ignorable: bool | UnsetType = UNSET) -> None:
-        """Add an event without checking it."""
+    def add_unchecked(
+        self, type: str, data: object, turn: int | UnsetType, ignorable: bool | UnsetType = UNSET
+    ) -> None:
         self.seq += 1
         event = Event(type=type, seq=self.seq, time=self.now, turn=turn, data=data, ignorable=ignorable)
         self.events.append(event)
@@ -169,6 +176,41 @@ class Commit:
                 size += sum(map(len, draft.parts))
         if size > MAX_DRAFT_CHARACTERS:
             raise InvalidParams(f"the draft {chunk.message_id!r} would pass {MAX_DRAFT_CHARACTERS} characters")
+
+
+def decide_group(group: Commit, writes: list[Write], stored_ops: dict[str, Object]) -> tuple[bytes, list[Any]]:
+    """Add writes to the group until it fills a frame. Returns its lines, and a result or a refusal for each one."""
+    lines, size = [encode_lines(group.events)], 0
+    ops, outcomes = ChainMap[str, Object]({}, stored_ops), list[Any]()
+    for write in writes:
+        try:
+            outcomes.append(_decide(write, commit := group.branch(), ops))
+        except SessionError as refusal:
+            outcomes.append(refusal)
+            continue
+        group.absorb(commit)
+        lines.append(encode_lines(commit.events))
+        if (size := size + len(lines[-1])) > _GROUP_BYTES:
+            break
+    return b"".join(lines), outcomes
+
+
+def _decide(write: Write, commit: Commit, ops: ChainMap[str, Object]) -> Any:
+    op = write.op
+    if op and (first := ops.get(op.id)):
+        if first.get("digest") != op.digest:
+            raise Conflict(f"the opId {op.id!r} was already used for another request")
+        return first.get("result")
+    if write.base_seq is not None:
+        if write.base_seq > commit.seq:
+            raise Conflict(f"baseSeq is {write.base_seq}, but the log ends at {commit.seq}")
+        if (changed := HISTORY_MARKS.of(commit.states).changed) > write.base_seq:
+            raise Conflict(f"the history changed at seq {changed}, after baseSeq {write.base_seq}")
+    result = write.decide(commit)
+    if op and commit.events:
+        # The record that a retry needs goes into the commit itself, so it is exactly as durable as the write.
+        commit.events[-1].op = ops[op.id] = {"id": op.id, "digest": op.digest, "result": result}
+    return result
 
 
 def _puts_messages(data: Edit) -> bool:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from persistence.schema.events import Event, Retract, WholeHistory, written
+from persistence.schema.events import Event, Retract, WholeHistory, messages_written
 
 
 class KnownIds:
     """Recent changes to the set of ids, over what lies beneath: another layer, or the index.
 
-    A decision works on a layer of its own, which is merged down only if it stands.
+    A decision works on a layer of its own, which is merged into the one beneath only if it is accepted.
     """
 
     __slots__ = ("below", "cleared", "marks")
@@ -35,18 +35,17 @@ class KnownIds:
             self.marks, self.cleared = {}, event.seq
         elif isinstance(data, Retract):
             self.marks.update(dict.fromkeys(data.message_ids, (False, event.seq)))
-        for message in written(data):
+        for message in messages_written(data):
             self.marks[message.id] = True, event.seq
 
-    def merge_down(self) -> None:
-        assert self.below is not None
+    def merge_into(self, below: KnownIds) -> None:
         if self.cleared is None:
-            self.below.marks.update(self.marks)
+            below.marks.update(self.marks)
         else:
-            self.below.marks, self.below.cleared = self.marks, self.cleared
+            below.marks, below.cleared = self.marks, self.cleared
 
     def forget_through(self, seq: int) -> bool:
-        """Leave to the index what it now holds. False if it is not far enough along to be left anything."""
+        """Forget what the index now holds. False if the index has not yet reached the last clearing of the history."""
         if self.cleared is not None and self.cleared > seq:
             return False
         self.marks, self.cleared = {id: mark for id, mark in self.marks.items() if mark[1] > seq}, None

@@ -1,39 +1,35 @@
-"""One consistent cut of a session, read a page at a time."""
+"""A whole session as of one seq, read a page at a time, for exports."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from gateway.caller import Caller
-from gateway.core import Gateway
-from gateway.rpc.session_methods import summary_of
-from gateway.sessions.actor import Actor
+from gateway.sessions.event_pages import read_events
 from gateway.sessions.summary import Summary
+from gateway.sessions.writer import Writer
 from persistence.errors import Gone
-from persistence.log import START
 from persistence.schema.header import Header
-from projections.catalog import Entry
-from projections.folds.labels import LABELS
-from projections.history import Item
-from projections.paging import make_cursor
+from persistence.store import START, Log
+from projections.history import History, Item, first_page_cursor
+from projections.index import SessionIndex
 
 _PAGE = 1000
 
 
 @dataclass
 class Snapshot:
-    gateway: Gateway
-    entry: Entry
+    index: SessionIndex
+    log: Log
     header: Header
     summary: Summary
     title_is_set: bool
     seq: int
-    damage: str | None  # Reading may find some, so look at it last.
+    damage: str | None  # Reading may come upon damage, so look at this last.
 
     async def items(self) -> AsyncIterator[list[Item]]:
         """The history, oldest first."""
-        cursor = make_cursor("newer", self.entry.name, self.header.identity, self.seq, 0) if self.seq >= 0 else None
+        cursor = first_page_cursor(self.log.name, self.header.identity, self.seq) if self.seq >= 0 else None
         while cursor:
-            page = await self.gateway.history.page(self.entry, _PAGE, cursor)
+            page = await History(self.index).page(self.log, _PAGE, cursor)
             if page.status != "preparing":
                 if page.damage:
                     self.damage = page.damage.cause
@@ -43,7 +39,7 @@ class Snapshot:
     async def events(self) -> AsyncIterator[list[bytes]]:
         after, near = -1, START
         while after < self.seq:
-            page = await self.gateway.backend.read_events(self.entry, after, min(_PAGE, self.seq - after), near)
+            page = await read_events(self.index, self.log, after, min(_PAGE, self.seq - after), near)
             after, near = after + len(page.lines), page.near
             yield page.lines
             if page.fault:
@@ -53,16 +49,9 @@ class Snapshot:
                 raise Gone(f"the log of session {self.header.id!r} was cut short while it was being read")
 
 
-async def take_snapshot(gateway: Gateway, caller: Caller, session_id: str) -> Snapshot:
-    """Writes nothing to the log."""
-
-    async def task(actor: Actor) -> Snapshot:
-        entry, ledger = actor.require(), actor.readable()
-        fault = entry.listing.fault
-        if fault and (fault.total or not ledger.header.identity):
-            raise fault.error()
-        titled, cause = bool(LABELS.of(ledger.states).title), fault.cause if fault else None
-        return Snapshot(gateway, entry, ledger.header, summary_of(actor), titled, ledger.seq, cause)
-
-    snapshot: Snapshot = await gateway.live.post(session_id, task, caller.scope)
-    return snapshot
+async def take_snapshot(writer: Writer) -> Snapshot:
+    state = writer.readable()
+    if state.fault and (state.fault.newer_format or not state.header.identity):
+        raise state.fault.error()
+    titled, damage = bool(state.listing.set_title), state.fault.cause if state.fault else None
+    return Snapshot(writer.index, state.log, state.header, writer.summary(), titled, state.seq, damage)

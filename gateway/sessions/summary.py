@@ -1,13 +1,8 @@
-"""A session as the list shows it."""
+"""A session as the API shows it."""
 
-from typing import Literal
-
-from gateway.sessions.services import Services
-from persistence.schema.events import encode
-from persistence.schema.shapes import Object, Shape, Time
+from gateway.sessions.turn_policy import TurnPolicy
+from persistence.schema.shapes import Object, Shape
 from projections.listing import Listing
-
-ListCursor = tuple[Literal["list"], Time, str]
 
 
 class Summary(Shape):
@@ -26,35 +21,24 @@ class Summary(Shape):
     damaged: bool
 
 
-class SessionList(Shape):
-    items: list[Summary]
-    next_cursor: str | None
-    pending: int
+class OneSession(Shape):
+    session: Summary
 
 
-def summarise(listing: Listing, services: Services, *, blank: bool) -> Summary:
-    turn = listing.activity
+def summarise(listing: Listing, policy: TurnPolicy) -> Summary:
+    """A listing is stored, and a summary is not, because whether a turn still runs depends on the time."""
     return Summary(
-        listing.id,
-        listing.created_at,
-        listing.updated_at,
-        blank,
-        turn is not None and not services.policy.is_over(turn.at, turn.timeout_ms, turn.runner, services.clock()),
-        listing.title,
-        listing.cwd,
-        listing.parent,
-        listing.pinned,
-        listing.archived,
-        listing.tags,
-        listing.meta or {},
-        listing.fault is not None and not listing.fault.total,
+        session_id=listing.id,
+        created_at=listing.created_at,
+        updated_at=listing.updated_at,
+        blank=listing.blank is True,
+        running=listing.open_turn is not None and not policy.is_over(listing.open_turn),
+        title=listing.title,
+        cwd=listing.cwd,
+        parent_session_id=listing.parent,
+        pinned=listing.pinned,
+        archived=listing.archived,
+        tags=listing.tags,
+        meta=listing.meta or {},
+        damaged=listing.fault is not None and not listing.fault.newer_format,
     )
-
-
-def summarise_live(listing: Listing, services: Services) -> Summary:
-    return summarise(listing, services, blank=listing.blank is True)
-
-
-def listed_size(listing: Listing) -> int:
-    """Bytes of the fields that have no limit, for bounding a page."""
-    return len(listing.cwd or "") + (len(encode((listing.meta, listing.tags))) if listing.meta or listing.tags else 0)

@@ -69,7 +69,7 @@ class _Routes:
     async def ready(self, request: web.Request) -> web.Response:
         if self._gateway.leaving:
             return web.Response(text="stopping\n", status=503)
-        if not await self._gateway.backend.is_ready():
+        if not await self._gateway.storage.is_ready():
             return web.Response(text="the store cannot be reached\n", status=503)
         return web.Response(text="ok\n")
 
@@ -82,7 +82,10 @@ class _Routes:
     def _exporter(self) -> "Exporter":
         from gateway.monitoring.prometheus import Exporter  # A gateway that is never scraped need not load it.
 
-        return Exporter(self._gateway)
+        gateway = self._gateway
+        return Exporter(
+            gateway.meters, lambda: (len(gateway.actors), gateway.index.pending(None), gateway.cold_list.probes)
+        )
 
     async def stop(self, app: web.Application) -> None:
         self._gateway.leaving = True

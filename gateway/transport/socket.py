@@ -12,7 +12,7 @@ from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.fiber import Fiber
 from gateway.rpc.dispatch import Dispatcher
-from gateway.sessions.feeds import Send
+from gateway.sessions.subscriptions import Send
 from gateway.transport.budget import Budget, Meter
 from gateway.transport.guards import SUBPROTOCOL
 from persistence.schema.limits import MAX_REQUEST_BYTES

@@ -9,15 +9,20 @@ from pathlib import Path
 from urllib.parse import quote
 
 from aiohttp import web
+from msgspec.structs import replace
 
+from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.exports.formats import FORMATS
+from gateway.exports.merge import open_export
 from gateway.importers.steps import SourceError
-from gateway.sessions.imports import store_export
+from gateway.sessions.imports import Stored, import_events
 from gateway.sessions.snapshot import take_snapshot
+from gateway.sessions.writer import Writer
 from gateway.transport.guards import CALLER
 from persistence.errors import InvalidParams, SessionError, StorageError
-from persistence.folder import UNPUBLISHED
+from persistence.files.draft import UNPUBLISHED
+from persistence.names import Name
 from persistence.schema.events import encode
 from persistence.schema.shapes import Id, parse
 
@@ -41,7 +46,7 @@ class Transfers:
             format = FORMATS.get(request.query.get("format", "markdown"))
             if format is None:
                 raise InvalidParams(f"`format` must be one of {', '.join(FORMATS)}")
-            snapshot = await take_snapshot(self._gateway, request[CALLER], session_id)
+            snapshot = await self._gateway.actors.post(session_id, take_snapshot, request[CALLER].scope)
         except SessionError as error:
             return _refusal(error)
         response = web.StreamResponse(
@@ -57,7 +62,7 @@ class Transfers:
                 await response.write(piece)
             await response.write_eof()
         except (SessionError, ConnectionError) as error:
-            logger.warning("The export of session %r was cut short: %s", session_id, error)
+            logger.warning("The export of session %r was cut short: %s", Name(session_id), error)
             # With no last chunk, every HTTP client knows that it does not have the whole file.
             if request.transport:
                 request.transport.abort()
@@ -69,13 +74,13 @@ class Transfers:
             again = request.query.get("again", "false")
             if again not in ("true", "false"):
                 raise InvalidParams("`again` must be true or false")
-            handle, name = await asyncio.to_thread(tempfile.mkstemp, UNPUBLISHED, None, self._gateway.backend.spool)
+            handle, name = await asyncio.to_thread(tempfile.mkstemp, UNPUBLISHED, None, self._gateway.storage.spool)
             try:
                 with open(handle, "wb") as spool:
                     async for piece in request.content.iter_chunked(_PIECE):
                         await asyncio.to_thread(spool.write, piece)
                     await asyncio.to_thread(spool.flush)
-                stored = await store_export(self._gateway, request[CALLER], Path(name), again=again == "true")
+                stored = await self._import(request[CALLER], Path(name), again=again == "true")
             finally:
                 with suppress(OSError):
                     await asyncio.to_thread(Path(name).unlink)
@@ -86,6 +91,16 @@ class Transfers:
         except OSError as error:
             return _refusal(StorageError(f"the file could not be received: {error}"))
         return web.Response(body=encode(stored), content_type="application/json")
+
+    async def _import(self, caller: Caller, path: Path, *, again: bool) -> object:
+        async def run(writer: Writer) -> Stored | SourceError:
+            try:
+                return await import_events(replace(header, owner=caller.owner), new_events, writer, again=again)
+            except SourceError as error:
+                return error  # The actor raises it in the caller. Raised here, it would stop the actor.
+
+        header, new_events = await asyncio.to_thread(open_export, path)
+        return await self._gateway.actors.post(header.id, run, caller.scope)
 
 
 def _allow_only(request: web.Request, *names: str) -> None:

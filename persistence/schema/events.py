@@ -1,12 +1,14 @@
 """The one event schema, used by the writer, recovery, history and search."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from persistence.errors import Damaged, InvalidParams, Unsupported
+from persistence.schema.additions import has_additions
 from persistence.schema.messages import Message, NewMessage
 from persistence.schema.shapes import Id, Natural, Object, Positive, Shape, Time, Title, parse
 
@@ -138,7 +140,7 @@ class EndSeed(Payload):
     TYPE, TURN = "session/end-seed", "none"
 
 
-# Named, as making a union anew in each isinstance() shows in the profile of an append.
+# These unions have names because building one in each isinstance() call slows every append.
 WholeHistory = HistoryReplace | LegacyImport
 OneMessage = TurnMessage | Upsert
 
@@ -150,7 +152,7 @@ PAYLOADS: dict[str, type[Payload]] = {
     )
 }
 MESSAGE_EVENT_BY_ROLE: dict[str, type[TurnMessage]] = {
-    role: said for said in (UserMessage, AssistantMessage, ToolMessage) for role in said.ROLES
+    role: event for event in (UserMessage, AssistantMessage, ToolMessage) for role in event.ROLES
 }
 
 
@@ -180,6 +182,7 @@ class _Line(Event, kw_only=True):
 
 encode = msgspec.json.Encoder().encode
 encode_lines = msgspec.json.Encoder().encode_lines
+_DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 _decode_line = msgspec.json.Decoder(_Line).decode
 _decode_object = msgspec.json.Decoder(Object).decode
 _DECODERS = {name: msgspec.json.Decoder(payload).decode for name, payload in PAYLOADS.items()}
@@ -198,43 +201,78 @@ def decode_event(text: bytes) -> Event:
             data = _decode_object(line.data)
         else:
             raise Unsupported(f"event {line.seq} has the type {line.type!r}, which needs a newer release")
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+    except _DECODE_ERRORS as error:
         which = f"event {line.seq} ({line.type})" if line else "an event"
+        with suppress(*_DECODE_ERRORS):
+            if _may_be_newer(_decode_object(text)):
+                raise Unsupported(f"{which} needs a newer release: {error}") from None
         raise Damaged(f"{which} breaks the schema: {error}") from None
     return Event(
         type=line.type, seq=line.seq, time=line.time, turn=line.turn, data=data, ignorable=line.ignorable, op=line.op
     )
 
 
-def accept_event(sent: NewEvent, path: str) -> NewEvent:
-    """Check a caller's event against the shapes that `decode_event` reads, and type its data."""
-    payload = PAYLOADS.get(sent.type)
+def decode_lines(text: bytes) -> list[Event]:
+    """Unsupported is raised in preference to Damaged, because a repair would drop all of these lines together."""
+    # The text is split as bytes, because str.splitlines() would also split at U+2028 inside a JSON string.
+    lines = [line for line in text.split(b"\n") if line and not line.isspace()]
+    try:
+        return [decode_event(line) for line in lines]
+    except Damaged:
+        for line in lines:
+            with suppress(Damaged):
+                decode_event(line)
+        raise
+
+
+def check_order(events: list[Event], last_seq: int) -> int:
+    """Check that the events follow `last_seq` with no gap, and return the new last seq."""
+    for expected, event in enumerate(events, last_seq + 1):
+        if event.seq != expected:
+            raise Damaged(f"gap in seq: expected {expected}, found {event.seq}")
+    return last_seq + len(events)
+
+
+def accept_event(sent: NewEvent, index: int) -> NewEvent:
+    """Check the event at this index of a request against the shapes that `decode_event` reads, and type its data."""
+    payload, at, path = PAYLOADS.get(sent.type), f"$.events[{index}]", ("events", index, "data")
     if payload is None:
         if not sent.type.startswith("x-"):
-            raise InvalidParams(f"unknown event type {sent.type!r}; your own must start with `x-` - at `{path}.type`")
-        parse(sent.data, Object, f"{path}.data")
+            raise InvalidParams(f"unknown event type {sent.type!r}; your own must start with `x-` - at `{at}.type`")
+        parse(sent.data, Object, *path)
         return sent
     if payload is EndSeed:
-        raise InvalidParams(f"only the gateway writes {sent.type} - at `{path}.type`")
-    data = parse(_complete_messages(sent.data, f"{path}.data"), payload, f"{path}.data")
+        raise InvalidParams(f"only the gateway writes {sent.type} - at `{at}.type`")
+    data = parse(_complete_messages(sent.data, *path), payload, *path)
     if fault := _turn_fault(data, sent.turn):
-        raise InvalidParams(f"{fault} - at `{path}.turn`")
+        raise InvalidParams(f"{fault} - at `{at}.turn`")
     return NewEvent(sent.type, data, sent.turn)
 
 
-def written(data: object) -> Sequence[Message]:
+def messages_written(data: object) -> Sequence[Message]:
     """The messages that an event's data puts into the history."""
     if isinstance(data, OneMessage):
         return (data.message,)
     return data.messages if isinstance(data, WholeHistory) else ()
 
 
-def _complete_messages(data: Any, path: str) -> Any:
+def _may_be_newer(event: Object) -> bool:
+    """Whether a later release could have written this event, which this one cannot read."""
+    if not (isinstance(event.get("type"), str) and isinstance(event.get("seq"), int)):
+        return False
+    if payload := PAYLOADS.get(event["type"]):
+        newer = has_additions(event.get("data"), payload) or (payload.TURN == "none" and "turn" in event)
+    else:
+        newer = not event["type"].startswith("x-")
+    return newer or has_additions(event, Event)
+
+
+def _complete_messages(data: Any, *path: str | int) -> Any:
     if isinstance(data, dict):
         if "message" in data:
-            return {**data, "message": parse(data["message"], NewMessage, f"{path}.message").complete()}
+            return {**data, "message": parse(data["message"], NewMessage, *path, "message").complete()}
         if "messages" in data:
-            sent = parse(data["messages"], list[NewMessage], f"{path}.messages")
+            sent = parse(data["messages"], list[NewMessage], *path, "messages")
             return {**data, "messages": [message.complete() for message in sent]}
     return data
 

@@ -1,19 +1,20 @@
 """The first line of a log."""
 
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from persistence.errors import Damaged
+from persistence.errors import Damaged, NewerFormat
 from persistence.names import name_of, scope_of
 from persistence.schema.messages import new_id
-from persistence.schema.shapes import Id, Positive, Time
+from persistence.schema.shapes import Id, Object, Positive, Time
 
 VERSION = 1
 
 
-class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True):
+class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, dict=True):
     """Unknown fields are let through, so that the log of a newer release can still be listed."""
 
     type: Literal["session"]
@@ -33,6 +34,24 @@ class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True):
     @property
     def name(self) -> str:
         return name_of(self.id, scope_of(self.owner))
+
+    @cached_property
+    def unknown_fields(self) -> Object:
+        """What the stored header has beyond the fields above. It is written back whenever the log is rewritten."""
+        return {}
+
+    def for_new_log(self, **changes: Any) -> "Header":
+        """The header of a log that is to replace this one, with other events."""
+        header = msgspec.structs.replace(self, log_id=new_id(), **changes)
+        header.unknown_fields.update(self.unknown_fields)
+        return header
+
+    def line(self) -> bytes:
+        return msgspec.json.encode(msgspec.to_builtins(self) | self.unknown_fields) + b"\n"
+
+    def check_version(self) -> None:
+        if self.version > VERSION:
+            raise NewerFormat(f"the log has format version {self.version}, which needs a newer release")
 
 
 class _AnyVersion(msgspec.Struct):
@@ -60,7 +79,10 @@ def new_header(
 def decode_header(text: bytes) -> Header:
     try:
         try:
-            return msgspec.json.decode(text, type=Header)
+            header = msgspec.json.decode(text, type=Header)
+            fields = msgspec.json.decode(text).items()
+            header.unknown_fields.update(field for field in fields if field[0] not in Header.__struct_encode_fields__)
+            return header
         except msgspec.ValidationError:
             known = msgspec.json.decode(text, type=_AnyVersion)
             if known.version <= VERSION:

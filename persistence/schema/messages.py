@@ -6,8 +6,10 @@ import secrets
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
+import msgspec
 from msgspec import UNSET, UnsetType
 
+from persistence.errors import Unsupported
 from persistence.schema.shapes import Id, Object, Shape, Time
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -89,6 +91,17 @@ class NewMessage(_Annotations):
             interrupted=self.interrupted,
             meta=self.meta,
         )
+
+
+_decode_message = msgspec.json.Decoder(Message).decode
+
+
+def decode_message(text: bytes | msgspec.Raw) -> Message:
+    """Read a message that an index holds. Its writer checked it, but may have been a replica of a later release."""
+    try:
+        return _decode_message(text)
+    except msgspec.ValidationError as error:
+        raise Unsupported(f"a message needs a newer release: {error}") from None
 
 
 def new_id() -> str:

@@ -24,15 +24,24 @@ class Shape(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     """A strict JSON object. An optional field is UNSET when absent, so that no default is ever written back."""
 
 
-def parse(value: object, shape: type[T], path: str) -> T:
-    """Check a caller's JSON value, found at `path` in its request, against a shape."""
+def parse(value: object, shape: type[T], *path: str | int) -> T:
+    """Check a caller's JSON value against a shape. `path` is the keys and indexes that lead to it in the request."""
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
-        problem, found, inner = str(error).rpartition(" - at `$")
-        if not found:
-            problem, inner = inner, "`"
-        raise InvalidParams(f"{problem} - at `{path}{inner}") from None
+        if path:
+            _fail_in_place(value, shape, path)
+        raise InvalidParams(str(error)) from None
+
+
+def _fail_in_place(value: object, shape: Any, path: tuple[str | int, ...]) -> None:
+    """Parse the value again inside the same nesting as in the request, so that msgspec names the whole path."""
+    for step in reversed(path):
+        if isinstance(step, int):
+            value, shape = [None] * step + [value], list[shape | None]
+        else:
+            value, shape = {step: value}, msgspec.defstruct("Wrapper", [(step, shape)])
+    parse(value, shape)
 
 
 def build(shape: Callable[..., T], *fields: object) -> T:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from persistence.schema.events import PAYLOADS, Edit, EndSeed, Event, TurnMessage, WholeHistory, written
+from persistence.schema.events import PAYLOADS, Edit, EndSeed, Event, TurnMessage, WholeHistory, messages_written
 from projections.registry import Unit
 
 
@@ -17,7 +17,7 @@ def _fold(state: HistoryMarks, event: Event) -> HistoryMarks:
     if isinstance(data, EndSeed):
         return HistoryMarks(state.changed, state.filled, event.seq)
     kept = state.filled and not isinstance(data, WholeHistory)
-    return HistoryMarks(event.seq, kept or bool(written(data)), state.seeded)
+    return HistoryMarks(event.seq, kept or bool(messages_written(data)), state.seeded)
 
 
 _TYPES = {name for name, payload in PAYLOADS.items() if issubclass(payload, TurnMessage | Edit | EndSeed)}

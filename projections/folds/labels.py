@@ -14,7 +14,7 @@ from persistence.schema.events import (
     SessionUpdate,
     TurnMessage,
     WholeHistory,
-    written,
+    messages_written,
 )
 from persistence.schema.messages import Message, texts
 from projections.registry import Unit
@@ -37,7 +37,7 @@ def _fold_prompts(state: Prompts, event: Event) -> Prompts:
         return _candidates(data.messages)
     if isinstance(data, Retract):
         return tuple(prompt for prompt in state if prompt[0] not in data.message_ids)
-    for message in written(data):
+    for message in messages_written(data):
         for at, (message_id, _) in enumerate(state):
             if message_id == message.id:
                 return (*state[:at], *_candidates([message]), *state[at + 1 :])

@@ -15,7 +15,7 @@ from persistence.schema.events import (
     TurnStart,
     Upsert,
     WholeHistory,
-    written,
+    messages_written,
 )
 from persistence.schema.messages import Message, ToolCall, ToolResult
 from projections.registry import Unit
@@ -82,8 +82,8 @@ def _fold(state: Turn, event: Event) -> Turn:
     elif isinstance(data, Upsert):
         calls = _with_edit(calls, data.message)
     else:
-        calls = _with_messages(calls, written(data))
-    if drafts and (messages := written(data)):
+        calls = _with_messages(calls, messages_written(data))
+    if drafts and (messages := messages_written(data)):
         arrived = {message.id for message in messages}
         drafts = tuple(draft for draft in drafts if draft.message_id not in arrived)
     if early and (begun := {call.id for call in calls if call.answered_by is None}.intersection(early)):

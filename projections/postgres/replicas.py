@@ -1,69 +1,151 @@
-"""Statements by which replicas learn of each other, and of each other's changes to the list."""
+"""Learning what other replicas do: which logs they change, and whether they are still alive."""
 
-from collections.abc import Collection
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from itertools import count, islice
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from persistence.postgres import Database
-from projections.postgres.rows import key_of
-from projections.postgres.sessions import Head
+from persistence.errors import StorageError
+from persistence.names import hash_of
+from persistence.postgres.log import PostgresLog
+from persistence.postgres.store import PostgresStore
+from persistence.store import Log
+from projections.listing import Listing, decode_listing
+from projections.postgres.queries import SQL
+from projections.watchers import Watchers
 
-CHANNEL = "sessiongate"
-DEAD_AFTER_SECONDS = 10
+_CHANNEL = "sessiongate"
+_POLL_SECONDS = 1.0  # This is also the longest that a lost notification delays anything.
+_NOTIFY_SECONDS = 0.005
+_SIDS_A_NOTICE = 350  # A payload must stay under 8,000 bytes.
+_POLLS_BETWEEN_CLEANUPS = 300
+_UNKNOWN_SEQ = -2
+
+logger = logging.getLogger(__name__)
 
 
 class Replicas:
-    def __init__(self, db: Database, runner: str) -> None:
-        self._db, self._runner = db, runner
-        self._seen: str | None = None  # the snapshot in which `changes` was last read
+    """Tells this replica's watchers of every change to a log in use here, whichever replica made it."""
 
-    async def beat(self) -> set[str]:
-        """Say that we are alive. Returns the runners that have left, or have been silent while the database was up."""
-        rows = await self._db.fetch(
-            "WITH beat AS (INSERT INTO replicas VALUES ($1, now()) ON CONFLICT (runner) DO UPDATE SET seen_at = now())"
-            " SELECT runner FROM replicas WHERE runner <> $1 AND (seen_at = '-infinity'"
-            " OR greatest(seen_at, pg_postmaster_start_time()) < now() - make_interval(secs => $2))",
-            *(self._runner, DEAD_AFTER_SECONDS),
-        )
-        return {runner for (runner,) in rows}
+    def __init__(self, store: PostgresStore) -> None:
+        self._store, self._db = store, store.db
+        self.watchers = Watchers()
+        self.dead: set[str] = set()
+        self._told: WeakKeyDictionary[Log, tuple[int, Listing]] = WeakKeyDictionary()  # the last seq and listing
+        self._changed_here: set[int] = set()  # sids that the other replicas have yet to hear of
+        self._changed_elsewhere: set[int] = set()
+        self._must_notify, self._must_look = asyncio.Event(), asyncio.Event()
+        self._snapshot: str | None = None  # in which the list's changes were last read
+        self._polls = count(1)
+        store.on_change = self._on_change
 
-    async def leave(self) -> None:
-        await self._db.fetch("UPDATE replicas SET seen_at = '-infinity' WHERE runner = $1", self._runner)
+    @asynccontextmanager
+    async def joined(self) -> AsyncIterator[None]:
+        await self._read_list_changes()
+        await self._heartbeat()
+        steps = self._listen, self._notify, self._look, self._poll
+        tasks = [asyncio.create_task(self._repeat(step)) for step in steps]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            with suppress(StorageError, TimeoutError):
+                await asyncio.wait_for(self._db.fetch(SQL.leave, runner=self._db.runner), 2)
 
-    async def orphans(self, dead: Collection[str]) -> list[Head]:
-        """The sessions whose open turn one of these was running."""
-        query = "SELECT sid, name, seq, size, listing FROM sessions WHERE runner = ANY ($1) AND state = 'present'"
-        return list(map(Head.of, await self._db.fetch(query, [key_of(runner) for runner in dead])))
+    def last_listing(self, log: Log) -> Listing | None:
+        return self._told[log][1] if log in self._told else None
 
-    async def notify(self, payload: str) -> None:
-        # Never part of a commit: NOTIFY takes a lock that would put all commits of all sessions in one queue.
-        await self._db.fetch(
-            "SELECT pg_notify($1, $2), set_config('synchronous_commit', 'off', true)", CHANNEL, payload
-        )
+    def tell(self, log: Log, seq: int, listing: Listing) -> None:
+        """Answers from the database can arrive out of order, so an older listing than the last one is ignored."""
+        if log not in self._told or seq >= self._told[log][0]:
+            self._told[log] = seq, listing
+            self.watchers.tell(log, listing)
 
-    async def list_changes(self, scopes: Collection[str]) -> list[tuple[str, str, Head | None]]:
-        """What other replicas changed since the last call: each name, its session id, and its head if it is there.
+    def _on_change(self, log: PostgresLog) -> None:
+        self._changed_here.add(log.sid)
+        self._must_notify.set()
+        if log.gone:
+            self.watchers.tell(log, Listing(log.session_id))
 
-        Comparing snapshots misses nothing, in whatever order transactions commit.
-        """
-        rows = await self._db.fetch(
-            "SELECT s.sid, c.name, s.seq, s.size, s.listing, c.session_id, now.snapshot"
-            " FROM (SELECT pg_current_snapshot()::text AS snapshot) now LEFT JOIN ("
-            " SELECT DISTINCT name, session_id FROM changes WHERE xid >= pg_snapshot_xmin($1::text::pg_snapshot)"
-            " AND NOT pg_visible_in_snapshot(xid, $1::text::pg_snapshot) AND scope = ANY ($2) AND replica <> $3"
-            ") c ON true LEFT JOIN sessions s ON s.name = c.name AND s.state = 'present'",
-            *(self._seen, list(scopes), key_of(self._runner)),
-        )
-        self._seen = rows[0][6]
-        return [(row[1], row[5].decode(), Head.of(row) if row[0] else None) for row in rows if row[1]]
+    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
+        failing = False
+        while True:
+            try:
+                await step()
+                failing = False
+            except Exception as error:
+                if not isinstance(error, StorageError):
+                    logger.exception("Watching the other replicas failed")
+                elif not failing and step == self._poll:
+                    logger.warning("Lost touch with the other replicas, and will keep trying: %s", error)
+                failing = True
+                await asyncio.sleep(_POLL_SECONDS / 2)
 
-    async def tidy(self, dead: Collection[str]) -> None:
-        """Remove what no replica can need any more."""
-        await self._db.fetch("DELETE FROM changes WHERE made_at < now() - interval '10 minutes'")
-        await self._db.fetch(
-            "DELETE FROM replicas r USING unnest($1::text[], $2::text[]) dead (runner, key)"
-            " WHERE r.runner = dead.runner AND NOT EXISTS (SELECT FROM sessions WHERE runner = dead.key)",
-            *(list(dead), [key_of(runner) for runner in dead]),
-        )
-        await self._db.fetch(
-            "SELECT drop_logs(array_agg(sid)) FROM sessions"
-            " WHERE state <> 'present' AND state = 'staged' AND made_at < now() - interval '1 day'"
-        )
+    async def _listen(self) -> None:
+        def on_payload(payload: str) -> None:
+            sender, *sids = payload.split(" ")
+            if sender != self._db.runner:
+                self._changed_elsewhere.update(int(sid) for sid in sids if sid.isdecimal())
+                self._must_look.set()
+
+        await self._db.listen(_CHANNEL, on_payload)
+
+    async def _notify(self) -> None:
+        await self._must_notify.wait()
+        self._must_notify.clear()
+        sids, self._changed_here = iter(self._changed_here), set()
+        while some := list(islice(sids, _SIDS_A_NOTICE)):
+            await self._db.fetch(SQL.notify, channel=_CHANNEL, payload=" ".join([self._db.runner, *map(str, some)]))
+        await asyncio.sleep(_NOTIFY_SECONDS)
+
+    async def _look(self) -> None:
+        await self._must_look.wait()
+        self._must_look.clear()
+        sids, self._changed_elsewhere = self._changed_elsewhere, set()
+        if logs := {sid: log for sid in sids if (log := self._store.in_use.get(sid))}:
+            seqs = [self._told[log][0] if log in self._told else _UNKNOWN_SEQ for log in logs.values()]
+            for row in await self._db.fetch(SQL.moved, sids=list(logs), seqs=seqs):
+                log = logs[row["sid"]]
+                if row["listing"] is None:
+                    log.mark_gone()
+                elif not log.gone:
+                    log.advance(row["seq"], row["size"])
+                    self.tell(log, row["seq"], decode_listing(row["listing"]))
+        if self.watchers.of_scope:
+            await self._read_list_changes()
+
+    async def _poll(self) -> None:
+        await asyncio.sleep(_POLL_SECONDS)
+        self._changed_elsewhere.update(self._store.in_use)
+        self._must_look.set()
+        if not self.watchers.of_scope:  # This keeps the snapshot recent, so a first subscriber hears nothing old.
+            await self._read_list_changes()
+        await self._heartbeat()
+        hashes = [hash_of(runner) for runner in self.dead]
+        if hashes:  # A watcher closes the turns that these replicas left open.
+            self._tell_rows(await self._db.fetch(SQL.run_by, runners=hashes))
+        if next(self._polls) % _POLLS_BETWEEN_CLEANUPS == 0:
+            await self._db.fetch(SQL.forget_changes)
+            await self._db.fetch(SQL.forget_replicas, runners=list(self.dead), hashes=hashes)
+            await self._db.fetch(SQL.forget_staged_logs)
+
+    async def _heartbeat(self) -> None:
+        self.dead = {row["runner"] for row in await self._db.fetch(SQL.heartbeat, runner=self._db.runner)}
+
+    async def _read_list_changes(self) -> None:
+        scopes = list(self.watchers.of_scope)
+        rows = await self._db.fetch(SQL.list_changes, snapshot=self._snapshot, scopes=scopes, replica=self._db.replica)
+        self._snapshot = rows[0]["snapshot"]
+        self._tell_rows(row for row in rows if row["sid"])
+        for row in rows:
+            if row["name"] and not row["sid"]:
+                self.watchers.tell_removed(row["name"], row["session_id"].decode())
+
+    def _tell_rows(self, rows: Iterable[Any]) -> None:
+        for row in rows:
+            self.tell(self._store.log_of(row), row["seq"], decode_listing(row["listing"]))

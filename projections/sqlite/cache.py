@@ -1,36 +1,41 @@
 """A cache database as the gateway sees it: jobs go to its writer, and reads to a few connections of their own."""
 
 import asyncio
+import logging
 import os
 import secrets
 import shutil
 import sqlite3
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import aiosqlite
 import msgspec
 
-from persistence.folder import Folder
-from projections.jobs import Job, Order, Report
-from projections.sqlite.layout import is_ruin
+from persistence.files.folder import Folder
+from projections.listing import Listing
+from projections.sqlite.jobs import Job, Outcome, Report, Request
+from projections.sqlite.layout import Progress, is_corruption
 from projections.sqlite.reader import Reader
 from projections.sqlite.writer import Writer
 
 _READERS = 4
 _WORKER = "import sys; sys.path.append(sys.argv[1]); from projections.sqlite.worker import main; main(*sys.argv[2:])"
 
+_OLDER_COPY = "an older copy has taken its place"
+
+logger = logging.getLogger(__name__)
 _decode_report = msgspec.json.Decoder(Report).decode
 
 
 class Unavailable(Exception):
-    """The cache cannot answer. If it is `ruined`, it never will."""
+    """The cache cannot answer. If it is `corrupt`, it never will."""
 
-    def __init__(self, cause: str, ruined: bool = False) -> None:
+    def __init__(self, cause: str, corrupt: bool = False) -> None:
         super().__init__(cause)
-        self.ruined = ruined
+        self.corrupt = corrupt
 
 
 class Cache:
@@ -39,17 +44,23 @@ class Cache:
         self._lock_wait = lock_wait
         self._idle: list[aiosqlite.Connection] = []
         self._slots = asyncio.Semaphore(_READERS)
+        self._commits = 0  # that its writer has reported. A database that has made fewer is an older copy.
 
     @asynccontextmanager
-    async def read(self) -> AsyncIterator[Reader]:
+    async def read(self, *, check_age: bool = False) -> AsyncIterator[Reader]:
         """A consistent view. Any failure of the database inside the block comes out as Unavailable."""
+        commits = self._commits
         async with self._slots:
             pool, db = self._idle, None
             try:
                 db = pool.pop() if pool else await self._connect()
                 if not db.in_transaction:
                     await db.execute_fetchall("BEGIN")
-                yield Reader(db)
+                reader = Reader(db)
+                if check_age and await reader.commits() < commits:
+                    # If our own count has fallen meanwhile, a rebuild has already begun.
+                    raise Unavailable(_OLDER_COPY, corrupt=commits <= self._commits)
+                yield reader
                 # A script commits first, so one trip to the thread ends this view and readies the next.
                 # That takes no lock and no snapshot until its first query.
                 await db.executescript("BEGIN")
@@ -57,8 +68,8 @@ class Cache:
                     pool.append(db)
                     db = None
             except Exception as error:
-                if isinstance(error, sqlite3.Error) or is_ruin(error):
-                    raise Unavailable(f"{type(error).__name__}: {error}", is_ruin(error)) from error
+                if isinstance(error, sqlite3.Error) or is_corruption(error):
+                    raise Unavailable(f"{type(error).__name__}: {error}", is_corruption(error)) from error
                 raise
             finally:
                 if db:
@@ -80,21 +91,75 @@ class DiskCache(Cache):
 
     def __init__(self, data: Path) -> None:
         self._data = data.resolve()
-        self._folder = self._data / "cache"
-        self._file = self._folder / "index.sqlite"
+        self.folder = self._data / "cache"
+        self._file = self.folder / "index.sqlite"
         self._uri = self._file.as_uri()
         self._worker: asyncio.subprocess.Process | None = None
+        self._spare: SpareCache | None = None
+        self._epoch: str | None = None
+        self.failures = 0  # transactions in a row that were rolled back
+        self.corrupt = False  # It is waiting to be deleted and made again.
+        self.on_corrupt: Callable[[], None] = lambda: None
         super().__init__(f"{self._uri}?mode=rw", lock_wait=0.1)
 
     def exists(self) -> bool:
         return os.path.isfile(self._file)
 
+    def check_exists(self) -> None:
+        # The worker would go on writing to a deleted file, which no new reader can open.
+        if self._epoch and not self.exists():
+            self.mark_corrupt("it was deleted")
+
+    def note_failure(self, error: Unavailable) -> None:
+        if error.corrupt:
+            self.mark_corrupt(str(error))
+        else:
+            self.check_exists()
+
+    def mark_corrupt(self, cause: str) -> None:
+        if not self.corrupt:
+            logger.warning("Rebuilding the cache from the logs: %s", cause)
+            self.corrupt = True
+            self.on_corrupt()
+
+    def spare(self) -> "SpareCache":
+        """The cache to use while this one is failing. It is freed at the next transaction that succeeds here."""
+        self._spare = self._spare or SpareCache(self._data)
+        return self._spare
+
+    async def listings(self) -> dict[str, tuple[Progress, Listing]]:
+        """What the last gateway left of each session's listing."""
+        try:
+            async with self.read() as reader:
+                self._epoch, self._commits = await reader.epoch(), await reader.commits()
+                return await reader.listings()
+        except Unavailable as error:
+            self.note_failure(error)
+            return {}
+
+    async def write(self, jobs: list[Job]) -> list[Outcome]:
+        """The outcomes of the jobs that were done, which are none if the cache failed or is not the one we knew."""
+        report = await self.run(jobs)
+        if report.corrupt:
+            self.mark_corrupt(str(report.failure))
+        elif report.failure and not self.failures:
+            logger.warning("The cache could not be written, and will be tried again: %s", report.failure)
+        self.failures = self.failures + 1 if report.failure else 0
+        if report.failure:
+            return []
+        await self._close_spare()
+        if self._epoch and (report.epoch != self._epoch or report.commits <= self._commits):
+            self.mark_corrupt(_OLDER_COPY if report.epoch == self._epoch else "another has taken its place")
+            return []
+        self._epoch, self._commits = report.epoch, report.commits
+        return report.outcomes
+
     async def run(self, jobs: list[Job], scrub: bool = False) -> Report:
-        """One call at a time. After a cancelled call the worker must be stopped."""
+        """Only one call may run at a time, and after a cancelled call the worker must be stopped."""
         try:
             worker = self._worker or await self._start_worker()
             assert worker.stdin and worker.stdout
-            worker.stdin.write(msgspec.json.encode(Order(jobs, scrub)) + b"\n")
+            worker.stdin.write(msgspec.json.encode(Request(jobs, scrub)) + b"\n")
             report = _decode_report(await worker.stdout.readuntil())
         except (OSError, RuntimeError, asyncio.IncompleteReadError, msgspec.DecodeError) as error:
             report = Report(failure=f"the index worker stopped ({type(error).__name__})")
@@ -113,21 +178,29 @@ class DiskCache(Cache):
                 await worker.wait()
 
     async def close(self) -> None:
+        await self._close_spare()
         await self.close_readers()
         await self.stop_worker()
 
-    async def wipe(self) -> None:
-        await self.close()
-        await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
+    async def delete(self) -> None:
         await self.close_readers()
+        await self.stop_worker()
+        await asyncio.to_thread(shutil.rmtree, self.folder, ignore_errors=True)
+        await self.close_readers()
+        self.corrupt, self._epoch, self._commits = False, None, 0
+
+    async def _close_spare(self) -> None:
+        spare, self._spare = self._spare, None
+        if spare:
+            await spare.close()
 
     async def _start_worker(self) -> asyncio.subprocess.Process:
         with suppress(OSError):
-            if self._folder.is_file():
-                self._folder.unlink()
+            if self.folder.is_file():
+                self.folder.unlink()
             elif self._file.is_dir():
                 shutil.rmtree(self._file)
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
         root = str(Path(__file__).parents[2])
         pipe = asyncio.subprocess.PIPE
         self._worker = await asyncio.create_subprocess_exec(
@@ -142,7 +215,7 @@ class SpareCache(Cache):
     def __init__(self, data: Path) -> None:
         uri = f"file:/{secrets.token_hex(8)}?vfs=memdb"
         self._writer = Writer(uri, Folder(data))
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         super().__init__(uri, lock_wait=5)
 
     async def run(self, jobs: list[Job]) -> Report:
@@ -150,9 +223,9 @@ class SpareCache(Cache):
 
     async def close(self) -> None:
         await self.close_readers()
-        async with self._turn:
+        async with self._lock:
             self._writer.close()
 
     async def _run(self, jobs: list[Job]) -> Report:
-        async with self._turn:
+        async with self._lock:
             return await asyncio.to_thread(self._writer.run, jobs)

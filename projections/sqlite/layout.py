@@ -8,14 +8,17 @@ from zlib import crc32
 import msgspec
 import zstandard
 
-from persistence.log import START, Position, Stamp
+from persistence.store import START, Position, Stamp
+from projections.filters import SEARCH_FILTERS, Filter
 from projections.folds import BUILT_IN
 from projections.tokens import TOKENS_VERSION
 
-SCHEMA_VERSION = 5
-CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{[(unit.key, unit.version) for unit in BUILT_IN]}"
+# Raise this when schema.sql changes, and when readers learn to read a log that they used to refuse.
+SCHEMA_VERSION = 6
+_FOLDS, _FILTERS = [(unit.key, unit.version) for unit in BUILT_IN], [filter.name for filter in SEARCH_FILTERS]
+CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{_FOLDS}/{_FILTERS}"
 
-# Messages are short and alike. Given what they have in common, each packs well on its own.
+# Messages are short and alike. With this text as a dictionary, each one compresses well on its own.
 _COMMON = (
     b'{"sessionListMetadata":[1,{"blank":false,"lastPromptAt":17}],"labels":[1,{"title":"}],"firstPrompts":[1,[["]]],'
     b'"turn":[1,[1,null]],"historyMarks":[1,[1,true,-1]],"importSource":[1,null],"importProgress":[1,null]}'
@@ -42,26 +45,30 @@ class Progress(msgspec.Struct, array_like=True, gc=False):
     complete: bool = False  # The log with that stamp has nothing more that can be read.
     edited: int = -1  # seq of the last event that ended a row
     context: int = -1  # seq of the context/replace in force
-    tick: int = 0  # the clock that orders this session's search entries
+    tick: int = 0  # the time and count of its last search entry, which the next one must exceed
     ops: int = 0
-    unmarked: int = 0  # bytes of JSON since the last waypoint
+    since_waypoint: int = 0  # bytes of JSON since the last waypoint
 
 
-class Ruined(Exception):
+class Corrupt(Exception):
     """The cache holds something that its writer cannot have put there."""
 
 
-def is_ruin(error: BaseException) -> bool:
+def is_corruption(error: BaseException) -> bool:
     """Whether only a new cache will help, as opposed to waiting for a lock or for space."""
     if isinstance(error, sqlite3.Error):
-        passing = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
-        passing += (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_NOMEM, sqlite3.SQLITE_PROTOCOL)  # type: ignore[assignment]
-        return getattr(error, "sqlite_errorcode", 0) & 0xFF not in (*passing, sqlite3.SQLITE_INTERRUPT)
-    return isinstance(error, Ruined | zstandard.ZstdError | msgspec.DecodeError | TypeError | UnicodeError)
+        temporary = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+        temporary += (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_NOMEM, sqlite3.SQLITE_PROTOCOL)  # type: ignore[assignment]
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF not in (*temporary, sqlite3.SQLITE_INTERRUPT)
+    return isinstance(error, Corrupt | zstandard.ZstdError | msgspec.DecodeError | TypeError | UnicodeError)
+
+
+def facet_of(filter: Filter, value: object) -> str:
+    return f"{filter.name}={value}"
 
 
 def owner_token(scope: str) -> str:
-    """As `session_token`, for a search within one owner's sessions."""
+    """Added to each search entry, so that a search skips other owners' sessions inside the index."""
     return f"¤{scope.rstrip('@')}"
 
 
@@ -105,7 +112,7 @@ def unpack(packed: bytes, key: Key = "") -> bytes:
         uuid = f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
         text = _BEFORE_ID + uuid.encode() + text
     if crc32(text).to_bytes(_CRC_SIZE) != packed[:_CRC_SIZE]:
-        raise Ruined("a row fails its checksum")
+        raise Corrupt("a row fails its checksum")
     return text
 
 

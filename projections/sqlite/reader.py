@@ -7,30 +7,29 @@ from typing import Any
 import aiosqlite
 import msgspec
 
-from persistence.log import START, Position
 from persistence.schema.shapes import MAX_INT, Object
-from projections.listing import Listing
+from persistence.store import START, Position
+from projections.history_rows import MessageRow, place_at, place_bounds
+from projections.listing import Listing, decode_listing
 from projections.registry import Saved
 from projections.search import Query
 from projections.sqlite.layout import (
     CACHE_VERSION,
+    Corrupt,
     Key,
     Progress,
-    Ruined,
     decode_progress,
+    facet_of,
     key_of,
     owner_token,
     row_checksum,
     session_token,
     unpack,
 )
-from projections.views import Row, place_at
 
 _VARIABLES = 500
-_SCOPES = 64
+_FEW_SESSIONS = 64
 _SMALL_BYTES = 4096
-
-_decode_listing = msgspec.json.Decoder(Listing).decode
 
 
 class Reader:
@@ -41,7 +40,7 @@ class Reader:
     async def epoch(self) -> str:
         for (epoch,) in await self.all("SELECT epoch FROM meta WHERE version = ?", CACHE_VERSION):
             return str(epoch)
-        raise Ruined("it is of another version")
+        raise Corrupt("it is of another version")
 
     async def commits(self) -> int:
         return max((int(count) for (count,) in await self.all("SELECT commits FROM meta")), default=0)
@@ -52,15 +51,18 @@ class Reader:
             while rows := await cursor.fetchmany(2000):
                 for name, progress, listing, checksum in rows:
                     if row_checksum(progress, listing) != checksum:
-                        raise Ruined("a list row fails its checksum")
-                    found[name] = decode_progress(progress), _decode_listing(listing)
+                        raise Corrupt("a list row fails its checksum")
+                    found[name] = decode_progress(progress), decode_listing(listing)
         return found
 
-    async def session(self, name: str) -> "Session | None":
+    async def session(self, name: str, identity: str) -> "SessionRows | None":
+        """None if the cache has no rows for this name, or has those of another log."""
         rows = await self.all("SELECT sid, progress FROM sessions WHERE name = ?", name)
-        return Session(self, rows[0][0], decode_progress(rows[0][1])) if rows else None
+        found = SessionRows(self, rows[0][0], decode_progress(rows[0][1])) if rows else None
+        return found if found and found.progress.identity == identity else None
 
     async def checkpoint(self, name: str) -> tuple[Progress, Saved] | None:
+        await self.epoch()  # This checks the cache's version.
         rows = await self.all("SELECT progress, states FROM sessions WHERE name = ?", name)
         return (decode_progress(rows[0][0]), msgspec.json.decode(unpack(rows[0][1]), type=Saved)) if rows else None
 
@@ -72,31 +74,33 @@ class Reader:
             rows = await self.all(f"SELECT id, body, message_id FROM messages WHERE id IN ({_marks(some)})", *some)
             found.update({id: (body, key) for id, body, key in rows})
         if any(id not in found for id in missing):
-            raise Ruined("an index leads to a row that is not there")
+            raise Corrupt("an index leads to a row that is not there")
         return [unpack(*found[id]) for id in ids]
 
     async def search(self, query: Query) -> list[tuple[int, str, str, int, int]]:
         """The newest entries that hold every phrase: their doc, session name, log identity, row and size."""
-        name, cwd = query.within.name if query.within else None, query.cwd
+        facets = [facet_of(filter, value) for filter, value in query.filters.items()]
         # Tokens hold only letters and digits, so quoting them leaves no way to write index syntax.
         match = " AND ".join(f'"{" ".join(phrase)}"' for phrase in [*query.phrases, [owner_token(query.scope)]])
-        if name is not None or cwd is not None:
-            column, value = ("cwd", cwd) if name is None else ("name", name)
-            sids = await self.all(f"SELECT sid FROM sessions WHERE {column} = ? LIMIT ?", value, _SCOPES + 1)
+        if query.within or facets:
+            # If only a few sessions can match, naming them lets the index skip the entries of all others.
+            source = "sessions WHERE name" if query.within else "facets WHERE facet"
+            value = query.within.name if query.within else facets[0]
+            sids = await self.all(f"SELECT sid FROM {source} = ? LIMIT ?", value, _FEW_SESSIONS + 1)
             if not sids:
                 return []
-            if len(sids) <= _SCOPES:
+            if len(sids) <= _FEW_SESSIONS:
                 match += " AND (" + " OR ".join(f'"{session_token(sid)}"' for (sid,) in sids) + ")"
+        filtered = " AND (name IS NULL OR EXISTS (SELECT 1 FROM facets WHERE sid = messages.sid AND facet = ?))"
         rows = await self.all(
             "SELECT words.rowid, name, progress, messages.id, size, message_id,"
             f" CASE WHEN size <= {_SMALL_BYTES} THEN body END FROM words"
             " LEFT JOIN messages ON doc = words.rowid LEFT JOIN sessions USING (sid)"
-            " WHERE words MATCH ?1 AND words.rowid < ?2 AND (?3 IS NULL OR cwd = ?3 OR name IS NULL)"
-            " ORDER BY words.rowid DESC LIMIT ?4",
-            *(match, query.before[0] if query.before else MAX_INT, cwd, query.limit + 1),
+            f" WHERE words MATCH ? AND words.rowid < ?{filtered * len(facets)} ORDER BY words.rowid DESC LIMIT ?",
+            *(match, query.before[0] if query.before else MAX_INT, *facets, query.limit + 1),
         )
         if any(row[1] is None for row in rows):  # An inner join would pass over the loss in silence.
-            raise Ruined("a search entry leads to a row that is not there")
+            raise Corrupt("a search entry leads to a row that is not there")
         self._found = {row: (body, key) for _, _, _, row, _, key, body in rows if body}
         return [(doc, name, decode_progress(at).identity, row, size) for doc, name, at, row, size, _, _ in rows]
 
@@ -105,8 +109,8 @@ class Reader:
 
 
 @dataclass
-class Session:
-    """Implements View."""
+class SessionRows:
+    """Implements RowReader."""
 
     reader: Reader
     sid: int
@@ -119,7 +123,7 @@ class Session:
         rows = await self.reader.all("SELECT op FROM ops WHERE sid = ? ORDER BY number", self.sid)
         return [msgspec.json.decode(op, type=Object) for (op,) in rows]
 
-    async def waypoint(self, before_seq: int) -> Position:
+    async def position_before(self, before_seq: int) -> Position:
         if self.progress.position.seq < before_seq:
             return self.progress.position
         query = "SELECT offset, seq, crc FROM waypoints WHERE sid = ? AND seq < ? ORDER BY seq DESC LIMIT 1"
@@ -138,14 +142,12 @@ class Session:
             found.update({ids[key]: place for key, place in rows})
         return found
 
-    async def rows(self, seq: int, start: int | None, count: int, *, older: bool) -> list[Row]:
-        low, high = 0, place_at(seq + 1) - 1
-        edited = self.progress.edited > seq
+    async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
+        edited, replaced_at = self.progress.edited > seq, 0
         if edited:
-            query = "SELECT seq FROM replacements WHERE sid = ? AND seq <= ? ORDER BY seq DESC LIMIT 1"
-            low = max((place_at(at) for (at,) in await self.reader.all(query, self.sid, seq)), default=0)
-        if start is not None:
-            low, high = (low, min(high, start)) if older else (max(low, start), high)
+            query = "SELECT coalesce(max(seq), 0) FROM replacements WHERE sid = ? AND seq <= ?"
+            ((replaced_at,),) = await self.reader.all(query, self.sid, seq)
+        low, high = place_bounds(seq, replaced_at, start, older=older)
         select = (
             "SELECT id, place, version, seq, size FROM messages INDEXED BY {}"
             " WHERE sid = ?1 AND place BETWEEN ?2 AND ?3 AND seq <= ?4 AND {}"
@@ -154,14 +156,14 @@ class Session:
         if edited:
             query += " UNION ALL " + select.format("messages_past", "until > ?4")
         query += f" ORDER BY place {'DESC' if older else 'ASC'} LIMIT ?5"
-        return list(map(Row._make, await self.reader.all(query, self.sid, low, high, seq, count)))
+        return list(map(MessageRow._make, await self.reader.all(query, self.sid, low, high, seq, count)))
 
-    async def versions(self, message_id: str, after: int, count: int) -> list[Row]:
+    async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]:
         query = (
             "SELECT id, place, version, seq, size FROM messages WHERE sid = ? AND message_id = ? AND version > ?"
             " ORDER BY version LIMIT ?"
         )
-        return list(map(Row._make, await self.reader.all(query, self.sid, key_of(message_id), after, count)))
+        return list(map(MessageRow._make, await self.reader.all(query, self.sid, key_of(message_id), after, count)))
 
     async def context(self) -> AsyncIterator[list[bytes]]:
         replaced = "SELECT body, message_id FROM context WHERE sid = ?1 AND ?2 ORDER BY id"

@@ -9,9 +9,9 @@ from persistence.names import scope_in
 from persistence.schema.events import encode
 from persistence.schema.messages import Message, texts
 from persistence.schema.shapes import Object
+from projections.history_rows import OPS_KEPT
 from projections.sqlite.layout import Key, Progress, key_of, owner_token, pack, session_token, unpack
 from projections.tokens import index_text
-from projections.views import OPS_KEPT
 
 # A search entry's rowid is a time, a count within that millisecond, and a hash of the session's name. It comes
 # from the log alone, so results keep their order through a rebuild.
@@ -36,9 +36,9 @@ class Words:
         self._added[doc] = text
         self._hold(text)
 
-    def remove(self, doc: int, labels: str, body: bytes, key: Key) -> None:
+    def remove(self, doc: int, scope_tokens: str, body: bytes, key: Key) -> None:
         if self._added.pop(doc, None) is None:
-            text = self._removed[doc] = _search_text(labels, _decode_message(unpack(body, key)))
+            text = self._removed[doc] = _search_text(scope_tokens, _decode_message(unpack(body, key)))
             self._hold(text)
 
     def flush(self) -> None:
@@ -54,15 +54,15 @@ class Words:
             self.flush()
 
 
-class SessionRows:
-    """Implements Rows."""
+class SessionWriter:
+    """Implements RowWriter."""
 
     def __init__(self, db: sqlite3.Connection, words: Words, sid: int, name: str, progress: Progress) -> None:
         self._db, self._words, self._sid, self._progress = db, words, sid, progress
-        self._labels = _labels(sid, name)
+        self._scope_tokens = _scope_tokens(sid, name)
         self._hash = crc32(name.encode())
 
-    def remove(self, message_id: str, seq: int) -> None:
+    def retract(self, message_id: str, seq: int) -> None:
         key = key_of(message_id)
         self._end(key, seq)
         self._db.execute("DELETE FROM context WHERE sid = ? AND message_id = ?", (self._sid, key))
@@ -70,7 +70,7 @@ class SessionRows:
     def put(self, message: Message, seq: int, time: int, place: int) -> None:
         key, text = key_of(message.id), encode(message)
         body = pack(text, key)
-        words = _search_text(self._labels, message)
+        words = _search_text(self._scope_tokens, message)
         tick = max(self._progress.tick + 1, min(time, 2**_TIME_BITS) << _COUNT_BITS)
         doc = _doc(tick, self._hash) if words else None
         # Nearly always both the id and the doc are new, and the unique indexes say so without a query.
@@ -86,7 +86,7 @@ class SessionRows:
             self._db.execute("UPDATE context SET body = ? WHERE sid = ? AND message_id = ?", (body, self._sid, key))
 
     def _end(self, key: Key, seq: int) -> tuple[int, int | None]:
-        """Take a message out of the history. Returns its high-water mark, and its place if it had one."""
+        """Take a message out of the history. Returns its highest version, and its place if it had one."""
         latest = self._db.execute(
             "SELECT id, version, place, until, doc FROM messages WHERE sid = ? AND message_id = ?"
             " ORDER BY version DESC LIMIT 1",
@@ -99,13 +99,13 @@ class SessionRows:
             return version, None
         if doc:
             (body,) = self._db.execute("SELECT body FROM messages WHERE id = ?", (row,)).fetchone()
-            self._words.remove(doc, self._labels, body, key)
+            self._words.remove(doc, self._scope_tokens, body, key)
         self._db.execute("UPDATE messages SET until = ?, doc = NULL WHERE id = ?", (seq, row))
         self._progress.edited = seq
         return version, place
 
-    def remove_all(self, seq: int) -> None:
-        _forget_words(self._db, self._words, self._sid, self._labels)
+    def retract_all(self, seq: int) -> None:
+        _forget_words(self._db, self._words, self._sid, self._scope_tokens)
         ended = self._db.execute(
             "UPDATE messages INDEXED BY messages_current SET until = ?, doc = NULL WHERE sid = ? AND until IS NULL",
             (seq, self._sid),
@@ -145,22 +145,22 @@ def _doc(tick: int, mix: int) -> int:
 
 def drop_session(db: sqlite3.Connection, words: Words, sid: int) -> None:
     (name,) = db.execute("SELECT name FROM sessions WHERE sid = ?", (sid,)).fetchone()
-    _forget_words(db, words, sid, _labels(sid, name))
-    for table in ("messages", "replacements", "context", "waypoints", "ops", "sessions"):
+    _forget_words(db, words, sid, _scope_tokens(sid, name))
+    for table in ("messages", "replacements", "context", "waypoints", "ops", "facets", "sessions"):
         db.execute(f"DELETE FROM {table} WHERE sid = ?", (sid,))
 
 
-def _forget_words(db: sqlite3.Connection, words: Words, sid: int, labels: str) -> None:
+def _forget_words(db: sqlite3.Connection, words: Words, sid: int, scope_tokens: str) -> None:
     current = "SELECT doc, body, message_id FROM messages INDEXED BY messages_current WHERE sid = ? AND until IS NULL"
     for doc, body, key in db.execute(current, (sid,)):
         if doc:
-            words.remove(doc, labels, body, key)
+            words.remove(doc, scope_tokens, body, key)
 
 
-def _labels(sid: int, name: str) -> str:
+def _scope_tokens(sid: int, name: str) -> str:
     return f"{session_token(sid)} {owner_token(scope_in(name))}"
 
 
-def _search_text(labels: str, message: Message) -> str:
+def _search_text(scope_tokens: str, message: Message) -> str:
     text = index_text(texts(message.content))
-    return text and f"{labels} {text}"
+    return text and f"{scope_tokens} {text}"

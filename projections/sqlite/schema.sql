@@ -10,13 +10,15 @@ CREATE TABLE meta (
 CREATE TABLE sessions (
     sid INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
-    cwd TEXT,
     progress BLOB NOT NULL,  -- JSON, see Progress
     listing BLOB NOT NULL,   -- JSON, see Listing
     states BLOB NOT NULL,    -- packed JSON: each projection's state, with its version
     checksum INTEGER         -- of progress and listing
 );
-CREATE INDEX sessions_by_cwd ON sessions (cwd);
+
+-- The values by which the search filters find each session: see facet_of.
+CREATE TABLE facets (sid INTEGER NOT NULL, facet TEXT NOT NULL, PRIMARY KEY (sid, facet)) WITHOUT ROWID;
+CREATE INDEX facets_by_value ON facets (facet);
 
 -- One row for each version of each message. It is in the history from `seq` until just before `until`.
 CREATE TABLE messages (
@@ -33,7 +35,7 @@ CREATE TABLE messages (
 );
 -- Rows are never deleted on their own, so the highest version here is the id's high-water mark.
 CREATE UNIQUE INDEX messages_by_id ON messages (sid, message_id, version);
--- Apart, so that reading the present never steps over the past.
+-- These two indexes are separate so that reading the present never steps over the past.
 CREATE INDEX messages_current ON messages (sid, place) WHERE until IS NULL;
 CREATE INDEX messages_past ON messages (sid, place, seq, until) WHERE until IS NOT NULL;
 CREATE UNIQUE INDEX messages_by_doc ON messages (doc) WHERE doc IS NOT NULL;
@@ -54,5 +56,5 @@ CREATE TABLE waypoints (
 CREATE TABLE ops (sid INTEGER NOT NULL, number INTEGER NOT NULL, op BLOB NOT NULL, PRIMARY KEY (sid, number))
 WITHOUT ROWID;
 
--- Fed with tokens made in Python. Rowids rise with the time of writing, so newest-first needs no sort.
+-- Its tokens are made in Python. Rowids rise with the time of writing, so newest-first needs no sort.
 CREATE VIRTUAL TABLE words USING fts5 (text, content='', columnsize=0, tokenize='ascii');

@@ -1,6 +1,6 @@
 """The process that writes the cache, so that parsing logs never holds the gateway's GIL.
 
-It reads an order from each line of stdin and answers with a report on stdout, until stdin closes.
+It reads a request from each line of stdin and answers with a report on stdout, until stdin closes.
 """
 
 import gc
@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from persistence.folder import Folder
-from projections.jobs import Order
+from persistence.files.folder import Folder
+from projections.sqlite.jobs import Request
 from projections.sqlite.writer import Writer
 
 
@@ -22,12 +22,12 @@ def main(uri: str, data: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     gc.freeze()
     writer = Writer(uri, Folder(Path(data)))
-    decode = msgspec.json.Decoder(Order).decode
+    decode = msgspec.json.Decoder(Request).decode
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as reports:
         for line in sys.stdin.buffer:
             if not line.endswith(b"\n"):
                 break
-            order = decode(line)
-            reports.write(msgspec.json.encode(writer.run(order.jobs, order.scrub)) + b"\n")
+            request = decode(line)
+            reports.write(msgspec.json.encode(writer.run(request.jobs, request.scrub)) + b"\n")
             reports.flush()
     writer.close()

@@ -9,28 +9,29 @@ from pathlib import Path
 import msgspec
 
 from persistence.errors import Damaged, Unreadable
-from persistence.folder import Folder
-from persistence.log import START, Position
-from persistence.names import id_of
-from persistence.reader import LogReader
+from persistence.files.folder import Folder
+from persistence.files.reader import LogReader
 from persistence.schema.events import encode
 from persistence.schema.header import Header
-from projections import changes
+from persistence.store import START, Position
+from projections.filters import SEARCH_FILTERS
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
-from projections.jobs import Job, Outcome, Report
-from projections.listing import Fault, Listing, folded_listing
+from projections.history_rows import write_rows
+from projections.listing import Fault, Listing, listing_from_name, listing_from_states
 from projections.registry import Registry, Saved
+from projections.sqlite.jobs import Job, Outcome, Report
 from projections.sqlite.layout import (
     CACHE_VERSION,
+    Corrupt,
     Progress,
-    Ruined,
     decode_progress,
-    is_ruin,
+    facet_of,
+    is_corruption,
     pack,
     row_checksum,
     unpack,
 )
-from projections.sqlite.rows import SessionRows, Words, drop_session
+from projections.sqlite.rows import SessionWriter, Words, drop_session
 
 # A read that waits for its session to be indexed may find one transaction ahead of it, so they are kept short.
 _SLICE_SECONDS = 0.1
@@ -64,8 +65,8 @@ class Writer:
             if scrub:
                 _scrub(db)
         except Exception as error:
-            self.close()  # which rolls back
-            return Report(failure=f"{type(error).__name__}: {error}", ruined=is_ruin(error))
+            self.close()  # This rolls the transaction back.
+            return Report(failure=f"{type(error).__name__}: {error}", corrupt=is_corruption(error))
         return report
 
     def close(self) -> None:
@@ -79,7 +80,7 @@ class Writer:
         db = self._db = sqlite3.connect(
             self._uri, uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
-        # One page to a disk block. SQLite notices a lost page header, but takes a lost half page for rows.
+        # A page is one disk block, because SQLite notices a lost page but would read a lost half page as rows.
         db.execute("PRAGMA page_size = 4096")
         # A power cut may lose the last transactions. The logs still have them.
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")
@@ -122,36 +123,36 @@ class Writer:
         except Damaged as error:
             if row:
                 drop_session(db, words, row[0])
-            return Outcome(START, Listing(id_of(job.name) or job.name, blank=False, fault=Fault(str(error))))
+            return Outcome(START, listing_from_name(job.name, Fault.of(error)))
         if row and _is_prefix(progress := decode_progress(row[1]), header, job, log):
             sid, saved = row[0], msgspec.json.decode(unpack(row[2]), type=Saved)
             states = self._registry.restore(saved)
             if states.keys() != BUILT_IN_KEYS:
-                raise Ruined(f"the saved state of {job.name} is unreadable")
+                raise Corrupt(f"the saved state of {job.name} is unreadable")
         else:
             if row:
                 drop_session(db, words, row[0])
-            added = db.execute("INSERT INTO sessions VALUES (NULL, ?, NULL, '', '', '', NULL)", (job.name,))
+            added = db.execute("INSERT INTO sessions VALUES (NULL, ?, '', '', '', NULL)", (job.name,))
             sid, progress = added.lastrowid or 0, Progress(header.identity)
             saved, states = {}, self._registry.initial()
         if job.end is None and progress.stamp != log.stamp:
-            self._folder.settle(job.name)
+            self._folder.sync_before_reading(self._folder.path(job.name))
 
         began, done, fault = progress.position, True, None
-        rows = SessionRows(db, words, sid, job.name, progress)
+        rows = SessionWriter(db, words, sid, job.name, progress)
         try:
             for batch in log.batches(began):
                 for event in batch.events:
-                    changes.apply(event, rows)
+                    write_rows(event, rows)
                     self._registry.apply(states, event)
-                progress.unmarked += batch.text_size
+                progress.since_waypoint += batch.text_size
                 if batch.end:
                     _advance(db, sid, progress, batch.end)
                     if batch.end.offset < log.frames.size and time.monotonic() > deadline:
                         done = False
                         break
         except Unreadable as error:
-            fault = Fault.of(error, header)
+            fault = Fault.of(error)
         if done and job.end and job.end != progress.position and began != START:
             # These rows were made from bytes that are no longer in the log.
             drop_session(db, words, sid)
@@ -160,14 +161,21 @@ class Writer:
         extra = {key: state for key, state in saved.items() if key not in BUILT_IN_KEYS and progress.position == began}
         saved = extra | (job.extra if progress.position == job.end else {}) | self._registry.save(states)
         progress.stamp, progress.complete = log.stamp, done and log.stamp.size == job.size
-        listing = folded_listing(header, states, fault)
+        listing = listing_from_states(header, states, fault)
         texts = encode(progress), encode(listing)
         db.execute(
             "UPDATE sessions SET progress = ?, listing = ?, checksum = ?, states = ? WHERE sid = ?",
             (*texts, row_checksum(*texts), pack(encode(saved)), sid),
         )
-        db.execute("UPDATE sessions SET cwd = ?1 WHERE sid = ?2 AND cwd IS NOT ?1", (listing.cwd, sid))
+        _set_facets(db, sid, listing)
         return Outcome(progress.position, listing if done else None)
+
+
+def _set_facets(db: sqlite3.Connection, sid: int, listing: Listing) -> None:
+    facets = {(sid, facet_of(filter, value)) for filter in SEARCH_FILTERS for value in filter.values(listing)}
+    if facets != set(db.execute("SELECT sid, facet FROM facets WHERE sid = ?", (sid,))):
+        db.execute("DELETE FROM facets WHERE sid = ?", (sid,))
+        db.executemany("INSERT INTO facets VALUES (?, ?)", facets)
 
 
 def _scrub(db: sqlite3.Connection) -> None:
@@ -181,7 +189,7 @@ def _scrub(db: sqlite3.Connection) -> None:
 def _epoch(db: sqlite3.Connection) -> str:
     rows = db.execute("SELECT epoch FROM meta WHERE version = ?", (CACHE_VERSION,)).fetchall()
     if not rows:
-        raise Ruined("it is of another version")
+        raise Corrupt("it is of another version")
     return str(rows[0][0])
 
 
@@ -189,11 +197,11 @@ def _is_prefix(progress: Progress, header: Header, job: Job, log: LogReader) -> 
     if progress.identity != header.identity or progress.position.offset > log.frames.size:
         return False
     same_file = progress.stamp is not None and progress.stamp.inode == log.stamp.inode
-    return (job.trusted and same_file) or progress.stamp == log.stamp or log.continues(progress.position)
+    return (job.trusted and same_file) or progress.stamp == log.stamp or log.starts_with(progress.position)
 
 
 def _advance(db: sqlite3.Connection, sid: int, progress: Progress, end: Position) -> None:
     progress.position = end
-    if progress.unmarked >= _WAYPOINT_BYTES:
-        progress.unmarked = 0
+    if progress.since_waypoint >= _WAYPOINT_BYTES:
+        progress.since_waypoint = 0
         db.execute("INSERT OR REPLACE INTO waypoints VALUES (?, ?, ?, ?)", (sid, end.seq, end.offset, end.crc))

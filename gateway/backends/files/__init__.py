@@ -1,1 +1,0 @@
-"""The default back end: logs in a data folder, with a disposable SQLite cache."""

@@ -1,1 +1,0 @@
-"""The back end for replicas: everything lives in PostgreSQL, and any replica serves any session."""

@@ -1,0 +1,149 @@
+"""Working out which events one of our exports adds to a session, which may be here already."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from gateway.exports.reading import Head, Versioned, format_of, read_document, read_header, read_log
+from gateway.importers.steps import SourceError
+from gateway.sessions.imports import NewEvents
+from persistence.errors import Conflict
+from persistence.schema.events import (
+    MESSAGE_EVENT_BY_ROLE,
+    EndSeed,
+    Event,
+    Payload,
+    SessionUpdate,
+    TurnEnd,
+    TurnStart,
+    Upsert,
+    encode,
+    messages_written,
+)
+from persistence.schema.header import Header, new_header
+from persistence.schema.messages import Message
+from persistence.threads import iterate_in_thread
+
+_IMPORTED = "x-export-imported"  # This ends what a JSON export wrote. Whatever follows it was done here.
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def open_export(path: Path) -> tuple[Header, NewEvents]:
+    """This blocks while it reads the start of the file."""
+    kind = format_of(path)
+    if kind is None:
+        raise SourceError("not a sessiongate export in the format json or events")
+    if kind == "events":
+        header = read_header(path)
+        return header, partial(_new_in_log, header.id, _stream(read_log(path)))
+    head, items = read_document(path)
+    session = head.session
+    header = new_header(session.session_id, session.created_at, session.cwd, session.parent_session_id)
+    return header, partial(_new_in_document, head, _stream(items))
+
+
+def _stream(items: Any) -> AsyncIterator[Any]:
+    return iterate_in_thread(items, lambda item: len(encode(item)))
+
+
+def _diverged(session_id: str, how: str) -> Conflict:
+    return Conflict(
+        f"session {session_id!r} and the export have gone different ways: {how}. Nothing was changed; "
+        "to keep both, fork the session, delete it, and import with --again"
+    )
+
+
+async def _new_in_log(
+    session_id: str, exported: AsyncIterator[Event], stored: AsyncIterator[Event] | None
+) -> AsyncIterator[Event]:
+    """What the export has after all that is here. Opening a session, on either side, is no change."""
+
+    def content(event: Event) -> bytes:
+        return _canonical([event.type, event.time, event.turn or None, event.data])
+
+    if stored:
+        changes = (event async for event in exported if not isinstance(event.data, EndSeed))
+        async for ours in stored:
+            if not isinstance(ours.data, EndSeed):
+                if not (theirs := await anext(changes, None)):
+                    return
+                if content(ours) != content(theirs):
+                    raise _diverged(session_id, f"they differ at seq {ours.seq}")
+        opens = []
+        async for event in exported:
+            opens.append(event)
+            if not isinstance(event.data, EndSeed):
+                for kept in opens:
+                    yield kept
+                break
+    async for event in exported:
+        yield event
+
+
+@dataclass
+class _StoredMessages:
+    """The messages that a log has had, without their text."""
+
+    versions: dict[str, int] = field(default_factory=dict)  # the highest of each id, in order of first writing
+    digests: set[bytes] = field(default_factory=set)
+    turn: int = 0
+    changed: bool = False  # since the last import, labels aside
+
+    def add(self, event: Event) -> None:
+        for message in messages_written(event.data):
+            version = self.versions[message.id] = self.versions.get(message.id, 0) + 1
+            self.digests.add(_digest(message, version))
+        self.turn = max(self.turn, event.turn or 0)
+        if event.type == _IMPORTED:
+            self.changed = False
+        elif isinstance(event.data, Payload) and not isinstance(event.data, EndSeed | SessionUpdate):
+            self.changed = True
+
+
+def _digest(message: Message, version: int) -> bytes:
+    return hashlib.blake2b(_canonical([version, message]), digest_size=16).digest()
+
+
+async def _new_in_document(
+    head: Head, items: AsyncIterator[Versioned], stored: AsyncIterator[Event] | None
+) -> AsyncIterator[Event]:
+    session, known = head.session, _StoredMessages()
+
+    def event(data: Payload, number: Any = UNSET) -> Event:
+        return Event(type=data.TYPE, seq=0, time=session.updated_at, turn=number, data=data)
+
+    if stored:
+        async for old in stored:
+            known.add(old)
+    else:
+        title = session.title if head.title_is_set else UNSET
+        yield event(SessionUpdate(title, UNSET, session.pinned, session.archived, session.tags, session.meta))
+    turn, order, in_order = known.turn, iter(list(known.versions)), True
+    async for item in items:
+        message, had = item.message, known.versions.get(item.message.id, 0)
+        in_order = in_order and next(order, message.id) == message.id
+        if had and _digest(message, item.version) in known.digests:
+            continue
+        if known.changed or item.version <= had:
+            how = f"the history changed here, and the export has a new message {message.id!r}"
+            raise _diverged(session.session_id, how)
+        if turn == known.turn or (message.is_prompt and not had):
+            if turn > known.turn:
+                yield event(TurnEnd("completed"), turn)
+            yield event(TurnStart(), turn := turn + 1)
+        for _ in range(had + 1, item.version):  # The export has the number of earlier versions, but not their text.
+            yield event(Upsert(Message(message.id, message.role, [], meta={"placeholder": True}), "import"), turn)
+        yield event(Upsert(message, "import") if had else MESSAGE_EVENT_BY_ROLE[message.role](message), turn)
+    if turn > known.turn and not (in_order and next(order, None) is None):
+        raise _diverged(session.session_id, "messages that are here were removed or moved in the export")
+    if not (stored or turn or session.blank):
+        yield event(TurnStart(), turn := 1)
+    if turn > known.turn:
+        yield event(TurnEnd("completed"), turn)
+        yield Event(type=_IMPORTED, seq=0, time=session.updated_at, data={}, ignorable=True)

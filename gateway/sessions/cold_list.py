@@ -1,0 +1,136 @@
+"""The session list. It may show an empty session too many, but it never hides a conversation.
+
+An index cannot always be sure that a session with no actor is blank. If its log is small, a probe reads it to see.
+"""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import aclosing
+from typing import Literal
+
+from msgspec.structs import replace
+
+from gateway.sessions.summary import Summary, summarise
+from gateway.sessions.turn_policy import TurnPolicy
+from persistence.names import Name, name_of, scope_in
+from persistence.schema.events import encode
+from persistence.schema.shapes import Shape, Time
+from persistence.store import Log, LogStore, Stamp
+from persistence.streams import events_of
+from projections.filters import Filters, matches
+from projections.folds import BUILT_IN
+from projections.index import SessionIndex
+from projections.listing import Listing, is_blank
+from projections.paging import count_fitting, make_cursor, read_cursor
+from projections.registry import Registry
+
+PROBES_AT_ONCE = 8
+_LOOK_AHEAD = 256
+_BUILT_IN = Registry(BUILT_IN)
+
+_Cursor = tuple[Literal["list"], Time, str]
+_Verdicts = dict[tuple[str, str], bool]  # whether each probed session is blank, by its id and its log's identity
+
+logger = logging.getLogger(__name__)
+
+
+class SessionList(Shape):
+    items: list[Summary]
+    next_cursor: str | None
+    pending: int
+
+
+class ColdList:
+    def __init__(self, store: LogStore, index: SessionIndex, policy: TurnPolicy, probe_max_bytes: int) -> None:
+        self._store, self._index, self._policy, self._probe_max_bytes = store, index, policy, probe_max_bytes
+        self._probe_slots = asyncio.Semaphore(PROBES_AT_ONCE)
+        self._probed: dict[str, tuple[Stamp, bool]] = {}  # A verdict holds for as long as the file is untouched.
+        self.probes = 0
+
+    def on_change(self, log: Log, listing: Listing) -> None:
+        if log.gone or listing.blank is not None:
+            self._probed.pop(log.name, None)
+
+    async def page(self, scope: str, filters: Filters, limit: int, cursor: str | None) -> SessionList:
+        start = None if cursor is None else read_cursor(cursor, _Cursor)[1:]
+        pending, verdicts = self._index.pending(scope), _Verdicts()
+        # Sessions can change while probes run. So after any probe, the page is taken from the index again.
+        while True:
+            shown, after, skipped = list[Listing](), start, False
+            while len(shown) <= limit:
+                found = await self._index.list(scope, filters, after, limit + 1)
+                judged = [_with_verdict(listing, verdicts) for listing in found] if verdicts else found
+                kept = [listing for listing in judged if matches(listing, filters)] if verdicts else found
+                shown, skipped = [*shown, *kept], skipped or len(kept) < len(found)
+                if len(found) <= limit:
+                    break
+                after = found[-1].order
+            if not (unproven := [listing for listing in shown if listing.blank is None]):
+                break
+            if skipped:  # Many are proving blank, so probing further ahead keeps the passes few.
+                ahead = await self._index.list(scope, filters, after, max(_LOOK_AHEAD, len(verdicts)))
+                unproven += [listing for listing in ahead if _with_verdict(listing, verdicts).blank is None]
+            verdicts |= await self._judge(scope, unproven)
+        taken = shown[: count_fitting(map(_unbounded_size, shown), limit)]
+        more = make_cursor("list", *taken[-1].order) if len(shown) > len(taken) else None
+        return SessionList([summarise(listing, self._policy) for listing in taken], more, pending)
+
+    async def summary(self, name: str) -> Summary | None:
+        verdicts = _Verdicts()
+        while listing := await self._index.listing(name):
+            if (listing := _with_verdict(listing, verdicts)).blank is not None:
+                return summarise(listing, self._policy)
+            verdicts |= await self._judge(scope_in(name), [listing])
+        return None
+
+    async def _judge(self, scope: str, listings: Sequence[Listing]) -> _Verdicts:
+        """A session counts as not blank unless a probe proves that it is."""
+        verdicts = {(listing.id, listing.identity): False for listing in listings}
+        names = {name_of(key[0], scope): key for key in verdicts}
+        try:
+            stamps = await self._store.locate(list(names)) if self._probe_max_bytes else []
+        except Exception as error:
+            logger.debug("The logs could not be located, so they stay listed: %s", error)
+            return verdicts
+        queue = zip(names, stamps, strict=False)
+
+        async def probe_each() -> None:
+            for name, stamp in queue:
+                if stamp and stamp.size <= self._probe_max_bytes:
+                    verdicts[names[name]] = await self._probe(name, stamp)
+
+        await asyncio.gather(*(probe_each() for _ in stamps[:PROBES_AT_ONCE]))
+        return verdicts
+
+    async def _probe(self, name: str, stamp: Stamp) -> bool:
+        if name in self._probed and self._probed[name][0] == stamp:
+            return self._probed[name][1]
+        self.probes += 1
+        states = _BUILT_IN.initial()
+        try:
+            async with self._probe_slots:
+                if not (log := await self._store.find(name)):
+                    return False
+                async with aclosing(events_of(log.read())) as events:
+                    async for event in events:
+                        _BUILT_IN.apply(states, event)
+                        if not is_blank(states):
+                            break
+        except Exception as error:  # Whatever the store raises, one log must not fail the list.
+            logger.debug("The probe of %s failed, so it stays listed: %s", Name(name), error)
+            return False
+        self._probed[name] = stamp, is_blank(states)
+        return is_blank(states)
+
+
+def _with_verdict(listing: Listing, verdicts: _Verdicts) -> Listing:
+    """A verdict applies only while the index is unsure. A session that gained an actor meanwhile answers for itself."""
+    if listing.blank is None and (listing.id, listing.identity) in verdicts:
+        return replace(listing, blank=verdicts[listing.id, listing.identity])
+    return listing
+
+
+def _unbounded_size(listing: Listing) -> int:
+    """Bytes of the fields that have no limit of their own, and so could make a page too large."""
+    return len(listing.cwd or "") + (len(encode((listing.meta, listing.tags))) if listing.meta or listing.tags else 0)

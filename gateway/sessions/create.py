@@ -1,0 +1,50 @@
+"""Making a session, and setting its title and other labels."""
+
+from collections.abc import Callable
+
+from msgspec import UNSET
+
+from gateway.sessions import clock
+from gateway.sessions.commit import Commit, Write
+from gateway.sessions.summary import OneSession
+from gateway.sessions.writer import Writer
+from persistence.errors import Conflict
+from persistence.schema.events import SessionUpdate
+from persistence.schema.header import new_header
+from persistence.schema.shapes import Id, Object, Shape, Time, Title
+
+
+class NewSession(Shape, kw_only=True):
+    session_id: Id | None = None
+    cwd: str | None = None
+    title: Title | None = None
+    meta: Object | None = None
+    created_at: Time | None = None
+    parent_session_id: Id | None = None
+
+    def add_labels(self, commit: Commit) -> None:
+        if self.title or self.meta:
+            commit.add(SessionUpdate(title=self.title or UNSET, meta=self.meta or UNSET))
+
+
+async def create(new: NewSession, owner: str | None, writer: Writer) -> OneSession:
+    await create_or_match(new, owner, writer, new.add_labels)
+    return OneSession(writer.summary())
+
+
+async def create_or_match(new: NewSession, owner: str | None, writer: Writer, decide: Callable[[Commit], None]) -> bool:
+    """True if the session is new, in which case `decide` has made its first commit."""
+    if writer.state is None:
+        created_at = clock.now() if new.created_at is None else new.created_at
+        header = new_header(writer.session_id, created_at, new.cwd, new.parent_session_id, owner)
+        if await writer.create(header, decide):
+            return True
+    state = writer.writable()
+    if new.cwd not in (None, state.header.cwd, state.listing.cwd):
+        raise Conflict(f"session {writer.session_id!r} already exists, with the cwd {state.listing.cwd!r}")
+    return False
+
+
+async def update(data: SessionUpdate, writer: Writer) -> OneSession:
+    await writer.commit(Write(lambda commit: None if data == SessionUpdate() else commit.add(data)))
+    return OneSession(writer.summary())

@@ -1,0 +1,40 @@
+"""Reading a session's events a page at a time. It starts no actor, and waits for no indexing."""
+
+from contextlib import aclosing
+from typing import NamedTuple
+
+from persistence.errors import NewerFormat, Unreadable
+from persistence.schema.events import encode
+from persistence.store import Log, Position
+from projections.index import SessionIndex
+from projections.listing import Fault
+from projections.paging import PAGE_BYTES
+
+
+class EventPage(NamedTuple):
+    lines: list[bytes]
+    has_more: bool
+    near: Position  # where to start reading the next page
+    fault: Fault | None = None  # what stopped the reading, if not the end of the log
+
+
+async def read_events(
+    index: SessionIndex, log: Log, after: int, limit: int, near: Position | None = None, budget: int = PAGE_BYTES
+) -> EventPage:
+    lines: list[bytes] = []
+    near = near or await index.position_before(log, after + 1)
+    try:
+        async with aclosing(log.read(after, near)) as batches:
+            async for batch in batches:
+                for line in map(encode, batch.events):
+                    budget -= len(line)
+                    if len(lines) == limit or (lines and budget < 0):
+                        return EventPage(lines, True, near)
+                    lines.append(line)
+                near = batch.end or near
+    except NewerFormat:
+        raise
+    except Unreadable as error:
+        index.recheck(log)
+        return EventPage(lines, False, near, Fault.of(error))
+    return EventPage(lines, False, near)

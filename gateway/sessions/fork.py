@@ -1,0 +1,87 @@
+"""Copying the start of one session into a new one."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import aclosing
+
+from msgspec import UNSET
+
+from gateway.caller import Caller
+from gateway.sessions import clock
+from gateway.sessions.actors import Actors
+from gateway.sessions.commit import Write
+from gateway.sessions.state import SessionState
+from gateway.sessions.summary import OneSession
+from gateway.sessions.writer import Writer
+from persistence.errors import Conflict, SessionError, TurnOpen
+from persistence.names import name_of
+from persistence.schema.events import Event, SessionUpdate, TurnEnd, TurnStart
+from persistence.schema.header import new_header
+from projections.folds.labels import LABELS
+from projections.folds.turn import TURN
+
+
+def fork(actors: Actors, caller: Caller, source_id: str, fork_id: str, at_seq: int | None) -> Awaitable[OneSession]:
+    """Both actors get their request now, so that calls sent behind this one find the fork."""
+    in_use = Conflict(f"the session id {fork_id!r} is in use")
+    if name_of(fork_id) == name_of(source_id):
+        raise in_use
+    paused: asyncio.Future[Writer] = asyncio.get_running_loop().create_future()
+    copied = asyncio.Event()
+
+    async def pause(source: Writer) -> None:
+        await source.commit(Write(lambda commit: None))  # This closes a turn that has timed out.
+        paused.set_result(source)
+        await copied.wait()
+
+    async def copy(writer: Writer) -> OneSession:
+        await asyncio.wait([paused, pausing], return_when=asyncio.FIRST_COMPLETED)
+        if not paused.done():
+            pausing.result()  # This raises whatever kept the source from pausing.
+        if writer.state:
+            raise in_use
+        source = paused.result().writable()
+        header = new_header(fork_id, clock.now(), source.listing.cwd, source.header.id, caller.owner)
+        events = _forked_events(source, _fork_point(source, at_seq), header.created_at)
+        async with writer.stage(header, events) as staged:
+            copied.set()
+            await writer.publish(staged)
+        return OneSession(writer.summary())
+
+    pausing = actors.post(source_id, pause, caller.scope)
+    try:
+        made = actors.post(fork_id, copy, caller.scope)
+    except SessionError:
+        copied.set()
+        raise
+    made.add_done_callback(lambda _: copied.set())
+    return asyncio.shield(made)
+
+
+def _fork_point(source: SessionState, at_seq: int | None) -> int:
+    turn = TURN.of(source.states)
+    finished = turn.open.start_seq - 1 if turn.open else source.seq
+    if at_seq is None:
+        return finished
+    if at_seq > source.seq:
+        raise Conflict(f"atSeq is {at_seq}, but the log ends at {source.seq}")
+    if at_seq > finished:
+        raise TurnOpen(f"seq {at_seq} is in turn {turn.number}, which is still open")
+    return at_seq
+
+
+async def _forked_events(source: SessionState, through: int, now: int) -> AsyncIterator[Event]:
+    """The source's events through one seq and the rest of its turn."""
+    labels, seq, in_turn = LABELS.initial, -1, False
+    async with aclosing(source.events()) as events:
+        async for event in events:
+            if event.seq > through and not (in_turn and not isinstance(event.data, TurnStart)):
+                break
+            if isinstance(event.data, TurnStart | TurnEnd):
+                in_turn = isinstance(event.data, TurnStart)
+            elif isinstance(event.data, SessionUpdate):
+                labels = LABELS.fold(labels, event)
+            seq, event.op = event.seq, UNSET  # An opId belongs to the session that it was sent to.
+            yield event
+    if labels.pinned or labels.archived:
+        yield Event(type=SessionUpdate.TYPE, seq=seq + 1, time=now, data=SessionUpdate(pinned=False, archived=False))

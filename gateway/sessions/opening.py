@@ -1,0 +1,71 @@
+"""Opening a session: its summary, projections, drafts and newest page, all as of one seq."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from gateway.sessions.actor import Operation
+from gateway.sessions.commit import Commit, Write
+from gateway.sessions.summary import OneSession
+from gateway.sessions.writer import Writer
+from persistence.errors import Gone, StorageError
+from persistence.schema.events import ChunkKind, EndSeed
+from persistence.schema.shapes import Shape
+from persistence.store import Log
+from projections.folds.history_marks import HISTORY_MARKS
+from projections.folds.turn import TURN, Turn
+from projections.history import History, Page
+
+
+class Peeked(OneSession):
+    seq: int
+    turn: int
+    projections: dict[str, Any]
+
+
+class DraftText(Shape):
+    message_id: str
+    kind: ChunkKind
+    text: str
+
+
+class Opened(Peeked):
+    drafts: list[DraftText]
+    history: Page
+
+
+async def peek(writer: Writer) -> Peeked:
+    state = writer.readable()
+    state.listing.check_format()
+    await state.fold_new_units()
+    views = writer.registry.views(state.states) if state.header.identity else {}
+    return Peeked(writer.summary(), state.seq, TURN.of(state.states).number, views)
+
+
+def open_session(post: Callable[[Operation], Awaitable[Any]], history: History, limit: int) -> Awaitable[Opened]:
+    """The page is read outside the actor, so that a wait for indexing holds up no write."""
+
+    async def add_page(looking: Awaitable[tuple[Log, Peeked, Turn]]) -> Opened:
+        log, peeked, turn = await looking
+        try:
+            page = await history.page(log, limit, as_of=peeked.seq)
+        except Gone:  # The log may only have been compacted or repaired.
+            return await open_session(post, history, limit)
+        drafts = [DraftText(d.message_id, d.kind, d.text) for d in turn.open.drafts] if turn.open else []
+        return Opened(peeked.session, peeked.seq, peeked.turn, peeked.projections, drafts, page)
+
+    return add_page(post(_mark_and_peek))
+
+
+async def _mark_and_peek(writer: Writer) -> tuple[Log, Peeked, Turn]:
+    was_cold = not writer.used
+
+    def mark(commit: Commit) -> None:
+        if was_cold and commit.seq > HISTORY_MARKS.of(commit.states).seeded:
+            commit.add(EndSeed())
+
+    if not writer.readable().fault:
+        with suppress(StorageError):  # A session on a full disk can still be opened.
+            await writer.commit(Write(mark))
+    state = writer.readable()
+    return state.log, await peek(writer), TURN.of(state.states)

@@ -1,0 +1,109 @@
+"""Deleting sessions, bringing them back, and purging them for good."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from gateway.sessions import clock
+from gateway.sessions.actors import Actors
+from gateway.sessions.commit import Write
+from gateway.sessions.stop import stop_turn
+from gateway.sessions.summary import OneSession, Summary, summarise
+from gateway.sessions.turn_policy import TurnPolicy
+from gateway.sessions.writer import Writer
+from persistence.errors import Conflict, NotFound, SessionError
+from persistence.names import id_of, name_of
+from persistence.schema.events import encode
+from persistence.schema.shapes import Shape, Time
+from persistence.store import Trash, Trashed
+from projections.index import SessionIndex
+from projections.listing import decode_listing, listing_from_name
+from projections.paging import make_cursor, read_cursor
+
+_ITEMS_AT_ONCE = 1000
+
+_Cursor = tuple[Literal["trash"], Time, Annotated[str, msgspec.Meta(pattern=r"\A[^\0]*\Z")]]
+
+
+class Deleted(Shape):
+    purged: bool
+
+
+class TrashItem(Shape):
+    session: Summary
+    deleted_at: int
+    bytes: int
+
+
+class TrashList(Shape):
+    items: list[TrashItem]
+    next_cursor: str | None
+
+
+class Emptied(Shape):
+    purged: int
+
+
+async def delete(writer: Writer) -> Deleted:
+    with suppress(SessionError):  # A log that cannot be written to can still be deleted.
+        await writer.commit(Write(partial(stop_turn, None)))
+    state, trash = writer.readable(), writer.store.trash
+    # The time tells this log from earlier ones with its id, so it must be later even if the clock has stepped back.
+    deleted_at = max([clock.now(), *(earlier + 1 for earlier in await trash.times(writer.name))])
+    await trash.put(state.log, deleted_at, encode(state.listing))
+    return Deleted(False)
+
+
+async def purge(writer: Writer) -> Deleted:
+    if not await writer.store.trash.times(writer.name):
+        writer.readable()
+    async with writer.index.purging([writer.name]):
+        await writer.store.trash.purge(writer.name, keep_present=False)
+    return Deleted(True)
+
+
+async def restore(deleted_at: int | None, writer: Writer) -> OneSession:
+    times = [time for time in await writer.store.trash.times(writer.name) if deleted_at in (None, time)]
+    if not times:
+        raise NotFound(f"no session {writer.session_id!r} in the trash")
+    if writer.state:
+        raise Conflict(f"the session id {writer.session_id!r} is in use; delete that session first")
+    await writer.store.trash.restore(writer.name, times[0])
+    await writer.load()
+    return OneSession(writer.summary())
+
+
+async def list_trash(trash: Trash, policy: TurnPolicy, scope: str, limit: int, cursor: str | None) -> TrashList:
+    found = await trash.page(scope, None if cursor is None else read_cursor(cursor, _Cursor)[1:], limit + 1)
+    more = make_cursor("trash", found[limit - 1].deleted_at, found[limit - 1].name) if len(found) > limit else None
+    return TrashList([_describe(item, policy) for item in found[:limit]], more)
+
+
+async def empty_trash(trash: Trash, index: SessionIndex, actors: Actors, scope: str, session_id: str | None) -> Emptied:
+    async def purge_deleted(writer: Writer) -> None:
+        await trash.purge(writer.name, keep_present=writer.state is not None)
+
+    names: list[str] = []
+    if session_id:
+        names = [name_of(session_id, scope)] * len(await trash.times(name_of(session_id, scope)))
+    else:
+        before = None
+        while page := await trash.page(scope, before, _ITEMS_AT_ONCE):
+            names += [item.name for item in page]
+            before = page[-1].deleted_at, page[-1].name
+    if names:
+        async with index.purging(names):
+            for name in dict.fromkeys(names):  # Going through each actor keeps this from racing a restore.
+                await actors.post_by_name(name, id_of(name) or name, purge_deleted)
+    return Emptied(len(names))
+
+
+def _describe(item: Trashed, policy: TurnPolicy) -> TrashItem:
+    try:
+        listing = replace(decode_listing(item.label), open_turn=None)
+    except (msgspec.DecodeError, ValueError):
+        listing = listing_from_name(item.name)
+    return TrashItem(summarise(listing, policy), item.deleted_at, item.size)

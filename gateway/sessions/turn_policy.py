@@ -1,0 +1,32 @@
+"""Deciding when an open turn has been abandoned."""
+
+import secrets
+from collections.abc import Callable
+
+from gateway.sessions import clock
+from projections.listing import TurnActivity
+
+GATEWAY_RUNNER = "sessiongate:"  # A turn that a gateway answers itself has a runner that begins with this.
+_FUTURE_TIMES_KEPT = 4096
+
+
+def new_runner() -> str:
+    return GATEWAY_RUNNER + secrets.token_hex(8)
+
+
+class TurnPolicy:
+    def __init__(self, timeout_ms: int, runner: str, has_died: Callable[[str], bool]) -> None:
+        """`runner` names this process, and `has_died` says whether another runner is known to have stopped."""
+        self.timeout_ms, self.runner, self._has_died = timeout_ms, runner, has_died
+        self._first_seen: dict[int, int] = {}  # for each time in the future, when we first saw it
+
+    def is_orphaned(self, turn: TurnActivity) -> bool:
+        return turn.runner is not None and self._has_died(turn.runner)
+
+    def is_over(self, turn: TurnActivity) -> bool:
+        active_at, now = turn.active_at, clock.now()
+        if active_at > now:  # The clock has stepped back, so the silence is counted from when that was noticed.
+            if len(self._first_seen) > _FUTURE_TIMES_KEPT:  # A replica with a fast clock would add to it without end.
+                del self._first_seen[next(iter(self._first_seen))]
+            active_at = self._first_seen[active_at] = min(now, self._first_seen.get(active_at, now))
+        return self.is_orphaned(turn) or now - active_at >= (turn.timeout_ms or self.timeout_ms)

@@ -1,0 +1,132 @@
+"""A session's writer: the one place where its log, its state and its index are changed."""
+
+from collections.abc import AsyncIterable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.monitoring.meters import Durations
+from gateway.sessions import clock
+from gateway.sessions.commit import Commit, Write, decide_group
+from gateway.sessions.known_ids import KnownIds
+from gateway.sessions.state import SessionState
+from gateway.sessions.summary import Summary, summarise
+from gateway.sessions.turn_policy import TurnPolicy
+from persistence.errors import Gone, NotFound, Overloaded
+from persistence.schema.events import Event, encode_lines
+from persistence.schema.header import Header
+from persistence.store import Log, LogStore, NewBatch, Position
+from persistence.streams import in_batches
+from projections.index import SessionIndex
+from projections.listing import Fault, listing_from_states
+from projections.registry import Registry
+
+_ATTEMPTS = 1000
+
+
+@dataclass(eq=False)
+class Writer:
+    """Only its actor calls it, one call at a time, so nothing here needs a lock."""
+
+    session_id: str
+    name: str
+    store: LogStore
+    index: SessionIndex
+    registry: Registry
+    policy: TurnPolicy
+    on_commit: Callable[[Log, NewBatch, Position], None]
+    sync_times: Durations
+    state: SessionState | None = field(default=None, init=False)  # None until loaded, or if there is no such session
+    used: bool = field(default=False, init=False)  # It was opened or written to, and not only looked at.
+
+    def readable(self) -> SessionState:
+        if self.state is None:
+            raise NotFound(f"no session {self.session_id!r}")
+        return self.state
+
+    def writable(self) -> SessionState:
+        if fault := self.readable().fault:
+            raise fault.error()
+        return self.readable()
+
+    def summary(self) -> Summary:
+        return summarise(self.readable().listing, self.policy)
+
+    def note_fault(self, log: Log, fault: Fault) -> None:
+        if self.state and self.state.log is log:
+            self.state.fault = fault
+
+    async def load(self) -> None:
+        """Take hold of the log that now has this session's name, if there is one."""
+        if self.state and self.state.log.gone:
+            self.unload()
+        while self.state is None and (log := await self.store.find(self.name, writing=True)):
+            try:
+                with suppress(Gone):  # Another log may have taken its name.
+                    self.state = await SessionState.load(log, self.index, self.registry)
+            finally:
+                if self.state is None:
+                    log.close()
+
+    def unload(self) -> None:
+        if self.state:
+            self.state.close()
+        self.state, self.used = None, False
+
+    async def create(self, header: Header, decide: Callable[[Commit], object]) -> bool:
+        """Store a new log, with the first commit that `decide` makes. False if another replica made it first."""
+        decide(commit := Commit(self.registry, self.registry.initial(), KnownIds(cleared=-1), -1, clock.now()))
+        batch, listing = (
+            NewBatch(commit.events, encode_lines(commit.events)),
+            listing_from_states(header, commit.states),
+        )
+        await self.index.prepare(None, batch, listing, commit.states)
+        if created := await self.sync_times.time(self.store.create(header, batch)):
+            self.state, self.used = SessionState(created[0], header, self.index, self.registry), True
+            self.state.advance(commit, created[1], listing)
+        await self.load()
+        return created is not None
+
+    async def commit(self, write: Write) -> Any:
+        (outcome,) = await self.commit_group([write])
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    async def commit_group(self, writes: list[Write]) -> list[Any]:
+        """Decide and store as many of the writes as make one frame. Returns a result or a refusal for each of those."""
+        for _ in range(_ATTEMPTS):
+            await self.load()
+            state, self.used = self.writable(), True
+            if retries := any(write.op for write in writes):
+                # A retry is answered with no append, perhaps from a commit that was neither synced nor rolled back.
+                await state.log.sync()
+            await state.recall((id for write in writes for id in write.ids), ops=retries)
+            group = state.begin()
+            group.close_if_over(self.policy)
+            lines, outcomes = decide_group(group, writes, state.ops)
+            if group.events and await self._append(state, group, lines):
+                return outcomes
+            # With nothing to append, the answers stand only if no other replica has written since we last looked.
+            if not await state.catch_up() and not group.events:
+                return outcomes
+        raise Overloaded(f"other replicas keep writing to session {self.session_id!r} first; try again shortly")
+
+    def stage(
+        self, header: Header, commits: AsyncIterable[Event | Sequence[Event]], *, compact: bool = False
+    ) -> AbstractAsyncContextManager[Log]:
+        return self.store.stage(header, self.index.prepare_all(header, in_batches(commits)), compact=compact)
+
+    async def publish(self, staged: Log, replacing: Position | None = None) -> None:
+        """Make a staged log this session's. If it has one already, `replacing` is where that one ends."""
+        await self.store.publish(staged, replacing and (self.readable().log, replacing))
+        await self.load()
+
+    async def _append(self, state: SessionState, commit: Commit, lines: bytes) -> bool:
+        """False if another replica wrote first. Nobody is told of the commit until it is durable."""
+        batch, listing = NewBatch(commit.events, lines), listing_from_states(state.header, commit.states)
+        await self.index.prepare(state.log, batch, listing, commit.states)
+        if end := await self.sync_times.time(state.log.append(state.end, batch)):
+            self.on_commit(state.log, batch, end)
+            state.advance(commit, end, listing)
+        return end is not None

@@ -1,0 +1,79 @@
+"""The one place that chooses between a data folder and PostgreSQL. Nothing after this asks which it has."""
+
+import importlib.util
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+from dataclasses import dataclass
+
+from gateway import data_folder
+from gateway.data_folder import CannotServe
+from gateway.sessions.turn_policy import GATEWAY_RUNNER
+from gateway.settings import Settings
+from persistence.errors import SessionError
+from persistence.files.folder import Folder
+from persistence.files.store import FileStore
+from persistence.store import LogStore
+from projections.index import SessionIndex
+from projections.registry import Registry
+from projections.sqlite.index import SqliteIndex
+
+
+@dataclass(frozen=True)
+class Storage:
+    store: LogStore
+    index: SessionIndex
+    running: Callable[[], AbstractAsyncContextManager[None]]  # The store and the index work only inside this.
+    is_ready: Callable[[], Awaitable[bool]]
+    has_died: Callable[[str], bool]  # whether a turn's runner is a gateway that is known to have stopped
+    spool: Path | None  # where a large upload can wait, or None for the system's temporary folder
+
+
+def choose_storage(settings: Settings, registry: Registry, runner: str, store: FileStore | None = None) -> Storage:
+    if settings.database is None:
+        return _files(store or FileStore(Folder(settings.data)), registry, runner, catch_up=settings.catch_up)
+    if importlib.util.find_spec("asyncpg") is None:
+        raise CannotServe("--database needs the `postgres` extra: install sessiongate[postgres]")
+    return _postgres(settings.database, registry, runner)
+
+
+def _files(store: FileStore, registry: Registry, runner: str, *, catch_up: bool) -> Storage:
+    index = SqliteIndex(store, registry, catch_up=catch_up)
+
+    @asynccontextmanager
+    async def running() -> AsyncIterator[None]:
+        with data_folder.own(store.folder.data), closing(store):
+            async with index.running():
+                yield
+
+    async def is_ready() -> bool:
+        return True
+
+    def has_died(other: str) -> bool:
+        # One process owns a data folder, so any other gateway that ran a turn in it has stopped.
+        return other.startswith(GATEWAY_RUNNER) and other != runner
+
+    # Uploads wait among the logs because there is room there, and the next start clears what is left.
+    return Storage(store, index, running, is_ready, has_died, store.folder.sessions)
+
+
+def _postgres(url: str, registry: Registry, runner: str) -> Storage:
+    from persistence.postgres.database import Database
+    from persistence.postgres.store import PostgresStore
+    from projections.postgres.index import PostgresIndex
+
+    store = PostgresStore(db := Database(url, runner))
+    index = PostgresIndex(store, registry)
+
+    @asynccontextmanager
+    async def running() -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(db.close)
+            try:
+                await db.open()
+                await stack.enter_async_context(index.replicas.joined())
+            except (SessionError, ValueError) as error:
+                raise CannotServe(f"cannot use the database: {error}") from None
+            yield
+
+    return Storage(store, index, running, db.is_writable, lambda other: other in index.replicas.dead, None)

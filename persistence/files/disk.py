@@ -1,0 +1,58 @@
+"""Every operation that changes what is on disk, in one place, so that tests can fail or record each."""
+
+import os
+import sys
+from pathlib import Path
+
+_WRITING = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+
+if sys.platform == "darwin":
+    import fcntl
+
+
+class Disk:
+    def create(self, path: Path) -> int:
+        return os.open(path, _WRITING | os.O_CREAT | os.O_EXCL, 0o600)
+
+    def open(self, path: Path) -> int:
+        return os.open(path, _WRITING)
+
+    def write(self, fd: int, data: bytes | memoryview) -> int:
+        return os.write(fd, data)
+
+    def write_all(self, fd: int, data: bytes) -> None:
+        done = self.write(fd, data)
+        while done < len(data):
+            done += self.write(fd, memoryview(data)[done:])
+
+    def sync(self, fd: int) -> None:
+        if sys.platform == "darwin":
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)  # On macOS, fsync leaves the data in the drive's own cache.
+        elif sys.platform == "linux":
+            os.fdatasync(fd)
+        else:
+            os.fsync(fd)
+
+    def truncate(self, fd: int, size: int) -> None:
+        os.ftruncate(fd, size)
+
+    def close(self, fd: int) -> None:
+        os.close(fd)
+
+    def rename(self, old: Path, new: Path) -> None:
+        os.replace(old, new)
+
+    def remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+
+    def make_folder(self, path: Path) -> None:
+        path.mkdir(mode=0o700, exist_ok=True)
+
+    def sync_folder(self, path: Path) -> None:
+        """Make the folder's entries durable. Windows cannot open a folder, and journals them itself."""
+        if sys.platform != "win32":
+            fd = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(fd)
+            finally:
+                os.close(fd)

@@ -1,0 +1,124 @@
+"""Reading one log file, in bounded memory. Everything here blocks."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Self
+from zlib import crc32
+
+from persistence.errors import Damaged
+from persistence.frames import FRAME_BYTES, BadFrame, Frames
+from persistence.schema.events import Event, check_order, decode_lines
+from persistence.schema.header import VERSION, Header, decode_header
+from persistence.store import START, Batch, Position, Stamp
+
+# This is well above any line that the writer can make of a request or a draft.
+MAX_LINE = 512 * 2**20
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
+class LogReader:
+    """A log as far as `size` bytes, or as far as it went when opened."""
+
+    def __init__(self, path: Path | str, size: int | None = None) -> None:
+        self._file = open(path, "rb")  # noqa: SIM115
+        self.stamp = stamp_of(os.fstat(self._file.fileno()))
+        self.frames = Frames(self._file, self.stamp.size if size is None else min(size, self.stamp.size))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def header(self) -> tuple[Header, Position]:
+        """The header, of whatever version, and the position after it."""
+        try:
+            end = self.frames.end_of(0)
+            whole = self.frames.whole(0, end)
+            runs = [whole[1]] if whole else self.runs_of_lines(0, end)
+            lines = (line for run in runs for line in run.split(b"\n") if line.strip())
+            header = decode_header(next(lines, b""))
+            if header.version <= VERSION and next(lines, None):
+                raise BadFrame("its frame holds more lines", end)
+        except BadFrame as fault:
+            raise Damaged(f"the header is unreadable: {fault}") from None
+        return header, Position(end, -1, self._crc(0, end, 0))
+
+    def batches(self, at: Position = START) -> Iterator[Batch]:
+        """The events after `at`, a frame or a slice of one at a time. Nothing of a faulty frame is given."""
+        if at == START:
+            header, at = self.header()
+            header.check_version()
+            yield Batch([], at)
+        while at.offset < self.frames.size:
+            try:
+                for batch in self._frame(at):
+                    yield batch
+                    at = batch.end or at
+            except BadFrame as fault:
+                if self.frames.is_torn(at.offset, fault):
+                    return
+                raise Damaged(f"bad frame at byte {at.offset}, after event {at.seq}: {fault}") from None
+
+    def _frame(self, at: Position) -> Iterator[Batch]:
+        """The events of the one frame at `at`."""
+        start, end = at.offset, self.frames.end_of(at.offset)
+        if whole := self.frames.whole(start, end):
+            events = _decode(whole[1], at.seq)
+            yield Batch(events, Position(end, at.seq + len(events), crc32(whole[0], at.crc)), len(whole[1]))
+            return
+        # A large frame is read more than once, so that it is known to be sound without being held in memory.
+        slices = _decode_all(self.runs_of_lines(start, end), at.seq)
+        first = next(slices, [])
+        more = sum(len(events) for events in slices)
+        after = Position(end, at.seq + len(first) + more, self._crc(start, end, at.crc))
+        if more:
+            for events in _decode_all(self._runs(start, end), at.seq):
+                yield Batch(events, None, FRAME_BYTES)
+        yield Batch([] if more else first, after, FRAME_BYTES)
+
+    def runs_of_lines(self, start: int, end: int) -> Iterator[bytes]:
+        """The text of one frame, in pieces that hold whole lines. Nothing is given unless its checksum holds."""
+        self._check_line_lengths(start, end)
+        return self._runs(start, end)
+
+    def starts_with(self, position: Position) -> bool:
+        return position.offset <= self.frames.size and self._crc(0, position.offset, 0) == position.crc
+
+    def _crc(self, start: int, end: int, crc: int) -> int:
+        for piece in self.frames.raw(start, end):
+            crc = crc32(piece, crc)
+        return crc
+
+    def _check_line_lengths(self, start: int, end: int) -> None:
+        run = 0
+        for piece in self.frames.text(start, end):
+            run = len(piece) - piece.rindex(b"\n") if b"\n" in piece else run + len(piece)
+            if run > MAX_LINE:
+                raise Damaged(f"the frame at byte {start} holds a line longer than any that is ever written")
+
+    def _runs(self, start: int, end: int) -> Iterator[bytes]:
+        held: list[bytes] = []
+        for piece in self.frames.text(start, end):
+            lines, found, rest = piece.rpartition(b"\n")
+            if found:
+                lines, held = b"".join([*held, lines]), []
+                yield lines
+            held.append(rest)
+        yield b"".join(held)
+
+
+def _decode(text: bytes, last_seq: int) -> list[Event]:
+    check_order(events := decode_lines(text), last_seq)
+    return events
+
+
+def _decode_all(runs: Iterable[bytes], last_seq: int) -> Iterator[list[Event]]:
+    for text in runs:
+        if events := _decode(text, last_seq):
+            last_seq += len(events)
+            yield events

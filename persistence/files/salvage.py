@@ -1,0 +1,45 @@
+"""Reading all that can still be read of a damaged file. Everything here blocks."""
+
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from persistence.errors import Damaged
+from persistence.files.reader import LogReader
+from persistence.frames import BadFrame
+from persistence.schema.events import decode_lines
+from persistence.schema.header import decode_header
+from persistence.store import Salvaged
+
+
+def salvage(path: Path) -> Generator[Salvaged, None, None]:
+    with LogReader(path) as log:
+        frames, start = log.frames, 0
+        while start < frames.size:
+            try:
+                end = frames.end_of(start)
+                # A frame is kept whole or not at all, as a commit is. It may be large, so it is read twice.
+                faults = [piece for piece in _pieces(log, start, end) if piece.fault]
+            except BadFrame as fault:
+                end = frames.next_good(start + 1) or frames.size
+                faults = [Salvaged(start, end - start, fault=str(fault))]
+            except Damaged as fault:
+                faults = [Salvaged(start, end - start, fault=str(fault))]
+            yield from faults[:1] or _pieces(log, start, end)
+            start = end
+
+
+def _pieces(log: LogReader, start: int, end: int) -> Iterator[Salvaged]:
+    may_hold_header = start == 0
+    for lines in log.runs_of_lines(start, end):
+        if may_hold_header and lines.strip():
+            may_hold_header = False
+            first, _, rest = lines.lstrip().partition(b"\n")
+            with suppress(Damaged):
+                header, lines = decode_header(first), rest
+                header.check_version()
+                yield Salvaged(start, end - start, header=header)
+        try:
+            yield Salvaged(start, end - start, decode_lines(lines))
+        except Damaged as fault:
+            yield Salvaged(start, end - start, fault=str(fault))

@@ -1,0 +1,152 @@
+"""The logs of one data folder."""
+
+import asyncio
+import heapq
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from persistence.errors import Conflict, StorageError
+from persistence.files.draft import Draft
+from persistence.files.folder import Folder, bytes_in
+from persistence.files.log import FileLog
+from persistence.files.pools import Pools
+from persistence.files.receipts import FileReceipts
+from persistence.files.scan import Found, clean_up, scan
+from persistence.files.trash import FileTrash
+from persistence.frames import make_frame
+from persistence.names import scope_in
+from persistence.schema.header import Header
+from persistence.store import Log, NewBatch, Position, Stamp, Usage
+
+
+class FileStore:
+    """Implements LogStore. It knows every log from `open` on, so finding one costs no search."""
+
+    why_not_compact = None
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._pools = Pools(folder)
+        self._logs: dict[str, dict[str, FileLog]] = {}  # by scope, then by name
+        self.trash = FileTrash(self._pools, self._move)
+        self.receipts = FileReceipts(self._pools)
+        # Called with the log that had a name and the one that has it now. They are the same log if another program
+        # has changed its file.
+        self.on_change: Callable[[FileLog | None, FileLog | None], None] = lambda old, new: None
+
+    async def open(self, known: Mapping[str, Stamp], *, read_only: bool = False) -> list[tuple[FileLog, Found]]:
+        """Find the logs. A folder that another process owns can be opened `read_only`, which tidies nothing."""
+        if not read_only:
+            await self._pools.upkeep(clean_up, self.folder)
+        await self.trash.load()
+        files = await self._pools.read(lambda: scan(self.folder, known, rename=not read_only))
+        return [(self._add(FileLog(self._pools, found.name, found.stamp, found.path)), found) for found in files]
+
+    def close(self) -> None:
+        self._pools.close()
+
+    async def find(self, name: str, *, writing: bool = False) -> FileLog | None:
+        if writing and self.folder.syncs.pending:
+            with suppress(StorageError):  # The session can still be read. A write will try again, and fail.
+                await self._pools.upkeep(self.folder.syncs.retry)
+        self.check_file(name)
+        if (log := self._get(name)) and writing:
+            log.writing = True
+        return log
+
+    def check_file(self, name: str) -> None:
+        """Notice whether another program has changed or removed a log that has no writer here."""
+        if (log := self._get(name)) and not log.writing and (stamp := self.folder.stamp(name)) != log.stamp:
+            if stamp:
+                log.stamp, log.size, log.seq = stamp, stamp.size, None
+                self.on_change(log, log)
+            elif not self.folder.may_exist(name):
+                self._replace(name, None)
+
+    async def logs(self) -> list[FileLog]:
+        return [log for logs in self._logs.values() for log in logs.values()] + await self.trash.logs()
+
+    async def locate(self, names: Sequence[str]) -> Sequence[Stamp | None]:
+        if len(names) == 1:  # One stat costs far less than the trip to a thread.
+            return [self.folder.stamp(names[0])]
+        return await self._pools.read(lambda: [self.folder.stamp(name) for name in names])
+
+    async def create(self, header: Header, batch: NewBatch) -> tuple[FileLog, Position] | None:
+        if self._get(name := header.name):
+            return None
+        end = await self._pools.write(self.folder.create, name, header, batch.lines)
+        log = self._add(FileLog(self._pools, name, Stamp(end.offset, 0, 0, 0)))  # `close` takes the real stamp.
+        log.seq, log.writing = end.seq, True
+        return log, end
+
+    @asynccontextmanager
+    async def stage(
+        self, header: Header, batches: AsyncIterator[NewBatch], *, compact: bool = False
+    ) -> AsyncIterator[FileLog]:
+        def write(lines: bytes) -> None:
+            draft.write(make_frame(lines, compact=compact))
+
+        draft = await self._pools.upkeep(Draft, self.folder.disk, self.folder.sessions)
+        try:
+            await self._pools.upkeep(write, header.line())
+            async for batch in batches:
+                await self._pools.upkeep(write, batch.lines)
+            await self._pools.upkeep(draft.finish)
+            yield FileLog(self._pools, header.name, Stamp(draft.size, 0, 0, 0), draft.path)
+        finally:
+            await self._pools.upkeep(draft.discard)
+
+    async def publish(self, staged: Log, replacing: tuple[Log, Position] | None = None) -> None:
+        assert isinstance(staged, FileLog)
+        name, path = staged.name, self.folder.path(staged.name)
+        old, end = replacing or (None, None)
+        if self._get(name) is not old or (old and end and old.seq not in (None, end.seq)):
+            raise Conflict("that session was written to just now; nothing was changed")
+
+        def rename() -> None:
+            if end is None:
+                with self.folder.new_log(name):
+                    return self.folder.rename(staged.path, path)
+            if os.path.getsize(path) > end.offset:
+                self.folder.set_aside(name, end.offset, "torn")
+            self.folder.rename(staged.path, path)
+
+        await self._move(name, rename)
+
+    async def usage(self, scope: str, largest: int) -> Usage:
+        trash, aside = [await self._pools.read(bytes_in, part, scope) for part in (self.trash.path, self.folder.aside)]
+        sizes = [(log.name, log.size) for log in self._logs.get(scope, {}).values()]
+        total = sum(size for _, size in sizes)
+        return Usage(len(sizes), total, trash, aside, heapq.nlargest(largest, sizes, key=lambda log: log[1]))
+
+    async def _move(self, name: str, work: Callable[[], object]) -> None:
+        """Run work that may add, replace or remove the file with this name, and note what it did even if it fails."""
+        self.folder.close_handle(name)
+        log, before, moving = self._get(name), self.folder.stamp(name), asyncio.Event()
+        if log:
+            log.moving = moving
+        try:
+            await self._pools.upkeep(work)
+            # A second attempt may have found its work already done, but not yet synced.
+            if self.folder.syncs.pending:
+                await self._pools.write(self.folder.retry_syncs, name)
+        finally:
+            if (stamp := self.folder.stamp(name)) != before:
+                self._replace(name, stamp)
+            moving.set()
+            if log:
+                log.moving = None
+
+    def _get(self, name: str) -> FileLog | None:
+        return self._logs.get(scope_in(name), {}).get(name)
+
+    def _add(self, log: FileLog) -> FileLog:
+        self._logs.setdefault(log.scope, {})[log.name] = log
+        return log
+
+    def _replace(self, name: str, stamp: Stamp | None) -> None:
+        if old := self._get(name):
+            old.gone = True
+            del self._logs[old.scope][name]
+        self.on_change(old, self._add(FileLog(self._pools, name, stamp)) if stamp else None)

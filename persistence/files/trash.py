@@ -1,0 +1,165 @@
+"""Deleted logs in the folder `trash`, each with its label in a file beside it."""
+
+import os
+from bisect import bisect_left, insort
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from persistence.errors import Conflict
+from persistence.files.folder import SUFFIX, files_in
+from persistence.files.log import FileLog
+from persistence.files.pools import Pools
+from persistence.files.reader import stamp_of
+from persistence.names import scope_in
+from persistence.store import Log, Trashed
+
+_LABEL = ".json"
+
+
+class FileTrash:
+    """Implements Trash. The folder is listed once, at start-up, so that no later call costs the whole trash."""
+
+    def __init__(self, pools: Pools, move: Callable[[str, Callable[[], object]], Awaitable[None]]) -> None:
+        """`move` runs the work that moves a session's log, so that the store can note the result."""
+        self._pools, self._folder, self._move = pools, pools.folder, move
+        self.path = pools.folder.data / "trash"
+        self._times: dict[str, list[int]] = {}  # by name, sorted
+        self._order: dict[str, list[tuple[int, str]]] = {}  # by scope, sorted
+
+    async def load(self) -> None:
+        files = {file.name for file in await self._pools.read(files_in, self.path)}
+        logs = []
+        for file in files:
+            name, _, rest = file.partition(".")  # A name never holds a dot.
+            if rest.endswith(SUFFIX) and (time := rest.removesuffix(SUFFIX)).isdecimal():
+                logs.append((int(time), name))
+            elif file.removesuffix(_LABEL) + SUFFIX not in files:
+                self._folder.add_side_file(name, self.path / file)
+        for deleted_at, name in sorted(logs):
+            self._add(name, deleted_at)
+
+    async def logs(self) -> list[FileLog]:
+        return await self._pools.read(self._open, [item for order in self._order.values() for item in order])
+
+    async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
+        page: list[Trashed] = []
+        while len(page) < count:  # A file that has just been restored, or was removed by hand, leaves the page short.
+            order = self._order.get(scope, [])
+            end = len(order) if before is None else bisect_left(order, before)
+            if not (items := order[max(0, end - count + len(page)) : end][::-1]):
+                break
+            page += await self._pools.read(self._describe, items)
+            before = items[-1]
+        return page
+
+    async def times(self, name: str) -> list[int]:
+        return [time for time in reversed(self._times.get(name, ())) if os.path.lexists(self._log(name, time))]
+
+    async def put(self, log: Log, deleted_at: int, label: bytes) -> None:
+        assert isinstance(log, FileLog)
+        folder, name = self._folder, log.name
+
+        def put() -> None:
+            folder.make_folder(self.path)
+            # If second copies stayed, the next start would take one for the session's only log and list it again.
+            for copy in list(folder.side_files.get(name, ())):
+                if copy.parent == folder.sessions and os.path.lexists(copy):
+                    folder.rename(copy, folder.aside_path(name, "copy"))
+            with suppress(OSError):  # A full disk must not prevent deleting.
+                folder.write_file(self._label(name, deleted_at), [label])
+            self._rename(log.path, self._log(name, deleted_at))
+
+        await self._change(name, [deleted_at], put)
+
+    async def restore(self, name: str, deleted_at: int) -> None:
+        def restore() -> None:
+            if os.path.lexists(path := self._folder.path(name)):
+                raise Conflict(f"the file {path.name} is in the way")
+            self._rename(self._log(name, deleted_at), path)
+            with suppress(OSError):
+                self._folder.disk.remove(self._label(name, deleted_at))
+
+        await self._change(name, [deleted_at], restore)
+
+    async def purge(self, name: str, *, keep_present: bool) -> None:
+        folder, times = self._folder, list(self._times.get(name, ()))
+
+        def is_of_a_deleted_log(path: Path) -> bool:
+            if path.parent == folder.aside:
+                return path.stat().st_mtime_ns // 10**6 <= max(times, default=0)
+            return path.parent == self.path
+
+        def purge() -> None:
+            side_files = set(filter(os.path.lexists, folder.side_files.get(name, ())))
+            doomed = [path for path in side_files if not keep_present or is_of_a_deleted_log(path)]
+            # Logs go last. As long as one is there, a purge that was cut short can be asked for again.
+            paths = [*doomed, *(self._label(name, time) for time in times), *(self._log(name, time) for time in times)]
+            for path in filter(os.path.lexists, paths if keep_present else [*paths, folder.path(name)]):
+                folder.disk.remove(path)
+                folder.syncs.sync(path.parent)
+            if not side_files.difference(doomed):
+                folder.side_files.pop(name, None)
+
+        await self._change(name, times, purge)
+
+    async def _change(self, name: str, times: list[int], work: Callable[[], None]) -> None:
+        """Work can fail half way, so afterwards the disk is asked which of these logs are in the trash."""
+        try:
+            await self._move(name, work)
+        finally:
+            for time in times:
+                if time in self._times.get(name, ()):
+                    self._remove(name, time)
+                if os.path.lexists(self._log(name, time)):
+                    self._add(name, time)
+                elif os.path.lexists(label := self._label(name, time)):
+                    self._folder.add_side_file(name, label)
+
+    def _add(self, name: str, deleted_at: int) -> None:
+        insort(self._times.setdefault(name, []), deleted_at)
+        insort(self._order.setdefault(scope_in(name), []), (deleted_at, name))
+
+    def _remove(self, name: str, deleted_at: int) -> None:
+        order = self._order[scope_in(name)]
+        del order[bisect_left(order, (deleted_at, name))]
+        self._times[name].remove(deleted_at)
+        if not self._times[name]:
+            del self._times[name]
+
+    def _log(self, name: str, deleted_at: int) -> Path:
+        return self.path / f"{name}.{deleted_at}{SUFFIX}"
+
+    def _label(self, name: str, deleted_at: int) -> Path:
+        return self.path / f"{name}.{deleted_at}{_LABEL}"
+
+    def _open(self, items: list[tuple[int, str]]) -> list[FileLog]:
+        logs = []
+        for deleted_at, name in items:
+            with suppress(FileNotFoundError):
+                path = self._log(name, deleted_at)
+                logs.append(FileLog(self._pools, name, stamp_of(path.stat()), path, deleted_at))
+        return logs
+
+    def _describe(self, items: list[tuple[int, str]]) -> list[Trashed]:
+        described = []
+        for deleted_at, name in items:
+            label = b""
+            with suppress(OSError):
+                label = self._label(name, deleted_at).read_bytes()
+            with suppress(FileNotFoundError):
+                described.append(Trashed(deleted_at, name, self._log(name, deleted_at).stat().st_size, label))
+        return described
+
+    def _rename(self, old: Path, new: Path) -> None:
+        """Move a log between two folders durably, or else try to leave it where it was."""
+        disk, syncs = self._folder.disk, self._folder.syncs
+        disk.rename(old, new)
+        try:
+            syncs.sync(new.parent)
+            syncs.sync(old.parent)
+        except OSError:
+            with suppress(OSError):
+                disk.rename(new, old)
+            syncs.mark_pending(new.parent, old.parent)
+            raise

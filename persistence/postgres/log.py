@@ -1,0 +1,151 @@
+"""One log in PostgreSQL: a row of `sessions`, and the same Zstandard frames as in a file, one to a row of `frames`."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from typing import Any, NamedTuple
+
+import zstandard
+
+from persistence.errors import Damaged
+from persistence.frames import FRAME_BYTES, make_frame
+from persistence.postgres.database import Database
+from persistence.postgres.queries import SQL
+from persistence.schema.events import Event, check_order, decode_lines
+from persistence.schema.header import Header, decode_header
+from persistence.store import START, Batch, Log, NewBatch, Position, Salvaged
+
+_FIRST_FETCH, _LARGEST_FETCH = 16, 256  # in frames
+_LOSSES_BEFORE_CLAIM = 3
+_YIELD_SECONDS = 0.002
+
+
+class IndexRows(NamedTuple):
+    """The index's arguments to the SQL function `append`, which stores them in one statement with the events."""
+
+    changes: list[Any]
+    listed: tuple[object, ...]
+    checkpoint: bytes | None  # None keeps the one that is there
+    announce: bool  # Other replicas have a change to show in the list.
+
+
+class PostgresLog(Log):
+    __slots__ = ("_db", "_header", "_losses", "_on_change", "session_id", "sid", "state")
+    seq: int
+
+    def __init__(self, db: Database, row: Mapping[str, Any], on_change: Callable[["PostgresLog"], None]) -> None:
+        super().__init__(row["name"], row["size"], row["seq"], row["deleted_at"])
+        self._db, self._header, self._on_change = db, row["header"], on_change
+        self.sid: int = row["sid"]
+        self.session_id: str = row["session_id"].decode()
+        self.state: str = row["state"]
+        self._losses = 0  # appends in a row that another replica got in ahead of
+
+    async def header(self) -> Header:
+        return decode_header(self._header)
+
+    async def read(
+        self, after: int = -1, near: Position = START, *, unsynced: bool = False
+    ) -> AsyncGenerator[Batch, None]:
+        (await self.header()).check_version()
+        through = self.seq
+        async for last_seq, frame in self._frames(after, through):
+            text = _decompress(frame, last_seq)
+            events = [event for event in decode_lines(text) if after < event.seq <= through]
+            after = check_order(events, after)
+            yield Batch(events, Position(0, after, 0), len(text))
+        if after < through:
+            raise Damaged(f"gap in seq: the log's events after {after} are missing")
+
+    async def salvage(self) -> AsyncGenerator[Salvaged, None]:
+        offset, last_seq, through = 0, -1, self.seq
+        try:
+            yield Salvaged(0, 0, header=await self.header())
+        except Damaged as fault:
+            yield Salvaged(0, 0, fault=str(fault))
+        async for last_seq, frame in self._frames(-1, through):
+            try:
+                yield Salvaged(offset, len(frame), decode_lines(_decompress(frame, last_seq)))
+            except Damaged as fault:
+                yield Salvaged(offset, len(frame), fault=str(fault))
+            offset += len(frame)
+        if last_seq < through:
+            yield Salvaged(offset, 0, fault=f"the log's events after {last_seq} are missing")
+
+    async def append(self, end: Position, batch: NewBatch) -> Position | None:
+        size = None
+        if self.seq == end.seq:
+            values = await append_values(self._db, batch)
+            size = await self._db.value(SQL.append, sid=self.sid, state=self.state, seq=end.seq, **values)
+        if size is None:
+            # Catching up takes longer than appending, so without a claim a busy replica would win every time.
+            self._losses += 1
+            if self._losses >= _LOSSES_BEFORE_CLAIM and not await self._claim():
+                await asyncio.sleep(_YIELD_SECONDS)
+            return None
+        self._losses = 0
+        self.advance(batch.events[-1].seq, size)
+        self._on_change(self)
+        return Position(size, batch.events[-1].seq, 0)
+
+    async def keep_original(self) -> str:
+        if not (sid := await self._db.value(SQL.keep_original, sid=self.sid)):
+            raise self.gone_error()
+        return f"sessiongate.frames, sid {sid}"
+
+    async def refresh(self) -> None:
+        if rows := await self._db.fetch(SQL.head, sid=self.sid, state=self.state):
+            self.advance(rows[0]["seq"], rows[0]["size"])
+        else:
+            self.mark_gone()
+
+    def advance(self, seq: int, size: int) -> None:
+        """Answers from the database can arrive out of order, so one that is older than what we know is ignored."""
+        if seq > self.seq:
+            self.seq, self.size = seq, size
+
+    def mark_gone(self) -> None:
+        if not self.gone:
+            self.gone = True
+            self._on_change(self)
+
+    async def _claim(self) -> bool:
+        return bool(await self._db.value(SQL.claim, sid=self.sid, replica=self._db.replica))
+
+    async def _frames(self, after: int, through: int) -> AsyncIterator[tuple[int, bytes]]:
+        count = _FIRST_FETCH  # Many readers want only a few events, so the fetches start small.
+        while after < through:
+            rows = await self._db.fetch(SQL.frames, sid=self.sid, after=after, count=count, budget=FRAME_BYTES)
+            if not rows:
+                await self.refresh()
+                if self.gone:
+                    raise self.gone_error()
+                return
+            for row in rows:
+                if after < through:
+                    yield (after := row["last_seq"]), row["frame"]
+            count = min(4 * count, _LARGEST_FETCH)
+
+
+async def append_values(db: Database, batch: NewBatch) -> dict[str, Any]:
+    """The parameters that the queries `create` and `append` share."""
+    small = len(batch.lines) <= FRAME_BYTES
+    frames = _cut(batch.events, batch.lines) if small else await asyncio.to_thread(_cut, batch.events, batch.lines)
+    return {"frames": frames, "replica": db.replica, **batch.index_rows._asdict()}
+
+
+def _cut(events: list[Event], lines: bytes) -> list[tuple[int, int, bytes]]:
+    """The transaction keeps a commit whole, so it can be cut into frames that are cheap to read one at a time."""
+    frames, start, count = [], 0, 0
+    while start < len(lines):
+        end = lines.rfind(b"\n", start, start + FRAME_BYTES) + 1 or lines.index(b"\n", start) + 1
+        count += lines.count(b"\n", start, end)
+        frames.append((events[count - 1].seq, end - start, make_frame(lines[start:end])))
+        start = end
+    return frames
+
+
+def _decompress(frame: bytes, last_seq: int) -> bytes:
+    try:
+        return zstandard.decompress(frame)
+    except zstandard.ZstdError as error:
+        raise Damaged(f"bad frame ending at event {last_seq}: {error}") from None

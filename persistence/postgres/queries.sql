@@ -1,0 +1,101 @@
+-- Each query that writes is one statement, so a replica that freezes never holds a lock.
+-- The functions append, move_log and drop_logs are defined in the migrations.
+
+-- name: find
+SELECT sid, name, session_id, state, seq, size, header, deleted_at FROM sessions
+WHERE name = :name AND state = 'present';
+
+-- name: logs
+-- One statement, so that a session which is deleted or restored meanwhile is seen exactly once.
+SELECT sid, name, session_id, state, seq, size, header, deleted_at FROM sessions
+WHERE state IN ('present', 'trashed') ORDER BY sid;
+
+-- name: head
+SELECT seq, size FROM sessions WHERE sid = :sid AND state = :state;
+
+-- name: create
+WITH made AS (
+    INSERT INTO sessions (name, scope, session_id, header, state) VALUES (:name, :scope, :session_id, :header, :state)
+    ON CONFLICT DO NOTHING RETURNING sid
+)
+SELECT sid, append(sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce) AS size FROM made;
+
+-- name: append
+SELECT append(:sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce);
+
+-- name: claim
+-- Makes the appends of other replicas lose for a quarter of a second, or until ours is in.
+UPDATE sessions SET claimed_by = :replica, claimed_until = now() + interval '250 ms'
+WHERE sid = :sid AND (claimed_by IS NULL OR claimed_by = :replica OR claimed_until < now())
+RETURNING true;
+
+-- name: frames
+-- The first frame after a seq, and more while they fit the budget.
+SELECT last_seq, frame FROM (
+    SELECT last_seq, frame, sum(text_size) OVER (ORDER BY last_seq ROWS UNBOUNDED PRECEDING) - text_size AS ahead
+    FROM frames WHERE sid = :sid AND last_seq > :after ORDER BY last_seq LIMIT :count
+) next
+WHERE ahead < :budget::bigint ORDER BY last_seq;
+
+-- name: keep_original
+WITH copy AS (
+    INSERT INTO sessions (name, scope, session_id, header, state, seq, size)
+    SELECT name, scope, session_id, header, 'aside', seq, size FROM sessions WHERE sid = :sid
+    RETURNING sid
+), copied AS (
+    INSERT INTO frames SELECT copy.sid, last_seq, text_size, frame FROM copy, frames WHERE frames.sid = :sid
+)
+SELECT sid FROM copy;
+
+-- name: move
+SELECT move_log(:sid, :old_state, :new_state, :deleted_at, :replaced, :replaced_seq, :replica);
+
+-- name: discard
+-- The lock makes this wait for a move whose answer was lost, so a log that did get published is left alone.
+SELECT drop_logs(ARRAY(SELECT sid FROM sessions WHERE sid = :sid AND state = 'staged' FOR UPDATE));
+
+-- name: trash_page
+SELECT deleted_at, name, size, listing FROM sessions
+WHERE state = 'trashed' AND scope = :scope AND (deleted_at, name COLLATE "C") < (:deleted_at, :name)
+ORDER BY deleted_at DESC, name COLLATE "C" DESC LIMIT :count;
+
+-- name: trashed
+-- The condition on 'present' is redundant, but PostgreSQL needs it to see that the index by name applies.
+SELECT sid, deleted_at FROM sessions
+WHERE scope = :scope AND state <> 'present' AND state = 'trashed' AND name = :name ORDER BY deleted_at DESC;
+
+-- name: purge
+-- An original is copied just before its repaired log is made, so it has a lower sid than any log that came of it.
+WITH named AS (
+    SELECT sid, state, session_id FROM sessions WHERE name = :name AND state = 'present'
+    UNION ALL
+    SELECT sid, state, session_id FROM sessions
+    WHERE scope = :scope AND state <> 'present' AND state IN ('staged', 'trashed', 'aside') AND name = :name
+), doomed AS (
+    SELECT * FROM named WHERE NOT :keep_present OR state = 'trashed'
+        OR (state = 'aside' AND sid < (SELECT max(sid) FROM named WHERE state = 'trashed'))
+), announced AS (
+    INSERT INTO changes (replica, scope, name, session_id)
+    SELECT :replica, :scope, :name, session_id FROM doomed WHERE state = 'present'
+)
+SELECT drop_logs(array_agg(sid)), max(sid) FILTER (WHERE state = 'present') AS present FROM doomed;
+
+-- name: usage
+SELECT
+    count(*) FILTER (WHERE state = 'present') AS sessions,
+    coalesce(sum(size) FILTER (WHERE state = 'present'), 0)::bigint AS log_bytes,
+    coalesce(sum(size) FILTER (WHERE state = 'trashed'), 0)::bigint AS trash_bytes,
+    coalesce(sum(size) FILTER (WHERE state = 'aside'), 0)::bigint AS aside_bytes
+FROM sessions WHERE scope = :scope;
+
+-- name: largest
+SELECT name, size FROM sessions WHERE state = 'present' AND scope = :scope ORDER BY size DESC LIMIT :count;
+
+-- name: has_receipt
+SELECT true FROM receipts WHERE digest = :receipt;
+
+-- name: add_receipts
+INSERT INTO receipts SELECT unnest(:receipts::text[]) ON CONFLICT DO NOTHING;
+
+-- name: receipts
+SELECT digest FROM receipts;

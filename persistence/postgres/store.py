@@ -1,0 +1,162 @@
+"""The logs of one database. Any replica may write to any of them, and each log's head decides who came first."""
+
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from weakref import WeakValueDictionary
+
+from persistence.errors import Conflict, Gone, StorageError
+from persistence.names import scope_in
+from persistence.postgres.database import Database
+from persistence.postgres.log import PostgresLog, append_values
+from persistence.postgres.queries import SQL
+from persistence.schema.header import Header
+from persistence.schema.shapes import MAX_INT
+from persistence.store import START, Log, NewBatch, Position, Trashed, Usage
+
+
+class PostgresStore:
+    """Implements LogStore."""
+
+    # Replacing a log would end the subscriptions to it on other replicas, which this one cannot see.
+    why_not_compact = "logs in PostgreSQL are not repacked"
+
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self.trash, self.receipts = PostgresTrash(self), PostgresReceipts(db)
+        self.in_use: WeakValueDictionary[int, PostgresLog] = WeakValueDictionary()  # by sid
+        # Called when this replica has changed a log, or has found it to be gone.
+        self.on_change: Callable[[PostgresLog], None] = lambda log: None
+
+    async def find(self, name: str, *, writing: bool = False) -> PostgresLog | None:
+        rows = await self.db.fetch(SQL.find, name=name)
+        return self.log_of(rows[0]) if rows else None
+
+    async def logs(self) -> list[PostgresLog]:
+        return [PostgresLog(self.db, row, lambda log: None) for row in await self.db.fetch(SQL.logs)]
+
+    async def locate(self, names: Sequence[str]) -> list[None]:
+        return [None] * len(names)
+
+    async def create(self, header: Header, batch: NewBatch) -> tuple[PostgresLog, Position] | None:
+        if not (row := await self._insert(header, batch, "present")):
+            return None
+        self._changed(log := self.log_of(row))
+        return log, Position(row["size"], row["seq"], 0)
+
+    @asynccontextmanager
+    async def stage(
+        self, header: Header, batches: AsyncIterator[NewBatch], *, compact: bool = False
+    ) -> AsyncIterator[PostgresLog]:
+        row = await self._insert(header, await anext(batches), "staged")
+        assert row is not None  # Only present logs compete for a name.
+        log = PostgresLog(self.db, row, lambda log: None)
+        try:
+            async for batch in batches:
+                if not await log.append(Position(log.size, log.seq, 0), batch):
+                    raise Gone(f"session {header.id!r} was purged while it was being stored")
+            yield log
+        finally:
+            if not log.gone:
+                with suppress(StorageError):  # If it cannot be removed now, a replica removes it after a day.
+                    await self.db.fetch(SQL.discard, sid=log.sid)
+
+    async def publish(self, staged: Log, replacing: tuple[Log, Position] | None = None) -> None:
+        assert isinstance(staged, PostgresLog)
+        old, end = replacing or (None, START)
+        assert old is None or isinstance(old, PostgresLog)
+        if not await self.move(staged.sid, "staged", "present", replaced=old.sid if old else None, replaced_seq=end.seq):
+            raise Conflict("another replica wrote to that session just now; nothing was changed")
+        staged.mark_gone()
+        if old:
+            old.mark_gone()
+        await self.announce(staged.name)
+
+    async def usage(self, scope: str, largest: int) -> Usage:
+        (totals,) = await self.db.fetch(SQL.usage, scope=scope)
+        rows = await self.db.fetch(SQL.largest, scope=scope, count=largest)
+        return Usage(**totals, largest=[(row["name"], row["size"]) for row in rows])
+
+    def log_of(self, row: Mapping[str, Any]) -> PostgresLog:
+        """The one object for the present log in this row of `sessions`, brought up to date with the row."""
+        log = self.in_use.get(row["sid"])
+        if log is None:
+            log = self.in_use[row["sid"]] = PostgresLog(self.db, row, self._changed)
+        log.advance(row["seq"], row["size"])
+        return log
+
+    async def move(self, sid: int, old_state: str, new_state: str, **values: int | None) -> bool:
+        """False if the log was not in the old state, if its name is taken, or if the replaced log has moved on."""
+        values = dict.fromkeys(["deleted_at", "replaced", "replaced_seq"]) | values
+        states = {"old_state": old_state, "new_state": new_state}
+        return bool(await self.db.value(SQL.move, sid=sid, replica=self.db.replica, **states, **values))
+
+    async def announce(self, name: str) -> None:
+        if log := await self.find(name):
+            self._changed(log)
+
+    def _changed(self, log: PostgresLog) -> None:
+        if log.gone:  # A log keeps its sid through the trash, and needs a new object if it is restored.
+            del self.in_use[log.sid]
+        self.on_change(log)
+
+    async def _insert(self, header: Header, batch: NewBatch, state: str) -> dict[str, Any] | None:
+        name, seq = header.name, batch.events[-1].seq if batch.events else -1
+        row = {"name": name, "state": state, "header": header.line().rstrip(), "seq": seq, "deleted_at": None}
+        row |= {"scope": scope_in(name), "session_id": header.id.encode()}
+        made = await self.db.fetch(SQL.create, **row, **await append_values(self.db, batch))
+        return row | dict(made[0]) if made else None
+
+
+class PostgresTrash:
+    """Implements Trash. A deleted log keeps its row, and the row's listing serves as its label."""
+
+    def __init__(self, store: PostgresStore) -> None:
+        self._store, self._db = store, store.db
+
+    async def put(self, log: Log, deleted_at: int, label: bytes) -> None:
+        assert isinstance(log, PostgresLog)
+        moved = await self._store.move(log.sid, log.state, "trashed", deleted_at=deleted_at)
+        log.mark_gone()
+        if not moved:
+            raise log.gone_error()
+
+    async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
+        deleted_at, name = before or (MAX_INT, "")
+        rows = await self._db.fetch(SQL.trash_page, scope=scope, deleted_at=deleted_at, name=name, count=count)
+        return [Trashed(row["deleted_at"], row["name"], row["size"], row["listing"]) for row in rows]
+
+    async def times(self, name: str) -> list[int]:
+        return list(await self._sids(name))
+
+    async def restore(self, name: str, deleted_at: int) -> None:
+        sid = (await self._sids(name)).get(deleted_at)
+        if not (sid and await self._store.move(sid, "trashed", "present")):
+            raise Conflict("the id came into use, or the session left the trash, just now")
+        await self._store.announce(name)
+
+    async def purge(self, name: str, *, keep_present: bool) -> None:
+        values = {"name": name, "scope": scope_in(name), "keep_present": keep_present, "replica": self._db.replica}
+        (purged,) = await self._db.fetch(SQL.purge, **values)
+        if log := self._store.in_use.get(purged["present"]):
+            log.mark_gone()
+
+    async def _sids(self, name: str) -> dict[int, int]:
+        rows = await self._db.fetch(SQL.trashed, scope=scope_in(name), name=name)
+        return {row["deleted_at"]: row["sid"] for row in rows}
+
+
+class PostgresReceipts:
+    """Implements Receipts."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def has(self, receipt: str) -> bool:
+        return bool(await self._db.value(SQL.has_receipt, receipt=receipt))
+
+    async def add(self, receipts: Collection[str]) -> None:
+        await self._db.fetch(SQL.add_receipts, receipts=list(receipts))
+
+    async def all(self) -> set[str]:
+        return {row["digest"] for row in await self._db.fetch(SQL.receipts)}

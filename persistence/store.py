@@ -1,0 +1,202 @@
+"""The interface of a store of logs. `persistence.files` and `persistence.postgres` each implement it.
+
+Every method reports a failure of the disk or the database as StorageError.
+"""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+
+from persistence.errors import Gone
+from persistence.names import id_of, scope_in
+from persistence.schema.events import Event
+from persistence.schema.header import Header
+
+
+class Position(NamedTuple):
+    """A place between two commits. Only the store looks at more than its `seq`."""
+
+    offset: int
+    seq: int  # of the last event before it
+    crc: int  # of all the bytes before it, which shows later whether a file still begins the same way
+
+
+START = Position(0, -1, 0)
+
+
+class Batch(msgspec.Struct, gc=False):
+    """Events that were read, in order. `end` is None when more of the same commit may follow."""
+
+    events: list[Event]
+    end: Position | None
+    text_size: int = 0  # bytes of JSON that they were decoded from
+
+
+class NewBatch(msgspec.Struct, gc=False):
+    """Events to store, with the JSON lines that they encode to."""
+
+    events: list[Event]
+    lines: bytes
+    index_rows: Any = None  # An index in the same database as the logs puts here what must commit with the events.
+
+
+class Salvaged(NamedTuple):
+    """A stretch of a damaged log: what it holds, or else the `fault` that makes it unreadable."""
+
+    offset: int
+    size: int
+    events: Sequence[Event] = ()
+    header: Header | None = None
+    fault: str | None = None
+
+
+class Stamp(NamedTuple):
+    """A file's status. Equal stamps mean that it has not been touched. The times are never shown or sorted by."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+    inode: int
+
+
+class Trashed(NamedTuple):
+    deleted_at: int
+    name: str
+    size: int
+    label: bytes  # how the list last showed the session, or empty if that is not known
+
+
+class Usage(NamedTuple):
+    sessions: int
+    log_bytes: int
+    trash_bytes: int
+    aside_bytes: int
+    largest: list[tuple[str, int]]  # the name and size of each of the largest logs
+
+
+class Log(ABC):
+    """One stored log. Only its store changes these fields.
+
+    The store gives everyone the same object until the log is deleted or replaced. It is then `gone` for good, and
+    whatever takes its name is another object.
+    """
+
+    __slots__ = ("__weakref__", "deleted_at", "gone", "name", "scope", "seq", "size")
+
+    def __init__(self, name: str, size: int, seq: int | None, deleted_at: int | None = None) -> None:
+        self.name, self.scope = name, sys.intern(scope_in(name))
+        self.size = size
+        self.seq = seq  # of its last event, if the store knows that without reading the log
+        self.deleted_at = deleted_at  # set if it is in the trash
+        self.gone = False
+
+    def gone_error(self) -> Gone:
+        return Gone(f"no session {id_of(self.name)!r}")
+
+    @abstractmethod
+    async def header(self) -> Header:
+        """Raises Damaged if it cannot be read."""
+
+    @abstractmethod
+    def read(self, after: int = -1, near: Position = START, *, unsynced: bool = False) -> AsyncGenerator[Batch, None]:
+        """Stream the events after a seq. It ends in Unreadable if anything but a torn tail is in the way.
+
+        `near` is a position at or before `after`, which saves reading from the start. Only what is durable is read,
+        unless `unsynced` asks for every byte that is there.
+        """
+
+    @abstractmethod
+    def salvage(self) -> AsyncGenerator[Salvaged, None]:
+        """Stream all of the log, going on past damage. Raises Unsupported if a later release wrote any of it."""
+
+    @abstractmethod
+    async def append(self, end: Position, batch: NewBatch) -> Position | None:
+        """Store the batch durably after `end`, all of it or none. Returns None if the log no longer ends there."""
+
+    @abstractmethod
+    async def keep_original(self) -> str:
+        """Copy the log, byte for byte, to where only a purge removes it. Returns where that is."""
+
+    async def refresh(self) -> None:  # noqa: B027
+        """Bring the fields up to date, in a store that other processes write to as well."""
+
+    async def sync(self) -> None:  # noqa: B027
+        """Make sure that all that can be read is durable, in a store where a failed write can leave that in doubt."""
+
+    def close(self) -> None:  # noqa: B027
+        """Say that the writer which opened or created this log has finished with it."""
+
+
+class LogStore(Protocol):
+    """Append-only logs by name. A name begins with a scope, which says whose session it is."""
+
+    @property
+    def trash(self) -> Trash: ...
+
+    @property
+    def receipts(self) -> Receipts: ...
+
+    @property
+    def why_not_compact(self) -> str | None:
+        """The reason that this store's logs are left as they are, if they are."""
+
+    async def find(self, name: str, *, writing: bool = False) -> Log | None:
+        """The log with this name. A caller that is `writing` must close it."""
+
+    async def logs(self) -> Sequence[Log]:
+        """Every log, those in the trash too."""
+
+    async def locate(self, names: Sequence[str]) -> Sequence[Stamp | None]:
+        """The stamp of each log's file, or None where there is no such file."""
+
+    async def create(self, header: Header, batch: NewBatch) -> tuple[Log, Position] | None:
+        """Store a new log, open for writing, and return it with its end. Returns None if the name is taken."""
+
+    def stage(
+        self, header: Header, batches: AsyncIterator[NewBatch], *, compact: bool = False
+    ) -> AbstractAsyncContextManager[Log]:
+        """Write a whole log that nobody can find yet. It is discarded unless it is published or put in the trash."""
+
+    async def publish(self, staged: Log, replacing: tuple[Log, Position] | None = None) -> None:
+        """Give a staged log its name in one step, perhaps in place of a log that ends at that position.
+
+        Raises Conflict if the name is taken, or if the log to be replaced has been written to since.
+        """
+
+    async def usage(self, scope: str, largest: int) -> Usage: ...
+
+
+class Trash(Protocol):
+    """Deleted logs. One name may be here several times, each with its own time of deletion."""
+
+    async def put(self, log: Log, deleted_at: int, label: bytes) -> None: ...
+
+    async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
+        """Most recently deleted first, starting after the item with this time and name."""
+
+    async def times(self, name: str) -> list[int]:
+        """When each log of this name was deleted, latest first."""
+
+    async def restore(self, name: str, deleted_at: int) -> None: ...
+
+    async def purge(self, name: str, *, keep_present: bool) -> None:
+        """Remove every log of this name and all that was kept of them, except perhaps the one that is not deleted."""
+
+
+class Receipts(Protocol):
+    """A mark for each import, so that a session which was then deleted is not imported again.
+
+    Receipts outlast a purge, so each is only a hash.
+    """
+
+    async def has(self, receipt: str) -> bool: ...
+
+    async def add(self, receipts: Collection[str]) -> None: ...
+
+    async def all(self) -> set[str]: ...

@@ -1,0 +1,79 @@
+"""The filters of the list and of search. The parameters, the flags and both indexes are all made from this table."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from projections.listing import Listing
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    name: str
+    type: type
+    help: str
+    values: Callable[[Listing], Collection[object]]  # The filter finds a session when given one of these.
+    sql: Callable[[Any], str]  # PostgreSQL's condition for a value. In it, `:name` is the hash of a text value.
+    default: bool | None = None  # None lets every session through.
+    rare: bool = False  # Few sessions match, so the file back end keeps a sorted list of them for each value.
+    in_search: bool = False
+
+
+FILTERS = (
+    Filter(
+        "cwd",
+        str,
+        "Only sessions of this folder; . is here.",
+        values=lambda listing: () if listing.cwd is None else (listing.cwd,),
+        sql=lambda _: "cwd = :cwd",
+        rare=True,
+        in_search=True,
+    ),
+    Filter(
+        "hide_blank",
+        bool,
+        "Leave out sessions that have had no turn.",
+        values=lambda listing: (False,) if listing.blank else (False, True),
+        sql=lambda hide: "NOT blank" if hide else "true",
+        default=False,
+    ),
+    Filter(
+        "archived",
+        bool,
+        "The archived sessions, instead of the others.",
+        values=lambda listing: (listing.archived,),
+        sql=lambda _: "archived = :archived",
+        default=False,
+    ),
+    Filter(
+        "pinned",
+        bool,
+        "Only pinned sessions, or only the others.",
+        values=lambda listing: (listing.pinned,),
+        sql=lambda pinned: "pinned" if pinned else "NOT pinned",
+        rare=True,
+    ),
+    Filter(
+        "tag",
+        str,
+        "Only sessions with this tag.",
+        values=lambda listing: listing.tags,
+        sql=lambda _: "tags <> '{}' AND tags @> ARRAY[:tag]",
+        rare=True,
+    ),
+)
+SEARCH_FILTERS = tuple(filter for filter in FILTERS if filter.in_search)
+
+# The filters that a call uses, each with the value that it was given.
+Filters = dict[Filter, Any]
+
+
+def filters_in(params: object) -> Filters:
+    return {filter: value for filter in FILTERS if (value := getattr(params, filter.name, None)) is not None}
+
+
+def matches(listing: Listing, filters: Filters) -> bool:
+    for filter, value in filters.items():  # noqa: SIM110 (all() takes twice as long, and this runs for each row)
+        if value not in filter.values(listing):
+            return False
+    return True

@@ -1,0 +1,101 @@
+"""The interface of an index of sessions. `projections.sqlite` and `projections.postgres` each implement it."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple, Protocol, TypeVar
+
+from persistence.schema.header import Header
+from persistence.schema.shapes import Object
+from persistence.store import Log, NewBatch, Position
+from projections.filters import Filters
+from projections.history_rows import RowReader
+from projections.listing import Listing, Order
+from projections.registry import Saved, States
+from projections.search import Hits, Query
+from projections.watchers import Watchers
+
+T = TypeVar("T")
+
+
+class View(NamedTuple):
+    """One session as it was at `seq`."""
+
+    listing: Listing
+    seq: int
+    rows: RowReader | None  # None if its log has no readable header
+
+
+class Checkpoint(NamedTuple):
+    """The states that folding a log as far as `position` gave."""
+
+    position: Position
+    states: Saved
+
+
+class StillIndexing(Exception):
+    def __init__(self, seq: int, progress: float) -> None:
+        self.seq, self.progress = seq, progress
+
+
+class SessionIndex(Protocol):
+    """The list, histories and search of one store's logs. All of it can be made again from those logs."""
+
+    @property
+    def watchers(self) -> Watchers: ...
+
+    # For readers
+
+    async def list(self, scope: str, filters: Filters, after: Order | None, count: int) -> Sequence[Listing]: ...
+
+    async def listing(self, name: str) -> Listing | None: ...
+
+    async def read(self, log: Log, look: Callable[[View], Awaitable[T]], patience: float | None = None) -> T:
+        """Wait until the session's rows hold every acknowledged write, and then call `look`, perhaps more than once.
+
+        Raises StillIndexing if the wait takes more than `patience` seconds.
+        """
+
+    async def search(self, query: Query) -> Hits: ...
+
+    async def position_before(self, log: Log, seq: int) -> Position:
+        """Where to start reading the log to find an event soon. It does not wait for indexing."""
+
+    def pending(self, scope: str | None, *, listings: bool = False) -> int:
+        """How many sessions have rows, or else listings, that are behind their logs. No scope means all of them."""
+
+    # For a session's writer. None of these waits for indexing, so the index can never hold up a write.
+
+    async def checkpoint(self, log: Log, header: Header) -> Checkpoint | None: ...
+
+    async def recall(
+        self, log: Log, seq: int, message_ids: Sequence[str], *, ops: bool
+    ) -> tuple[Collection[str], Sequence[Object]] | None:
+        """Which of the ids were in the history at `seq`, and the last ops if asked. None if the index cannot tell."""
+
+    async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, states: States) -> None:
+        """Add to a batch the rows that must commit with it, if there are any. A log that is being created is None."""
+
+    def prepare_all(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[NewBatch]:
+        """Prepare each batch of a whole log, for `LogStore.stage`."""
+
+    def update(self, log: Log, end: Position, listing: Listing, states: States) -> int | None:
+        """Hear from the writer where the log now stands. Returns the seq through which the rows are known to go."""
+
+    def release(self, log: Log) -> None:
+        """Hear that the writer has finished with the log."""
+
+    # For upkeep
+
+    async def count(self, scope: str) -> int: ...
+
+    async def size(self, scope: str) -> int:
+        """Bytes of the index. All owners share it, so only the empty scope is told."""
+
+    def recheck(self, log: Log, *, from_scratch: bool = False) -> None:
+        """Hear that a reader disagrees with the listing about whether the log is damaged."""
+
+    async def rebuild(self, scope: str) -> None:
+        """Make one owner's rows again. The empty scope is the operator's, and means everyone's."""
+
+    def purging(self, names: Collection[str]) -> AbstractAsyncContextManager[None]:
+        """Around the purging of logs. When it ends, the index holds none of their text."""

@@ -1,0 +1,52 @@
+"""Reading history rows. Each query costs what it returns."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+from persistence.postgres.database import Fetch
+from projections.history_rows import MessageRow, place_at, place_bounds
+from projections.postgres.queries import SQL
+
+
+@dataclass
+class SessionRows:
+    """Implements RowReader."""
+
+    fetch: Fetch
+    sid: int
+    edited_seq: int = -1  # of the last event that ended a row
+    context_seq: int = -1  # of the context/replace in force
+
+    async def places(self, message_ids: Sequence[str], seq: int) -> dict[str, int]:
+        rows = await self.fetch(SQL.places, sid=self.sid, message_ids=[id.encode() for id in message_ids], seq=seq)
+        return {row["message_id"].decode(): row["place"] for row in rows}
+
+    async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
+        query, replaced_at = SQL.current_rows, 0
+        if self.edited_seq > seq:
+            query += SQL.and_past_rows
+            replaced_at = (await self.fetch(SQL.last_replacement, sid=self.sid, seq=seq))[0]["seq"]
+        low, high = place_bounds(seq, replaced_at, start, older=older)
+        query = query.format(direction="DESC" if older else "ASC")
+        rows = await self.fetch(query, sid=self.sid, low=low, high=high, seq=seq, count=count)
+        return list(map(MessageRow._make, rows))
+
+    async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]:
+        rows = await self.fetch(SQL.versions, sid=self.sid, message_id=message_id.encode(), after=after, count=count)
+        return list(map(MessageRow._make, rows))
+
+    async def bodies(self, ids: Sequence[int]) -> list[bytes]:
+        return await read_bodies(self.fetch, ids)
+
+    async def context(self) -> AsyncIterator[list[bytes]]:
+        if self.context_seq >= 0:
+            yield [row["body"] for row in await self.fetch(SQL.replaced_context, sid=self.sid)]
+        start = place_at(self.context_seq + 1)
+        while rows := await self.fetch(SQL.following_context, sid=self.sid, start=start):
+            yield [row["body"] for row in rows]
+            start = rows[-1]["place"] + 1
+
+
+async def read_bodies(fetch: Fetch, ids: Sequence[int]) -> list[bytes]:
+    found = {row["id"]: row["body"] for row in await fetch(SQL.bodies, ids=ids)}
+    return [found[id] for id in ids]

@@ -1,0 +1,155 @@
+"""The index in PostgreSQL. Its rows commit with their events, so there is never anything to wait for."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from persistence.errors import Conflict, Gone, Unreadable
+from persistence.frames import FRAME_BYTES
+from persistence.names import Name
+from persistence.postgres.log import IndexRows, PostgresLog
+from persistence.postgres.store import PostgresStore
+from persistence.schema.events import encode
+from persistence.schema.header import Header
+from persistence.schema.shapes import Object
+from persistence.store import START, Log, NewBatch, Position
+from persistence.streams import commits_of, in_batches
+from projections.filters import Filters
+from projections.index import Checkpoint, View
+from projections.listing import Listing, Order, decode_listing, listing_from_states
+from projections.postgres.history import SessionRows
+from projections.postgres.queries import SQL, conditions_of
+from projections.postgres.replicas import Replicas
+from projections.postgres.rows import RowChanges, list_columns
+from projections.postgres.search import search
+from projections.registry import Registry, Saved, States
+from projections.search import Hits, Query
+
+T = TypeVar("T")
+
+_EVENTS_BETWEEN_CHECKPOINTS = 256
+
+logger = logging.getLogger(__name__)
+
+
+class PostgresIndex:
+    """Implements SessionIndex."""
+
+    def __init__(self, store: PostgresStore, registry: Registry) -> None:
+        self._store, self._db, self._registry = store, store.db, registry
+        self.replicas = Replicas(store)
+        self.watchers = self.replicas.watchers
+
+    async def list(self, scope: str, filters: Filters, after: Order | None, count: int) -> Sequence[Listing]:
+        conditions, values = conditions_of(filters)
+        if after:
+            conditions += " AND (age, session_id) > (:age, :session_id)"
+            values |= {"age": after[0], "session_id": after[1].encode()}
+        rows = await self._db.fetch(SQL.list.format(conditions=conditions), scope=scope, count=count, **values)
+        return [decode_listing(row["listing"]) for row in rows]
+
+    async def listing(self, name: str) -> Listing | None:
+        text = await self._db.value(SQL.listing, name=name)
+        return decode_listing(text) if text else None
+
+    async def read(self, log: Log, look: Callable[[View], Awaitable[T]], patience: float | None = None) -> T:
+        async with self._db.snapshot() as fetch:
+            for row in await fetch(SQL.session, sid=_sid(log)):
+                rows = SessionRows(fetch, _sid(log), row["edited"], row["context"])
+                return await look(View(decode_listing(row["listing"]), row["seq"], rows))
+        raise log.gone_error()
+
+    async def search(self, query: Query) -> Hits:
+        async with self._db.snapshot() as fetch:
+            return await search(fetch, query, _sid(query.within) if query.within else None)
+
+    async def position_before(self, log: Log, seq: int) -> Position:
+        return START  # The store finds a frame by its seq.
+
+    def pending(self, scope: str | None, *, listings: bool = False) -> int:
+        return 0
+
+    async def checkpoint(self, log: Log, header: Header) -> Checkpoint | None:
+        assert isinstance(log, PostgresLog)
+        for row in await self._db.fetch(SQL.checkpoint, sid=log.sid):
+            log.advance(row["seq"], row["size"])
+            return Checkpoint(Position(0, row["states_seq"], 0), msgspec.json.decode(row["states"], type=Saved))
+        return None
+
+    async def recall(
+        self, log: Log, seq: int, message_ids: Sequence[str], *, ops: bool
+    ) -> tuple[Collection[str], Sequence[Object]]:
+        held = await SessionRows(self._db.fetch, _sid(log)).places(message_ids, seq) if message_ids else {}
+        rows = await self._db.fetch(SQL.ops, sid=_sid(log), seq=seq) if ops else []
+        return held, [msgspec.json.decode(row["op"], type=Object) for row in rows]
+
+    async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, states: States) -> None:
+        # A checkpoint holds the drafts, so saving one with each chunk would cost the square of a reply's length.
+        due = any(event.seq % _EVENTS_BETWEEN_CHECKPOINTS == 0 for event in batch.events)
+        save = log is None or listing.open_turn is None or due
+        before = log and self.replicas.last_listing(log)
+        announce = not before or _as_listed(before) != _as_listed(listing)
+        batch.index_rows = await self._rows(batch, listing, states if save else None, announce=announce)
+
+    async def prepare_all(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[NewBatch]:
+        states = self._registry.initial()
+        batch: NewBatch | None = NewBatch([], b"")  # The store makes the session's row from the first batch.
+        while batch:
+            for event in batch.events:
+                self._registry.apply(states, event)
+            batch.index_rows = await self._rows(batch, listing_from_states(header, states), states, announce=False)
+            yield batch
+            batch = await anext(batches, None)
+
+    def update(self, log: Log, end: Position, listing: Listing, states: States) -> int:
+        self.replicas.tell(log, end.seq, listing)
+        return end.seq
+
+    def release(self, log: Log) -> None:
+        """A listing here is exact whether or not the log has a writer."""
+
+    async def count(self, scope: str) -> int:
+        return int(await self._db.value(SQL.count, scope=scope))
+
+    async def size(self, scope: str) -> int:
+        return 0 if scope else int(await self._db.value(SQL.size))
+
+    def recheck(self, log: Log, *, from_scratch: bool = False) -> None:
+        """The rows were made from events as they were written, so later damage to a frame does not make them wrong."""
+
+    async def rebuild(self, scope: str) -> None:
+        """Store each log again, which ends subscriptions to it. One that is written to meanwhile is left alone."""
+        for row in await self._db.fetch(SQL.names, scope=scope):
+            try:
+                with suppress(Conflict, Gone):
+                    if log := await self._store.find(row["name"]):
+                        header, end = await log.header(), Position(log.size, log.seq, 0)
+                        batches = self.prepare_all(header, in_batches(commits_of(log.read())))
+                        async with self._store.stage(header, batches) as staged:
+                            await self._store.publish(staged, (log, end))
+            except Unreadable as error:
+                logger.warning("The log %s was not indexed again: %s", Name(row["name"]), error)
+
+    def purging(self, names: Collection[str]) -> AbstractAsyncContextManager[None]:
+        return nullcontext()  # The store drops a log's rows in the same statement as its frames.
+
+    async def _rows(self, batch: NewBatch, listing: Listing, states: States | None, *, announce: bool) -> IndexRows:
+        small = len(batch.lines) <= FRAME_BYTES
+        changes = RowChanges(batch.events) if small else await asyncio.to_thread(RowChanges, batch.events)
+        checkpoint = None if states is None else encode(self._registry.save(states))
+        return IndexRows(changes, list_columns(listing), checkpoint, announce)
+
+
+def _sid(log: Log) -> int:
+    assert isinstance(log, PostgresLog)
+    return log.sid
+
+
+def _as_listed(listing: Listing) -> tuple[Listing, bool]:
+    """The listing without what changes at every chunk and is never shown."""
+    return replace(listing, open_turn=None, history_seq=0), listing.open_turn is None

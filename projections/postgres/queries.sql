@@ -1,0 +1,133 @@
+-- The tables are defined in persistence/postgres/migrations. The index's rows are written by its function `append`.
+
+-- name: list
+-- Only the filters in use are written out, so that each combination gets the plan that suits it.
+SELECT listing FROM sessions WHERE state = 'present' AND scope = :scope AND {conditions}
+ORDER BY age, session_id LIMIT :count;
+
+-- name: listing
+SELECT listing FROM sessions WHERE name = :name AND state = 'present';
+
+-- name: count
+SELECT count(*) FROM sessions WHERE state = 'present' AND scope = :scope;
+
+-- name: names
+SELECT name FROM sessions WHERE state = 'present' AND :scope IN (scope, '') ORDER BY name;
+
+-- name: size
+SELECT sum(pg_total_relation_size(name))::bigint
+FROM unnest(ARRAY['messages', 'words', 'context', 'replacements', 'ops']) name;
+
+-- name: checkpoint
+SELECT seq, size, states_seq, states FROM sessions WHERE sid = :sid;
+
+-- name: ops
+SELECT op FROM ops WHERE sid = :sid AND seq <= :seq ORDER BY number;
+
+-- name: session
+SELECT seq, edited, context, listing FROM sessions WHERE sid = :sid AND state = 'present';
+
+-- name: places
+SELECT wanted AS message_id, place FROM unnest(:message_ids::bytea[]) wanted, LATERAL (
+    SELECT place, until FROM messages WHERE sid = :sid AND message_id = wanted AND seq <= :seq
+    ORDER BY version DESC LIMIT 1
+) latest
+WHERE until IS NULL OR until > :seq;
+
+-- name: last_replacement
+SELECT coalesce(max(seq), 0) AS seq FROM replacements WHERE sid = :sid AND seq <= :seq;
+
+-- name: current_rows
+(SELECT id, place, version, seq, size FROM messages
+WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NULL
+ORDER BY place {direction} LIMIT :count)
+
+-- name: and_past_rows
+-- This follows current_rows. The two use different indexes, so old edits do not slow a read of the present.
+UNION ALL (SELECT id, place, version, seq, size FROM messages
+WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NOT NULL AND until > :seq
+ORDER BY place {direction} LIMIT :count)
+ORDER BY place {direction} LIMIT :count;
+
+-- name: versions
+SELECT id, place, version, seq, size FROM messages
+WHERE sid = :sid AND message_id = :message_id AND version > :after::bigint ORDER BY version LIMIT :count;
+
+-- name: bodies
+SELECT id, body FROM messages WHERE id = ANY (:ids);
+
+-- name: replaced_context
+SELECT body FROM context WHERE sid = :sid ORDER BY place;
+
+-- name: following_context
+SELECT place, body FROM messages m WHERE sid = :sid AND until IS NULL AND place >= :start
+    AND NOT EXISTS (SELECT FROM context WHERE sid = :sid AND message_id = m.message_id)
+ORDER BY place LIMIT 500;
+
+-- name: search
+-- The candidates are one of the three queries that follow.
+WITH w AS {candidates}
+SELECT w.time, w.id, s.listing, (SELECT size FROM messages WHERE id = w.id) AS size
+FROM w JOIN sessions s ON s.sid = w.sid AND s.state = 'present' AND s.scope = :scope
+WHERE (w.time, w.id) < (:time, :id) AND {conditions}
+ORDER BY w.time DESC, w.id DESC LIMIT :count;
+
+-- name: among_newest
+(SELECT id, sid, time FROM (
+    SELECT * FROM words WHERE scope = :scope AND (time, id) < (:time, :id)
+    ORDER BY time DESC, id DESC LIMIT 25 * :count::bigint
+) newest WHERE string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
+
+-- name: by_token
+MATERIALIZED (SELECT id, sid, time FROM words
+WHERE string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
+
+-- name: in_session
+(SELECT id, sid, time FROM words
+WHERE sid = :sid AND string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
+
+-- name: heartbeat
+-- Returns the other replicas that have left, or have been silent for ten seconds in which the database was up.
+WITH beat AS (INSERT INTO replicas VALUES (:runner, now()) ON CONFLICT (runner) DO UPDATE SET seen_at = now())
+SELECT runner FROM replicas WHERE runner <> :runner
+    AND (seen_at = '-infinity' OR greatest(seen_at, pg_postmaster_start_time()) < now() - interval '10 seconds');
+
+-- name: leave
+UPDATE replicas SET seen_at = '-infinity' WHERE runner = :runner;
+
+-- name: run_by
+SELECT sid, name, session_id, state, seq, size, header, deleted_at, listing FROM sessions
+WHERE runner = ANY (:runners) AND state = 'present';
+
+-- name: moved
+-- Of these logs and their last known seqs, those that have grown or are gone.
+SELECT known.sid, s.seq, size, listing FROM unnest(:sids::bigint[], :seqs::bigint[]) known (sid, seq)
+LEFT JOIN sessions s ON s.sid = known.sid AND state = 'present' WHERE s.seq IS DISTINCT FROM known.seq;
+
+-- name: notify
+-- This is never part of a commit, because NOTIFY takes a lock that would put all commits in one queue.
+SELECT pg_notify(:channel, :payload), set_config('synchronous_commit', 'off', true);
+
+-- name: list_changes
+-- What other replicas changed since an earlier snapshot. Comparing snapshots misses nothing, in whatever order
+-- transactions commit. There is always at least one row, which carries the present snapshot.
+SELECT now.snapshot, c.name, c.session_id, sid, state, seq, size, header, deleted_at, listing
+FROM (SELECT pg_current_snapshot()::text AS snapshot) now
+LEFT JOIN (
+    SELECT DISTINCT name, session_id FROM changes
+    WHERE xid >= pg_snapshot_xmin(:snapshot::text::pg_snapshot)
+        AND NOT pg_visible_in_snapshot(xid, :snapshot::text::pg_snapshot)
+        AND scope = ANY (:scopes) AND replica <> :replica
+) c ON true
+LEFT JOIN sessions s ON s.name = c.name AND s.state = 'present';
+
+-- name: forget_changes
+DELETE FROM changes WHERE made_at < now() - interval '10 minutes';
+
+-- name: forget_replicas
+DELETE FROM replicas r USING unnest(:runners::text[], :hashes::text[]) dead (runner, hash)
+WHERE r.runner = dead.runner AND NOT EXISTS (SELECT FROM sessions WHERE runner = dead.hash);
+
+-- name: forget_staged_logs
+SELECT drop_logs(array_agg(sid)) FROM sessions
+WHERE state <> 'present' AND state = 'staged' AND made_at < now() - interval '1 day';

@@ -1,0 +1,261 @@
+"""The index of a data folder: the list in memory, and history and search in a cache that trails the logs."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from persistence.errors import StorageError
+from persistence.files.folder import bytes_in
+from persistence.files.log import FileLog
+from persistence.files.store import FileStore
+from persistence.schema.header import Header
+from persistence.schema.shapes import Object
+from persistence.store import START, Log, NewBatch, Position
+from projections.filters import Filters
+from projections.folds import BUILT_IN_KEYS
+from projections.index import Checkpoint, StillIndexing, View
+from projections.listing import Listing, Order, listing_from_name, stale_listing
+from projections.registry import Registry, States
+from projections.search import Hits, Match, Query
+from projections.sqlite.cache import Cache, DiskCache, Unavailable
+from projections.sqlite.indexer import Indexer
+from projections.sqlite.jobs import Job, Outcome
+from projections.sqlite.purge_mark import PurgeMark
+from projections.sqlite.reader import Reader, SessionRows
+from projections.sqlite.tracker import Tracked, Tracker
+
+T = TypeVar("T")
+
+_SHUTDOWN_SECONDS = 5  # Whatever is not indexed by then is indexed after the next start.
+_SEARCH_WAIT_SECONDS = 0.5
+_ATTEMPTS_ON_DISK, _ATTEMPTS = 3, 6
+
+logger = logging.getLogger(__name__)
+
+
+class SqliteIndex:
+    """Implements SessionIndex."""
+
+    def __init__(self, store: FileStore, registry: Registry, *, catch_up: bool) -> None:
+        self._store, self._catch_up = store, catch_up
+        self._tracker, self._purges = Tracker(), PurgeMark(store.folder.data)
+        self._catalog, self.watchers = self._tracker.catalog, self._tracker.watchers
+        self.cache = DiskCache(store.folder.data)
+        self.indexer = Indexer(self.cache, self._tracker, registry, store.check_file, catch_up=catch_up)
+        self.pending = self.indexer.pending
+        store.on_change = self._on_change
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Open the store too, because the cache's stamps save it from reading the logs that have not changed."""
+        try:
+            if self._purges.left_by_a_crash():
+                await self.cache.delete()
+                self._purges.clear()
+            cached = await self.cache.listings()
+            logs = await self._store.open({name: row[0].stamp for name, row in cached.items() if row[0].stamp})
+            self._tracker.load(logs, cached)
+            self.indexer.queue_later(tracked for tracked in self._tracker if tracked.end is None)
+            self.indexer.drop(name for name in cached if not self._tracker.get(name))
+            del cached, logs
+            indexing = asyncio.create_task(self._run())
+            try:
+                yield
+            finally:
+                self.indexer.finish()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(indexing, _SHUTDOWN_SECONDS)
+        finally:
+            await self.cache.close()
+
+    async def list(self, scope: str, filters: Filters, after: Order | None, count: int) -> Sequence[Listing]:
+        return self._catalog.page(scope, filters, after, count)
+
+    async def listing(self, name: str) -> Listing | None:
+        return self._catalog.get(name)
+
+    async def read(self, log: Log, look: Callable[[View], Awaitable[T]], patience: float | None = None) -> T:
+        tracked = self._tracker.of(log)
+        deadline = None if patience is None else asyncio.get_running_loop().time() + patience
+        for attempt in range(_ATTEMPTS):
+            acknowledged = self._tracker.listing(tracked).history_seq if tracked.end else None
+            cache = await self._cache_with(tracked, deadline, on_disk=attempt < _ATTEMPTS_ON_DISK)
+            listing, last_seq = self._tracker.listing(tracked), tracked.end.seq if tracked.end else -1
+            needed = min(listing.history_seq, (tracked.indexed or -1) if acknowledged is None else acknowledged)
+            try:
+                async with cache.read(check_age=attempt > 0) as reader:
+                    if rows := await reader.session(log.name, listing.identity):
+                        if (seq := rows.progress.position.seq) >= needed:
+                            # Events after the last change to the history need not be indexed for it to be current.
+                            current = seq >= listing.history_seq
+                            return await look(View(listing, max(last_seq, seq) if current else seq, rows))
+                    elif not listing.identity:
+                        return await look(View(listing, -1, None))
+                await self.cache.close_readers()  # They may be looking at a file that has been replaced.
+                self._distrust(tracked)
+            except Unavailable as error:
+                if cache is self.cache:
+                    self.cache.note_failure(error)
+        raise StorageError(f"session {listing.id!r} could not be indexed")
+
+    async def search(self, query: Query) -> Hits:
+        async def within(view: View) -> Hits:
+            return (
+                await self._hits(view.rows.reader, query) if isinstance(view.rows, SessionRows) else Hits([], None, 0)
+            )
+
+        if query.within:
+            return await self.read(query.within, within)
+        await self.indexer.flush(_SEARCH_WAIT_SECONDS)
+        # This is counted before the read, which will miss whatever is indexed after it begins.
+        pending = self.pending(query.scope)
+        if not (query.phrases and self._catalog.count(query.scope)):
+            return Hits([], None, pending)
+        try:
+            async with self.cache.read(check_age=True) as reader:
+                return replace(await self._hits(reader, query), pending=pending)
+        except Unavailable as error:
+            self.cache.note_failure(error)
+            return Hits([], query.cursor, self._catalog.count(query.scope))
+
+    async def position_before(self, log: Log, seq: int) -> Position:
+        tracked = self._tracker.of(log)
+        if tracked.end is None:
+            self.indexer.queue(tracked)
+        if seq and tracked.indexed is not None:
+            with suppress(Unavailable):
+                async with self.cache.read() as reader:
+                    if rows := await reader.session(log.name, self._tracker.listing(tracked).identity):
+                        return await rows.position_before(seq)
+        return START
+
+    async def checkpoint(self, log: Log, header: Header) -> Checkpoint | None:
+        found, file = None, self._tracker.of(log).log
+        if not self.indexer.is_dropping(log.name):
+            with suppress(Unavailable):
+                async with self.cache.read() as reader:
+                    found = await reader.checkpoint(log.name)
+        if not found or (progress := found[0]).identity != header.identity:
+            return None
+        is_of_this_file = file.stamp == progress.stamp or await file.starts_with(progress.position)
+        return Checkpoint(progress.position, found[1]) if is_of_this_file else None
+
+    async def recall(
+        self, log: Log, seq: int, message_ids: Sequence[str], *, ops: bool
+    ) -> tuple[Collection[str], Sequence[Object]] | None:
+        tracked = self._tracker.of(log)
+        with suppress(Unavailable):
+            async with self.cache.read() as reader:
+                rows = await reader.session(log.name, self._tracker.listing(tracked).identity)
+                if rows and tracked.end and seq <= rows.progress.position.seq <= tracked.end.seq:
+                    return await rows.places(message_ids, seq), await rows.ops() if ops else []
+        return None
+
+    async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, states: States) -> None:
+        """The worker reads the log itself, later, so nothing has to commit with it."""
+
+    def prepare_all(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[NewBatch]:
+        return batches
+
+    def update(self, log: Log, end: Position, listing: Listing, states: States) -> int | None:
+        assert isinstance(log, FileLog)
+        tracked = self._tracker.written(log, end, listing, states)
+        if tracked.indexed != end.seq or len(states) > len(BUILT_IN_KEYS):
+            self.indexer.queue(tracked)
+        return tracked.indexed
+
+    def release(self, log: Log) -> None:
+        if not log.gone and (tracked := self._tracker.get(log.name)):
+            self._tracker.released(tracked, behind=self.indexer.is_queued(tracked))
+
+    async def count(self, scope: str) -> int:
+        return self._catalog.count(scope)
+
+    async def size(self, scope: str) -> int:
+        return 0 if scope else await asyncio.to_thread(bytes_in, self.cache.folder, "")
+
+    def recheck(self, log: Log, *, from_scratch: bool = False) -> None:
+        if from_scratch:
+            self.indexer.drop([log.name])
+        if not log.gone and (from_scratch or not self._catalog[log.name].fault):
+            self._distrust(self._tracker.of(log))
+
+    async def rebuild(self, scope: str) -> None:
+        logs = [tracked for tracked in self._tracker if scope in ("", tracked.log.scope)]
+        if scope:
+            self.indexer.drop(tracked.log.name for tracked in logs)
+        else:
+            self.cache.mark_corrupt("it was asked for")
+        for tracked in logs:
+            self._tracker.set_indexed(tracked, None)
+            if not self._catch_up:
+                self.indexer.queue(tracked)
+        self.indexer.queue_later(logs)
+
+    @asynccontextmanager
+    async def purging(self, names: Collection[str]) -> AsyncIterator[None]:
+        await self._purges.begin()
+        yield
+        self.indexer.drop(name for name in names if not self._tracker.get(name))
+        if not await self.indexer.scrub():
+            raise StorageError("the logs are gone, but the cache folder could not be cleared of their text")
+        self._purges.end()
+
+    async def _run(self) -> None:
+        for tracked in list(self._tracker):  # A turn that is open at the start may have died with the last gateway.
+            if (listing := self._catalog[tracked.log.name]).open_turn:
+                self.watchers.tell(tracked.log, listing)
+        try:
+            await self.indexer.run()
+        except Exception:
+            logger.exception("Indexing has stopped")
+
+    def _on_change(self, old: FileLog | None, new: FileLog | None) -> None:
+        if old and old is new:
+            return self._distrust(self._tracker.of(old))
+        listing = None
+        if old:
+            tracked, listing = self._tracker.remove(old)
+            self.indexer.unqueue(tracked)
+            self.indexer.drop([old.name])
+        if new:
+            listing = stale_listing(listing) if listing else listing_from_name(new.name)
+            self.indexer.queue(self._tracker.add(new, listing))
+
+    def _distrust(self, tracked: Tracked) -> None:
+        self._tracker.distrust(tracked)
+        self.indexer.queue(tracked)
+
+    async def _cache_with(self, tracked: Tracked, deadline: float | None, *, on_disk: bool) -> Cache:
+        """A cache that holds the session: the one on disk if it is working, or else the spare one in memory."""
+        try:
+            async with asyncio.timeout_at(deadline):
+                if on_disk and await self.indexer.wait_for(tracked):
+                    return self.cache
+                spare, job = self.cache.spare(), Job(tracked.log.name, tracked.log.size, tracked.end)
+                while True:
+                    report = await spare.run([job])
+                    outcome = report.outcomes[0] if report.outcomes else Outcome(failure=report.failure)
+                    if outcome.position is None:
+                        raise outcome.error(tracked.log)
+                    self.indexer.note_outcome(tracked, job, outcome)
+                    if outcome.listing:
+                        return spare
+        except TimeoutError:
+            raise StillIndexing(tracked.end.seq if tracked.end else -1, self.indexer.progress(tracked)) from None
+
+    async def _hits(self, reader: Reader, query: Query) -> Hits:
+        def listing_of(name: str, identity: str) -> Listing | None:
+            # Rows that are not yet known to be of the present log could show the text of an earlier one.
+            tracked = self._tracker.get(name)
+            if tracked and (query.within or tracked.indexed is not None) and self._catalog[name].identity == identity:
+                return self._catalog[name]
+            return None
+
+        found = await reader.search(query) if query.phrases else []
+        matches = [Match((doc, 0), listing_of(name, identity), row, size) for doc, name, identity, row, size in found]
+        return await query.page(matches, reader.bodies)

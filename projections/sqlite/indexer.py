@@ -1,0 +1,252 @@
+"""The queue of logs that the cache is behind on. Nothing here can fail a write; at worst, reads take longer."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
+
+from persistence.names import Name
+from projections.folds import BUILT_IN_KEYS
+from projections.registry import Registry
+from projections.sqlite.cache import DiskCache
+from projections.sqlite.jobs import Job, Outcome
+from projections.sqlite.tracker import Tracked, Tracker
+
+_GATHER_SECONDS = 0.2  # Writes that nobody is waiting to read are indexed together.
+_WORKER_IDLE_SECONDS = 60
+_RETRY_SECONDS = (0.02, 0.1, 0.5, 1.0)
+_JOBS_AT_ONCE = 256
+
+logger = logging.getLogger(__name__)
+
+
+class Indexer:
+    """Works in steps. Each step is one transaction of the cache, on as many logs as fit into it."""
+
+    def __init__(
+        self,
+        cache: DiskCache,
+        tracker: Tracker,
+        registry: Registry,
+        check_file: Callable[[str], None],
+        *,
+        catch_up: bool,
+    ) -> None:
+        self._cache, self._tracker, self._registry, self._catch_up = cache, tracker, registry, catch_up
+        self._check_file = check_file
+        # These three dicts are ordered sets. Each log that is behind waits in one of the first two.
+        self._in_use: dict[Tracked, None] = {}
+        self._backlog: dict[Tracked, None] = {}  # Nobody has asked for these, so they go last, or never.
+        self._to_drop: dict[str, None] = {}
+        self._dropping: list[str] = []
+        self._awaited: Counter[Tracked] = Counter()
+        self._failed: dict[Tracked, Outcome] = {}
+        self._offsets: dict[Tracked, int] = {}  # how far each unfinished job has got
+        self._scrubs: list[asyncio.Future[bool]] = []
+        self._finishing = self._served_readers = False
+        self._has_work, self._hurry, self._stepped = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        cache.on_corrupt = self._wake
+
+    def pending(self, scope: str | None, *, listings: bool = False) -> int:
+        if scope is None or self._tracker.catalog.count(scope) == len(self._tracker):
+            return len(self._backlog) + (
+                sum(one.end is None for one in self._in_use) if listings else len(self._in_use)
+            )
+        behind = (one for one in chain(self._backlog, self._in_use) if one.log.scope == scope)
+        return sum(one.end is None or not listings for one in behind)
+
+    def is_queued(self, tracked: Tracked) -> bool:
+        return tracked in self._in_use
+
+    def is_dropping(self, name: str) -> bool:
+        return name in self._to_drop or name in self._dropping
+
+    def progress(self, tracked: Tracked) -> float:
+        return min(1.0, self._offsets.get(tracked, 0) / max(1, tracked.log.size))
+
+    def queue(self, tracked: Tracked) -> None:
+        """Note that a session is in use and that its rows may be behind."""
+        if not tracked.log.gone:  # A read can outlast its session.
+            self._backlog.pop(tracked, None)
+            self._in_use[tracked] = None
+            self._has_work.set()
+
+    def queue_later(self, logs: Iterable[Tracked]) -> None:
+        self._backlog |= {tracked: None for tracked in logs if tracked not in self._in_use}
+        self._has_work.set()
+
+    def unqueue(self, tracked: Tracked) -> None:
+        for waiting in (self._backlog, self._in_use, self._offsets, self._failed):
+            waiting.pop(tracked, None)
+
+    def drop(self, names: Iterable[str]) -> None:
+        """Have these sessions' rows removed, ahead of any other work on them."""
+        self._to_drop |= dict.fromkeys(names)
+        self._wake()
+
+    async def scrub(self) -> bool:
+        """Leave no trace of dropped rows in the cache's files. False if that failed."""
+        self._scrubs.append(done := asyncio.get_running_loop().create_future())
+        self._wake()
+        return bool(await done)
+
+    async def flush(self, seconds: float) -> None:
+        """Give recent writes a moment to be indexed."""
+        recent = list(self._in_use)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not self._cache.failures and (self._cache.corrupt or any(map(self.is_queued, recent))):
+                    await self._next_step()
+
+    async def wait_for(self, tracked: Tracked) -> bool:
+        """Wait until the cache has every change to a history so far. False if it cannot get that far just now."""
+        needed = self._tracker.listing(tracked).history_seq if tracked.end else None
+
+        def is_ready() -> bool:
+            latest = self._tracker.listing(tracked).history_seq
+            if self._cache.corrupt or tracked.indexed is None or tracked.end is None:
+                return False
+            return tracked.indexed >= (latest if needed is None else min(needed, latest))
+
+        with self._awaiting(tracked):
+            while not is_ready():
+                if tracked in self._failed:
+                    raise self._failed[tracked].error(tracked.log)
+                if self._cache.failures > 1 or self._finishing:
+                    return False
+                self.queue(tracked)
+                await self._next_step()
+        return True
+
+    def note_outcome(self, tracked: Tracked, job: Job, outcome: Outcome) -> bool:
+        """Take note of how far a job got in reading its log. True if that is the present end of the log."""
+        assert outcome.position
+        if not outcome.listing:
+            self._offsets[tracked] = outcome.position.offset
+            return False
+        self._offsets.pop(tracked, None)
+        if is_current := job.size == tracked.log.size and not tracked.log.gone:
+            self._tracker.read_through(tracked, outcome.position, outcome.listing)
+        return is_current
+
+    async def run(self) -> None:
+        """Work until `finish` is called and what was written meanwhile is indexed."""
+        while not self._finishing or ((self._in_use or self._to_drop) and not self._cache.failures):
+            if await self._wait_for_work():
+                await self._step()
+
+    def finish(self) -> None:
+        self._finishing, self._catch_up = True, False
+        self._wake()
+
+    @contextmanager
+    def _awaiting(self, tracked: Tracked) -> Iterator[None]:
+        self._failed.pop(tracked, None)
+        self._awaited[tracked] += 1
+        try:
+            yield
+        finally:
+            self._awaited[tracked] -= 1
+            if not self._awaited[tracked]:
+                del self._awaited[tracked]
+
+    def _wake(self) -> None:
+        self._has_work.set()
+        self._hurry.set()
+
+    async def _next_step(self) -> None:
+        self._wake()
+        await self._stepped.wait()
+
+    def _end_step(self) -> None:
+        self._stepped.set()
+        self._stepped = asyncio.Event()
+
+    async def _wait_for_work(self) -> bool:
+        urgent = self._finishing or self._cache.corrupt or self._to_drop or self._scrubs
+        if self._cache.failures:
+            await asyncio.sleep(_RETRY_SECONDS[min(self._cache.failures, len(_RETRY_SECONDS)) - 1])
+        elif urgent or (self._catch_up and self._backlog):
+            pass
+        elif not self._in_use:
+            self._has_work.clear()
+            self._hurry.clear()
+            self._end_step()
+            if not await _is_set_within(self._has_work, _WORKER_IDLE_SECONDS):
+                await self._cache.stop_worker()
+            return False
+        elif not self._offsets:
+            await _is_set_within(self._hurry, _GATHER_SECONDS)
+        return True
+
+    async def _step(self) -> None:
+        self._cache.check_exists()
+        self._hurry.clear()
+        if self._scrubs and (self._cache.failures or not self._to_drop):
+            await self._scrub()
+        if self._cache.corrupt:
+            await self._start_afresh()
+        awaited = [tracked for tracked in self._awaited if tracked in self._in_use]
+        # Sessions that readers wait for go alone, to be answered soon. They do so only every other step, or readers
+        # could starve the rest.
+        self._served_readers = bool(awaited) and not self._served_readers
+        queued = awaited if self._served_readers else chain(self._in_use, self._backlog if self._catch_up else ())
+        jobs = {tracked: self._job(tracked) for tracked in islice(queued, _JOBS_AT_ONCE)}
+        dropped = self._dropping = list(islice(self._to_drop, _JOBS_AT_ONCE))
+        for name in dropped:
+            del self._to_drop[name]
+        outcomes = await self._cache.write([*(Job(name, None) for name in dropped), *jobs.values()])
+        self._dropping = []
+        self._to_drop |= dict.fromkeys(dropped[len(outcomes) :])
+        for (tracked, job), outcome in zip(jobs.items(), outcomes[len(dropped) :], strict=False):
+            if not tracked.log.gone:
+                self._record(tracked, job, outcome)
+        self._end_step()
+
+    async def _scrub(self) -> None:
+        waiting, self._scrubs = self._scrubs, []
+        clean = not self._to_drop and not (await self._cache.run([], scrub=True)).failure
+        if not clean:
+            self._cache.mark_corrupt("it could not be cleared of purged text in place")
+            await self._start_afresh()
+        for done in waiting:
+            if not done.done():
+                done.set_result(clean or not self._cache.exists())
+
+    async def _start_afresh(self) -> None:
+        for tracked in self._tracker:
+            self._tracker.set_indexed(tracked, None)
+        self.queue_later(self._tracker)
+        await self._cache.delete()
+
+    def _job(self, tracked: Tracked) -> Job:
+        # The worker has only the built-in projections, so the states of any others are sent to it.
+        extra = self._registry.save(tracked.states, but=BUILT_IN_KEYS) if tracked.states else {}
+        return Job(tracked.log.name, tracked.log.size, tracked.end, tracked.indexed is not None, extra)
+
+    def _record(self, tracked: Tracked, job: Job, outcome: Outcome) -> None:
+        if outcome.position is None:
+            self._tracker.set_indexed(tracked, None)
+            self.unqueue(tracked)
+            if outcome.missing:
+                self._check_file(job.name)
+            if not tracked.log.gone:
+                logger.warning("The log %s could not be indexed: %s", Name(job.name), outcome.failure)
+                self._failed[tracked] = outcome
+        elif (job.trusted and tracked.indexed is None) or job.name in self._to_drop:
+            pass  # Its rows came under suspicion while the job ran, so it stays in the queue.
+        else:
+            self._tracker.set_indexed(tracked, outcome.position.seq)
+            if self.note_outcome(tracked, job, outcome):
+                self.unqueue(tracked)
+            elif tracked in self._in_use:  # It goes to the back of the queue, so that a busy session starves no other.
+                self._in_use[tracked] = self._in_use.pop(tracked)
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

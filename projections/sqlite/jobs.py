@@ -1,0 +1,43 @@
+"""What the indexer asks of the cache's writer, and what it hears back."""
+
+import msgspec
+
+from persistence.errors import SessionError, StorageError
+from persistence.store import Log, Position
+from projections.listing import Listing
+from projections.registry import Saved
+
+
+class Job(msgspec.Struct, array_like=True):
+    """Bring one session's rows up to its log."""
+
+    name: str
+    size: int | None  # bytes of the log that are synced; None to drop the session's rows
+    end: Position | None = None  # where they must come out, if that is known
+    trusted: bool = False  # The rows are already known to be of this log.
+    extra: Saved = {}  # states at `end` of units that only the gateway's process has
+
+
+class Request(msgspec.Struct):
+    jobs: list[Job]
+    scrub: bool = False  # Then leave no trace of dropped rows in the database's files.
+
+
+class Outcome(msgspec.Struct, array_like=True):
+    position: Position | None = None  # None: the log could not be opened, for the reason in `failure`
+    listing: Listing | None = None  # given once the job is done
+    failure: str | None = None
+    missing: bool = False
+
+    def error(self, log: Log) -> SessionError:
+        return log.gone_error() if self.missing else StorageError(f"the log could not be read: {self.failure}")
+
+
+class Report(msgspec.Struct):
+    """One transaction: outcomes for as many of the jobs as its time allowed, or why it was rolled back."""
+
+    epoch: str = ""
+    outcomes: list[Outcome] = []
+    failure: str | None = None
+    corrupt: bool = False
+    commits: int = 0  # how many the database has made, with this one

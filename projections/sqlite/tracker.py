@@ -1,0 +1,130 @@
+"""What this process knows of each log file: its listing, and how far the cache has followed it."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from persistence.files.log import FileLog
+from persistence.files.scan import Found
+from persistence.schema.header import VERSION
+from persistence.store import Log, Position
+from projections.listing import Fault, Listing, listing_from_header, listing_from_name, stale_listing
+from projections.registry import States
+from projections.sqlite.catalog import Catalog
+from projections.sqlite.layout import Progress
+from projections.watchers import Watchers
+
+
+class Tracked:
+    """Only the Tracker changes these fields."""
+
+    __slots__ = ("end", "indexed", "live", "log", "states")
+
+    def __init__(self, log: FileLog) -> None:
+        self.log = log
+        self.end: Position | None = None  # after the last good commit, once the listing is exact that far
+        self.indexed: int | None = None  # seq through which the cache is known to hold this very log
+        self.live = False  # It has a writer, which keeps `end` and the listing exact.
+        self.states: States | None = None  # the writer's, at `end`, for as long as the cache may need them
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self.catalog, self.watchers = Catalog(), Watchers()
+        self._by_name: dict[str, Tracked] = {}
+
+    def __iter__(self) -> Iterator[Tracked]:
+        return iter(self._by_name.values())
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def get(self, name: str) -> Tracked | None:
+        return self._by_name.get(name)
+
+    def of(self, log: Log) -> Tracked:
+        if log.gone:
+            raise log.gone_error()
+        return self._by_name[log.name]
+
+    def listing(self, tracked: Tracked) -> Listing:
+        if tracked.log.gone:
+            raise tracked.log.gone_error()
+        return self.catalog[tracked.log.name]
+
+    def load(self, logs: list[tuple[FileLog, Found]], cached: dict[str, tuple[Progress, Listing]]) -> None:
+        """Start from the cache, trusting each of its rows no further than the log's file bears it out."""
+        listings = {}
+        for log, found in logs:
+            tracked = self._by_name[log.name] = Tracked(log)
+            row = cached.get(log.name)
+            listings[log.name] = _without_writer(_listing_at_start(found, row))
+            if row and found.unchanged:
+                tracked.indexed, tracked.end = row[0].position.seq, row[0].position if row[0].complete else None
+        self.catalog.load(listings)
+
+    def add(self, log: FileLog, listing: Listing) -> Tracked:
+        tracked = self._by_name[log.name] = Tracked(log)
+        self._show(tracked, listing)
+        return tracked
+
+    def remove(self, log: Log) -> tuple[Tracked, Listing]:
+        tracked, listing = self._by_name.pop(log.name), self.catalog.remove(log.name)
+        self.watchers.tell(log, listing)
+        return tracked, listing
+
+    def written(self, log: FileLog, end: Position, listing: Listing, states: States) -> Tracked:
+        tracked = self._by_name.get(log.name) or self._by_name.setdefault(log.name, Tracked(log))
+        tracked.live, tracked.end, tracked.states = True, end, states
+        self._show(tracked, listing)
+        return tracked
+
+    def released(self, tracked: Tracked, *, behind: bool) -> None:
+        tracked.live, tracked.states = False, tracked.states if behind else None
+        self.catalog.put(tracked.log.name, _without_writer(self.listing(tracked)))
+
+    def read_through(self, tracked: Tracked, end: Position, listing: Listing) -> None:
+        """The cache's writer has read all of the log. A live session's writer knows better, unless there is a fault."""
+        if not tracked.live:
+            tracked.end, tracked.states = end, None
+            self._show(tracked, _without_writer(listing))
+        elif listing.fault:
+            tracked.end, tracked.states = end, None
+            self._show(tracked, listing)
+
+    def set_indexed(self, tracked: Tracked, seq: int | None) -> None:
+        tracked.indexed = seq
+
+    def distrust(self, tracked: Tracked) -> None:
+        """The log may not be what it was, so nothing that was learnt from it counts until it has been checked."""
+        tracked.indexed = None
+        if not tracked.live:
+            tracked.end = tracked.states = None
+            self._show(tracked, stale_listing(self.listing(tracked)))
+
+    def _show(self, tracked: Tracked, listing: Listing) -> None:
+        name = tracked.log.name
+        if tracked.live or listing != self.catalog.get(name):
+            self.catalog.put(name, listing)
+            self.watchers.tell(tracked.log, listing)
+
+
+def _without_writer(listing: Listing) -> Listing:
+    """A log only grows, so "not blank" stays true. "Blank" is certain only while its writer says so."""
+    return replace(listing, blank=None) if listing.blank else listing
+
+
+def _listing_at_start(found: Found, cached: tuple[Progress, Listing] | None) -> Listing:
+    if cached and found.unchanged:
+        return cached[1] if cached[0].complete else stale_listing(cached[1])
+    header = found.header
+    if header is None:
+        return listing_from_name(found.name, Fault(found.fault or "no header"))
+    # Only a logId shows, without reading the whole log, that a changed file is the same log.
+    if cached and header.version == VERSION and header.log_id == cached[0].identity:
+        offset = cached[0].position.offset
+        if offset == found.stamp.size:
+            return cached[1]
+        if offset < found.stamp.size:
+            return stale_listing(cached[1])
+    return listing_from_header(header)

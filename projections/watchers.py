@@ -1,0 +1,28 @@
+"""Who is told when a session changes."""
+
+from collections.abc import Callable
+
+from persistence.names import scope_in
+from persistence.store import Log
+from projections.listing import Listing
+
+Watcher = Callable[[Log, Listing], None]
+ScopeWatcher = Callable[[str, str, Listing | None], None]  # name, session id, and the listing unless it is gone
+
+
+class Watchers:
+    """A watcher is called when a log appears, grows, gets another listing, or is gone. It must not block."""
+
+    def __init__(self) -> None:
+        self.of_all: list[Watcher] = []
+        self.of_scope: dict[str, ScopeWatcher] = {}  # These also hear of sessions that only other replicas use.
+
+    def tell(self, log: Log, listing: Listing) -> None:
+        for watcher in self.of_all:
+            watcher(log, listing)
+        if log.scope in self.of_scope:
+            self.of_scope[log.scope](log.name, listing.id, None if log.gone else listing)
+
+    def tell_removed(self, name: str, session_id: str) -> None:
+        if watcher := self.of_scope.get(scope_in(name)):
+            watcher(name, session_id, None)
