@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from gateway.cli.terminal import plain
-from gateway.importers.run import Outcome
-from gateway.importers.steps import Json
+from gateway.formats.steps import Json
+from gateway.importer.run import Outcome
 
 _STATUSES = ("imported", "unchanged", "skipped", "failed")
 

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from gateway.caller import Caller
 from gateway.core import Gateway
-from gateway.exports.reading import Head, Versioned, format_of, read_document, read_header, read_log
-from gateway.importers.steps import SourceError
+from gateway.formats.sessiongate.document import Head, Versioned, format_of, read_document, read_header, read_log
+from gateway.formats.steps import SourceError
 from gateway.rpc.session_methods import imported_once
 from gateway.sessions.actor import Actor
 from gateway.sessions.rewrites import in_frames

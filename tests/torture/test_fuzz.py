@@ -12,19 +12,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.caller import SHARED
-from gateway.importers.formats import read_transcript
-from gateway.importers.lines import JsonLines
-from gateway.importers.run import import_paths
-from gateway.importers.steps import SourceError, answer_open_calls
+from gateway.formats.detect import read_transcript
+from gateway.formats.json_lines import JsonLines
+from gateway.formats.steps import SourceError, answer_open_calls
+from gateway.importer.run import import_paths
 from gateway.rpc.dispatch import Dispatcher
 from gateway.rpc.table import METHODS
 from persistence.errors import Damaged, Unsupported
 from persistence.reader import LogReader
 from persistence.salvage import Salvage
-from tests.importers import test_claude_code as claude
-from tests.importers import test_codex as codex
-from tests.importers.dsh_log import Log, call, text
-from tests.importers.test_openai_list import CHAT
+from tests.formats import test_claude_code as claude
+from tests.formats import test_codex as codex
+from tests.formats.dsh_log import Log, call, text
+from tests.formats.test_openai_list import CHAT
 from tests.support import T0, chunk, event, frame, message, request, turn
 from tests.torture.mutations import EDITS, edited, nested, variants
 from tests.torture.scale import sized

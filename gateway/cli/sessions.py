@@ -1,0 +1,130 @@
+"""`sessiongate rename`, `archive`, `fork`, `delete`, `restore` and `trash`."""
+
+import asyncio
+import sys
+from typing import Any
+
+import click
+
+from gateway.cli.connect import Target, connect, target_options
+from gateway.cli.listing import note_more, title_of
+from gateway.cli.options import cursor_option, gather, json_option, paging
+from gateway.cli.output import count, note, report, say_json, size, table, when
+from gateway.cli.terminal import plain
+
+_session = click.argument("session_id", metavar="ID")
+_yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is ever asked.")
+
+
+def _call(target: Target, method: str, **params: Any) -> Any:
+    async def ask() -> Any:
+        async with connect(target, create=False) as gateway:
+            return await gateway.call(method, **params)
+
+    return asyncio.run(ask())
+
+
+def _confirm(yes: bool, question: str) -> None:
+    """Asked before connecting, so that the folder is not held while the person thinks."""
+    if not yes and sys.stdin and sys.stdin.isatty():
+        click.confirm(plain(question), abort=True, err=True)
+
+
+@click.command("rename")
+@_session
+@click.argument("title")
+@json_option
+@target_options
+def rename_command(target: Target, as_json: bool, session_id: str, title: str) -> None:
+    """Set a session's title.
+
+    An empty TITLE, "", goes back to the start of the first prompt.
+    """
+    result = _call(target, "session.update", sessionId=session_id, title=title or None)
+    report(as_json, result, f"Renamed {session_id}: {title_of(result['session'])}")
+
+
+@click.command("archive")
+@_session
+@click.option("--undo", is_flag=True, help="Put it back in the list.")
+@json_option
+@target_options
+def archive_command(target: Target, as_json: bool, session_id: str, undo: bool) -> None:
+    """Take a session out of the list.
+
+    It can still be shown and searched, and `list --archived` lists it.
+    """
+    result = _call(target, "session.update", sessionId=session_id, archived=not undo)
+    report(as_json, result, f"{'Unarchived' if undo else 'Archived'} {session_id}")
+
+
+@click.command("fork")
+@_session
+@click.option("--at-seq", type=int, metavar="SEQ", help="Copy through this event and the rest of its turn.")
+@click.option("--id", "new_id", metavar="ID", help="The copy's id.  [default: a random one]")
+@json_option
+@target_options
+def fork_command(target: Target, as_json: bool, session_id: str, at_seq: int | None, new_id: str | None) -> None:
+    """Copy a session, and print the copy's id.
+
+    A turn that is still open is left out. `show --json` gives each message's seq.
+    """
+    result = _call(target, "session.fork", sessionId=session_id, atSeq=at_seq, newSessionId=new_id)
+    report(as_json, result, result["session"]["sessionId"])
+
+
+@click.command("delete")
+@_session
+@click.option("--purge", is_flag=True, help="Remove its text for good, from the trash and the caches too.")
+@_yes_option
+@json_option
+@target_options
+def delete_command(target: Target, as_json: bool, session_id: str, purge: bool, yes: bool) -> None:
+    """Move a session to the trash, or purge it."""
+    _confirm(yes, f"Purge {session_id}? This cannot be undone." if purge else f"Move {session_id} to the trash?")
+    result = _call(target, "session.delete", sessionId=session_id, purge=purge)
+    trashed = f"Moved {session_id} to the trash. `sessiongate restore` brings it back."
+    report(as_json, result, f"Purged {session_id}" if purge else trashed)
+
+
+@click.command("restore")
+@_session
+@click.option("--deleted-at", type=int, metavar="MS", help="Which copy, from `trash --json`.  [default: the last]")
+@json_option
+@target_options
+def restore_command(target: Target, as_json: bool, session_id: str, deleted_at: int | None) -> None:
+    """Bring a session back from the trash."""
+    result = _call(target, "session.restore", sessionId=session_id, deletedAt=deleted_at)
+    report(as_json, result, f"Restored {session_id}: {title_of(result['session'])}")
+
+
+@click.command("trash")
+@click.option("--empty", is_flag=True, help="Purge everything in the trash.")
+@_yes_option
+@paging(50, "sessions to list")
+@cursor_option
+@json_option
+@target_options
+def trash_command(target: Target, as_json: bool, empty: bool, yes: bool, limit: int | None, cursor: str | None) -> None:
+    """List deleted sessions, or purge them all."""
+    if empty:
+        _confirm(yes, "Purge every session in the trash? This cannot be undone.")
+        result = _call(target, "trash.empty")
+        report(as_json, result, f"Purged {count(result['purged'], 'session')}")
+    else:
+        asyncio.run(_list_trash(target, as_json, limit, cursor))
+
+
+async def _list_trash(target: Target, as_json: bool, limit: int | None, cursor: str | None) -> None:
+    async with connect(target, create=False) as gateway:
+        listed = await gather(gateway, "trash.list", limit, cursor)
+    if as_json:
+        return say_json(listed)
+    if not listed["items"]:
+        return note("The trash is empty.")
+    rows = [
+        (item["session"]["sessionId"], when(item["deletedAt"]), size(item["bytes"]), title_of(item["session"]))
+        for item in listed["items"]
+    ]
+    table(("ID", "DELETED", "SIZE", "TITLE"), rows)
+    note_more(listed)

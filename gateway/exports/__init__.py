@@ -1,1 +1,0 @@
-"""Writing a session out as a file, and reading such a file back in."""

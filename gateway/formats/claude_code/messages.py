@@ -1,0 +1,75 @@
+"""Turns the parts of one Claude Code line into the gateway's blocks, times and sources."""
+
+import re
+from datetime import UTC, datetime
+
+import msgspec
+
+from gateway.formats.steps import Json
+
+# Text that the tool writes under the user's role, by the kind of source that it gets here.
+_INJECTED = {
+    "interruption": re.compile(r"\[Request interrupted by user[^\]]*\]"),
+    "command": re.compile(r"\s*<(command-(name|message)|local-command-\w+|bash-(input|stdout|stderr))>"),
+    "context": re.compile(
+        r"\s*<(session-start-hook|tick|goal|task-notification)>"
+        r"|\s*<(system-reminder|ide_opened_file|ide_selection)>(?:(?!</\2>).)*+</\2>\s*\Z",
+        re.DOTALL,
+    ),
+}
+
+
+def string(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def time_of(row: Json) -> int | None:
+    try:
+        moment = datetime.fromisoformat(row["timestamp"])
+    except (KeyError, TypeError, ValueError):
+        return None
+    return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+
+
+def injected_kind(row: Json, content: list[Json]) -> str | None:
+    """What a `user` line is, if it is not a person's prompt."""
+    if row.get("isCompactSummary"):
+        return "compaction"
+    if row.get("isMeta") or mapping(row.get("origin")).get("kind") not in (None, "human", "user", "cli"):
+        return "context"
+    kinds = [
+        next((kind for kind, pattern in _INJECTED.items() if pattern.match(block.get("text", ""))), None)
+        for block in content
+    ]
+    return kinds[0] if kinds and all(kinds) else None
+
+
+def blocks(content: object) -> list[Json]:
+    """A call or result that names no id gets an empty one, for the reader to fill."""
+    if content is None or content == "":
+        return []
+    return [_block(block) for block in (content if isinstance(content, list) else [content])]
+
+
+def _block(block: object) -> Json:
+    match block:
+        case str(text) | {"type": "text", "text": str(text)}:
+            return {"type": "text", "text": text}
+        case {"type": "thinking", "thinking": str(text), **rest}:
+            return {"type": "reasoning", "text": text} | ({"meta": rest} if rest else {})
+        case {"type": "tool_use", "name": str(name), **rest} if name:
+            arguments = msgspec.json.encode(rest.get("input", {})).decode()
+            return {"type": "tool-call", "id": string(rest.get("id")) or "", "name": name, "arguments": arguments}
+        case {"type": "tool_result", **rest}:
+            call_id = string(rest.get("tool_use_id")) or ""
+            result = {"type": "tool-result", "callId": call_id, "content": blocks(rest.get("content"))}
+            return result | ({"isError": True} if rest.get("is_error") else {})
+        case {"type": "image", "source": {"media_type": str(media_type), "data": str(data)}}:
+            return {"type": "image", "url": f"data:{media_type};base64,{data}"}
+        case {"type": "image", "source": {"url": str(url)}}:
+            return {"type": "image", "url": url}
+    return {"type": "data", "value": block}

@@ -1,0 +1,1 @@
+"""Codex transcripts, which Codex calls rollouts."""

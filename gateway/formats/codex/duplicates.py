@@ -1,0 +1,102 @@
+"""Codex writes most text twice, as an item for the model and as an event for the screen, in either order."""
+
+import re
+from collections import deque
+
+from gateway.formats.codex.items import blocks, convert_item
+from gateway.formats.steps import Json, Message
+
+_WINDOW = 64  # The two copies lie a few lines apart.
+# What an item holds and its event leaves out.
+_HIDDEN = re.compile(r"</?image\b[^<>]*>|<(oai-mem-citation|proposed_plan)>(.*?)(?:</\1>|\Z)", re.DOTALL)
+
+
+def convert_event(event: Json) -> list[Json]:
+    """The messages that an event shows."""
+    match event:
+        case {"type": "user_message"}:
+            images = [{"image_url": url} for url in event.get("images") or []]
+            return convert_item({"role": "user", "content": [event.get("message"), images]}, "") or []
+        case {"type": "item_completed", "item": {"type": "UserMessage", "content": content}}:
+            return convert_item({"role": "user", "content": content}, "") or []
+        case (
+            {"type": "agent_message", "message": said}
+            | {"type": "item_completed", "item": {"type": "AgentMessage", "content": said}}
+            | {"type": "item_completed", "item": {"type": "Plan", "text": said}}
+        ):
+            return convert_item({"role": "assistant", "content": said}, "") or []
+        case {"type": "agent_reasoning" | "agent_reasoning_raw_content"}:
+            thoughts = blocks(event.get("text"))
+        case {"type": "item_completed", "item": {"type": "Reasoning"} as item}:
+            thoughts = blocks([item.get("summary_text"), item.get("raw_content")])
+        case _:
+            return []
+    return [message for part in thoughts for message in convert_item({"type": "reasoning", "summary": part}, "") or []]
+
+
+class Echoes:
+    """Holds an event's message back until it is clear that no item, which is the fuller copy, repeats it."""
+
+    def __init__(self) -> None:
+        self.held: list[Message] = []
+        self._unechoed: deque[set[tuple[str, str]]] = deque(maxlen=_WINDOW)
+
+    def event(self, step: Message) -> list[Message]:
+        """Note an event's message. Returns those that have waited long enough."""
+        key = _key(step.message)
+        for keys in self._unechoed:
+            if key in keys:
+                keys.remove(key)
+                return []
+        self.held.append(step)
+        return [self.held.pop(0)] if len(self.held) > _WINDOW else []
+
+    def item(self, message: Json) -> list[Message]:
+        """Note an item's message. Returns the held ones that come before it."""
+        keys = _keys(message)
+        matched = []
+        for index in reversed(range(len(self.held))):
+            if (key := _key(self.held[index].message)) in keys:
+                keys.remove(key)
+                matched.append(index)
+        if keys:
+            self._unechoed.append(keys)
+        if not matched:
+            # Injected context may come between a prompt's two copies.
+            return [] if "source" in message or message["role"] == "system" else self.release()
+        before = [step for index, step in enumerate(self.held[: matched[0]]) if index not in matched]
+        del self.held[: matched[0] + 1]
+        return before
+
+    def release(self) -> list[Message]:
+        held, self.held = self.held, []
+        return held
+
+    def forget(self) -> None:
+        """The same words in a later turn are another message."""
+        self._unechoed.clear()
+
+
+def _voice(message: Json) -> str:
+    return "reasoning" if message["content"][0]["type"] == "reasoning" else str(message["role"])
+
+
+def _text(message: Json) -> str:
+    return "".join(block.get("text", "") for block in message["content"])
+
+
+def _plain(text: str) -> str:
+    return "".join(_HIDDEN.sub("", text).split())
+
+
+def _key(message: Json) -> tuple[str, str]:
+    return _voice(message), _plain(_text(message))
+
+
+def _keys(message: Json) -> set[tuple[str, str]]:
+    """What the events of an item may say: all of it, one part, or the plan within it."""
+    if message["content"][0]["type"] in ("tool-call", "tool-result"):
+        return set()
+    parts = [block["text"] for block in message["content"] if "text" in block]
+    parts += [match[2] for match in _HIDDEN.finditer(_text(message)) if match[1] == "proposed_plan"]
+    return {_key(message), *((_voice(message), plain) for part in parts if (plain := _plain(part)))}

@@ -1,0 +1,244 @@
+"""DeepSeek Harness session logs, generations 0 to 4.
+
+The harness migrates a log by renumbering its events, so no id made here depends on a seq that a migration changes.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+
+from gateway.formats.dsh.messages import Draft, convert_message
+from gateway.formats.json_lines import JsonLines
+from gateway.formats.steps import (
+    Compaction,
+    Header,
+    Json,
+    Message,
+    SourceError,
+    Step,
+    Title,
+    Transcript,
+    TurnEnd,
+    Unfinished,
+)
+
+_FILE_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(?:\.zstd)?")
+_GENERATIONS = range(5)
+_ROLES = {
+    "user/message": "user",
+    "steering/message": "user",
+    "assistant/message": "assistant",
+    "tool/result": "tool",
+    "system/message": "system",
+    "developer/message": "system",
+}
+# Before generation 3 the system prompt is a request setting. A migration makes messages of it under such ids.
+_MIGRATED_PROMPT = "v2-to-v3-system-"
+_STATUSES = {
+    "aborted": "cancelled",
+    "disposed": "cancelled",
+    "error": "failed",
+    "blocked": "failed",
+    "interrupted": "interrupted",
+    "forked": "interrupted",
+}
+# The harness's own bookkeeping: settings, audit records, and copies of what the messages hold.
+_BOOKKEEPING = re.compile(
+    r"""agent/inbox/spliced | agent-preset/selected | approval/(asked|decided|policy) | command/(run|done)
+      | compact(ion)?/(start|summary|prune|end) | deliverables/presented | feedback/(record|message-(put|delete))
+      | goal/change | hook/(invoked|result) | image/offload | job/(registered|settled) | model/selection
+      | permission/preset | plan/mode | request/(context|header) | sandbox/mode | schedule/change
+      | session/(end-seed|title-llm-request) | session-log-deepseek/delivery-accepted | step/start
+      | subagent/(catalog|descriptor|model-selection-policy) | subagent-name/bound
+      | team/(member|task|message/(queued|delivered)) | todo/write | tool/(call|(code|ptc)-dispatch(-start)?)
+      | tool-workflow/(agent|run)-(start|end) | web/deepseek-search-llm-request | working-directory/change
+      | workspace/changes""",
+    re.VERBOSE,
+)
+
+
+class _Header(msgspec.Struct, rename="camel"):
+    id: str
+    version: int
+    created_at: int
+    cwd: str | None = None
+    parent_session: str | None = None
+
+
+class _Range(msgspec.Struct):
+    op: Literal["replace"]
+    start: int
+    end: int
+
+
+class _SeqRange(msgspec.Struct, rename="camel"):
+    """The same, as it is spelled from generation 3."""
+
+    op: Literal["replace"]
+    start_seq: int
+    end_seq: int
+
+
+class _Row(msgspec.Struct, rename="camel"):
+    type: str
+    data: Any = None
+    seq: int | None = None
+    time: int | None = None
+    time0: int | None = None  # A row of packed chunks has this instead.
+    surface_op: Any = "append"  # A line of an unknown kind may hold anything here.
+
+
+def generation(file_name: str) -> int | None:
+    """Which generation of a session's log a file is, if it is named as one."""
+    match = _FILE_NAME.fullmatch(file_name)
+    return int(match[1] or 0) if match else None
+
+
+def recognises(first: Json) -> bool:
+    # The gateway's own logs begin in the same way, but with a logId.
+    return first.get("type") == "session" and "version" in first and "logId" not in first
+
+
+def read(lines: JsonLines) -> Transcript:
+    rows = iter(lines)
+    line, first = next(rows)
+    if first["version"] not in _GENERATIONS:
+        cause = f"a DeepSeek Harness log of generation {first['version']!r}; 0 to {_GENERATIONS[-1]} can be imported"
+        raise SourceError(cause, line)
+    try:
+        head = msgspec.convert(first, _Header)
+    except msgspec.ValidationError as error:
+        raise SourceError(f"bad header: {error}", line) from None
+    reader = _Reader(head.id)
+    header = Header("dsh", head.version, head.id, head.created_at, head.cwd, head.parent_session)
+    return Transcript(header, reader.steps(rows), reader.unknown_kinds)
+
+
+class _Reader:
+    def __init__(self, session_id: str) -> None:
+        self.unknown_kinds: Counter[str] = Counter()
+        self._session_id = session_id
+        self._line = 0
+        self._in_turn = False
+        self._draft: Draft | None = None
+        self._ids: set[str] = set()
+        # The model's context, in order. A compaction names its ends by seq, and they need not be in seq order.
+        self._context_seqs: list[int | None] = []
+        self._context_ids: list[str | None] = []  # None for a message that was left out.
+
+    def steps(self, rows: Iterator[tuple[int, Json]]) -> Iterator[Step]:
+        for self._line, value in rows:
+            try:
+                yield from self._row(msgspec.convert(value, _Row))
+            except msgspec.ValidationError as error:
+                raise SourceError(f"bad {value.get('type', 'event')}: {error}", self._line) from None
+        if self._in_turn:
+            yield Unfinished(self._line)
+            yield from self._end_turn("interrupted")
+
+    def _row(self, row: _Row) -> Iterator[Step]:
+        match row.type:
+            case kind if kind in _ROLES:
+                yield from self._message(row, msgspec.convert(row.data, Json))
+            case "assistant/chunk":
+                data = msgspec.convert(row.data, Json)
+                self._attempt(data, row.time).add_chunk(data.get("chunk"))
+            case "text-chunks" | "reasoning-chunks" | "tool-call-chunks":
+                data = msgspec.convert(row.data, Json)
+                self._attempt(data, row.time0).add_packed(row.type, data)
+            case "assistant/attempt":
+                self._draft = Draft.from_stream(msgspec.convert(row.data, Json))
+            case "llm/retry" | "llm/retry-started" | "step/end":
+                if self._draft:
+                    self._draft.finished = True
+            case "turn/start":
+                if self._in_turn:
+                    yield from self._end_turn("interrupted")
+                self._in_turn = True
+            case "turn/end":
+                yield from self._end_turn(*_outcome(row.data))
+            case "session/title":
+                yield Title(self._line, msgspec.convert(msgspec.convert(row.data, Json).get("title"), str))
+            case kind if not _BOOKKEEPING.fullmatch(kind):
+                self.unknown_kinds[kind] += 1
+
+    def _message(self, row: _Row, data: Json) -> Iterator[Step]:
+        role = _ROLES[row.type]
+        span = self._span(row.surface_op)
+        replaced = [message_id for message_id in self._context_ids[span] if message_id is not None]
+        # The ids that the harness gives the earliest logs' messages when it migrates them.
+        fallback_id = replaced[0] if replaced and role == "tool" else f"legacy-message:{self._session_id}:{row.seq}"
+        message = convert_message(role, data, fallback_id)
+        if row.time is not None:
+            message["time"] = row.time
+        if row.type == "developer/message":
+            message["meta"] = {**message.get("meta", {}), "role": "developer"}
+        # An empty reply only carries usage, and an empty system message only holds a place.
+        shown = role == "user" or (bool(message["content"]) and not message["id"].startswith(_MIGRATED_PROMPT))
+        if replaced:
+            yield Compaction(self._line, frozenset(replaced), [message] if shown else [])
+        elif shown:  # Also when it replaces only what was left out, or it would be lost.
+            usage = None
+            if role == "assistant":
+                self._draft = None
+                usage = msgspec.convert(data.get("usage"), Json | None)
+            yield Message(self._line, self._with_unique_id(message), usage)
+        elif role == "assistant":
+            self._draft = Draft.from_stream(data) or self._draft
+            if self._draft:
+                self._draft.finished = True
+        self._context_seqs[span] = [row.seq]
+        self._context_ids[span] = [message["id"] if shown else None]
+
+    def _with_unique_id(self, message: Json) -> Json:
+        """The gateway would refuse a repeated id, and so the rest of the file."""
+        wanted, copy = message["id"], 1
+        while message["id"] in self._ids:
+            copy += 1
+            message["id"] = f"{wanted}~{copy}"
+        self._ids.add(message["id"])
+        return message
+
+    def _span(self, surface_op: object) -> slice:
+        """The part of the context that a message takes the place of."""
+        if surface_op == "append":
+            return slice(len(self._context_ids), None)
+        if not isinstance(surface_op, dict):
+            raise SourceError(f'surfaceOp is {surface_op!r:.40}, not "append" or a range', self._line)
+        if "startSeq" in surface_op:
+            _, first, last = msgspec.structs.astuple(msgspec.convert(surface_op, _SeqRange))
+        else:
+            _, first, last = msgspec.structs.astuple(msgspec.convert(surface_op, _Range))
+        try:
+            start = self._context_seqs.index(first)
+            return slice(start, self._context_seqs.index(last, start) + 1)
+        except ValueError:
+            cause = f"a compaction replaces seq {first} to {last}, which the context does not hold"
+            raise SourceError(cause, self._line) from None
+
+    def _attempt(self, data: Json, time: int | None) -> Draft:
+        """The draft that a chunk belongs to. A failed attempt gives way to the next one."""
+        if self._draft is None or self._draft.finished or self._draft.step != data.get("step"):
+            self._draft = Draft(time, data.get("step"))
+        return self._draft
+
+    def _end_turn(self, status: str, error: str | None = None) -> Iterator[Step]:
+        if self._draft and (message := self._draft.message()):
+            yield Message(self._line, self._with_unique_id(message))
+            self._context_seqs.append(None)  # So that a compaction around it takes it too.
+            self._context_ids.append(message["id"])
+        self._draft = None
+        self._in_turn = False
+        yield TurnEnd(self._line, status, error)
+
+
+def _outcome(data: object) -> tuple[str, str | None]:
+    reason = msgspec.convert(msgspec.convert(data, Json).get("reason"), Json)
+    status = _STATUSES.get(str(reason.get("kind")), "completed")
+    match reason:
+        case {"error": {"message": str(text)}} | {"failure": {"message": str(text)}} | {"message": str(text)}:
+            return status, text
+    return status, None

@@ -1,0 +1,95 @@
+"""A session as one HTML file, which runs nothing and fetches nothing."""
+
+import asyncio
+import base64
+import hashlib
+from collections.abc import AsyncIterator, Iterable
+from html import escape
+
+import msgspec
+
+from gateway.formats.captions import facts_of, notes_on
+from gateway.rendering.fragments import code_colours, image, plain
+from gateway.rendering.renderer import RENDERER
+from gateway.sessions.snapshot import Snapshot
+from persistence.schema.events import encode
+from persistence.schema.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
+
+_STYLE = """
+:root { color-scheme: light dark; --bg: #fff; --text: #1f2328; --muted: #636c76; --surface: #f4f5f7; --line: #dde0e4 }
+@media screen and (prefers-color-scheme: dark) {
+  :root { --bg: #16181c; --text: #e6e8eb; --muted: #9aa3ad; --surface: #22252b; --line: #363b43 }
+}
+body { max-width: 48rem; margin: 2rem auto; padding: 0 1rem; background: var(--bg); color: var(--text);
+  font: 1rem/1.6 system-ui, sans-serif; overflow-wrap: break-word }
+header { border-bottom: 1px solid var(--line) }
+header ul { padding: 0; list-style: none }
+header ul, .notes, summary { color: var(--muted); font-size: .85rem }
+article { margin: 1rem 0; padding: .25rem 1rem }
+article.user { background: var(--surface); border-radius: .75rem }
+.notes { margin: .5rem 0; font-weight: 600 }
+summary { cursor: pointer }
+details, blockquote { margin: .5rem 0; padding-left: .75rem; border-left: 2px solid var(--line) }
+code, pre { font: .875rem/1.5 ui-monospace, monospace }
+pre { padding: .75rem; overflow-x: auto; background: var(--surface); border-radius: .5rem }
+pre.plain { white-space: pre-wrap }
+table { display: block; overflow-x: auto; border-collapse: collapse }
+th, td { padding: .25rem .75rem; border: 1px solid var(--line) }
+img { max-width: 100% }
+"""
+_decode_message = msgspec.json.Decoder(Message).decode
+
+
+async def write_html(snapshot: Snapshot) -> AsyncIterator[bytes]:
+    yield await asyncio.to_thread(_head, snapshot)
+    async for items in snapshot.items():
+        for item in items:
+            message = _decode_message(item.message)
+            notes = escape(" · ".join(notes_on(message)))
+            body = await _blocks(message.content, verbatim=message.role == "tool")
+            yield f'<article class="{message.role}">\n<h2 class="notes">{notes}</h2>\n{body}</article>\n'.encode()
+    if snapshot.damage:
+        cause = escape(snapshot.damage)
+        yield f"<p><strong>This session is damaged, and the export stops here:</strong> {cause}</p>".encode()
+    yield b"</body></html>\n"
+
+
+def _head(snapshot: Snapshot) -> bytes:
+    summary = snapshot.summary
+    style = (
+        f"{_STYLE}@media print, (prefers-color-scheme: light) {{\n{code_colours('default', 'body')}}}\n"
+        f"@media screen and (prefers-color-scheme: dark) {{\n{code_colours('github-dark', 'body')}}}\n"
+    )
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
+    title = escape(summary.title or summary.session_id)
+    facts = "".join(f"<li>{name}: {escape(value)}</li>" for name, value in facts_of(summary).items())
+    return (
+        '<!doctype html>\n<html><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{title}</title>\n<style>{style}</style></head>\n"
+        f"<body><header><h1>{title}</h1><ul>{facts}</ul></header>\n"
+    ).encode()
+
+
+async def _blocks(blocks: Iterable[Block], *, verbatim: bool) -> str:
+    return "".join([await _block(block, verbatim=verbatim) for block in blocks])
+
+
+async def _block(block: Block, *, verbatim: bool) -> str:
+    if isinstance(block, Text | Reasoning):
+        html = plain(block.text) if verbatim else (await RENDERER.render([block.text]))[0]
+        return html if isinstance(block, Text) else _folded("Reasoning", html)
+    if isinstance(block, ToolCall):
+        return _folded(f"Tool call: {block.name} ({block.id})", plain(block.arguments))
+    if isinstance(block, ToolResult):
+        label = f"Tool {'error' if block.is_error else 'result'} ({block.call_id})"
+        return _folded(label, await _blocks(block.content, verbatim=True))
+    if isinstance(block, Image):
+        return f"<p>{image(block.url, '')}</p>\n"
+    return plain(encode(block.value).decode())
+
+
+def _folded(label: str, html: str) -> str:
+    return f"<details><summary>{escape(label)}</summary>\n{html}</details>\n"

@@ -1,0 +1,99 @@
+"""Reads a JSON Lines file, plain or Zstandard, one line at a time."""
+
+import codecs
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+import orjson
+import zstandard
+
+from gateway.formats.steps import Json, SourceError
+from persistence.reader import MAX_LINE
+
+_LARGE_LINE = 8 * 2**20
+_READ_BYTES = 256 * 1024
+# Escaped backslashes and whole pairs are matched too, so that neither is taken for a lone half.
+_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+
+
+class JsonLines:
+    """The objects of a file, with their line numbers. Each iteration reads the file anew."""
+
+    def __init__(self, path: Path, on_read: Callable[[int], None] | None = None) -> None:
+        self.path = path
+        self.last_line: int | None = None  # The last one given out.
+        self._on_read = on_read  # Told how far into the file the reading is.
+        self.cut_line: int | None = None  # A last line that its writer has not finished.
+
+    def __iter__(self) -> Iterator[tuple[int, Json]]:
+        number = 0
+        with read_errors(lambda: number + 1):
+            for number, raw in enumerate(split_lines(self.pieces()), 1):
+                line = raw.removeprefix(codecs.BOM_UTF8).strip()
+                if not line:
+                    continue
+                try:
+                    value = parse_json(line)
+                except orjson.JSONDecodeError as error:
+                    if raw.endswith(b"\n"):
+                        raise SourceError(f"not a line of UTF-8 JSON: {error.msg}", number) from None
+                    self.cut_line = number
+                    return
+                if not isinstance(value, dict):
+                    raise SourceError("not a JSON object", number)
+                self.last_line = number
+                yield number, value
+
+    def pieces(self) -> Iterator[bytes]:
+        """The file's content, decompressed."""
+        with self.path.open("rb") as file:
+            read = file.read1
+            if file.peek(4).startswith(zstandard.FRAME_HEADER):
+                # read1 stops at each frame's end, so damage in one frame does not cost the frames before it.
+                read = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read1
+            while piece := read(_READ_BYTES):
+                if self._on_read:
+                    self._on_read(file.tell())
+                yield piece
+
+
+@contextmanager
+def read_errors(line: Callable[[], int | None]) -> Iterator[None]:
+    """Around any use of `pieces`. `line` tells which line was being read."""
+    try:
+        yield
+    except zstandard.ZstdError as error:
+        raise SourceError(f"the compressed data is damaged: {error}", line()) from None
+    except OSError as error:
+        raise SourceError(error.strerror or str(error)) from None
+
+
+def parse_json(line: bytes) -> object:
+    if len(line) > _LARGE_LINE:  # orjson would reserve over ten times its length.
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            return msgspec.json.decode(line)
+    try:
+        return orjson.loads(line)
+    except orjson.JSONDecodeError:
+        return orjson.loads(_ESCAPE.sub(lambda match: match[1] or rb"\ufffd", line))
+
+
+def split_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    start: list[bytes] = []
+    number, size = 1, 0
+    for piece in pieces:
+        *ends, rest = piece.split(b"\n")
+        size += len(ends[0] if ends else rest)
+        if size > MAX_LINE:
+            start.clear()  # The error's traceback would keep it.
+            raise SourceError(f"the line is longer than {MAX_LINE >> 20} MiB", number)
+        if ends:
+            number, size = number + len(ends), len(rest)
+        for end in ends:
+            yield b"".join([*start, end, b"\n"])
+            start = []
+        start.append(rest)
+    yield b"".join(start)

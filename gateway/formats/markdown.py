@@ -1,0 +1,88 @@
+"""A session as Markdown, for people to read."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+import msgspec
+
+from gateway.formats.captions import facts_of, notes_on
+from gateway.sessions.snapshot import Snapshot
+from persistence.schema.events import encode
+from persistence.schema.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
+from projections.history import Item
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+_MAY_STAY_OPEN = re.compile(r"```|~~~|<[!?]|<(?:script|pre|style|textarea)", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>#&~|]|(?<![^\W_])_|_(?![^\W_])")
+_decode_message = msgspec.json.Decoder(Message).decode
+
+
+async def write_markdown(snapshot: Snapshot) -> AsyncIterator[bytes]:
+    summary = snapshot.summary
+    listed = "".join(f"- {name}: {_inline(value)}\n" for name, value in facts_of(summary).items())
+    yield f"# {_inline(summary.title or summary.session_id)}\n\n{listed}".encode()
+    async for items in snapshot.items():
+        yield await asyncio.to_thread(_page, items)
+    if snapshot.damage:
+        yield f"\n---\n\n**This session is damaged, and the export stops here:** {_inline(snapshot.damage)}\n".encode()
+
+
+def _page(items: list[Item]) -> bytes:
+    return "".join(f"\n{part}\n" for item in items for part in _message(_decode_message(item.message))).encode()
+
+
+def _message(message: Message) -> Iterator[str]:
+    yield "## " + " · ".join(map(_inline, notes_on(message)))
+    yield from _blocks(message.content, verbatim=message.role == "tool")
+
+
+def _blocks(blocks: Iterable[Block], *, verbatim: bool) -> Iterator[str]:
+    for block in blocks:
+        if isinstance(block, Text):
+            yield _fenced(block.text) if verbatim else _contained(block.text)
+        elif isinstance(block, Reasoning):
+            yield "> **Reasoning**\n>\n> " + re.sub(r"\r\n?|\n", "\n> ", block.text)
+        elif isinstance(block, ToolCall):
+            yield f"**Tool call:** {_inline(block.name)} ({_inline(block.id)})"
+            yield _fenced(block.arguments, "json")
+        elif isinstance(block, ToolResult):
+            yield f"**Tool {'error' if block.is_error else 'result'}** ({_inline(block.call_id)})"
+            yield from _blocks(block.content, verbatim=True)
+        elif isinstance(block, Image):
+            # A viewer would fetch a remote image unasked, so that one is only linked.
+            url = quote(block.url, safe="%/:?#@!$&'*+,;=")
+            yield f"{'!' if url.startswith('data:image/') else ''}[image]({url})"
+        else:
+            yield _fenced(encode(block.value).decode(), "json")
+
+
+def _contained(text: str) -> str:
+    """The text as it is, unless a fence or an HTML block that it leaves open would swallow the messages after it."""
+    if not _MAY_STAY_OPEN.search(text):
+        return text
+    last = _block_parser().parse(f"{text}\n\n# next")[-1]
+    if last.type == "heading_close":
+        return text
+    return f"{text}\n{last.markup}" if last.type == "fence" else _fenced(text)
+
+
+@cache
+def _block_parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # Here, so that the gateway starts without it.
+
+    return MarkdownIt("commonmark").disable("inline")
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * (max(map(len, re.findall("```+", text)), default=2) + 1)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _inline(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

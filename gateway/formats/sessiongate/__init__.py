@@ -1,0 +1,1 @@
+"""The two exports that can be imported again."""

@@ -1,0 +1,299 @@
+"""Stores the steps of a transcript that its session does not have yet.
+
+Every commit holds finished turns only, and ends with an `x-import` event that says how far the import has got. So
+a run can be killed at any point, and the session's own log tells the next run where to go on.
+"""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import Any, Protocol
+
+import msgspec
+
+from gateway.formats.steps import (
+    Compaction,
+    Json,
+    Message,
+    SourceError,
+    Step,
+    Title,
+    TurnEnd,
+    Unfinished,
+    Withdraw,
+    digest_of,
+)
+from persistence.errors import Conflict, InvalidParams, NotFound
+from persistence.schema.events import MESSAGE_EVENT_BY_ROLE
+from persistence.schema.messages import Message as StoredMessage
+from persistence.schema.shapes import parse
+
+_BATCH_BYTES = 512 * 1024  # A commit ends at the first turn's end past this size,
+_TURN_BYTES = 8 * 1024 * 1024  # and a turn past this size is split in two.
+_TITLE_LENGTH = 500
+
+
+class Gateway(Protocol):
+    async def call(self, method: str, /, **params: Any) -> Any: ...
+
+
+class Diverged(Exception):
+    """The session holds another conversation than this file, though they may begin alike."""
+
+
+class _Progress(msgspec.Struct, rename="camel"):
+    """The data of `x-import`. It holds digests and no text, so nothing in it outlasts an edit."""
+
+    steps: int = 0
+    digest: str = ""  # Of those steps' kinds, and their messages' ids and text.
+    title: str | None = None  # Digest of the last title that an import set.
+    stand_ins: dict[str, str] = {}  # From id to digest, for the messages that followed `Unfinished`.
+
+
+class Sender:
+    """One run for one session. `peek` is the session's answer to `session.peek`."""
+
+    def __init__(self, gateway: Gateway, peek: Json) -> None:
+        self.wrote = False
+        self.messages = 0
+        self._gateway = gateway
+        self._id: str = peek["session"]["sessionId"]
+        self._title_here: str | None = peek["session"]["title"]
+        self._seq: int = peek["seq"]
+        self._turn: int = peek["turn"]
+        self._progress = msgspec.convert(peek["projections"].get("importProgress") or {}, _Progress)
+        self._edited_here: set[str] = set()
+        self._started = False
+        self._in_turn = False
+        self._events: list[Json] = []
+        self._lines: list[int | None] = []  # Where each event came from.
+        self._unsaved = False
+        self._bytes = 0
+        self._title: str | None = None
+
+    async def send(self, steps: Iterator[Step]) -> bool:
+        """Store what is new. False if the file holds less than the session has taken from it already.
+
+        If the file turns out to be damaged, all that precedes the damage is stored before the error is raised.
+        """
+        if not await self._pass_stored(steps):
+            return False
+        while True:
+            try:
+                step = next(steps, None)
+                _check(step)
+            except SourceError:
+                await self._commit()
+                raise
+            if step is None or isinstance(step, Unfinished):
+                await self._finish(list(steps))
+                return True
+            await self._start()
+            await self._add(step)
+            self._progress.steps += 1
+            self._progress.digest = _chain(self._progress.digest, step)
+            if self._bytes > (_TURN_BYTES if self._in_turn else _BATCH_BYTES):
+                await self._commit()
+
+    async def _pass_stored(self, steps: Iterator[Step]) -> bool:
+        digest, count, last = "", 0, None
+        for step in islice(steps, self._progress.steps):
+            if isinstance(step, Unfinished):
+                break
+            if isinstance(step, Message):
+                last = step.message
+            digest, count = _chain(digest, step), count + 1
+            if count % 200 == 0:
+                await asyncio.sleep(0)  # Lets Ctrl-C and the connection's pings through.
+        if count < self._progress.steps:
+            if last and not await self._ever_held(last):
+                raise Diverged
+            return False
+        if digest != self._progress.digest:
+            raise Diverged
+        return True
+
+    async def _ever_held(self, message: Json) -> bool:
+        cursor: Json = {}
+        while True:
+            try:
+                page = await self._gateway.call(
+                    "history.versions", sessionId=self._id, messageId=message["id"], **cursor
+                )
+            except NotFound:
+                return False
+            if any(_texts(item["message"]) == _texts(message) for item in page["items"]):
+                return True
+            if not page["nextCursor"]:
+                return False
+            cursor = {"cursor": page["nextCursor"]}
+
+    async def _start(self) -> None:
+        """Before the first new step, withdraw the last run's stand-ins, unless they were edited here."""
+        if self._started:
+            return
+        self._started = True
+        untouched = []
+        for message_id, digest in self._progress.stand_ins.items():
+            if digest_of(await self._stored_message(message_id)) == digest:
+                untouched.append(message_id)
+            else:
+                self._edited_here.add(message_id)
+        for message_id in untouched:
+            del self._progress.stand_ins[message_id]
+        if untouched:
+            self._event("message/retract", {"messageIds": untouched, "reason": "the source has grown"})
+
+    async def _finish(self, tail: list[Step]) -> None:
+        stand_ins = {step.message["id"]: digest_of(step.message) for step in tail if isinstance(step, Message)}
+        if self._started or not stand_ins.items() <= self._progress.stand_ins.items():
+            await self._start()
+            for step in tail:
+                await self._add(step)
+            self._progress.stand_ins |= stand_ins
+            self._unsaved = True
+        await self._commit()
+
+    async def _add(self, step: Step) -> None:
+        self._unsaved = True
+        match step:
+            case Message(line, message, usage) if message["id"] not in self._edited_here:
+                self._open_turn()
+                data = {"message": message} if usage is None else {"message": message, "usage": usage}
+                self._event(MESSAGE_EVENT_BY_ROLE[message["role"]].TYPE, data, line)
+            case TurnEnd(_, status, error):
+                if error is not None:
+                    self._open_turn()
+                self._end_turn(status, error)
+            case Title(_, title) if title.strip():
+                self._title = title.strip()[:_TITLE_LENGTH]
+            case Withdraw(line, message_ids) if message_ids:
+                self._end_turn("completed")
+                self._event("message/retract", {"messageIds": list(message_ids), "reason": "abandoned"}, line)
+            case Compaction():
+                await self._compact(step)
+
+    async def _compact(self, step: Compaction) -> None:
+        # The context comes from the gateway and not from the file, so edits made here stay in it, and the
+        # importer never has to hold the messages that it has sent.
+        if self._events and self._events[-1]["type"] == "context/replace":
+            context = self._events[-1]["data"]["messages"]  # A run of compactions becomes one event.
+            context[:] = _splice(context, step) or context
+            return
+        await self._commit()
+        self._unsaved = True
+        stored = await self._gateway.call("history.context", sessionId=self._id)
+        if context := _splice(stored["messages"], step):
+            self._event("context/replace", {"messages": context, "reason": "compaction"}, step.line)
+            self._bytes = 0  # Or each of a run would fill a commit of its own.
+
+    def _open_turn(self) -> None:
+        if not self._in_turn:
+            self._turn += 1
+            self._in_turn = True
+            self._event("turn/start", {})
+
+    def _end_turn(self, status: str, error: str | None = None) -> None:
+        if self._in_turn:
+            self._event("turn/end", {"status": status} if error is None else {"status": status, "error": error})
+            self._in_turn = False
+
+    def _event(self, kind: str, data: Json, line: int | None = None) -> None:
+        event = {"type": kind, "turn": self._turn, "data": data} if self._in_turn else {"type": kind, "data": data}
+        self._bytes += len(msgspec.json.encode(event))
+        self._events.append(event)
+        self._lines.append(line)
+
+    async def _commit(self) -> None:
+        if not self._unsaved:
+            return
+        # Any other status would have the gateway answer open tool calls, whose real results may yet follow.
+        self._end_turn("completed")
+        if self._title is not None and not await self._renamed_here():
+            self._event("session/update", {"title": self._title})
+            self._title_here, self._progress.title = self._title, digest_of(self._title)
+        self._event("x-import", msgspec.to_builtins(self._progress))
+        try:
+            done = await self._append()
+        except InvalidParams as error:
+            at = re.search(r"events\[(\d+)\]", str(error))
+            line = self._lines[int(at[1])] if at else next(filter(None, self._lines), None)
+            raise SourceError(f"the gateway refused it: {error}", line) from None
+        self.wrote = True
+        self.messages += sum("message" in event["data"] for event in self._events)
+        self._seq = done["seq"]
+        self._events, self._lines, self._bytes, self._title, self._unsaved = [], [], 0, None, False
+
+    async def _append(self) -> Any:
+        # baseSeq: an edit, or another import, that got in between must not be written over.
+        append = partial(self._gateway.call, "session.append", sessionId=self._id, baseSeq=self._seq)
+        try:
+            return await append(events=self._events)
+        except Conflict:
+            # Repeated ids are rare, so they are looked for only now, and no run has to remember every id.
+            seen: set[str] = set()
+            for event in self._events:
+                if message := event["data"].get("message"):
+                    if message["id"] in seen or await self._stored_message(message["id"]):
+                        event.update(
+                            type="message/upsert", data={"message": message, "reason": "repeated in the source"}
+                        )
+                    seen.add(message["id"])
+            return await append(events=self._events)
+
+    async def _renamed_here(self) -> bool:
+        if self._progress.title is not None:
+            return digest_of(self._title_here) != self._progress.title
+        if self._title_here is None:
+            return False
+        # A summary does not say whether its title was set or is the start of the first prompt.
+        page: Json = {"events": [{"seq": -1}], "hasMore": True}
+        while page["hasMore"]:
+            after = page["events"][-1]["seq"]
+            page = await self._gateway.call("session.events", sessionId=self._id, afterSeq=after, limit=1000)
+            if any(event["type"] == "session/update" and "title" in event["data"] for event in page["events"]):
+                return True
+        return False
+
+    async def _stored_message(self, message_id: str) -> Json | None:
+        while True:
+            try:
+                page = await self._gateway.call(
+                    "history.window", sessionId=self._id, messageId=message_id, before=0, after=0
+                )
+            except NotFound:
+                return None
+            if page["status"] != "preparing":  # The gateway has waited before it says so.
+                return page["items"][0]["message"] if page["items"] else None
+
+
+def _check(step: Step | None) -> None:
+    """Refuse a bad message before it joins a batch, which the gateway would refuse whole."""
+    if isinstance(step, Message | Compaction):
+        try:
+            for message in [step.message] if isinstance(step, Message) else step.messages:
+                parse(message, StoredMessage, "message")
+        except InvalidParams as error:
+            raise SourceError(str(error), step.line) from None
+
+
+def _splice(context: list[Json], step: Compaction) -> list[Json] | None:
+    """The context after a compaction. None if all that it would replace was removed here."""
+    if (removed := step.removed) is None:
+        return list(step.messages)
+    first = next((index for index, message in enumerate(context) if message["id"] in removed), None)
+    if first is None:
+        return None
+    return [*context[:first], *step.messages, *(m for m in context[first:] if m["id"] not in removed)]
+
+
+def _chain(digest: str, step: Step) -> str:
+    said = [step.message["id"], _texts(step.message)] if isinstance(step, Message) else None
+    return digest_of([digest, type(step).__name__, said])
+
+
+def _texts(message: Json) -> list[str]:
+    """Some formats number their messages, so ids alone do not tell two conversations apart."""
+    return [block["text"] for block in message["content"] if block["type"] == "text"]

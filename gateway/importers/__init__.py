@@ -1,1 +1,0 @@
-"""Other tools' transcripts: a format module turns a file into steps, and one sender stores them."""
