@@ -111,6 +111,16 @@ async def test_odd_entries_and_keys_load_exactly(store):
         await store.delete(KEY | {"subpath": ""})
 
 
+async def test_blocks_at_and_past_the_gateways_limits_are_stored(store):
+    value, result, entries = 1, "ok", []
+    for n in range(1, 100):
+        value, result = [value], [{"type": "tool_result", "tool_use_id": "t", "content": result}]
+        thinking = {"type": "thinking", "thinking": "hm", "signature": value}
+        entries.append(line(n, "assistant", [value, thinking, *result, float("inf")]))
+    await store.append(KEY, entries)
+    assert await store.load(KEY) == entries
+
+
 async def test_a_large_batch_is_split_and_a_huge_entry_not_copied(store, host):
     entries = [line(n, "user", [{"type": "blob", "x": "x" * 2**20 * size}]) for n, size in enumerate([3, 17, 3])]
     await store.append(KEY, entries)
@@ -175,8 +185,8 @@ async def test_readable_and_searchable(store, host):
     kinds = [message.get("source", {}).get("kind", message["role"]) for message in messages]
     assert kinds == ["context", "command", "context", "user", "assistant", "tool", "assistant", "interruption"]
     assert messages[4]["content"] == [
-        {"type": "reasoning", "text": "Look it up"},
-        {"type": "tool-call", "id": "t1", "name": "timetable", "arguments": '{"to": "Wien"}'},
+        {"type": "reasoning", "text": "Look it up", "meta": {"signature": "s"}},
+        {"type": "tool-call", "id": "t1", "name": "timetable", "arguments": '{"to":"Wien"}'},
     ]
     assert await host.search("nightjet") == [TALK[5]["uuid"]]
     rows = await host.rows(cwd="/trips")

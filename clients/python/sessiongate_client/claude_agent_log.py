@@ -121,7 +121,8 @@ class Log:
         met = set()
         for entry, line in zip(entries, lines, strict=True):
             uuid = uuid_of(entry) or secrets.token_hex(16)
-            message_id = uuid if re.fullmatch(r"[\w-]{1,100}", uuid, re.ASCII) else f"#{digest(uuid)}"
+            # An id that ends in "-text" could be that of another entry's second message.
+            message_id = uuid if re.fullmatch(r"[\w-]{1,100}(?<!-text)", uuid, re.ASCII) else f"#{digest(uuid)}"
             for message in messages_of(entry, message_id, subagent=bool(self.key.get("subpath"))):
                 if len(line) > _SHOWN_BYTES:
                     message |= {"role": "user", "source": {"kind": "context"}, "content": "[Too large to show]"}
