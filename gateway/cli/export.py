@@ -13,8 +13,7 @@ import click
 
 from gateway.cli.connect import Target, connect, target_options
 from gateway.cli.terminal import plain
-from gateway.formats.table import FORMATS
-from gateway.importer.client import transfer
+from gateway.formats.table import EXPORTS
 
 _Write = Callable[[bytes], object]
 
@@ -22,7 +21,7 @@ _Write = Callable[[bytes], object]
 @click.command("export")
 @click.argument("session_id", metavar="ID")
 @click.option(
-    "--format", type=click.Choice(list(FORMATS)), help="What to write.  [default: by FILE's suffix, else markdown]"
+    "--format", type=click.Choice(list(EXPORTS)), help="What to write.  [default: by FILE's suffix, else markdown]"
 )
 @click.option(
     "-o",
@@ -39,7 +38,7 @@ def export_command(session_id: str, format: str | None, output: Path | None, tar
     whole log, removed text included. `sessiongate import` reads the last two.
     """
     suffix = output.suffix.lower() if output else ""
-    format = format or next((name for name, known in FORMATS.items() if suffix in known.suffixes), "markdown")
+    format = format or next((name for name, known in EXPORTS.items() if suffix in known.suffixes), "markdown")
     if output and str(output) == "-":
         output = None
     try:
@@ -57,7 +56,7 @@ def export_command(session_id: str, format: str | None, output: Path | None, tar
 async def _export(target: Target, session_id: str, format: str, write: _Write) -> bool:
     async with connect(target, create=False) as remote:
         peek = await remote.call("session.peek", sessionId=session_id)
-        async with transfer(remote, "GET", "/export", params={"sessionId": session_id, "format": format}) as response:
+        async with remote.transfer("GET", "/export", params={"sessionId": session_id, "format": format}) as response:
             async for piece in response.content.iter_any():
                 write(piece)
     return bool(peek["session"]["damaged"])

@@ -14,8 +14,8 @@ from gateway.cli.connect import Target, connect, target_options
 from gateway.cli.import_report import Report
 from gateway.cli.terminal import plain
 from gateway.data_folder import FolderInUse
-from gateway.formats.detect import usual_folders
-from gateway.importer.run import Source, find_sources, import_source
+from gateway.importer.run import import_source
+from gateway.importer.sources import Source, find_sources, usual_folders
 from gateway.remote import Unreachable
 
 

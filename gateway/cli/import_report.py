@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from gateway.cli.terminal import plain
-from gateway.formats.steps import Json
+from gateway.formats.json_lines import Json
 from gateway.importer.run import Outcome
 
 _STATUSES = ("imported", "unchanged", "skipped", "failed")

@@ -1,4 +1,4 @@
-"""What the formats for reading say about a session and about each message, as plain text."""
+"""The plain text that the Markdown and HTML exports put above a session and above each message."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -7,7 +7,7 @@ from gateway.sessions.summary import Summary
 from persistence.schema.messages import Message
 
 
-def facts_of(summary: Summary) -> dict[str, str]:
+def session_details(summary: Summary) -> dict[str, str]:
     facts = {
         "Session": summary.session_id,
         "Created": _date(summary.created_at),
@@ -18,7 +18,7 @@ def facts_of(summary: Summary) -> dict[str, str]:
     return {name: value for name, value in facts.items() if value}
 
 
-def notes_on(message: Message) -> Iterator[str]:
+def message_caption(message: Message) -> Iterator[str]:
     yield message.role.capitalize()
     if message.source and message.role == "user" and not message.is_prompt:
         yield message.source["kind"]

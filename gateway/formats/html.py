@@ -8,7 +8,7 @@ from html import escape
 
 import msgspec
 
-from gateway.formats.captions import facts_of, notes_on
+from gateway.formats.captions import message_caption, session_details
 from gateway.rendering.fragments import code_colours, image, plain
 from gateway.rendering.renderer import RENDERER
 from gateway.sessions.snapshot import Snapshot
@@ -45,7 +45,7 @@ async def write_html(snapshot: Snapshot) -> AsyncIterator[bytes]:
     async for items in snapshot.items():
         for item in items:
             message = _decode_message(item.message)
-            notes = escape(" · ".join(notes_on(message)))
+            notes = escape(" · ".join(message_caption(message)))
             body = await _blocks(message.content, verbatim=message.role == "tool")
             yield f'<article class="{message.role}">\n<h2 class="notes">{notes}</h2>\n{body}</article>\n'.encode()
     if snapshot.damage:
@@ -63,7 +63,7 @@ def _head(snapshot: Snapshot) -> bytes:
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
     title = escape(summary.title or summary.session_id)
-    facts = "".join(f"<li>{name}: {escape(value)}</li>" for name, value in facts_of(summary).items())
+    facts = "".join(f"<li>{name}: {escape(value)}</li>" for name, value in session_details(summary).items())
     return (
         '<!doctype html>\n<html><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'

@@ -1,135 +1,145 @@
-"""Reads the messages of a JSON document one at a time, so that its size does not matter."""
+"""Reads the messages of one large JSON document with ijson, one at a time, so that its size does not matter."""
 
 import codecs
-import json
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
 
+import ijson
 import orjson
 
-from gateway.formats.json_lines import JsonLines, parse_json, read_errors
-from gateway.formats.steps import TOO_DEEP, Json, SourceError
+from gateway.formats.errors import TOO_DEEP, SourceError
+from gateway.formats.json_lines import Json, JsonLines, read_errors, replace_lone_surrogates
 
-_SPACE = re.compile(r"[ \t\r\n]*")
-_LOOKAHEAD = 16  # A token that the end of the buffer cuts, such as `fals` or `1e`, starts nearer to it than this.
-_DECODER = json.JSONDecoder(parse_int=str)  # It only finds where a value ends, and int() refuses a long number.
-
-
-class _Cut(Exception):
-    """The file ends inside the document."""
+# The bytes that an escape, a number or a byte order mark can hold. `_clean` has to see each of those whole.
+_UNSPLITTABLE = b"\\u0123456789abcdefABCDEF" + codecs.BOM_UTF8
+_LONG_NUMBER = re.compile(rb"(?<![0-9])([0-9]{400})([0-9])")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-class JsonList:
-    """The items of `[...]` or of `{"messages": [...]}`, with their line numbers. It can be read once."""
+class _BadJson(SourceError):
+    def __init__(self, cause: str, line: int) -> None:
+        super().__init__(f"not UTF-8 JSON: {cause}", line)
+
+
+class JsonDocument:
+    """The items of `[...]` or of `{"messages": [...]}`, with their line numbers. It can be read only once."""
 
     def __init__(self, file: JsonLines) -> None:
         self.fields: Json = {}  # What the object holds before "messages".
         self._file = file
-        self._pieces = codecs.iterdecode(_checked(file.pieces()), "utf-8-sig", "surrogateescape")
-        self._text, self._at, self._line = "", 0, 1
-        self._wrapped = False
+        self._line = 1
+        self._in_object = False
+        self._unparsed_bytes = 0  # How much ijson has been fed since its last event.
+        self._events = self._parse()
 
-    def open(self) -> bool:
-        """Go to the first item. False if the file's first value holds no such list."""
-        try:
-            self._wrapped = self._take("{")
-            while self._wrapped and self._next() == '"':
-                key = str(self._value())
-                self._expect(":")
-                if key == "messages":
-                    return self._take("[")
-                self.fields[key] = self._value()
-                self._take(",")
-            return not self._wrapped and self._take("[")
-        except _Cut:
-            return False
+    def find_list(self) -> bool:
+        """Go to the first item. Returns False if the file's first value holds no list of messages."""
+        with suppress(EOFError):
+            kind, _ = self._next_if_valid()
+            self._in_object = kind == "start_map"
+            while self._in_object and (event := self._next_if_valid())[0] == "map_key":
+                if event[1] == "messages":
+                    return self._next_if_valid()[0] == "start_array"
+                self.fields[event[1]] = self._value()
+            return kind == "start_array"
+        return False
 
     def __iter__(self) -> Iterator[tuple[int, object]]:
+        line = None
         try:
-            more = not self._take("]")
-            while more:
-                self._next()
-                yield self._line, self._value()
-                if more := not self._take("]"):
-                    self._expect(",")
-            while self._wrapped and not self._take("}"):
-                self._expect(",")
+            while (event := next(self._events))[0] != "end_array":
+                line = self._line
+                yield line, self._value(event)
+                line = None
+            while self._in_object and next(self._events)[0] == "map_key":
                 self._value()
-                self._expect(":")
-                self._value()
-        except _Cut:
-            self._file.cut_line = self._line
+        except EOFError:
+            self._file.cut_line = line or self._line
             return
+        with suppress(EOFError):
+            self._next_if_valid()
+            raise SourceError("more follows the list of messages; give each conversation a file of its own", self._line)
+
+    def _next_if_valid(self) -> tuple[str, Any]:
+        """The next event, for the places where bad JSON only means that the file is of another kind."""
         try:
-            self._next()
-        except _Cut:
-            return
-        raise SourceError("more follows the list of messages; give each conversation a file of its own", self._line)
+            return next(self._events)
+        except _BadJson:
+            return "invalid", None
 
-    def _next(self) -> str:
-        """The next character that is not white space."""
-        while True:
-            space = _SPACE.match(self._text, self._at)
-            assert space
-            self._advance(space.end())
-            if self._at < len(self._text):
-                return self._text[self._at]
-            if not self._fill():
-                raise _Cut
-
-    def _take(self, mark: str) -> bool:
-        if found := self._next() == mark:
-            self._at += 1
-        return found
-
-    def _expect(self, mark: str) -> None:
-        if not self._take(mark):
-            raise SourceError(f"not UTF-8 JSON: expected {mark!r}", self._line)
-
-    def _value(self) -> object:
-        self._next()
+    def _value(self, first: tuple[str, Any] | None = None) -> object:
+        line = self._line
         try:
-            end = self._end_of_value()
-            # Parsed again, so that bad bytes and half an emoji fare as they do in a line of JSON.
-            value = parse_json(self._text[self._at : end].encode(errors="surrogateescape"))
-        except orjson.JSONDecodeError as error:
-            raise SourceError(f"not UTF-8 JSON: {error.msg}", self._line + error.lineno - 1) from None
-        self._advance(end)
+            return self._build(*(first or next(self._events)))
+        except RecursionError:
+            raise SourceError(TOO_DEEP, line) from None
+
+    def _build(self, kind: str, value: Any) -> object:
+        if kind == "start_map":
+            value = {}
+            while (event := next(self._events))[0] == "map_key":
+                value[event[1]] = self._build(*next(self._events))
+        elif kind == "start_array":
+            value = []
+            while (event := next(self._events))[0] != "end_array":
+                value.append(self._build(*event))
+        elif kind == "number":
+            # Ids are digests of values, so a number has to come out exactly as it does from a line of JSON.
+            # ijson's own `use_float` would refuse integers from 2**63.
+            try:
+                return orjson.loads(f"{value:e}" if isinstance(value, Decimal) else str(value))
+            except orjson.JSONDecodeError as error:
+                raise _BadJson(error.msg, self._line) from None
         return value
 
-    def _end_of_value(self) -> int:
-        while True:
-            try:
-                end = _DECODER.raw_decode(self._text, self._at)[1]
-            except RecursionError:
-                raise SourceError(TOO_DEEP, self._line) from None
-            except json.JSONDecodeError as error:
-                if error.msg.startswith("Unterminated") or error.pos + _LOOKAHEAD > len(self._text):
-                    if self._fill():
-                        continue
-                    if not self._text[error.pos :].rstrip().endswith(("]", "}")) or "Unterminated" in error.msg:
-                        raise _Cut from None
-                self._advance(error.pos)
-                raise SourceError(f"not UTF-8 JSON: {error.msg}", self._line) from None
-            if end + _LOOKAHEAD <= len(self._text) or not self._fill():
-                return end
+    def _parse(self) -> Iterator[tuple[str, Any]]:
+        """Yields ijson's events, then raises EOFError. ijson reports no positions, so it is fed a line at a time."""
+        events = ijson.sendable_list()
+        parser = ijson.basic_parse_coro(events, multiple_values=True)
+        try:
+            for chunk in self._chunks():
+                for text in chunk.splitlines(keepends=True):
+                    try:
+                        parser.send(text)
+                    except (ijson.JSONError, ValueError, ArithmeticError) as error:
+                        yield from events
+                        cause = os.fsdecode(error.args[0]) if isinstance(error, ijson.JSONError) else str(error)
+                        raise _BadJson(cause.partition("\n")[0], self._line) from None
+                    if events:
+                        self._unparsed_bytes = 0
+                        yield from events
+                        events.clear()
+                    self._line += text.endswith(b"\n")
+            raise EOFError
+        finally:
+            with suppress(ijson.JSONError, ValueError, ArithmeticError):
+                parser.close()
 
-    def _advance(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
-
-    def _fill(self) -> bool:
-        """Double what is unread, so that a long value is not scanned once for each piece. False at the end."""
-        wanted, more = len(self._text) - self._at, []
-        for piece in self._pieces:
-            more.append(piece)
-            if (wanted := wanted - len(piece)) < 0:
-                break
-        if more:
-            self._text, self._at = "".join([self._text[self._at :], *more]), 0
-        return bool(more)
+    def _chunks(self) -> Iterator[bytes]:
+        """The file's content, cleaned. ijson scans an unfinished string again for each chunk, so they grow with it."""
+        waiting, mark = bytearray(), codecs.BOM_UTF8
+        with read_errors(lambda: None):
+            for piece in self._file.pieces():
+                waiting += piece
+                head = len(piece.rstrip(_UNSPLITTABLE))
+                if head and (end := len(waiting) - len(piece) + head) > self._unparsed_bytes:
+                    self._unparsed_bytes += end
+                    yield _clean(bytes(waiting[:end]).removeprefix(mark))
+                    waiting, mark = waiting[end:], b""
+        yield _clean(bytes(waiting))
 
 
-def _checked(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    with read_errors(lambda: None):
-        yield from pieces
+def _clean(chunk: bytes) -> bytes:
+    """Rewrite the two things that ijson's C parser gets wrong.
+
+    It turns half a surrogate pair into "?", merges it with the next escape, or fails. And an integer of more than
+    4,300 digits crashes the process. So one digit of a long run becomes an escape, which inside a string means the
+    same, and outside one ends the number while it is already too large to be accepted.
+    """
+    if b"0" * 401 in chunk.translate(_DIGITS_AS_ZERO):
+        chunk = _LONG_NUMBER.sub(rb"\1\\u003\2", chunk)
+    return replace_lone_surrogates(chunk)

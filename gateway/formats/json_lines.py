@@ -5,17 +5,20 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import orjson
 import zstandard
 
-from gateway.formats.steps import Json, SourceError
+from gateway.formats.errors import SourceError
 from persistence.reader import MAX_LINE
+
+Json = dict[str, Any]
 
 _LARGE_LINE = 8 * 2**20
 _READ_BYTES = 256 * 1024
-# Escaped backslashes and whole pairs are matched too, so that neither is taken for a lone half.
+# Escaped backslashes and whole surrogate pairs are matched too, so that neither is mistaken for half a pair.
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 
 
@@ -24,9 +27,9 @@ class JsonLines:
 
     def __init__(self, path: Path, on_read: Callable[[int], None] | None = None) -> None:
         self.path = path
-        self.last_line: int | None = None  # The last one given out.
-        self._on_read = on_read  # Told how far into the file the reading is.
-        self.cut_line: int | None = None  # A last line that its writer has not finished.
+        self.last_line: int | None = None  # The number of the line that was yielded last.
+        self._on_read = on_read  # Called with the position in the file, to show progress.
+        self.cut_line: int | None = None  # The number of the last line, if its writer has not finished it.
 
     def __iter__(self) -> Iterator[tuple[int, Json]]:
         number = 0
@@ -36,7 +39,7 @@ class JsonLines:
                 if not line:
                     continue
                 try:
-                    value = parse_json(line)
+                    value = _parse_line(line)
                 except orjson.JSONDecodeError as error:
                     if raw.endswith(b"\n"):
                         raise SourceError(f"not a line of UTF-8 JSON: {error.msg}", number) from None
@@ -62,7 +65,7 @@ class JsonLines:
 
 @contextmanager
 def read_errors(line: Callable[[], int | None]) -> Iterator[None]:
-    """Around any use of `pieces`. `line` tells which line was being read."""
+    """Turn the errors of `pieces` into SourceError. `line` returns the number of the line that was being read."""
     try:
         yield
     except zstandard.ZstdError as error:
@@ -71,14 +74,19 @@ def read_errors(line: Callable[[], int | None]) -> Iterator[None]:
         raise SourceError(error.strerror or str(error)) from None
 
 
-def parse_json(line: bytes) -> object:
+def _parse_line(line: bytes) -> object:
     if len(line) > _LARGE_LINE:  # orjson would reserve over ten times its length.
         with suppress(ValueError, RecursionError, msgspec.DecodeError):
             return msgspec.json.decode(line)
     try:
         return orjson.loads(line)
     except orjson.JSONDecodeError:
-        return orjson.loads(_ESCAPE.sub(lambda match: match[1] or rb"\ufffd", line))
+        return orjson.loads(replace_lone_surrogates(line))
+
+
+def replace_lone_surrogates(text: bytes) -> bytes:
+    """A JavaScript program that cuts text short can write half of a surrogate pair, which UTF-8 cannot hold."""
+    return _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", text)
 
 
 def split_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -88,7 +96,7 @@ def split_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
         *ends, rest = piece.split(b"\n")
         size += len(ends[0] if ends else rest)
         if size > MAX_LINE:
-            start.clear()  # The error's traceback would keep it.
+            start.clear()  # Otherwise the error's traceback would keep the whole line in memory.
             raise SourceError(f"the line is longer than {MAX_LINE >> 20} MiB", number)
         if ends:
             number, size = number + len(ends), len(rest)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from gateway.formats.captions import facts_of, notes_on
+from gateway.formats.captions import message_caption, session_details
 from gateway.sessions.snapshot import Snapshot
 from persistence.schema.events import encode
 from persistence.schema.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
@@ -25,12 +25,12 @@ _decode_message = msgspec.json.Decoder(Message).decode
 
 async def write_markdown(snapshot: Snapshot) -> AsyncIterator[bytes]:
     summary = snapshot.summary
-    listed = "".join(f"- {name}: {_inline(value)}\n" for name, value in facts_of(summary).items())
-    yield f"# {_inline(summary.title or summary.session_id)}\n\n{listed}".encode()
+    listed = "".join(f"- {name}: {_escape(value)}\n" for name, value in session_details(summary).items())
+    yield f"# {_escape(summary.title or summary.session_id)}\n\n{listed}".encode()
     async for items in snapshot.items():
         yield await asyncio.to_thread(_page, items)
     if snapshot.damage:
-        yield f"\n---\n\n**This session is damaged, and the export stops here:** {_inline(snapshot.damage)}\n".encode()
+        yield f"\n---\n\n**This session is damaged, and the export stops here:** {_escape(snapshot.damage)}\n".encode()
 
 
 def _page(items: list[Item]) -> bytes:
@@ -38,32 +38,32 @@ def _page(items: list[Item]) -> bytes:
 
 
 def _message(message: Message) -> Iterator[str]:
-    yield "## " + " · ".join(map(_inline, notes_on(message)))
+    yield "## " + " · ".join(map(_escape, message_caption(message)))
     yield from _blocks(message.content, verbatim=message.role == "tool")
 
 
 def _blocks(blocks: Iterable[Block], *, verbatim: bool) -> Iterator[str]:
     for block in blocks:
         if isinstance(block, Text):
-            yield _fenced(block.text) if verbatim else _contained(block.text)
+            yield _fenced(block.text) if verbatim else _close_open_block(block.text)
         elif isinstance(block, Reasoning):
             yield "> **Reasoning**\n>\n> " + re.sub(r"\r\n?|\n", "\n> ", block.text)
         elif isinstance(block, ToolCall):
-            yield f"**Tool call:** {_inline(block.name)} ({_inline(block.id)})"
+            yield f"**Tool call:** {_escape(block.name)} ({_escape(block.id)})"
             yield _fenced(block.arguments, "json")
         elif isinstance(block, ToolResult):
-            yield f"**Tool {'error' if block.is_error else 'result'}** ({_inline(block.call_id)})"
+            yield f"**Tool {'error' if block.is_error else 'result'}** ({_escape(block.call_id)})"
             yield from _blocks(block.content, verbatim=True)
         elif isinstance(block, Image):
-            # A viewer would fetch a remote image unasked, so that one is only linked.
+            # A viewer would fetch a remote image without asking, so a remote image is only linked.
             url = quote(block.url, safe="%/:?#@!$&'*+,;=")
             yield f"{'!' if url.startswith('data:image/') else ''}[image]({url})"
         else:
             yield _fenced(encode(block.value).decode(), "json")
 
 
-def _contained(text: str) -> str:
-    """The text as it is, unless a fence or an HTML block that it leaves open would swallow the messages after it."""
+def _close_open_block(text: str) -> str:
+    """A code fence or an HTML block that the text leaves open would swallow the messages after it."""
     if not _MAY_STAY_OPEN.search(text):
         return text
     last = _block_parser().parse(f"{text}\n\n# next")[-1]
@@ -74,7 +74,7 @@ def _contained(text: str) -> str:
 
 @cache
 def _block_parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt  # Here, so that the gateway starts without it.
+    from markdown_it import MarkdownIt  # It is imported late so that the gateway starts faster.
 
     return MarkdownIt("commonmark").disable("inline")
 
@@ -84,5 +84,5 @@ def _fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _inline(text: str) -> str:
+def _escape(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

@@ -8,8 +8,9 @@ from typing import Any
 
 import msgspec
 
-from gateway.formats.json_lines import JsonLines
-from gateway.formats.steps import Header, Json, Message, SourceError, Step, Title, Transcript, TurnEnd, digest_of
+from gateway.formats.errors import SourceError
+from gateway.formats.json_lines import Json, JsonLines
+from gateway.formats.steps import Header, Message, Step, Title, Transcript, TurnEnd, digest_of
 
 _ROLES = {"developer": "system", "function": "tool"} | {role: role for role in ("system", "user", "assistant", "tool")}
 
@@ -39,7 +40,7 @@ class _Row(msgspec.Struct):
 
 def recognises(first: object) -> bool:
     match first:
-        case {"source": {"kind": _}}:  # A harness's own messages, whose blocks would be misread.
+        case {"source": {"kind": _}}:  # These are DeepSeek Harness messages, whose blocks would be misread.
             return False
         case {"role": str(role), **fields} if role in _ROLES:
             return any(key in fields for key in ("content", "tool_calls", "function_call"))
@@ -51,13 +52,13 @@ def read(lines: JsonLines) -> Transcript:
 
 
 def read_rows(path: Path, source: Iterable[tuple[int, object]], fields: Json) -> Transcript:
-    """`fields` is what stands beside the list, if it is inside an object."""
+    """If the list is inside an object, `fields` holds what comes before it there."""
     rows, opening = iter(source), []
     for line, row in rows:
         opening.append((line, row))
         if not isinstance(row, dict) or row.get("role") not in ("system", "developer"):
             break
-    # The list has no id. Its file's name and its opening stay the same as it grows or moves.
+    # The list has no id, so one is made from what stays the same when the file grows or moves.
     session_id = "openai-" + digest_of([path.name.partition(".json")[0], [row for _, row in opening]])
     saved_at = max(0, path.stat().st_mtime_ns // 1_000_000)
     unknown_kinds: Counter[str] = Counter()
@@ -66,9 +67,10 @@ def read_rows(path: Path, source: Iterable[tuple[int, object]], fields: Json) ->
 
 
 def _steps(rows: Iterator[tuple[int, object]], title: object, time: int, unknown: Counter[str]) -> Iterator[Step]:
-    yield Title(1, title if isinstance(title, str) else "")  # Always a step, so that a title may be added later.
+    # The step is there even with no title, so that adding a title later does not shift the other steps.
+    yield Title(1, title if isinstance(title, str) else "")
     unnamed_calls: list[str] = []  # Calls with no id, whose results follow in order.
-    digest = ""  # Of all messages so far: two conversations share a made id only as far as they are the same.
+    digest = ""  # It covers all messages so far, so two conversations share ids only up to where they differ.
     for number, (line, value) in enumerate(rows, 1):
         if not isinstance(value, dict):
             raise SourceError(f"message {number} is not a JSON object", line)
@@ -85,12 +87,12 @@ def _steps(rows: Iterator[tuple[int, object]], title: object, time: int, unknown
         yield Message(line, message | {"time": time})
 
 
-def _message(value: Json, made_id: str, unnamed_calls: list[str]) -> Json:
+def _message(value: Json, fallback_id: str, unnamed_calls: list[str]) -> Json:
     row = msgspec.convert(value, _Row)
     parts = row.content if isinstance(row.content, list) else [row.content]
     blocks = [_block(part) for part in (*parts, row.refusal) if part]
     if _ROLES[row.role] == "tool":
-        call_id = row.tool_call_id or (unnamed_calls.pop(0) if unnamed_calls else made_id)
+        call_id = row.tool_call_id or (unnamed_calls.pop(0) if unnamed_calls else fallback_id)
         blocks = [{"type": "tool-result", "callId": call_id, "content": blocks}]
     else:
         unnamed_calls.clear()
@@ -101,12 +103,12 @@ def _message(value: Json, made_id: str, unnamed_calls: list[str]) -> Json:
         if not (function := call.function or call.custom):
             raise msgspec.ValidationError(f"tool call {index + 1} has no `function`")
         if not call.id:
-            call.id = f"{made_id}-{index}"
+            call.id = f"{fallback_id}-{index}"
             unnamed_calls.append(call.id)
         given = function.arguments if function.input is None else function.input
         arguments = given if isinstance(given, str) else msgspec.json.encode(given).decode()
         blocks.append({"type": "tool-call", "id": call.id, "name": function.name, "arguments": arguments})
-    message_id = row.id if isinstance(row.id, str) and row.id else made_id
+    message_id = row.id if isinstance(row.id, str) and row.id else fallback_id
     message: Json = {"id": message_id, "role": _ROLES[row.role], "content": blocks}
     if meta := {key: item for key, item in value.items() if key not in _Row.__struct_fields__ and item is not None}:
         message["meta"] = meta

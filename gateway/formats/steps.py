@@ -1,7 +1,8 @@
-"""What every format is read into.
+"""The steps that every tool's transcript is read into, and what the readers share.
 
-A format must give the same steps for the same file, and a file that has grown must give the old steps first. Only
-what follows `Unfinished` may change. That is what lets a later run go on from a count of steps.
+A reader must give the same steps for the same file, and for a file that has grown it must give the old steps first.
+Only what follows `Unfinished` may change. That lets a later import continue from a count of the steps already stored.
+The digest of an import's progress includes the names of the step classes, so they must not be renamed.
 """
 
 import hashlib
@@ -9,23 +10,12 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from datetime import UTC, datetime
 
 import msgspec
 
+from gateway.formats.json_lines import Json
 from persistence.schema.messages import missing_result
-
-Json = dict[str, Any]
-
-TOO_DEEP = "its JSON is nested too deeply"
-
-
-class SourceError(Exception):
-    """Why a file cannot be imported, or cannot be imported past `line`."""
-
-    def __init__(self, cause: str, line: int | None = None) -> None:
-        super().__init__(cause)
-        self.line = line
 
 
 @dataclass(frozen=True)
@@ -50,7 +40,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Compaction:
-    """In the model's context only, `messages` take the place of those with the ids in `removed`, or of all."""
+    """In the model's context only, `messages` replace those whose ids are in `removed`, or all if that is None."""
 
     line: int
     removed: frozenset[str] | None
@@ -80,7 +70,7 @@ class TurnEnd:
 
 @dataclass(frozen=True)
 class Unfinished:
-    """The file ends inside a turn. The messages after this step are stand-ins, withdrawn if the file grows."""
+    """The file ends inside a turn. The messages after this step are "stand-ins", which are withdrawn if it grows."""
 
     line: int
 
@@ -92,11 +82,20 @@ Step = Message | Compaction | Withdraw | Title | TurnEnd | Unfinished
 class Transcript:
     header: Header
     steps: Iterator[Step]
-    unknown_kinds: Counter[str]  # Fills as `steps` is read.
+    unknown_kinds: Counter[str]  # It is filled in while `steps` is read.
 
 
 def digest_of(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def time_of(row: Json) -> int | None:
+    """The `timestamp` in milliseconds. A time with no zone is UTC, so that every machine reads it alike."""
+    try:
+        moment = datetime.fromisoformat(row["timestamp"])
+    except (KeyError, TypeError, ValueError):
+        return None
+    return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
 
 
 def answer_open_calls(steps: Iterable[Step]) -> Iterator[Step]:
@@ -104,7 +103,7 @@ def answer_open_calls(steps: Iterable[Step]) -> Iterator[Step]:
 
     The gateway would do so itself, but under ids that a later run could not withdraw when the real result arrives.
     """
-    waiting: dict[str, str] = {}  # From a call to the message that made it.
+    waiting: dict[str, str] = {}  # Maps a call's id to the id of the message that made the call.
     for step in steps:
         if isinstance(step, Message):
             for block in step.message["content"]:

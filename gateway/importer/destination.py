@@ -5,20 +5,21 @@ from collections.abc import AsyncIterator
 from itertools import count
 from pathlib import Path
 
-from gateway.formats.steps import Header, Json, digest_of
-from gateway.importer.sender import Gateway
+from gateway.formats.json_lines import Json
+from gateway.formats.steps import Header, digest_of
+from gateway.remote import Remote
 from persistence.errors import NotFound
 
-_FREE_IDS = 3  # The search goes on past a free id, which may be one whose session was deleted.
+_FREE_IDS = 3  # A free id may be that of a deleted session, so the search stops only after this many.
 
 
 class Deleted(Exception):
     """The transcript was imported before, and its session has been deleted here."""
 
 
-async def sessions_for(gateway: Gateway, header: Header, path: Path, again: bool) -> AsyncIterator[tuple[Json, bool]]:
-    """The state of each session that may hold this transcript, and last of all a new one, marked True."""
-    # Not the path: a file that was moved is still the same source.
+async def candidates(gateway: Remote, header: Header, path: Path, again: bool) -> AsyncIterator[tuple[Json, bool]]:
+    """Yields (`session.peek` result, is new) for each session that may hold this transcript, then for a new one."""
+    # The path is left out, because a file that was moved is still the same transcript.
     identity: Json = {"tool": header.tool, "sessionId": header.session_id}
     if header.dated:
         identity["createdAt"] = header.created_at
@@ -36,7 +37,7 @@ async def sessions_for(gateway: Gateway, header: Header, path: Path, again: bool
         if identity.items() <= (peek["projections"].get("importSource") or {}).items():
             yield peek, False
         elif peek["seq"] == -1 and peek["session"]["createdAt"] == header.created_at:
-            free.append(session_id)  # A run that was killed between its first two writes.
+            free.append(session_id)  # An earlier import made this session, and was killed before it wrote to it.
             break
     source = identity | {"version": header.version, "path": os.fsencode(path.absolute()).decode(errors="replace")}
     optional = {"cwd": header.cwd, "parentSessionId": header.parent_id, "once": None if again else key}

@@ -5,117 +5,105 @@ a run can be killed at any point, and the session's own log tells the next run w
 """
 
 import asyncio
-import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
-from gateway.formats.steps import (
-    Compaction,
-    Json,
-    Message,
-    SourceError,
-    Step,
-    Title,
-    TurnEnd,
-    Unfinished,
-    Withdraw,
-    digest_of,
-)
+from gateway.formats.errors import SourceError
+from gateway.formats.json_lines import Json
+from gateway.formats.steps import Compaction, Message, Step, Title, TurnEnd, Unfinished, Withdraw, digest_of
+from gateway.remote import Remote
 from persistence.errors import Conflict, InvalidParams, NotFound
-from persistence.schema.events import MESSAGE_EVENT_BY_ROLE
+from persistence.schema.events import MESSAGE_EVENT_BY_ROLE, NewEvent, accept_event
+from persistence.schema.limits import check_values
 from persistence.schema.messages import Message as StoredMessage
 from persistence.schema.shapes import parse
 
-_BATCH_BYTES = 512 * 1024  # A commit ends at the first turn's end past this size,
-_TURN_BYTES = 8 * 1024 * 1024  # and a turn past this size is split in two.
+_BATCH_BYTES = 512 * 1024  # Once a commit is this large, it ends with the current turn.
+_TURN_BYTES = 8 * 1024 * 1024  # A turn that is larger than this is split.
 _TITLE_LENGTH = 500
 
 
-class Gateway(Protocol):
-    async def call(self, method: str, /, **params: Any) -> Any: ...
-
-
 class Diverged(Exception):
-    """The session holds another conversation than this file, though they may begin alike."""
+    """The session and the file hold different conversations, though they may begin alike."""
 
 
 class _Progress(msgspec.Struct, rename="camel"):
-    """The data of `x-import`. It holds digests and no text, so nothing in it outlasts an edit."""
+    """The data of `x-import`. It holds only digests, so that it keeps no copy of text that a user removes."""
 
     steps: int = 0
-    digest: str = ""  # Of those steps' kinds, and their messages' ids and text.
-    title: str | None = None  # Digest of the last title that an import set.
-    stand_ins: dict[str, str] = {}  # From id to digest, for the messages that followed `Unfinished`.
+    digest: str = ""  # It covers the kinds of those steps, and their messages' ids and text.
+    title: str | None = None  # The digest of the last title that an import set.
+    stand_ins: dict[str, str] = {}  # The digest of each message that followed `Unfinished`, by its id.
 
 
 class Sender:
-    """One run for one session. `peek` is the session's answer to `session.peek`."""
+    """Sends one transcript to one session. `peek` is the result of `session.peek` for that session."""
 
-    def __init__(self, gateway: Gateway, peek: Json) -> None:
+    def __init__(self, gateway: Remote, peek: Json) -> None:
         self.wrote = False
         self.messages = 0
         self._gateway = gateway
         self._id: str = peek["session"]["sessionId"]
-        self._title_here: str | None = peek["session"]["title"]
+        self._stored_title: str | None = peek["session"]["title"]
         self._seq: int = peek["seq"]
         self._turn: int = peek["turn"]
         self._progress = msgspec.convert(peek["projections"].get("importProgress") or {}, _Progress)
-        self._edited_here: set[str] = set()
+        self._edited_by_user: set[str] = set()
         self._started = False
         self._in_turn = False
         self._events: list[Json] = []
-        self._lines: list[int | None] = []  # Where each event came from.
+        self._lines: list[int | None] = []  # The line of the file that each event came from.
         self._unsaved = False
         self._bytes = 0
         self._title: str | None = None
 
     async def send(self, steps: Iterator[Step]) -> bool:
-        """Store what is new. False if the file holds less than the session has taken from it already.
+        """Store what is new. Returns False if the file is shorter than what was already imported from it.
 
         If the file turns out to be damaged, all that precedes the damage is stored before the error is raised.
         """
-        if not await self._pass_stored(steps):
+        if not await self._skip_stored(steps):
             return False
         while True:
             try:
                 step = next(steps, None)
-                _check(step)
+                _check_messages(step)
             except SourceError:
                 await self._commit()
                 raise
             if step is None or isinstance(step, Unfinished):
                 await self._finish(list(steps))
                 return True
-            await self._start()
+            await self._withdraw_stand_ins()
             await self._add(step)
             self._progress.steps += 1
-            self._progress.digest = _chain(self._progress.digest, step)
+            self._progress.digest = _next_digest(self._progress.digest, step)
             if self._bytes > (_TURN_BYTES if self._in_turn else _BATCH_BYTES):
                 await self._commit()
 
-    async def _pass_stored(self, steps: Iterator[Step]) -> bool:
+    async def _skip_stored(self, steps: Iterator[Step]) -> bool:
         digest, count, last = "", 0, None
         for step in islice(steps, self._progress.steps):
             if isinstance(step, Unfinished):
                 break
             if isinstance(step, Message):
                 last = step.message
-            digest, count = _chain(digest, step), count + 1
+            digest, count = _next_digest(digest, step), count + 1
             if count % 200 == 0:
-                await asyncio.sleep(0)  # Lets Ctrl-C and the connection's pings through.
+                await asyncio.sleep(0)  # This lets the event loop handle Ctrl-C and the connection's pings.
         if count < self._progress.steps:
-            if last and not await self._ever_held(last):
+            if last and not await self._was_stored(last):
                 raise Diverged
             return False
         if digest != self._progress.digest:
             raise Diverged
         return True
 
-    async def _ever_held(self, message: Json) -> bool:
+    async def _was_stored(self, message: Json) -> bool:
         cursor: Json = {}
         while True:
             try:
@@ -130,8 +118,8 @@ class Sender:
                 return False
             cursor = {"cursor": page["nextCursor"]}
 
-    async def _start(self) -> None:
-        """Before the first new step, withdraw the last run's stand-ins, unless they were edited here."""
+    async def _withdraw_stand_ins(self) -> None:
+        """Before the first new step, withdraw the last run's stand-ins, unless a user has edited them."""
         if self._started:
             return
         self._started = True
@@ -140,7 +128,7 @@ class Sender:
             if digest_of(await self._stored_message(message_id)) == digest:
                 untouched.append(message_id)
             else:
-                self._edited_here.add(message_id)
+                self._edited_by_user.add(message_id)
         for message_id in untouched:
             del self._progress.stand_ins[message_id]
         if untouched:
@@ -149,7 +137,7 @@ class Sender:
     async def _finish(self, tail: list[Step]) -> None:
         stand_ins = {step.message["id"]: digest_of(step.message) for step in tail if isinstance(step, Message)}
         if self._started or not stand_ins.items() <= self._progress.stand_ins.items():
-            await self._start()
+            await self._withdraw_stand_ins()
             for step in tail:
                 await self._add(step)
             self._progress.stand_ins |= stand_ins
@@ -159,7 +147,7 @@ class Sender:
     async def _add(self, step: Step) -> None:
         self._unsaved = True
         match step:
-            case Message(line, message, usage) if message["id"] not in self._edited_here:
+            case Message(line, message, usage) if message["id"] not in self._edited_by_user:
                 self._open_turn()
                 data = {"message": message} if usage is None else {"message": message, "usage": usage}
                 self._event(MESSAGE_EVENT_BY_ROLE[message["role"]].TYPE, data, line)
@@ -176,18 +164,18 @@ class Sender:
                 await self._compact(step)
 
     async def _compact(self, step: Compaction) -> None:
-        # The context comes from the gateway and not from the file, so edits made here stay in it, and the
+        # The context comes from the gateway and not from the file, so that users' edits stay in it and the
         # importer never has to hold the messages that it has sent.
         if self._events and self._events[-1]["type"] == "context/replace":
             context = self._events[-1]["data"]["messages"]  # A run of compactions becomes one event.
-            context[:] = _splice(context, step) or context
+            context[:] = _compacted(context, step) or context
             return
         await self._commit()
         self._unsaved = True
         stored = await self._gateway.call("history.context", sessionId=self._id)
-        if context := _splice(stored["messages"], step):
+        if context := _compacted(stored["messages"], step):
             self._event("context/replace", {"messages": context, "reason": "compaction"}, step.line)
-            self._bytes = 0  # Or each of a run would fill a commit of its own.
+            self._bytes = 0  # Otherwise each compaction in a run of them would fill a commit of its own.
 
     def _open_turn(self) -> None:
         if not self._in_turn:
@@ -211,15 +199,15 @@ class Sender:
             return
         # Any other status would have the gateway answer open tool calls, whose real results may yet follow.
         self._end_turn("completed")
-        if self._title is not None and not await self._renamed_here():
+        if self._title is not None and not await self._renamed_by_user():
             self._event("session/update", {"title": self._title})
-            self._title_here, self._progress.title = self._title, digest_of(self._title)
+            self._stored_title, self._progress.title = self._title, digest_of(self._title)
         self._event("x-import", msgspec.to_builtins(self._progress))
         try:
             done = await self._append()
         except InvalidParams as error:
-            at = re.search(r"events\[(\d+)\]", str(error))
-            line = self._lines[int(at[1])] if at else next(filter(None, self._lines), None)
+            refused = (line for event, line in zip(self._events, self._lines, strict=True) if not _is_valid(event))
+            line = next(refused, next(filter(None, self._lines), None))
             raise SourceError(f"the gateway refused it: {error}", line) from None
         self.wrote = True
         self.messages += sum("message" in event["data"] for event in self._events)
@@ -227,7 +215,7 @@ class Sender:
         self._events, self._lines, self._bytes, self._title, self._unsaved = [], [], 0, None, False
 
     async def _append(self) -> Any:
-        # baseSeq: an edit, or another import, that got in between must not be written over.
+        # baseSeq makes the append fail if an edit or another import has changed the session meanwhile.
         append = partial(self._gateway.call, "session.append", sessionId=self._id, baseSeq=self._seq)
         try:
             return await append(events=self._events)
@@ -243,10 +231,10 @@ class Sender:
                     seen.add(message["id"])
             return await append(events=self._events)
 
-    async def _renamed_here(self) -> bool:
+    async def _renamed_by_user(self) -> bool:
         if self._progress.title is not None:
-            return digest_of(self._title_here) != self._progress.title
-        if self._title_here is None:
+            return digest_of(self._stored_title) != self._progress.title
+        if self._stored_title is None:
             return False
         # A summary does not say whether its title was set or is the start of the first prompt.
         page: Json = {"events": [{"seq": -1}], "hasMore": True}
@@ -265,11 +253,11 @@ class Sender:
                 )
             except NotFound:
                 return None
-            if page["status"] != "preparing":  # The gateway has waited before it says so.
+            if page["status"] != "preparing":  # The gateway waits before it answers this, so the loop need not.
                 return page["items"][0]["message"] if page["items"] else None
 
 
-def _check(step: Step | None) -> None:
+def _check_messages(step: Step | None) -> None:
     """Refuse a bad message before it joins a batch, which the gateway would refuse whole."""
     if isinstance(step, Message | Compaction):
         try:
@@ -279,8 +267,19 @@ def _check(step: Step | None) -> None:
             raise SourceError(str(error), step.line) from None
 
 
-def _splice(context: list[Json], step: Compaction) -> list[Json] | None:
-    """The context after a compaction. None if all that it would replace was removed here."""
+def _is_valid(event: Json) -> bool:
+    """Repeats the gateway's checks of one event, because its error has no field that says which event it refused."""
+    request = {"params": {"events": [event]}}
+    try:
+        check_values(request, msgspec.json.encode(request))
+        accept_event(parse(event, NewEvent, "event"), "event")
+    except InvalidParams:
+        return False
+    return True
+
+
+def _compacted(context: list[Json], step: Compaction) -> list[Json] | None:
+    """The context after a compaction, or None if a user has removed all that it would replace."""
     if (removed := step.removed) is None:
         return list(step.messages)
     first = next((index for index, message in enumerate(context) if message["id"] in removed), None)
@@ -289,9 +288,9 @@ def _splice(context: list[Json], step: Compaction) -> list[Json] | None:
     return [*context[:first], *step.messages, *(m for m in context[first:] if m["id"] not in removed)]
 
 
-def _chain(digest: str, step: Step) -> str:
-    said = [step.message["id"], _texts(step.message)] if isinstance(step, Message) else None
-    return digest_of([digest, type(step).__name__, said])
+def _next_digest(digest: str, step: Step) -> str:
+    content = [step.message["id"], _texts(step.message)] if isinstance(step, Message) else None
+    return digest_of([digest, type(step).__name__, content])
 
 
 def _texts(message: Json) -> list[str]:

@@ -15,8 +15,10 @@ from msgspec.structs import replace
 
 from gateway.caller import Caller
 from gateway.core import Gateway
-from gateway.formats.sessiongate.document import Head, Versioned, format_of, read_document, read_header, read_log
-from gateway.formats.steps import SourceError
+from gateway.formats.errors import SourceError
+from gateway.formats.sessiongate import format_of
+from gateway.formats.sessiongate.document import Head, Versioned, read_document
+from gateway.formats.sessiongate.log import read_header, read_log
 from gateway.rpc.session_methods import imported_once
 from gateway.sessions.actor import Actor
 from gateway.sessions.rewrites import in_frames

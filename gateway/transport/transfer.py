@@ -11,8 +11,8 @@ from urllib.parse import quote
 from aiohttp import web
 
 from gateway.core import Gateway
-from gateway.formats.steps import SourceError
-from gateway.formats.table import FORMATS
+from gateway.formats.errors import SourceError
+from gateway.formats.table import EXPORTS as FORMATS
 from gateway.sessions.imports import store_export
 from gateway.sessions.snapshot import take_snapshot
 from gateway.transport.guards import CALLER

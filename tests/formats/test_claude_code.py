@@ -7,7 +7,7 @@ import pytest
 from gateway.formats.claude_code import reader as claude_code
 from gateway.formats.json_lines import JsonLines
 from gateway.formats.steps import Unfinished
-from gateway.importer.run import import_paths
+from tests.formats.importing import import_paths
 
 SAMPLES = Path(__file__).parents[3] / "shared/samples/claude-code"
 

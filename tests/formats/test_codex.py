@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 from gateway.formats.codex import reader as codex
+from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import JsonLines
-from gateway.formats.steps import Message, SourceError, TurnEnd, Unfinished
-from gateway.importer.run import import_paths
+from gateway.formats.steps import Message, TurnEnd, Unfinished
+from tests.formats.importing import import_paths
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "samples" / "codex"
 AT = "2026-01-01T00:00:00.250Z"

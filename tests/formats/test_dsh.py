@@ -1,8 +1,10 @@
 import pytest
 
-from gateway.formats.detect import find_transcripts, read_transcript
+from gateway.formats.detect import read_transcript
+from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import JsonLines
-from gateway.formats.steps import Compaction, Message, SourceError, TurnEnd, Unfinished
+from gateway.formats.steps import Compaction, Message, TurnEnd, Unfinished
+from gateway.importer.sources import find_transcripts
 from tests.formats.dsh_log import CREATED, Log, call, text
 
 

@@ -3,8 +3,8 @@ import random
 import pytest
 import zstandard
 
+from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import JsonLines
-from gateway.formats.steps import SourceError
 
 compress = zstandard.ZstdCompressor(write_checksum=True).compress
 

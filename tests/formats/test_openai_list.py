@@ -3,8 +3,8 @@ import json
 import pytest
 
 from gateway.formats import json_lines
-from gateway.importer.run import import_paths
 from tests.formats.dsh_log import text
+from tests.formats.importing import import_paths
 from tests.formats.test_sender import history
 
 CALL = {"id": "c", "type": "function", "function": {"name": "look", "arguments": '{"at": 1}'}}

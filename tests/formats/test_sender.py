@@ -1,9 +1,9 @@
 import pytest
 
 from gateway.importer import sender
-from gateway.importer.run import import_paths
 from gateway.remote import Unreachable
 from tests.formats.dsh_log import CREATED, Log, call, text
+from tests.formats.importing import import_paths
 
 
 @pytest.fixture

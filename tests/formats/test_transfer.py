@@ -6,8 +6,9 @@ import aiohttp
 import pytest
 from markdown_it import MarkdownIt
 
-from gateway.formats.steps import SourceError
-from gateway.importer.own_export import import_export, recognises
+from gateway.formats.errors import SourceError
+from gateway.formats.sessiongate import format_of
+from gateway.importer.run import upload_export
 from gateway.sessions.snapshot import Snapshot
 from persistence.errors import Conflict, Gone, NotFound
 from tests.support import COMMAND, TOKEN, Host, message, turn
@@ -27,8 +28,8 @@ async def other(tmp_path, backend, request):
 def bring(other, tmp_path):
     async def bring(data, again=False):
         (path := tmp_path / "export").write_bytes(data)
-        assert recognises(path)
-        return await import_export(other.remote, path, again=again)
+        assert format_of(path)
+        return await upload_export(other.remote, path, again=again)
 
     return bring
 
@@ -127,7 +128,7 @@ async def test_cut_files(host, other, bring):
 
 def test_harness_logs_are_not_claimed(tmp_path):
     (path := tmp_path / "session.jsonl").write_text('{"type":"session","version":1,"id":"s","createdAt":1}\n')
-    assert not recognises(path)
+    assert not format_of(path)
 
 
 @pytest.mark.parametrize("text", ["```py\nopen", "~~~~\n```", "- ```\n  x\n  ```", "<!-- open", "a\r```\rb"])

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from gateway.caller import SHARED
 from gateway.formats.detect import read_transcript
+from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import JsonLines
-from gateway.formats.steps import SourceError, answer_open_calls
-from gateway.importer.run import import_paths
+from gateway.formats.steps import answer_open_calls
 from gateway.rpc.dispatch import Dispatcher
 from gateway.rpc.table import METHODS
 from persistence.errors import Damaged, Unsupported
@@ -24,6 +24,7 @@ from persistence.salvage import Salvage
 from tests.formats import test_claude_code as claude
 from tests.formats import test_codex as codex
 from tests.formats.dsh_log import Log, call, text
+from tests.formats.importing import import_paths
 from tests.formats.test_openai_list import CHAT
 from tests.support import T0, chunk, event, frame, message, request, turn
 from tests.torture.mutations import EDITS, edited, nested, variants

@@ -1,13 +1,15 @@
-"""Turns the parts of one Claude Code line into the gateway's blocks, times and sources."""
+"""Turns the parts of one Claude Code line into the gateway's blocks and sources.
+
+The client's Claude Agent SDK adapter does the same. `tests/formats/test_claude_code_agreement.py` holds the two equal.
+"""
 
 import re
-from datetime import UTC, datetime
 
 import msgspec
 
-from gateway.formats.steps import Json
+from gateway.formats.json_lines import Json
 
-# Text that the tool writes under the user's role, by the kind of source that it gets here.
+# Claude Code writes these under the user's role, though no person typed them. The key becomes the message's source.
 _INJECTED = {
     "interruption": re.compile(r"\[Request interrupted by user[^\]]*\]"),
     "command": re.compile(r"\s*<(command-(name|message)|local-command-\w+|bash-(input|stdout|stderr))>"),
@@ -27,16 +29,8 @@ def mapping(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def time_of(row: Json) -> int | None:
-    try:
-        moment = datetime.fromisoformat(row["timestamp"])
-    except (KeyError, TypeError, ValueError):
-        return None
-    return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
-
-
 def injected_kind(row: Json, content: list[Json]) -> str | None:
-    """What a `user` line is, if it is not a person's prompt."""
+    """The kind of source that a `user` line gets, or None if it is a person's prompt."""
     if row.get("isCompactSummary"):
         return "compaction"
     if row.get("isMeta") or mapping(row.get("origin")).get("kind") not in (None, "human", "user", "cli"):

@@ -1,4 +1,4 @@
-"""Claude Code transcripts, a subagent's included."""
+"""Reads a Claude Code transcript, or that of one of its subagents, into steps."""
 
 import re
 from collections import Counter
@@ -7,26 +7,27 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from gateway.formats.claude_code.messages import blocks, injected_kind, mapping, string, time_of
+from gateway.formats.claude_code.messages import blocks, injected_kind, mapping, string
 from gateway.formats.claude_code.tree import Node, Tree
-from gateway.formats.json_lines import JsonLines
+from gateway.formats.errors import SourceError, UnknownFormat
+from gateway.formats.json_lines import Json, JsonLines
 from gateway.formats.steps import (
     Compaction,
     Header,
-    Json,
     Message,
-    SourceError,
     Step,
     Title,
     Transcript,
     TurnEnd,
     Unfinished,
     Withdraw,
+    time_of,
 )
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_SAID = ("user", "assistant")
-_TITLES = {"summary": (1, "summary"), "ai-title": (2, "aiTitle"), "custom-title": (3, "customTitle")}  # Rank, field.
+_MESSAGE_KINDS = ("user", "assistant")
+# For each kind of title line: its rank, and the field that holds the title. A higher rank replaces a lower one.
+_TITLES = {"summary": (1, "summary"), "ai-title": (2, "aiTitle"), "custom-title": (3, "customTitle")}
 # The tool's own records: settings, hooks, file backups, and copies of what the messages hold.
 _BOOKKEEPING = re.compile(
     r"""system|attachment|progress|queue-operation|file-history-snapshot|last-prompt|tag|mode|permission-mode
@@ -34,14 +35,14 @@ _BOOKKEEPING = re.compile(
     re.VERBOSE,
 )
 _CWD_LINES = 20  # How far past the first message to look for a folder.
-_HELD_MESSAGES = 200  # A reply with this many messages behind it is taken to be whole, which bounds memory.
+_HELD_MESSAGES = 200  # To bound memory, a reply counts as complete once this many messages have followed it.
 
 
 def recognises(first: Json) -> bool:
     kind = first.get("type")
-    if not isinstance(kind, str) or kind == "session":
+    if not isinstance(kind, str) or kind in ("session", "session_meta"):  # Those begin other tools' files.
         return False
-    if kind in _SAID and "message" in first:
+    if kind in _MESSAGE_KINDS and "message" in first:
         return True
     return any(key in first for key in ("sessionId", "parentUuid", "leafUuid")) or (
         kind in ("summary", "file-history-snapshot", "queue-operation")
@@ -49,20 +50,18 @@ def recognises(first: Json) -> bool:
 
 
 def read(lines: JsonLines) -> Transcript:
-    # The header identifies the source, so it rests on the first message, which no later line changes.
+    # The header has to stay the same as the file grows, so it is taken from the first message.
     rows = (row for _, row in lines)
     earlier: Json = {}
     for first in rows:
-        if first.get("type") in _SAID:
+        if first.get("type") in _MESSAGE_KINDS:
             break
         earlier |= {key: first[key] for key in ("sessionId", "timestamp", "cwd") if first.get(key)}
     else:
-        from gateway.formats.detect import UnknownFormat  # That module imports this one.
-
         raise UnknownFormat("a Claude Code file that holds no message")
     first = earlier | first
     cwd = string(first.get("cwd"))
-    with suppress(SourceError):  # The steps report it, after what precedes it.
+    with suppress(SourceError):  # Reading the steps raises it again, once the lines before it are stored.
         cwd = cwd or next(filter(None, (string(row.get("cwd")) for row in islice(rows, _CWD_LINES))), None)
     session_id, parent_id = _identity(first, lines.path.absolute())
     reader = _Reader(lines.path, first)
@@ -73,15 +72,15 @@ def read(lines: JsonLines) -> Transcript:
 def _identity(first: Json, path: Path) -> tuple[str, str | None]:
     """The session's id, and its parent's."""
     name = path.name.partition(".jsonl")[0]
-    claimed = string(first.get("sessionId"))
+    stated_id = string(first.get("sessionId"))
     agent = string(first.get("agentId")) or (name.removeprefix("agent-") if name.startswith("agent-") else None)
     if agent and first.get("isSidechain"):
         own = f"agent-{agent}"
-        if claimed not in (None, own):
-            return f"{claimed}-{own}", claimed  # Early agent ids are too short to be unique alone.
+        if stated_id not in (None, own):
+            return f"{stated_id}-{own}", stated_id  # Early agent ids are too short to be unique alone.
         return own, next((folder.parent.name for folder in path.parents if folder.name == "subagents"), None)
-    # A resumed or forked session begins with copied lines that still name the old one. The tool goes by the file.
-    return name if _UUID.fullmatch(name) else claimed or name, None
+    # A resumed or forked session begins with copied lines that still name the old one, so the file's name comes first.
+    return name if _UUID.fullmatch(name) else stated_id or name, None
 
 
 class _Reader:
@@ -90,14 +89,16 @@ class _Reader:
         self._path, self._first, self._replaying = path, first, replaying
         self._line = 0
         self._tree = Tree()
-        self._nodes: dict[str, Node | None] = {}  # By uuid. None for a stray line of another session.
+        self._nodes: dict[
+            str, Node | None
+        ] = {}  # The node of each uuid. Another session's line has None.
         self._session = first.get("sessionId")
-        self._linked = False  # Some files give every line a null parent.
-        self._kept_tail: str | None = None
-        self._held: list[Message] = []  # A reply that may get more lines, and what came after it.
+        self._linked = False  # In some files every parent is null, and there a null parent is no rewind.
+        self._kept_tail: str | None = None  # The uuid of the last line that the latest compaction kept.
+        self._held: list[Message] = []  # A reply spans several lines, so it waits here with the messages after it.
         self._reply_id: str | None = None
         self._open_calls: dict[str, None] = {}
-        self._said = False
+        self._has_messages = False
         self._title = (0, "")
 
     def steps(self, lines: JsonLines) -> Iterator[Step]:
@@ -116,18 +117,18 @@ class _Reader:
                 self._title = rank, title
                 yield Title(self._line, title)
             return
-        if kind not in _SAID and not _BOOKKEEPING.fullmatch(kind):
+        if kind not in _MESSAGE_KINDS and not _BOOKKEEPING.fullmatch(kind):
             self.unknown_kinds[kind] += 1
         if row.get("isSidechain") and not self._first.get("isSidechain"):
-            if kind in _SAID:
+            if kind in _MESSAGE_KINDS:
                 self.unknown_kinds["inline subagent message"] += 1
             return
         parent = self._parent(row)
         if uuid in self._nodes:
-            if kind in _SAID:
+            if kind in _MESSAGE_KINDS:
                 self.unknown_kinds["repeated uuid"] += 1
             if uuid and parent is self._tree.tip and string(row.get("parentUuid")):
-                self._nodes[uuid] = parent  # Written again after a compaction; what follows it is no rewind.
+                self._nodes[uuid] = parent  # A compaction wrote the line again, so what follows it is not a rewind.
             return
         if uuid is None and parent is self._tree.tip:
             parent = None  # No line can link to it, so it stays or goes with the one before it.
@@ -136,13 +137,13 @@ class _Reader:
         body = row.get("message")
         content = blocks(body.get("content") if isinstance(body, dict) else body)
         attachment = mapping(row.get("attachment"))
-        if kind in _SAID and content:
-            said = self._assistant if kind == "assistant" else self._user
-            yield from said(row, message_id, content, parent)
+        if kind in _MESSAGE_KINDS and content:
+            convert = self._assistant if kind == "assistant" else self._user
+            yield from convert(row, message_id, content, parent)
             node = parent and self._tree.tip
             self._linked |= self._nodes.get(string(row.get("parentUuid")) or "") is not None
         elif attachment.get("type") == "queued_command" and (content := blocks(attachment.get("prompt"))):
-            # Typed while the model was working; no user line repeats it.
+            # The user typed this while the model was working, and no `user` line repeats it.
             typed = attachment.get("commandMode", "prompt") == "prompt"
             source = injected_kind(attachment, content) if typed else "context"
             yield from self._add(self._message(row, message_id, "user", content, source))
@@ -155,7 +156,7 @@ class _Reader:
             self._nodes[uuid] = node
 
     def _parent(self, row: Json) -> Node | None:
-        """Where a line hangs. Without a usable link it follows the line before it."""
+        """The node that a line continues. A line with no usable link continues the line before it."""
         link = string(row.get("parentUuid")) or (None if _kept_segment(row) else string(row.get("logicalParentUuid")))
         session = row.get("sessionId", self._session)
         if link and (node := self._nodes.get(link)):
@@ -204,7 +205,7 @@ class _Reader:
             yield from self._branch(parent)
         if kind is None:
             yield from self._end_turn()
-        compacts = kind == "compaction" and self._said  # A summary that opens a file is all there is to show.
+        compacts = kind == "compaction" and self._has_messages  # A summary that opens a file is all there is to show.
         step = self._message(row, message_id, "user", rest, kind)
         if compacts:
             self._tree.tip.summary = self._tree.tip.ids.pop()
@@ -223,7 +224,7 @@ class _Reader:
         if (time := time_of(row)) is not None:
             message["time"] = time
         self._tree.tip.ids.append(message_id)
-        self._said = True
+        self._has_messages = True
         return Message(self._line, message)
 
     def _add(self, step: Message) -> Iterator[Step]:
@@ -238,13 +239,13 @@ class _Reader:
         yield from held
 
     def _end_turn(self, status: str = "completed") -> Iterator[Step]:
-        # A turn with open calls ends as completed: any other status adds results that a rewind could not withdraw.
+        # A turn with open calls must end as completed. Any other status adds results that a rewind could not withdraw.
         yield from self._flush()
         self._open_calls.clear()
         yield TurnEnd(self._line, status)
 
     def _branch(self, parent: Node | None) -> Iterator[Step]:
-        """Start a node under `parent`, and make the history follow if that is not the tip."""
+        """Start a node under `parent`. If that is not the tip, the user rewound, and the history changes branch."""
         yield from self._flush()
         if parent is None:
             return
@@ -252,10 +253,10 @@ class _Reader:
             yield from self._end_turn()
             left, back = self._tree.move(parent)
             if not self._replaying:
-                yield from self._switch(left, back)
-        self._tree.grow()
+                yield from self._change_branch(left, back)
+        self._tree.add_child()
 
-    def _switch(self, left: list[Node], back: list[Node]) -> Iterator[Step]:
+    def _change_branch(self, left: list[Node], back: list[Node]) -> Iterator[Step]:
         if abandoned := tuple(each for node in left for each in node.ids):
             yield Withdraw(self._line, abandoned)
         yield from self._read_again([each for node in back for each in node.ids])
@@ -264,7 +265,7 @@ class _Reader:
             yield Compaction(self._line, None, [step.message for step in self._read_again(self._tree.context())])
 
     def _read_again(self, ids: list[str]) -> Iterator[Message]:
-        """Messages given earlier, from the file, since their text is not kept."""
+        """Read earlier messages from the file again, because their text is not kept in memory."""
         wanted = set(ids)
         steps = _Reader(self._path, self._first, replaying=True).steps(JsonLines(self._path))
         while wanted and (step := next(steps, None)):
@@ -276,5 +277,5 @@ class _Reader:
 
 
 def _kept_segment(row: Json) -> Json:
-    """The messages that a partial compaction leaves in place. Later lines may hang on the last of them."""
+    """The messages that a partial compaction leaves in place. Later lines may link to the last of them."""
     return mapping(mapping(row.get("compactMetadata")).get("preservedSegment"))

@@ -1,4 +1,4 @@
-"""Follows which branch of a Claude Code transcript is the live one. It holds ids and no text."""
+"""A transcript branches when the user rewinds. This tracks the current branch, holding ids and no text."""
 
 from dataclasses import dataclass, field
 
@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 class Node:
     """Messages that stay or go together: a prompt, or a reply with the results of its calls.
 
-    Parallel calls fork the file's own tree. Inside one node, such a fork abandons nothing.
+    Parallel calls also make branches in the file. Keeping them in one node stops them from looking like a rewind.
     """
 
-    parent: int  # Index in the tree; a reference would make freeing a long chain recurse.
+    parent: int  # This is an index, because freeing a long chain of references would recurse.
     index: int
     ids: list[str] = field(default_factory=list)
     summary: str | None = None  # The id of the message that replaced the model's context here.
-    live: bool = True
+    on_branch: bool = True
 
 
 class Tree:
@@ -22,27 +22,27 @@ class Tree:
         self.root = self.tip = Node(0, 0)
         self._nodes = [self.root]
 
-    def grow(self) -> None:
+    def add_child(self) -> None:
         self.tip = Node(self.tip.index, len(self._nodes))
         self._nodes.append(self.tip)
 
     def move(self, target: Node) -> tuple[list[Node], list[Node]]:
-        """Make `target` the tip. Returns the nodes that left the live branch and those that came back, in order."""
+        """Make `target` the tip. Returns the nodes that left the current branch and those that came back, in order."""
         left, back = [], []
         fork = target
-        while not fork.live:
-            fork.live = True
+        while not fork.on_branch:
+            fork.on_branch = True
             back.append(fork)
             fork = self._nodes[fork.parent]
         while self.tip is not fork:
-            self.tip.live = False
+            self.tip.on_branch = False
             left.append(self.tip)
             self.tip = self._nodes[self.tip.parent]
         self.tip = target
         return left[::-1], back[::-1]
 
     def context(self) -> list[str]:
-        """The ids of the live branch from its last summary on."""
+        """The ids of the current branch from its last summary on."""
         node, parts = self.tip, [self.tip.ids]
         while node.summary is None and node is not self.root:
             node = self._nodes[node.parent]

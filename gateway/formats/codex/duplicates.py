@@ -3,11 +3,12 @@
 import re
 from collections import deque
 
-from gateway.formats.codex.items import blocks, convert_item
-from gateway.formats.steps import Json, Message
+from gateway.formats.codex.items import blocks, convert_item, text_of
+from gateway.formats.json_lines import Json
+from gateway.formats.steps import Message
 
 _WINDOW = 64  # The two copies lie a few lines apart.
-# What an item holds and its event leaves out.
+# An item holds these parts, but its event leaves them out.
 _HIDDEN = re.compile(r"</?image\b[^<>]*>|<(oai-mem-citation|proposed_plan)>(.*?)(?:</\1>|\Z)", re.DOTALL)
 
 
@@ -20,11 +21,11 @@ def convert_event(event: Json) -> list[Json]:
         case {"type": "item_completed", "item": {"type": "UserMessage", "content": content}}:
             return convert_item({"role": "user", "content": content}, "") or []
         case (
-            {"type": "agent_message", "message": said}
-            | {"type": "item_completed", "item": {"type": "AgentMessage", "content": said}}
-            | {"type": "item_completed", "item": {"type": "Plan", "text": said}}
+            {"type": "agent_message", "message": text}
+            | {"type": "item_completed", "item": {"type": "AgentMessage", "content": text}}
+            | {"type": "item_completed", "item": {"type": "Plan", "text": text}}
         ):
-            return convert_item({"role": "assistant", "content": said}, "") or []
+            return convert_item({"role": "assistant", "content": text}, "") or []
         case {"type": "agent_reasoning" | "agent_reasoning_raw_content"}:
             thoughts = blocks(event.get("text"))
         case {"type": "item_completed", "item": {"type": "Reasoning"} as item}:
@@ -34,17 +35,17 @@ def convert_event(event: Json) -> list[Json]:
     return [message for part in thoughts for message in convert_item({"type": "reasoning", "summary": part}, "") or []]
 
 
-class Echoes:
-    """Holds an event's message back until it is clear that no item, which is the fuller copy, repeats it."""
+class Duplicates:
+    """Keeps one copy of each text. The item is the fuller one, so an event waits until no item can repeat it."""
 
     def __init__(self) -> None:
         self.held: list[Message] = []
-        self._unechoed: deque[set[tuple[str, str]]] = deque(maxlen=_WINDOW)
+        self._unmatched_items: deque[set[tuple[str, str]]] = deque(maxlen=_WINDOW)
 
     def event(self, step: Message) -> list[Message]:
         """Note an event's message. Returns those that have waited long enough."""
         key = _key(step.message)
-        for keys in self._unechoed:
+        for keys in self._unmatched_items:
             if key in keys:
                 keys.remove(key)
                 return []
@@ -60,7 +61,7 @@ class Echoes:
                 keys.remove(key)
                 matched.append(index)
         if keys:
-            self._unechoed.append(keys)
+            self._unmatched_items.append(keys)
         if not matched:
             # Injected context may come between a prompt's two copies.
             return [] if "source" in message or message["role"] == "system" else self.release()
@@ -73,30 +74,26 @@ class Echoes:
         return held
 
     def forget(self) -> None:
-        """The same words in a later turn are another message."""
-        self._unechoed.clear()
+        """Forget the items seen so far, because the same words in a later turn are another message."""
+        self._unmatched_items.clear()
 
 
-def _voice(message: Json) -> str:
+def _speaker(message: Json) -> str:
     return "reasoning" if message["content"][0]["type"] == "reasoning" else str(message["role"])
 
 
-def _text(message: Json) -> str:
-    return "".join(block.get("text", "") for block in message["content"])
-
-
-def _plain(text: str) -> str:
+def _comparable(text: str) -> str:
     return "".join(_HIDDEN.sub("", text).split())
 
 
 def _key(message: Json) -> tuple[str, str]:
-    return _voice(message), _plain(_text(message))
+    return _speaker(message), _comparable(text_of(message))
 
 
 def _keys(message: Json) -> set[tuple[str, str]]:
-    """What the events of an item may say: all of it, one part, or the plan within it."""
+    """The keys of the events that could repeat an item: all of it, one part of it, or the plan within it."""
     if message["content"][0]["type"] in ("tool-call", "tool-result"):
         return set()
     parts = [block["text"] for block in message["content"] if "text" in block]
-    parts += [match[2] for match in _HIDDEN.finditer(_text(message)) if match[1] == "proposed_plan"]
-    return {_key(message), *((_voice(message), plain) for part in parts if (plain := _plain(part)))}
+    parts += [match[2] for match in _HIDDEN.finditer(text_of(message)) if match[1] == "proposed_plan"]
+    return {_key(message), *((_speaker(message), text) for part in parts if (text := _comparable(part)))}

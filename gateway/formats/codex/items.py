@@ -1,14 +1,14 @@
-"""Turns the items of a Codex rollout into messages. Their ids and times are the reader's to add."""
+"""Turns the items of a Codex transcript into messages. The reader adds their ids and times."""
 
 import re
 from typing import Any
 
 import msgspec
 
-from gateway.formats.steps import Json
+from gateway.formats.json_lines import Json
 
 _ID_LENGTH = 200
-# Codex sends these with the user's role, and tells them from prompts by their markers, as is done here.
+# Codex writes these under the user's role, though no person typed them. Only their markers tell them from prompts.
 _INJECTED = re.compile(
     r"""<(environment_context|user_instructions|skill|user_shell_command|turn_aborted|subagent_notification
         |hook_prompt|user_action|goal_context|codex_internal_context|recommended_plugins)[\s>].*</\1>
@@ -22,11 +22,11 @@ _NO_TEXT = ("compaction", "compaction_summary", "context_compaction", "ghost_sna
 
 
 def convert_item(item: Json, spare_call_id: str) -> list[Json] | None:
-    """None for an unknown kind. `spare_call_id` serves a call or an output that has no id of its own."""
+    """Returns None for an unknown kind. A call or an output with no id of its own gets `spare_call_id`."""
     kind = item.get("type", "message" if "role" in item else None)
     call_id = usable_id(item.get("call_id")) or spare_call_id
     if kind == "message":
-        return _said(item)
+        return _message(item)
     if kind == "agent_message":
         source = {"kind": "agent", "author": item.get("author")}
         content = blocks(item.get("content"))
@@ -54,6 +54,10 @@ def is_prompt(message: Json) -> bool:
     return message["role"] == "user" and "source" not in message
 
 
+def text_of(message: Json) -> str:
+    return "".join(block.get("text", "") for block in message["content"])
+
+
 def blocks(content: object) -> list[Json]:
     match content:
         case None | "" | {"text": ""} | {"type": "encrypted_content"} | {"type": "input_image", "image_url": None}:
@@ -67,7 +71,7 @@ def blocks(content: object) -> list[Json]:
     return [{"type": "data", "value": content}]
 
 
-def _said(item: Json) -> list[Json]:
+def _message(item: Json) -> list[Json]:
     content = blocks(item.get("content"))
     role = msgspec.convert(item.get("role"), str)
     if not content:

@@ -1,35 +1,32 @@
-"""Codex rollout files, with the `{timestamp, type, payload}` envelope or from before it."""
+"""Reads a Codex transcript into steps. Newer ones wrap each line as `{timestamp, type, payload}`."""
 
-import hashlib
 import re
-import sqlite3
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from datetime import UTC, datetime
 from itertools import islice
 
 import msgspec
 
-from gateway.formats.codex.duplicates import Echoes, convert_event
+from gateway.formats.codex.duplicates import Duplicates, convert_event
 from gateway.formats.codex.items import blocks, convert_item, is_prompt, usable_id
-from gateway.formats.json_lines import JsonLines
+from gateway.formats.codex.message_ids import MessageIds
+from gateway.formats.errors import SourceError
+from gateway.formats.json_lines import Json, JsonLines
 from gateway.formats.steps import (
     Compaction,
     Header,
-    Json,
     Message,
-    SourceError,
     Step,
     Title,
     Transcript,
     TurnEnd,
     Unfinished,
     Withdraw,
+    time_of,
 )
 
 _KEPT_PROMPT_BYTES = 80_000  # About the 20,000 tokens of prompts that Codex keeps beside a summary.
-_WITHDRAWN_AT_ONCE = 10_000
 _SETTINGS = ("session_meta", "turn_context", "world_state", "inter_agent_communication_metadata")
 # Events that report progress, or repeat what the items hold.
 _BOOKKEEPING = re.compile(
@@ -55,7 +52,7 @@ def read(lines: JsonLines) -> Transcript:
     meta = first.get("payload", first)
     if not isinstance(meta, dict) or not (session_id := usable_id(meta.get("id"))):
         raise SourceError("bad header: it needs an `id` of 1 to 200 characters", line)
-    created_at = _time(meta, first)
+    created_at = _first_time(meta, first)
     if created_at is None:
         raise SourceError("bad header: it needs a `timestamp` such as 2026-01-31T09:30:00Z", line)
     cwd = meta["cwd"] if isinstance(meta.get("cwd"), str) else _early_cwd(lines)
@@ -77,7 +74,7 @@ def _parent(meta: Json) -> str | None:
 
 def _early_cwd(lines: JsonLines) -> str | None:
     """The oldest headers have no folder, but the first lines tell it to the model."""
-    with suppress(SourceError):  # The reader reports it, after the lines before it are stored.
+    with suppress(SourceError):  # Reading the steps raises it again, once the lines before it are stored.
         for _, row in islice(lines, 8):
             match row.get("payload", row):
                 case {"cwd": str(cwd)}:
@@ -88,91 +85,34 @@ def _early_cwd(lines: JsonLines) -> str | None:
     return None
 
 
-def _time(*holders: Json) -> int | None:
-    for holder in holders:
-        with suppress(KeyError, TypeError, ValueError):
-            moment = datetime.fromisoformat(holder["timestamp"])
-            return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
-    return None
-
-
-class _Ledger:
-    """The ids given so far. A rollback may reach any of them, so they are in a temporary file and not in memory."""
-
-    def __init__(self) -> None:
-        self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.executescript(
-            """CREATE TABLE said (n INTEGER PRIMARY KEY, id TEXT UNIQUE, prompt BLOB, gone INTEGER DEFAULT 0);
-            CREATE INDEX prompts ON said (n) WHERE prompt IS NOT NULL AND NOT gone;
-            CREATE INDEX texts ON said (prompt, n) WHERE prompt IS NOT NULL;"""
-        )
-
-    def close(self) -> None:
-        self._db.close()
-
-    def add(self, message: Json, spare_id: str) -> Json:
-        """The message, under an id that no other has."""
-        prompt = _digest(message) if _starts_turn(message) else None
-        message_id = message["id"]
-        insert = "INSERT OR IGNORE INTO said (id, prompt) VALUES (?, ?)"
-        while not self._db.execute(insert, (message_id, prompt)).rowcount:
-            message_id, spare_id = spare_id, spare_id + "~"
-        return message | {"id": message_id}
-
-    def roll_back(self, turns: int) -> Iterator[tuple[str, ...]]:
-        (start,) = self._db.execute(
-            "SELECT min(n) FROM (SELECT n FROM said WHERE prompt IS NOT NULL AND NOT gone ORDER BY n DESC LIMIT ?)",
-            (min(max(turns, 0), 2**32),),
-        ).fetchone()
-        rows = self._db.execute("SELECT id FROM said WHERE n >= ? AND NOT gone ORDER BY n", (start,))
-        while some := rows.fetchmany(_WITHDRAWN_AT_ONCE):
-            yield tuple(message_id for (message_id,) in some)
-        self._db.execute("UPDATE said SET gone = 1 WHERE n >= ?", (start,))
-
-    def link_prompts(self, context: list[Json]) -> None:
-        """Give the prompts that a compaction keeps their ids in the history, so that a removal takes both."""
-        before = 2**62
-        for message in filter(_starts_turn, reversed(context)):
-            query = "SELECT n, id FROM said WHERE prompt = ? AND n < ? AND NOT gone ORDER BY n DESC LIMIT 1"
-            if found := self._db.execute(query, (_digest(message), before)).fetchone():
-                before, message["id"] = found
-            else:
-                message.setdefault("source", {"kind": "compaction"})
-
-
-def _starts_turn(message: Json) -> bool:
-    return is_prompt(message) or message.get("source", {}).get("kind") == "agent"
-
-
-def _digest(message: Json) -> bytes:
-    # Of the text alone: a compaction drops images and joins the parts.
-    return hashlib.sha256("".join(block.get("text", "") for block in message["content"]).encode()).digest()[:16]
+def _first_time(*rows: Json) -> int | None:
+    return next((time for row in rows if (time := time_of(row)) is not None), None)
 
 
 class _Reader:
     def __init__(self) -> None:
         self.unknown_kinds: Counter[str] = Counter()
         self._line = 0
-        self._row_number = 0  # Ids come from this and not from the line, which blank lines would move.
+        self._row_number = 0  # Ids are made from this, because a blank line would change a line number.
         self._time: int | None = None
-        self._echoes = Echoes()
+        self._duplicates = Duplicates()
         self._last_call = "codex-call-0"
         self._prompts: deque[tuple[Json, int]] = deque()
         self._prompt_bytes = 0
         self._in_turn = False
-        self._announced = False  # The turn began with an event, so another will end it.
+        self._began_with_event = False  # If so, another event will end the turn.
         self._prompted = False
         self._answered = False
 
     def steps(self, rows: Iterator[tuple[int, Json]]) -> Iterator[Step]:
-        self._ledger = _Ledger()
-        with closing(self._ledger):
+        self._ids = MessageIds()
+        with closing(self._ids):
             for self._row_number, (self._line, row) in enumerate(rows, 1):
                 try:
                     yield from self._row(row)
                 except msgspec.ValidationError as error:
                     raise SourceError(f"bad {row.get('type', 'line')}: {error}", self._line) from None
-            if self._in_turn or self._echoes.held:
+            if self._in_turn or self._duplicates.held:
                 yield Unfinished(self._line)
                 yield from self._end_turn()
 
@@ -186,16 +126,16 @@ class _Reader:
                 return
             kind, row = "response_item", {"payload": row}
         payload = msgspec.convert(row.get("payload"), Json)
-        self._time = _time(row, payload) or self._time
+        self._time = _first_time(row, payload) or self._time
         if kind == "response_item":
             yield from self._item(payload)
         elif kind == "event_msg":
             yield from self._event(payload)
         else:
-            yield from self._say(self._echoes.release())
+            yield from self._emit(self._duplicates.release())
             yield Compaction(self._line, None, self._context(payload))
 
-    def _stamp(self, message: Json, part: int, own_id: object = None) -> Message:
+    def _with_id_and_time(self, message: Json, part: int, own_id: object = None) -> Message:
         message["id"] = usable_id(own_id) or f"codex-{self._row_number}" + (f".{part}" if part else "")
         if self._time is not None:
             message["time"] = self._time
@@ -212,20 +152,20 @@ class _Reader:
             self.unknown_kinds[f"response_item/{item.get('type')}"] += 1
         for part, message in enumerate(messages or []):
             if is_prompt(message):
-                self._echoes.forget()
-            step = self._stamp(message, part, None if part else item.get("id"))
-            yield from self._say([*self._echoes.item(message), step])
+                self._duplicates.forget()
+            step = self._with_id_and_time(message, part, None if part else item.get("id"))
+            yield from self._emit([*self._duplicates.item(message), step])
 
     def _event(self, event: Json) -> Iterator[Step]:
         if "images" in event:
             msgspec.convert(event["images"], list[str] | None)
         for part, message in enumerate(convert_event(event)):
-            yield from self._say(self._echoes.event(self._stamp(message, part)))
+            yield from self._emit(self._duplicates.event(self._with_id_and_time(message, part)))
         match event:
             case {"type": "task_started" | "turn_started"}:
-                if self._announced or self._answered:
+                if self._began_with_event or self._answered:
                     yield from self._end_turn()
-                self._announced = True
+                self._began_with_event = True
             case {"type": "error" | "task_complete" | "turn_complete", "error": {"message": str(error)}}:
                 yield from self._end_turn("failed", error)
             case {"type": "error"}:
@@ -241,11 +181,11 @@ class _Reader:
             case _ if not _BOOKKEEPING.fullmatch(str(event.get("type"))):
                 self.unknown_kinds[f"event_msg/{event.get('type')}"] += 1
 
-    def _say(self, steps: Iterable[Message]) -> Iterator[Step]:
+    def _emit(self, steps: Iterable[Message]) -> Iterator[Step]:
         for step in steps:
-            message = self._ledger.add(step.message, f"codex-{self._row_number}")
+            message = self._ids.add(step.message, f"codex-{self._row_number}")
             if is_prompt(message):
-                if self._prompted and not self._announced:  # Within an announced turn, a prompt steers it.
+                if self._prompted and not self._began_with_event:  # Otherwise the prompt only steers the turn.
                     yield TurnEnd(step.line, "completed" if self._answered else "interrupted")
                 self._prompted, self._answered = True, False
                 self._keep_prompt(message)
@@ -255,17 +195,17 @@ class _Reader:
             yield Message(step.line, message)
 
     def _end_turn(self, status: str | None = None, error: str | None = None) -> Iterator[Step]:
-        yield from self._say(self._echoes.release())
+        yield from self._emit(self._duplicates.release())
         if self._in_turn or error is not None:
-            # Older releases mark no turn's end; there a reply is the sign of one.
-            guess = "completed" if self._answered and not self._announced else "interrupted"
+            # Older releases do not mark a turn's end, so there a reply counts as its end.
+            guess = "completed" if self._answered and not self._began_with_event else "interrupted"
             yield TurnEnd(self._line, status or guess, error)
-        self._echoes.forget()
-        self._in_turn = self._announced = self._prompted = self._answered = False
+        self._duplicates.forget()
+        self._in_turn = self._began_with_event = self._prompted = self._answered = False
 
     def _roll_back(self, turns: int) -> Iterator[Step]:
         yield from self._end_turn()
-        for message_ids in self._ledger.roll_back(turns):
+        for message_ids in self._ids.roll_back(turns):
             yield Withdraw(self._line, message_ids)
             gone = set(message_ids)
             self._prompts = deque(kept for kept in self._prompts if kept[0]["id"] not in gone)
@@ -283,11 +223,11 @@ class _Reader:
         items = msgspec.convert(compacted.get("replacement_history") or [], list[Json])
         context = [message for item in items for message in convert_item(item, self._last_call) or []]
         for part, message in enumerate(context, 1):
-            self._stamp(message, part)
-        self._ledger.link_prompts(context)
+            self._with_id_and_time(message, part)
+        self._ids.link_prompts(context)
         if not context:  # Older releases stored the summary alone, and put the latest prompts before it.
             context = [message for message, _ in self._prompts]
             if content := blocks(compacted.get("message")):
                 summary = {"role": "user", "content": content, "source": {"kind": "compaction"}}
-                context.append(self._stamp(summary, 0).message)
+                context.append(self._with_id_and_time(summary, 0).message)
         return context

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import msgspec
 
-from gateway.formats.steps import Json
+from gateway.formats.json_lines import Json
 
 
 class _Message(msgspec.Struct):
@@ -82,7 +82,7 @@ def _block(block: Json) -> Json:
             result = msgspec.convert(block, _Result)
             content = [_block(inner) for inner in result.content]
             return {"type": kind, "callId": result.tool_call_id, "content": content, "isError": result.is_error}
-    # Images too: the log only refers to an attachment that is stored elsewhere.
+    # This includes images, because the log only refers to a file that is stored elsewhere.
     return {"type": "data", "value": block}
 
 
@@ -97,7 +97,7 @@ class Draft:
 
     @classmethod
     def from_stream(cls, data: Json) -> Self | None:
-        """The attempt that an event holds whole, as events do from generation 2."""
+        """From generation 2 on, one event holds all the chunks of an attempt."""
         draft = None
         for value in msgspec.convert(data.get("stream", []), list[Json]):
             record = msgspec.convert(value, _Record)
@@ -128,6 +128,6 @@ class Draft:
         content = [block for block in blocks if block["text"].strip()]
         if not content:
             return None
-        # Named by its first chunk's time, which every generation keeps.
+        # The id comes from the first chunk's time, because a migration does not change that.
         message = {"id": f"dsh-{self._time or 0}", "role": "assistant", "content": content, "interrupted": True}
         return message if self._time is None else {**message, "time": self._time}

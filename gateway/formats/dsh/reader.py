@@ -1,4 +1,4 @@
-"""DeepSeek Harness session logs, generations 0 to 4.
+"""Reads a DeepSeek Harness log into steps. The harness calls the versions of its format generations.
 
 The harness migrates a log by renumbering its events, so no id made here depends on a seq that a migration changes.
 """
@@ -11,19 +11,9 @@ from typing import Any, Literal
 import msgspec
 
 from gateway.formats.dsh.messages import Draft, convert_message
-from gateway.formats.json_lines import JsonLines
-from gateway.formats.steps import (
-    Compaction,
-    Header,
-    Json,
-    Message,
-    SourceError,
-    Step,
-    Title,
-    Transcript,
-    TurnEnd,
-    Unfinished,
-)
+from gateway.formats.errors import SourceError
+from gateway.formats.json_lines import Json, JsonLines
+from gateway.formats.steps import Compaction, Header, Message, Step, Title, Transcript, TurnEnd, Unfinished
 
 _FILE_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(?:\.zstd)?")
 _GENERATIONS = range(5)
@@ -35,7 +25,7 @@ _ROLES = {
     "system/message": "system",
     "developer/message": "system",
 }
-# Before generation 3 the system prompt is a request setting. A migration makes messages of it under such ids.
+# Before generation 3 the system prompt is a request setting. A migration turns it into messages with this prefix.
 _MIGRATED_PROMPT = "v2-to-v3-system-"
 _STATUSES = {
     "aborted": "cancelled",
@@ -75,7 +65,7 @@ class _Range(msgspec.Struct):
 
 
 class _SeqRange(msgspec.Struct, rename="camel"):
-    """The same, as it is spelled from generation 3."""
+    """A `_Range` as it is spelled from generation 3 on."""
 
     op: Literal["replace"]
     start_seq: int
@@ -87,7 +77,7 @@ class _Row(msgspec.Struct, rename="camel"):
     data: Any = None
     seq: int | None = None
     time: int | None = None
-    time0: int | None = None  # A row of packed chunks has this instead.
+    time0: int | None = None  # A row that packs several chunks has this instead of `time`.
     surface_op: Any = "append"  # A line of an unknown kind may hold anything here.
 
 
@@ -127,7 +117,7 @@ class _Reader:
         self._ids: set[str] = set()
         # The model's context, in order. A compaction names its ends by seq, and they need not be in seq order.
         self._context_seqs: list[int | None] = []
-        self._context_ids: list[str | None] = []  # None for a message that was left out.
+        self._context_ids: list[str | None] = []  # A message that was left out has None.
 
     def steps(self, rows: Iterator[tuple[int, Json]]) -> Iterator[Step]:
         for self._line, value in rows:
@@ -169,7 +159,7 @@ class _Reader:
         role = _ROLES[row.type]
         span = self._span(row.surface_op)
         replaced = [message_id for message_id in self._context_ids[span] if message_id is not None]
-        # The ids that the harness gives the earliest logs' messages when it migrates them.
+        # The earliest logs have no message ids. These are the ones that the harness gives them in a migration.
         fallback_id = replaced[0] if replaced and role == "tool" else f"legacy-message:{self._session_id}:{row.seq}"
         message = convert_message(role, data, fallback_id)
         if row.time is not None:
@@ -180,7 +170,7 @@ class _Reader:
         shown = role == "user" or (bool(message["content"]) and not message["id"].startswith(_MIGRATED_PROMPT))
         if replaced:
             yield Compaction(self._line, frozenset(replaced), [message] if shown else [])
-        elif shown:  # Also when it replaces only what was left out, or it would be lost.
+        elif shown:  # This includes a message that replaces only messages that were left out, which would be lost.
             usage = None
             if role == "assistant":
                 self._draft = None
@@ -194,7 +184,7 @@ class _Reader:
         self._context_ids[span] = [message["id"] if shown else None]
 
     def _with_unique_id(self, message: Json) -> Json:
-        """The gateway would refuse a repeated id, and so the rest of the file."""
+        """The gateway would refuse a repeated id, and with it the rest of the file."""
         wanted, copy = message["id"], 1
         while message["id"] in self._ids:
             copy += 1
@@ -228,7 +218,7 @@ class _Reader:
     def _end_turn(self, status: str, error: str | None = None) -> Iterator[Step]:
         if self._draft and (message := self._draft.message()):
             yield Message(self._line, self._with_unique_id(message))
-            self._context_seqs.append(None)  # So that a compaction around it takes it too.
+            self._context_seqs.append(None)  # It needs a place, so that a compaction around it removes it too.
             self._context_ids.append(message["id"])
         self._draft = None
         self._in_turn = False

@@ -1,35 +1,32 @@
-"""Telling an export by its first bytes, and reading it with the checks that any write gets. Everything here blocks."""
+"""The `json` export: one document with a session's summary and its current messages.
+
+It is read with msgspec and not with ijson. The writer puts one message on each line, which msgspec reads several times
+faster, and the server should not run a parser that some inputs can crash.
+"""
 
 import codecs
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import AsyncIterator, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-import zstandard
 from msgspec import Meta
 
+from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import JsonLines, split_lines
-from gateway.formats.steps import Json, SourceError
-from persistence.errors import Damaged, SessionError, Unreadable
-from persistence.reader import MAX_LINE, LogReader
-from persistence.schema.events import Event, decode_event, encode
-from persistence.schema.header import VERSION, Header, decode_header
-from persistence.schema.limits import check_values
+from gateway.formats.sessiongate.checks import encode_within_limits, errors_at
+from gateway.sessions.snapshot import Snapshot
+from persistence.schema.events import encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Id, Object, Time, Title
 
-_FIRST_BYTES = 64 * 1024
-# With its keys sorted, a document has `damage` first.
-_DOCUMENT = re.compile(rb'\{\s*(?:"damage"\s*:\s*\{.*?\}\s*,\s*)?"format"\s*:\s*"sessiongate"', re.DOTALL)
 _MAX_VERSION = 1_000_000  # Each version costs an event, so a mistyped one must not fill the disk.
 
 
 class Described(msgspec.Struct, rename="camel"):
-    """What an import takes from a summary."""
+    """The fields of a session's summary that an import keeps."""
 
     session_id: Id
     created_at: Time
@@ -47,7 +44,7 @@ class Described(msgspec.Struct, rename="camel"):
 class Head(msgspec.Struct, rename="camel"):
     version: Literal[1]
     session: Described
-    messages: list[Any]  # Empty when they follow on lines of their own.
+    messages: list[Any]  # It is empty when the messages are read a line at a time.
     title_is_set: bool = True
 
 
@@ -56,80 +53,77 @@ class Versioned(msgspec.Struct):
     version: Annotated[int, Meta(ge=1, le=_MAX_VERSION)]
 
 
-def format_of(path: Path) -> Literal["events", "json"] | None:
-    try:
-        with path.open("rb") as file:
-            packed = file.peek(4).startswith(zstandard.FRAME_HEADER)
-            start = (zstandard.ZstdDecompressor().stream_reader(file) if packed else file).read(_FIRST_BYTES)
-        start = start.removeprefix(codecs.BOM_UTF8).lstrip()
-        if _DOCUMENT.match(start) and not packed:
-            return "json"
-        first = msgspec.json.decode(start.partition(b"\n")[0], type=Object)
-    except (OSError, zstandard.ZstdError, msgspec.DecodeError, ValueError, RecursionError):
-        return None
-    # DeepSeek Harness logs begin in the same way, but have no logId.
-    return "events" if first.get("type") == "session" and "logId" in first else None
-
-
-def read_header(path: Path) -> Header:
-    line, first = next(_rows(path), (1, {}))
-    with _at(line):
-        header = decode_header(encode(first))
-    if header.version > VERSION:
-        raise SourceError(f"the export has format version {header.version}, which needs a newer release", line)
-    return header
-
-
-def read_log(path: Path) -> Iterator[Event]:
-    rows = _rows(path)
-    next(rows)
-    for seq, (line, row) in enumerate(rows):
-        with _at(line):
-            event = decode_event(_checked(row))
-        if event.seq != seq:
-            raise SourceError(f"gap in seq: expected {seq}, found {event.seq}", line)
-        yield event
+async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:
+    head = {
+        "format": "sessiongate",
+        "version": 1,
+        "session": snapshot.summary,
+        "titleIsSet": snapshot.title_is_set,
+        "seq": snapshot.seq,
+        "messages": [],
+    }
+    yield encode(head).removesuffix(b"]}")
+    separator = b"\n"
+    async for items in snapshot.items():
+        if items:
+            yield separator + b",\n".join(map(encode, items))
+            separator = b",\n"
+    damage = b',"damage":' + encode({"cause": snapshot.damage}) if snapshot.damage else b""
+    yield b"\n]" + damage + b"}\n"
 
 
 def read_document(path: Path) -> tuple[Head, Iterator[Versioned]]:
-    """A line at a time if it is laid out as it was written, and else whole."""
+    """Reads a line at a time if the file is laid out as it was written. A reformatted file is read whole."""
     lines = _lines(path)
     number, first = next(lines)
-    streams = first.endswith(b'"messages":[')
     second = next(lines, (number, b""))
-    streams = streams and (second[1].startswith(b"]") or second[1].endswith((b"}", b"},")))
-    text = first + b"]}" if streams else path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    with _at(number if streams else None, text):
+    if first.endswith(b'"messages":[') and (second[1].startswith(b"]") or second[1].endswith((b"}", b"},"))):
+        return _head(first + b"]}", number), _messages(_items_by_line(chain([second], lines)))
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    try:
+        head = _head(text, None)
+    except SourceError as error:
+        error.line = _line_of_bad_syntax(text)
+        raise
+    return head, _messages((None, item) for item in head.messages)
+
+
+def _head(text: bytes, line: int | None) -> Head:
+    with errors_at(line):
         head = msgspec.json.decode(text, type=Head)
-        _checked({"data": {"meta": head.session.meta}})
-    whole = ((None, item) for item in head.messages)
-    return head, _messages(_listed(chain([second], lines)) if streams else whole)
+        encode_within_limits({"data": {"meta": head.session.meta}})
+    return head
 
 
-def _listed(lines: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, Any]]:
+def _line_of_bad_syntax(text: bytes) -> int | None:
+    """msgspec's errors have no field for the position, so the standard parser is asked for it."""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return error.lineno if isinstance(error, json.JSONDecodeError) else None
+    return None
+
+
+def _items_by_line(lines: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, Any]]:
     number = 0
     for number, text in lines:
-        with _at(number):
+        with errors_at(number):
             if text.startswith(b"]"):
                 msgspec.json.decode(b'{"messages":[' + text + b"".join(rest for _, rest in lines))
                 return
-            item = msgspec.json.decode(text.removesuffix(b",")) if text else None
-        if text:
-            yield number, item
+            item = msgspec.json.decode(text.removesuffix(b","))
+        yield number, item
     raise SourceError("the document ends before its list of messages does; export it again", number)
 
 
 def _messages(items: Iterator[tuple[int | None, Any]]) -> Iterator[Versioned]:
     seen: set[str] = set()
     for count, (line, item) in enumerate(items, 1):
-        try:
-            with _at(line):
-                _checked({"data": item})
-                versioned = msgspec.convert(item, Versioned)
+        with errors_at(line, f"message {count}: "):
+            encode_within_limits({"data": item})
+            versioned = msgspec.convert(item, Versioned)
             if versioned.message.id in seen:
-                raise SourceError(f"the id {versioned.message.id!r} is there twice")
-        except SourceError as error:
-            raise SourceError(f"message {count}: {error}", line) from None
+                raise ValueError(f"the id {versioned.message.id!r} is there twice")
         seen.add(versioned.message.id)
         yield versioned
 
@@ -138,39 +132,3 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
     for number, raw in enumerate(split_lines(JsonLines(path).pieces()), 1):
         if text := raw.removeprefix(codecs.BOM_UTF8).strip():
             yield number, text
-
-
-def _rows(path: Path) -> Iterator[tuple[int, Json]]:
-    """A log is read by a log's rules, so that a torn commit at its end is left out whole."""
-    with LogReader(path) as log:
-        try:
-            header = log.header()[0]
-        except Damaged:  # Plain text, or an export that someone compressed.
-            yield from JsonLines(path)
-            return
-        line = 1
-        yield line, msgspec.to_builtins(header)
-        try:
-            for line, event in enumerate(chain.from_iterable(batch.events for batch in log.batches()), 2):
-                yield line, msgspec.to_builtins(event)
-        except Unreadable as error:
-            raise SourceError(str(error), line + 1) from None
-
-
-def _checked(event: Json) -> bytes:
-    text = encode(event)
-    check_values(event, text)
-    if len(text) >= MAX_LINE - 1024:  # The rest is room for the fields of an event around a message.
-        raise ValueError("it is longer than any event that a log can hold")
-    return text
-
-
-@contextmanager
-def _at(line: int | None, text: bytes = b"") -> Iterator[None]:
-    """Names the line of a fault. In a whole document, that is found from the byte that the parser names."""
-    try:
-        yield
-    except (SessionError, msgspec.DecodeError, ValueError, RecursionError) as error:
-        if line is None and (byte := re.search(r"\(byte (\d+)\)$", str(error))):
-            line = text.count(b"\n", 0, int(byte[1])) + 1
-        raise SourceError(str(error), line) from None

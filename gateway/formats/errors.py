@@ -1,0 +1,15 @@
+"""Why a file cannot be imported."""
+
+TOO_DEEP = "its JSON is nested too deeply"
+
+
+class SourceError(Exception):
+    """A file cannot be imported at all, or cannot be imported past `line`."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+class UnknownFormat(SourceError):
+    """The file is not a transcript, or comes from a tool that has no reader."""

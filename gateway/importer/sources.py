@@ -1,0 +1,66 @@
+"""Finds the files to import."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.formats.dsh.reader import generation
+from gateway.formats.table import TOOLS
+
+_SUFFIXES = (".json", ".jsonl", ".jsonl.zstd", ".jsonl.zst")
+
+
+@dataclass(frozen=True, order=True)
+class Source:
+    """A file as it was when it was found. It is equal to a later one if the file has not changed."""
+
+    modified: int
+    path: Path
+    size: int = 0
+    named: bool = False  # Whether the user named this file, as opposed to a folder that holds it.
+    problem: str = ""
+
+
+def usual_folders() -> list[Path]:
+    """Where the tools keep their transcripts, whether or not they are installed."""
+    return [
+        Path(os.environ.get(tool.home_variable) or Path.home() / tool.home).expanduser() / folder
+        for tool in TOOLS
+        for folder in tool.folders
+    ]
+
+
+def find_sources(paths: Iterable[Path], *, may_be_empty: bool = False) -> list[Source]:
+    """The files to import, each once, oldest first."""
+    found: dict[Path, Source] = {}
+
+    def unreadable(error: OSError) -> None:
+        path = Path(error.filename)
+        found[path] = Source(0, path, problem=error.strerror or str(error))
+
+    for path in paths:
+        named = not os.path.isdir(path)
+        files = [path] if named else list(find_transcripts(path, unreadable))
+        if not files and not may_be_empty:
+            found.setdefault(path, Source(0, path, problem="the folder holds no .json, .jsonl or .jsonl.zstd file"))
+        for file in files:
+            try:
+                status = file.stat()
+            except OSError as error:
+                unreadable(error)
+            else:
+                found[file] = Source(status.st_mtime_ns, file, status.st_size, named)
+    return sorted(found.values())
+
+
+def find_transcripts(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+    """The files under a folder that may be transcripts, in a fixed order."""
+    for parent, folders, names in os.walk(folder, onerror=on_error):
+        folders.sort()
+        # DeepSeek Harness keeps a log's older generations beside the newest, and they hold the same conversation.
+        generations = {name: generation(name) for name in names if name.lower().endswith(_SUFFIXES)}
+        newest = max((number for number in generations.values() if number is not None), default=None)
+        for name in sorted(generations):
+            if generations[name] in (None, newest):
+                yield Path(parent, name)
