@@ -6,9 +6,10 @@ from typing import Any
 import click
 import msgspec
 
-from gateway.cli.connect import Target, connect, is_private
-from gateway.cli.options import catch_up, ready_page, runs
-from gateway.cli.output import say_json
+from gateway.cli.connect import Target, connect, is_temporary
+from gateway.cli.options import target_options
+from gateway.cli.output import echo_json
+from gateway.cli.requests import history_page, wait_for_index
 from gateway.cli.terminal import plain
 from persistence.errors import SessionError
 
@@ -26,7 +27,7 @@ def _read_params(context: click.Context, argument: click.Parameter, text: str) -
 @click.argument("method")
 @click.argument("params", metavar="[JSON]", default="{}", callback=_read_params)
 @click.option("--json", is_flag=True, expose_value=False, help="Changes nothing: the result is always JSON.")
-@runs
+@target_options
 async def call_command(target: Target, method: str, params: dict[str, Any]) -> None:
     """Call any JSON-RPC method, and print its result.
 
@@ -37,14 +38,14 @@ async def call_command(target: Target, method: str, params: dict[str, Any]) -> N
     """
     indexed = method in ("session.list", "session.search")
     async with connect(target, catch_up=indexed, create=method in ("session.create", "session.import")) as gateway:
-        if indexed and is_private(target):
-            await catch_up(gateway)
+        if indexed and is_temporary(target):
+            await wait_for_index(gateway)
         try:
             if method in ("history.page", "history.window"):
-                result = await ready_page(gateway, method, **params)
+                result = await history_page(gateway, method, **params)
             else:
                 result = await gateway.call(method, **params)
         except SessionError as error:
             kind = "" if type(error) is SessionError else f"{error.kind}: "
             raise click.ClickException(plain(f"{kind}{error}")) from None
-    say_json(result)
+    echo_json(result)

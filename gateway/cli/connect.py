@@ -1,17 +1,11 @@
-"""Finding the gateway that a command should talk to, or standing in for it."""
+"""Connects a command to a running gateway, or starts a temporary one inside the command."""
 
 import asyncio
-import functools
-import re
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import click
-from click.core import ParameterSource
 
 from gateway import data_folder
 from gateway.core import Gateway
@@ -22,15 +16,6 @@ from gateway.transport.server import listen
 _WAITS = 100
 _WAIT_SECONDS = 0.1
 
-data_option = click.option(
-    "--data",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=data_folder.default_folder,
-    envvar="SESSIONGATE_DATA",
-    metavar="DIR",
-    help="The data folder.  [default: the platform's user data folder]",
-)
-
 
 @dataclass(frozen=True)
 class Target:
@@ -39,31 +24,12 @@ class Target:
     token: str | None = None
 
 
-def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds --data, --url and --token, and passes them on as `target`."""
-
-    @data_option
-    @click.option("--url", envvar="SESSIONGATE_URL", help="A running gateway to use, instead of a data folder.")
-    @click.option("--token", envvar="SESSIONGATE_TOKEN", help="The token of the gateway at --url.")
-    @functools.wraps(command)
-    def with_target(*args: Any, data: Path, url: str | None, token: str | None, **options: Any) -> Any:
-        source = click.get_current_context().get_parameter_source
-        if (source("data"), source("url")) == (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT):
-            url = None  # What was typed outranks the environment.
-        if url and not re.fullmatch(r"(?i)https?://[^\s/@?#]+(/[^\s?#]*)?", url):
-            raise click.UsageError("--url must be an address such as http://127.0.0.1:8765; the token goes in --token")
-        if url and token and not re.fullmatch(r"[!-~]+", token):
-            raise click.UsageError("--token must be printable ASCII with no spaces")
-        if url and not token:
-            raise click.UsageError("--url needs --token, or SESSIONGATE_TOKEN in the environment")
-        return command(*args, target=Target(data, url, token), **options)
-
-    return with_target
-
-
 @asynccontextmanager
-async def connect(target: Target, *, catch_up: bool = False, create: bool = True) -> AsyncIterator[Remote]:
-    """The gateway at --url, else the one that owns the folder, else a private one for the length of the block."""
+async def connect(target: Target, *, catch_up: bool = False, create: bool = False) -> AsyncIterator[Remote]:
+    """The gateway at --url, else the one that is running on the folder, else a temporary one for this block.
+
+    With `catch_up`, a temporary gateway indexes the stored sessions in the background.
+    """
     if not (create or target.url or _is_data_folder(target.data)):
         raise data_folder.CannotServe(
             f"{target.data} is not a data folder. Check --data, or make one with `sessiongate import` or `serve`."
@@ -73,8 +39,8 @@ async def connect(target: Target, *, catch_up: bool = False, create: bool = True
         yield await stack.enter_async_context(Remote(url, token))
 
 
-def is_private(target: Target) -> bool:
-    """Inside `connect`: whether the gateway ends with the block, and so gets no other time to catch up."""
+def is_temporary(target: Target) -> bool:
+    """Inside `connect`, whether the gateway is a temporary one, which has had no time to index the sessions."""
     return not target.url and data_folder.announced(target.data) is None
 
 
@@ -93,7 +59,7 @@ async def _local(data: Path, stack: AsyncExitStack, catch_up: bool) -> tuple[str
         except data_folder.FolderInUse:
             if address := data_folder.announced(data):
                 return address.url, address.token
-            # A gateway that is still starting, or another command.
+            # The folder is held by a gateway that is still starting, or by another command, so it is worth waiting.
             if (waits := waits + 1) > _WAITS:
                 raise
             await asyncio.sleep(_WAIT_SECONDS)

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import click
 
-from gateway.cli.connect import Target, connect, target_options
+from gateway.cli.connect import Target, connect
+from gateway.cli.options import target_options
 from gateway.cli.terminal import plain
 from gateway.formats.table import EXPORTS
 
@@ -45,7 +46,7 @@ def export_command(session_id: str, format: str | None, output: Path | None, tar
         with _to_file(output) if output else _to_stdout() as write:
             damaged = asyncio.run(_export(target, session_id, format, write))
     except BrokenPipeError:
-        raise  # click ends quietly, as `| head` expects.
+        raise  # Click exits quietly on this error, as `| head` expects.
     except OSError as error:
         where = click.format_filename(output) if output else "standard output"
         raise click.ClickException(plain(f"cannot write {where}: {error.strerror or error}")) from None
@@ -54,9 +55,9 @@ def export_command(session_id: str, format: str | None, output: Path | None, tar
 
 
 async def _export(target: Target, session_id: str, format: str, write: _Write) -> bool:
-    async with connect(target, create=False) as remote:
-        peek = await remote.call("session.peek", sessionId=session_id)
-        async with remote.transfer("GET", "/export", params={"sessionId": session_id, "format": format}) as response:
+    async with connect(target) as gateway:
+        peek = await gateway.call("session.peek", sessionId=session_id)
+        async with gateway.transfer("GET", "/export", params={"sessionId": session_id, "format": format}) as response:
             async for piece in response.content.iter_any():
                 write(piece)
     return bool(peek["session"]["damaged"])
@@ -71,7 +72,7 @@ def _to_stdout() -> Iterator[_Write]:
 
 @contextmanager
 def _to_file(path: Path) -> Iterator[_Write]:
-    """The file appears whole or not at all, private to the user as the logs are."""
+    """The file appears whole or not at all. Like the logs, only its owner can read it."""
     if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
         with path.open("wb") as stream:
             yield stream.write

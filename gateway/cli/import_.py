@@ -3,16 +3,16 @@
 import asyncio
 import sys
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import click
 from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TimeRemainingColumn
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from gateway.cli.connect import Target, connect, target_options
+from gateway.cli.connect import Target, connect
 from gateway.cli.import_report import Report
-from gateway.cli.terminal import plain
+from gateway.cli.options import target_options
+from gateway.cli.output import note
 from gateway.data_folder import FolderInUse
 from gateway.importer.run import import_source
 from gateway.importer.sources import Source, find_sources, usual_folders
@@ -44,7 +44,7 @@ def import_command(
     """
     if not paths and not _sources(paths, watch):
         folders = ", ".join(map(str, usual_folders()))
-        click.echo(plain(f"No transcripts in {folders}. Give a PATH to look elsewhere."), err=True)
+        note(f"No transcripts in {folders}. Give a PATH to look elsewhere.")
     if watch:
         with suppress(KeyboardInterrupt):
             asyncio.run(_watch(paths, target, interval, again, as_json))
@@ -53,9 +53,9 @@ def import_command(
     try:
         asyncio.run(_import(_sources(paths, watch), target, again, report, set()))
     except (Unreachable, KeyboardInterrupt):
-        click.echo("The import stopped early. Run it again to go on.", err=True)
+        note("The import stopped early. Run it again to go on.")
         raise
-    report.close()
+    report.print_totals()
     if report.counts["failed"]:
         raise SystemExit(1)
 
@@ -66,21 +66,21 @@ def _sources(paths: tuple[Path, ...], watch: bool) -> list[Source]:
 
 async def _watch(paths: tuple[Path, ...], target: Target, interval: float, again: bool, as_json: bool) -> None:
     done: set[Source] = set()
-    report, trouble = Report(as_json, watching=True), None
+    report, last_error = Report(as_json, watching=True), None
     while True:
         sources = _sources(paths, watch=True)
         done.intersection_update(sources)
         if changed := [source for source in sources if source not in done]:
             try:
-                # Each pass connects anew: a gateway may have started or moved, and between passes one can start.
+                # Each pass connects anew, to find a gateway that has moved and to leave the folder free in between.
                 await _import(changed, target, again, report, done)
             except (Unreachable, FolderInUse) as error:
-                if trouble != str(error):
-                    click.echo(plain(f"{error}; trying again"), err=True)
-                trouble = str(error)
+                if last_error != str(error):
+                    note(f"{error}; trying again")
+                last_error = str(error)
             else:
-                trouble, again = None, False  # What is deleted from now on stays deleted.
-            report.close()
+                last_error, again = None, False  # --again covers only the first pass, so later deletions stay.
+            report.print_totals()
         await asyncio.sleep(interval)
 
 
@@ -98,18 +98,18 @@ async def _import(sources: list[Source], target: Target, again: bool, report: Re
         redirect_stdout=sys.stdout.isatty(),
         disable=not sys.stderr.isatty(),
     )
-    async with connect(target) as gateway:
+    async with connect(target, create=True) as gateway:
         with bar:
-            task, passed = bar.add_task("", total=sum(source.size for source in sources)), 0
+            task, bytes_done = bar.add_task("", total=sum(source.size for source in sources)), 0
+
+            def show(position: int) -> None:
+                bar.update(task, completed=bytes_done + position)
+
             for number, source in enumerate(sources, 1):
-                bar.update(task, description=f"File {number} of {len(sources)}", completed=passed)
-                outcome = await import_source(gateway, source, again=again, on_read=partial(_show, bar, task, passed))
-                passed += source.size
+                bar.update(task, description=f"File {number} of {len(sources)}", completed=bytes_done)
+                outcome = await import_source(gateway, source, again=again, on_read=show)
+                bytes_done += source.size
                 if outcome:
                     report.add(outcome)
                 if not (outcome and outcome.temporary):
                     done.add(source)
-
-
-def _show(bar: Progress, task: TaskID, before: int, position: int) -> None:
-    bar.update(task, completed=before + position)

@@ -25,7 +25,7 @@ class Report:
 
     def add(self, outcome: Outcome) -> None:
         if self._watching and outcome.cause and self._causes.get(outcome.path) == outcome.cause:
-            return  # TurnMessage already, and nothing has come of trying again.
+            return  # The same failure was already reported on an earlier pass.
         self._causes[outcome.path] = outcome.cause
         self.counts[outcome.status] += 1
         self._unknown_kinds += outcome.unknown_kinds
@@ -34,8 +34,8 @@ class Report:
         else:
             self._describe(outcome)
 
-    def close(self) -> None:
-        """Print the totals, and start anew."""
+    def print_totals(self) -> None:
+        """With --watch, the next pass counts from zero again."""
         if self._watching and not self.counts:
             return
         counts = {status: self.counts[status] for status in _STATUSES}
@@ -43,8 +43,8 @@ class Report:
             click.echo(json.dumps({**counts, "unknownKinds": self._unknown_kinds, "files": self._files}))
         else:
             if kinds := ", ".join(f"{kind} ({count})" for kind, count in self._unknown_kinds.most_common()):
-                _say(f"Lines of unknown kinds were left out: {kinds}", err=True)
-            _say(", ".join(f"{count} {status}" for status, count in counts.items()))
+                _echo(f"Lines of unknown kinds were left out: {kinds}", err=True)
+            _echo(", ".join(f"{count} {status}" for status, count in counts.items()))
         if self._watching:
             self.counts, self._unknown_kinds, self._files = Counter(), Counter(), []
 
@@ -53,17 +53,17 @@ class Report:
         messages = f"{outcome.messages} message{'' if outcome.messages == 1 else 's'}"
         if outcome.status == "imported":
             why = f" (from {path}; another conversation has its id, {outcome.claimed_id})" if outcome.claimed_id else ""
-            _say(f"imported {outcome.session_id}: {messages}{why}")
+            _echo(f"imported {outcome.session_id}: {messages}{why}")
         elif outcome.cause:
             where = f"{path}:{outcome.line}" if outcome.line else path
             stored = f" (imported {messages} before that)" if outcome.messages else ""
-            _say(f"{outcome.status} {where}: {outcome.cause}{stored}", err=True)
+            _echo(f"{outcome.status} {where}: {outcome.cause}{stored}", err=True)
         if outcome.cut_line and outcome.session_id and not self._watching:
-            _say(f"{path}:{outcome.cut_line}: the last line is unfinished, and is left for later", err=True)
+            _echo(f"{path}:{outcome.cut_line}: the last line is unfinished, and is left for later", err=True)
 
 
-def _say(text: str, *, err: bool = False) -> None:
-    # The streams are looked up each time: the progress bar swaps them, to keep lines above itself.
+def _echo(text: str, *, err: bool = False) -> None:
+    # The stream is looked up each time, because the progress bar replaces it to keep printed lines above itself.
     click.echo(plain(text), file=sys.stderr if err else sys.stdout)
 
 

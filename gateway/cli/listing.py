@@ -5,23 +5,20 @@ from typing import Any
 
 import click
 
-from gateway.cli.connect import Target, connect, is_private
-from gateway.cli.options import catch_up, cursor_option, gather, json_option, paging, ready_page, runs
-from gateway.cli.output import count, note, one_line, say, say_json, table, when
+from gateway.cli.connect import Target, connect, is_temporary
+from gateway.cli.options import client_options, cursor_option, limit_options
+from gateway.cli.output import count, echo, echo_json, local_time, note, note_more, one_line, table, title_of
+from gateway.cli.requests import history_page, read_pages, wait_for_index
 
 _FLAGS = ("damaged", "running", "pinned", "archived", "blank")
 
 
-def _folder(context: click.Context, option: click.Parameter, cwd: str | None) -> str | None:
-    # Anything else is matched as typed: it may be a path of another machine.
+def _resolve(context: click.Context, option: click.Parameter, cwd: str | None) -> str | None:
+    # Only "." and ".." are resolved. Anything else is matched as typed, because it may be a path on another machine.
     return os.path.abspath(cwd) if cwd and cwd.replace(os.sep, "/").split("/")[0] in (".", "..") else cwd
 
 
-_cwd_option = click.option("--cwd", metavar="DIR", callback=_folder, help="Only sessions of this folder; . is here.")
-
-
-def title_of(session: Any) -> str:
-    return one_line(session["title"] or "(untitled)")
+_cwd_option = click.option("--cwd", metavar="DIR", callback=_resolve, help="Only sessions of this folder; . is here.")
 
 
 @click.command("list")
@@ -29,21 +26,21 @@ def title_of(session: Any) -> str:
 @click.option("--tag", help="Only sessions with this tag.")
 @click.option("--pinned/--unpinned", default=None, help="Only pinned sessions, or only the others.")
 @click.option("--archived", is_flag=True, help="The archived sessions, instead of the others.")
-@click.option("--hide-blank", "hide_blank", is_flag=True, help="Leave out sessions that have had no turn.")
-@paging(50, "sessions")
+@click.option("--hide-blank", is_flag=True, help="Leave out sessions that have had no turn.")
+@limit_options(50, "sessions")
 @cursor_option
-@json_option
-@runs
-async def list_command(target: Target, as_json: bool, limit: int | None, hide_blank: bool, **params: Any) -> None:
+@client_options
+async def list_command(target: Target, as_json: bool, hide_blank: bool, **params: Any) -> None:
     """List sessions, most recently prompted first."""
-    async with connect(target, catch_up=True, create=False) as gateway:
-        if is_private(target):
-            await catch_up(gateway)
-        listed = await gather(gateway, "session.list", limit, hideBlank=hide_blank, **params)
+    async with connect(target, catch_up=True) as gateway:
+        if is_temporary(target):
+            await wait_for_index(gateway)
+        listed = await read_pages(gateway, "session.list", hideBlank=hide_blank, **params)
     if as_json:
-        return say_json(listed)
+        return echo_json(listed)
     if listed["items"]:
-        table(("ID", "UPDATED", "TITLE"), [(r["sessionId"], when(r["updatedAt"]), _label(r)) for r in listed["items"]])
+        rows = [(row["sessionId"], local_time(row["updatedAt"]), _label(row)) for row in listed["items"]]
+        table(("ID", "UPDATED", "TITLE"), rows)
     else:
         note("No sessions.")
     note_more(listed)
@@ -56,37 +53,31 @@ def _label(row: Any) -> str:
     return flags + title_of(row) + "".join(f" #{tag}" for tag in row["tags"])
 
 
-def note_more(page: Any) -> None:
-    if page["nextCursor"]:
-        note(f"There are more: add --all, or --cursor {page['nextCursor']}")
-
-
 @click.command("search")
 @click.argument("words", metavar="QUERY...", nargs=-1, required=True)
 @click.option("--session", "session_id", metavar="ID", help="Only this session.")
 @_cwd_option
-@paging(20, "matches")
+@limit_options(20, "matches")
 @cursor_option
-@json_option
-@runs
+@client_options
 async def search_command(
-    target: Target, as_json: bool, words: tuple[str, ...], session_id: str | None, limit: int | None, **params: Any
+    target: Target, as_json: bool, words: tuple[str, ...], session_id: str | None, **params: Any
 ) -> None:
     """Find messages that hold every word, newest first.
 
     Case and accents do not matter. For a phrase, keep the double quotes from the shell: '"connection reset"'.
     """
-    async with connect(target, catch_up=session_id is None, create=False) as gateway:
+    async with connect(target, catch_up=session_id is None) as gateway:
         if session_id is None:
-            await catch_up(gateway)
+            await wait_for_index(gateway)
         else:
-            await ready_page(gateway, sessionId=session_id, limit=1)
-        found = await gather(gateway, "session.search", limit, query=" ".join(words), sessionId=session_id, **params)
+            await history_page(gateway, sessionId=session_id, limit=1)
+        found = await read_pages(gateway, "session.search", query=" ".join(words), sessionId=session_id, **params)
     if as_json:
-        return say_json(found)
+        return echo_json(found)
     for hit in found["items"]:
-        say((one_line(hit["sessionId"]), "cyan"), "  ", (title_of(hit), "bold"))
-        say("  ", *_highlighted(one_line(hit["snippet"]), hit["matches"]))
+        echo((one_line(hit["sessionId"]), "cyan"), "  ", (title_of(hit), "bold"))
+        echo("  ", *_highlighted(one_line(hit["snippet"]), hit["matches"]))
     if not found["items"]:
         note("No matches.")
     note_more(found)

@@ -11,28 +11,20 @@ import click
 from gateway.cli.terminal import plain
 from persistence.errors import SessionError
 
-# Each is imported only when it is run, so that `serve` starts quickly and stays small.
-_COMMANDS = {
-    "serve": "serve:serve_command",
-    "import": "import_:import_command",
-    "export": "export:export_command",
-    "list": "listing:list_command",
-    "search": "listing:search_command",
-    "show": "show:show_command",
-    "rename": "sessions:rename_command",
-    "archive": "sessions:archive_command",
-    "fork": "sessions:fork_command",
-    "delete": "sessions:delete_command",
-    "restore": "sessions:restore_command",
-    "trash": "sessions:trash_command",
-    "verify": "maintenance:verify_command",
-    "repair": "maintenance:repair_command",
-    "reindex": "maintenance:reindex_command",
-    "compact": "maintenance:compact_command",
-    "stats": "maintenance:stats_command",
-    "migrate": "migrate:migrate_command",
-    "call": "call:call_command",
+# The commands of each module. The function for a command is `<name>_command`. A module is imported only when one of its
+# commands runs, so that `serve` starts quickly and stays small.
+_MODULES = {
+    "serve": ["serve"],
+    "import_": ["import"],
+    "export": ["export"],
+    "listing": ["list", "search"],
+    "show": ["show"],
+    "sessions": ["rename", "archive", "fork", "delete", "restore", "trash"],
+    "maintenance": ["verify", "repair", "reindex", "compact", "stats"],
+    "migrate": ["migrate"],
+    "call": ["call"],
 }
+_COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 
 
 class _PlainLog(logging.Formatter):
@@ -47,19 +39,19 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module, name = _COMMANDS[cmd_name].split(":")
-        command: click.Command = getattr(importlib.import_module(f"gateway.cli.{module}"), name)
+        module = importlib.import_module(f"gateway.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        # These take a while to load, and only from here on does Ctrl-C end without a traceback.
+        # These are slow to import. Here, unlike at the top of the file, Ctrl-C during that prints no traceback.
         from gateway.data_folder import CannotServe
         from gateway.remote import Unreachable
 
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # Click ends quietly on it.
+            raise  # Click exits quietly on this error, as `| head` expects.
         except (SessionError, CannotServe, Unreachable, OSError) as error:
             raise click.ClickException(plain(str(error))) from None
 
@@ -74,7 +66,7 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    # A private gateway's warnings can quote what is stored.
+    # A gateway that runs inside the command logs here, and its warnings can quote stored text.
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainLog())
     logging.basicConfig(handlers=[handler])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
+from typing import Any
 
 import click
 from rich.cells import cell_len
@@ -27,7 +28,7 @@ def _console() -> Console:
     return Console()
 
 
-def say(*parts: str | tuple[str, str]) -> None:
+def echo(*parts: str | tuple[str, str]) -> None:
     """Print one line of text, or of (text, style). None of it is read as markup."""
     pairs = [(plain(part), "") if isinstance(part, str) else (plain(part[0]), part[1]) for part in parts]
     if sys.stdout.isatty():
@@ -37,23 +38,28 @@ def say(*parts: str | tuple[str, str]) -> None:
 
 
 def note(text: str) -> None:
-    """Tell the person something that is no part of the output."""
+    """Print a remark on stderr, so that it stays out of the output that a script reads."""
     click.echo(plain(text), err=True)
+
+
+def note_more(page: Any) -> None:
+    if page["nextCursor"]:
+        note(f"There are more: add --all, or --cursor {page['nextCursor']}")
 
 
 def json_text(value: object, indent: int | None = None) -> str:
     return plain_json(value, ascii_only=codecs.lookup(sys.stdout.encoding).name != "utf-8", indent=indent)
 
 
-def say_json(value: object) -> None:
+def echo_json(value: object) -> None:
     print(json_text(value, 2 if sys.stdout.isatty() else None), flush=True)
 
 
 def report(as_json: bool, result: object, line: str) -> None:
     if as_json:
-        say_json(result)
+        echo_json(result)
     else:
-        say(line)
+        echo(line)
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -63,14 +69,14 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     room = _console().width - sum(widths) - len(_GAP) * len(widths) if sys.stdout.isatty() else None
     if room is not None and room < _NARROWEST_LAST_COLUMN:
         for first, *middle, last in lines[1:]:
-            say((first, "cyan"), (_GAP + _GAP.join(middle), "dim"))
-            say(_GAP, _cut(last, _console().width - len(_GAP)))
+            echo((first, "cyan"), (_GAP + _GAP.join(middle), "dim"))
+            echo(_GAP, _cut(last, _console().width - len(_GAP)))
         return
     for number, line in enumerate(lines):
         padded = [cell + " " * (width - cell_len(cell)) + _GAP for cell, width in zip(line, widths, strict=False)]
         cells = [*padded, line[-1] if room is None else _cut(line[-1], room)]
         styles = ["cyan", *["dim"] * (len(widths) - 1), ""] if number else ["bold"] * len(cells)
-        say(*zip(cells, styles, strict=True))
+        echo(*zip(cells, styles, strict=True))
 
 
 def _cut(cell: str, width: int) -> str:
@@ -80,11 +86,15 @@ def _cut(cell: str, width: int) -> str:
 
 
 def one_line(text: str) -> str:
-    """One character for one, so that ranges in the text still hold."""
+    """Each character is replaced by exactly one, so that the positions of search matches stay right."""
     return text.translate(dict.fromkeys(map(ord, "\t\n\u2028\u2029"), " "))
 
 
-def when(milliseconds: int) -> str:
+def title_of(session: Any) -> str:
+    return one_line(session["title"] or "(untitled)")
+
+
+def local_time(milliseconds: int) -> str:
     try:
         return datetime.fromtimestamp(milliseconds / 1000).strftime("%Y-%m-%d %H:%M")
     except (ValueError, OverflowError, OSError):  # A stored time may lie beyond the platform's calendar.
@@ -97,7 +107,7 @@ def count(number: int, noun: str) -> str:
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float], None]]:
-    """A bar on stderr, if that is a terminal, from the first call with the share done. Print nothing meanwhile."""
+    """Yields a function to call with the fraction done. Its first call shows a bar, so print nothing after that."""
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task(label, total=1)
 

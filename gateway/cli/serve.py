@@ -15,15 +15,15 @@ from urllib.parse import quote
 import click
 import msgspec
 
-from gateway.cli.connect import data_option
+from gateway.cli.options import data_option
 from gateway.core import Gateway
 from gateway.monitoring.logs import start_logging
 from gateway.settings import Model, Settings
 from gateway.transport.server import listen
 
 
-class _Listed(click.types.StringParamType):
-    """In the environment, a repeatable flag's values are parted by commas or spaces."""
+class _Repeatable(click.types.StringParamType):
+    """In the environment, a repeatable flag's values are separated by commas or spaces."""
 
     def split_envvar_value(self, rv: str) -> list[str]:
         return rv.replace(",", " ").split()
@@ -47,27 +47,30 @@ def _check_origins(context: click.Context, option: click.Parameter, origins: tup
     return origins
 
 
+def _check_url(url: str | None, flag: str) -> None:
+    if url is not None and not re.fullmatch(r"https?://[^/\s]+\S*", url):
+        raise click.BadParameter("it must start with http:// or https://", param_hint=flag)
+
+
 def _model(url: str | None, name: str | None, system_prompt: str | None) -> Model | None:
     if not (url or name or system_prompt):
         return None
     if not (url and name):
         raise click.UsageError("a model needs both --model-url and --model")
-    if not re.fullmatch(r"https?://[^/\s]+\S*", url):
-        raise click.BadParameter("it must start with http:// or https://", param_hint="--model-url")
+    _check_url(url, "--model-url")
     key = (os.environ.get("SESSIONGATE_MODEL_KEY") or os.environ.get("OPENAI_API_KEY") or "").strip()
     if not re.fullmatch(r"[!-~]*", key):
         raise click.UsageError("the model's key must be printable ASCII with no spaces")
     return Model(url.removesuffix("/").removesuffix("/chat/completions"), name, system_prompt, key or None)
 
 
-def _check_users(options: dict[str, Any]) -> None:
+def _check_jwt_options(options: dict[str, Any]) -> None:
     secret, url = options["jwt_secret"], options["jwks_url"]
     if secret is not None and url is not None:
         raise click.UsageError("give --jwt-secret or --jwks-url, not both")
     if secret is not None and len(secret) < 32:
         raise click.BadParameter("it must have at least 32 characters", param_hint="--jwt-secret")
-    if url is not None and not re.fullmatch(r"https?://[^/\s]+\S*", url):
-        raise click.BadParameter("it must start with http:// or https://", param_hint="--jwks-url")
+    _check_url(url, "--jwks-url")
     if (options["jwt_issuer"] or options["jwt_audience"]) and not (secret or url):
         raise click.UsageError("--jwt-issuer and --jwt-audience need --jwt-secret or --jwks-url")
 
@@ -84,8 +87,8 @@ def _check_users(options: dict[str, Any]) -> None:
 @_flag("--jwt-audience", help="The `aud` that a JWT must have.")
 @_flag("--user-connections", type=click.IntRange(1), default=Settings.user_connections, help="Connections per user.")
 @_flag("--user-rate", type=click.IntRange(1), default=Settings.user_rate, help="Calls a second per user.")
-@_flag("--allow-origin", type=_Listed(), multiple=True, callback=_check_origins, help="A web origin that may call.")
-@_flag("--allow-host", type=_Listed(), multiple=True, help="A Host name to accept when listening on loopback.")
+@_flag("--allow-origin", type=_Repeatable(), multiple=True, callback=_check_origins, help="A web origin that may call.")
+@_flag("--allow-host", type=_Repeatable(), multiple=True, help="A Host name to accept when listening on loopback.")
 @_flag("--json", is_flag=True, help='Once ready, print {"url", "token", "pid"} instead of a link.')
 @_flag("--exit-with-stdin", is_flag=True, help="Shut down when stdin closes.")
 @_flag(
@@ -113,7 +116,7 @@ def _check_users(options: dict[str, Any]) -> None:
 @_flag("--system-prompt", help="Sent to the model ahead of each conversation, and not stored.")
 def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, **options: Any) -> None:
     """Run the gateway."""
-    _check_users(options)
+    _check_jwt_options(options)
     if options["database"] and not (options["token"] or options["jwt_secret"] or options["jwks_url"]):
         raise click.UsageError("--database needs --token, --jwt-secret or --jwks-url: replicas keep no token file")
     options["model"] = _model(options.pop("model_url"), options["model"], options.pop("system_prompt"))
@@ -125,7 +128,7 @@ def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, **option
         import uvloop
 
         loop_factory = uvloop.new_event_loop
-        with suppress(OSError, ValueError):  # Some systems start with as few as 256, and each client takes one.
+        with suppress(OSError, ValueError):  # Each client takes a file descriptor, and some systems allow only 256.
             soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10240 if hard < 0 else min(hard, 65536)), hard))
     with asyncio.Runner(loop_factory=loop_factory) as runner:
@@ -143,10 +146,10 @@ async def _serve(settings: Settings, json: bool, exit_with_stdin: bool) -> None:
         signal.signal(number, stop)
     if exit_with_stdin:
         threading.Thread(target=_when_stdin_closes, args=(stop,), daemon=True).start()
-    gc.disable()  # Loading makes many objects and no garbage.
+    gc.disable()  # Starting up makes many objects and no garbage, so collecting would only slow it.
     async with Gateway(settings) as gateway, listen(gateway) as address:
         gc.freeze()
-        gc.set_threshold(20_000)  # Calls make many short-lived objects and few cycles.
+        gc.set_threshold(20_000)  # Calls make many short-lived objects and few cycles, so collect less often.
         gc.enable()
         link = f"{address.url}/#token={quote(address.token, safe='')}"
         print(msgspec.json.encode(address).decode() if json else link, flush=True)

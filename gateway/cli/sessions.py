@@ -6,35 +6,34 @@ from typing import Any
 
 import click
 
-from gateway.cli.connect import Target, connect, target_options
-from gateway.cli.listing import note_more, title_of
-from gateway.cli.options import cursor_option, gather, json_option, paging
-from gateway.cli.output import count, note, report, say_json, size, table, when
+from gateway.cli.connect import Target, connect
+from gateway.cli.options import client_options, cursor_option, limit_options
+from gateway.cli.output import count, echo_json, local_time, note, note_more, report, size, table, title_of
+from gateway.cli.requests import read_pages
 from gateway.cli.terminal import plain
 
-_session = click.argument("session_id", metavar="ID")
+_id_argument = click.argument("session_id", metavar="ID")
 _yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is ever asked.")
 
 
 def _call(target: Target, method: str, **params: Any) -> Any:
     async def ask() -> Any:
-        async with connect(target, create=False) as gateway:
+        async with connect(target) as gateway:
             return await gateway.call(method, **params)
 
     return asyncio.run(ask())
 
 
 def _confirm(yes: bool, question: str) -> None:
-    """Asked before connecting, so that the folder is not held while the person thinks."""
+    """Call this before connecting, so that the data folder is not locked while the user thinks."""
     if not yes and sys.stdin and sys.stdin.isatty():
         click.confirm(plain(question), abort=True, err=True)
 
 
 @click.command("rename")
-@_session
+@_id_argument
 @click.argument("title")
-@json_option
-@target_options
+@client_options
 def rename_command(target: Target, as_json: bool, session_id: str, title: str) -> None:
     """Set a session's title.
 
@@ -45,10 +44,9 @@ def rename_command(target: Target, as_json: bool, session_id: str, title: str) -
 
 
 @click.command("archive")
-@_session
+@_id_argument
 @click.option("--undo", is_flag=True, help="Put it back in the list.")
-@json_option
-@target_options
+@client_options
 def archive_command(target: Target, as_json: bool, session_id: str, undo: bool) -> None:
     """Take a session out of the list.
 
@@ -59,11 +57,10 @@ def archive_command(target: Target, as_json: bool, session_id: str, undo: bool) 
 
 
 @click.command("fork")
-@_session
+@_id_argument
 @click.option("--at-seq", type=int, metavar="SEQ", help="Copy through this event and the rest of its turn.")
 @click.option("--id", "new_id", metavar="ID", help="The copy's id.  [default: a random one]")
-@json_option
-@target_options
+@client_options
 def fork_command(target: Target, as_json: bool, session_id: str, at_seq: int | None, new_id: str | None) -> None:
     """Copy a session, and print the copy's id.
 
@@ -74,11 +71,10 @@ def fork_command(target: Target, as_json: bool, session_id: str, at_seq: int | N
 
 
 @click.command("delete")
-@_session
+@_id_argument
 @click.option("--purge", is_flag=True, help="Remove its text for good, from the trash and the caches too.")
 @_yes_option
-@json_option
-@target_options
+@client_options
 def delete_command(target: Target, as_json: bool, session_id: str, purge: bool, yes: bool) -> None:
     """Move a session to the trash, or purge it."""
     _confirm(yes, f"Purge {session_id}? This cannot be undone." if purge else f"Move {session_id} to the trash?")
@@ -88,10 +84,9 @@ def delete_command(target: Target, as_json: bool, session_id: str, purge: bool, 
 
 
 @click.command("restore")
-@_session
+@_id_argument
 @click.option("--deleted-at", type=int, metavar="MS", help="Which copy, from `trash --json`.  [default: the last]")
-@json_option
-@target_options
+@client_options
 def restore_command(target: Target, as_json: bool, session_id: str, deleted_at: int | None) -> None:
     """Bring a session back from the trash."""
     result = _call(target, "session.restore", sessionId=session_id, deletedAt=deleted_at)
@@ -101,10 +96,9 @@ def restore_command(target: Target, as_json: bool, session_id: str, deleted_at: 
 @click.command("trash")
 @click.option("--empty", is_flag=True, help="Purge everything in the trash.")
 @_yes_option
-@paging(50, "sessions to list")
+@limit_options(50, "sessions to list")
 @cursor_option
-@json_option
-@target_options
+@client_options
 def trash_command(target: Target, as_json: bool, empty: bool, yes: bool, limit: int | None, cursor: str | None) -> None:
     """List deleted sessions, or purge them all."""
     if empty:
@@ -116,14 +110,14 @@ def trash_command(target: Target, as_json: bool, empty: bool, yes: bool, limit: 
 
 
 async def _list_trash(target: Target, as_json: bool, limit: int | None, cursor: str | None) -> None:
-    async with connect(target, create=False) as gateway:
-        listed = await gather(gateway, "trash.list", limit, cursor)
+    async with connect(target) as gateway:
+        listed = await read_pages(gateway, "trash.list", limit, cursor)
     if as_json:
-        return say_json(listed)
+        return echo_json(listed)
     if not listed["items"]:
         return note("The trash is empty.")
     rows = [
-        (item["session"]["sessionId"], when(item["deletedAt"]), size(item["bytes"]), title_of(item["session"]))
+        (item["session"]["sessionId"], local_time(item["deletedAt"]), size(item["bytes"]), title_of(item["session"]))
         for item in listed["items"]
     ]
     table(("ID", "DELETED", "SIZE", "TITLE"), rows)

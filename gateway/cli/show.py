@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from gateway.cli.connect import Target, connect
-from gateway.cli.listing import title_of
-from gateway.cli.options import LARGEST_PAGE, json_option, paging, ready_page, runs
-from gateway.cli.output import json_text, note, one_line, say, when
+from gateway.cli.options import client_options, limit_options
+from gateway.cli.output import echo, json_text, local_time, note, one_line, title_of
+from gateway.cli.requests import LARGEST_PAGE, history_page
 from gateway.remote import Remote
 from persistence.errors import Damaged
 
@@ -17,24 +17,23 @@ _ROLE_STYLES = {"user": "bold green", "assistant": "bold blue"}
 
 @click.command("show")
 @click.argument("session_id", metavar="ID")
-@paging(20, "of the newest messages")
-@json_option
-@runs
+@limit_options(20, "of the newest messages")
+@client_options
 async def show_command(target: Target, as_json: bool, session_id: str, limit: int | None) -> None:
     """Print a session's newest messages, or all.
 
     Of a damaged session it prints what precedes the damage, and exits with 1.
     """
-    async with connect(target, create=False) as gateway:
+    async with connect(target) as gateway:
         session = (await gateway.call("session.peek", sessionId=session_id))["session"]
         first = await _first_page(gateway, session_id, limit)
-        items = _onward(gateway, session_id, first)
+        items = _items_from(gateway, session_id, first)
         if as_json:
             await _print_json(session, first, items)
         else:
-            say((title_of(session), "bold"))
-            facts = (session["sessionId"], when(session["updatedAt"]), session["cwd"])
-            say((one_line("  ".join(filter(None, facts))), "dim"))
+            echo((title_of(session), "bold"))
+            facts = (session["sessionId"], local_time(session["updatedAt"]), session["cwd"])
+            echo((one_line("  ".join(filter(None, facts))), "dim"))
             async for item in items:
                 _print_message(item["message"])
             if first["olderCursor"]:
@@ -45,31 +44,28 @@ async def show_command(target: Target, as_json: bool, session_id: str, limit: in
 
 
 async def _first_page(gateway: Remote, session_id: str, limit: int | None) -> Any:
-    """The oldest page to print. Those passed on the way back are read again, so that only one is ever held."""
+    """The oldest page to print. Newer pages are read again afterwards, so that only one is ever in memory."""
     cursor, seen = None, 0
     while True:
         wanted = LARGEST_PAGE if limit is None else min(LARGEST_PAGE, limit - seen)
-        page = await ready_page(gateway, sessionId=session_id, limit=wanted, cursor=cursor)
+        page = await history_page(gateway, sessionId=session_id, limit=wanted, cursor=cursor)
         seen += len(page["items"])
         if not (cursor := page["olderCursor"]) or seen == limit:
             return page
 
 
-async def _onward(gateway: Remote, session_id: str, page: Any) -> AsyncIterator[Any]:
+async def _items_from(gateway: Remote, session_id: str, page: Any) -> AsyncIterator[Any]:
     while True:
         for item in page["items"]:
             yield item
         if not page["newerCursor"]:
             return
-        page = await ready_page(gateway, sessionId=session_id, limit=LARGEST_PAGE, cursor=page["newerCursor"])
+        page = await history_page(gateway, sessionId=session_id, limit=LARGEST_PAGE, cursor=page["newerCursor"])
 
 
 async def _print_json(session: Any, first: Any, items: AsyncIterator[Any]) -> None:
-    head = {
-        "session": session,
-        **{key: first[key] for key in ("status", "seq", "damage", "olderCursor") if key in first},
-    }
-    print(json_text(head).removesuffix("}"), end=', "items": [')
+    fields = {key: first[key] for key in ("status", "seq", "damage", "olderCursor") if key in first}
+    print(json_text({"session": session, **fields}).removesuffix("}"), end=', "items": [')
     comma = ""
     async for item in items:
         print(comma, json_text(item), sep="\n", end="")
@@ -80,15 +76,15 @@ async def _print_json(session: Any, first: Any, items: AsyncIterator[Any]) -> No
 def _print_message(message: Any) -> None:
     kind = message.get("source", {}).get("kind")
     facts = (
-        when(message["time"]) if "time" in message else None,
+        local_time(message["time"]) if "time" in message else None,
         kind if message["role"] == "user" and kind != "user" else None,
         "interrupted" if message.get("interrupted") else None,
     )
     heading = (message["role"], _ROLE_STYLES.get(message["role"], "bold yellow"))
-    say("\n", heading, (one_line("".join(f"  {fact}" for fact in facts if fact)), "dim"))
+    echo("\n", heading, (one_line("".join(f"  {fact}" for fact in facts if fact)), "dim"))
     for text, style in _paragraphs(message["content"]):
-        # Indented, so that no stored line can pass for a heading.
-        say(("  " + text.replace("\r\n", "\n").rstrip("\n").replace("\n", "\n  "), style))
+        # The text is indented, so that no stored line can be mistaken for a heading.
+        echo(("  " + text.replace("\r\n", "\n").rstrip("\n").replace("\n", "\n  "), style))
 
 
 def _paragraphs(blocks: list[Any]) -> Iterator[tuple[str, str]]:

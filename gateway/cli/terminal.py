@@ -1,4 +1,4 @@
-"""Showing stored text in a terminal."""
+"""Makes stored text safe to print in a terminal."""
 
 import json
 import re
@@ -8,7 +8,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 
 
 def plain(text: str) -> str:
-    """The text with whatever a terminal would act on replaced, one character for one. Tabs and line feeds stay."""
+    """Replace each character that a terminal would act on with one harmless character. Tabs and line feeds stay."""
     return _UNSAFE.sub(lambda match: " " if match[0] == "\r" else "\ufffd", text)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib import import_module
 from itertools import chain
 
@@ -24,7 +23,7 @@ def read_transcript(lines: JsonLines) -> Transcript:
 
     with _depth_errors(lines):
         transcript = _read(lines)
-    return replace(transcript, steps=steps())
+    return Transcript(transcript.header, steps(), transcript.unknown_kinds)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Reads the messages of one large JSON document with ijson, one at a time, so that its size does not matter."""
 
 import codecs
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,8 +20,11 @@ _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 class _BadJson(SourceError):
-    def __init__(self, cause: str, line: int) -> None:
-        super().__init__(f"not UTF-8 JSON: {cause}", line)
+    def __init__(self, cause: object, line: int) -> None:
+        # ijson's message goes on for two more lines, which quote the file. If that is not UTF-8, the message is bytes.
+        cause = cause.args[0] if isinstance(cause, ijson.JSONError) else cause
+        text = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
+        super().__init__("not UTF-8 JSON: " + text.partition("\n")[0], line)
 
 
 class JsonDocument:
@@ -107,8 +109,7 @@ class JsonDocument:
                         parser.send(text)
                     except (ijson.JSONError, ValueError, ArithmeticError) as error:
                         yield from events
-                        cause = os.fsdecode(error.args[0]) if isinstance(error, ijson.JSONError) else str(error)
-                        raise _BadJson(cause.partition("\n")[0], self._line) from None
+                        raise _BadJson(error, self._line) from None
                     if events:
                         self._unparsed_bytes = 0
                         yield from events

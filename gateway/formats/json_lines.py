@@ -32,23 +32,26 @@ class JsonLines:
         self.cut_line: int | None = None  # The number of the last line, if its writer has not finished it.
 
     def __iter__(self) -> Iterator[tuple[int, Json]]:
+        for number, line, finished in self.raw_lines():
+            try:
+                value = _parse_line(line)
+            except orjson.JSONDecodeError as error:
+                if finished:
+                    raise SourceError(f"not a line of UTF-8 JSON: {error.msg}", number) from None
+                self.cut_line = number
+                return
+            if not isinstance(value, dict):
+                raise SourceError("not a JSON object", number)
+            self.last_line = number
+            yield number, value
+
+    def raw_lines(self) -> Iterator[tuple[int, bytes, bool]]:
+        """The number and the text of each line that is not blank, and whether a line feed ends it."""
         number = 0
         with read_errors(lambda: number + 1):
-            for number, raw in enumerate(split_lines(self.pieces()), 1):
-                line = raw.removeprefix(codecs.BOM_UTF8).strip()
-                if not line:
-                    continue
-                try:
-                    value = _parse_line(line)
-                except orjson.JSONDecodeError as error:
-                    if raw.endswith(b"\n"):
-                        raise SourceError(f"not a line of UTF-8 JSON: {error.msg}", number) from None
-                    self.cut_line = number
-                    return
-                if not isinstance(value, dict):
-                    raise SourceError("not a JSON object", number)
-                self.last_line = number
-                yield number, value
+            for number, raw in enumerate(_split_lines(self.pieces()), 1):
+                if line := raw.removeprefix(codecs.BOM_UTF8).strip():
+                    yield number, line, raw.endswith(b"\n")
 
     def pieces(self) -> Iterator[bytes]:
         """The file's content, decompressed."""
@@ -89,7 +92,7 @@ def replace_lone_surrogates(text: bytes) -> bytes:
     return _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", text)
 
 
-def split_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
+def _split_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
     start: list[bytes] = []
     number, size = 1, 0
     for piece in pieces:

@@ -9,7 +9,7 @@ import hashlib
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
@@ -18,8 +18,7 @@ from gateway.formats.json_lines import Json
 from persistence.schema.messages import missing_result
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(msgspec.Struct, frozen=True):
     tool: str
     version: int
     session_id: str
@@ -29,57 +28,44 @@ class Header:
     dated: bool = True  # False if `created_at` is a guess, which may differ from run to run.
 
 
-@dataclass(frozen=True)
-class Message:
+class Step(msgspec.Struct, frozen=True):
+    line: int  # The line of the file that the step comes from, for error messages.
+
+
+class Message(Step, frozen=True):
     """A message that the person saw, in the gateway's shape and with an id. It opens a turn if none is open."""
 
-    line: int
     message: Json
     usage: Json | None = None
 
 
-@dataclass(frozen=True)
-class Compaction:
+class Compaction(Step, frozen=True):
     """In the model's context only, `messages` replace those whose ids are in `removed`, or all if that is None."""
 
-    line: int
     removed: frozenset[str] | None
     messages: list[Json]
 
 
-@dataclass(frozen=True)
-class Withdraw:
+class Withdraw(Step, frozen=True):
     """Messages given earlier leave the history: their branch was abandoned, or their turn rolled back."""
 
-    line: int
     message_ids: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Title:
-    line: int
+class Title(Step, frozen=True):
     title: str
 
 
-@dataclass(frozen=True)
-class TurnEnd:
-    line: int
+class TurnEnd(Step, frozen=True):
     status: str = "completed"
     error: str | None = None
 
 
-@dataclass(frozen=True)
-class Unfinished:
+class Unfinished(Step, frozen=True):
     """The file ends inside a turn. The messages after this step are "stand-ins", which are withdrawn if it grows."""
 
-    line: int
 
-
-Step = Message | Compaction | Withdraw | Title | TurnEnd | Unfinished
-
-
-@dataclass(frozen=True)
-class Transcript:
+class Transcript(msgspec.Struct, frozen=True):
     header: Header
     steps: Iterator[Step]
     unknown_kinds: Counter[str]  # It is filled in while `steps` is read.
@@ -89,13 +75,13 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
 
 
-def time_of(row: Json) -> int | None:
-    """The `timestamp` in milliseconds. A time with no zone is UTC, so that every machine reads it alike."""
-    try:
-        moment = datetime.fromisoformat(row["timestamp"])
-    except (KeyError, TypeError, ValueError):
-        return None
-    return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+def time_of(*rows: Json) -> int | None:
+    """The first usable `timestamp`, in milliseconds. One with no zone is UTC, so that every machine reads it alike."""
+    for row in rows:
+        with suppress(KeyError, TypeError, ValueError):
+            moment = datetime.fromisoformat(row["timestamp"])
+            return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+    return None
 
 
 def answer_open_calls(steps: Iterable[Step]) -> Iterator[Step]:

@@ -1,8 +1,8 @@
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from gateway.formats.detect import read_transcript
 from gateway.formats.json_lines import JsonLines

@@ -4,6 +4,7 @@ from gateway.importer import sender
 from gateway.remote import Unreachable
 from tests.formats.dsh_log import CREATED, Log, call, text
 from tests.formats.importing import import_paths
+from tests.torture.mutations import nested
 
 
 @pytest.fixture
@@ -176,3 +177,9 @@ async def test_a_turn_running_here_is_not_disturbed(run, remote):
     await remote.call("session.stop", sessionId="s")
     await run(Log().turn(1).turn(2))
     assert ids(await history(remote)) == ["q1", "a1", "own", "q2", "a2"]
+
+
+async def test_an_event_that_the_gateway_refuses_names_its_line(run):
+    log = Log().turn(1).start().user("q2")
+    outcome = await run(log.add("user/message", {"content": [{"type": "x", "value": nested(120)}]}).end())
+    assert ("nesting is deeper" in outcome.cause, outcome.line) == (True, 8)

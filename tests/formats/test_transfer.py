@@ -118,6 +118,14 @@ async def test_a_bad_line_is_named_and_nothing_is_stored(host, other, bring, for
     assert not list((other.data / "sessions").iterdir())
 
 
+async def test_bad_syntax_in_a_reindented_document_names_its_line(host, bring):
+    await edited(host)
+    lines = json.dumps(json.loads(await export(host, "json")), indent=2).encode().splitlines()
+    with pytest.raises(SourceError, match="malformed") as caught:
+        await bring(b"\n".join([*lines[:6], b"oops", *lines[6:]]))
+    assert caught.value.line == 7
+
+
 async def test_cut_files(host, other, bring):
     await edited(host)
     with pytest.raises(SourceError, match="ends before"):

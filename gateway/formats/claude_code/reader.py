@@ -89,9 +89,7 @@ class _Reader:
         self._path, self._first, self._replaying = path, first, replaying
         self._line = 0
         self._tree = Tree()
-        self._nodes: dict[
-            str, Node | None
-        ] = {}  # The node of each uuid. Another session's line has None.
+        self._nodes: dict[str, Node | None] = {}  # The node of each uuid. Another session's line has None.
         self._session = first.get("sessionId")
         self._linked = False  # In some files every parent is null, and there a null parent is no rewind.
         self._kept_tail: str | None = None  # The uuid of the last line that the latest compaction kept.

@@ -52,7 +52,7 @@ def read(lines: JsonLines) -> Transcript:
     meta = first.get("payload", first)
     if not isinstance(meta, dict) or not (session_id := usable_id(meta.get("id"))):
         raise SourceError("bad header: it needs an `id` of 1 to 200 characters", line)
-    created_at = _first_time(meta, first)
+    created_at = time_of(meta, first)
     if created_at is None:
         raise SourceError("bad header: it needs a `timestamp` such as 2026-01-31T09:30:00Z", line)
     cwd = meta["cwd"] if isinstance(meta.get("cwd"), str) else _early_cwd(lines)
@@ -83,10 +83,6 @@ def _early_cwd(lines: JsonLines) -> str | None:
                     if found := re.search(r"(?:<cwd>|Current working directory: )([^<\n]+)", text):
                         return found[1]
     return None
-
-
-def _first_time(*rows: Json) -> int | None:
-    return next((time for row in rows if (time := time_of(row)) is not None), None)
 
 
 class _Reader:
@@ -126,7 +122,7 @@ class _Reader:
                 return
             kind, row = "response_item", {"payload": row}
         payload = msgspec.convert(row.get("payload"), Json)
-        self._time = _first_time(row, payload) or self._time
+        self._time = time_of(row, payload) or self._time
         if kind == "response_item":
             yield from self._item(payload)
         elif kind == "event_msg":

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Meta
 
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import JsonLines, split_lines
+from gateway.formats.json_lines import JsonLines
 from gateway.formats.sessiongate.checks import encode_within_limits, errors_at
 from gateway.sessions.snapshot import Snapshot
 from persistence.schema.events import encode
@@ -74,7 +74,7 @@ async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:
 
 def read_document(path: Path) -> tuple[Head, Iterator[Versioned]]:
     """Reads a line at a time if the file is laid out as it was written. A reformatted file is read whole."""
-    lines = _lines(path)
+    lines = ((number, text) for number, text, _ in JsonLines(path).raw_lines())
     number, first = next(lines)
     second = next(lines, (number, b""))
     if first.endswith(b'"messages":[') and (second[1].startswith(b"]") or second[1].endswith((b"}", b"},"))):
@@ -126,9 +126,3 @@ def _messages(items: Iterator[tuple[int | None, Any]]) -> Iterator[Versioned]:
                 raise ValueError(f"the id {versioned.message.id!r} is there twice")
         seen.add(versioned.message.id)
         yield versioned
-
-
-def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    for number, raw in enumerate(split_lines(JsonLines(path).pieces()), 1):
-        if text := raw.removeprefix(codecs.BOM_UTF8).strip():
-            yield number, text
