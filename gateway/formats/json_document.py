@@ -62,7 +62,7 @@ class JsonDocument:
         except EOFError:
             self._file.cut_line = line or self._line
             return
-        with suppress(EOFError):
+        with suppress(EOFError):  # The file should end here. Anything else, valid or not, is an error.
             self._next_if_valid()
             raise SourceError("more follows the list of messages; give each conversation a file of its own", self._line)
 

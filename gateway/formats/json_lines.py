@@ -18,6 +18,7 @@ Json = dict[str, Any]
 
 _LARGE_LINE = 8 * 2**20
 _READ_BYTES = 256 * 1024
+_SURROGATE = re.compile(rb"\\u[dD]")
 # Escaped backslashes and whole surrogate pairs are matched too, so that neither is mistaken for half a pair.
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 
@@ -89,6 +90,8 @@ def _parse_line(line: bytes) -> object:
 
 def replace_lone_surrogates(text: bytes) -> bytes:
     """A JavaScript program that cuts text short can write half of a surrogate pair, which UTF-8 cannot hold."""
+    if not _SURROGATE.search(text):  # This search is many times faster than the substitution.
+        return text
     return _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", text)
 
 

@@ -1,4 +1,8 @@
-"""The importer and the Claude Agent SDK adapter cannot share code, so this one table of lines holds them equal."""
+"""The importer and the Claude Agent SDK adapter cannot share code, so this one table of lines holds them equal.
+
+The importer also does what takes the whole file, which the adapter never sees: it joins the lines of a reply, follows
+rewinds and compactions, makes up missing ids, and leaves out a subagent's lines in its parent's file.
+"""
 
 import json
 import time
