@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from gateway.caller import Caller
 from gateway.core import Gateway
-from gateway.exports.formats import FORMATS
-from gateway.exports.merge import open_export
-from gateway.importers.steps import SourceError
+from gateway.formats.table import EXPORTS
+from gateway.formats.sessiongate.merge import open_export
+from gateway.formats.errors import SourceError
 from gateway.sessions.imports import Stored, import_events
 from gateway.sessions.snapshot import take_snapshot
 from gateway.sessions.writer import Writer
@@ -43,9 +43,9 @@ class Transfers:
             if "sessionId" not in request.query:
                 raise InvalidParams("`sessionId` is missing")
             session_id = parse(request.query["sessionId"], Id, "sessionId")
-            format = FORMATS.get(request.query.get("format", "markdown"))
+            format = EXPORTS.get(request.query.get("format", "markdown"))
             if format is None:
-                raise InvalidParams(f"`format` must be one of {', '.join(FORMATS)}")
+                raise InvalidParams(f"`format` must be one of {', '.join(EXPORTS)}")
             snapshot = await self._gateway.actors.post(session_id, take_snapshot, request[CALLER].scope)
         except SessionError as error:
             return _refusal(error)

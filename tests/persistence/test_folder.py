@@ -6,7 +6,7 @@ import pytest
 
 from persistence.errors import Conflict, Damaged
 from persistence.folder import Folder
-from persistence.reader import LogReader
+from persistence.files.reader import LogReader
 from persistence.schema.events import encode_lines
 from persistence.schema.header import new_header
 from tests.persistence.disks import WatchedDisk

@@ -5,7 +5,7 @@ import pytest
 
 from persistence.errors import Damaged, Unsupported
 from persistence.frames import SLICE
-from persistence.reader import LogReader
+from persistence.files.reader import LogReader
 from tests.support import T0, event, frame, message, turn
 
 HEADER = {"type": "session", "version": 1, "id": "s", "createdAt": T0}

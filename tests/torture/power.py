@@ -9,7 +9,7 @@ from pathlib import Path
 from persistence.disk import Disk
 from persistence.errors import Damaged
 from persistence.folder import SUFFIX, UNPUBLISHED
-from persistence.reader import LogReader
+from persistence.files.reader import LogReader
 from persistence.schema.events import encode
 
 FOLDER = "folder"
