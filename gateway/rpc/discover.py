@@ -55,7 +55,7 @@ _NOTIFICATIONS: dict[str, type[Shape]] = {
 }
 
 
-@method("rpc.discover")
+@method("rpc.discover", read_only=True)
 async def discover(call: Call, params: NoParams) -> Object:
     """This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`."""
     return document()

@@ -87,35 +87,35 @@ class SearchParams(Shape):
     cursor: str | None = None
 
 
-@method("history.page")
+@method("history.page", read_only=True)
 async def page(call: Call, params: PageParams) -> Page:
     """The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own."""
     entry = await call.entry(params.session_id)
     return await call.gateway.history.page(entry, params.limit, params.cursor, params.as_of_seq)
 
 
-@method("history.window")
+@method("history.window", read_only=True)
 async def window(call: Call, params: WindowParams) -> Page:
     """The page centred on one message, with up to `before` older messages and `after` newer ones."""
     entry = await call.entry(params.session_id)
     return await call.gateway.history.window(entry, params.message_id, params.before, params.after, params.as_of_seq)
 
 
-@method("history.context")
+@method("history.context", read_only=True)
 async def context(call: Call, params: ContextParams) -> Context:
     """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
     seq, messages = await call.gateway.history.context(await call.entry(params.session_id))
     return Context(seq, as_openai(messages) if params.format == "openai" else paired(messages))
 
 
-@method("history.versions")
+@method("history.versions", read_only=True)
 async def versions(call: Call, params: VersionsParams) -> Versions:
     """Every version that a message has had, oldest first."""
     entry = await call.entry(params.session_id)
     return await call.gateway.history.versions(entry, params.message_id, params.cursor)
 
 
-@method("session.search")
+@method("session.search", read_only=True)
 async def search(call: Call, params: SearchParams) -> Hits:
     """Current messages that hold every word and "quoted phrase" of the query, most recently written first."""
     within = None if params.session_id is None else await call.entry(params.session_id)

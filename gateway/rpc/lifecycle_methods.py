@@ -167,7 +167,7 @@ def restore(call: Call, params: RestoreParams) -> Awaitable[OneSession]:
     return call.post(params.session_id, task)
 
 
-@method("trash.list")
+@method("trash.list", read_only=True)
 async def list_trash(call: Call, params: TrashParams) -> TrashList:
     """Deleted sessions, most recently deleted first. They stay until they are restored or purged."""
     gateway = call.gateway

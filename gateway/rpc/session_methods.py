@@ -120,7 +120,7 @@ class UpdateParams(SessionUpdate, kw_only=True):
     session_id: Id
 
 
-@method("gateway.status")
+@method("gateway.status", read_only=True)
 async def status(call: Call, params: NoParams) -> Status:
     """The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind.
 
@@ -132,7 +132,7 @@ async def status(call: Call, params: NoParams) -> Status:
     return Status(version("sessiongate"), sessions, gateway.live.count(call.caller.scope), pending, rows, model)
 
 
-@method("session.list")
+@method("session.list", read_only=True)
 async def list_sessions(call: Call, params: ListParams) -> SessionList:
     """A page of sessions, most recently prompted first. Filters apply before paging.
 
@@ -184,7 +184,7 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
     return call.post(params.session_id or new_id(), task)
 
 
-@method("session.open", queued=True)
+@method("session.open", queued=True, read_only=True)
 def open_session(call: Call, params: OpenParams) -> Awaitable[Opened]:
     """All that is needed to show a session, as one consistent cut. Subscribe from its `seq` to follow it."""
 
@@ -213,7 +213,7 @@ def open_session(call: Call, params: OpenParams) -> Awaitable[Opened]:
     return finish(call.post(params.session_id, task))
 
 
-@method("session.peek", queued=True)
+@method("session.peek", queued=True, read_only=True)
 def peek(call: Call, params: OfSession) -> Awaitable[Peeked]:
     """A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing."""
     return call.post(params.session_id, _peek)
@@ -238,7 +238,7 @@ def append(call: Call, params: AppendParams) -> Awaitable[Written]:
     return call.write(params, decide, ids)
 
 
-@method("session.events")
+@method("session.events", read_only=True)
 async def events(call: Call, params: EventsParams) -> StoredEvents:
     """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
     entry = await call.entry(params.session_id)

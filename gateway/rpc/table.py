@@ -79,23 +79,27 @@ class Method:
     handler: Handler
     params: type[Shape]
     queued: bool
+    read_only: bool
     errors: Sequence[type[SessionError]]
 
 
 METHODS: dict[str, Method] = {}
 
 
-def method(name: str, *, queued: bool = False, errors: Sequence[type[SessionError]] = ()) -> Callable[[H], H]:
+def method(
+    name: str, *, queued: bool = False, read_only: bool = False, errors: Sequence[type[SessionError]] = ()
+) -> Callable[[H], H]:
     """Add a method. Its handler's annotations are its schema, and its docstring is its description.
 
     `errors` lists the refusals that are particular to this method, beyond those that its parameters imply.
+    `read_only` tells the generated clients that they may send the call again when its reply is lost.
 
     A `queued` handler is not a coroutine: it posts to the session's actor before it returns. That is what keeps
     pipelined writes in the order sent.
     """
 
     def add(handler: H) -> H:
-        METHODS[name] = Method(handler, handler.__annotations__["params"], queued, errors)
+        METHODS[name] = Method(handler, handler.__annotations__["params"], queued, read_only, errors)
         return handler
 
     return add

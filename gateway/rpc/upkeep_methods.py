@@ -57,7 +57,7 @@ class StatsParams(Shape):
     limit: Limit = 10
 
 
-@method("session.verify", queued=True)
+@method("session.verify", queued=True, read_only=True)
 def verify(call: Call, params: OfSession) -> Awaitable[Verified]:
     """Read a whole log from disk, checking every checksum and event. It writes nothing."""
     return call.post(params.session_id, _verify)
@@ -108,7 +108,7 @@ async def reindex(call: Call, params: NoParams) -> Status:
     return await status(call, params)
 
 
-@method("gateway.stats")
+@method("gateway.stats", read_only=True)
 async def stats(call: Call, params: StatsParams) -> Stats:
     """Bytes on disk, and the largest sessions."""
     usage, largest = await call.gateway.backend.usage(call.caller.scope, params.limit)
