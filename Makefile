@@ -6,7 +6,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 SDKS := openai-agents,claude-agent
 TYPESCRIPT := typescript@7.1.2
 
-.PHONY: run bench bench-replicas test lint sdks test-js lint-js
+.PHONY: run generate bench bench-replicas test lint sdks test-js lint-js
 
 # Installing talks on stderr, so that the gateway's ready line is the first on stdout.
 run: .venv/installed-run
@@ -24,6 +24,10 @@ lint: .venv/installed-lint .venv/sdks
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites the clients' typed methods and types, and docs/reference.md, from the methods in gateway/rpc.
+generate: .venv/installed-lint
+	$(BIN)/python -m codegen
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

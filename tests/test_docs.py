@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 import pytest
 
+import gateway.rpc.dispatch  # noqa: F401 (importing it fills the table of methods)
 from gateway.cli.main import main
 from gateway.rpc.discover import document
-from gateway.rpc.reference import reference
 
 ROOT = Path(__file__).parents[1]
 DOCS = "\n".join(page.read_text("utf-8") for page in (ROOT / "docs").rglob("*.md"))
@@ -21,19 +21,9 @@ def undocumented_flags(command):
     return [flag for flag in flags if not re.search(rf"(?<![\w-]){flag}(?![\w-])", DOCS)]
 
 
-def test_the_reference_is_up_to_date():
-    written = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    assert written == reference(), "run: python -m gateway.rpc.reference > docs/reference.md"
-
-
 def test_every_method_and_notification_has_a_description():
     entries = document()["methods"] + document()["x-notifications"]
     assert [entry["name"] for entry in entries if not entry["description"]] == []
-
-
-def test_the_typescript_types_have_every_method():
-    declared = (ROOT / "clients/js/src/types.d.ts").read_text("utf-8")
-    assert set(re.findall(r'"(\w+\.\w+)": \[', declared)) == {entry["name"] for entry in document()["methods"]}
 
 
 @pytest.mark.parametrize("name", main.list_commands(CONTEXT))

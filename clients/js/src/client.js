@@ -6,7 +6,7 @@ import { Outbox } from "./outbox.js";
 import { prepare } from "./policy.js";
 
 /**
- * @typedef {import("./types.js").State} State
+ * @typedef {import("./index.js").State} State
  * @typedef {import("./index.js").Client} Declared
  */
 
@@ -24,7 +24,7 @@ export class Client {
   #list = new ListFeed((method, params) => this.#request(method, params, "subscription"));
   #connection;
 
-  /** @param {import("./types.js").ClientOptions} options */
+  /** @param {import("./index.js").ClientOptions} options */
   constructor(options) {
     let wasOpen = false;
     this.#connection = new Connection(options, {
@@ -93,7 +93,7 @@ export class Client {
 
   /**
    * @param {string} sessionId
-   * @param {import("./types.js").ExportFormat} [format]
+   * @param {import("./index.js").ExportFormat} [format]
    */
   async exportSession(sessionId, format = "markdown") {
     if (this.#error) throw this.#error;

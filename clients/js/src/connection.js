@@ -29,7 +29,7 @@ export class Connection {
   #listener;
 
   /**
-   * @param {import("./types.js").ClientOptions} options
+   * @param {import("./index.js").ClientOptions} options
    * @param {Listener} listener
    */
   constructor(options, listener) {

@@ -1,6 +1,6 @@
 export class RpcError extends Error {
   /**
-   * @param {import("./types.js").ErrorKind} kind
+   * @param {import("./index.js").ErrorKind} kind
    * @param {string} message
    * @param {number | null} [code]
    */

@@ -5,8 +5,8 @@ import { RpcError, tell } from "./errors.js";
 /**
  * @typedef {(method: string, params: Record<string, any>) => Promise<any>} Request
  * @typedef {import("./types.js").Event} Event
- * @typedef {import("./types.js").ListHandlers} ListHandlers
- * @typedef {{handlers: import("./types.js").SessionHandlers, seq: number, time?: number}} Subscriber
+ * @typedef {import("./index.js").ListHandlers} ListHandlers
+ * @typedef {{handlers: import("./index.js").SessionHandlers, seq: number, time?: number}} Subscriber
  * @typedef {{subscribers: Set<Subscriber>, stale: boolean, syncing: boolean, resumed: boolean}} Feed
  */
 

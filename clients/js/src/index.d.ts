@@ -2,24 +2,52 @@ import type * as T from "./types.js";
 
 export type * from "./types.js";
 
+export type State = "connecting" | "open" | "reconnecting" | "unauthorized" | "closed";
+export type ExportFormat = "markdown" | "html" | "json" | "events";
+export type ErrorKind =
+  | T.GatewayErrorKind
+  // The client raises these itself.
+  | "unauthorized" | "closed" | "disconnected" | "outcome_unknown" | "too_large";
+
+export interface ClientOptions {
+  /** The gateway's address, such as `http://127.0.0.1:8765`. */
+  url: string | URL;
+  token: string;
+  /** By default the global class, or else that of the `ws` package. */
+  WebSocket?: new (url: string, protocols: string[]) => unknown;
+  /** The silence after which the connection is probed; as long again and it is replaced. By default 10,000. */
+  heartbeatMs?: number;
+}
+export interface SessionHandlers {
+  onEvents(events: T.Event[]): void;
+  /** The subscription is over, because the log is gone, replaced or damaged, or the token is refused. */
+  onClosed?(error: RpcError): void;
+}
+export interface ListHandlers {
+  onChanged?(summary: T.Summary): void;
+  onRemoved?(sessionId: string): void;
+  /** The subscription has begun, or begun again: load the list now. */
+  onReset?(): void;
+}
+
 export class RpcError extends Error {
-  constructor(kind: T.ErrorKind, message: string, code?: number | null);
-  readonly kind: T.ErrorKind;
+  constructor(kind: ErrorKind, message: string, code?: number | null);
+  readonly kind: ErrorKind;
   /** The JSON-RPC code, or null if the error did not come in a JSON-RPC reply. */
   readonly code: number | null;
 }
 
 export class Client {
-  constructor(options: T.ClientOptions);
-  readonly state: T.State;
+  constructor(options: ClientOptions);
+  readonly state: State;
   /** Why the state is `unauthorized` or `closed`. */
   readonly error: RpcError | null;
   /** Waits for the connection. One session's calls keep their order. Rejects with an `RpcError`. */
   call<M extends keyof T.Methods>(method: M, ...params: T.Arguments<M>): Promise<T.Result<M>>;
   /** Every event after `afterSeq`, once and in order, across reconnects. Returns the function that unsubscribes. */
-  subscribe(sessionId: string, afterSeq: number, handlers: T.SessionHandlers): () => void;
-  subscribeList(handlers: T.ListHandlers): () => void;
-  onState(listener: (state: T.State) => void): () => void;
-  exportSession(sessionId: string, format?: T.ExportFormat): Promise<Response>;
+  subscribe(sessionId: string, afterSeq: number, handlers: SessionHandlers): () => void;
+  subscribeList(handlers: ListHandlers): () => void;
+  onState(listener: (state: State) => void): () => void;
+  exportSession(sessionId: string, format?: ExportFormat): Promise<Response>;
   close(): void;
 }

@@ -1,16 +1,8 @@
 // Which calls may be sent twice.
 
-/** @typedef {"read" | "repeatable" | "once"} Safety */
+import { READ_ONLY, TAKE_OP_ID } from "./methods.js";
 
-const GUARDED = new Set([
-  "session.append", "session.prompt", "history.append", "history.replace", "history.upsert", "history.retract",
-]);
-// A method that is not known to be a read is taken for a write.
-const READS = new Set([
-  "gateway.status", "gateway.stats", "session.list", "session.open", "session.peek", "session.events",
-  "session.search", "session.verify", "trash.list", "history.page", "history.window", "history.context",
-  "history.versions", "markdown.render",
-]);
+/** @typedef {"read" | "repeatable" | "once"} Safety */
 
 /** Browsers offer `crypto.randomUUID` to secure pages alone. */
 function newId() {
@@ -26,8 +18,8 @@ function newId() {
 export function prepare(method, params) {
   /** @param {string} name */
   const identified = (name) => ({ ...params, [name]: params[name] ?? newId() });
-  if (READS.has(method)) return { params, safety: "read" };
-  if (GUARDED.has(method)) return { params: identified("opId"), safety: "repeatable" };
+  if (READ_ONLY.has(method)) return { params, safety: "read" };
+  if (TAKE_OP_ID.has(method)) return { params: identified("opId"), safety: "repeatable" };
   if (method === "session.create") return { params: identified("sessionId"), safety: "repeatable" };
   // If the caller's own id turns out to be in use, nothing tells whose session that is.
   if (method === "session.fork" && params.newSessionId == null) {

@@ -1,169 +1,616 @@
-import type { RpcError } from "./index.js";
-
-export type State = "connecting" | "open" | "reconnecting" | "unauthorized" | "closed";
-export type ExportFormat = "markdown" | "html" | "json" | "events";
-export type ErrorKind =
-  | "parse_error" | "invalid_request" | "method_not_found" | "invalid_params" | "internal" | "not_found" | "conflict"
-  | "turn_open" | "turn_closed" | "damaged" | "unsupported" | "storage" | "overloaded"
-  // The client's own:
-  | "unauthorized" | "closed" | "disconnected" | "outcome_unknown" | "too_large";
-
-export interface ClientOptions {
-  /** The gateway's address, such as `http://127.0.0.1:8765`. */
-  url: string | URL;
-  token: string;
-  /** By default the global class, or else that of the `ws` package. */
-  WebSocket?: new (url: string, protocols: string[]) => unknown;
-  /** The silence after which the connection is probed; as long again and it is replaced. By default 10,000. */
-  heartbeatMs?: number;
-}
-export interface SessionHandlers {
-  onEvents(events: Event[]): void;
-  /** The subscription is over, because the log is gone, replaced or damaged, or the token is refused. */
-  onClosed?(error: RpcError): void;
-}
-export interface ListHandlers {
-  onChanged?(summary: Summary): void;
-  onRemoved?(sessionId: string): void;
-  /** The subscription has begun, or begun again: load the list now. */
-  onReset?(): void;
-}
+// Generated from the methods in gateway/rpc by `make generate`. Do not edit.
 
 type Fields = Record<string, unknown>;
 
-export type Block = { meta?: Fields } & (
-  | { type: "text"; text: string }
-  | { type: "reasoning"; text: string }
-  | { type: "image"; url: string }
-  | { type: "data"; value: unknown }
-  | { type: "tool-call"; id: string; name: string; arguments: string }
-  | { type: "tool-result"; callId: string; content: Block[]; isError?: boolean; code?: string }
+/** The kinds of error that the gateway answers with. */
+export type GatewayErrorKind =
+  | "parse_error"
+  | "invalid_request"
+  | "method_not_found"
+  | "internal"
+  | "invalid_params"
+  | "not_found"
+  | "conflict"
+  | "turn_open"
+  | "turn_closed"
+  | "damaged"
+  | "unsupported"
+  | "storage"
+  | "overloaded";
+
+export interface Appended {
+  messageIds: string[];
+  seq: number;
+}
+
+export type Block = TextBlock | ReasoningBlock | ToolCallBlock | ToolResultBlock | ImageBlock | DataBlock;
+
+export interface Compacted {
+  bytesBefore: number;
+  bytesAfter: number;
+  skipped: string | null;
+}
+
+export type Content = string | Block[];
+
+export interface Context {
+  seq: number;
+  messages: Message[] | Fields[];
+}
+
+export interface Damage {
+  cause: string;
+}
+
+export interface DataBlock {
+  type: "data";
+  value: unknown;
+  meta?: Fields;
+}
+
+export interface Deleted {
+  purged: boolean;
+}
+
+export interface Draft {
+  messageId: string;
+  kind: "reasoning" | "text";
+  text: string;
+}
+
+export interface Emptied {
+  purged: number;
+}
+
+/** An event as it is stored and returned. */
+export type Event = { seq: number; time: number; turn?: number; ignorable?: boolean; op?: Fields } & (
+  | { type: "turn/start"; turn: number; data: { runner?: string; timeoutMs?: number } }
+  | {
+      type: "turn/end";
+      turn: number;
+      data: { status: "cancelled" | "completed" | "failed" | "interrupted"; error?: string; usage?: Fields };
+    }
+  | { type: "turn/heartbeat"; turn: number; data: Record<string, never> }
+  | { type: "user/message"; turn: number; data: { message: Message } }
+  | { type: "assistant/chunk"; turn: number; data: { messageId: string; kind: "reasoning" | "text"; text: string } }
+  | { type: "assistant/message"; turn: number; data: { message: Message; usage?: Fields } }
+  | { type: "tool/start"; turn: number; data: { callId: string } }
+  | { type: "tool/result"; turn: number; data: { message: Message } }
+  | { type: "message/upsert"; data: { message: Message; reason?: string } }
+  | { type: "message/retract"; data: { messageIds: string[]; reason?: string } }
+  | { type: "history/replace"; data: { messages: Message[]; reason?: string; sourceSequences?: number[] } }
+  | {
+      type: "legacy/import";
+      data: { messages: Message[]; source: Fields; goal?: Fields; modelRef?: string; modelIdentity?: string };
+    }
+  | { type: "context/replace"; data: { messages: Message[]; reason?: string; sourceSequences?: number[] } }
+  | {
+      type: "session/update";
+      data: {
+        title?: string | null;
+        cwd?: string | null;
+        pinned?: boolean;
+        archived?: boolean;
+        tags?: string[];
+        meta?: Fields;
+      };
+    }
+  | { type: "session/end-seed"; turn?: undefined; data: Record<string, never> }
+  | { type: `x-${string}`; data: Fields }
 );
+
+export interface EventPage {
+  events: Event[];
+  hasMore: boolean;
+  damage?: Damage;
+}
+
+export interface Hit {
+  sessionId: string;
+  messageId: string;
+  title: string | null;
+  snippet: string;
+  /** `[start, end)` in code points: index `[...snippet]`. */
+  matches: [number, number][];
+}
+
+export interface Hits {
+  items: Hit[];
+  nextCursor: string | null;
+  pending: number;
+}
+
+export interface ImageBlock {
+  type: "image";
+  url: string;
+  meta?: Fields;
+}
+
+export interface Imported {
+  session: Summary;
+  seq: number;
+}
+
+export interface Item {
+  message: Message;
+  version: number;
+  seq: number;
+}
+
+/** A stretch of the original file that could not be kept. */
+export interface Loss {
+  offset: number;
+  bytes: number;
+  afterSeq: number;
+  events: number | null;
+  cause: string;
+}
+
+/** A message as it is stored and returned. */
 export interface Message {
   id: string;
-  role: "system" | "user" | "assistant" | "tool";
+  role: "assistant" | "system" | "tool" | "user";
   content: Block[];
   source?: { kind: string } & Fields;
   time?: number;
   interrupted?: boolean;
   meta?: Fields;
 }
-export type NewMessage = Omit<Message, "id" | "content"> & { id?: string; content: string | Block[] };
-export interface Draft { messageId: string; kind: "text" | "reasoning"; text: string }
 
-interface Labels {
-  title?: string | null; cwd?: string | null; pinned?: boolean; archived?: boolean; tags?: string[]; meta?: Fields;
+/** An event as it is sent. */
+export type NewEvent = { turn?: number } & (
+  | { type: "turn/start"; turn: number; data: { runner?: string; timeoutMs?: number } }
+  | {
+      type: "turn/end";
+      turn: number;
+      data: { status: "cancelled" | "completed" | "failed" | "interrupted"; error?: string; usage?: Fields };
+    }
+  | { type: "turn/heartbeat"; turn: number; data: Record<string, never> }
+  | { type: "user/message"; turn: number; data: { message: NewMessage } }
+  | { type: "assistant/chunk"; turn: number; data: { messageId: string; kind: "reasoning" | "text"; text: string } }
+  | { type: "assistant/message"; turn: number; data: { message: NewMessage; usage?: Fields } }
+  | { type: "tool/start"; turn: number; data: { callId: string } }
+  | { type: "tool/result"; turn: number; data: { message: NewMessage } }
+  | { type: "message/upsert"; data: { message: NewMessage; reason?: string } }
+  | { type: "message/retract"; data: { messageIds: string[]; reason?: string } }
+  | { type: "history/replace"; data: { messages: NewMessage[]; reason?: string; sourceSequences?: number[] } }
+  | {
+      type: "legacy/import";
+      data: { messages: NewMessage[]; source: Fields; goal?: Fields; modelRef?: string; modelIdentity?: string };
+    }
+  | { type: "context/replace"; data: { messages: NewMessage[]; reason?: string; sourceSequences?: number[] } }
+  | {
+      type: "session/update";
+      data: {
+        title?: string | null;
+        cwd?: string | null;
+        pinned?: boolean;
+        archived?: boolean;
+        tags?: string[];
+        meta?: Fields;
+      };
+    }
+  | { type: `x-${string}`; data: Fields }
+);
+
+/** A message as it may be sent: a missing id is generated, and a string becomes one text block. */
+export interface NewMessage {
+  role: "assistant" | "system" | "tool" | "user";
+  content: Content;
+  id?: string;
+  source?: { kind: string } & Fields;
+  time?: number;
+  interrupted?: boolean;
+  meta?: Fields;
 }
-interface Replacement<M> { messages: M[]; reason?: string; sourceSequences?: number[] }
-interface Imported<M> { source: Fields; messages: M[]; goal?: Fields; modelRef?: string; modelIdentity?: string }
-interface InTurn<M> {
-  "turn/start": { runner?: string; timeoutMs?: number };
-  "user/message": { message: M };
-  "assistant/chunk": Draft;
-  "assistant/message": { message: M; usage?: Fields };
-  "tool/start": { callId: string };
-  "tool/result": { message: M };
-  "turn/heartbeat": Record<string, never>;
-  "turn/end": { status: "completed" | "cancelled" | "failed" | "interrupted"; error?: string; usage?: Fields };
+
+export interface OneSession {
+  session: Summary;
 }
-interface AnyTime<M> {
-  "message/upsert": { message: M; reason?: string };
-  "message/retract": { messageIds: string[]; reason?: string };
-  "history/replace": Replacement<M>;
-  "legacy/import": Imported<M>;
-  "context/replace": Replacement<M>;
-  "session/update": Labels;
+
+export interface Opened {
+  session: Summary;
+  seq: number;
+  turn: number;
+  projections: Fields;
+  drafts: Draft[];
+  history: Page;
 }
-type Tagged<Table> = { [K in keyof Table]: { type: K; data: Table[K] } }[keyof Table];
-type EventOf<M> =
-  | (Tagged<InTurn<M>> & { turn: number })
-  | ((Tagged<AnyTime<M>> | { type: `x-${string}`; data: Fields }) & { turn?: number });
-export type NewEvent = EventOf<NewMessage>;
-export type Event = (EventOf<Message> | { type: "session/end-seed"; turn?: undefined; data: Record<string, never> }) & {
-  seq: number; time: number; ignorable?: boolean; op?: Fields;
-};
+
+export interface Page {
+  status: "damaged" | "preparing" | "ready";
+  seq: number;
+  items: Item[];
+  olderCursor: string | null;
+  newerCursor: string | null;
+  progress?: number;
+  damage?: Damage;
+}
+
+export interface Peeked {
+  session: Summary;
+  seq: number;
+  turn: number;
+  projections: Fields;
+}
+
+export interface Problem {
+  kind: string;
+  cause: string;
+}
+
+export interface Prompted {
+  messageId: string;
+  seq: number;
+  turn: number;
+}
+
+export interface ReasoningBlock {
+  type: "reasoning";
+  text: string;
+  meta?: Fields;
+}
+
+export interface Rendered {
+  html: string[];
+}
+
+export interface Repaired {
+  session: Summary;
+  repaired: boolean;
+  keptEvents: number;
+  lost: Loss[];
+  original: string | null;
+}
+
+export interface SessionList {
+  items: Summary[];
+  nextCursor: string | null;
+  pending: number;
+}
+
+export interface SessionSize {
+  sessionId: string;
+  title: string | null;
+  bytes: number;
+}
+
+export interface Stats {
+  sessions: number;
+  logBytes: number;
+  cacheBytes: number;
+  trashBytes: number;
+  asideBytes: number;
+  largest: SessionSize[];
+}
+
+export interface Status {
+  version: string;
+  sessions: number;
+  live: number;
+  pending: number;
+  pendingRows: number;
+  model: string | null;
+}
+
+export interface Stopped {
+  seq: number;
+  stopped: boolean;
+}
+
+export interface Subscribed {
+  subscribed: boolean;
+}
 
 export interface Summary {
-  sessionId: string; createdAt: number; updatedAt: number; title: string | null; cwd: string | null;
-  parentSessionId: string | null; pinned: boolean; archived: boolean; tags: string[]; meta: Fields;
-  blank: boolean; running: boolean; damaged: boolean;
+  sessionId: string;
+  createdAt: number;
+  updatedAt: number;
+  blank: boolean;
+  running: boolean;
+  title: string | null;
+  cwd: string | null;
+  parentSessionId: string | null;
+  pinned: boolean;
+  archived: boolean;
+  tags: string[];
+  meta: Fields;
+  damaged: boolean;
 }
-export interface Item { message: Message; version: number; seq: number }
-export interface Page {
-  status: "ready" | "preparing" | "damaged";
-  seq: number; items: Item[]; olderCursor: string | null; newerCursor: string | null;
-  progress?: number; damage?: { cause: string };
-}
-export interface Hit {
-  sessionId: string; messageId: string; title: string | null; snippet: string;
-  /** `[start, end)` in code points: index `[...snippet]`. */
-  matches: [number, number][];
-}
-export interface TrashItem { session: Summary; deletedAt: number; bytes: number }
-export interface Status { version: string; sessions: number; live: number; pending: number; pendingRows: number; model: string | null }
 
-type None = Record<string, never>;
-interface Of { sessionId: string }
-interface Guarded extends Of { opId?: string; baseSeq?: number }
-interface Paging { limit?: number; cursor?: string | null }
-interface Listed<I> { items: I[]; nextCursor: string | null }
-interface One { session: Summary }
-interface Written { seq: number }
-interface Peeked extends One, Written { turn: number; projections: Fields }
-interface Creation {
-  sessionId?: string; cwd?: string | null; title?: string | null; meta?: Fields; createdAt?: number;
-  parentSessionId?: string | null;
+export interface TextBlock {
+  type: "text";
+  text: string;
+  meta?: Fields;
 }
-interface Loss { offset: number; bytes: number; afterSeq: number; events: number | null; cause: string }
+
+export interface ToolCallBlock {
+  type: "tool-call";
+  id: string;
+  name: string;
+  arguments: string;
+  meta?: Fields;
+}
+
+export interface ToolResultBlock {
+  type: "tool-result";
+  callId: string;
+  content: Block[];
+  isError?: boolean;
+  code?: string;
+  meta?: Fields;
+}
+
+export interface TrashItem {
+  session: Summary;
+  deletedAt: number;
+  bytes: number;
+}
+
+export interface TrashList {
+  items: TrashItem[];
+  nextCursor: string | null;
+}
+
+export interface Verified {
+  events: number;
+  bytes: number;
+  tornBytes: number;
+  problem: Problem | null;
+}
+
+export interface Versions {
+  items: Item[];
+  nextCursor: string | null;
+}
+
+export interface Written {
+  seq: number;
+}
 
 /** Each method's parameters and result. */
 export interface Methods {
-  "rpc.discover": [None, Fields];
-  "gateway.status": [None, Status];
-  "gateway.reindex": [None, Status];
-  "gateway.stats": [{ limit?: number }, {
-    sessions: number; logBytes: number; cacheBytes: number; trashBytes: number; asideBytes: number;
-    largest: { sessionId: string; title: string | null; bytes: number }[];
-  }];
-  "session.list": [
-    Paging & { cwd?: string | null; tag?: string | null; pinned?: boolean | null; hideBlank?: boolean; archived?: boolean },
-    Listed<Summary> & { pending: number },
-  ];
-  "session.create": [Creation, One];
-  "session.import": [Creation & Imported<NewMessage> & { once?: string }, One & Written];
-  "session.fork": [Of & { atSeq?: number | null; newSessionId?: string }, One];
-  "session.delete": [Of & { purge?: boolean }, { purged: boolean }];
-  "session.restore": [Of & { deletedAt?: number }, One];
-  "session.verify": [Of, { events: number; bytes: number; tornBytes: number; problem: { kind: string; cause: string } | null }];
-  "session.repair": [Of, One & { repaired: boolean; keptEvents: number; lost: Loss[]; original: string | null }];
-  "session.compact": [Of, { bytesBefore: number; bytesAfter: number; skipped: string | null }];
-  "session.open": [Of & { limit?: number }, Peeked & { history: Page; drafts: Draft[] }];
-  "session.peek": [Of, Peeked];
-  "session.update": [Of & Labels, One];
-  "session.append": [Guarded & { events: NewEvent[] }, Written];
-  "session.events": [Of & { afterSeq?: number; limit?: number }, { events: Event[]; hasMore: boolean; damage?: { cause: string } }];
-  "session.prompt": [Guarded & { content: string | Block[]; messageId?: string }, Written & { turn: number; messageId: string }];
-  "session.stop": [Of & { turn?: number | null; discard?: boolean }, Written & { stopped: boolean }];
-  "session.search": [Paging & { query: string; sessionId?: string | null; cwd?: string | null }, Listed<Hit> & { pending: number }];
-  "trash.list": [Paging, Listed<TrashItem>];
-  "trash.empty": [{ sessionId?: string }, { purged: number }];
-  "history.page": [Of & Paging & { asOfSeq?: number | null }, Page];
-  "history.window": [Of & { messageId: string; before?: number; after?: number; asOfSeq?: number | null }, Page];
-  "history.context": [Of & { format?: "native" | "openai" }, Written & { messages: Message[] | Fields[] }];
-  "history.versions": [Of & { messageId: string; cursor?: string | null }, Listed<Item>];
-  "history.append": [Guarded & { messages: NewMessage[] }, Written & { messageIds: string[] }];
-  "history.replace": [Guarded & Replacement<NewMessage>, Written];
-  "history.upsert": [Guarded & { message: NewMessage; reason?: string }, Written];
-  "history.retract": [Guarded & { messageIds: string[]; reason?: string }, Written];
-  "markdown.render": [{ texts: string[] }, { html: string[] }];
-  // `Client.subscribe` and `Client.subscribeList` make these four calls for you.
-  "session.subscribe": [Of & { afterSeq: number }, { subscribed: boolean }];
-  "session.unsubscribe": [Of, { subscribed: boolean }];
-  "list.subscribe": [None, { subscribed: boolean }];
-  "list.unsubscribe": [None, { subscribed: boolean }];
+  /** Throw the cache away and start rebuilding it from the logs. It is done when `pending` is 0. */
+  "gateway.reindex": [Record<string, never>, Status];
+  /** Bytes on disk, and the largest sessions. */
+  "gateway.stats": [{ limit?: number }, Stats];
+  /**
+   * The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind.
+   *
+   * These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be exact
+   * yet.
+   */
+  "gateway.status": [Record<string, never>, Status];
+  /**
+   * Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt.
+   *
+   * During a turn, the answer is `turn_open`.
+   */
+  "history.append": [{
+    sessionId: string;
+    messages: NewMessage[];
+    opId?: string | null;
+    baseSeq?: number | null;
+  }, Appended];
+  /** The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format. */
+  "history.context": [{ sessionId: string; format?: "native" | "openai" }, Context];
+  /** The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own. */
+  "history.page": [{
+    sessionId: string;
+    limit?: number;
+    cursor?: string | null;
+    asOfSeq?: number | null;
+  }, Page];
+  /**
+   * Make these messages the whole history of an idle session.
+   *
+   * During a turn, the answer is `turn_open`.
+   */
+  "history.replace": [{
+    sessionId: string;
+    messages: NewMessage[];
+    reason?: string;
+    sourceSequences?: number[];
+    opId?: string | null;
+    baseSeq?: number | null;
+  }, Written];
+  /**
+   * Take messages out of an idle session's history. An unknown id is ignored.
+   *
+   * During a turn, the answer is `turn_open`.
+   */
+  "history.retract": [{
+    sessionId: string;
+    messageIds: string[];
+    reason?: string;
+    opId?: string | null;
+    baseSeq?: number | null;
+  }, Written];
+  /**
+   * Write one message of an idle session: in place if its id is in the history, else at the end.
+   *
+   * During a turn, the answer is `turn_open`.
+   */
+  "history.upsert": [{
+    sessionId: string;
+    message: NewMessage;
+    reason?: string;
+    opId?: string | null;
+    baseSeq?: number | null;
+  }, Written];
+  /** Every version that a message has had, oldest first. */
+  "history.versions": [{ sessionId: string; messageId: string; cursor?: string | null }, Versions];
+  /** The page centred on one message, with up to `before` older messages and `after` newer ones. */
+  "history.window": [{
+    sessionId: string;
+    messageId: string;
+    before?: number;
+    after?: number;
+    asOfSeq?: number | null;
+  }, Page];
+  /**
+   * Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only.
+   *
+   * The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
+   */
+  "list.subscribe": [Record<string, never>, Subscribed];
+  /**
+   * End this connection's subscription to the list.
+   *
+   * The result has `subscribed: false`. Over HTTP, the answer is `invalid_request`.
+   */
+  "list.unsubscribe": [Record<string, never>, Subscribed];
+  /** Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text. */
+  "markdown.render": [{ texts: string[] }, Rendered];
+  /** This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`. */
+  "rpc.discover": [Record<string, never>, Fields];
+  /**
+   * Store events as one commit: all of them or none.
+   *
+   * `seq` is that of the last event stored. An event that needs an idle session gets `turn_open` during a turn,
+   * and one whose turn is not open gets `turn_closed`.
+   */
+  "session.append": [{
+    sessionId: string;
+    events: NewEvent[];
+    opId?: string | null;
+    baseSeq?: number | null;
+  }, Written];
+  /** Repack an idle log into large frames. Its events, and cursors into it, stay the same. */
+  "session.compact": [{ sessionId: string }, Compacted];
+  /** Make a session. The same id again returns it unchanged, or is a `conflict` if it comes with another `cwd`. */
+  "session.create": [{
+    sessionId?: string | null;
+    cwd?: string | null;
+    title?: string | null;
+    meta?: Fields | null;
+    createdAt?: number | null;
+    parentSessionId?: string | null;
+  }, OneSession];
+  /**
+   * Move a session to the trash. `purge` instead removes its text from the data folder, trash and caches
+   * included.
+   *
+   * An open turn is stopped. A purge also works on a session in the trash.
+   */
+  "session.delete": [{ sessionId: string; purge?: boolean }, Deleted];
+  /** The log itself, a page at a time. `damage` says why, if it ends before the log does. */
+  "session.events": [{ sessionId: string; afterSeq?: number; limit?: number }, EventPage];
+  /**
+   * Copy a session through `atSeq` and the rest of that turn; by default, all but an open turn.
+   *
+   * The copy is unpinned and unarchived. An `atSeq` in the open turn is `turn_open`. One past the log's end, or a
+   * `newSessionId` that is in use, is a `conflict`.
+   */
+  "session.fork": [{ sessionId: string; atSeq?: number | null; newSessionId?: string | null }, OneSession];
+  /**
+   * Make a session from whole messages, and record where they came from. An id with messages is a `conflict`.
+   *
+   * `once` names the source: if a session imported under that name has since been deleted, the answer is
+   * `not_found`. During a turn, the answer is `turn_open`.
+   */
+  "session.import": [{
+    source: Fields;
+    messages: NewMessage[];
+    goal?: Fields;
+    modelRef?: string;
+    modelIdentity?: string;
+    once?: string | null;
+    sessionId?: string | null;
+    cwd?: string | null;
+    title?: string | null;
+    meta?: Fields | null;
+    createdAt?: number | null;
+    parentSessionId?: string | null;
+  }, Imported];
+  /**
+   * A page of sessions, most recently prompted first. Filters apply before paging.
+   *
+   * `archived: true` gives archived sessions alone.
+   */
+  "session.list": [{
+    limit?: number;
+    cursor?: string | null;
+    cwd?: string | null;
+    hideBlank?: boolean;
+    archived?: boolean;
+    pinned?: boolean | null;
+    tag?: string | null;
+  }, SessionList];
+  /** All that is needed to show a session, as one consistent cut. Subscribe from its `seq` to follow it. */
+  "session.open": [{ sessionId: string; limit?: number }, Opened];
+  /** A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing. */
+  "session.peek": [{ sessionId: string }, Peeked];
+  /**
+   * Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may.
+   *
+   * During a turn, the answer is `turn_open`.
+   */
+  "session.prompt": [{
+    sessionId: string;
+    content: Content;
+    messageId?: string | null;
+    opId?: string | null;
+    baseSeq?: number | null;
+  }, Prompted];
+  /** Keep a damaged log aside, and make a new one of every good commit in it. A sound log is left alone. */
+  "session.repair": [{ sessionId: string }, Repaired];
+  /**
+   * Bring a session back from the trash: the one deleted at `deletedAt`, or else the last with this id.
+   *
+   * It is a `conflict` if the id is in use.
+   */
+  "session.restore": [{ sessionId: string; deletedAt?: number | null }, OneSession];
+  /** Current messages that hold every word and "quoted phrase" of the query, most recently written first. */
+  "session.search": [{
+    query: string;
+    sessionId?: string | null;
+    cwd?: string | null;
+    limit?: number;
+    cursor?: string | null;
+  }, Hits];
+  /** Close the open turn as cancelled, keeping what was streamed. `discard` also retracts what the turn added. */
+  "session.stop": [{ sessionId: string; turn?: number | null; discard?: boolean }, Stopped];
+  /**
+   * Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only.
+   *
+   * The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
+   */
+  "session.subscribe": [{ sessionId: string; afterSeq: number }, Subscribed];
+  /**
+   * End this connection's subscription to a session.
+   *
+   * The result has `subscribed: false`. Over HTTP, the answer is `invalid_request`.
+   */
+  "session.unsubscribe": [{ sessionId: string }, Subscribed];
+  /**
+   * Set the given fields and leave the rest. A null `title` goes back to the first prompt.
+   *
+   * A null `cwd` clears it.
+   */
+  "session.update": [{
+    sessionId: string;
+    title?: string | null;
+    cwd?: string | null;
+    pinned?: boolean;
+    archived?: boolean;
+    tags?: string[];
+    meta?: Fields;
+  }, OneSession];
+  /** Read a whole log from disk, checking every checksum and event. It writes nothing. */
+  "session.verify": [{ sessionId: string }, Verified];
+  /**
+   * Purge what is in the trash: all of it, or what has this id. A session that now has the id is not touched.
+   *
+   * `purged` is how many were removed.
+   */
+  "trash.empty": [{ sessionId?: string | null }, Emptied];
+  /** Deleted sessions, most recently deleted first. They stay until they are restored or purged. */
+  "trash.list": [{ limit?: number; cursor?: string | null }, TrashList];
 }
 export type Params<M extends keyof Methods> = Methods[M][0];
 export type Result<M extends keyof Methods> = Methods[M][1];
 export type Arguments<M extends keyof Methods> = {} extends Params<M> ? [params?: Params<M>] : [params: Params<M>];
 
+// Without this line, a declaration file also exports the names that are not marked `export`.
 export {};

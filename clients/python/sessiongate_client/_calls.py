@@ -1,36 +1,26 @@
 """Calls that outlast an outage, with each session's writes kept in order."""
 
 import asyncio
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 from uuid import uuid4
 
 from ._errors import Closed, Conflict, GatewayError, NotFound, OutcomeUnknown, Overloaded, StorageError, Unreachable
 from ._link import Link, Outage, encode
 
-# The parameter that makes a retry harmless.
-_IDENTIFIED_BY = {
-    "session.append": "opId",
-    "session.prompt": "opId",
-    "history.append": "opId",
-    "history.replace": "opId",
-    "history.upsert": "opId",
-    "history.retract": "opId",
-    "session.create": "sessionId",
-}
-# A method that is not known to be a read is taken for a write.
-_READS = {
-    *("rpc.discover", "gateway.status", "gateway.stats", "trash.list", "markdown.render"),
-    *("session.list", "session.open", "session.peek", "session.events", "session.search", "session.verify"),
-    *("history.page", "history.window", "history.context", "history.versions"),
-}
 _PASSING = (Unreachable, StorageError, Overloaded)
 _AT_ONCE = 64
 _Write = asyncio.Task[dict[str, Any]]
+_Result = TypeVar("_Result")
 
 
 class Calls:
+    # The generated subclass fills these in. A method that is in neither is treated as a write that cannot be repeated.
+    _READ_ONLY: ClassVar[frozenset[str]]
+    _TAKE_OP_ID: ClassVar[frozenset[str]]
+
     def __init__(self, url: str | None = None, token: str | None = None, *, retry_for: float = 30) -> None:
         """`retry_for` is how many seconds of an outage a call or a subscription sits out before it fails."""
         self._link = Link(url, token, retry_for)
@@ -50,7 +40,7 @@ class Calls:
 
     async def call(self, method: str, /, **params: Any) -> dict[str, Any]:
         """Any method, with its parameters named as on the wire."""
-        name = _IDENTIFIED_BY.get(method)
+        name = "opId" if method in self._TAKE_OP_ID else "sessionId" if method == "session.create" else None
         # If the caller's own id for a fork turns out to be in use, nothing tells whose session that is.
         own_fork = method == "session.fork" and params.get("newSessionId") is None
         if own_fork:
@@ -59,7 +49,7 @@ class Calls:
             params[name] = uuid4().hex
         body, lane = encode(method, params), repr(params.get("sessionId") or uuid4())
         earlier = self._last_writes.get(lane)
-        if method in _READS:
+        if method in self._READ_ONLY:
             if earlier:
                 await asyncio.wait([earlier])
             return await self._send(body, write=False, repeatable=True)
@@ -76,6 +66,15 @@ class Calls:
                 with suppress(NotFound):
                     return {"session": (await self.call("session.peek", sessionId=params["newSessionId"]))["session"]}
             raise
+
+    async def _call_typed(
+        self, result_type: type[_Result], method: str, params: dict[str, Any], nullable: Collection[str] = ()
+    ) -> _Result:
+        """A parameter that is None is left out. A `nullable` one is sent as null instead, and left out if `...`."""
+        given = {name: value for name, value in params.items() if value is not (... if name in nullable else None)}
+        while isinstance(result := await self.call(method, **given), dict) and result.get("status") == "preparing":
+            await asyncio.sleep(0.05)  # A short pause is enough, because the gateway waits before it answers this.
+        return cast(_Result, result)
 
     def _forget(self, lane: str, write: _Write) -> None:
         if self._last_writes.get(lane) is write:

@@ -1,11 +1,8 @@
 """The client: typed methods, and the iterators and the turn helper that are built on them."""
 
-import asyncio
-import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Any
 
 from . import types as t
 from ._errors import Damaged
@@ -18,38 +15,6 @@ _PAGE = 1000
 
 class Client(Methods):
     """With no `url`: SESSIONGATE_URL, else the gateway that runs on SESSIONGATE_DATA or on the default folder."""
-
-    def sessions(
-        self,
-        *,
-        cwd: str | None = None,
-        tag: str | None = None,
-        pinned: bool | None = None,
-        hide_blank: bool = False,
-        archived: bool = False,
-    ) -> AsyncGenerator[t.Summary, None]:
-        """Every session that fits, most recently prompted first."""
-        return _items(
-            partial(
-                self.session_list, limit=200, cwd=cwd, tag=tag, pinned=pinned, hide_blank=hide_blank, archived=archived
-            )
-        )
-
-    async def search(
-        self, query: str, *, session_id: str | None = None, cwd: str | None = None, wait: float = 10
-    ) -> AsyncGenerator[t.Hit, None]:
-        """Every match, latest first. Sessions that are still not indexed after `wait` seconds are left out."""
-        deadline = time.monotonic() + wait
-
-        async def fetch(cursor: str | None) -> t.Hits:
-            while True:
-                hits = await self.session_search(query, session_id=session_id, cwd=cwd, limit=100, cursor=cursor)
-                if cursor or not hits["pending"] or time.monotonic() >= deadline:
-                    return hits
-                await asyncio.sleep(0.1)
-
-        async for hit in _items(fetch):
-            yield hit
 
     async def history(
         self, session_id: str, *, newest_first: bool = False, as_of_seq: int | None = None
@@ -105,13 +70,3 @@ class Client(Methods):
         `timeout` seconds with no sign of life; one is sent every `heartbeat` seconds, or oftener if that needs it.
         """
         return run_turn(self, session_id, prompt, number, timeout, heartbeat)
-
-
-async def _items(fetch: Callable[..., Awaitable[Any]]) -> AsyncGenerator[Any, None]:
-    cursor = None
-    while True:
-        page = await fetch(cursor=cursor)
-        for item in page["items"]:
-            yield item
-        if not (cursor := page["nextCursor"]):
-            return

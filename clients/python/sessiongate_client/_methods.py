@@ -1,262 +1,56 @@
+# Generated from the methods in gateway/rpc by `make generate`. Do not edit.
 """A typed method for each of the gateway's: `history.page` is `history_page`, and `asOfSeq` is `as_of_seq`."""
 
-import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
+from functools import partial
 from types import EllipsisType
-from typing import Any, Literal, TypeVar, cast
+from typing import Literal
 
 from . import types as t
 from ._calls import Calls
-
-_Result = TypeVar("_Result")
+from ._paging import all_hits, all_items
 
 
 class Methods(Calls):
-    async def rpc_discover(self) -> t.Object:
-        """The OpenRPC document."""
-        return await self._typed(t.Object, "rpc.discover")
-
-    async def gateway_status(self) -> t.Status:
-        """The version, the model and counts of sessions."""
-        return await self._typed(t.Status, "gateway.status")
+    _READ_ONLY = frozenset(
+        [
+            "gateway.stats",
+            "gateway.status",
+            "history.context",
+            "history.page",
+            "history.versions",
+            "history.window",
+            "markdown.render",
+            "rpc.discover",
+            "session.events",
+            "session.list",
+            "session.open",
+            "session.peek",
+            "session.search",
+            "session.verify",
+            "trash.list",
+        ]
+    )
+    _TAKE_OP_ID = frozenset(
+        ["history.append", "history.replace", "history.retract", "history.upsert", "session.append", "session.prompt"]
+    )
 
     async def gateway_reindex(self) -> t.Status:
-        """Start rebuilding the cache from the logs."""
-        return await self._typed(t.Status, "gateway.reindex")
+        """Throw the cache away and start rebuilding it from the logs. It is done when `pending` is 0."""
+        return await self._call_typed(t.Status, "gateway.reindex", {})
 
     async def gateway_stats(self, *, limit: int | None = None) -> t.Stats:
         """Bytes on disk, and the largest sessions."""
-        return await self._typed(t.Stats, "gateway.stats", limit=limit)
+        return await self._call_typed(t.Stats, "gateway.stats", {"limit": limit})
 
-    async def session_list(
-        self,
-        *,
-        limit: int | None = None,
-        cursor: str | None = None,
-        cwd: str | None = None,
-        tag: str | None = None,
-        pinned: bool | None = None,
-        hide_blank: bool | None = None,
-        archived: bool | None = None,
-    ) -> t.SessionList:
-        """One page of the list. `sessions` goes through them all."""
-        return await self._typed(
-            t.SessionList,
-            "session.list",
-            limit=limit,
-            cursor=cursor,
-            cwd=cwd,
-            tag=tag,
-            pinned=pinned,
-            hideBlank=hide_blank,
-            archived=archived,
-        )
+    async def gateway_status(self) -> t.Status:
+        """The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are
+        behind.
 
-    async def session_create(
-        self,
-        session_id: str | None = None,
-        *,
-        cwd: str | None = None,
-        title: str | None = None,
-        meta: t.Object | None = None,
-        created_at: int | None = None,
-        parent_session_id: str | None = None,
-    ) -> t.OneSession:
-        """Make a session, or return the one with this id."""
-        return await self._typed(
-            t.OneSession,
-            "session.create",
-            sessionId=session_id,
-            cwd=cwd,
-            title=title,
-            meta=meta,
-            createdAt=created_at,
-            parentSessionId=parent_session_id,
-        )
-
-    async def session_import(
-        self,
-        session_id: str | None = None,
-        *,
-        source: t.Object,
-        messages: Sequence[t.AnyMessage],
-        cwd: str | None = None,
-        title: str | None = None,
-        meta: t.Object | None = None,
-        created_at: int | None = None,
-        parent_session_id: str | None = None,
-        goal: t.Object | None = None,
-        model_ref: str | None = None,
-        model_identity: str | None = None,
-        once: str | None = None,
-    ) -> t.Imported:
-        """Make a session from whole messages, and record their origin."""
-        return await self._typed(
-            t.Imported,
-            "session.import",
-            sessionId=session_id,
-            source=source,
-            messages=messages,
-            cwd=cwd,
-            title=title,
-            meta=meta,
-            createdAt=created_at,
-            parentSessionId=parent_session_id,
-            goal=goal,
-            modelRef=model_ref,
-            modelIdentity=model_identity,
-            once=once,
-        )
-
-    async def session_fork(
-        self, session_id: str, *, at_seq: int | None = None, new_session_id: str | None = None
-    ) -> t.OneSession:
-        """Copy a session through `at_seq` and the rest of that turn."""
-        return await self._typed(
-            t.OneSession, "session.fork", sessionId=session_id, atSeq=at_seq, newSessionId=new_session_id
-        )
-
-    async def session_delete(self, session_id: str, *, purge: bool | None = None) -> t.Deleted:
-        """Move a session to the trash, or with `purge` erase it."""
-        return await self._typed(t.Deleted, "session.delete", sessionId=session_id, purge=purge)
-
-    async def session_restore(self, session_id: str, *, deleted_at: int | None = None) -> t.OneSession:
-        """Bring a session back from the trash."""
-        return await self._typed(t.OneSession, "session.restore", sessionId=session_id, deletedAt=deleted_at)
-
-    async def session_verify(self, session_id: str) -> t.Verified:
-        """Check a whole log."""
-        return await self._typed(t.Verified, "session.verify", sessionId=session_id)
-
-    async def session_repair(self, session_id: str) -> t.Repaired:
-        """Keep a damaged log aside, and salvage its good commits."""
-        return await self._typed(t.Repaired, "session.repair", sessionId=session_id)
-
-    async def session_compact(self, session_id: str) -> t.Compacted:
-        """Repack an idle log."""
-        return await self._typed(t.Compacted, "session.compact", sessionId=session_id)
-
-    async def session_open(self, session_id: str, *, limit: int | None = None) -> t.Opened:
-        """The summary, newest page and drafts, as of one `seq`."""
-        return await self._typed(t.Opened, "session.open", sessionId=session_id, limit=limit)
-
-    async def session_peek(self, session_id: str) -> t.Peeked:
-        """The summary, `seq` and turn number, with no write."""
-        return await self._typed(t.Peeked, "session.peek", sessionId=session_id)
-
-    async def session_update(
-        self,
-        session_id: str,
-        *,
-        title: str | EllipsisType | None = ...,
-        cwd: str | EllipsisType | None = ...,
-        pinned: bool | None = None,
-        archived: bool | None = None,
-        tags: list[str] | None = None,
-        meta: t.Object | None = None,
-    ) -> t.OneSession:
-        """Set the fields given. None clears `title` or `cwd`."""
-        clearable = {name: value for name, value in [("title", title), ("cwd", cwd)] if value is not ...}
-        params = _given(sessionId=session_id, pinned=pinned, archived=archived, tags=tags, meta=meta)
-        return cast(t.OneSession, await self.call("session.update", **params, **clearable))
-
-    async def session_append(
-        self, session_id: str, events: Sequence[t.NewEvent], *, op_id: str | None = None, base_seq: int | None = None
-    ) -> t.Written:
-        """Store events as one commit."""
-        return await self._typed(
-            t.Written, "session.append", sessionId=session_id, events=events, opId=op_id, baseSeq=base_seq
-        )
-
-    async def session_events(
-        self, session_id: str, *, after_seq: int | None = None, limit: int | None = None
-    ) -> t.EventPage:
-        """One page of the log. `events` goes through them all."""
-        return await self._typed(t.EventPage, "session.events", sessionId=session_id, afterSeq=after_seq, limit=limit)
-
-    async def session_prompt(
-        self,
-        session_id: str,
-        content: t.Content,
-        *,
-        message_id: str | None = None,
-        op_id: str | None = None,
-        base_seq: int | None = None,
-    ) -> t.Prompted:
-        """Open a turn with a prompt, for the gateway's model or an agent to answer."""
-        return await self._typed(
-            t.Prompted,
-            "session.prompt",
-            sessionId=session_id,
-            content=content,
-            messageId=message_id,
-            opId=op_id,
-            baseSeq=base_seq,
-        )
-
-    async def session_stop(self, session_id: str, *, turn: int | None = None, discard: bool | None = None) -> t.Stopped:
-        """Cancel the open turn, keeping what was streamed unless `discard`."""
-        return await self._typed(t.Stopped, "session.stop", sessionId=session_id, turn=turn, discard=discard)
-
-    async def session_search(
-        self,
-        query: str,
-        *,
-        session_id: str | None = None,
-        cwd: str | None = None,
-        limit: int | None = None,
-        cursor: str | None = None,
-    ) -> t.Hits:
-        """One page of matches. `search` goes through them all."""
-        return await self._typed(
-            t.Hits, "session.search", query=query, sessionId=session_id, cwd=cwd, limit=limit, cursor=cursor
-        )
-
-    async def trash_list(self, *, limit: int | None = None, cursor: str | None = None) -> t.TrashList:
-        """One page of deleted sessions."""
-        return await self._typed(t.TrashList, "trash.list", limit=limit, cursor=cursor)
-
-    async def trash_empty(self, session_id: str | None = None) -> t.Emptied:
-        """Erase what is in the trash: all of it, or what has this id."""
-        return await self._typed(t.Emptied, "trash.empty", sessionId=session_id)
-
-    async def history_page(
-        self, session_id: str, *, limit: int | None = None, cursor: str | None = None, as_of_seq: int | None = None
-    ) -> t.Page:
-        """The newest page, or the cursor's, once it is prepared."""
-        return await self._typed(
-            t.Page, "history.page", sessionId=session_id, limit=limit, cursor=cursor, asOfSeq=as_of_seq
-        )
-
-    async def history_window(
-        self,
-        session_id: str,
-        message_id: str,
-        *,
-        before: int | None = None,
-        after: int | None = None,
-        as_of_seq: int | None = None,
-    ) -> t.Page:
-        """The page around a message, once it is prepared."""
-        return await self._typed(
-            t.Page,
-            "history.window",
-            sessionId=session_id,
-            messageId=message_id,
-            before=before,
-            after=after,
-            asOfSeq=as_of_seq,
-        )
-
-    async def history_context(self, session_id: str, *, format: Literal["native", "openai"] | None = None) -> t.Context:
-        """The messages to send a model."""
-        return await self._typed(t.Context, "history.context", sessionId=session_id, format=format)
-
-    async def history_versions(self, session_id: str, message_id: str, *, cursor: str | None = None) -> t.Versions:
-        """One page of a message's versions, oldest first."""
-        return await self._typed(
-            t.Versions, "history.versions", sessionId=session_id, messageId=message_id, cursor=cursor
-        )
+        These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be
+        exact yet.
+        """
+        return await self._call_typed(t.Status, "gateway.status", {})
 
     async def history_append(
         self,
@@ -266,9 +60,27 @@ class Methods(Calls):
         op_id: str | None = None,
         base_seq: int | None = None,
     ) -> t.Appended:
-        """Add whole messages to an idle session."""
-        return await self._typed(
-            t.Appended, "history.append", sessionId=session_id, messages=messages, opId=op_id, baseSeq=base_seq
+        """Add whole messages to an idle session, as finished turns. One starts at the first message and at each
+        prompt.
+
+        During a turn, the answer is `turn_open`.
+        """
+        return await self._call_typed(
+            t.Appended,
+            "history.append",
+            {"sessionId": session_id, "messages": messages, "opId": op_id, "baseSeq": base_seq},
+        )
+
+    async def history_context(self, session_id: str, *, format: Literal["native", "openai"] | None = None) -> t.Context:
+        """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
+        return await self._call_typed(t.Context, "history.context", {"sessionId": session_id, "format": format})
+
+    async def history_page(
+        self, session_id: str, *, limit: int | None = None, cursor: str | None = None, as_of_seq: int | None = None
+    ) -> t.Page:
+        """The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own."""
+        return await self._call_typed(
+            t.Page, "history.page", {"sessionId": session_id, "limit": limit, "cursor": cursor, "asOfSeq": as_of_seq}
         )
 
     async def history_replace(
@@ -281,36 +93,21 @@ class Methods(Calls):
         op_id: str | None = None,
         base_seq: int | None = None,
     ) -> t.Written:
-        """Make these messages the whole history."""
-        return await self._typed(
+        """Make these messages the whole history of an idle session.
+
+        During a turn, the answer is `turn_open`.
+        """
+        return await self._call_typed(
             t.Written,
             "history.replace",
-            sessionId=session_id,
-            messages=messages,
-            reason=reason,
-            sourceSequences=source_sequences,
-            opId=op_id,
-            baseSeq=base_seq,
-        )
-
-    async def history_upsert(
-        self,
-        session_id: str,
-        message: t.AnyMessage,
-        *,
-        reason: str | None = None,
-        op_id: str | None = None,
-        base_seq: int | None = None,
-    ) -> t.Written:
-        """Overwrite the message with this id, or add it last."""
-        return await self._typed(
-            t.Written,
-            "history.upsert",
-            sessionId=session_id,
-            message=message,
-            reason=reason,
-            opId=op_id,
-            baseSeq=base_seq,
+            {
+                "sessionId": session_id,
+                "messages": messages,
+                "reason": reason,
+                "sourceSequences": source_sequences,
+                "opId": op_id,
+                "baseSeq": base_seq,
+            },
         )
 
     async def history_retract(
@@ -322,26 +119,331 @@ class Methods(Calls):
         op_id: str | None = None,
         base_seq: int | None = None,
     ) -> t.Written:
-        """Take messages out of the history."""
-        return await self._typed(
+        """Take messages out of an idle session's history. An unknown id is ignored.
+
+        During a turn, the answer is `turn_open`.
+        """
+        return await self._call_typed(
             t.Written,
             "history.retract",
-            sessionId=session_id,
-            messageIds=message_ids,
-            reason=reason,
-            opId=op_id,
-            baseSeq=base_seq,
+            {"sessionId": session_id, "messageIds": message_ids, "reason": reason, "opId": op_id, "baseSeq": base_seq},
+        )
+
+    async def history_upsert(
+        self,
+        session_id: str,
+        message: t.AnyMessage,
+        *,
+        reason: str | None = None,
+        op_id: str | None = None,
+        base_seq: int | None = None,
+    ) -> t.Written:
+        """Write one message of an idle session: in place if its id is in the history, else at the end.
+
+        During a turn, the answer is `turn_open`.
+        """
+        return await self._call_typed(
+            t.Written,
+            "history.upsert",
+            {"sessionId": session_id, "message": message, "reason": reason, "opId": op_id, "baseSeq": base_seq},
+        )
+
+    async def history_versions(self, session_id: str, message_id: str, *, cursor: str | None = None) -> t.Versions:
+        """Every version that a message has had, oldest first."""
+        return await self._call_typed(
+            t.Versions, "history.versions", {"sessionId": session_id, "messageId": message_id, "cursor": cursor}
+        )
+
+    async def history_window(
+        self,
+        session_id: str,
+        message_id: str,
+        *,
+        before: int | None = None,
+        after: int | None = None,
+        as_of_seq: int | None = None,
+    ) -> t.Page:
+        """The page centred on one message, with up to `before` older messages and `after` newer ones."""
+        return await self._call_typed(
+            t.Page,
+            "history.window",
+            {"sessionId": session_id, "messageId": message_id, "before": before, "after": after, "asOfSeq": as_of_seq},
         )
 
     async def markdown_render(self, texts: list[str]) -> t.Rendered:
-        """Each text as safe HTML."""
-        return await self._typed(t.Rendered, "markdown.render", texts=texts)
+        """Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text."""
+        return await self._call_typed(t.Rendered, "markdown.render", {"texts": texts})
 
-    async def _typed(self, _: type[_Result], method: str, /, **params: Any) -> _Result:
-        while (result := await self.call(method, **_given(**params))).get("status") == "preparing":
-            await asyncio.sleep(0.05)  # The gateway itself has waited before saying so.
-        return cast(_Result, result)
+    async def rpc_discover(self) -> t.Object:
+        """This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`."""
+        return await self._call_typed(t.Object, "rpc.discover", {})
 
+    async def session_append(
+        self, session_id: str, events: Sequence[t.NewEvent], *, op_id: str | None = None, base_seq: int | None = None
+    ) -> t.Written:
+        """Store events as one commit: all of them or none.
 
-def _given(**params: Any) -> dict[str, Any]:
-    return {name: value for name, value in params.items() if value is not None}
+        `seq` is that of the last event stored. An event that needs an idle session gets `turn_open` during a turn,
+        and one whose turn is not open gets `turn_closed`.
+        """
+        return await self._call_typed(
+            t.Written, "session.append", {"sessionId": session_id, "events": events, "opId": op_id, "baseSeq": base_seq}
+        )
+
+    async def session_compact(self, session_id: str) -> t.Compacted:
+        """Repack an idle log into large frames. Its events, and cursors into it, stay the same."""
+        return await self._call_typed(t.Compacted, "session.compact", {"sessionId": session_id})
+
+    async def session_create(
+        self,
+        session_id: str | None = None,
+        *,
+        cwd: str | None = None,
+        title: str | None = None,
+        meta: t.Object | None = None,
+        created_at: int | None = None,
+        parent_session_id: str | None = None,
+    ) -> t.OneSession:
+        """Make a session. The same id again returns it unchanged, or is a `conflict` if it comes with another
+        `cwd`.
+        """
+        return await self._call_typed(
+            t.OneSession,
+            "session.create",
+            {
+                "sessionId": session_id,
+                "cwd": cwd,
+                "title": title,
+                "meta": meta,
+                "createdAt": created_at,
+                "parentSessionId": parent_session_id,
+            },
+        )
+
+    async def session_delete(self, session_id: str, *, purge: bool | None = None) -> t.Deleted:
+        """Move a session to the trash. `purge` instead removes its text from the data folder, trash and caches
+        included.
+
+        An open turn is stopped. A purge also works on a session in the trash.
+        """
+        return await self._call_typed(t.Deleted, "session.delete", {"sessionId": session_id, "purge": purge})
+
+    async def session_events(
+        self, session_id: str, *, after_seq: int | None = None, limit: int | None = None
+    ) -> t.EventPage:
+        """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
+        return await self._call_typed(
+            t.EventPage, "session.events", {"sessionId": session_id, "afterSeq": after_seq, "limit": limit}
+        )
+
+    async def session_fork(
+        self, session_id: str, *, at_seq: int | None = None, new_session_id: str | None = None
+    ) -> t.OneSession:
+        """Copy a session through `atSeq` and the rest of that turn; by default, all but an open turn.
+
+        The copy is unpinned and unarchived. An `atSeq` in the open turn is `turn_open`. One past the log's end, or
+        a `newSessionId` that is in use, is a `conflict`.
+        """
+        return await self._call_typed(
+            t.OneSession, "session.fork", {"sessionId": session_id, "atSeq": at_seq, "newSessionId": new_session_id}
+        )
+
+    async def session_import(
+        self,
+        session_id: str | None = None,
+        *,
+        source: t.Object,
+        messages: Sequence[t.AnyMessage],
+        goal: t.Object | None = None,
+        model_ref: str | None = None,
+        model_identity: str | None = None,
+        once: str | None = None,
+        cwd: str | None = None,
+        title: str | None = None,
+        meta: t.Object | None = None,
+        created_at: int | None = None,
+        parent_session_id: str | None = None,
+    ) -> t.Imported:
+        """Make a session from whole messages, and record where they came from. An id with messages is a `conflict`.
+
+        `once` names the source: if a session imported under that name has since been deleted, the answer is
+        `not_found`. During a turn, the answer is `turn_open`.
+        """
+        return await self._call_typed(
+            t.Imported,
+            "session.import",
+            {
+                "sessionId": session_id,
+                "source": source,
+                "messages": messages,
+                "goal": goal,
+                "modelRef": model_ref,
+                "modelIdentity": model_identity,
+                "once": once,
+                "cwd": cwd,
+                "title": title,
+                "meta": meta,
+                "createdAt": created_at,
+                "parentSessionId": parent_session_id,
+            },
+        )
+
+    async def session_list(
+        self,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        cwd: str | None = None,
+        hide_blank: bool | None = None,
+        archived: bool | None = None,
+        pinned: bool | None = None,
+        tag: str | None = None,
+    ) -> t.SessionList:
+        """A page of sessions, most recently prompted first. Filters apply before paging.
+
+        `archived: true` gives archived sessions alone.
+        """
+        return await self._call_typed(
+            t.SessionList,
+            "session.list",
+            {
+                "limit": limit,
+                "cursor": cursor,
+                "cwd": cwd,
+                "hideBlank": hide_blank,
+                "archived": archived,
+                "pinned": pinned,
+                "tag": tag,
+            },
+        )
+
+    async def session_open(self, session_id: str, *, limit: int | None = None) -> t.Opened:
+        """All that is needed to show a session, as one consistent cut. Subscribe from its `seq` to follow it."""
+        return await self._call_typed(t.Opened, "session.open", {"sessionId": session_id, "limit": limit})
+
+    async def session_peek(self, session_id: str) -> t.Peeked:
+        """A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing."""
+        return await self._call_typed(t.Peeked, "session.peek", {"sessionId": session_id})
+
+    async def session_prompt(
+        self,
+        session_id: str,
+        content: t.Content,
+        *,
+        message_id: str | None = None,
+        op_id: str | None = None,
+        base_seq: int | None = None,
+    ) -> t.Prompted:
+        """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent
+        may.
+
+        During a turn, the answer is `turn_open`.
+        """
+        return await self._call_typed(
+            t.Prompted,
+            "session.prompt",
+            {"sessionId": session_id, "content": content, "messageId": message_id, "opId": op_id, "baseSeq": base_seq},
+        )
+
+    async def session_repair(self, session_id: str) -> t.Repaired:
+        """Keep a damaged log aside, and make a new one of every good commit in it. A sound log is left alone."""
+        return await self._call_typed(t.Repaired, "session.repair", {"sessionId": session_id})
+
+    async def session_restore(self, session_id: str, *, deleted_at: int | None = None) -> t.OneSession:
+        """Bring a session back from the trash: the one deleted at `deletedAt`, or else the last with this id.
+
+        It is a `conflict` if the id is in use.
+        """
+        return await self._call_typed(
+            t.OneSession, "session.restore", {"sessionId": session_id, "deletedAt": deleted_at}
+        )
+
+    async def session_search(
+        self,
+        query: str,
+        *,
+        session_id: str | None = None,
+        cwd: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> t.Hits:
+        """Current messages that hold every word and "quoted phrase" of the query, most recently written first."""
+        return await self._call_typed(
+            t.Hits,
+            "session.search",
+            {"query": query, "sessionId": session_id, "cwd": cwd, "limit": limit, "cursor": cursor},
+        )
+
+    async def session_stop(self, session_id: str, *, turn: int | None = None, discard: bool | None = None) -> t.Stopped:
+        """Close the open turn as cancelled, keeping what was streamed. `discard` also retracts what the turn added."""
+        return await self._call_typed(
+            t.Stopped, "session.stop", {"sessionId": session_id, "turn": turn, "discard": discard}
+        )
+
+    async def session_update(
+        self,
+        session_id: str,
+        *,
+        title: str | EllipsisType | None = ...,
+        cwd: str | EllipsisType | None = ...,
+        pinned: bool | None = None,
+        archived: bool | None = None,
+        tags: list[str] | None = None,
+        meta: t.Object | None = None,
+    ) -> t.OneSession:
+        """Set the given fields and leave the rest. A null `title` goes back to the first prompt.
+
+        A null `cwd` clears it.
+        """
+        return await self._call_typed(
+            t.OneSession,
+            "session.update",
+            {
+                "sessionId": session_id,
+                "title": title,
+                "cwd": cwd,
+                "pinned": pinned,
+                "archived": archived,
+                "tags": tags,
+                "meta": meta,
+            },
+            nullable=["title", "cwd"],
+        )
+
+    async def session_verify(self, session_id: str) -> t.Verified:
+        """Read a whole log from disk, checking every checksum and event. It writes nothing."""
+        return await self._call_typed(t.Verified, "session.verify", {"sessionId": session_id})
+
+    async def trash_empty(self, session_id: str | None = None) -> t.Emptied:
+        """Purge what is in the trash: all of it, or what has this id. A session that now has the id is not touched.
+
+        `purged` is how many were removed.
+        """
+        return await self._call_typed(t.Emptied, "trash.empty", {"sessionId": session_id})
+
+    async def trash_list(self, *, limit: int | None = None, cursor: str | None = None) -> t.TrashList:
+        """Deleted sessions, most recently deleted first. They stay until they are restored or purged."""
+        return await self._call_typed(t.TrashList, "trash.list", {"limit": limit, "cursor": cursor})
+
+    def sessions(
+        self,
+        *,
+        cwd: str | None = None,
+        hide_blank: bool = False,
+        archived: bool = False,
+        pinned: bool | None = None,
+        tag: str | None = None,
+    ) -> AsyncGenerator[t.Summary, None]:
+        """Every session that fits, most recently prompted first."""
+        return all_items(
+            partial(
+                self.session_list, limit=200, cwd=cwd, hide_blank=hide_blank, archived=archived, pinned=pinned, tag=tag
+            )
+        )
+
+    async def search(
+        self, query: str, *, session_id: str | None = None, cwd: str | None = None, wait: float = 10
+    ) -> AsyncGenerator[t.Hit, None]:
+        """Every match, latest first. Sessions that are still not indexed after `wait` seconds are left out."""
+        async for hit in all_hits(partial(self.session_search, query, limit=100, session_id=session_id, cwd=cwd), wait):
+            yield hit

@@ -1,3 +1,4 @@
+# Generated from the methods in gateway/rpc by `make generate`. Do not edit.
 """The shapes of what is sent and received: plain dictionaries, with the keys that they have on the wire."""
 
 from typing import Any, Literal, NotRequired, TypedDict
@@ -5,82 +6,82 @@ from typing import Any, Literal, NotRequired, TypedDict
 Object = dict[str, Any]
 
 
-class _Block(TypedDict):
+class TextBlock(TypedDict):
+    type: Literal["text", "reasoning"]
+    text: str
     meta: NotRequired[Object]
 
 
-class TextBlock(_Block):
-    type: Literal["text", "reasoning"]
-    text: str
-
-
-class ImageBlock(_Block):
-    type: Literal["image"]
-    url: str
-
-
-class DataBlock(_Block):
-    type: Literal["data"]
-    value: Any
-
-
-class ToolCallBlock(_Block):
+class ToolCallBlock(TypedDict):
     type: Literal["tool-call"]
     id: str
     name: str
     arguments: str
+    meta: NotRequired[Object]
 
 
-class ToolResultBlock(_Block):
+class ToolResultBlock(TypedDict):
     type: Literal["tool-result"]
     callId: str
     content: "list[Block]"
     isError: NotRequired[bool]
     code: NotRequired[str]
+    meta: NotRequired[Object]
 
 
-Block = TextBlock | ImageBlock | DataBlock | ToolCallBlock | ToolResultBlock
+class ImageBlock(TypedDict):
+    type: Literal["image"]
+    url: str
+    meta: NotRequired[Object]
+
+
+class DataBlock(TypedDict):
+    type: Literal["data"]
+    value: Any
+    meta: NotRequired[Object]
+
+
+Block = TextBlock | ToolCallBlock | ToolResultBlock | ImageBlock | DataBlock
 Content = str | list[Block]
 
 
-class _Message(TypedDict):
-    role: Literal["system", "user", "assistant", "tool"]
+class NewMessage(TypedDict):
+    """A message as it may be sent: a missing id is generated, and a string becomes one text block."""
+
+    role: Literal["assistant", "system", "tool", "user"]
+    content: Content
+    id: NotRequired[str]
     source: NotRequired[Object]
     time: NotRequired[int]
     interrupted: NotRequired[bool]
     meta: NotRequired[Object]
 
 
-class Message(_Message):
+class Message(TypedDict):
+    """A message as it is stored and returned."""
+
     id: str
+    role: Literal["assistant", "system", "tool", "user"]
     content: list[Block]
-
-
-class NewMessage(_Message):
-    id: NotRequired[str]
-    content: Content
+    source: NotRequired[Object]
+    time: NotRequired[int]
+    interrupted: NotRequired[bool]
+    meta: NotRequired[Object]
 
 
 AnyMessage = NewMessage | Message
 
 
-class NewEvent(TypedDict):
-    type: str
-    turn: NotRequired[int]
-    data: Object
-
-
-class Event(NewEvent):
-    seq: int
-    time: int
-    ignorable: NotRequired[bool]
-    op: NotRequired[Object]
+class ListReset(TypedDict):
+    type: Literal["reset"]
 
 
 class Summary(TypedDict):
     sessionId: str
     createdAt: int
     updatedAt: int
+    blank: bool
+    running: bool
     title: str | None
     cwd: str | None
     parentSessionId: str | None
@@ -88,50 +89,72 @@ class Summary(TypedDict):
     archived: bool
     tags: list[str]
     meta: Object
-    blank: bool
-    running: bool
     damaged: bool
 
 
-class Written(TypedDict):
+class ListChanged(TypedDict):
+    type: Literal["changed"]
+    session: Summary
+
+
+class ListRemoved(TypedDict):
+    type: Literal["removed"]
+    sessionId: str
+
+
+ListChange = ListReset | ListChanged | ListRemoved
+
+
+class Appended(TypedDict):
+    messageIds: list[str]
     seq: int
 
 
-class Item(Written):
-    message: Message
-    version: int
+class Compacted(TypedDict):
+    bytesBefore: int
+    bytesAfter: int
+    skipped: str | None
+
+
+class Context(TypedDict):
+    seq: int
+    messages: list[Any]
 
 
 class Damage(TypedDict):
     cause: str
 
 
-class Page(Written):
-    status: Literal["ready", "preparing", "damaged"]
-    items: list[Item]
-    olderCursor: str | None
-    newerCursor: str | None
-    progress: NotRequired[float]
-    damage: NotRequired[Damage]
+class Deleted(TypedDict):
+    purged: bool
+
+
+class Draft(TypedDict):
+    messageId: str
+    kind: Literal["reasoning", "text"]
+    text: str
+
+
+class Emptied(TypedDict):
+    purged: int
+
+
+class Event(TypedDict):
+    """An event as it is stored and returned."""
+
+    type: str
+    seq: int
+    time: int
+    turn: NotRequired[int]
+    data: Object
+    ignorable: NotRequired[bool]
+    op: NotRequired[Object]
 
 
 class EventPage(TypedDict):
     events: list[Event]
     hasMore: bool
     damage: NotRequired[Damage]
-
-
-class _Paged(TypedDict):
-    nextCursor: str | None
-
-
-class SessionList(_Paged):
-    items: list[Summary]
-    pending: int
-
-
-class Versions(_Paged):
-    items: list[Item]
 
 
 class Hit(TypedDict):
@@ -142,80 +165,98 @@ class Hit(TypedDict):
     matches: list[list[int]]
 
 
-class Hits(_Paged):
+class Hits(TypedDict):
     items: list[Hit]
+    nextCursor: str | None
     pending: int
+
+
+class Imported(TypedDict):
+    session: Summary
+    seq: int
+
+
+class Item(TypedDict):
+    message: Message
+    version: int
+    seq: int
+
+
+class Loss(TypedDict):
+    """A stretch of the original file that could not be kept."""
+
+    offset: int
+    bytes: int
+    afterSeq: int
+    events: int | None
+    cause: str
+
+
+class NewEvent(TypedDict):
+    """An event as it is sent."""
+
+    type: str
+    data: Object
+    turn: NotRequired[int]
 
 
 class OneSession(TypedDict):
     session: Summary
 
 
-class TrashItem(OneSession):
-    deletedAt: int
-    bytes: int
-
-
-class TrashList(_Paged):
-    items: list[TrashItem]
-
-
-class Imported(OneSession):
+class Page(TypedDict):
+    status: Literal["damaged", "preparing", "ready"]
     seq: int
+    items: list[Item]
+    olderCursor: str | None
+    newerCursor: str | None
+    progress: NotRequired[float]
+    damage: NotRequired[Damage]
 
 
-class Peeked(Imported):
+class Opened(TypedDict):
+    session: Summary
+    seq: int
+    turn: int
+    projections: Object
+    drafts: list[Draft]
+    history: Page
+
+
+class Peeked(TypedDict):
+    session: Summary
+    seq: int
     turn: int
     projections: Object
 
 
-class Draft(TypedDict):
+class Problem(TypedDict):
+    kind: str
+    cause: str
+
+
+class Prompted(TypedDict):
     messageId: str
-    kind: Literal["text", "reasoning"]
-    text: str
-
-
-class Opened(Peeked):
-    history: Page
-    drafts: list[Draft]
-
-
-class Appended(Written):
-    messageIds: list[str]
-
-
-class Prompted(Written):
+    seq: int
     turn: int
-    messageId: str
-
-
-class Stopped(Written):
-    stopped: bool
-
-
-class Context(Written):
-    messages: list[Any]  # Each a `Message`, or in the format asked for.
-
-
-class Deleted(TypedDict):
-    purged: bool
-
-
-class Emptied(TypedDict):
-    purged: int
 
 
 class Rendered(TypedDict):
     html: list[str]
 
 
-class Status(TypedDict):
-    version: str
-    sessions: int
-    live: int
+class Repaired(TypedDict):
+    session: Summary
+    repaired: bool
+    keptEvents: int
+    lost: list[Loss]
+    original: str | None
+
+
+class SessionList(TypedDict):
+    items: list[Summary]
+    nextCursor: str | None
     pending: int
-    pendingRows: int
-    model: str | None
 
 
 class SessionSize(TypedDict):
@@ -233,8 +274,33 @@ class Stats(TypedDict):
     largest: list[SessionSize]
 
 
-class Problem(Damage):
-    kind: str
+class Status(TypedDict):
+    version: str
+    sessions: int
+    live: int
+    pending: int
+    pendingRows: int
+    model: str | None
+
+
+class Stopped(TypedDict):
+    seq: int
+    stopped: bool
+
+
+class Subscribed(TypedDict):
+    subscribed: bool
+
+
+class TrashItem(TypedDict):
+    session: Summary
+    deletedAt: int
+    bytes: int
+
+
+class TrashList(TypedDict):
+    items: list[TrashItem]
+    nextCursor: str | None
 
 
 class Verified(TypedDict):
@@ -244,37 +310,10 @@ class Verified(TypedDict):
     problem: Problem | None
 
 
-class Loss(Damage):
-    offset: int
-    bytes: int
-    afterSeq: int
-    events: int | None
+class Versions(TypedDict):
+    items: list[Item]
+    nextCursor: str | None
 
 
-class Repaired(OneSession):
-    repaired: bool
-    keptEvents: int
-    lost: list[Loss]
-    original: str | None
-
-
-class Compacted(TypedDict):
-    bytesBefore: int
-    bytesAfter: int
-    skipped: str | None
-
-
-class ListReset(TypedDict):
-    type: Literal["reset"]
-
-
-class ListChanged(OneSession):
-    type: Literal["changed"]
-
-
-class ListRemoved(TypedDict):
-    type: Literal["removed"]
-    sessionId: str
-
-
-ListChange = ListReset | ListChanged | ListRemoved
+class Written(TypedDict):
+    seq: int

@@ -1,17 +1,13 @@
-"""The API reference as Markdown. `python -m gateway.rpc.reference > docs/reference.md` brings it up to date."""
+"""The API reference as Markdown."""
 
 import json
-import sys
 from collections.abc import Iterator
 
-import gateway.rpc.dispatch  # noqa: F401 (it fills the table of methods)
-from gateway.rpc.discover import document
+from codegen.api import Field, fields_of, params_of
 from gateway.rpc.schemas import name_of
 from persistence.schema.shapes import MAX_INT, Object
 
 _HEAD = """\
-<!-- Generated from the handlers in gateway/rpc: python -m gateway.rpc.reference > docs/reference.md -->
-
 # API reference
 
 Every [method](#methods), [notification](#notifications) and [type](#types), as `rpc.discover` describes them.
@@ -20,8 +16,8 @@ Every [method](#methods), [notification](#notifications) and [type](#types), as 
 """
 
 
-def reference() -> str:
-    return "\n".join(_lines(document()))
+def reference(document: Object) -> str:
+    return "\n".join(_lines(document))
 
 
 def _lines(api: Object) -> Iterator[str]:
@@ -30,7 +26,7 @@ def _lines(api: Object) -> Iterator[str]:
         yield f"## {title}\n"
         for entry in api[key]:
             yield f"### `{entry['name']}`\n\n{entry['description']}\n"
-            yield from _table("Parameter", [(one["name"], one["required"], one["schema"]) for one in entry["params"]])
+            yield from _table("Parameter", params_of(entry))
             if "result" in entry:
                 errors = ", ".join(f"`{error['$ref'].rpartition('/')[2]}`" for error in entry["errors"])
                 yield f"Returns {_type(entry['result']['schema'])}. Errors: {errors}.\n"
@@ -39,35 +35,31 @@ def _lines(api: Object) -> Iterator[str]:
         yield f"### {name}\n"
         if "description" in schema:
             yield f"{schema['description']}\n"
-        yield from _table("Field", _fields(schema))
+        yield from _table("Field", fields_of(schema))
         if "oneOf" in schema:
             yield "| `type` | `turn` | `data` |\n|---|---|---|"
             yield from map(_event_row, schema["oneOf"])
             yield ""
 
 
-def _fields(schema: Object) -> list[tuple[str, bool, Object]]:
-    return [(name, name in schema.get("required", ()), field) for name, field in schema.get("properties", {}).items()]
-
-
-def _table(heading: str, fields: list[tuple[str, bool, Object]]) -> Iterator[str]:
+def _table(heading: str, fields: list[Field]) -> Iterator[str]:
     if fields:
         yield f"| {heading} | Type | Default |\n|---|---|---|"
-        for name, required, schema in fields:
-            default = "" if schema.get("default") is None else f"`{json.dumps(schema['default'])}`"
-            yield f"| {_label(name, required)} | {_type(schema)} | {default} |"
+        for field in fields:
+            default = "" if field.schema.get("default") is None else f"`{json.dumps(field.schema['default'])}`"
+            yield f"| {_label(field)} | {_type(field.schema)} | {default} |"
         yield ""
 
 
 def _event_row(case: Object) -> str:
     turn = "required" if "turn" in case.get("required", ()) else "none" if "not" in case else "optional"
     data = case["properties"]["data"]
-    fields = "; ".join(f"{_label(name, required)}: {_type(field)}" for name, required, field in _fields(data))
+    fields = "; ".join(f"{_label(field)}: {_type(field.schema)}" for field in fields_of(data))
     return f"| `{case['title']}` | {turn} | {fields or ('`{}`' if 'properties' in data else 'any object')} |"
 
 
-def _label(name: str, required: bool) -> str:
-    return f"`{name}`" if required else f"`{name}?`"
+def _label(field: Field) -> str:
+    return f"`{field.name}`" if field.required else f"`{field.name}?`"
 
 
 def _type(schema: Object) -> str:
@@ -92,7 +84,3 @@ def _bounds(schema: Object, least: str, most: str, unit: str) -> str:
     low, high = (f"{schema[key]:,}" if abs(schema.get(key, MAX_INT)) < MAX_INT - 1 else "" for key in (least, most))
     span = f"{low} to {high}" if low and high else f"{low} or more" if low else f"up to {high}" if high else ""
     return span and f" ({span}{unit})"
-
-
-if __name__ == "__main__":
-    sys.stdout.buffer.write(reference().encode())

@@ -1,0 +1,30 @@
+// Generated from the methods in gateway/rpc by `make generate`. Do not edit.
+
+/** The methods that change nothing, and so may always be sent again. */
+export const READ_ONLY = new Set([
+  "gateway.stats",
+  "gateway.status",
+  "history.context",
+  "history.page",
+  "history.versions",
+  "history.window",
+  "markdown.render",
+  "rpc.discover",
+  "session.events",
+  "session.list",
+  "session.open",
+  "session.peek",
+  "session.search",
+  "session.verify",
+  "trash.list",
+]);
+
+/** The methods that take an `opId`, by which the gateway recognises a retry. */
+export const TAKE_OP_ID = new Set([
+  "history.append",
+  "history.replace",
+  "history.retract",
+  "history.upsert",
+  "session.append",
+  "session.prompt",
+]);
