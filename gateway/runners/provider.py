@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import httpx2
 import openai
 
 from gateway.runners.reply import ModelFailure, Reply
@@ -63,7 +64,7 @@ class Provider:
     def _reason(self, error: Exception) -> str:
         if isinstance(error, ModelFailure):
             return str(error)
-        if isinstance(error, openai.APITimeoutError) or "Timeout" in type(error).__name__:
+        if isinstance(error, openai.APITimeoutError | httpx2.TimeoutException | TimeoutError):
             return f"The model timed out (it may be silent for {self._silence_seconds:g} s; see --turn-timeout)"
         if isinstance(error, openai.APIConnectionError):
             return f"The connection to the model failed: {error.__cause__ or error}"
