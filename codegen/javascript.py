@@ -31,7 +31,7 @@ export type Arguments<M extends keyof Methods> = {{}} extends Params<M> ? [param
 export {{}};
 """
 _METHOD_SETS = """\
-/** The methods that change nothing, and so may always be sent again. */
+/** The methods that only read, and so may always be sent again. */
 export const READ_ONLY = new Set([
 {read_only}
 ]);

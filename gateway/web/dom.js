@@ -1,4 +1,4 @@
-/** Building elements. Strings always become text, so stored text never becomes markup. */
+/** Helpers that build elements. Strings always become text, so stored text never becomes markup. */
 
 /** @typedef {Node | string | number | false | null | undefined} Child */
 
@@ -26,7 +26,7 @@ export function h(tag, props, ...children) {
 }
 
 /**
- * Show a passing notice, with an optional button such as Undo.
+ * Show a temporary notice, with an optional button such as Undo.
  * @param {string} text
  * @param {{action?: string, onAction?: () => unknown, error?: boolean}} [options]
  */
@@ -44,7 +44,7 @@ export function toast(text, { action, onAction, error } = {}) {
   const shelf = document.getElementById("toasts");
   shelf?.append(notice);
   if (shelf && shelf.children.length > 3) shelf.firstElementChild?.remove();
-  // It stays while someone is reading it or reaching for its button.
+  // The notice stays while someone is reading it or reaching for its button.
   const expire = () => (notice.matches(":hover, :focus-within") ? setTimeout(expire, 2000) : notice.remove());
   setTimeout(expire, action || error ? 10000 : 4000);
 }

@@ -1,6 +1,6 @@
-import { Connection, refusalIn } from "./connection.js";
-import { Halves } from "./encoding.js";
-import { RpcError, tell } from "./errors.js";
+import { Connection, authError } from "./connection.js";
+import { SurrogateBuffer } from "./encoding.js";
+import { RpcError, runCallback } from "./errors.js";
 import { ListFeed, SessionFeeds } from "./feeds.js";
 import { Outbox } from "./outbox.js";
 import { prepare } from "./policy.js";
@@ -19,7 +19,7 @@ export class Client {
   /** @type {Set<(state: State) => void>} */
   #listeners = new Set();
   #outbox = new Outbox();
-  #halves = new Halves();
+  #surrogates = new SurrogateBuffer();
   #sessions = new SessionFeeds((method, params) => this.#request(method, params, "subscription"));
   #list = new ListFeed((method, params) => this.#request(method, params, "subscription"));
   #connection;
@@ -33,13 +33,13 @@ export class Client {
         if (wasOpen) this.#sessions.resume();
         wasOpen = true;
         this.#list.sync();
-        this.#enter("open");
+        this.#setState("open");
       },
       received: (message) => this.#receive(message),
       lost: () => {
         this.#outbox.lost();
         this.#list.lost();
-        this.#enter("reconnecting");
+        this.#setState("reconnecting");
       },
       refused: (error) => this.#end(error, error),
     });
@@ -61,13 +61,13 @@ export class Client {
   async call(method, given) {
     const { params, safety } = prepare(method, given ?? {});
     const streams = method === "session.append" && Array.isArray(params.events);
-    const joined = streams ? this.#halves.join(params.sessionId, params.events, given.opId) : null;
+    const joined = streams ? this.#surrogates.join(params.sessionId, params.events, given.opId) : null;
     try {
       return await this.#request(method, joined ? { ...params, events: joined.events } : params, safety);
     } catch (error) {
       joined?.undo();
       if (method === "session.fork" && safety === "repeatable" && error instanceof RpcError && error.kind === "conflict") {
-        // Nobody else knows the id that we chose: if it exists, an attempt whose answer was lost made it.
+        // Only we know the id that we chose, so if that session exists, an attempt whose reply was lost made it.
         const made = await this.#request("session.peek", { sessionId: params.newSessionId }, "read").catch(() => null);
         if (made) return { session: made.session };
       }
@@ -101,7 +101,7 @@ export class Client {
       throw new RpcError("disconnected", `the gateway cannot be reached: ${error.message}`);
     });
     if (response.ok) return response;
-    const refusal = await refusalIn(response);
+    const refusal = await authError(response);
     if (refusal) throw refusal;
     const { error } = await response.json().catch(() => ({}));
     throw new RpcError(error?.kind ?? "internal", error?.message ?? `the export failed with HTTP ${response.status}`);
@@ -137,14 +137,14 @@ export class Client {
     this.#connection.close();
     this.#outbox.end(error);
     this.#list.lost();
-    this.#enter(error.kind === "unauthorized" ? "unauthorized" : "closed");
+    this.#setState(error.kind === "unauthorized" ? "unauthorized" : "closed");
     this.#sessions.end(forSubscribers);
   }
 
   /** @param {State} state */
-  #enter(state) {
+  #setState(state) {
     if (state === this.#state) return;
     this.#state = state;
-    for (const listener of [...this.#listeners]) tell(() => listener(state));
+    for (const listener of [...this.#listeners]) runCallback(() => listener(state));
   }
 }

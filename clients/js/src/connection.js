@@ -1,4 +1,4 @@
-// A WebSocket that comes back.
+// A WebSocket that reconnects when it closes or goes silent.
 
 import { RpcError } from "./errors.js";
 import { backOff } from "./policy.js";
@@ -21,8 +21,8 @@ export class Connection {
   #timer;
   #closing = new AbortController();
   #failures = 0;
-  #heard = false;
-  #patience;
+  #sawTraffic = false;
+  #probeTimeoutMs;
   #heartbeatMs;
   #base;
   #options;
@@ -39,7 +39,7 @@ export class Connection {
     this.#base.pathname = this.#base.pathname.replace(/(\/rpc)?\/*$/, "/");
     this.#options = options;
     this.#listener = listener;
-    this.#patience = this.#heartbeatMs = options.heartbeatMs ?? 10_000;
+    this.#probeTimeoutMs = this.#heartbeatMs = options.heartbeatMs ?? 10_000;
     queueMicrotask(() => this.#connect());
   }
 
@@ -58,7 +58,7 @@ export class Connection {
 
   close() {
     this.#closing.abort();
-    this.#hangUp();
+    this.#closeSocket();
   }
 
   async #connect() {
@@ -81,78 +81,78 @@ export class Connection {
       return this.#listener.refused(new RpcError("closed", `cannot open a WebSocket to ${url}: ${error}`));
     }
     socket.onopen = () => {
-      this.#heard = true;
+      this.#sawTraffic = true;
       this.#listener.opened();
     };
     socket.onmessage = ({ data }) => {
       const message = JSON.parse(data);
-      this.#heard = true;
+      this.#sawTraffic = true;
       this.#failures = 0;
-      if (message.id === "probe") this.#patience = this.#heartbeatMs;
+      if (message.id === "probe") this.#probeTimeoutMs = this.#heartbeatMs;
       else this.#listener.received(message);
     };
     socket.onerror = socket.onclose = () => socket === this.#socket && this.#reconnect();
-    this.#heard = false;
+    this.#sawTraffic = false;
     this.#watch(socket, false);
   }
 
   /**
-   * A sleeping laptop or a dropped route closes nothing, so silence has to be noticed.
+   * A sleeping laptop or a lost route does not close the socket, so we send a probe when it has been silent.
    * @param {WebSocket} socket
    * @param {boolean} probed
    */
   #watch(socket, probed) {
     const unsent = socket.bufferedAmount;
     this.#timer = setTimeout(() => {
-      const alive = this.#heard || socket.bufferedAmount < unsent;
-      this.#heard = false;
+      const alive = this.#sawTraffic || socket.bufferedAmount < unsent;
+      this.#sawTraffic = false;
       if (!alive && (probed || socket.readyState !== socket.OPEN)) {
-        // A huge reply on a slow link looks like silence too, so the next one gets longer.
-        if (probed) this.#patience *= 2;
+        // A huge reply on a slow link looks like silence too, so the next probe is given longer.
+        if (probed) this.#probeTimeoutMs *= 2;
         return this.#reconnect();
       }
       if (!alive) socket.send(PROBE);
       this.#watch(socket, !alive);
-    }, probed ? this.#patience : this.#heartbeatMs);
+    }, probed ? this.#probeTimeoutMs : this.#heartbeatMs);
   }
 
   async #reconnect() {
-    this.#hangUp();
+    this.#closeSocket();
     this.#listener.lost();
-    const refusal = await this.#refusal();
+    const refusal = await this.#findAuthError();
     if (this.#closing.signal.aborted) return;
     if (refusal) this.#listener.refused(refusal);
     else this.#timer = setTimeout(() => this.#connect(), backOff(this.#failures++));
   }
 
   /** A browser does not say why a handshake failed, so ask over HTTP. */
-  async #refusal() {
+  async #findAuthError() {
     if (this.#closing.signal.aborted) return null;
     try {
       const response = await this.fetch("rpc", { method: "POST", body: PROBE, signal: AbortSignal.timeout(this.#heartbeatMs) });
-      if (!response.ok) return await refusalIn(response);
+      if (!response.ok) return await authError(response);
       await response.body?.cancel();
     } catch {
-      // An outage.
+      // The gateway is unreachable, which is a reason to retry and not a refusal.
     }
     return null;
   }
 
-  #hangUp() {
+  #closeSocket() {
     clearTimeout(this.#timer);
     /** @type {(WebSocket & {terminate?(): void}) | null} */
     const socket = this.#socket;
     this.#socket = null;
     if (!socket) return;
     socket.onopen = socket.onmessage = null;
-    // Under Node, a polite close would wait half a minute for a dead peer.
+    // Under Node, a normal close would wait half a minute for a dead peer.
     if (socket.terminate) socket.terminate();
     else socket.close();
   }
 }
 
 /** @param {Response} response */
-export async function refusalIn(response) {
+export async function authError(response) {
   if (response.status === 401) return new RpcError("unauthorized", "the gateway refused the token");
   return response.status === 403 ? new RpcError("unauthorized", (await response.text()).trim()) : null;
 }

@@ -1,4 +1,4 @@
-// Requests that the gateway can parse: well-formed, and within its limits.
+// Encodes requests so that the gateway can parse them: with well-formed text, and within its limits.
 
 import { RpcError } from "./errors.js";
 
@@ -7,7 +7,7 @@ const MAX_NESTING = 100;
 const REMEMBERED_OPS = 1000;
 
 /**
- * The gateway would hang up on an oversized request, and a retry would then do the same for ever.
+ * The size is checked here, because the gateway closes the connection on an oversized request and on each retry of it.
  * @param {object} request
  */
 export function encode(request) {
@@ -36,10 +36,10 @@ export function encode(request) {
 /** @typedef {Extract<import("./types.js").NewEvent, {type: "assistant/chunk"}>} Chunk */
 
 /** Holds back the half of a surrogate pair that ends a chunk, until the next chunk of that draft. */
-export class Halves {
-  /** @type {Map<string, Chunk[]>} By session: chunks whose text is the half. */
+export class SurrogateBuffer {
+  /** @type {Map<string, Chunk[]>} For each session, the held surrogates, each as a chunk. */
   #held = new Map();
-  /** @type {Map<string, Chunk[]>} What was held before each recent `opId` of the caller's, whose retry must be equal. */
+  /** @type {Map<string, Chunk[]>} What was held before each recent `opId`, so that its retry sends the same text. */
   #before = new Map();
 
   /**
@@ -96,7 +96,7 @@ function rejoin(given, held) {
       continue;
     }
     if (type === "turn/end") {
-      events.push(...held); // Never completed, so `encode` makes each U+FFFD.
+      events.push(...held); // Their other halves never came, so `encode` turns each into U+FFFD.
       held = [];
     } else if (type === "history/replace" || type === "legacy/import") {
       held = [];

@@ -13,10 +13,10 @@ export class RpcError extends Error {
 }
 
 /**
- * Run a user's callback. What it throws is reported as uncaught, and the other listeners still hear.
+ * Run a user's callback. What it throws is reported as uncaught, so that the other listeners are still called.
  * @param {() => void} callback
  */
-export function tell(callback) {
+export function runCallback(callback) {
   try {
     callback();
   } catch (error) {

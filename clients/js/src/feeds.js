@@ -1,6 +1,6 @@
 // Subscriptions. The gateway keeps one for each session on a connection, so subscribers share it.
 
-import { RpcError, tell } from "./errors.js";
+import { RpcError, runCallback } from "./errors.js";
 
 /**
  * @typedef {(method: string, params: Record<string, any>) => Promise<any>} Request
@@ -51,10 +51,10 @@ export class SessionFeeds {
   committed(sessionId, events) {
     for (const subscriber of this.#feeds.get(sessionId)?.subscribers ?? []) {
       const fresh = events.filter((event) => event.seq > subscriber.seq);
-      // A newcomer may be behind the running stream. The stream that it asked for will bring these again.
+      // A new subscriber may need earlier events first. The subscription made for it will send these again.
       if (fresh[0]?.seq !== subscriber.seq + 1) continue;
       ({ seq: subscriber.seq, time: subscriber.time } = fresh[fresh.length - 1]);
-      tell(() => subscriber.handlers.onEvents(fresh));
+      runCallback(() => subscriber.handlers.onEvents(fresh));
     }
   }
 
@@ -67,7 +67,7 @@ export class SessionFeeds {
     const feed = this.#feeds.get(sessionId);
     if (!feed) return;
     for (const subscriber of only ?? [...feed.subscribers]) {
-      if (feed.subscribers.delete(subscriber)) tell(() => subscriber.handlers.onClosed?.(error));
+      if (feed.subscribers.delete(subscriber)) runCallback(() => subscriber.handlers.onClosed?.(error));
     }
     if (!feed.subscribers.size) this.#sync(sessionId, feed);
   }
@@ -91,16 +91,16 @@ export class SessionFeeds {
     feed.syncing = true;
     while (feed.stale) {
       feed.stale = false;
-      const asking = [...feed.subscribers];
+      const current = [...feed.subscribers];
       try {
-        if (feed.resumed) await this.#checkLog(sessionId, asking);
+        if (feed.resumed) await this.#checkLog(sessionId, current);
         feed.resumed = false;
         const afterSeq = Math.min(...Array.from(feed.subscribers, (subscriber) => subscriber.seq));
         if (feed.subscribers.size) await this.#request("session.subscribe", { sessionId, afterSeq });
         else await this.#request("session.unsubscribe", { sessionId });
       } catch (caught) {
         const error = /** @type {RpcError} */ (caught);
-        if (asking.length && error.kind !== "disconnected") this.closed(sessionId, error, asking);
+        if (current.length && error.kind !== "disconnected") this.closed(sessionId, error, current);
       }
     }
     feed.syncing = false;
@@ -108,7 +108,7 @@ export class SessionFeeds {
   }
 
   /**
-   * While we were away, the log may have been repaired, or deleted and made anew. Its `seq` then means other events.
+   * While we were disconnected, the log may have been repaired or recreated, and a `seq` then names another event.
    * @param {string} sessionId
    * @param {Subscriber[]} subscribers
    */
@@ -126,7 +126,7 @@ export class SessionFeeds {
 export class ListFeed {
   /** @type {Set<{handlers: ListHandlers, ready: boolean}>} */
   #subscribers = new Set();
-  /** @type {"off" | "asked" | "on"} */
+  /** @type {"off" | "pending" | "on"} */
   #state = "off";
   #request;
 
@@ -153,14 +153,14 @@ export class ListFeed {
 
   /** @param {(handlers: ListHandlers) => void} callback */
   each(callback) {
-    for (const { handlers, ready } of this.#subscribers) if (ready) tell(() => callback(handlers));
+    for (const { handlers, ready } of this.#subscribers) if (ready) runCallback(() => callback(handlers));
   }
 
   async sync() {
     const wanted = this.#subscribers.size ? "on" : "off";
-    if (this.#state === "asked") return;
+    if (this.#state === "pending") return;
     if (this.#state !== wanted) {
-      this.#state = "asked";
+      this.#state = "pending";
       try {
         await this.#request(wanted === "on" ? "list.subscribe" : "list.unsubscribe", {});
       } catch {
@@ -173,7 +173,7 @@ export class ListFeed {
     for (const subscriber of this.#subscribers) {
       if (subscriber.ready) continue;
       subscriber.ready = true;
-      tell(() => subscriber.handlers.onReset?.());
+      runCallback(() => subscriber.handlers.onReset?.());
     }
   }
 }

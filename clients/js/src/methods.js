@@ -1,6 +1,6 @@
 // Generated from the methods in gateway/rpc by `make generate`. Do not edit.
 
-/** The methods that change nothing, and so may always be sent again. */
+/** The methods that only read, and so may always be sent again. */
 export const READ_ONLY = new Set([
   "gateway.stats",
   "gateway.status",

@@ -1,6 +1,6 @@
 // Calls that await an answer.
 //
-// Each session has a lane with at most one batch of writes in flight. Were writes sent freely, one could leave after
+// Each session has a queue with at most one batch of writes in flight. Otherwise a write could be sent after
 // the gateway had recovered from a failure but before we heard of it, and so overtake the write that must be retried.
 
 import { encode, MAX_BYTES } from "./encoding.js";
@@ -8,7 +8,7 @@ import { RpcError } from "./errors.js";
 import { backOff } from "./policy.js";
 
 const RETRIES = 6;
-// Well under the 1,000 opIds that a session remembers, so a batch that is sent again is still recognised.
+// This is well under the 1,000 opIds that a session remembers, so a batch that is sent again is still recognised.
 const BATCH = 200;
 
 /**
@@ -18,13 +18,13 @@ const BATCH = 200;
  * @property {string} text
  * @property {number} bytes
  * @property {import("./policy.js").Safety | "subscription"} safety A subscription is not resent on a new connection.
- * @property {string} lane
+ * @property {string} queue
  * @property {number} failures
- * @property {boolean} doubtful An earlier attempt may have been stored.
+ * @property {boolean} maybeStored An earlier attempt may have been stored.
  * @property {(result: any) => void} resolve
  * @property {(error: RpcError) => void} reject
  *
- * @typedef {{waiting: Call[], writing: boolean, pause?: ReturnType<typeof setTimeout>}} Lane
+ * @typedef {{waiting: Call[], writing: boolean, pause?: ReturnType<typeof setTimeout>}} Queue
  */
 
 /** @param {Call} call */
@@ -34,12 +34,12 @@ const isWrite = (call) => call.safety === "repeatable" || call.safety === "once"
  * @param {Call} call
  * @param {string} cause
  */
-const unknown = (call, cause) =>
+const outcomeUnknown = (call, cause) =>
   new RpcError("outcome_unknown", `${cause} before ${call.method} was answered, so it may or may not have taken effect`);
 
 export class Outbox {
-  /** @type {Map<string, Lane>} */
-  #lanes = new Map();
+  /** @type {Map<string, Queue>} */
+  #queues = new Map();
   /** @type {Map<number, Call>} */
   #sent = new Map();
   /** @type {((text: string) => void) | null} */
@@ -55,27 +55,28 @@ export class Outbox {
   add(method, params, safety) {
     const id = ++this.#lastId;
     const encoded = encode({ jsonrpc: "2.0", id, method, params });
-    const lane = params.sessionId == null ? `call ${id}` : `session ${params.sessionId}`;
+    const name = params.sessionId == null ? `call ${id}` : `session ${params.sessionId}`;
     return new Promise((resolve, reject) => {
-      this.#lane(lane).waiting.push({ id, method, ...encoded, safety, lane, failures: 0, doubtful: false, resolve, reject });
-      queueMicrotask(() => this.#flush(lane));
+      const call = { id, method, ...encoded, safety, queue: name, failures: 0, maybeStored: false, resolve, reject };
+      this.#queue(name).waiting.push(call);
+      queueMicrotask(() => this.#flush(name));
     });
   }
 
   /** @param {(text: string) => void} send */
   opened(send) {
     this.#send = send;
-    for (const name of this.#lanes.keys()) this.#flush(name);
+    for (const name of this.#queues.keys()) this.#flush(name);
   }
 
   lost() {
     this.#send = null;
-    for (const lane of this.#lanes.values()) lane.writing = false;
+    for (const queue of this.#queues.values()) queue.writing = false;
     for (const call of [...this.#sent.values()].reverse()) {
-      call.doubtful = isWrite(call);
-      if (call.safety === "once") call.reject(unknown(call, "the connection was lost"));
+      call.maybeStored = isWrite(call);
+      if (call.safety === "once") call.reject(outcomeUnknown(call, "the connection was lost"));
       else if (call.safety === "subscription") call.reject(new RpcError("disconnected", "the connection was lost"));
-      else this.#lane(call.lane).waiting.unshift(call);
+      else this.#queue(call.queue).waiting.unshift(call);
     }
     this.#sent.clear();
   }
@@ -83,30 +84,30 @@ export class Outbox {
   /** @param {RpcError} error */
   end(error) {
     this.lost();
-    for (const lane of this.#lanes.values()) {
-      clearTimeout(lane.pause);
-      for (const call of lane.waiting) call.reject(call.doubtful ? unknown(call, error.message) : error);
+    for (const queue of this.#queues.values()) {
+      clearTimeout(queue.pause);
+      for (const call of queue.waiting) call.reject(call.maybeStored ? outcomeUnknown(call, error.message) : error);
     }
-    this.#lanes.clear();
+    this.#queues.clear();
   }
 
   /** @param {any[]} replies One reply, or all of a batch's. */
   answered(replies) {
     /** @type {{call: Call, error: RpcError}[]} */
-    const passing = [];
+    const temporary = [];
     let name;
     for (const reply of replies.sort((a, b) => a.id - b.id)) {
       const call = this.#sent.get(reply.id);
       if (!call) continue;
       this.#sent.delete(call.id);
-      name = call.lane;
-      if (isWrite(call)) this.#lane(name).writing = false;
+      name = call.queue;
+      if (isWrite(call)) this.#queue(name).writing = false;
       const error = reply.error && new RpcError(reply.error.data?.kind ?? "internal", reply.error.message, reply.error.code);
       if (!error) call.resolve(reply.result);
-      else if (error.kind === "storage" || error.kind === "overloaded") passing.push({ call, error });
+      else if (error.kind === "storage" || error.kind === "overloaded") temporary.push({ call, error });
       else call.reject(error);
     }
-    if (passing.length) this.#retry(passing.map(({ call }) => call), passing[0].error);
+    if (temporary.length) this.#retry(temporary.map(({ call }) => call), temporary[0].error);
     if (name) this.#flush(name);
   }
 
@@ -116,41 +117,41 @@ export class Outbox {
    */
   #retry(calls, error) {
     const [first] = calls;
-    const lane = this.#lane(first.lane);
-    lane.waiting = [...calls, ...lane.waiting].sort((a, b) => a.id - b.id);
-    // After `storage`, a write with no id may have been left on the disk.
-    const risky = error.kind === "storage" && first.safety === "once";
-    if (first.failures < RETRIES && !risky) {
-      clearTimeout(lane.pause);
-      lane.pause = setTimeout(() => {
-        lane.pause = undefined;
-        this.#flush(first.lane);
+    const queue = this.#queue(first.queue);
+    queue.waiting = [...calls, ...queue.waiting].sort((a, b) => a.id - b.id);
+    // A write that got a `storage` error may still be on the disk, so a retry without an id could store it twice.
+    const unsafeToRetry = error.kind === "storage" && first.safety === "once";
+    if (first.failures < RETRIES && !unsafeToRetry) {
+      clearTimeout(queue.pause);
+      queue.pause = setTimeout(() => {
+        queue.pause = undefined;
+        this.#flush(first.queue);
       }, backOff(first.failures++));
       return;
     }
-    // The writes behind a failed write fail with it, or the session would have a hole.
-    const failed = new Set(isWrite(first) ? lane.waiting.filter(isWrite) : calls);
-    lane.waiting = lane.waiting.filter((call) => !failed.has(call));
-    for (const call of failed) call.reject(call.doubtful ? unknown(call, `the gateway failed (${error.message})`) : error);
+    // When we give up on a write, those queued behind it fail too, so that the session has no gap.
+    const failed = new Set(isWrite(first) ? queue.waiting.filter(isWrite) : calls);
+    queue.waiting = queue.waiting.filter((call) => !failed.has(call));
+    for (const call of failed) call.reject(call.maybeStored ? outcomeUnknown(call, `the gateway failed (${error.message})`) : error);
   }
 
   /** @param {string} name */
   #flush(name) {
-    const lane = this.#lanes.get(name);
-    while (lane && this.#send && !lane.writing && !lane.pause) {
-      if (!lane.waiting.length) return void this.#lanes.delete(name);
-      const calls = lane.waiting.splice(0, batchLength(lane.waiting));
-      lane.writing = isWrite(calls[0]);
+    const queue = this.#queues.get(name);
+    while (queue && this.#send && !queue.writing && !queue.pause) {
+      if (!queue.waiting.length) return void this.#queues.delete(name);
+      const calls = queue.waiting.splice(0, batchLength(queue.waiting));
+      queue.writing = isWrite(calls[0]);
       for (const call of calls) this.#sent.set(call.id, call);
       this.#send(calls.length > 1 ? `[${calls.map((call) => call.text).join(",")}]` : calls[0].text);
     }
   }
 
   /** @param {string} name */
-  #lane(name) {
-    const lane = this.#lanes.get(name) ?? { waiting: [], writing: false };
-    this.#lanes.set(name, lane);
-    return lane;
+  #queue(name) {
+    const queue = this.#queues.get(name) ?? { waiting: [], writing: false };
+    this.#queues.set(name, queue);
+    return queue;
   }
 }
 

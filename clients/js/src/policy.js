@@ -4,7 +4,7 @@ import { READ_ONLY, TAKE_OP_ID } from "./methods.js";
 
 /** @typedef {"read" | "repeatable" | "once"} Safety */
 
-/** Browsers offer `crypto.randomUUID` to secure pages alone. */
+/** We avoid `crypto.randomUUID`, because browsers offer it only to secure pages. */
 function newId() {
   return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
@@ -21,7 +21,8 @@ export function prepare(method, params) {
   if (READ_ONLY.has(method)) return { params, safety: "read" };
   if (TAKE_OP_ID.has(method)) return { params: identified("opId"), safety: "repeatable" };
   if (method === "session.create") return { params: identified("sessionId"), safety: "repeatable" };
-  // If the caller's own id turns out to be in use, nothing tells whose session that is.
+  // A fork is retried only under an id that we made. If the caller's id turned out to be in use, we could not tell
+  // whether our first attempt or someone else had made that session.
   if (method === "session.fork" && params.newSessionId == null) {
     return { params: identified("newSessionId"), safety: "repeatable" };
   }

@@ -1,4 +1,4 @@
-"""Calls that outlast an outage, with each session's writes kept in order."""
+"""Sends calls, retries them through an outage, and keeps each session's writes in order."""
 
 import asyncio
 from collections.abc import Collection
@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 from uuid import uuid4
 
 from ._errors import Closed, Conflict, GatewayError, NotFound, OutcomeUnknown, Overloaded, StorageError, Unreachable
-from ._link import Link, Outage, encode
+from ._link import Backoff, Link, encode
 
-_PASSING = (Unreachable, StorageError, Overloaded)
-_AT_ONCE = 64
+_TEMPORARY_ERRORS = (Unreachable, StorageError, Overloaded)
+_MAX_CONNECTIONS = 64
 _Write = asyncio.Task[dict[str, Any]]
 _Result = TypeVar("_Result")
 
@@ -22,10 +22,10 @@ class Calls:
     _TAKE_OP_ID: ClassVar[frozenset[str]]
 
     def __init__(self, url: str | None = None, token: str | None = None, *, retry_for: float = 30) -> None:
-        """`retry_for` is how many seconds of an outage a call or a subscription sits out before it fails."""
+        """`retry_for` is how many seconds a call or a subscription keeps retrying in an outage before it fails."""
         self._link = Link(url, token, retry_for)
         self._last_writes: dict[str, _Write] = {}
-        self._connections = asyncio.Semaphore(_AT_ONCE)
+        self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
 
     async def __aenter__(self) -> Self:
         return self
@@ -40,29 +40,31 @@ class Calls:
 
     async def call(self, method: str, /, **params: Any) -> dict[str, Any]:
         """Any method, with its parameters named as on the wire."""
-        name = "opId" if method in self._TAKE_OP_ID else "sessionId" if method == "session.create" else None
-        # If the caller's own id for a fork turns out to be in use, nothing tells whose session that is.
-        own_fork = method == "session.fork" and params.get("newSessionId") is None
-        if own_fork:
-            name = "newSessionId"
-        if name and params.get(name) is None:
-            params[name] = uuid4().hex
-        body, lane = encode(method, params), repr(params.get("sessionId") or uuid4())
-        earlier = self._last_writes.get(lane)
+        # A write is safe to retry if it carries an id by which the gateway can recognise the second attempt.
+        id_param = "opId" if method in self._TAKE_OP_ID else "sessionId" if method == "session.create" else None
+        # A fork is retried only under an id that we made. If the caller's id turned out to be in use, we could not tell
+        # whether our first attempt or someone else had made that session.
+        generated_fork_id = method == "session.fork" and params.get("newSessionId") is None
+        if generated_fork_id:
+            id_param = "newSessionId"
+        if id_param and params.get(id_param) is None:
+            params[id_param] = uuid4().hex
+        body, queue_key = encode(method, params), repr(params.get("sessionId") or uuid4())
+        previous = self._last_writes.get(queue_key)
         if method in self._READ_ONLY:
-            if earlier:
-                await asyncio.wait([earlier])
+            if previous:
+                await asyncio.wait([previous])
             return await self._send(body, write=False, repeatable=True)
 
-        repeatable = bool(name) or (method == "session.stop" and params.get("turn") is not None)
-        write = asyncio.create_task(self._write(earlier, body, repeatable))
-        self._last_writes[lane] = write
-        write.add_done_callback(partial(self._forget, lane))
+        repeatable = bool(id_param) or (method == "session.stop" and params.get("turn") is not None)
+        write = asyncio.create_task(self._write(previous, body, repeatable))
+        self._last_writes[queue_key] = write
+        write.add_done_callback(partial(self._forget, queue_key))
         try:
-            # A write goes on if its caller is cancelled, or the next one could overtake it.
+            # A write goes on if its caller is cancelled, because otherwise the next write could overtake it.
             return await asyncio.shield(write)
         except Conflict:
-            if own_fork:  # Nobody else knows that id: if it exists, an attempt whose answer was lost made it.
+            if generated_fork_id:  # Only we know the id, so an attempt whose reply was lost made that session.
                 with suppress(NotFound):
                     return {"session": (await self.call("session.peek", sessionId=params["newSessionId"]))["session"]}
             raise
@@ -76,33 +78,33 @@ class Calls:
             await asyncio.sleep(0.05)  # A short pause is enough, because the gateway waits before it answers this.
         return cast(_Result, result)
 
-    def _forget(self, lane: str, write: _Write) -> None:
-        if self._last_writes.get(lane) is write:
-            del self._last_writes[lane]
+    def _forget(self, queue_key: str, write: _Write) -> None:
+        if self._last_writes.get(queue_key) is write:
+            del self._last_writes[queue_key]
 
-    async def _write(self, earlier: _Write | None, body: bytes, repeatable: bool) -> dict[str, Any]:
-        if earlier:
-            await asyncio.wait([earlier])
-            # The writes behind one that was given up fail with it, or the session would have a hole.
-            if isinstance(error := earlier.exception(), _PASSING):
+    async def _write(self, previous: _Write | None, body: bytes, repeatable: bool) -> dict[str, Any]:
+        if previous:
+            await asyncio.wait([previous])
+            # When we give up on a write, those queued behind it fail too, so that the session has no gap.
+            if isinstance(error := previous.exception(), _TEMPORARY_ERRORS):
                 raise (Unreachable if isinstance(error, Unreachable) else type(error))(str(error))
         return await self._send(body, write=True, repeatable=repeatable)
 
     async def _send(self, body: bytes, *, write: bool, repeatable: bool) -> dict[str, Any]:
-        outage, doubtful = Outage(self._link.retry_for), False
+        backoff, maybe_stored = Backoff(self._link.retry_for), False
         while True:
             failure: GatewayError
             try:
                 async with self._connections:
                     result: dict[str, Any] = await self._link.post(body)
                 return result
-            except (*_PASSING, Closed) as error:
+            except (*_TEMPORARY_ERRORS, Closed) as error:
                 failure = error
-            doubtful |= write and isinstance(failure, OutcomeUnknown)
-            risky = not repeatable and isinstance(failure, OutcomeUnknown | StorageError)
-            if not (risky or self._link.closed) and await outage.wait():
+            maybe_stored |= write and isinstance(failure, OutcomeUnknown)
+            unsafe_to_retry = not repeatable and isinstance(failure, OutcomeUnknown | StorageError)
+            if not (unsafe_to_retry or self._link.closed) and await backoff.wait():
                 continue
-            if doubtful:
+            if maybe_stored:
                 raise OutcomeUnknown(f"{failure}; the write may or may not have taken effect")
             if self._link.closed:
                 raise Closed("the client was closed")

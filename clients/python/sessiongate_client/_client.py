@@ -23,7 +23,8 @@ class Client(Methods):
         fetch = partial(self.history_page, session_id, limit=100 if newest_first else _PAGE)
         page = await fetch(as_of_seq=as_of_seq)
         damage = page.get("damage")
-        # Paging can only begin at the newest end. Going back and returning keeps one page in memory.
+        # Paging can only begin at the newest end. We walk back to the oldest page and then forward again, so that only
+        # one page is in memory at a time.
         while not newest_first and page["olderCursor"]:
             page = await fetch(cursor=page["olderCursor"])
         while True:

@@ -12,7 +12,7 @@ from typing import Any, cast
 import aiohttp
 
 from ._errors import NotFound, Overloaded, Unreachable, error_of, result_of
-from ._link import Link, Outage, encode
+from ._link import Backoff, Link, encode
 from ._methods import Methods
 from .types import Event, ListChange
 
@@ -42,7 +42,7 @@ async def follow_list(link: Link) -> AsyncGenerator[ListChange, None]:
 
 
 async def _check_log(client: Methods, session_id: str, seq: int, time: int | None) -> None:
-    """While we were away, the log may have been repaired, or deleted and made anew. `seq` then means other events."""
+    """Raise if the log was repaired or recreated while we were disconnected, since `seq` then names another event."""
     page = await client.session_events(session_id, after_seq=seq - 1, limit=1)
     if not (time in (None, page["events"][0]["time"]) if page["events"] else "damage" in page):
         raise NotFound(f"the log of session {session_id!r} was replaced")
@@ -50,7 +50,7 @@ async def _check_log(client: Methods, session_id: str, seq: int, time: int | Non
 
 async def _notifications(link: Link, request: Callable[[], bytes]) -> AsyncGenerator[tuple[str | None, Any], None]:
     """Each notification's method and parameters. A method of None marks the start of a connection."""
-    outage = Outage(link.retry_for)
+    backoff = Backoff(link.retry_for)
     while True:
         try:
             async with await link.socket() as socket:
@@ -65,9 +65,9 @@ async def _notifications(link: Link, request: Callable[[], bytes]) -> AsyncGener
                         result_of(message)
                     elif method == "session.closed":
                         raise error_of(params["kind"], params["message"])
-                    outage.over()
+                    backoff.reset()
                     yield method, params
             raise Unreachable("lost the connection to the gateway")
         except (Unreachable, Overloaded):
-            if not link.closed and not await outage.wait():
+            if not link.closed and not await backoff.wait():
                 raise

@@ -31,19 +31,19 @@ def encode(method: str, params: dict[str, Any]) -> bytes:
     return body
 
 
-class Outage:
+class Backoff:
     """Paces the attempts that follow a failure, and says when to give up."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self.over()
+        self.reset()
 
-    def over(self) -> None:
+    def reset(self) -> None:
         self._since: float | None = None
         self._pause = 0.05
 
     async def wait(self) -> bool:
-        """False when the time is up."""
+        """Pause before the next attempt. Returns False if it is time to give up."""
         self._since = self._since or time.monotonic()
         left = self._since + self._seconds - time.monotonic()
         if left > 0:
@@ -56,12 +56,12 @@ class Link:
     def __init__(self, url: str | None, token: str | None, retry_for: float) -> None:
         self.retry_for = retry_for
         self.closed = False
-        self._silence = min(max(retry_for / 2, 1), 10)
+        self._probe_seconds = min(max(retry_for / 2, 1), 10)
         self._http: aiohttp.ClientSession | None = None
         self._url = url or os.environ.get("SESSIONGATE_URL")
         self._token = token or (os.environ.get("SESSIONGATE_TOKEN") if self._url else None)
         data = os.environ.get("SESSIONGATE_DATA") or platformdirs.user_data_path("sessiongate", appauthor=False)
-        self._note = Path(data).absolute() / "gateway.json"
+        self._address_file = Path(data).absolute() / "gateway.json"
         if self._url and not re.fullmatch(r"(?i)https?://[^\s/@?#]+(/[^\s?#]*)?", self._url):
             raise ValueError("the url must be an address such as http://127.0.0.1:8765, with the token given apart")
         if self._url and not self._token:
@@ -79,8 +79,9 @@ class Link:
         url, headers = self._locate()
         request = asyncio.create_task(self._post(url, headers, body))
         try:
-            # A call may take any time, but a dropped route or a frozen gateway closes nothing.
-            while not (await asyncio.wait([request], timeout=self._silence))[0]:
+            # A call may take any time, so it has no timeout. But a lost route or a frozen gateway does not close the
+            # connection, so while we wait we check that the gateway still answers.
+            while not (await asyncio.wait([request], timeout=self._probe_seconds))[0]:
                 if not await self._alive(url) and not request.done():
                     raise OutcomeUnknown(f"the gateway at {url} has stopped answering")
             return request.result()
@@ -91,16 +92,16 @@ class Link:
     async def socket(self) -> aiohttp.ClientWebSocketResponse:
         url, headers = self._locate()
         try:
-            async with asyncio.timeout(2 * self._silence):
+            async with asyncio.timeout(2 * self._probe_seconds):
                 return await self._session().ws_connect(
                     f"{url}/rpc",
                     headers=headers,
                     max_msg_size=0,
-                    heartbeat=2 * self._silence,
+                    heartbeat=2 * self._probe_seconds,
                     timeout=aiohttp.ClientWSTimeout(ws_close=1),
                 )
         except aiohttp.WSServerHandshakeError as error:
-            raise _refusal(url, error.status, error.message) from None
+            raise _http_error(url, error.status, error.message) from None
         except (aiohttp.ClientError, OSError) as error:
             raise Unreachable(f"cannot reach the gateway at {url}: {error!r}") from None
 
@@ -116,7 +117,7 @@ class Link:
         except (aiohttp.ClientError, OSError) as error:
             raise OutcomeUnknown(f"lost the connection to the gateway at {url}: {error}") from None
         if response.status != 200:
-            raise _refusal(url, response.status, text[:200].decode(errors="replace").strip())
+            raise _http_error(url, response.status, text[:200].decode(errors="replace").strip())
         try:
             return result_of(json.loads(text))
         except (ValueError, KeyError, AttributeError, TypeError):
@@ -124,21 +125,21 @@ class Link:
 
     async def _alive(self, url: str) -> bool:
         try:
-            async with self._session().get(f"{url}/healthz", timeout=aiohttp.ClientTimeout(self._silence)):
+            async with self._session().get(f"{url}/healthz", timeout=aiohttp.ClientTimeout(self._probe_seconds)):
                 return True
         except (aiohttp.ClientError, OSError):
             return False
 
     def _locate(self) -> tuple[str, dict[str, str]]:
-        """The note is read each time, since a gateway that restarts may take another port and token."""
+        """The address file is read each time, since a gateway that restarts may take another port and token."""
         url, token = self._url, self._token
         if not url:
             try:
-                note = json.loads(self._note.read_bytes())
-                url, token = note["url"], token or note["token"]
+                address = json.loads(self._address_file.read_bytes())
+                url, token = address["url"], token or address["token"]
             except (OSError, ValueError, KeyError, TypeError):
                 raise Unreachable(
-                    f"no gateway is running on {self._note.parent}: start `sessiongate serve`, "
+                    f"no gateway is running on {self._address_file.parent}: start `sessiongate serve`, "
                     "or set SESSIONGATE_DATA or SESSIONGATE_URL"
                 ) from None
         return url.rstrip("/").removesuffix("/rpc"), {"Authorization": f"Bearer {token}"}
@@ -148,14 +149,14 @@ class Link:
             raise Closed("the client was closed")
         # Each subscription holds a connection, so a limit on them would starve the calls.
         self._http = self._http or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(sock_connect=self._silence)
+            connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(sock_connect=self._probe_seconds)
         )
         return self._http
 
 
-def _refusal(url: str, status: int, text: str) -> GatewayError:
+def _http_error(url: str, status: int, text: str) -> GatewayError:
     if status == 401:
         return Unauthorized(f"the gateway at {url} refused the token")
-    # A proxy answers 5xx while the gateway behind it is away.
+    # A proxy answers 5xx while the gateway behind it is down, possibly after it has passed the request on.
     kind = OutcomeUnknown if status >= 500 else {403: Unauthorized, 413: InvalidParams}.get(status, GatewayError)
     return kind(f"{url} answered {status}: {text}")

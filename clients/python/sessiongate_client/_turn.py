@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ._client import Client
 
 _RUNNER = "python-client"
-_LAST_WORD_SECONDS = 5
+_CLOSING_SECONDS = 5
 _Kind = Literal["text", "reasoning"]
 
 
@@ -34,13 +34,13 @@ class Turn:
         """Set this to have it stored with the turn's end."""
         self._client = client
         self._message_id = uuid4().hex
-        self._halves: dict[_Kind, str] = {}
+        self._held_surrogates: dict[_Kind, str] = {}
 
     async def chunk(self, text: str, kind: _Kind = "text") -> None:
         """Extend the reply. It becomes a message at `message`, or when the turn ends."""
-        text = self._halves.pop(kind, "") + text
-        if "\ud800" <= text[-1:] <= "\udbff":  # The first half of a pair waits for the second.
-            text, self._halves[kind] = text[:-1], text[-1]
+        text = self._held_surrogates.pop(kind, "") + text
+        if "\ud800" <= text[-1:] <= "\udbff":  # Half of a surrogate pair is held until the other half comes.
+            text, self._held_surrogates[kind] = text[:-1], text[-1]
         if text:
             await self.append("assistant/chunk", {"messageId": self._message_id, "kind": kind, "text": text})
 
@@ -48,7 +48,7 @@ class Turn:
         """Store a whole reply in place of the chunks so far. Later chunks begin another."""
         message = {"id": self._message_id, "role": "assistant", "content": content}
         await self.append("assistant/message", {"message": message} | ({"usage": usage} if usage else {}))
-        self._message_id, self._halves = uuid4().hex, {}
+        self._message_id, self._held_surrogates = uuid4().hex, {}
 
     async def tool_start(self, call_id: str) -> None:
         """Record that the tool of a `tool-call` block is about to run."""
@@ -68,20 +68,20 @@ class Turn:
             raise
 
     async def _end(self, status: str, error: str | None = None) -> None:
-        for kind in list(self._halves):
-            del self._halves[kind]
+        for kind in list(self._held_surrogates):
+            del self._held_surrogates[kind]
             await self.chunk("\ufffd", kind)
         data = {"status": status, "error": error, "usage": self.usage}
         await self.append("turn/end", {name: value for name, value in data.items() if value is not None})
         self.status = status
 
-    async def _beat(self, seconds: float) -> None:
+    async def _send_heartbeats(self, seconds: float) -> None:
         while not self.stopped.is_set():
             await asyncio.sleep(seconds)
-            with suppress(GatewayError):  # The agent's own next write reports a failure that lasts.
+            with suppress(GatewayError):  # If the failure lasts, the agent's next write will report it.
                 await self.append("turn/heartbeat", {})
 
-    async def _watch(self, seq: int) -> None:
+    async def _watch_for_end(self, seq: int) -> None:
         while True:
             try:
                 async with aclosing(self._client.subscribe(self.session_id, seq)) as events:
@@ -91,7 +91,7 @@ class Turn:
                             self.status = event["data"]["status"]
                             return
             except Unreachable:
-                await asyncio.sleep(1)  # A long tool may outlast the outage, and must still hear of Stop.
+                await asyncio.sleep(1)  # A long tool may outlast the outage, and must still learn of a stop.
             except GatewayError:
                 return
 
@@ -106,36 +106,36 @@ async def run_turn(
         raise ValueError("give a prompt to start a turn or a number to take one over, not both")
     turn, seq, timeout = await _begin(client, session_id, prompt, number, timeout)
 
-    def tell(watching: asyncio.Task[None]) -> None:
+    def mark_stopped(watching: asyncio.Task[None]) -> None:
         turn.stopped.set()
 
-    watching = asyncio.create_task(turn._watch(seq))
-    watching.add_done_callback(tell)
-    beating = asyncio.create_task(turn._beat(min(heartbeat, timeout / 4)))
+    watching = asyncio.create_task(turn._watch_for_end(seq))
+    watching.add_done_callback(mark_stopped)
+    heartbeats = asyncio.create_task(turn._send_heartbeats(min(heartbeat, timeout / 4)))
     try:
         try:
             yield turn
         finally:
-            watching.remove_done_callback(tell)
-            beating.cancel()
+            watching.remove_done_callback(mark_stopped)
+            heartbeats.cancel()
         await turn._end("completed")
     except BaseException as error:
         if isinstance(error, TurnClosed) and turn.stopped.is_set():
-            await asyncio.wait([watching], timeout=_LAST_WORD_SECONDS)
+            await asyncio.wait([watching], timeout=_CLOSING_SECONDS)
             if turn.status == "cancelled":
-                return  # Stop is no failure.
+                return  # The user stopped the turn, which is not an error.
             raise
         # The agent's own error matters more than a failure to record it. The timeout then closes the turn.
         with suppress(GatewayError, TimeoutError):
             if isinstance(error, Exception) and not isinstance(error, Unreachable):
                 await turn._end("failed", f"{type(error).__name__}: {error}")
             else:
-                async with asyncio.timeout(_LAST_WORD_SECONDS):
+                async with asyncio.timeout(_CLOSING_SECONDS):
                     await turn._end("interrupted")
         raise
     finally:
         watching.cancel()
-        await asyncio.wait([watching, beating])
+        await asyncio.wait([watching, heartbeats])
 
 
 async def _begin(
@@ -147,30 +147,30 @@ async def _begin(
     if number is not None and not (running and number == last):
         raise TurnClosed(f"turn {number} of session {session_id!r} is not open")
     if running and prompt is None:
-        start, asked = await _opening(client, session_id, state["seq"])
+        start, prompt_message = await _find_turn_start(client, session_id, state["seq"])
         if "runner" in start and number is None:
             raise TurnOpen(f"turn {last} of session {session_id!r} is being run by {start['runner']}")
-        turn = Turn(client, session_id, last, asked)
-        await turn.append("turn/heartbeat", {})  # It may have waited for most of its timeout.
+        turn = Turn(client, session_id, last, prompt_message)
+        await turn.append("turn/heartbeat", {})  # The turn may have used up most of its timeout while it waited.
         return turn, state["seq"], start.get("timeoutMs", timeout * 1000) / 1000
 
-    # Not `session.prompt`, which the gateway's own model would answer.
+    # We avoid `session.prompt`, because the gateway's own model would answer it.
     start = {"runner": _RUNNER, "timeoutMs": max(1, round(timeout * 1000))}
     events: list[t.NewEvent] = [{"type": "turn/start", "turn": last + 1, "data": start}]
-    asked = None
+    prompt_message = None
     if prompt is not None:
         blocks: list[t.Block] = [{"type": "text", "text": prompt}] if isinstance(prompt, str) else prompt
-        asked = t.Message(id=uuid4().hex, role="user", content=blocks)
-        events.append({"type": "user/message", "turn": last + 1, "data": {"message": asked}})
+        prompt_message = t.Message(id=uuid4().hex, role="user", content=blocks)
+        events.append({"type": "user/message", "turn": last + 1, "data": {"message": prompt_message}})
     written = await client.session_append(session_id, events)
-    return Turn(client, session_id, last + 1, asked), written["seq"], timeout
+    return Turn(client, session_id, last + 1, prompt_message), written["seq"], timeout
 
 
-async def _opening(client: Client, session_id: str, seq: int) -> tuple[t.Object, t.Message | None]:
+async def _find_turn_start(client: Client, session_id: str, seq: int) -> tuple[t.Object, t.Message | None]:
     """The data of the last `turn/start` up to `seq`, and the prompt after it. Looks back further at each try."""
-    reach = 2
+    lookback = 2
     while True:
-        after, start, prompt = max(seq - reach, -1), None, None
+        after, start, prompt = max(seq - lookback, -1), None, None
         async with aclosing(client.events(session_id, after)) as events:
             async for event in events:
                 if event["seq"] > seq:
@@ -181,4 +181,4 @@ async def _opening(client: Client, session_id: str, seq: int) -> tuple[t.Object,
                     prompt = prompt or event["data"]["message"]
         if start is not None or after == -1:
             return start or {}, prompt
-        reach *= 4
+        lookback *= 4

@@ -14,8 +14,13 @@ from sessiongate_client.openai_agents_items import Json, to_items, to_message, w
 __all__ = ["GatewaySession"]
 
 _MAX_PAGE = 1000
-_SAID = {"user": "user/message", "system": "user/message", "assistant": "assistant/message", "tool": "tool/result"}
-_EDITS = {
+_EVENT_BY_ROLE = {
+    "user": "user/message",
+    "system": "user/message",
+    "assistant": "assistant/message",
+    "tool": "tool/result",
+}
+_EVENT_BY_METHOD = {
     "history.retract": "message/retract",
     "history.upsert": "message/upsert",
     "history.replace": "history/replace",
@@ -106,10 +111,12 @@ class GatewaySession:
                 await self._call(method, **data, **guards)
                 return
             turn = (await self._call("session.peek"))["turn"]
-            if method in _EDITS:
-                events = [{"type": _EDITS[method], "turn": turn, "data": data}]
+            if method in _EVENT_BY_METHOD:
+                events = [{"type": _EVENT_BY_METHOD[method], "turn": turn, "data": data}]
             else:
-                events = [{"type": _SAID[m["role"]], "turn": turn, "data": {"message": m}} for m in data["messages"]]
+                events = [
+                    {"type": _EVENT_BY_ROLE[m["role"]], "turn": turn, "data": {"message": m}} for m in data["messages"]
+                ]
             with suppress(TurnClosed):
                 await self._call("session.append", events=events, **guards)
                 return

@@ -1,4 +1,4 @@
-"""Between the Agents SDK's items and the gateway's messages.
+"""Converts between the Agents SDK's items and the gateway's messages.
 
 One item is one message. What a person would read moves into blocks, and the rest stays in `meta` as JSON text, with
 the path that each block field came from. Reading puts the fields back, so an edit to a block reaches the item.
@@ -42,22 +42,22 @@ def to_message(item: object) -> Json:
             paths.append(None)
             continue
         holder, key = _locate(root, block[field])
-        paths.append(None if holder[key] is None else block[field])  # So that a null at a path always means "moved".
-        block[field] = _shown(field, holder[key])
-        if block[field] == holder[key]:  # Otherwise the block has a likeness, and the original has to stay.
+        paths.append(None if holder[key] is None else block[field])  # A null at a saved path then always means "moved".
+        block[field] = _storable_form(field, holder[key])
+        if block[field] == holder[key]:  # If the block holds only an approximation, the original must stay.
             holder[key] = None
-    kept = {"rest": json.dumps(root["item"], separators=(",", ":")), "paths": paths, "shape": _shape(role, blocks)}
-    return {"role": role, "content": blocks, "meta": {_META: kept}}
+    saved = {"rest": json.dumps(root["item"], separators=(",", ":")), "paths": paths, "shape": _shape(role, blocks)}
+    return {"role": role, "content": blocks, "meta": {_META: saved}}
 
 
 def to_items(message: Json) -> list[Json]:
     """One item for a message from `to_message`; any number for a message from elsewhere."""
-    if kept := _kept(message):
-        return [_restore(kept, message["content"])]
-    items = [_convert(message["role"], run) for run in _runs(message)]
-    if (kept := message.get("meta", {}).get(_META)) and len(items) == 1 and "role" in items[0]:
+    if saved := _saved_meta(message):
+        return [_restore(saved, message["content"])]
+    items = [_convert(message["role"], group) for group in _block_groups(message)]
+    if (saved := message.get("meta", {}).get(_META)) and len(items) == 1 and "role" in items[0]:
         # An edit merged the parts. The id must stay: the API ties a reasoning item to the message after it.
-        rest = json.loads(kept["rest"])
+        rest = json.loads(saved["rest"])
         if rest.get("role") == "assistant" == message["role"] and "id" in rest:
             return [rest | {"content": [{"type": "output_text", "text": items[0]["content"], "annotations": []}]}]
     return items
@@ -65,9 +65,9 @@ def to_items(message: Json) -> list[Json]:
 
 def without_last_item(message: Json) -> Json | None:
     """What is left of the message, if it stands for several items."""
-    if _kept(message) or len(runs := _runs(message)) < 2:
+    if _saved_meta(message) or len(groups := _block_groups(message)) < 2:
         return None
-    content = [block for block in message["content"] if not any(block is last for last in runs[-1])]
+    content = [block for block in message["content"] if not any(block is last for last in groups[-1])]
     left: Json = message | {"content": content}
     if "meta" in left:
         left["meta"] = {key: value for key, value in left["meta"].items() if key != _META}
@@ -84,7 +84,7 @@ def _layout(item: Json) -> tuple[str, list[Json]]:
         texts = [part["text"] for part in parts if part["type"] == "text"]
         return "assistant", [{"type": "reasoning", "text": text} for text in texts or [""]]
     if "call_id" in item and kind.endswith("_call"):
-        name = ("name",) if "name" in item else _shown("name", kind)
+        name = ("name",) if "name" in item else _storable_form("name", kind)
         given = next(((key,) for key in ("arguments", "input", "action", "actions", "operation") if key in item), "")
         return "assistant", [{"type": "tool-call", "id": ("call_id",), "name": name, "arguments": given}]
     if "call_id" in item and kind.endswith("_call_output"):
@@ -128,7 +128,7 @@ def _locate(root: Json, path: Path) -> tuple[Any, str | int]:
     return holder, key
 
 
-def _shown(field: str, value: Any) -> Any:
+def _storable_form(field: str, value: Any) -> Any:
     """The nearest thing to the value that the gateway accepts in this field."""
     if field == "value" and _storable(value, _MAX_DEPTH):
         return value
@@ -148,41 +148,41 @@ def _storable(value: Any, depth: int) -> bool:
     return value is None or -(2**63) <= value < 2**64
 
 
-def _kept(message: Json) -> Json | None:
+def _saved_meta(message: Json) -> Json | None:
     """What `to_message` put in `meta`, unless blocks have since been added or removed."""
-    kept: Json | None = message.get("meta", {}).get(_META)
-    return kept if kept and kept["shape"] == _shape(message["role"], message["content"]) else None
+    saved: Json | None = message.get("meta", {}).get(_META)
+    return saved if saved and saved["shape"] == _shape(message["role"], message["content"]) else None
 
 
-def _restore(kept: Json, blocks: list[Json]) -> Json:
-    root: dict[str, Json] = {"item": json.loads(kept["rest"])}
-    for (block, field), path in zip(_fields(blocks), kept["paths"], strict=True):
+def _restore(saved: Json, blocks: list[Json]) -> Json:
+    root: dict[str, Json] = {"item": json.loads(saved["rest"])}
+    for (block, field), path in zip(_fields(blocks), saved["paths"], strict=True):
         if path is not None:
             holder, key = _locate(root, path)
-            if holder[key] is None or block[field] != _shown(field, holder[key]):
+            if holder[key] is None or block[field] != _storable_form(field, holder[key]):
                 holder[key] = block[field]
     return root["item"]
 
 
-def _runs(message: Json) -> list[list[Json]]:
+def _block_groups(message: Json) -> list[list[Json]]:
     """The blocks of each item. Reasoning from elsewhere is left out, as the API takes only its own."""
-    runs: list[list[Json]] = []
+    groups: list[list[Json]] = []
     blocks = (block for block in message["content"] if block["type"] != "reasoning")
-    for of_tool, group in groupby(blocks, lambda block: block["type"] in ("tool-call", "tool-result")):
-        run = list(group)
-        runs += [[block] for block in run] if of_tool else [run]
-    return runs
+    for of_tool, members in groupby(blocks, lambda block: block["type"] in ("tool-call", "tool-result")):
+        group = list(members)
+        groups += [[block] for block in group] if of_tool else [group]
+    return groups
 
 
-def _convert(role: str, run: list[Json]) -> Json:
-    first = run[0]
+def _convert(role: str, group: list[Json]) -> Json:
+    first = group[0]
     if first["type"] == "tool-call":
         return {"type": "function_call", "call_id": first["id"], "name": first["name"], "arguments": first["arguments"]}
     if first["type"] == "tool-result":
         return {"type": "function_call_output", "call_id": first["callId"], "output": _content(first["content"])}
     if role == "user":
-        return {"role": role, "content": _content(run)}
-    return {"role": "user" if role == "tool" else role, "content": "\n\n".join(map(_text, run))}
+        return {"role": role, "content": _content(group)}
+    return {"role": "user" if role == "tool" else role, "content": "\n\n".join(map(_text, group))}
 
 
 def _content(blocks: list[Json]) -> str | list[Json]:

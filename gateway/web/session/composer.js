@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 
-// Safari ends a composition before the key press that confirmed it, and marks that press with this code alone.
+// Safari ends an IME composition before the key press that confirms it, so only this key code identifies that press.
 const IME_KEY_CODE = 229;
 
 /** @type {Map<string, Composer>} One for each session visited, so that a send in flight outlasts a switch. */
@@ -62,7 +62,7 @@ export class Composer {
     });
   }
 
-  /** Lets go of the view, which would otherwise stay in memory with all its messages. */
+  /** Drops the references to the view, which would otherwise stay in memory with all its messages. */
   release() {
     this.#handlers = null;
     this.#sendOnceOpen = false;
@@ -97,7 +97,7 @@ export class Composer {
     this.show(this.#state);
     const stored = await this.#handlers?.send(text);
     this.#sending = false;
-    // What was typed in the meantime stays.
+    // Only the sent text is removed, so that anything typed while it was being sent stays.
     if (stored && this.#input.value.startsWith(text)) this.#input.value = this.#input.value.slice(text.length);
     this.#changed();
   }
@@ -109,7 +109,7 @@ export class Composer {
       sessionStorage.removeItem(this.#key);
       if (this.#input.value) sessionStorage.setItem(this.#key, this.#input.value);
     } catch {
-      // Text past the browser's quota still stays in the box; it only misses a reload.
+      // If the browser's storage is full, the text stays in the box and is lost only on a reload.
     }
   }
 }

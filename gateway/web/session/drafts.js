@@ -7,7 +7,7 @@ import { foldFrame } from "./message.js";
 /** @typedef {{text: string, shown: number, slot: HTMLElement}} Part */
 
 const PAUSE_MS = 80;
-// Each drawing renders the whole text, so a long one is drawn less often.
+// Each redraw renders the whole text, so a long draft is redrawn less often.
 const CHARACTERS_PER_MS = 200;
 
 export class Drafts {

@@ -1,4 +1,4 @@
-// Changes to the history, and their undoing. Each write names the `seq` it rests on, so nothing newer is overwritten.
+// Edits to the history, and their undo. Each write sends `baseSeq`, so that it cannot overwrite a newer change.
 
 import { h, report } from "../dom.js";
 import { isSubmit } from "./composer.js";
@@ -127,7 +127,7 @@ export class Edits {
       throw error;
     });
     this.#offerUndo(done, async () => {
-      // The answer to the resent prompt goes too, but nothing that came after its turn.
+      // Undo also removes the answer to the resent prompt, but nothing that came after that turn.
       await this.client.call("session.stop", { sessionId: this.history.sessionId, turn });
       const end = await this.history.nextEnd(cut.seq);
       await this.#restore(id, before, end, await this.history.from(id, end));

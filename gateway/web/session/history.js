@@ -1,4 +1,4 @@
-// Reads of one session's history. Each names its snapshot, so that pages and live events always fit together.
+// Reads of one session's history. Each asks for the history as of one `seq`, so that pages and live events always fit together.
 
 /** @import { Client } from "/client/index.js" */
 /** @typedef {import("/client/types.js").Page} Page */
@@ -65,7 +65,7 @@ export class History {
     );
   }
 
-  /** The page next to a message, without it. @param {string} messageId @param {"older" | "newer"} side */
+  /** The page before or after a message, not including that message. @param {string} messageId @param {"older" | "newer"} side */
   async beside(messageId, side) {
     const page = await (side === "older" ? this.around(messageId, PAGE, 0) : this.around(messageId, 0, PAGE));
     const items = page.items.filter((item) => item.message.id !== messageId);
@@ -85,7 +85,7 @@ export class History {
     return items.map((item) => item.message);
   }
 
-  /** Oldest first, without the writes that changed nothing, as an undo's do. @param {string} messageId */
+  /** A message's versions, oldest first, without the repeats that an undo writes. @param {string} messageId */
   async versions(messageId) {
     /** @type {Item[]} */
     const found = [];

@@ -24,7 +24,7 @@ export const foldFrame = (label, hint = "") =>
     ),
   );
 
-/** Its inside is built on first opening. @param {string} label @param {string} hint @param {() => Promise<Node[]> | Node[]} fill */
+/** A collapsed section, whose content is built when it is first opened. @param {string} label @param {string} hint @param {() => Promise<Node[]> | Node[]} fill */
 function fold(label, hint, fill) {
   const frame = foldFrame(label, hint);
   frame.addEventListener("toggle", async () => frame.append(h("div", { class: "fold-body" }, ...(await fill()))), {
@@ -40,7 +40,7 @@ const verbatim = (text) => h("pre", { class: "verbatim" }, text);
 async function picture(url) {
   if (/^data:image\//i.test(url)) {
     const image = Object.assign(new Image(), { src: url, alt: "Attached image" });
-    // Its height must be known before it is placed, or the page would jump.
+    // The image's height must be known before it is placed, or the page would jump.
     return image.decode().then(
       () => image,
       () => h("p", { class: "aside" }, "An image that cannot be shown"),
@@ -119,7 +119,7 @@ export async function messageRow({ message, version }, markdown, edits, sought) 
   );
   const prompt = isPrompt(message);
   const compact = !prompt && !marks.length && [...body.children].every((child) => child.matches(".fold"));
-  // A search can match inside a tool result or injected context.
+  // Collapsed sections are opened, because the search may have matched inside a tool result or injected context.
   if (sought) for (const folded of body.querySelectorAll("details")) folded.open = true;
   const kind = `message ${prompt ? "prompt" : message.role}${compact ? " compact" : ""}${sought ? " sought" : ""}`;
   return h(

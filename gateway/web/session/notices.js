@@ -1,4 +1,4 @@
-// What the session has to say about itself.
+// Notices about a session's state, such as damage or progress in opening it.
 
 import { h } from "../dom.js";
 
@@ -34,7 +34,7 @@ export const preparing = (progress) =>
     h("progress", { max: "1", value: String(progress), "aria-label": "Indexing" }),
   );
 
-/** A long log is read through before indexing, and so its progress, begins. */
+/** This bar shows no amount, because the gateway reads through a long log before it can report progress. */
 export function opening() {
   const node = notice("status", "Opening this session", "", h("progress", { "aria-label": "Opening" }));
   node.classList.add("opening");

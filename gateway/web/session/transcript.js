@@ -60,7 +60,7 @@ export class Transcript {
     return !this.#newer && this.#below < END_MARGIN;
   }
 
-  /** Starts afresh, at the end of a page or at one of its messages. @param {Page} page @param {string} [messageId] */
+  /** Replaces all the rows, and scrolls to the end of a page or to one of its messages. @param {Page} page @param {string} [messageId] */
   async reset(page, messageId) {
     this.#rows = [];
     await this.#showPage(page);
@@ -131,7 +131,7 @@ export class Transcript {
       items.map(async (item) => known.get(key(item)) ?? { item, node: await this.build(item) }),
     );
 
-    // Nothing below waits, so the reader cannot scroll between measuring and restoring.
+    // Nothing below awaits, so the reader cannot scroll between measuring and restoring.
     const following = this.#following && !newer;
     const anchor = following ? undefined : this.#firstInView(all.filter((row) => row.node.isConnected));
     const top = anchor?.node.getBoundingClientRect().top ?? 0;

@@ -114,7 +114,7 @@ export class SessionView {
   /** The view may have missed a change, so it stops following instead of showing a history with a gap. @param {unknown} error */
   #lost(error) {
     this.#leave();
-    // A repair replaces the log. Opening again tells that from a deletion.
+    // A repair replaces the log, which looks like a deletion from here. Opening the session again shows which it was.
     const replaced = isKind(error, "not_found") || isKind(error, "conflict");
     if (replaced && this.#ready) return void this.#reopen();
     if (isKind(error, "not_found")) return this.#options.onGone();
@@ -302,7 +302,7 @@ export class SessionView {
 
   /** @param {string} content */
   async #send(content) {
-    // Another window may have taken the same blank session.
+    // Another window may have prompted the same blank session, and `baseSeq` makes the gateway refuse ours if so.
     const guard = this.#blank ? { baseSeq: this.#history.seq } : {};
     try {
       await this.#client.call("session.prompt", {

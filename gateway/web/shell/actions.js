@@ -92,7 +92,7 @@ async function download(client, session) {
   const [format, suffix] = FORMATS.find((_, at) => radios[at]?.checked) ?? FORMATS[0];
   const response = await client.exportSession(session.sessionId, format);
   const url = URL.createObjectURL(await response.blob());
-  // The browser replaces what a file name cannot hold.
+  // The title needs no escaping, because the browser replaces characters that a file name cannot hold.
   h("a", { href: url, download: `${[...titleOf(session)].slice(0, 60).join("")}.${suffix}` }).click();
   setTimeout(() => URL.revokeObjectURL(url), 60_000);
 }

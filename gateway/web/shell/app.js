@@ -1,4 +1,4 @@
-/** Ties the parts together: shows what the URL names, and hands on what the list subscription says. */
+/** Ties the parts together: shows what the URL names, and passes the list subscription's notifications to each list. */
 
 import { h, report } from "../dom.js";
 import { SessionView } from "../session/view.js";
@@ -20,7 +20,7 @@ export class App {
   #search;
   #frame;
   #menu;
-  /** Undefined until the gateway has said. @type {string | null | undefined} */
+  /** The model's name. It is undefined until the gateway has reported it. @type {string | null | undefined} */
   #model;
   /** @type {SessionView | null} */
   #view = null;
@@ -78,7 +78,7 @@ export class App {
 
   /** @param {string} sessionId */
   async #peek(sessionId) {
-    // The session view reports why one cannot be read.
+    // The error is ignored here, because the session view reports why a session cannot be read.
     return (await this.#client.call("session.peek", { sessionId }).catch(() => null))?.session;
   }
 
@@ -86,7 +86,7 @@ export class App {
   #changed(session) {
     for (const follower of this.#followers) follower.changed(session);
     if (session.sessionId !== currentRoute().session) return;
-    if (!this.#view) this.#show(); // It was gone, and is back.
+    if (!this.#view) this.#show(); // The session had been deleted, and has now been restored.
     this.#select(session);
   }
 
@@ -113,7 +113,7 @@ export class App {
     this.#frame.header(titleOf(session), [place, ...shown, this.#menu]);
   }
 
-  /** Take down what is shown, and return an empty place for the next thing. */
+  /** Close the current view, and return an empty container for the next one. */
   #clear() {
     this.#view?.destroy();
     this.#shelf?.close();
@@ -142,7 +142,7 @@ export class App {
         onSummary: (session) => place.isConnected && this.#select(session),
         onGone: () => place.isConnected && this.#gone(sessionId),
       });
-      // Stepping through hits keeps the focus on them, and a phone should not raise its keyboard unasked.
+      // The focus stays on the search hits while the user steps through them, and on a phone it would open the keyboard.
       if (!messageId && matchMedia("(hover: hover)").matches) this.#view.focus();
     } else if (view === "archived") {
       this.#frame.header("Archived");
@@ -157,7 +157,7 @@ export class App {
 
   /** @param {string} [cwd] */
   async #newSession(cwd) {
-    // Ask again, since another tab may have used the spare one.
+    // Check that the reusable session is still blank, since another tab may have used it.
     let session = this.#spare ? await this.#peek(this.#spare) : null;
     const selected = session?.sessionId === currentRoute().session;
     const fits = session?.blank && !session.archived && ((selected && !cwd) || session.cwd === (cwd ?? null));

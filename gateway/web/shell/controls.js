@@ -1,4 +1,4 @@
-/** Buttons, menus and questions. */
+/** Buttons, menus and dialogs. */
 
 import { h, report } from "../dom.js";
 import { icon } from "../icons.js";

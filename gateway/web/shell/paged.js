@@ -13,7 +13,7 @@ export class Paged {
   /** Sessions that the gateway has yet to index. While there are any, the list reloads itself. */
   pending = 0;
   loaded = false;
-  /** Goes after the items, and loads more when it scrolls into view. */
+  /** This button goes after the items, and loads more when it scrolls into view. */
   moreButton = h("button", { class: "more", hidden: true, onclick: () => this.more() }, "Show more");
 
   #fetch;
@@ -86,7 +86,7 @@ export class Paged {
       this.loaded = true;
       this.moreButton.hidden = !cursor;
       this.#onChange();
-      // Observing afresh reports a button that is still in view.
+      // Observing the button again makes the observer fire if it is still in view, which loads the next page.
       this.#observer.disconnect();
       this.#observer.observe(this.moreButton);
       if (pending) this.#timer = window.setTimeout(() => this.reload(), RETRY_MS);

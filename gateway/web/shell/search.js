@@ -11,11 +11,11 @@ const TYPING_MS = 180;
 const LEAD = 40;
 
 /**
- * The snippet with its matches marked, starting near enough to the first for a narrow column to show it.
+ * The snippet with its matches marked, cut to start near the first match so that a narrow column shows it.
  * @param {Hit} hit
  */
 function highlight({ snippet, matches }) {
-  const points = [...snippet]; // The ranges count code points.
+  const points = [...snippet]; // The match ranges count code points, not UTF-16 units.
   let at = Math.max(0, (matches[0]?.[0] ?? 0) - LEAD);
   /** @type {(Node | string)[]} */
   const parts = at ? ["…"] : [];

@@ -26,7 +26,7 @@ export class SessionList extends Paged {
     this.#filter = filter;
   }
 
-  /** Each session once, in order: one that came by notification may come again in a later page. */
+  /** Sorts the sessions and drops repeats, since one that came by notification may come again in a later page. */
   get sessions() {
     return [...new Map(this.items.map((one) => [one.sessionId, one])).values()].sort(newestFirst);
   }
@@ -37,7 +37,7 @@ export class SessionList extends Paged {
     const passes = session.archived === archived && session.pinned === pinned && !(hideBlank && session.blank);
     this.edit((items) => {
       const others = items.filter((one) => one.sessionId !== session.sessionId);
-      // One that sorts after all that is loaded will come with its page.
+      // A session that sorts after all the loaded ones is left out, because a later page will bring it.
       const isNew = others.length === items.length;
       const later = this.cursor && isNew && items.every((one) => newestFirst(one, session) < 0);
       return passes && !later ? [...others, session] : others;

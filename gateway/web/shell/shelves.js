@@ -1,4 +1,4 @@
-/** The two places where sessions are put away: the archive and the trash. */
+/** The archive page and the trash page. */
 
 import { h, toast } from "../dom.js";
 import { archive, sessionMenu } from "./actions.js";
@@ -13,7 +13,7 @@ import { SessionList } from "./session-list.js";
 /** @typedef {import("/client/types.js").TrashItem} Deleted */
 
 /**
- * What follows the list subscription.
+ * A list that the notifications of the list subscription keep up to date.
  * @typedef {Pick<SessionList, "reload" | "changed" | "removed" | "close">} Follower
  */
 

@@ -1,5 +1,5 @@
 /**
- * The token. It belongs to one tab until the gateway accepts it, and is only then shared with the others,
+ * Stores the token. It is private to one tab until the gateway accepts it, and is only then shared with the others,
  * so that a stale link cannot sign them out.
  */
 

@@ -1,4 +1,4 @@
-/** What shows when no session does. */
+/** The page that is shown when no session is open. */
 
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
