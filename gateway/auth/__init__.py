@@ -1,1 +1,1 @@
-"""Separate users: their tokens and their limits."""
+"""Authenticates users by their tokens, and limits how much each may use."""

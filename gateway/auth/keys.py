@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 _KEEP_SECONDS = 300.0
 _RETRY_SECONDS = 10.0
 _FETCH_SECONDS = 5
-# The key decides the algorithm, never the token. A published symmetric key would be no secret, so it has none.
+# The key decides the algorithm, so a forged token cannot. Symmetric keys are left out: a published one is no secret.
 _ALGORITHMS = {
     "RSA": ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"],
     "EC": ["ES256", "ES384", "ES512"],
@@ -24,7 +24,7 @@ _ALGORITHMS = {
 
 
 class KeysUnavailable(Exception):
-    """The token may be good, but there is nothing to check it with."""
+    """The keys could not be fetched, so the token can be neither accepted nor rejected."""
 
 
 class Key(NamedTuple):
@@ -36,18 +36,18 @@ class KeySet:
     def __init__(self, url: str) -> None:
         self._url = url
         self._keys: dict[str | None, Key] = {}
-        self._fetched = self._tried = -math.inf
+        self._fetched_at = self._tried_at = -math.inf
         self._fetching = asyncio.Lock()
 
     async def find(self, kid: str | None) -> Key:
-        stale = time.monotonic() - self._fetched > _KEEP_SECONDS
+        stale = time.monotonic() - self._fetched_at > _KEEP_SECONDS
         if kid not in self._keys or (stale and not self._fetching.locked()):
             async with self._fetching:
-                if time.monotonic() - self._tried >= _RETRY_SECONDS:
+                if time.monotonic() - self._tried_at >= _RETRY_SECONDS:
                     await self._fetch()
         if kid in self._keys:
             return self._keys[kid]
-        if self._fetched < self._tried:
+        if self._fetched_at < self._tried_at:
             raise KeysUnavailable("the keys at --jwks-url cannot be fetched; try again shortly")
         raise jwt.InvalidTokenError("its `kid` names no signing key at --jwks-url")
 
@@ -59,16 +59,16 @@ class KeySet:
                 http.get(self._url) as response,
             ):
                 self._keys = _signing_keys((await response.json(content_type=None))["keys"])
-            self._fetched = self._tried = time.monotonic()
+            self._fetched_at = self._tried_at = time.monotonic()
         except (aiohttp.ClientError, TimeoutError, ValueError, KeyError, TypeError) as error:
-            self._tried = time.monotonic()
+            self._tried_at = time.monotonic()
             logger.warning("No key set could be read from --jwks-url: %s: %s", type(error).__name__, error)
 
 
 def _signing_keys(published: list[Any]) -> dict[str | None, Key]:
     keys: dict[str | None, Key] = {}
     for jwk in published:
-        # Providers also publish keys of other kinds and for other uses.
+        # Providers also publish keys of other kinds and for other uses, which are skipped.
         with suppress(jwt.PyJWTError, KeyError, TypeError, ValueError):
             algorithms = [name for name in _ALGORITHMS[jwk["kty"]] if jwk.get("alg", name) == name]
             if algorithms and jwk.get("use", "sig") == "sig":

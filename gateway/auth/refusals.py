@@ -1,10 +1,10 @@
-"""The HTTP answers to a request that is not let in."""
+"""The HTTP responses to a request that fails authentication or is over a limit."""
 
 from aiohttp import web
 
 
 def unauthorized(cause: str) -> web.HTTPException:
-    text = cause[:300].encode(errors="replace").decode()  # It may quote the token's header.
+    text = cause[:300].encode(errors="replace").decode()  # The cause may quote a token, which can hold any bytes.
     return web.HTTPUnauthorized(text=f"{text}\n", headers={"WWW-Authenticate": "Bearer"})
 
 

@@ -6,7 +6,7 @@ from gateway.auth.keys import Key, KeySet, KeysUnavailable
 from gateway.auth.refusals import unauthorized, unavailable
 from gateway.settings import Settings
 
-_NEVER = 2**53
+_LATEST_EXPIRY = 2**53
 
 
 class Verifier:
@@ -24,7 +24,7 @@ class Verifier:
                 token,
                 key.material,
                 key.algorithms,
-                # A provider whose clock is a little ahead dates its tokens in our future.
+                # `iat` is not checked, because a provider whose clock is a little fast issues tokens in our future.
                 options={"require": ["sub"], "verify_aud": self._audience is not None, "verify_iat": False},
                 issuer=self._issuer,
                 audience=self._audience,
@@ -32,7 +32,7 @@ class Verifier:
             user = claims["sub"]
             if not (isinstance(user, str) and user.encode()):
                 raise jwt.InvalidTokenError("`sub` must be a string that is not empty")
-            return user, min(int(claims["exp"]), _NEVER) if "exp" in claims else None
+            return user, min(int(claims["exp"]), _LATEST_EXPIRY) if "exp" in claims else None
         except KeysUnavailable as error:
             raise unavailable(str(error)) from None
         except jwt.ExpiredSignatureError:

@@ -1,4 +1,4 @@
-"""The gateway's log. As JSON it is fit to send to a collector: it holds nothing that was said in a session."""
+"""The gateway's log. The JSON format leaves out all conversation text, so it is safe to send to a log collector."""
 
 import json
 import logging
@@ -11,25 +11,26 @@ from datetime import UTC, datetime
 logger = logging.getLogger(__name__)
 
 _OWN_LOGGERS = ("gateway.", "persistence.", "projections.")
+_TEXT_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 _WITHHELD = "[withheld]"
 
 
 def start_logging(format: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_JsonLog() if format == "json" else logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(_JsonFormatter() if format == "json" else logging.Formatter(_TEXT_FORMAT))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    if format == "json":  # Python would print each of these itself, with its text.
+    if format == "json":  # Python would print warnings and uncaught errors itself, and they may quote a session.
         logging.captureWarnings(True)
-        sys.excepthook = lambda kind, error, trace: _uncaught(error)
-        threading.excepthook = lambda raised: _uncaught(raised.exc_value)
-        sys.unraisablehook = lambda raised: _uncaught(raised.exc_value)
+        sys.excepthook = lambda kind, error, trace: _log_uncaught(error)
+        threading.excepthook = lambda raised: _log_uncaught(raised.exc_value)
+        sys.unraisablehook = lambda raised: _log_uncaught(raised.exc_value)
 
 
-def _uncaught(error: BaseException | None) -> None:
+def _log_uncaught(error: BaseException | None) -> None:
     logger.error("An exception was not caught", exc_info=error)
 
 
-class _JsonLog(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -39,7 +40,7 @@ class _JsonLog(logging.Formatter):
             "source": f"{record.filename}:{record.lineno}",
         }
         if record.exc_info and (error := record.exc_info[1]):
-            line["error"] = _kind(error)
+            line["error"] = _error_name(error)
             line["stack"] = [
                 f"{frame.f_code.co_filename}:{number} in {frame.f_code.co_name}"
                 for frame, number in traceback.walk_tb(error.__traceback__)
@@ -48,28 +49,28 @@ class _JsonLog(logging.Formatter):
 
 
 def _message(record: logging.LogRecord) -> str:
-    """Our messages read "what happened to which name: cause", and a cause may quote a session.
+    """Our templates put names before the first colon, and after it a cause, which may quote a session and is withheld.
 
-    Libraries put values into the message itself, as asyncio does with a failed task, so none of theirs is kept.
+    A library's message is withheld whole, because it may have values built in, as asyncio's has for a failed task.
     """
     if not (record.name.startswith(_OWN_LOGGERS) and isinstance(record.msg, str) and isinstance(record.args, tuple)):
         return _WITHHELD
-    names = record.msg.partition(":")[0].count("%")
-    values = tuple(_shown(value, is_name=at < names) for at, value in enumerate(record.args))
+    name_count = record.msg.partition(":")[0].count("%")
+    values = tuple(_redact(value, is_name=at < name_count) for at, value in enumerate(record.args))
     try:
         return record.msg % values
-    except (TypeError, ValueError):  # Left to `logging`, this would print the values.
+    except (TypeError, ValueError):  # If this error reached `logging`, it would print the values.
         return record.msg
 
 
-def _shown(value: object, *, is_name: bool) -> object:
+def _redact(value: object, *, is_name: bool) -> object:
     if isinstance(value, BaseException):
-        return _kind(value)
+        return _error_name(value)
     if isinstance(value, int | float) or (is_name and isinstance(value, str | os.PathLike)):
         return value
     return _WITHHELD
 
 
-def _kind(error: BaseException) -> str:
+def _error_name(error: BaseException) -> str:
     name = type(error).__name__
     return f"{name} ({os.strerror(error.errno)})" if isinstance(error, OSError) and type(error.errno) is int else name

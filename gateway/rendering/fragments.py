@@ -16,7 +16,7 @@ def is_embedded_image(url: str) -> bool:
 
 
 def image(url: str, alt: str) -> str:
-    """Fetching a remote image would tell its server who reads the text, so that one is only linked."""
+    """Fetching a remote image would tell its server who reads the text, so a remote image becomes a link."""
     if is_embedded_image(url):
         return f'<img src="{escape(url)}" alt="{escape(alt)}">'
     if is_link(url):
@@ -34,5 +34,5 @@ def code_colours(style: str, scope: str) -> str:
     from pygments.formatters.html import HtmlFormatter
 
     rules = HtmlFormatter(style=style).get_token_style_defs(f"{scope} .highlight")  # type: ignore[no-untyped-call]
-    # Lexers call much that is fine an error, such as `...` in JSON.
+    # The style for errors is dropped, because lexers flag harmless text such as `...` in JSON.
     return "".join(f"{rule}\n" for rule in rules if " .err " not in rule)

@@ -1,4 +1,4 @@
-"""Markdown to HTML. Some text takes very long, so the gateway calls this through `renderer`."""
+"""Markdown to HTML. Some texts take very long to parse, so the gateway runs this in the process of `renderer`."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from pygments.util import ClassNotFound
 
 from gateway.rendering.fragments import LINK_ATTRIBUTES, image, is_embedded_image, is_link
 
-_MAX_HIGHLIGHTED = 50_000  # characters in a block
+_MAX_HIGHLIGHTED_CHARACTERS = 50_000
 _MAX_NESTING = 100
 _FORMATTER = HtmlFormatter(nowrap=True)
 
@@ -33,13 +33,13 @@ class _Html(RendererHTML):
     def image(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
         token = tokens[idx]
         url, alt = str(token.attrs["src"]), self.renderInlineAsText(token.children, options, env)
-        # Links do not nest, and a badge is there for the link around it.
+        # A remote image would become a link, and links cannot nest, so inside a link only its alt text is shown.
         return escape(alt or "image") if env.get("in_link") and not is_embedded_image(url) else image(url, alt)
 
     def link_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
         env["in_link"] = True
         url, title = str(tokens[idx].attrs["href"]), tokens[idx].attrs.get("title")
-        if not is_link(url):  # Such as a path in an agent's workspace, which leads nowhere from here.
+        if not is_link(url):  # A target such as a path in an agent's workspace cannot be opened from the page.
             return f'<a title="{escape(url[:500])}">'
         titled = f' title="{escape(str(title))}"' if title else ""
         return f'<a href="{escape(url)}"{titled} {LINK_ATTRIBUTES}>'
@@ -49,7 +49,7 @@ class _Html(RendererHTML):
         return "</a>"
 
     def th_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
-        # The page's policy forbids the style attribute that the library would write.
+        # The page's Content-Security-Policy forbids the style attribute that the library would write.
         side = str(tokens[idx].attrs.get("style", "")).removeprefix("text-align:")
         return f'<{tokens[idx].tag} align="{side}">' if side else f"<{tokens[idx].tag}>"
 
@@ -69,7 +69,7 @@ def to_html(text: str) -> str | None:
 
 
 def _highlighted(code: str, language: str) -> str:
-    if not language or len(code) > _MAX_HIGHLIGHTED:
+    if not language or len(code) > _MAX_HIGHLIGHTED_CHARACTERS:
         return escape(code)
     try:
         return highlight(code, get_lexer_by_name(language, stripnl=False), _FORMATTER)

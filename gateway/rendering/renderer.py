@@ -17,7 +17,7 @@ from gateway.rendering.fragments import plain
 logger = logging.getLogger(__name__)
 
 MAX_CHARACTERS = 500_000
-_MAX_HTML = 4 * 2**20  # A link reference used many times makes much HTML from little text.
+_MAX_HTML = 4 * 2**20  # A short text can expand to huge HTML by using one link reference many times.
 
 
 class Renderer:
@@ -25,36 +25,36 @@ class Renderer:
 
     def __init__(self, seconds_per_text: float = 3) -> None:
         self._seconds = seconds_per_text
-        self._thread = ThreadPoolExecutor(1, "markdown")  # It alone touches the process.
+        self._thread = ThreadPoolExecutor(1, "markdown")  # Only this thread uses the process, so it needs no lock.
         self._process: subprocess.Popen[bytes] | None = None
 
     async def render(self, texts: Iterable[str], *, seconds: float = float("inf")) -> list[str]:
-        """Callers take turns, a text at a time. What is left after `seconds` stays plain."""
+        """Concurrent callers alternate, one text at a time. A text not begun within `seconds` stays plain."""
         loop, deadline = asyncio.get_running_loop(), time.monotonic() + seconds
-        return [await loop.run_in_executor(self._thread, self._one, text, deadline) for text in texts]
+        return [await loop.run_in_executor(self._thread, self._render_one, text, deadline) for text in texts]
 
-    async def rest(self) -> None:
+    async def stop(self) -> None:
         """End the process. The next text starts another."""
         if self._process:
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._end)
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._kill_process)
 
-    def _one(self, text: str, deadline: float) -> str:
+    def _render_one(self, text: str, deadline: float) -> str:
         if len(text) > MAX_CHARACTERS or time.monotonic() >= deadline:
             return plain(text)
         try:
-            html = self._ask(text)
+            html = self._render_in_process(text)
         except (OSError, msgspec.DecodeError) as error:
             cause = error if isinstance(error, OSError) else "the renderer gave up"
             logger.warning("A text of %d characters is shown without Markdown: %s", len(text), cause)
             html = None
-            self._end()
+            self._kill_process()
         return plain(text) if html is None else html
 
-    def _ask(self, text: str) -> str | None:
+    def _render_in_process(self, text: str) -> str | None:
         if self._process is None or self._process.poll() is not None:
-            self._end()
+            self._kill_process()
             self._process = subprocess.Popen(
-                # With our own path and not the working directory, it finds the same code as we did.
+                # `-P` and PYTHONPATH make the worker import the same code as we did, whatever the working directory.
                 [sys.executable, "-P", "-m", "gateway.rendering.worker", str(self._seconds)],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 stdin=subprocess.PIPE,
@@ -67,7 +67,7 @@ class Renderer:
         html: str | None = msgspec.json.decode(self._process.stdout.readline(_MAX_HTML))
         return html
 
-    def _end(self) -> None:
+    def _kill_process(self) -> None:
         process, self._process = self._process, None
         if process:
             with suppress(OSError), process:

@@ -1,4 +1,4 @@
-"""The process that renders Markdown. Each line of stdin is a text as JSON, and each of stdout its HTML, or null."""
+"""The process that renders Markdown. It reads a JSON string from each line of stdin, and writes its HTML or null."""
 
 import faulthandler
 import os
@@ -12,14 +12,14 @@ from gateway.rendering.markup import to_html
 
 
 def main(seconds: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the gateway, which then closes our stdin.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The gateway handles Ctrl-C, and then closes our stdin.
     with (
         suppress(BrokenPipeError),
         open(os.devnull, "w") as nowhere,
         open(sys.stdout.fileno(), "wb", closefd=False) as answers,
     ):
         for line in sys.stdin.buffer:
-            # This watchdog needs no GIL, so it also ends a regular expression that has run away.
+            # This watchdog needs no GIL, so it also ends the process while a regular expression is stuck.
             faulthandler.dump_traceback_later(float(seconds), exit=True, file=nowhere)
             html = to_html(msgspec.json.decode(line))
             faulthandler.cancel_dump_traceback_later()

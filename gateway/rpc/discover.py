@@ -67,20 +67,20 @@ def document() -> Object:
     inputs = {entry.params for entry in METHODS.values()} | set(_NOTIFICATIONS.values())
     schemas, named = describe([*inputs, *results.values()])
     # OpenRPC lists parameters one by one, so the objects that hold them need no name.
-    holders = {shape: named.pop(name_of(schemas[shape])) for shape in inputs}
+    param_objects = {shape: named.pop(name_of(schemas[shape])) for shape in inputs}
 
-    def entry_for(name: str, shape: type[Shape], documented: object) -> Object:
-        holder = holders[shape]
+    def describe_entry(name: str, shape: type[Shape], documented: object) -> Object:
+        param_object = param_objects[shape]
         params = [
-            {"name": field, "required": field in holder.get("required", ()), "schema": schema}
-            for field, schema in holder["properties"].items()
+            {"name": field, "required": field in param_object.get("required", ()), "schema": schema}
+            for field, schema in param_object["properties"].items()
         ]
         params.sort(key=lambda param: not param["required"])  # OpenRPC wants the required ones first.
         return {"name": name, "description": getdoc(documented) or "", "paramStructure": "by-name", "params": params}
 
     methods = []
     for name, entry in sorted(METHODS.items()):
-        described = entry_for(name, entry.params, entry.handler)
+        described = describe_entry(name, entry.params, entry.handler)
         described["result"] = {"name": "result", "schema": schemas[results[name]]}
         described["errors"] = [{"$ref": f"#/components/errors/{kind}"} for kind in _error_kinds(entry, described)]
         methods.append(described)
@@ -92,7 +92,7 @@ def document() -> Object:
             "version": version("sessiongate"),
         },
         "methods": methods,
-        "x-notifications": [entry_for(name, shape, shape) for name, shape in _NOTIFICATIONS.items()],
+        "x-notifications": [describe_entry(name, shape, shape) for name, shape in _NOTIFICATIONS.items()],
         "components": {
             "schemas": dict(sorted(named.items())),
             "errors": {
@@ -109,7 +109,7 @@ def _result_type(entry: Method) -> Any:
 
 
 def _error_kinds(entry: Method, described: Object) -> list[str]:
-    """Those that any call may get, those that come with its parameters, and those that the method declares."""
+    """The errors that any call may get, those that its parameters imply, and those that the method declares."""
     kinds = {*_ANY_CALL_ERRORS, *(error.kind for error in entry.errors)}
     for param in described["params"]:
         kinds.update(_ERRORS_BY_PARAMETER.get(param["name"], ()))

@@ -12,7 +12,7 @@ import msgspec
 from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.monitoring.meters import UNKNOWN_METHOD
-from gateway.rpc import (  # noqa: F401 (they fill the table)
+from gateway.rpc import (  # noqa: F401 (importing them fills the table of methods)
     discover,
     history_methods,
     lifecycle_methods,
@@ -28,7 +28,7 @@ from persistence.schema.events import encode
 from persistence.schema.limits import MAX_BATCH, MAX_NESTING, check_values
 from persistence.schema.shapes import parse
 
-_REWRITES = 5
+_READ_RETRIES = 5
 _NOTIFICATION = object()
 _MEMBERS = frozenset(("jsonrpc", "id", "method", "params"))
 _READS_AT_ONCE = 8
@@ -42,16 +42,17 @@ class Dispatcher:
         self,
         gateway: Gateway,
         caller: Caller,
-        on_jam: Callable[[], Awaitable[None]] | None = None,
+        on_write_failure: Callable[[], Awaitable[None]] | None = None,
         writable: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         self._gateway, self._caller = gateway, caller
-        self._on_jam, self._writable = on_jam, writable
+        self._on_write_failure, self._writable = on_write_failure, writable
         self._reads = asyncio.Semaphore(_READS_AT_ONCE)
-        self._gathered = 0  # bytes of replies that wait for the rest of their batches
-        self._queued: dict[str, asyncio.Future[Any]] = {}  # each session's last unanswered write
-        # Sessions for which a write failed in passing. What was already sent behind it must fail too.
-        self.jammed: dict[str, SessionError] = {}
+        self._batch_bytes = 0  # The bytes of replies that are waiting for the rest of their batch.
+        self._last_writes: dict[str, asyncio.Future[Any]] = {}  # Each session's last unanswered write.
+        # After a write fails with a temporary error, the writes sent behind it must fail too, or they would overtake
+        # the client's retry. This holds that error for each such session.
+        self.failed_writes: dict[str, SessionError] = {}
 
     def dispatch(self, body: bytes, subscriptions: Subscriptions | None = None) -> Coroutine[Any, Any, bytes | None]:
         """The result must be awaited. It is None if there is nothing to send back."""
@@ -61,19 +62,19 @@ class Dispatcher:
         except SessionError as error:
             return self._reply(None, None, partial(_fail, error), UNKNOWN_METHOD, began)
         if isinstance(request, list):
-            return self._gather([self._start(one, body, subscriptions, batched=True) for one in request])
+            return self._batch_reply([self._start(one, body, subscriptions, batched=True) for one in request])
         return self._start(request, body, subscriptions)
 
     def _start(
         self, request: Any, body: bytes, subscriptions: Subscriptions | None, *, batched: bool = False
     ) -> Coroutine[Any, Any, bytes | None]:
         id, session_id, label, began = None, None, UNKNOWN_METHOD, perf_counter()
-        over_rate = self._caller.charge()
+        rate_error = self._caller.charge()
         try:
             id = _id_of(request)
-            if fault := _envelope_fault(request):
+            if problem := _envelope_problem(request):
                 id = None if id is _NOTIFICATION else id
-                raise InvalidRequest(fault)
+                raise InvalidRequest(problem)
             name, sent = request["method"], request.get("params", {})
             method = METHODS.get(name)
             if method is None:
@@ -84,23 +85,24 @@ class Dispatcher:
             check_values(request, body)
             params = parse(sent or {}, method.params, "$")
             call = Call(self._gateway, name, sent, subscriptions, self._caller)
-            about = getattr(params, "session_id", None)
-            if over_rate:
-                session_id = about if method.queued else None  # Writes sent behind a refused one must fail too.
-                raise over_rate
+            target_id = getattr(params, "session_id", None)
+            if rate_error:
+                session_id = target_id if method.queued else None  # Writes sent behind a refused one must fail too.
+                raise rate_error
             if not method.queued:
-                read = partial(self._read, self._queued.get(about or ""), batched, method.handler, call, params)
+                last_write = self._last_writes.get(target_id or "")
+                read = partial(self._read, last_write, batched, method.handler, call, params)
                 return self._reply(id, None, read, label, began)
-            if about in self.jammed:
-                raise type(self.jammed[about])(f"an earlier write to this session failed: {self.jammed[about]}")
-            session_id = about
+            if failure := self.failed_writes.get(target_id or ""):
+                raise type(failure)(f"an earlier write to this session failed: {failure}")
+            session_id = target_id
             outcome = asyncio.ensure_future(method.handler(call, params))
-            if about:
-                self._queued[about] = outcome
+            if target_id:
+                self._last_writes[target_id] = outcome
             return self._reply(id, session_id, outcome, label, began)
         except Exception as error:
             if session_id and isinstance(error, Overloaded):
-                self.jammed[session_id] = error
+                self.failed_writes[session_id] = error
             return self._reply(id, session_id, partial(_fail, error), label, began)
 
     async def _reply(
@@ -111,23 +113,23 @@ class Dispatcher:
         label: str,
         began: float,
     ) -> bytes | None:
-        ended = "cancelled"
+        status = "cancelled"
         try:
             result = await (outcome() if callable(outcome) else outcome)
-            ended = "ok"
+            status = "ok"
             return None if id is _NOTIFICATION else encode({"jsonrpc": "2.0", "id": id, "result": result})
         except Exception as error:
-            ended = error.kind if isinstance(error, SessionError) else SessionError.kind
+            status = error.kind if isinstance(error, SessionError) else SessionError.kind
             if session_id and isinstance(error, StorageError | Overloaded):
-                self.jammed[session_id] = error
-                if self._on_jam:
-                    await self._on_jam()
+                self.failed_writes[session_id] = error
+                if self._on_write_failure:
+                    await self._on_write_failure()
             reply = error_reply(None if id is _NOTIFICATION else id, error)
             return None if id is _NOTIFICATION else reply
         finally:
-            self._gateway.services.meters.called(label, ended, began)
-            if session_id and self._queued.get(session_id) is outcome:
-                del self._queued[session_id]
+            self._gateway.services.meters.called(label, status, began)
+            if session_id and self._last_writes.get(session_id) is outcome:
+                del self._last_writes[session_id]
 
     async def _read(
         self, write: asyncio.Future[Any] | None, batched: bool, handler: Callable[..., Awaitable[Any]], *args: Any
@@ -136,29 +138,29 @@ class Dispatcher:
         if write:
             await asyncio.wait([write])
         async with self._reads:
-            if self._writable:  # No replies are built for a client that is not taking them.
+            if self._writable:  # Replies would pile up in memory for a client that is not reading them.
                 await self._writable()
-            if batched and self._gathered > _BATCH_REPLY_BYTES:
+            if batched and self._batch_bytes > _BATCH_REPLY_BYTES:
                 raise Overloaded(f"batch replies passed {_BATCH_REPLY_BYTES >> 20} MiB; send this call again")
-            for _ in range(_REWRITES):
-                with suppress(Gone):  # The log may only have been compacted or repaired under the read.
+            for _ in range(_READ_RETRIES):
+                with suppress(Gone):  # A compaction or repair may have replaced the log during the read, so retry.
                     return await handler(*args)
             return await handler(*args)
 
-    async def _gather(self, calls: list[Coroutine[Any, Any, bytes | None]]) -> bytes | None:
+    async def _batch_reply(self, calls: list[Coroutine[Any, Any, bytes | None]]) -> bytes | None:
         size = 0
 
         async def counted(call: Coroutine[Any, Any, bytes | None]) -> bytes:
             nonlocal size
             reply = await call or b""
             size += len(reply)
-            self._gathered += len(reply)
+            self._batch_bytes += len(reply)
             return reply
 
         try:
             replies = [reply for reply in await asyncio.gather(*map(counted, calls)) if reply]
         finally:
-            self._gathered -= size
+            self._batch_bytes -= size
         return b"[%b]" % b",".join(replies) if replies else None
 
 
@@ -183,7 +185,7 @@ def _id_of(request: Any) -> Any:
     return id
 
 
-def _envelope_fault(request: dict[str, Any]) -> str | None:
+def _envelope_problem(request: dict[str, Any]) -> str | None:
     if request.get("jsonrpc") != "2.0":
         return '`jsonrpc` must be "2.0"'
     if not isinstance(request.get("method"), str):

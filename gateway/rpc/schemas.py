@@ -9,38 +9,38 @@ from persistence.schema.events import PAYLOADS, EndSeed, Event, NewEvent
 from persistence.schema.messages import Message, NewMessage
 from persistence.schema.shapes import Object
 
-_PLACE = "#/components/schemas/"
+_REF_PREFIX = "#/components/schemas/"
 
 
 def ref(name: str) -> Object:
-    return {"$ref": _PLACE + name}
+    return {"$ref": _REF_PREFIX + name}
 
 
 def name_of(schema: Object) -> str:
-    return str(schema["$ref"]).removeprefix(_PLACE)
+    return str(schema["$ref"]).removeprefix(_REF_PREFIX)
 
 
 def describe(types: Sequence[Any]) -> tuple[dict[Any, Object], dict[str, Object]]:
     """The schema of each type, and the named schemas that those refer to."""
     types = [*types, Event, NewEvent, Message, NewMessage, *PAYLOADS.values()]
-    found, components = msgspec.json.schema_components(types, ref_template=_PLACE + "{name}")
+    found, components = msgspec.json.schema_components(types, ref_template=_REF_PREFIX + "{name}")
     schemas = dict(zip(types, found, strict=True))
     named: dict[str, Object] = {name: _as_draft_7(schema) for name, schema in components.items()}
 
-    # These hold JSON that is already encoded, or a union that msgspec cannot express.
+    # msgspec cannot describe these fields, because they hold JSON that is already encoded, or a union of lists.
     named["Item"]["properties"]["message"] = ref("Message")
     named["StoredEvents"]["properties"]["events"] = _list_of(ref("Event"))
     named["Context"]["properties"]["messages"] = {"anyOf": [_list_of(ref("Message")), _list_of({"type": "object"})]}
 
     data = {kind: named.pop(name_of(schemas[payload])) for kind, payload in PAYLOADS.items()}
     sent = {kind: _as_sent(schema) for kind, schema in data.items() if kind != EndSeed.TYPE}
-    named["Event"] = _by_type(named["Event"], data, "An event as it is stored and returned.")
-    named["NewEvent"] = _by_type(named["NewEvent"], sent, "An event as it is sent.")
+    named["Event"] = _with_event_cases(named["Event"], data, "An event as it is stored and returned.")
+    named["NewEvent"] = _with_event_cases(named["NewEvent"], sent, "An event as it is sent.")
     return schemas, named
 
 
-def _by_type(event: Object, data: dict[str, Object], description: str) -> Object:
-    """An event's schema, with the `data` and the need for a `turn` that go with each `type`."""
+def _with_event_cases(event: Object, data: dict[str, Object], description: str) -> Object:
+    """An event's schema, with a case for each `type` that gives its `data` and says whether it has a `turn`."""
     turn_rules: dict[str, Object] = {"needed": {"required": ["turn"]}, "none": {"not": {"required": ["turn"]}}}
     cases = [
         {"title": kind, "properties": {"type": {"const": kind}, "data": schema}}
@@ -56,8 +56,8 @@ def _by_type(event: Object, data: dict[str, Object], description: str) -> Object
 
 
 def _as_sent(data: Object) -> Object:
-    loose = {"message": ref("NewMessage"), "messages": _list_of(ref("NewMessage"))}
-    return data | {"properties": {name: loose.get(name, field) for name, field in data["properties"].items()}}
+    replacements = {"message": ref("NewMessage"), "messages": _list_of(ref("NewMessage"))}
+    return data | {"properties": {name: replacements.get(name, field) for name, field in data["properties"].items()}}
 
 
 def _list_of(item: Object) -> Object:

@@ -16,11 +16,11 @@ _CONNECT_SECONDS = 10
 class Provider:
     def __init__(self, model: Model, silence_seconds: float) -> None:
         self._model = model
-        self._silence_seconds = silence_seconds
-        # No retries: the person is watching, and would rather see why than wait. The package wants some key.
+        self._read_timeout = silence_seconds
+        # A failure is not retried, because the user is watching and would rather see its cause than wait.
         self._client = openai.AsyncOpenAI(
             base_url=model.url,
-            api_key=model.key or "none",
+            api_key=model.key or "none",  # The package insists on a key, even for a server that needs none.
             max_retries=0,
             timeout=openai.Timeout(silence_seconds, connect=_CONNECT_SECONDS),
         )
@@ -30,10 +30,10 @@ class Provider:
         await self._client.close()
 
     async def stream(self, messages: list[Object], reply: Reply) -> None:
-        """Fill in the reply as it arrives, or raise ModelFailure. Cancelling hangs up."""
+        """Fill in the reply as it arrives, or raise ModelFailure. Cancelling closes the connection."""
         try:
             await self._stream(messages, reply)
-        except Exception as error:  # A server can break a stream in more ways than the package has names for.
+        except Exception as error:  # A broken stream can raise errors that the package does not wrap in its own.
             reason = self._reason(error)
             raise ModelFailure(reason.replace(self._model.key, "[key]") if self._model.key else reason) from None
 
@@ -49,8 +49,8 @@ class Provider:
                 for choice in chunk.choices or ():
                     if delta := choice.delta:
                         # DeepSeek and llama.cpp use the first name; Ollama and vLLM the second.
-                        thought = getattr(delta, "reasoning_content", None) or getattr(delta, "reasoning", None)
-                        reply.add("reasoning", thought)
+                        reasoning = getattr(delta, "reasoning_content", None) or getattr(delta, "reasoning", None)
+                        reply.add("reasoning", reasoning)
                         reply.add("text", delta.content)
                         refusal += delta.refusal or ""
                     reply.finish_reason = choice.finish_reason or reply.finish_reason
@@ -65,11 +65,11 @@ class Provider:
         if isinstance(error, ModelFailure):
             return str(error)
         if isinstance(error, openai.APITimeoutError | httpx2.TimeoutException | TimeoutError):
-            return f"The model timed out (it may be silent for {self._silence_seconds:g} s; see --turn-timeout)"
+            return f"The model timed out (it may be silent for {self._read_timeout:g} s; see --turn-timeout)"
         if isinstance(error, openai.APIConnectionError):
             return f"The connection to the model failed: {error.__cause__ or error}"
         if isinstance(error, openai.APIError):
-            said = error.body.get("message", error.message) if isinstance(error.body, dict) else error.message
+            detail = error.body.get("message", error.message) if isinstance(error.body, dict) else error.message
             status = f" {error.status_code}" if isinstance(error, openai.APIStatusError) else " with an error"
-            return f"The model's server answered{status}: {said}"
+            return f"The model's server answered{status}: {detail}"
         return f"The model's stream broke: {type(error).__name__}: {error}"

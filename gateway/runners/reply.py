@@ -8,7 +8,7 @@ from persistence.schema.shapes import Object
 
 
 class ModelFailure(Exception):
-    """Why the model gave no whole reply, in words for the person who asked."""
+    """The model gave no complete reply. The message says why, and is shown to the user."""
 
 
 class Reply:
@@ -26,7 +26,7 @@ class Reply:
             self.arrived.set()
 
     def take(self, *, last: bool = False) -> list[Chunk]:
-        """What has arrived since the last call. Half of an emoji waits for its other half, unless this is the last."""
+        """The text that has arrived since the last call. Unless `last`, half of a surrogate pair is kept for later."""
         chunks = []
         for kind, text in self._unsent.items():
             cut = len(text) - (not last and "\ud800" <= text[-1:] <= "\udbff")
@@ -44,5 +44,5 @@ class Reply:
 
 
 def well_formed(text: str) -> str:
-    """Joins surrogate pairs, and turns a lone half into U+FFFD."""
+    """Joins surrogate pairs, and turns a lone surrogate into U+FFFD."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,8 +1,7 @@
-"""One allowance, shared by all clients, for the bytes of large requests."""
+"""Limits the memory that large requests use: each must reserve its bytes from one budget that all clients share."""
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from typing import cast
 
 from aiohttp import web
@@ -11,35 +10,35 @@ from persistence.errors import Overloaded
 from persistence.schema.limits import MAX_REQUEST_BYTES
 
 _TOTAL_BYTES = 2 * MAX_REQUEST_BYTES
-_SMALL_BYTES = 2**20  # A request up to this size never waits.
+_SMALL_BYTES = 2**20  # A request up to this size needs no reservation, so it never waits.
 _WAIT_SECONDS = 2.0
-_STALL_SECONDS = 10.0  # For each further _SMALL_BYTES of a request that holds a share.
+_STALL_SECONDS = 10.0  # A client that holds a reservation has this long to send each further _SMALL_BYTES.
 
 
 class Budget:
     def __init__(self) -> None:
         self._free = _TOTAL_BYTES
-        self._queue = asyncio.Lock()  # First come, first served, so that the largest cannot starve.
+        self._queue = asyncio.Lock()  # Requests wait in order, so that small ones cannot starve a large one.
         self._freed = asyncio.Event()
 
-    async def take(self, size: int) -> None:
+    async def reserve(self, size: int) -> None:
         async with self._queue:
             while self._free < size:
                 self._freed.clear()
                 await self._freed.wait()
             self._free -= size
 
-    def give_back(self, size: int) -> None:
+    def release(self, size: int) -> None:
         self._free += size
         self._freed.set()
 
 
 class Upload:
-    """The body of one POST. Its share is held until `close`."""
+    """The body of one POST. Its reservation lasts until `close`."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self._share = 0
+        self._reserved = 0
 
     async def read(self, request: web.Request) -> bytes:
         size = request.content_length or MAX_REQUEST_BYTES
@@ -48,7 +47,14 @@ class Upload:
         body = bytearray()
         await _read_more(request, body)
         if len(body) > _SMALL_BYTES:
-            await self._take(MAX_REQUEST_BYTES if "Content-Encoding" in request.headers else size)
+            if "Content-Encoding" in request.headers:  # A compressed body may expand to any size up to the limit.
+                size = MAX_REQUEST_BYTES
+            try:
+                async with asyncio.timeout(_WAIT_SECONDS):
+                    await self._budget.reserve(size)
+                    self._reserved = size
+            except TimeoutError:
+                raise Overloaded("too many large requests are in progress; nothing was written, so try again") from None
         while not request.content.at_eof():
             try:
                 async with asyncio.timeout(_STALL_SECONDS):
@@ -58,15 +64,7 @@ class Upload:
         return bytes(body)
 
     def close(self) -> None:
-        self._budget.give_back(self._share)
-
-    async def _take(self, size: int) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_WAIT_SECONDS):
-                await self._budget.take(size)
-                self._share = size
-                return
-        raise Overloaded("too many large requests are in progress; nothing was written, so try again")
+        self._budget.release(self._reserved)
 
 
 async def _read_more(request: web.Request, body: bytearray) -> None:
@@ -77,66 +75,66 @@ async def _read_more(request: web.Request, body: bytearray) -> None:
         raise web.HTTPRequestEntityTooLarge(MAX_REQUEST_BYTES, len(body))
 
 
-class Meter(asyncio.Protocol):
-    """Sits under a WebSocket, because aiohttp shows a message only once all of it is in memory.
+class FlowControl(asyncio.Protocol):
+    """Applies the budget to a WebSocket's raw bytes, because aiohttp hands over a message only when it is complete.
 
-    A message that grows large is read no further until it has a share. It cannot be refused: its id is not yet known.
+    Reading pauses until a large message has a reservation. We cannot send an error instead: its id is not yet known.
     """
 
     def __init__(self, budget: Budget, transport: asyncio.Transport) -> None:
         self._writable = asyncio.Event()
         self._writable.set()
-        self._kept = 0  # The shares of messages that are not yet answered.
+        self._unanswered_bytes = 0  # The bytes that are reserved for complete messages that are not yet answered.
         self._budget, self._transport = budget, transport
         self._inner = cast(asyncio.Protocol, transport.get_protocol())
-        self._arrived = 0
-        self._share = 0
-        self._waiting: asyncio.Task[None] | None = None
-        self._stall: asyncio.TimerHandle | None = None
+        self._received = 0
+        self._reserved = 0
+        self._reserving: asyncio.Task[None] | None = None
+        self._stall_timer: asyncio.TimerHandle | None = None
         transport.set_protocol(self)
 
     def data_received(self, data: bytes) -> None:
         self._inner.data_received(data)
-        self._arrived += len(data)
-        if self._arrived <= _SMALL_BYTES:
+        self._received += len(data)
+        if self._received <= _SMALL_BYTES:
             return
-        if self._share:
-            self._expect_more()
+        if self._reserved:
+            self._restart_stall_timer()
         else:
             self._transport.pause_reading()
-            self._waiting = self._waiting or asyncio.create_task(self._take())
+            self._reserving = self._reserving or asyncio.create_task(self._reserve())
 
     def skip_control_frame(self, size: int) -> None:
-        self._arrived = max(0, self._arrived - size - 6)  # With its header and mask.
+        self._received = max(0, self._received - size - 6)  # The frame's header and mask take 6 bytes.
 
     def end_message(self, size: int) -> Callable[[], None]:
-        """Keep only as much of the share as the message needs. Returns what gives that back."""
-        kept = min(size, self._share)
-        self._kept += kept
-        self._budget.give_back(self._share - kept)
-        self._arrived = self._share = 0
-        if self._stall:
-            self._stall.cancel()
-        if self._waiting:
-            self._waiting.cancel()
+        """Shrink the reservation to the size of the finished message, and return a function that releases it."""
+        held = min(size, self._reserved)
+        self._unanswered_bytes += held
+        self._budget.release(self._reserved - held)
+        self._received = self._reserved = 0
+        if self._stall_timer:
+            self._stall_timer.cancel()
+        if self._reserving:
+            self._reserving.cancel()
             self._resume()
 
-        def give_back() -> None:
-            nonlocal kept
-            self._budget.give_back(kept)
-            self._kept -= kept
-            kept = 0
+        def release() -> None:
+            nonlocal held
+            self._budget.release(held)
+            self._unanswered_bytes -= held
+            held = 0
 
-        return give_back
+        return release
 
-    async def writable(self) -> None:
-        """Wait until the client takes its replies. It may not keep a share from the others by never doing so."""
+    async def wait_until_writable(self) -> None:
+        """Wait until the client reads its replies. Disconnect one that stalls while it holds a reservation."""
         while not self._writable.is_set():
             try:
                 async with asyncio.timeout(_STALL_SECONDS):
                     await self._writable.wait()
             except TimeoutError:
-                if self._kept:
+                if self._unanswered_bytes:
                     self._transport.abort()
 
     def eof_received(self) -> bool | None:
@@ -155,19 +153,19 @@ class Meter(asyncio.Protocol):
         self._writable.set()
         self._inner.resume_writing()
 
-    async def _take(self) -> None:
-        await self._budget.take(MAX_REQUEST_BYTES)
-        self._share = MAX_REQUEST_BYTES
-        self._expect_more()
+    async def _reserve(self) -> None:
+        await self._budget.reserve(MAX_REQUEST_BYTES)
+        self._reserved = MAX_REQUEST_BYTES
+        self._restart_stall_timer()
         self._resume()
 
     def _resume(self) -> None:
-        self._waiting = None
+        self._reserving = None
         if not self._transport.is_closing():
             self._transport.resume_reading()
 
-    def _expect_more(self) -> None:
-        self._arrived = 0
-        if self._stall:
-            self._stall.cancel()
-        self._stall = asyncio.get_running_loop().call_later(_STALL_SECONDS, self._transport.abort)
+    def _restart_stall_timer(self) -> None:
+        self._received = 0
+        if self._stall_timer:
+            self._stall_timer.cancel()
+        self._stall_timer = asyncio.get_running_loop().call_later(_STALL_SECONDS, self._transport.abort)

@@ -35,7 +35,7 @@ class Guards:
 
     @web.middleware
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        # A page elsewhere can point a name of its own at 127.0.0.1, and so pass for our own origin.
+        # This stops DNS rebinding, in which another site points its own host name at 127.0.0.1 to pass as our origin.
         host = _host_name(request.headers.get("Host", ""))
         if self._loopback and not (_is_loopback(host) or host in self._hosts):
             raise web.HTTPForbidden(text="this Host is not allowed; see --allow-host\n")
@@ -60,11 +60,11 @@ class Guards:
         if not (self._verify and offered):
             raise unauthorized("send the gateway's token as `Authorization: Bearer TOKEN`")
         user, expires = await self._verify(offered[0])
-        with self._limits.connection(user) as allowance:
-            # JSON-RPC is charged by the call, as it is dispatched.
-            if (request.method, request.path) != ("POST", "/rpc") and (refusal := allowance.charge()):
+        with self._limits.connection(user) as quota:
+            # A JSON-RPC request may hold a batch, so the dispatcher counts its calls one by one instead.
+            if (request.method, request.path) != ("POST", "/rpc") and (refusal := quota.charge()):
                 raise too_many(str(refusal))
-            request[CALLER] = Caller(user, expires, allowance.charge)
+            request[CALLER] = Caller(user, expires, quota.charge)
             return await handler(request)
 
     async def add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
@@ -74,7 +74,7 @@ class Guards:
             response.headers["Access-Control-Allow-Origin"] = origin
 
     def _allows(self, origin: str, request: web.Request) -> bool:
-        # Either scheme: a proxy in front may have ended TLS.
+        # Both schemes are accepted, because a proxy in front of the gateway may have terminated TLS.
         host = request.headers.get("Host", "").lower()
         return origin in self._origins or origin in (f"http://{host}", f"https://{host}")
 

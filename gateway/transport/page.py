@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-from functools import cache
 from pathlib import Path
 
 from aiohttp import web
@@ -10,7 +9,9 @@ from aiohttp import web
 from gateway.rendering.fragments import code_colours
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-# Not `mimetypes`: on Windows that asks the registry, which may call a script text/plain.
+# A wheel has the JavaScript client inside the package, and a checkout has it beside the package.
+_CLIENT = _PACKAGE / "js_client" if (_PACKAGE / "js_client").is_dir() else _PACKAGE.parent / "clients/js/src"
+# We avoid `mimetypes`, because on Windows it asks the registry, which may say that a script is text/plain.
 _TYPES = {
     ".html": "text/html; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
@@ -30,7 +31,7 @@ _HEADERS = {
 
 async def serve_page(request: web.Request) -> web.Response:
     body, suffix = await asyncio.to_thread(_read, request.path)
-    # By content, since a wheel's files have the same times in every release.
+    # The ETag is a hash of the content, because a wheel's files have the same timestamps in every release.
     tag = hashlib.blake2b(body, digest_size=12).hexdigest()
     headers = _HEADERS | {"ETag": f'"{tag}"'}
     if any(known.value == tag for known in request.if_none_match or ()):
@@ -54,17 +55,10 @@ def _read(route: str) -> tuple[bytes, str]:
 
 
 def _files() -> dict[str, Path]:
-    """A request only picks from this table, so no spelling of a path leads out of the folders."""
+    """A request only picks from this table, so no crafted path can reach a file outside these folders."""
     return {
         f"/{prefix}/{path.relative_to(folder).as_posix()}": path
-        for prefix, folder in (("static", _PACKAGE / "web"), ("client", _client_folder()))
+        for prefix, folder in (("static", _PACKAGE / "web"), ("client", _CLIENT))
         for path in folder.rglob("*")
         if path.suffix in _TYPES
     }
-
-
-@cache
-def _client_folder() -> Path:
-    """A wheel has the client inside the package, and a checkout beside it."""
-    packed = _PACKAGE / "js_client"
-    return packed if packed.is_dir() else _PACKAGE.parent / "clients" / "js" / "src"

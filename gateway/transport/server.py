@@ -128,7 +128,7 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
         yield address
     finally:
         await runner.cleanup()
-        await RENDERER.rest()
+        await RENDERER.stop()
 
 
 def _url(host: str, port: int) -> str:

@@ -29,7 +29,7 @@ async def test_texts_come_back_in_order(host):
 async def test_a_hard_text_stays_whole_and_plain_and_spoils_no_other(text, seconds):
     renderer = Renderer(seconds)
     html = await renderer.render([text + "<b>", "*a*"])
-    await renderer.rest()
+    await renderer.stop()
     assert html == [f'<pre class="plain">{text.replace(">", "&gt;")}&lt;b&gt;</pre>\n', FINE]
 
 

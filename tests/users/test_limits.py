@@ -29,10 +29,10 @@ async def test_a_connection_too_many_is_refused(cold):
 def test_the_rate_refills_and_idle_users_are_forgotten():
     now = 0
     limits = Limits(1, 2, lambda: now)
-    with limits.connection("gone") as allowance:
-        assert sum(not allowance.charge() for _ in range(50)) == 20
+    with limits.connection("gone") as quota:
+        assert sum(not quota.charge() for _ in range(50)) == 20
         now = 1
-        assert sum(not allowance.charge() for _ in range(50)) == 2
+        assert sum(not quota.charge() for _ in range(50)) == 2
     with limits.connection("staying"):
         now = 100
         with limits.connection("new"):
