@@ -11,6 +11,8 @@ COMMON = "common"
 
 
 class Shape(NamedTuple):
+    """The size of a store."""
+
     sessions: int
     messages: int  # In each session
 
@@ -27,17 +29,18 @@ def check(what: str, got: object, expected: object) -> None:
         raise WrongAnswer(f"{what}: expected {expected!r:.300}, got {got!r:.300}")
 
 
-def _zipf_urn(size: int) -> list[str]:
+def _zipf_words(size: int) -> list[str]:
+    """Each word is repeated by Zipf's law, so that a uniform choice gives the frequencies of natural text."""
     rng = random.Random(0)
     words = [COMMON, *("".join(rng.choices(string.ascii_lowercase, k=rng.randint(3, 8))) for _ in range(size - 1))]
     return [word for rank, word in enumerate(words, 1) for _ in range(round(4 * size / rank))]
 
 
-_URN = _zipf_urn(5000)
+_WORDS = _zipf_words(5000)
 
 
 def message(rng: random.Random, role: str = "user", suffix: str = "") -> Json:
-    text = " ".join(rng.choices(_URN, k=20 if role == "user" else 80)) + suffix
+    text = " ".join(rng.choices(_WORDS, k=20 if role == "user" else 80)) + suffix
     message_id = str(uuid.UUID(int=rng.getrandbits(128), version=4))
     return {"id": message_id, "role": role, "content": [{"type": "text", "text": text}]}
 

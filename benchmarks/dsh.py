@@ -29,7 +29,7 @@ class Host(Server):
         return result["value"]
 
     def wait_until_ready(self) -> None:
-        """It prints its address before its routes are in place."""
+        """Poll, because dsh prints its address before its routes are in place."""
         while True:
             try:
                 self.call("host.describe")
@@ -48,7 +48,7 @@ class Dsh:
     work: Path
 
     def library(self, action: str, target: Path, sessions: Iterable[Json]) -> bytes:
-        # Given as text, the driver finds its imports from the working directory.
+        # The script is passed as text, so that Node resolves its imports from the working directory.
         source = Path(__file__).with_suffix(".mjs").read_text("utf-8")
         command = [self.node, "--input-type=module", "--eval", source, action, str(target)]
         given = orjson.dumps(list(sessions))

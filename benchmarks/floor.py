@@ -1,4 +1,4 @@
-"""The floor: an aiohttp server that only compresses, appends and syncs. Run with a folder to write in."""
+"""A lower bound on the cost of an append: a server that only compresses, appends and syncs, in the given folder."""
 
 import asyncio
 import os

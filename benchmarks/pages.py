@@ -14,7 +14,7 @@ from benchmarks.searches import disk_rows
 from benchmarks.servers import Gateway, timed
 
 SESSION = corpus.session_id(0)
-_SETTLE = 1  # Seconds from launch to the reading of idle memory
+_SETTLE_SECONDS = 1  # Idle memory is read this long after launch.
 
 
 def messages_of(page: Json) -> list[Json]:
@@ -22,7 +22,7 @@ def messages_of(page: Json) -> list[Json]:
 
 
 def _touch(gateway: Gateway) -> None:
-    """Write an event, so that the next open has its marker to append and sync, as after real use."""
+    """Write an event, so that the next open must append and sync `session/end-seed`, as it does after real use."""
     gateway.call("session.update", sessionId=SESSION, meta={"run": uuid.uuid4().hex})
     gateway.drain()
 
@@ -33,7 +33,7 @@ def _first_open(run: Run, shape: Shape) -> float:
         _touch(gateway)
     for _ in range(5):
         with Gateway(run.store(shape).path) as gateway:
-            gateway.call("gateway.status")  # dsh too has answered one call by then.
+            gateway.call("gateway.status")  # For fairness, since dsh has also answered one call before it is timed.
             ms, opened = timed(gateway.call, "session.open", sessionId=SESSION, limit=50)
             check("open", messages_of(opened["history"]), newest)
             times.append(ms)
@@ -84,7 +84,7 @@ def long_session(run: Run) -> None:
     curve = {shape.messages: _first_open(run, shape) for shape in dict.fromkeys([short, run.long(10_000), long])}
     run.curves["First open (messages)"] = curve
     with run.indexed(short) as gateway:
-        time.sleep(_SETTLE)
+        time.sleep(_SETTLE_SECONDS)
         idle = gateway.megabytes()
     peer_open = peer_peak = peer_idle = None
     if run.dsh:
@@ -94,7 +94,7 @@ def long_session(run: Run) -> None:
             long.messages: peer_open,
         }
         with run.dsh.start(short) as host:
-            time.sleep(_SETTLE)
+            time.sleep(_SETTLE_SECONDS)
             peer_idle = host.megabytes()
     first = curve[long.messages]
     run.add(Row(f"First open after a restart, {long.messages:,} messages", first, other=peer_open, faster=200))

@@ -19,33 +19,35 @@ from benchmarks.searches import p99
 from benchmarks.servers import Gateway
 from benchmarks.sockets import Socket, run_loop
 
-_LISTENERS = 10  # To each session
+_SUBSCRIBERS_PER_SESSION = 10
 _INTERVAL = 0.1  # Seconds between one session's chunks
 
 
 async def _stream(gateway: Gateway, sessions: list[str], chunks: int) -> list[float]:
     sent: dict[str, float] = {}
     delays: list[float] = []
-    heard: list[tuple[str, list[str]]] = [(session, []) for session in sessions for _ in range(_LISTENERS)]
+    received: list[tuple[str, list[str]]] = [
+        (session, []) for session in sessions for _ in range(_SUBSCRIBERS_PER_SESSION)
+    ]
     finished = asyncio.Event()
 
-    def hear(texts: list[str], notice: Json) -> None:
-        for event in notice["events"]:
+    def on_committed(texts: list[str], params: Json) -> None:
+        for event in params["events"]:
             texts.append(event["data"]["text"])
             delays.append((time.perf_counter() - sent[texts[-1]]) * 1000)
-        if len(delays) >= len(heard) * chunks:
+        if len(delays) >= len(received) * chunks:
             finished.set()
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
         writer = await Socket.open(http, gateway)
         seqs = {session: await writer.start_turn(session) for session in sessions}
-        listeners = []
-        for session, texts in heard:
-            listeners.append(await Socket.open(http, gateway, partial(hear, texts)))
-            await listeners[-1].call("session.subscribe", sessionId=session, afterSeq=seqs[session])
+        sockets = []
+        for session, texts in received:
+            sockets.append(await Socket.open(http, gateway, partial(on_committed, texts)))
+            await sockets[-1].call("session.subscribe", sessionId=session, afterSeq=seqs[session])
         start = time.perf_counter()
 
-        async def speak(number: int, session: str) -> None:
+        async def send_chunks(number: int, session: str) -> None:
             for chunk in range(chunks):
                 await asyncio.sleep(start + (chunk + number / len(sessions)) * _INTERVAL - time.perf_counter())
                 data = {"messageId": "reply", "kind": "text", "text": f"{session} {chunk}"}
@@ -54,10 +56,10 @@ async def _stream(gateway: Gateway, sessions: list[str], chunks: int) -> list[fl
                     "session.append", sessionId=session, events=[{"type": "assistant/chunk", "turn": 1, "data": data}]
                 )
 
-        await asyncio.gather(*(speak(number, session) for number, session in enumerate(sessions)))
+        await asyncio.gather(*(send_chunks(number, session) for number, session in enumerate(sessions)))
         with suppress(TimeoutError):  # The check below says what is missing.
             await asyncio.wait_for(finished.wait(), 30)
-    for session, texts in heard:
+    for session, texts in received:
         check("delivered chunks", texts, [f"{session} {chunk}" for chunk in range(chunks)])
     return delays
 
@@ -72,6 +74,9 @@ def subscribers(run: Run) -> None:
     with TemporaryDirectory(dir=run.work) as folder, Gateway(Path(folder)) as gateway:
         delays = run_loop(_stream(gateway, sessions, run.scaled(50)))
     run.add(
-        Row(f"Delivery to {len(sessions) * _LISTENERS:,} subscribers of {len(sessions)} sessions, p50", median(delays))
+        Row(
+            f"Delivery to {len(sessions) * _SUBSCRIBERS_PER_SESSION:,} subscribers of {len(sessions)} sessions, p50",
+            median(delays),
+        )
     )
     run.add(Row(f"The same, p99; none of {len(delays):,} lost", p99(delays)))

@@ -21,29 +21,29 @@ from benchmarks.run import Run
 from benchmarks.servers import Gateway, Server, timed
 from benchmarks.sockets import Socket, run_loop
 
-Load = dict[str, list[Json]]  # The messages to append, by session
+Workload = dict[str, list[Json]]  # The messages to append, by session
 
 
-async def _over_socket(server: Server, load: Load) -> float:
+async def _over_socket(server: Server, workload: Workload) -> float:
     async with aiohttp.ClientSession() as http:
         socket = await Socket.open(http, server)
 
         async def write(session: str, last: int) -> None:
-            for seq, message in enumerate(load[session], last + 1):
+            for seq, message in enumerate(workload[session], last + 1):
                 events = [{"type": "user/message", "turn": 1, "data": {"message": message}}]
                 check("seq", (await socket.call("session.append", sessionId=session, events=events))["seq"], seq)
 
-        seqs = [await socket.start_turn(session) for session in load]
+        seqs = [await socket.start_turn(session) for session in workload]
         start = time.perf_counter()
-        await asyncio.gather(*map(write, load, seqs))
+        await asyncio.gather(*map(write, workload, seqs))
         return time.perf_counter() - start
 
 
-async def _sqlite_session(file: Path, load: Load) -> float:
+async def _sqlite_session(file: Path, workload: Workload) -> float:
     from agents import SQLiteSession
 
-    items: list[Any] = [[{"role": "user", "content": corpus.text_of(m)} for m in each] for each in load.values()]
-    sessions = [SQLiteSession(session, file) for session in load]
+    items: list[Any] = [[{"role": "user", "content": corpus.text_of(m)} for m in each] for each in workload.values()]
+    sessions = [SQLiteSession(session, file) for session in workload]
 
     async def write(session: SQLiteSession, its_items: list[Any]) -> None:
         for item in its_items:
@@ -67,22 +67,22 @@ def _history(gateway: Gateway, session: str) -> list[Json]:
     return messages
 
 
-def _round(run: Run, load: Load) -> dict[str, float]:
+def _round(run: Run, workload: Workload) -> dict[str, float]:
     """The seconds that each store takes, one straight after the other."""
     seconds = {}
     with TemporaryDirectory(dir=run.work) as name:
         folder = Path(name)
         with Gateway(folder / "gateway") as gateway:
-            seconds["gateway"] = run_loop(_over_socket(gateway, load))
+            seconds["gateway"] = run_loop(_over_socket(gateway, workload))
             seconds["drain"] = timed(gateway.drain)[0] / 1000
-            check("appended messages", {session: _history(gateway, session) for session in load}, load)
+            check("appended messages", {session: _history(gateway, session) for session in workload}, workload)
         with Server([sys.executable, "-m", "benchmarks.floor", folder]) as floor:
-            seconds["floor"] = run_loop(_over_socket(floor, load))
+            seconds["floor"] = run_loop(_over_socket(floor, workload))
         if run.dsh:
-            sessions = ({"header": corpus.header(n), "messages": each} for n, each in enumerate(load.values()))
+            sessions = ({"header": corpus.header(n), "messages": each} for n, each in enumerate(workload.values()))
             seconds["dsh"] = float(run.dsh.library("append", folder / "dsh", sessions))
         if find_spec("agents"):
-            seconds["SQLiteSession"] = run_loop(_sqlite_session(folder / "agents.sqlite", load))
+            seconds["SQLiteSession"] = run_loop(_sqlite_session(folder / "agents.sqlite", workload))
     return seconds
 
 
@@ -92,10 +92,10 @@ def appends(run: Run) -> None:
         ("100 sessions at once", 100, run.scaled(50), {"dsh": 1.5, "SQLiteSession": 2.0}),
         ("one session", 1, run.scaled(2000), {"dsh": 0.8}),
     ):
-        load = {corpus.session_id(n): [corpus.message(rng) for _ in range(each)] for n in range(sessions)}
+        workload = {corpus.session_id(n): [corpus.message(rng) for _ in range(each)] for n in range(sessions)}
         samples = defaultdict(list)
         for _ in range(3 if run.scale >= 1 else 1):
-            for store, seconds in _round(run, load).items():
+            for store, seconds in _round(run, workload).items():
                 samples[store].append(seconds)
         total, drain = sessions * each, median(samples.pop("drain"))
         rates = {store: total / median(seconds) for store, seconds in samples.items()}
