@@ -63,7 +63,7 @@ class UpdateParams(SessionUpdate, kw_only=True):
     session_id: Id
 
 
-@method("session.list")
+@method("session.list", read_only=True)
 async def list_sessions(call: Call, params: ListParams) -> SessionList:
     """A page of sessions, most recently prompted first. Filters apply before paging.
 
@@ -91,13 +91,13 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
     return call.post(params.session_id or new_id(), operation)
 
 
-@method("session.open", queued=True)
+@method("session.open", queued=True, read_only=True)
 def open_session(call: Call, params: OpenParams) -> Awaitable[Opened]:
     """All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it."""
     return opening.open_session(partial(call.post, params.session_id), call.gateway.history, params.limit)
 
 
-@method("session.peek", queued=True)
+@method("session.peek", queued=True, read_only=True)
 def peek(call: Call, params: OfSession) -> Awaitable[Peeked]:
     """A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing."""
     return call.post(params.session_id, opening.peek)
@@ -116,7 +116,7 @@ def append(call: Call, params: AppendParams) -> Awaitable[Written]:
     return call.write(params, partial(append_events, events), ids)
 
 
-@method("session.events")
+@method("session.events", read_only=True)
 async def events(call: Call, params: EventsParams) -> StoredEvents:
     """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
     page = await read_events(call.gateway.index, await call.find(params.session_id), params.after_seq, params.limit)

@@ -39,7 +39,7 @@ class StatsParams(Shape):
     limit: Limit = 10
 
 
-@method("gateway.status")
+@method("gateway.status", read_only=True)
 async def status(call: Call, params: NoParams) -> Status:
     """The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind.
 
@@ -51,7 +51,7 @@ async def status(call: Call, params: NoParams) -> Status:
     return Status(version("sessiongate"), *counts, index.pending(scope, listings=True), model)
 
 
-@method("session.verify", queued=True)
+@method("session.verify", queued=True, read_only=True)
 def verify_session(call: Call, params: OfSession) -> Awaitable[Verified]:
     """Read a whole log from disk, checking every checksum and event. It writes nothing."""
     return call.post(params.session_id, verify)
@@ -79,7 +79,7 @@ async def reindex(call: Call, params: NoParams) -> Status:
     return await status(call, params)
 
 
-@method("gateway.stats")
+@method("gateway.stats", read_only=True)
 async def stats(call: Call, params: StatsParams) -> Stats:
     """Bytes on disk, and the largest sessions."""
     index, scope = call.gateway.index, call.caller.scope

@@ -1,18 +1,10 @@
 // Which calls may be sent twice.
 
+import { READ_ONLY, TAKE_OP_ID } from "./methods.js";
+
 /** @typedef {"read" | "repeatable" | "once"} Safety */
 
-const GUARDED = new Set([
-  "session.append", "session.prompt", "history.append", "history.replace", "history.upsert", "history.retract",
-]);
-// A method that is not known to be a read is taken for a write.
-const READS = new Set([
-  "gateway.status", "gateway.stats", "session.list", "session.open", "session.peek", "session.events",
-  "session.search", "session.verify", "trash.list", "history.page", "history.window", "history.context",
-  "history.versions", "markdown.render",
-]);
-
-/** Browsers offer `crypto.randomUUID` to secure pages alone. */
+/** We avoid `crypto.randomUUID`, because browsers offer it only to secure pages. */
 function newId() {
   return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
@@ -26,10 +18,11 @@ function newId() {
 export function prepare(method, params) {
   /** @param {string} name */
   const identified = (name) => ({ ...params, [name]: params[name] ?? newId() });
-  if (READS.has(method)) return { params, safety: "read" };
-  if (GUARDED.has(method)) return { params: identified("opId"), safety: "repeatable" };
+  if (READ_ONLY.has(method)) return { params, safety: "read" };
+  if (TAKE_OP_ID.has(method)) return { params: identified("opId"), safety: "repeatable" };
   if (method === "session.create") return { params: identified("sessionId"), safety: "repeatable" };
-  // If the caller's own id turns out to be in use, nothing tells whose session that is.
+  // A fork is retried only under an id that we made. If the caller's id turned out to be in use, we could not tell
+  // whether our first attempt or someone else had made that session.
   if (method === "session.fork" && params.newSessionId == null) {
     return { params: identified("newSessionId"), safety: "repeatable" };
   }
