@@ -27,14 +27,18 @@ from benchmarks.searches import _search, p99
 from benchmarks.servers import TOKEN, Gateway, Server, timed
 from benchmarks.sockets import Socket, run_loop
 from persistence.errors import SessionError
-from persistence.postgres import Connection, Database
+from persistence.postgres.database import Database
+from persistence.postgres.queries import numbered
+from persistence.postgres.store import PostgresStore
 from persistence.schema.events import decode_event, encode_lines
 from persistence.schema.header import decode_header
+from persistence.store import NewBatch
 from projections.folds import BUILT_IN
-from projections.listing import folded_listing
-from projections.postgres.rows import Prepared
-from projections.postgres.sessions import MIGRATIONS, Sessions
+from projections.listing import listing_from_states
+from projections.postgres.index import PostgresIndex
 from projections.registry import Registry
+
+Connection = Any
 
 _MESSAGES = 2  # In each session
 _SCRATCH = "replicas-benchmark-"  # Begins the id of each session that a run writes to
@@ -49,15 +53,16 @@ class Refused(Exception):
 
 
 class _Batch(Database):
-    """Collects the statements of `Sessions.create`, so that many share one round trip and one sync."""
+    """Collects the statements of `PostgresStore.create`, so that many share one round trip and one sync."""
 
     def __init__(self) -> None:
+        super().__init__("", "benchmark")
         self.query = ""
-        self.values: list[tuple[object, ...]] = []
+        self.values: list[list[object]] = []
 
-    async def fetch(self, query: str, *values: object) -> list[Any]:
-        self.query = query
-        self.values.append(values)
+    async def fetch(self, query: str, /, **values: object) -> list[Any]:
+        self.query, names = numbered(query)
+        self.values.append([values[name] for name in names])
         return []
 
 
@@ -78,7 +83,7 @@ async def _missing(db: Connection, sessions: int) -> list[int]:
     return list(missing.values())
 
 
-async def _create(sessions: Sessions, registry: Registry, number: int) -> None:
+async def _create(store: PostgresStore, registry: Registry, number: int) -> None:
     fields = {"type": "session", "version": 1, **corpus.header(number), "logId": f"{number:024x}"}
     header, states = decode_header(orjson.dumps(fields)), registry.initial()
     prompt, reply = corpus.transcript(number, _MESSAGES)
@@ -92,8 +97,9 @@ async def _create(sessions: Sessions, registry: Registry, number: int) -> None:
     events = [decode_event(orjson.dumps(e | {"seq": n, "time": header.created_at + 1})) for n, e in enumerate(drafts)]
     for event in events:
         registry.apply(states, event)
-    commit, listing = Prepared(events, encode_lines(events)), folded_listing(header, states, None)
-    await sessions.create(header, "present", commit, listing, registry.save(states))
+    batch = NewBatch(events, encode_lines(events))
+    await PostgresIndex(store, registry).prepare(None, batch, listing_from_states(header, states), states)
+    await store.create(header, batch)
 
 
 async def _clear_scratch(db: Connection) -> None:
@@ -104,17 +110,17 @@ async def _clear_scratch(db: Connection) -> None:
 
 async def _prepare(url: str, sessions: int) -> None:
     """Add whichever sessions are missing, so that an interrupted fill goes on where it stopped."""
-    db, schema, registry = await _connect(url), Database(url), Registry(BUILT_IN)
+    db, schema, registry = await _connect(url), Database(url, "benchmark"), Registry(BUILT_IN)
     try:
         missing = await _missing(db, sessions)
-        await schema.open(MIGRATIONS)
+        await schema.open()
         await _clear_scratch(db)
         # Plans made while the tables are empty would scan them whole once they are full.
         await db.execute("SET enable_seqscan = off; SET gin_pending_list_limit = '64MB'")
         for start in range(0, len(missing), _BATCH):
             batch = _Batch()
             for number in missing[start : start + _BATCH]:
-                await _create(Sessions(batch, "benchmark"), registry, number)
+                await _create(PostgresStore(batch), registry, number)
             await db.executemany(batch.query, batch.values)
             if start % 10_000 == 0:
                 print(f"Filling: {len(missing) - start:,} sessions to go", file=sys.stderr)

@@ -3,8 +3,8 @@
 import importlib.util
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
-from pathlib import Path
 from dataclasses import dataclass
+from pathlib import Path
 
 from gateway import data_folder
 from gateway.data_folder import CannotServe

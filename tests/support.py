@@ -10,13 +10,14 @@ from contextlib import AsyncExitStack, contextmanager
 import aiohttp
 import zstandard
 
-from gateway.backends.postgres.copying import stage
 from gateway.core import Gateway
 from gateway.remote import Remote
 from gateway.settings import Settings
 from gateway.transport.server import listen
-from persistence.files import FileStore
-from persistence.folder import Folder
+from persistence.files.folder import Folder
+from persistence.files.reader import LogReader
+from persistence.files.store import FileStore
+from persistence.streams import in_batches
 
 TOKEN = "test-token"
 T0 = 1_700_000_000_000
@@ -58,8 +59,11 @@ class Host:
         return await self.start(**settings)
 
     async def _store(self, path):
-        sessions = self.gateway.backend.sessions
-        assert await sessions.move(await stage(sessions, self.gateway.services.registry, path), "staged", "present")
+        with LogReader(path) as log:
+            header, commits = log.header()[0], [batch.events for batch in log.batches()]
+        batches = self.gateway.index.prepare_all(header, in_batches(stream(commits)))
+        async with self.gateway.store.stage(header, batches) as staged:
+            await self.gateway.store.publish(staged)
 
     async def call(self, method, /, **params):
         return await self.remote.call(method, **params)
@@ -103,7 +107,7 @@ class Host:
                 return rows
 
     async def settle(self):
-        await until(lambda: self.database or self.gateway.backend.index.pending == 0)
+        await until(lambda: self.gateway.index.pending(None) == 0)
 
     async def search(self, query, **params):
         """The message ids of the first page of hits, once nothing is pending."""
@@ -179,6 +183,11 @@ def serving(data, *flags, **popen):
             yield process
         finally:
             process.terminate()
+
+
+async def stream(items):
+    for item in items:
+        yield item
 
 
 async def until(check, seconds=30):

@@ -1,6 +1,7 @@
 """`sessiongate list` and `search`."""
 
 import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -9,6 +10,7 @@ from gateway.cli.connect import Target, connect, is_temporary
 from gateway.cli.options import client_options, cursor_option, limit_options
 from gateway.cli.output import count, echo, echo_json, local_time, note, note_more, one_line, table, title_of
 from gateway.cli.requests import history_page, read_pages, wait_for_index
+from projections.filters import FILTERS, SEARCH_FILTERS, Filter
 
 _FLAGS = ("damaged", "running", "pinned", "archived", "blank")
 
@@ -18,24 +20,37 @@ def _resolve(context: click.Context, option: click.Parameter, cwd: str | None) -
     return os.path.abspath(cwd) if cwd and cwd.replace(os.sep, "/").split("/")[0] in (".", "..") else cwd
 
 
-_cwd_option = click.option("--cwd", metavar="DIR", callback=_resolve, help="Only sessions of this folder; . is here.")
+def _filter_options(filters: Sequence[Filter]) -> Callable[[Any], Any]:
+    """One option for each filter. The command gets its value under the name that the API has for it."""
+
+    def add(command: Any) -> Any:
+        for filter in reversed(filters):
+            flag, (first, *rest) = filter.name.replace("_", "-"), filter.name.split("_")
+            extras = _EXTRAS.get(filter.name, {})
+            if filter.type is bool:
+                flag += f"/--un{flag}" if filter.default is None else ""
+                extras = {"is_flag": True, "default": filter.default}
+            name = first + "".join(map(str.capitalize, rest))
+            command = click.option(f"--{flag}", name, help=filter.help, **extras)(command)
+        return command
+
+    return add
+
+
+_EXTRAS: dict[str, dict[str, Any]] = {"cwd": {"metavar": "DIR", "callback": _resolve}}
 
 
 @click.command("list")
-@_cwd_option
-@click.option("--tag", help="Only sessions with this tag.")
-@click.option("--pinned/--unpinned", default=None, help="Only pinned sessions, or only the others.")
-@click.option("--archived", is_flag=True, help="The archived sessions, instead of the others.")
-@click.option("--hide-blank", is_flag=True, help="Leave out sessions that have had no turn.")
+@_filter_options(FILTERS)
 @limit_options(50, "sessions")
 @cursor_option
 @client_options
-async def list_command(target: Target, as_json: bool, hide_blank: bool, **params: Any) -> None:
+async def list_command(target: Target, as_json: bool, **params: Any) -> None:
     """List sessions, most recently prompted first."""
     async with connect(target, catch_up=True) as gateway:
         if is_temporary(target):
             await wait_for_index(gateway)
-        listed = await read_pages(gateway, "session.list", hideBlank=hide_blank, **params)
+        listed = await read_pages(gateway, "session.list", **params)
     if as_json:
         return echo_json(listed)
     if listed["items"]:
@@ -56,7 +71,7 @@ def _label(row: Any) -> str:
 @click.command("search")
 @click.argument("words", metavar="QUERY...", nargs=-1, required=True)
 @click.option("--session", "session_id", metavar="ID", help="Only this session.")
-@_cwd_option
+@_filter_options(SEARCH_FILTERS)
 @limit_options(20, "matches")
 @cursor_option
 @client_options

@@ -1,6 +1,7 @@
 """`sessiongate verify`, `repair`, `reindex`, `compact` and `stats`."""
 
 from collections.abc import Callable
+from pathlib import PurePosixPath
 from typing import Any
 
 import click
@@ -83,7 +84,8 @@ async def repair_command(target: Target, as_json: bool, session_id: str) -> None
     for loss in result["lost"]:
         events = "an unknown number of events" if loss["events"] is None else count(loss["events"], "event")
         echo(f"Lost {events} after seq {loss['afterSeq']} ({size(loss['bytes'])}): {loss['cause']}")
-    echo(f"The original is {result['original']} in the data folder.")
+    place = "data folder" if PurePosixPath(result["original"]).parent.name == "aside" else "database"
+    echo(f"The original is {result['original']} in the {place}.")
 
 
 @click.command("reindex")
@@ -110,7 +112,7 @@ async def compact_command(target: Target, as_json: bool, ids: tuple[str, ...]) -
     def describe(result: Any) -> str:
         if not (skipped := result["skipped"]):
             return f"{result['bytesBefore']:,} -> {result['bytesAfter']:,} bytes"
-        return f"skipped: {skipped}" if ids or skipped != "it is compact already" else ""
+        return f"skipped: {skipped}" if ids or not result.get("alreadyCompact") else ""
 
     results = await _for_each(target, "session.compact", "Compacting", ids)
     before, after = (sum(result.get(key, 0) for result in results) for key in ("bytesBefore", "bytesAfter"))

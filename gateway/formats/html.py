@@ -6,14 +6,12 @@ import hashlib
 from collections.abc import AsyncIterator, Iterable
 from html import escape
 
-import msgspec
-
 from gateway.formats.captions import message_caption, session_details
 from gateway.rendering.fragments import code_colours, image, plain
 from gateway.rendering.renderer import RENDERER
 from gateway.sessions.snapshot import Snapshot
 from persistence.schema.events import encode
-from persistence.schema.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
+from persistence.schema.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult, decode_message
 
 _STYLE = """
 :root { color-scheme: light dark; --bg: #fff; --text: #1f2328; --muted: #636c76; --surface: #f4f5f7; --line: #dde0e4 }
@@ -37,14 +35,13 @@ table { display: block; overflow-x: auto; border-collapse: collapse }
 th, td { padding: .25rem .75rem; border: 1px solid var(--line) }
 img { max-width: 100% }
 """
-_decode_message = msgspec.json.Decoder(Message).decode
 
 
 async def write_html(snapshot: Snapshot) -> AsyncIterator[bytes]:
     yield await asyncio.to_thread(_head, snapshot)
     async for items in snapshot.items():
         for item in items:
-            message = _decode_message(item.message)
+            message = decode_message(item.message)
             notes = escape(" · ".join(message_caption(message)))
             body = await _blocks(message.content, verbatim=message.role == "tool")
             yield f'<article class="{message.role}">\n<h2 class="notes">{notes}</h2>\n{body}</article>\n'.encode()

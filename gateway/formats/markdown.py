@@ -7,12 +7,10 @@ from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-import msgspec
-
 from gateway.formats.captions import message_caption, session_details
 from gateway.sessions.snapshot import Snapshot
 from persistence.schema.events import encode
-from persistence.schema.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
+from persistence.schema.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult, decode_message
 from projections.history import Item
 
 if TYPE_CHECKING:
@@ -20,7 +18,6 @@ if TYPE_CHECKING:
 
 _MAY_STAY_OPEN = re.compile(r"```|~~~|<[!?]|<(?:script|pre|style|textarea)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*\[\]<>#&~|]|(?<![^\W_])_|_(?![^\W_])")
-_decode_message = msgspec.json.Decoder(Message).decode
 
 
 async def write_markdown(snapshot: Snapshot) -> AsyncIterator[bytes]:
@@ -34,7 +31,7 @@ async def write_markdown(snapshot: Snapshot) -> AsyncIterator[bytes]:
 
 
 def _page(items: list[Item]) -> bytes:
-    return "".join(f"\n{part}\n" for item in items for part in _message(_decode_message(item.message))).encode()
+    return "".join(f"\n{part}\n" for item in items for part in _message(decode_message(item.message))).encode()
 
 
 def _message(message: Message) -> Iterator[str]:

@@ -272,7 +272,7 @@ def _is_valid(event: Json) -> bool:
     request = {"params": {"events": [event]}}
     try:
         check_values(request, msgspec.json.encode(request))
-        accept_event(parse(event, NewEvent, "event"), "event")
+        accept_event(parse(event, NewEvent), 0)
     except InvalidParams:
         return False
     return True

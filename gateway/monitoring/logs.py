@@ -8,6 +8,8 @@ import threading
 import traceback
 from datetime import UTC, datetime
 
+from persistence.names import Name
+
 logger = logging.getLogger(__name__)
 
 _OWN_LOGGERS = ("gateway.", "persistence.", "projections.")
@@ -49,24 +51,22 @@ class _JsonFormatter(logging.Formatter):
 
 
 def _message(record: logging.LogRecord) -> str:
-    """Our templates put names before the first colon, and after it a cause, which may quote a session and is withheld.
+    """Any text in our own messages may quote a session, so only numbers, paths and text marked as a Name are shown.
 
     A library's message is withheld whole, because it may have values built in, as asyncio's has for a failed task.
     """
     if not (record.name.startswith(_OWN_LOGGERS) and isinstance(record.msg, str) and isinstance(record.args, tuple)):
         return _WITHHELD
-    name_count = record.msg.partition(":")[0].count("%")
-    values = tuple(_redact(value, is_name=at < name_count) for at, value in enumerate(record.args))
     try:
-        return record.msg % values
+        return record.msg % tuple(map(_redact, record.args))
     except (TypeError, ValueError):  # If this error reached `logging`, it would print the values.
         return record.msg
 
 
-def _redact(value: object, *, is_name: bool) -> object:
+def _redact(value: object) -> object:
     if isinstance(value, BaseException):
         return _error_name(value)
-    if isinstance(value, int | float) or (is_name and isinstance(value, str | os.PathLike)):
+    if isinstance(value, int | float | Name | os.PathLike):
         return value
     return _WITHHELD
 

@@ -16,6 +16,7 @@ class Compacted(Shape):
     bytes_before: int
     bytes_after: int
     skipped: str | None
+    already_compact: bool = False
 
 
 async def compact(is_followed: Callable[[Log], bool], writer: Writer) -> Compacted:
@@ -30,6 +31,6 @@ async def compact(is_followed: Callable[[Log], bool], writer: Writer) -> Compact
         return Compacted(before, before, writer.store.why_not_compact)
     async with writer.stage(state.header, commits_of(state.batches()), compact=True) as staged:
         if staged.size > state.end.offset * _WORTHWHILE:
-            return Compacted(before, before, "it is compact already")
+            return Compacted(before, before, "it is compact already", already_compact=True)
         await writer.publish(staged, replacing=state.end)
     return Compacted(before, staged.size, None)

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from gateway.caller import Caller
 from gateway.core import Gateway
-from gateway.formats.table import EXPORTS
-from gateway.formats.sessiongate.merge import open_export
 from gateway.formats.errors import SourceError
+from gateway.formats.sessiongate.merge import open_export
+from gateway.formats.table import EXPORTS
 from gateway.sessions.imports import Stored, import_events
 from gateway.sessions.snapshot import take_snapshot
 from gateway.sessions.writer import Writer

@@ -65,7 +65,9 @@ class PostgresStore:
         assert isinstance(staged, PostgresLog)
         old, end = replacing or (None, START)
         assert old is None or isinstance(old, PostgresLog)
-        if not await self.move(staged.sid, "staged", "present", replaced=old.sid if old else None, replaced_seq=end.seq):
+        if not await self.move(
+            staged.sid, "staged", "present", replaced=old.sid if old else None, replaced_seq=end.seq
+        ):
             raise Conflict("another replica wrote to that session just now; nothing was changed")
         staged.mark_gone()
         if old:

@@ -3,11 +3,9 @@
 import sqlite3
 from zlib import crc32
 
-import msgspec
-
 from persistence.names import scope_in
 from persistence.schema.events import encode
-from persistence.schema.messages import Message, texts
+from persistence.schema.messages import Message, decode_message, texts
 from persistence.schema.shapes import Object
 from projections.history_rows import OPS_KEPT
 from projections.sqlite.layout import Key, Progress, key_of, owner_token, pack, session_token, unpack
@@ -19,8 +17,6 @@ _TIME_BITS, _COUNT_BITS, _HASH_BITS = 42, 8, 12
 _WORDS_HELD = 4 * 2**20
 _ADD = "INSERT INTO messages (sid, message_id, version, place, seq, doc, size, body) VALUES (?,?,?,?,?,?,?,?)"
 _ADD_IF_NEW = _ADD.replace("INSERT", "INSERT OR IGNORE")
-
-_decode_message = msgspec.json.Decoder(Message).decode
 
 
 class Words:
@@ -38,7 +34,7 @@ class Words:
 
     def remove(self, doc: int, scope_tokens: str, body: bytes, key: Key) -> None:
         if self._added.pop(doc, None) is None:
-            text = self._removed[doc] = _search_text(scope_tokens, _decode_message(unpack(body, key)))
+            text = self._removed[doc] = _search_text(scope_tokens, decode_message(unpack(body, key)))
             self._hold(text)
 
     def flush(self) -> None:

@@ -141,11 +141,12 @@ def test_watch_lets_gateways_come_and_go(tmp_path):
 
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs transcripts written by other tools")
 def test_every_sample_imports_and_is_searchable(tmp_path):
-    first = json.loads(run_import(tmp_path, SAMPLES, "--json").stdout)
+    folders = [SAMPLES / name for name in ("claude-code", "codex", "dsh", "dsh-recorded")]  # The formats that we read.
+    first = json.loads(run_import(tmp_path, *folders, "--json").stdout)
     assert [file for file in first["files"] if file["status"] != "imported"] == []
-    assert first["imported"] == len(list(SAMPLES.rglob("*.jsonl*")))
+    assert first["imported"] == sum(len(list(folder.rglob("*.jsonl*"))) for folder in folders)
     with serving(tmp_path) as call:
-        assert json.loads(run_import(tmp_path, SAMPLES, "--json").stdout)["unchanged"] == first["imported"]
+        assert json.loads(run_import(tmp_path, *folders, "--json").stdout)["unchanged"] == first["imported"]
         while call("gateway.status")["pending"]:
             pass
         for session_id in (file["sessionId"] for file in first["files"] if file["messages"]):

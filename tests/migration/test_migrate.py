@@ -10,7 +10,8 @@ from click.testing import CliRunner
 from gateway.cli.main import main
 from gateway.data_folder import own
 from persistence.names import scope_of
-from projections.postgres.sessions import Sessions
+from persistence.postgres.log import PostgresLog
+from persistence.postgres.store import PostgresStore
 from tests.promises.test_old_folder import ANSWERS, KEPT
 from tests.support import Host, message
 
@@ -104,19 +105,19 @@ async def test_a_copy_is_unseen_until_verified_and_a_rerun_finishes(cold, databa
     for name in "ab":
         await cold.new(name, message("m"))
     await cold.stop()
-    move = Sessions.move
+    move = PostgresStore.move
 
-    async def cut_short(self, sid, *rest):
+    async def cut_short(self, sid, *rest, **more):
         if sid > 1:
             raise asyncio.CancelledError
-        return await move(self, sid, *rest)
+        return await move(self, sid, *rest, **more)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Sessions, "move", cut_short)
+        patch.setattr(PostgresStore, "move", cut_short)
         with pytest.raises(asyncio.CancelledError):
             await run(cold.data, database)
     with monkeypatch.context() as patch:
-        patch.setattr("gateway.backends.postgres.copying._steps", lambda log: iter([]))
+        patch.setattr(PostgresLog, "append", lambda log, end, batch: asyncio.sleep(0, end))  # It stores nothing.
         assert await migrate(cold.data, database) == (0, 0, 1, {"b": "storage"})
     assert await migrate(cold.data, database) == (1, 0, 1, {})
 

@@ -8,6 +8,7 @@ FAILURES = """
 import asyncio, logging, threading, warnings
 from gateway.monitoring.logs import start_logging
 from gateway.rpc.errors import error_reply
+from persistence.names import Name
 
 def fail():
     raise KeyError("private words")
@@ -21,8 +22,9 @@ async def forget():
 
 start_logging("json")
 log = logging.getLogger("projections.indexer")
-log.warning("The log %s could not be indexed: %s", "a\\nb", "private words")
-log.warning("Passing over %r: %s", "c", OSError(2, "private words"))
+log.warning("The log %s could not be indexed: %s", Name("a\\nb"), "private words")
+log.warning("Passing over %r: %s", Name("c"), OSError(2, "private words"))
+log.warning("Unmarked %s", "private words")
 log.warning("Wrong: %d", "private words")
 error_reply(1, ValueError("private words"))
 asyncio.run(forget())
@@ -40,6 +42,7 @@ def test_no_failure_puts_text_in_the_log():
     assert [(line["message"], line.get("error")) for line in lines] == [
         ("The log a\nb could not be indexed: [withheld]", None),
         ("Passing over 'c': FileNotFoundError (No such file or directory)", None),
+        ("Unmarked [withheld]", None),
         ("Wrong: %d", None),
         ("A call failed", "ValueError"),
         ("[withheld]", "KeyError"),

@@ -5,7 +5,7 @@ import os
 import threading
 from collections import Counter
 
-from persistence.disk import Disk
+from persistence.files.disk import Disk
 
 
 class WatchedDisk(Disk):

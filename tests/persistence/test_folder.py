@@ -5,8 +5,9 @@ import sys
 import pytest
 
 from persistence.errors import Conflict, Damaged
-from persistence.folder import Folder
+from persistence.files.folder import Folder
 from persistence.files.reader import LogReader
+from persistence.files.scan import clean_up
 from persistence.schema.events import encode_lines
 from persistence.schema.header import new_header
 from tests.persistence.disks import WatchedDisk
@@ -16,10 +17,10 @@ from tests.support import T0, event, message, turn
 @pytest.fixture
 def folder(tmp_path):
     folder = Folder(tmp_path, WatchedDisk(), max_handles=3)
-    folder.scan({})
+    clean_up(folder)
     folder.disk.steps.clear()
     yield folder
-    folder.release_all()
+    folder.close_handles()
     assert not folder.disk.handles
 
 
@@ -28,7 +29,7 @@ def line(seq, title):
 
 
 def create(folder, name="s"):
-    return folder.create(name, new_header(name, T0, None, None), [line(0, "first")])
+    return folder.create(name, new_header(name, T0, None, None), line(0, "first"))
 
 
 def append(folder, end, title, name="s"):
@@ -79,7 +80,7 @@ def test_a_failed_append_is_rolled_back_then_or_by_the_next(folder, step, rollba
     end = append(folder, end, "second")
     assert titles(folder) == ["first", "second"]
     with LogReader(folder.path("s")) as log:
-        assert log.continues(end)
+        assert log.starts_with(end)
 
 
 def test_a_tail_is_not_cut_until_its_copy_is_safe(folder):

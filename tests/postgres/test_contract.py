@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from gateway.backends.postgres.ledger import PostgresLedger
+from gateway.sessions.state import SessionState
 from persistence.errors import InvalidParams
 from persistence.schema.shapes import MAX_INT
 from projections.paging import make_cursor
@@ -86,17 +86,17 @@ async def test_numbers_at_the_edge_of_64_bits_are_answered_or_refused_as_bad_inp
 async def test_open_is_one_cut_though_another_replica_writes_meanwhile(tmp_path, database, monkeypatch):
     here, there = Host(tmp_path / "here", database), Host(tmp_path / "there", database)
 
-    async def overtaken(ledger):
+    async def overtaken(state):
         monkeypatch.undo()
         await there.call("session.stop", sessionId="s")
-        await here.gateway.backend.find("s")
+        await here.gateway.store.find("s")
 
     try:
         await here.start()
         await there.start()
         await here.call("session.prompt", sessionId=await here.new("s"), content="go")
         seq = (await here.call("session.append", sessionId="s", events=[chunk("So")]))["seq"]
-        monkeypatch.setattr(PostgresLedger, "fold_new_units", overtaken)
+        monkeypatch.setattr(SessionState, "fold_new_units", overtaken)
         opened = await here.call("session.open", sessionId="s")
         assert not (await here.rows())["s"]["running"]
         assert (opened["seq"], opened["session"]["running"], len(opened["drafts"])) == (seq, True, 1)

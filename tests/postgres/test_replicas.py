@@ -56,7 +56,7 @@ async def test_a_stale_actor_refuses_and_accepts_by_the_present_state(pair):
 @pytest.mark.parametrize("notified", [True, False])
 async def test_the_list_feed_and_stop_cross_replicas_even_with_no_notification(pair, monkeypatch, notified):
     if not notified:
-        monkeypatch.setattr("gateway.backends.postgres.entries.Entries.tell", lambda self, sid: None)
+        monkeypatch.setattr("projections.postgres.replicas._SIDS_A_NOTICE", 0)
     async with StandIn() as model:
         runs, stops = await pair[0].restart(model=Model(model.url, "tiny")), pair[1]
         model.scripts.append([delta(content="Half"), "hang"])
@@ -76,16 +76,15 @@ async def test_the_list_feed_and_stop_cross_replicas_even_with_no_notification(p
 async def test_a_replica_that_always_comes_second_still_gets_its_turn(pair, monkeypatch):
     busy, slow = pair
     await busy.call("session.prompt", sessionId=await busy.new("s"), content="go")
-    sessions, rivals = slow.gateway.backend.sessions, []
-    append = sessions.append
+    prepare, rivals = slow.gateway.index.prepare, []
 
-    async def after_a_rival(*args, **options):
+    async def after_a_rival(*args):
         rivals.append(asyncio.ensure_future(busy.call("session.append", sessionId="s", events=[chunk("x")])))
         await asyncio.wait(rivals, timeout=0.1)
         assert len(rivals) < 50
-        return await append(*args, **options)
+        return await prepare(*args)
 
-    monkeypatch.setattr(sessions, "append", after_a_rival)
+    monkeypatch.setattr(slow.gateway.index, "prepare", after_a_rival)
     assert (await slow.call("session.update", sessionId="s", title="mine"))["session"]["title"] == "mine"
     await asyncio.gather(*rivals)
     assert (await busy.call("session.open", sessionId="s"))["drafts"][0]["text"] == "x" * len(rivals)

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 
 from persistence.errors import NotFound
-from persistence.folder import Folder
+from persistence.files.folder import Folder
 from projections import history
-from projections.jobs import Job
+from projections.sqlite.jobs import Job
 from projections.sqlite.writer import Writer
 from tests.support import message, turn, until
 
@@ -63,7 +63,7 @@ async def test_a_failed_transaction_rolls_back_whole_and_is_tried_again(indexed,
         return report
 
     with closing(writer):
-        monkeypatch.setattr(indexed.gateway.backend.index.cache, "run", run)
+        monkeypatch.setattr(indexed.gateway.index.cache, "run", run)
         large = message("c", random.Random(1).randbytes(100_000).hex())
         await indexed.call("history.replace", sessionId="s", messages=[message("a", "apricot"), large])
         await indexed.settle()
@@ -77,7 +77,7 @@ async def test_a_failed_transaction_rolls_back_whole_and_is_tried_again(indexed,
 async def test_a_page_says_preparing_while_indexing_is_slow(cold, monkeypatch):
     cold.seed("s", turn(1, message("a")))
     await cold.start(catch_up=False)
-    cache, go = cold.gateway.backend.index.cache, asyncio.Event()
+    cache, go = cold.gateway.index.cache, asyncio.Event()
     run = cache.run
 
     async def held(jobs):
@@ -185,7 +185,7 @@ async def test_a_spoilt_cache_is_rebuilt(indexed, spoil):
 
 @pytest.mark.parametrize("first", ["search", "read", "write"])
 async def test_a_cache_deleted_while_running_is_rebuilt(indexed, first):
-    await indexed.gateway.backend.index.cache.close_readers()
+    await indexed.gateway.index.cache.close_readers()
     deleted(indexed)
     async with asyncio.timeout(10):
         if first == "search":
@@ -197,10 +197,10 @@ async def test_a_cache_deleted_while_running_is_rebuilt(indexed, first):
 
 
 async def test_a_killed_worker_is_replaced(indexed):
-    worker = indexed.gateway.backend.index.cache._worker
+    worker = indexed.gateway.index.cache._worker
     worker.kill()
     await assert_whole(indexed)
-    assert indexed.gateway.backend.index.cache._worker.pid != worker.pid
+    assert indexed.gateway.index.cache._worker.pid != worker.pid
 
 
 async def test_a_log_that_is_gone_leaves_the_list_and_the_cache(indexed):

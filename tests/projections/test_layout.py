@@ -4,7 +4,7 @@ import pytest
 
 from persistence.errors import SessionError
 from projections.snippets import snippet
-from projections.sqlite.layout import is_ruin, key_of, pack, unpack
+from projections.sqlite.layout import is_corruption, key_of, pack, unpack
 from tests.support import event, message
 
 UUID = "0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d"
@@ -38,7 +38,7 @@ def test_damage_to_a_body_or_its_key_never_gives_other_text():
         try:
             found = unpack(*row)
         except Exception as error:
-            assert is_ruin(error)
+            assert is_corruption(error)
         else:
             assert found == text
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from persistence.disk import Disk
 from persistence.errors import InvalidParams, SessionError
+from persistence.files.disk import Disk
 from persistence.schema.limits import MAX_REQUEST_BYTES
 from tests.support import chunk, event, message, request
 
@@ -112,7 +112,7 @@ async def test_writes_pipelined_behind_a_failure_fail_too_and_a_retry_works(cold
 
 
 async def test_a_bug_in_one_call_is_an_internal_error_and_the_server_goes_on(host, monkeypatch):
-    monkeypatch.setattr(host.gateway.backend, "page", lambda *args, **options: 1 / 0)
+    monkeypatch.setattr(host.gateway.cold_list, "page", lambda *args, **options: 1 / 0)
     with pytest.raises(SessionError, match="internal error"):
         await host.call("session.list")
     assert (await host.call("gateway.status"))["sessions"] == 0

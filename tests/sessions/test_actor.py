@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from gateway.fiber import Fiber
-from gateway.sessions.actor import Write
+from gateway.sessions.commit import Write
 from persistence.errors import Conflict, NotFound, Overloaded, SessionError, StorageError
 from persistence.schema.events import SessionUpdate
 from tests.persistence.disks import WatchedDisk
@@ -26,7 +26,7 @@ def carry_on(request):
 
 
 def rename(host, title):
-    return host.gateway.live.post("s", Write(lambda commit: commit.add(SessionUpdate(title=title))))
+    return host.gateway.actors.post("s", Write(lambda commit: commit.add(SessionUpdate(title=title))))
 
 
 async def titles(host):
@@ -61,7 +61,7 @@ async def test_a_refusal_leaves_the_rest_of_its_group_alone(host):
         raise Conflict("no")
 
     await host.new("s")
-    replies = [rename(host, "a"), host.gateway.live.post("s", Write(refuse)), rename(host, "b")]
+    replies = [rename(host, "a"), host.gateway.actors.post("s", Write(refuse)), rename(host, "b")]
     assert isinstance((await asyncio.gather(*replies, return_exceptions=True))[1], Conflict)
     assert await titles(host) == ["a", "b"]
 
@@ -69,7 +69,7 @@ async def test_a_refusal_leaves_the_rest_of_its_group_alone(host):
 async def test_writes_too_large_for_one_group_keep_their_order(host):
     await host.new("s")
     writes = [SessionUpdate(title=str(number), meta={"pad": "x" * 400_000}) for number in range(8)]
-    await asyncio.gather(*(host.gateway.live.post("s", Write(lambda c, data=data: c.add(data))) for data in writes))
+    await asyncio.gather(*(host.gateway.actors.post("s", Write(lambda c, data=data: c.add(data))) for data in writes))
     assert await titles(host) == list("01234567")
 
 
@@ -122,7 +122,7 @@ async def test_idle_actors_are_evicted_and_come_back(cold, disk, settings, left)
     host = await cold.start(disk=disk, **settings)
     for id in "stu":
         await host.new(id, message("a"))
-    await until(lambda: len(host.gateway.live) == left == len(disk.handles))
+    await until(lambda: len(host.gateway.actors) == left == len(disk.handles))
     with pytest.raises(Conflict):
         await say(host, "a")
     await say(host, "b")
@@ -133,19 +133,19 @@ async def test_a_damaged_session_in_a_turn_is_evicted_too(cold):
     cold.seed("s", [event("turn/start", 1)], [event("history/replace")])
     host = await cold.start(idle_seconds=0)
     await host.call("session.open", sessionId="s")
-    await until(lambda: not len(host.gateway.live), 5)
+    await until(lambda: not len(host.gateway.actors), 5)
 
 
 async def test_an_unknown_session_keeps_no_actor(host):
     with pytest.raises(NotFound):
         await say(host, "a")
-    await until(lambda: not len(host.gateway.live))
+    await until(lambda: not len(host.gateway.actors))
 
 
 async def test_a_crash_answers_every_caller_and_the_session_comes_back(host):
     await host.new("s")
     await rename(host, "before")
-    replies = [rename(host, "lost"), host.gateway.live.post("s", Write(lambda commit: 1 / 0)), rename(host, "lost")]
+    replies = [rename(host, "lost"), host.gateway.actors.post("s", Write(lambda commit: 1 / 0)), rename(host, "lost")]
     assert {type(outcome) for outcome in await asyncio.gather(*replies, return_exceptions=True)} == {SessionError}
     await rename(host, "after")
     assert await titles(host) == ["before", "after"]
@@ -210,7 +210,7 @@ async def test_an_id_is_taken_only_while_it_is_in_the_history(host, carry_on):
 
 
 async def test_ids_that_were_left_to_the_index_are_still_taken(host, monkeypatch):
-    monkeypatch.setattr("gateway.sessions.ledger._IDS_HELD", 2)
+    monkeypatch.setattr("gateway.sessions.state._IDS_HELD", 2)
     await host.new("s")
     for id in "abcdefgh":
         await say(host, id)

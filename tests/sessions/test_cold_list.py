@@ -1,33 +1,39 @@
 import asyncio
 import os
 import shutil
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
-from gateway.backends.files.cold_list import PROBES_AT_ONCE
+from gateway.sessions.cold_list import PROBES_AT_ONCE
 from persistence.errors import StorageError
-from persistence.files import FileStore
-from persistence.folder import Folder
+from persistence.files.folder import Folder
+from persistence.files.store import FileStore
 from tests.support import T0, event, frame, message, turn, until
 
 NO_TURN = [event("x-note", text="not a conversation") | {"ignorable": True}]
 
 
 class Watched(FileStore):
-    """Records each read of a log, and lets a test act just before and after the first batch of it."""
+    """Records each log that is read without an actor, and lets a test act just before and after that read."""
 
     def __init__(self, host):
         super().__init__(Folder(host.data))
         self.reads = []
         self.before = self.after = None
 
-    async def read_from(self, name, seq, *rest):
-        self.reads.append((name, seq))
+    async def find(self, name, *, writing=False):
+        log = await super().find(name, writing=writing)
+        return log if writing or not log else SimpleNamespace(name=name, gone=False, read=partial(self._read, log))
+
+    async def _read(self, log, after=-1):
+        self.reads.append((log.name, after + 1))
         if self.before:
-            await self.before(name)
-        batches = [batch async for batch in super().read_from(name, seq, *rest)]
+            await self.before(log.name)
+        batches = [batch async for batch in log.read(after)]
         if self.after:
-            await self.after(name)
+            await self.after(log.name)
         for batch in batches:
             yield batch
 

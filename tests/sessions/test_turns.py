@@ -1,7 +1,10 @@
+import asyncio
+
 import pytest
 
+from gateway.sessions import clock
 from persistence.errors import Conflict, TurnClosed, TurnOpen
-from tests.support import chunk, event, message, turn, until
+from tests.support import chunk, event, message, turn
 
 
 def calling(*ids):
@@ -132,9 +135,9 @@ async def test_discard_spares_ids_that_were_there_at_the_start(host, cache, edit
     assert await host.ids("s") == left
 
 
-async def test_only_a_turns_own_events_put_off_its_timeout(host):
+async def test_only_a_turns_own_events_put_off_its_timeout(host, monkeypatch):
     now = 1000
-    host.gateway.services.clock = lambda: now
+    monkeypatch.setattr(clock, "now", lambda: now)
     await host.new("s")
     await append(host, event("turn/start", 1, timeoutMs=100), chunk("So"))
     now = 1099
@@ -143,7 +146,9 @@ async def test_only_a_turns_own_events_put_off_its_timeout(host):
     assert (await host.call("session.update", sessionId="s", title="renamed"))["session"]["running"]
     now = 1199
     assert not (await host.rows())["s"]["running"]
-    await until(lambda: host.gateway.backend.catalog.get("s").listing.activity is None)
+    async with asyncio.timeout(30):
+        while (await host.gateway.index.listing("s")).open_turn:
+            await asyncio.sleep(0.005)
     assert (await host.events("s"))[-1]["data"] == {"status": "interrupted"}
     assert (await messages(host))[0]["interrupted"]
 
@@ -162,7 +167,7 @@ async def test_a_stale_turn_is_closed_by_the_next_write(cold):
 @pytest.mark.contract
 async def test_a_turn_run_by_a_gateway_that_died_is_closed_at_once(host):
     await host.new("s")
-    await append(host, event("turn/start", 1, runner=host.gateway.services.policy.runner), chunk("So"))
+    await append(host, event("turn/start", 1, runner=host.gateway.policy.runner), chunk("So"))
     await host.restart()
     opened = await host.call("session.open", sessionId="s")
     assert (opened["session"]["running"], opened["drafts"]) == (False, [])

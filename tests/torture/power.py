@@ -6,9 +6,10 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from persistence.disk import Disk
 from persistence.errors import Damaged
-from persistence.folder import SUFFIX, UNPUBLISHED
+from persistence.files.disk import Disk
+from persistence.files.draft import UNPUBLISHED
+from persistence.files.folder import SUFFIX
 from persistence.files.reader import LogReader
 from persistence.schema.events import encode
 

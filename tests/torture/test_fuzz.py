@@ -20,7 +20,7 @@ from gateway.rpc.dispatch import Dispatcher
 from gateway.rpc.table import METHODS
 from persistence.errors import Damaged, Unsupported
 from persistence.files.reader import LogReader
-from persistence.salvage import Salvage
+from persistence.files.salvage import salvage
 from tests.formats import test_claude_code as claude
 from tests.formats import test_codex as codex
 from tests.formats.dsh_log import Log, call, text
@@ -45,7 +45,7 @@ def read_log(path):
         with suppress(Damaged):
             for batch in log.batches():
                 read += batch.events
-        return read, list(Salvage(log))
+        return read, [event for stretch in salvage(path) for event in stretch.events]
     return [], []  # Both refuse what needs a newer release.
 
 

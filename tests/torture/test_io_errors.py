@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from persistence.errors import SessionError, StorageError
-from persistence.folder import Folder
+from persistence.files.folder import Folder
 from tests.support import Host, frame, message, until
 from tests.torture.invariants import check_against_rebuild
 from tests.torture.power import Platter, RecordingDisk, logs_in
@@ -88,7 +88,7 @@ async def prepare(host, kind, name):
         await host.settle()
         tail = frame([{"not": "an event"}])
         log = host.path(name).read_bytes() + (tail if kind == "repair" else tail[:-7])
-        Folder(host.data, host.disk).publish(host.path(name), [log])
+        Folder(host.data, host.disk).write_file(host.path(name), [log])
 
 
 async def refusal(host, method, **params):
@@ -169,12 +169,8 @@ async def test_a_commit_that_was_not_rolled_back_is_synced_before_its_retry_is_a
         patch.setattr(host.disk, "sync", refuse)
         patch.setattr(host.disk, "truncate", refuse)
         assert await refusal(host, method, sessionId="a", **params) == "storage"
-
-        async def evict(actor):
-            actor.retire()
-
-        await host.gateway.live.post("a", evict, "")
-        await until(lambda: not host.gateway.backend.catalog.get("a").live)
+        host.gateway.actors._actors["a"].retire()
+        await until(lambda: not host.gateway.actors)
         assert await refusal(host, method, sessionId="a", **params) == "storage"
     await host.call(method, sessionId="a", **params)
     host.disk.assert_durable()

@@ -148,7 +148,7 @@ def is_being_written(database):
 
 
 async def test_an_index_worker_killed_in_a_transaction_costs_only_time(host, tally):
-    index, kills = host.gateway.backend.index, sized(2, 15)
+    index, kills = host.gateway.index, sized(2, 15)
     await host.new("s", message("first"))
     for kill in range(kills):
         await host.call("history.upsert", sessionId="s", message=message("first", f"edit {kill}"))

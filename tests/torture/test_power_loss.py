@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from persistence.folder import SUFFIX, Folder
+from persistence.files.folder import SUFFIX, Folder
 from tests.support import Host, frame, message
 from tests.torture.power import Platter, RecordingDisk, logs_in
 from tests.torture.scale import sized
@@ -30,7 +30,7 @@ async def record(data):
 
     async def spoil(name, change):
         await host.stop()
-        Folder(data, disk).publish(host.path(name), [change(host.path(name).read_bytes())])
+        Folder(data, disk).write_file(host.path(name), [change(host.path(name).read_bytes())])
         await host.start(disk=disk)
 
     try:

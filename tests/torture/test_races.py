@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from gateway.sessions import clock
 from gateway.settings import Model
 from tests.persistence.disks import WatchedDisk
 from tests.runners.stand_in import StandIn, delta
@@ -125,7 +126,7 @@ async def test_open_against_eviction(host, race):
     await host.new("s")
     for n in range(ROUNDS):
         # The sweep would do this only four times a second.
-        for actor in host.gateway.live._actors.values():
+        for actor in host.gateway.actors._actors.values():
             asyncio.get_running_loop().call_later(n % 5 / 2000, actor.retire)
         opened, _ = await race("s", ("session.open", {"limit": 1}), ("history.append", {"messages": [message(f"{n}")]}))
         assert opened["history"]["seq"] == opened["seq"]
@@ -215,7 +216,7 @@ async def test_a_late_reply_stays_out_of_a_new_session_with_the_same_id(host, di
         await socket.send("session.delete", sessionId="s")
         await socket.send("session.create", sessionId="s")
         last = await socket.send("session.prompt", sessionId="s", content="new", messageId="new")
-        await until(lambda: len(host.gateway.live._actors["s"]._mailbox) == 4)  # with the model's first chunk
+        await until(lambda: len(host.gateway.actors._actors["s"]._mailbox) == 4)  # with the model's first chunk
         disk.syncing.set()
         await socket.reply(last)
         await host.call("session.stop", sessionId="s")
@@ -250,9 +251,9 @@ async def test_shutdown_under_load(host, tally):
     await check_against_rebuild(host)
 
 
-async def test_a_clock_that_steps_back_ends_a_dead_turn_and_spares_a_live_one(host):
+async def test_a_clock_that_steps_back_ends_a_dead_turn_and_spares_a_live_one(host, monkeypatch):
     now = T0 + YEAR
-    host.gateway.services.clock = lambda: now
+    monkeypatch.setattr(clock, "now", lambda: now)
     await streaming(host, "dead")
     await streaming(host, "alive")
     now = T0
@@ -266,9 +267,9 @@ async def test_a_clock_that_steps_back_ends_a_dead_turn_and_spares_a_live_one(ho
     assert (await host.rows())["dead"]["updatedAt"] == T0 + YEAR
 
 
-async def test_a_clock_that_steps_back_keeps_the_trash_in_order(host):
+async def test_a_clock_that_steps_back_keeps_the_trash_in_order(host, monkeypatch):
     for name, now in [("older", T0 + YEAR), ("newer", T0)]:
-        host.gateway.services.clock = lambda now=now: now
+        monkeypatch.setattr(clock, "now", lambda now=now: now)
         await host.new("s", message(name))
         await host.call("session.delete", sessionId="s")
     await host.call("session.restore", sessionId="s")
@@ -328,5 +329,5 @@ async def test_a_free_for_all(host, disk, seed, tally):
 
     counts = await asyncio.gather(*(client(random.Random(seed * 10 + n)) for n in range(clients)))
     tally("calls in a free-for-all", sum(counts))
-    await until(lambda: all(actor.idle for actor in host.gateway.live._actors.values()))
+    await until(lambda: all(actor.idle for actor in host.gateway.actors._actors.values()))
     await check_against_rebuild(host, ["needle"])

@@ -29,6 +29,7 @@ export interface Compacted {
   bytesBefore: number;
   bytesAfter: number;
   skipped: string | null;
+  alreadyCompact: boolean;
 }
 
 export type Content = string | Block[];
@@ -370,7 +371,11 @@ export interface Written {
 
 /** Each method's parameters and result. */
 export interface Methods {
-  /** Throw the cache away and start rebuilding it from the logs. It is done when `pending` is 0. */
+  /**
+   * Make the list, history and search indexes again from the logs. It is done when `pending` is 0.
+   *
+   * The shared token does this for every user's sessions, and a user's token for their own.
+   */
   "gateway.reindex": [Record<string, never>, Status];
   /** Bytes on disk, and the largest sessions. */
   "gateway.stats": [{ limit?: number }, Stats];
@@ -537,7 +542,7 @@ export interface Methods {
     pinned?: boolean | null;
     tag?: string | null;
   }, SessionList];
-  /** All that is needed to show a session, as one consistent cut. Subscribe from its `seq` to follow it. */
+  /** All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it. */
   "session.open": [{ sessionId: string; limit?: number }, Opened];
   /** A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing. */
   "session.peek": [{ sessionId: string }, Peeked];
@@ -565,9 +570,9 @@ export interface Methods {
   "session.search": [{
     query: string;
     sessionId?: string | null;
-    cwd?: string | null;
     limit?: number;
     cursor?: string | null;
+    cwd?: string | null;
   }, Hits];
   /** Close the open turn as cancelled, keeping what was streamed. `discard` also retracts what the turn added. */
   "session.stop": [{ sessionId: string; turn?: number | null; discard?: boolean }, Stopped];

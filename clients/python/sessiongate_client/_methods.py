@@ -36,7 +36,10 @@ class Methods(Calls):
     )
 
     async def gateway_reindex(self) -> t.Status:
-        """Throw the cache away and start rebuilding it from the logs. It is done when `pending` is 0."""
+        """Make the list, history and search indexes again from the logs. It is done when `pending` is 0.
+
+        The shared token does this for every user's sessions, and a user's token for their own.
+        """
         return await self._call_typed(t.Status, "gateway.reindex", {})
 
     async def gateway_stats(self, *, limit: int | None = None) -> t.Stats:
@@ -318,7 +321,7 @@ class Methods(Calls):
         )
 
     async def session_open(self, session_id: str, *, limit: int | None = None) -> t.Opened:
-        """All that is needed to show a session, as one consistent cut. Subscribe from its `seq` to follow it."""
+        """All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it."""
         return await self._call_typed(t.Opened, "session.open", {"sessionId": session_id, "limit": limit})
 
     async def session_peek(self, session_id: str) -> t.Peeked:
@@ -363,15 +366,15 @@ class Methods(Calls):
         query: str,
         *,
         session_id: str | None = None,
-        cwd: str | None = None,
         limit: int | None = None,
         cursor: str | None = None,
+        cwd: str | None = None,
     ) -> t.Hits:
         """Current messages that hold every word and "quoted phrase" of the query, most recently written first."""
         return await self._call_typed(
             t.Hits,
             "session.search",
-            {"query": query, "sessionId": session_id, "cwd": cwd, "limit": limit, "cursor": cursor},
+            {"query": query, "sessionId": session_id, "limit": limit, "cursor": cursor, "cwd": cwd},
         )
 
     async def session_stop(self, session_id: str, *, turn: int | None = None, discard: bool | None = None) -> t.Stopped:

@@ -114,6 +114,7 @@ class Compacted(TypedDict):
     bytesBefore: int
     bytesAfter: int
     skipped: str | None
+    alreadyCompact: bool
 
 
 class Context(TypedDict):

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate import format_of
 from gateway.formats.sessiongate.document import Head, Versioned, read_document
 from gateway.formats.sessiongate.log import read_header, read_log
-from gateway.formats.errors import SourceError
 from gateway.sessions.imports import NewEvents
 from persistence.errors import Conflict
 from persistence.schema.events import (
