@@ -28,5 +28,6 @@ class TurnPolicy:
         if active_at > now:  # The clock has stepped back, so the silence is counted from when that was noticed.
             if len(self._first_seen) > _FUTURE_TIMES_KEPT:  # A replica with a fast clock would add to it without end.
                 del self._first_seen[next(iter(self._first_seen))]
-            active_at = self._first_seen[active_at] = min(now, self._first_seen.get(active_at, now))
+            self._first_seen[active_at] = min(now, self._first_seen.get(active_at, now))
+            active_at = self._first_seen[active_at]
         return self.is_orphaned(turn) or now - active_at >= (turn.timeout_ms or self.timeout_ms)

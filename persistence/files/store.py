@@ -65,7 +65,7 @@ class FileStore:
                 self._replace(name, None)
 
     async def logs(self) -> list[FileLog]:
-        return [log for logs in self._logs.values() for log in logs.values()] + await self.trash.logs()
+        return [logs[name] for logs in self._logs.values() for name in sorted(logs)] + await self.trash.logs()
 
     async def locate(self, names: Sequence[str]) -> Sequence[Stamp | None]:
         if len(names) == 1:  # One stat costs far less than the trip to a thread.

@@ -41,11 +41,11 @@ class SqliteIndex:
     """Implements SessionIndex."""
 
     def __init__(self, store: FileStore, registry: Registry, *, catch_up: bool) -> None:
-        self._store, self._catch_up = store, catch_up
+        self._store, self._registry, self._catch_up = store, registry, catch_up
         self._tracker, self._purges = Tracker(), PurgeMark(store.folder.data)
         self._catalog, self.watchers = self._tracker.catalog, self._tracker.watchers
         self.cache = DiskCache(store.folder.data)
-        self.indexer = Indexer(self.cache, self._tracker, registry, store.check_file, catch_up=catch_up)
+        self.indexer = Indexer(self.cache, self._tracker, store.check_file, catch_up=catch_up)
         self.pending = self.indexer.pending
         store.on_change = self._on_change
 
@@ -163,8 +163,10 @@ class SqliteIndex:
 
     def update(self, log: Log, end: Position, listing: Listing, states: States) -> int | None:
         assert isinstance(log, FileLog)
-        tracked = self._tracker.written(log, end, listing, states)
-        if tracked.indexed != end.seq or len(states) > len(BUILT_IN_KEYS):
+        # The worker has only the built-in projections, so the states of any others are sent to it.
+        extra = self._registry.save(states, but=BUILT_IN_KEYS) if len(states) > len(BUILT_IN_KEYS) else None
+        tracked = self._tracker.written(log, end, listing, extra)
+        if tracked.indexed != end.seq or extra:
             self.indexer.queue(tracked)
         return tracked.indexed
 

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from itertools import chain, islice
 
 from persistence.names import Name
-from projections.folds import BUILT_IN_KEYS
-from projections.registry import Registry
 from projections.sqlite.cache import DiskCache
 from projections.sqlite.jobs import Job, Outcome
 from projections.sqlite.tracker import Tracked, Tracker
@@ -25,17 +23,8 @@ logger = logging.getLogger(__name__)
 class Indexer:
     """Works in steps. Each step is one transaction of the cache, on as many logs as fit into it."""
 
-    def __init__(
-        self,
-        cache: DiskCache,
-        tracker: Tracker,
-        registry: Registry,
-        check_file: Callable[[str], None],
-        *,
-        catch_up: bool,
-    ) -> None:
-        self._cache, self._tracker, self._registry, self._catch_up = cache, tracker, registry, catch_up
-        self._check_file = check_file
+    def __init__(self, cache: DiskCache, tracker: Tracker, check_file: Callable[[str], None], catch_up: bool) -> None:
+        self._cache, self._tracker, self._check_file, self._catch_up = cache, tracker, check_file, catch_up
         # These three dicts are ordered sets. Each log that is behind waits in one of the first two.
         self._in_use: dict[Tracked, None] = {}
         self._backlog: dict[Tracked, None] = {}  # Nobody has asked for these, so they go last, or never.
@@ -193,7 +182,7 @@ class Indexer:
         # could starve the rest.
         self._served_readers = bool(awaited) and not self._served_readers
         queued = awaited if self._served_readers else chain(self._in_use, self._backlog if self._catch_up else ())
-        jobs = {tracked: self._job(tracked) for tracked in islice(queued, _JOBS_AT_ONCE)}
+        jobs = {tracked: _job(tracked) for tracked in islice(queued, _JOBS_AT_ONCE)}
         dropped = self._dropping = list(islice(self._to_drop, _JOBS_AT_ONCE))
         for name in dropped:
             del self._to_drop[name]
@@ -221,11 +210,6 @@ class Indexer:
         self.queue_later(self._tracker)
         await self._cache.delete()
 
-    def _job(self, tracked: Tracked) -> Job:
-        # The worker has only the built-in projections, so the states of any others are sent to it.
-        extra = self._registry.save(tracked.states, but=BUILT_IN_KEYS) if tracked.states else {}
-        return Job(tracked.log.name, tracked.log.size, tracked.end, tracked.indexed is not None, extra)
-
     def _record(self, tracked: Tracked, job: Job, outcome: Outcome) -> None:
         if outcome.position is None:
             self._tracker.set_indexed(tracked, None)
@@ -243,6 +227,10 @@ class Indexer:
                 self.unqueue(tracked)
             elif tracked in self._in_use:  # It goes to the back of the queue, so that a busy session starves no other.
                 self._in_use[tracked] = self._in_use.pop(tracked)
+
+
+def _job(tracked: Tracked) -> Job:
+    return Job(tracked.log.name, tracked.log.size, tracked.end, tracked.indexed is not None, tracked.extra or {})
 
 
 async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:

@@ -9,7 +9,7 @@ from persistence.files.scan import Found
 from persistence.schema.header import VERSION
 from persistence.store import Log, Position
 from projections.listing import Fault, Listing, listing_from_header, listing_from_name, stale_listing
-from projections.registry import States
+from projections.registry import Saved
 from projections.sqlite.catalog import Catalog
 from projections.sqlite.layout import Progress
 from projections.watchers import Watchers
@@ -18,14 +18,14 @@ from projections.watchers import Watchers
 class Tracked:
     """Only the Tracker changes these fields."""
 
-    __slots__ = ("end", "indexed", "live", "log", "states")
+    __slots__ = ("end", "extra", "indexed", "live", "log")
 
     def __init__(self, log: FileLog) -> None:
         self.log = log
         self.end: Position | None = None  # after the last good commit, once the listing is exact that far
         self.indexed: int | None = None  # seq through which the cache is known to hold this very log
         self.live = False  # It has a writer, which keeps `end` and the listing exact.
-        self.states: States | None = None  # the writer's, at `end`, for as long as the cache may need them
+        self.extra: Saved | None = None  # the states at `end` of projections that are not built in
 
 
 class Tracker:
@@ -73,23 +73,23 @@ class Tracker:
         self.watchers.tell(log, listing)
         return tracked, listing
 
-    def written(self, log: FileLog, end: Position, listing: Listing, states: States) -> Tracked:
+    def written(self, log: FileLog, end: Position, listing: Listing, extra: Saved | None) -> Tracked:
         tracked = self._by_name.get(log.name) or self._by_name.setdefault(log.name, Tracked(log))
-        tracked.live, tracked.end, tracked.states = True, end, states
+        tracked.live, tracked.end, tracked.extra = True, end, extra
         self._show(tracked, listing)
         return tracked
 
     def released(self, tracked: Tracked, *, behind: bool) -> None:
-        tracked.live, tracked.states = False, tracked.states if behind else None
+        tracked.live, tracked.extra = False, tracked.extra if behind else None
         self.catalog.put(tracked.log.name, _without_writer(self.listing(tracked)))
 
     def read_through(self, tracked: Tracked, end: Position, listing: Listing) -> None:
         """The cache's writer has read all of the log. A live session's writer knows better, unless there is a fault."""
         if not tracked.live:
-            tracked.end, tracked.states = end, None
+            tracked.end, tracked.extra = end, None
             self._show(tracked, _without_writer(listing))
         elif listing.fault:
-            tracked.end, tracked.states = end, None
+            tracked.end, tracked.extra = end, None
             self._show(tracked, listing)
 
     def set_indexed(self, tracked: Tracked, seq: int | None) -> None:
@@ -99,7 +99,7 @@ class Tracker:
         """The log may not be what it was, so nothing that was learnt from it counts until it has been checked."""
         tracked.indexed = None
         if not tracked.live:
-            tracked.end = tracked.states = None
+            tracked.end = tracked.extra = None
             self._show(tracked, stale_listing(self.listing(tracked)))
 
     def _show(self, tracked: Tracked, listing: Listing) -> None:
