@@ -27,8 +27,7 @@ from benchmarks.searches import _search, p99
 from benchmarks.servers import TOKEN, Gateway, Server, timed
 from benchmarks.sockets import Socket, run_loop
 from persistence.errors import SessionError
-from persistence.postgres.database import Database
-from persistence.postgres.queries import numbered
+from persistence.postgres.database import Database, numbered
 from persistence.postgres.store import PostgresStore
 from persistence.schema.events import decode_event, encode_lines
 from persistence.schema.header import decode_header
@@ -113,7 +112,8 @@ async def _prepare(url: str, sessions: int) -> None:
     db, schema, registry = await _connect(url), Database(url, "benchmark"), Registry(BUILT_IN)
     try:
         missing = await _missing(db, sessions)
-        await schema.open()
+        async with schema.opened():
+            pass  # Opening makes the schema.
         await _clear_scratch(db)
         # Plans made while the tables are empty would scan them whole once they are full.
         await db.execute("SET enable_seqscan = off; SET gin_pending_list_limit = '64MB'")
@@ -127,7 +127,6 @@ async def _prepare(url: str, sessions: int) -> None:
         await db.execute("TRUNCATE changes")
         await db.execute("VACUUM ANALYZE sessions, frames, messages, words")
     finally:
-        await schema.close()
         await db.close()
 
 

@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from gateway import data_folder
 from gateway.data_folder import CannotServe
 from gateway.sessions.turn_policy import GATEWAY_RUNNER
 from gateway.settings import Settings
-from persistence.errors import SessionError
 from persistence.files.folder import Folder
 from persistence.files.store import FileStore
 from persistence.store import LogStore
@@ -67,13 +66,7 @@ def _postgres(url: str, registry: Registry, runner: str) -> Storage:
 
     @asynccontextmanager
     async def running() -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            stack.push_async_callback(db.close)
-            try:
-                await db.open()
-                await stack.enter_async_context(index.replicas.joined())
-            except (SessionError, ValueError) as error:
-                raise CannotServe(f"cannot use the database: {error}") from None
+        async with db.opened(), index.replicas.joined():
             yield
 
     return Storage(store, index, running, db.is_writable, lambda other: other in index.replicas.dead, None)

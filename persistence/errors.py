@@ -60,17 +60,5 @@ class Overloaded(SessionError):
     kind, code = "overloaded", -32008
 
 
-BY_KIND: dict[str, type[SessionError]] = {
-    error.kind: error
-    for error in (
-        InvalidParams,
-        NotFound,
-        Conflict,
-        TurnOpen,
-        TurnClosed,
-        Damaged,
-        Unsupported,
-        StorageError,
-        Overloaded,
-    )
-}
+_SENT = InvalidParams, NotFound, Conflict, TurnOpen, TurnClosed, Damaged, Unsupported, StorageError, Overloaded
+BY_KIND: dict[str, type[SessionError]] = {error.kind: error for error in _SENT}

@@ -1,9 +1,11 @@
 """Why a file cannot be imported."""
 
+from persistence.errors import InvalidParams
+
 TOO_DEEP = "its JSON is nested too deeply"
 
 
-class SourceError(Exception):
+class SourceError(InvalidParams):
     """A file cannot be imported at all, or cannot be imported past `line`."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:

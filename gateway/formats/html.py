@@ -5,6 +5,7 @@ import base64
 import hashlib
 from collections.abc import AsyncIterator, Iterable
 from html import escape
+from pathlib import Path
 
 from gateway.formats.captions import message_caption, session_details
 from gateway.rendering.fragments import code_colours, image, plain
@@ -13,28 +14,7 @@ from gateway.sessions.snapshot import Snapshot
 from persistence.schema.events import encode
 from persistence.schema.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult, decode_message
 
-_STYLE = """
-:root { color-scheme: light dark; --bg: #fff; --text: #1f2328; --muted: #636c76; --surface: #f4f5f7; --line: #dde0e4 }
-@media screen and (prefers-color-scheme: dark) {
-  :root { --bg: #16181c; --text: #e6e8eb; --muted: #9aa3ad; --surface: #22252b; --line: #363b43 }
-}
-body { max-width: 48rem; margin: 2rem auto; padding: 0 1rem; background: var(--bg); color: var(--text);
-  font: 1rem/1.6 system-ui, sans-serif; overflow-wrap: break-word }
-header { border-bottom: 1px solid var(--line) }
-header ul { padding: 0; list-style: none }
-header ul, .notes, summary { color: var(--muted); font-size: .85rem }
-article { margin: 1rem 0; padding: .25rem 1rem }
-article.user { background: var(--surface); border-radius: .75rem }
-.notes { margin: .5rem 0; font-weight: 600 }
-summary { cursor: pointer }
-details, blockquote { margin: .5rem 0; padding-left: .75rem; border-left: 2px solid var(--line) }
-code, pre { font: .875rem/1.5 ui-monospace, monospace }
-pre { padding: .75rem; overflow-x: auto; background: var(--surface); border-radius: .5rem }
-pre.plain { white-space: pre-wrap }
-table { display: block; overflow-x: auto; border-collapse: collapse }
-th, td { padding: .25rem .75rem; border: 1px solid var(--line) }
-img { max-width: 100% }
-"""
+_STYLE = Path(__file__).with_suffix(".css").read_text("utf-8")
 
 
 async def write_html(snapshot: Snapshot) -> AsyncIterator[bytes]:

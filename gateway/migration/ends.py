@@ -5,12 +5,10 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from pathlib import Path
 from typing import NamedTuple
 
-import asyncpg
-
 from gateway.data_folder import CannotServe, own
 from persistence.files.folder import Folder
 from persistence.files.store import FileStore
-from persistence.postgres.database import CONNECT_SECONDS, Database
+from persistence.postgres.database import Database
 from persistence.postgres.store import PostgresStore
 from persistence.schema.header import Header
 from persistence.schema.messages import new_id
@@ -47,27 +45,7 @@ async def _folder(data: Path, *, source: bool) -> AsyncIterator[End]:
 
 @asynccontextmanager
 async def _database(url: str, *, source: bool) -> AsyncIterator[End]:
-    if not await _has_schema(url) and source:
-        raise CannotServe("the source database has no sessiongate schema")
+    """A source keeps its schema as it is, which works because every version so far stores logs in the same way."""
     store = PostgresStore(db := Database(url, f"migrate-{new_id()}"))
-    try:
-        # A source keeps its schema as it is. Logs are read in the same way from every version so far.
-        await db.open(upgrade=not source)
+    async with db.opened(upgrade=not source):
         yield End(store, PostgresIndex(store, Registry(BUILT_IN)).prepare_all, lambda: db.value("SELECT 1"))
-    finally:
-        await db.close()
-
-
-async def _has_schema(url: str) -> bool:
-    try:
-        connection = await asyncpg.connect(url, timeout=CONNECT_SECONDS)
-        try:
-            return bool(await connection.fetchval("SELECT count(*) FROM sessiongate.migrations"))
-        finally:
-            await connection.close()
-    except (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError):
-        return False
-    except (ValueError, IndexError, OverflowError):  # The error's own message may quote a piece of the password.
-        raise CannotServe("the database URL is malformed: check its host, port and options") from None
-    except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-        raise CannotServe(f"cannot use the database: {str(error) or type(error).__name__}") from None

@@ -5,20 +5,19 @@ import logging
 import re
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
 from aiohttp import web
 from msgspec.structs import replace
 
-from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate.merge import open_export
 from gateway.formats.table import EXPORTS
-from gateway.sessions.imports import Stored, import_events
+from gateway.sessions.imports import import_events
 from gateway.sessions.snapshot import take_snapshot
-from gateway.sessions.writer import Writer
 from gateway.transport.guards import CALLER
 from persistence.errors import InvalidParams, SessionError, StorageError
 from persistence.files.draft import UNPUBLISHED
@@ -71,7 +70,7 @@ class Transfers:
     async def receive(self, request: web.Request) -> web.Response:
         try:
             _allow_only(request, "again")
-            again = request.query.get("again", "false")
+            caller, again = request[CALLER], request.query.get("again", "false")
             if again not in ("true", "false"):
                 raise InvalidParams("`again` must be true or false")
             handle, name = await asyncio.to_thread(tempfile.mkstemp, UNPUBLISHED, None, self._gateway.storage.spool)
@@ -80,27 +79,17 @@ class Transfers:
                     async for piece in request.content.iter_chunked(_PIECE):
                         await asyncio.to_thread(spool.write, piece)
                     await asyncio.to_thread(spool.flush)
-                stored = await self._import(request[CALLER], Path(name), again=again == "true")
+                header, new_events = await asyncio.to_thread(open_export, Path(name))
+                store = partial(import_events, replace(header, owner=caller.owner), new_events, again=again == "true")
+                stored = await self._gateway.actors.post(header.id, store, caller.scope)
             finally:
                 with suppress(OSError):
                     await asyncio.to_thread(Path(name).unlink)
-        except SourceError as error:
-            return _refusal(InvalidParams(str(error)), error.line)
         except SessionError as error:
             return _refusal(error)
         except OSError as error:
             return _refusal(StorageError(f"the file could not be received: {error}"))
         return web.Response(body=encode(stored), content_type="application/json")
-
-    async def _import(self, caller: Caller, path: Path, *, again: bool) -> object:
-        async def run(writer: Writer) -> Stored | SourceError:
-            try:
-                return await import_events(replace(header, owner=caller.owner), new_events, writer, again=again)
-            except SourceError as error:
-                return error  # The actor raises it in the caller. Raised here, it would stop the actor.
-
-        header, new_events = await asyncio.to_thread(open_export, path)
-        return await self._gateway.actors.post(header.id, run, caller.scope)
 
 
 def _allow_only(request: web.Request, *names: str) -> None:
@@ -108,7 +97,8 @@ def _allow_only(request: web.Request, *names: str) -> None:
         raise InvalidParams(f"unknown parameter {min(unknown)[:100]!r}; use {' and '.join(names)}")
 
 
-def _refusal(error: SessionError, line: int | None = None) -> web.Response:
+def _refusal(error: SessionError) -> web.Response:
+    line = error.line if isinstance(error, SourceError) else None
     body = {"kind": error.kind, "message": str(error)[:2000], **({"line": line} if line else {})}
     return web.json_response({"error": body}, status=_STATUS.get(error.kind, 500))
 

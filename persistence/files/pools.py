@@ -16,13 +16,12 @@ _READ_THREADS = 4
 
 
 class Pools:
-    """Each method runs a call and reports its OSError as StorageError. Cancelling does not stop the call."""
+    """`write`, `read` and `upkeep` each run a call in a thread, and report its OSError as StorageError."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._writers = Threads(_WRITE_THREADS, "log-write")
-        self._readers = Threads(_READ_THREADS, "log-read")
-        self._upkeep = Threads(_READ_THREADS, "log-upkeep")
+        self._writers, self._readers = Threads(_WRITE_THREADS, "log-write"), Threads(_READ_THREADS, "log-read")
+        self._upkeep = Threads(_READ_THREADS, "log-upkeep")  # Long jobs must not keep a thread from the writers.
 
     async def write(self, work: Callable[..., T], *args: Any) -> T:
         return await self._run(self._writers, work, *args)
@@ -31,7 +30,6 @@ class Pools:
         return await self._run(self._readers, work, *args)
 
     async def upkeep(self, work: Callable[..., T], *args: Any) -> T:
-        """For work that may take long, which must not keep a thread from the writers."""
         return await self._run(self._upkeep, work, *args)
 
     def close(self) -> None:

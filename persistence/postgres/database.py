@@ -1,9 +1,10 @@
 """Connections to PostgreSQL, its schema migrations, and its errors translated in one place."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ import asyncpg
 
 from persistence.errors import StorageError, Unsupported
 from persistence.names import hash_of
-from persistence.postgres.queries import numbered
+from persistence.queries import queries_beside
 
 # Runs a query with its named parameters, and returns its rows.
 Fetch = Callable[..., Awaitable[list[Any]]]
 
-MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
-CONNECT_SECONDS = 5
+SQL = queries_beside(__file__)
 
+_MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+_CONNECT_SECONDS = 5
 _POOL_SIZE = 16
 _WAIT_SECONDS = 30
 _MIGRATION_LOCK = 0x5E551096A7E
@@ -30,6 +32,7 @@ _SETTINGS = {
     "idle_in_transaction_session_timeout": "20s",
     "jit": "off",
 }
+_PARAMETER = re.compile(r"(?<!:):(\w+)")
 _FAILURES = (OSError, TimeoutError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
@@ -40,21 +43,21 @@ class Database:
         self._url = url
         self._pool: Any = None
 
-    async def open(self, *, upgrade: bool = True) -> None:
-        async with _translated():
-            self._pool = await asyncpg.create_pool(
-                self._url,
-                min_size=1,
-                max_size=_POOL_SIZE,
-                timeout=CONNECT_SECONDS,
-                server_settings=_SETTINGS,
-                reset=_nothing_to_reset,
-            )
-        async with self._connection() as connection, connection.transaction():
-            await _migrate(connection, upgrade=upgrade)
-
-    async def close(self) -> None:
-        if self._pool:
+    @asynccontextmanager
+    async def opened(self, *, upgrade: bool = True) -> AsyncIterator[None]:
+        """Connect, and bring the schema up to date. Without `upgrade` there must be one, and it is left as it is."""
+        options = {"timeout": _CONNECT_SECONDS, "server_settings": _SETTINGS, "reset": _nothing_to_reset}
+        try:
+            self._pool = await asyncpg.create_pool(self._url, min_size=1, max_size=_POOL_SIZE, **options)
+        except (ValueError, IndexError, OverflowError):  # The error's own message may quote a piece of the password.
+            raise StorageError("the database URL is malformed: check its host, port and options") from None
+        except _FAILURES as error:
+            raise StorageError(f"cannot use the database: {_cause(error)}") from None
+        try:
+            async with self._connection() as connection, connection.transaction():
+                await _migrate(connection, upgrade=upgrade)
+            yield
+        finally:
             try:
                 await asyncio.wait_for(self._pool.close(), 2)
             except _FAILURES:
@@ -83,12 +86,12 @@ class Database:
     async def listen(self, channel: str, on_payload: Callable[[str], None]) -> None:
         """Pass on each notification until the connection is lost."""
         async with _translated():
-            connection = await asyncpg.connect(self._url, timeout=CONNECT_SECONDS, server_settings=_SETTINGS)
+            connection = await asyncpg.connect(self._url, timeout=_CONNECT_SECONDS, server_settings=_SETTINGS)
             try:
                 await connection.add_listener(channel, lambda *notice: on_payload(notice[-1]))
                 while True:
                     await asyncio.sleep(1)
-                    await connection.execute("SELECT 1", timeout=CONNECT_SECONDS)
+                    await connection.execute("SELECT 1", timeout=_CONNECT_SECONDS)
             finally:
                 connection.terminate()
 
@@ -96,6 +99,13 @@ class Database:
     async def _connection(self) -> AsyncIterator[Any]:
         async with _translated(), self._pool.acquire(timeout=_WAIT_SECONDS) as connection:
             yield connection
+
+
+@cache
+def numbered(query: str) -> tuple[str, list[str]]:
+    """asyncpg has no named parameters. This puts `$1` and so on in place of each `:name`, and lists the names."""
+    names = list(dict.fromkeys(_PARAMETER.findall(query)))
+    return _PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", query), names
 
 
 async def _fetch(connection: Any, query: str, /, **values: object) -> list[Any]:
@@ -109,9 +119,12 @@ async def _translated() -> AsyncIterator[None]:
     try:
         yield
     except _FAILURES as error:
-        # The server's detail and hint are left out, because they may quote stored text.
-        cause = error.args[0] if isinstance(error, asyncpg.PostgresError | asyncpg.InterfaceError) else error
-        raise StorageError(f"PostgreSQL failed: {str(cause) or type(error).__name__}") from None
+        raise StorageError(f"PostgreSQL failed: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    """The server's detail and hint are left out, because they may quote stored text."""
+    return str(error.args[0] if isinstance(error, asyncpg.PostgresError) else error) or type(error).__name__
 
 
 async def _nothing_to_reset(connection: Any) -> None:
@@ -122,11 +135,14 @@ async def _migrate(connection: Any, *, upgrade: bool) -> None:
     """Apply each numbered file that is new, all in one transaction. Replicas that start together take turns."""
     await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
     if not await connection.fetchval("SELECT count(*) FROM pg_namespace WHERE nspname = 'sessiongate'"):
+        if not upgrade:
+            raise StorageError("the source database has no sessiongate schema")
         await connection.execute("CREATE SCHEMA sessiongate")
-    await connection.execute("CREATE TABLE IF NOT EXISTS sessiongate.migrations (version integer PRIMARY KEY)")
+    if upgrade:  # A source of a migration may be read-only.
+        await connection.execute("CREATE TABLE IF NOT EXISTS sessiongate.migrations (version integer PRIMARY KEY)")
     applied = await connection.fetchval("SELECT coalesce(max(version), 0) FROM sessiongate.migrations")
-    if applied > len(MIGRATIONS):
+    if applied > len(_MIGRATIONS):
         raise Unsupported(f"the database has schema version {applied}, which needs a newer release")
-    for version, file in enumerate(MIGRATIONS[applied:] if upgrade else [], applied + 1):
+    for version, file in enumerate(_MIGRATIONS[applied:] if upgrade else [], applied + 1):
         await connection.execute(file.read_text("utf-8"))
         await connection.execute("INSERT INTO sessiongate.migrations VALUES ($1)", version)

@@ -8,8 +8,7 @@ import zstandard
 
 from persistence.errors import Damaged
 from persistence.frames import FRAME_BYTES, make_frame
-from persistence.postgres.database import Database
-from persistence.postgres.queries import SQL
+from persistence.postgres.database import SQL, Database
 from persistence.schema.events import Event, check_order, decode_lines
 from persistence.schema.header import Header, decode_header
 from persistence.store import START, Batch, Log, NewBatch, Position, Salvaged

@@ -7,9 +7,8 @@ from weakref import WeakValueDictionary
 
 from persistence.errors import Conflict, Gone, StorageError
 from persistence.names import scope_in
-from persistence.postgres.database import Database
+from persistence.postgres.database import SQL, Database
 from persistence.postgres.log import PostgresLog, append_values
-from persistence.postgres.queries import SQL
 from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT
 from persistence.store import START, Log, NewBatch, Position, Trashed, Usage

@@ -1,12 +1,10 @@
 """The index's named queries, and the filters as SQL."""
 
-from pathlib import Path
-
 from persistence.names import hash_of
-from persistence.postgres.queries import load_queries
+from persistence.queries import queries_beside
 from projections.filters import Filters
 
-SQL = load_queries(Path(__file__).with_name("queries.sql"))
+SQL = queries_beside(__file__)
 
 
 def conditions_of(filters: Filters) -> tuple[str, dict[str, object]]:

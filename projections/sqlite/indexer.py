@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import chain, islice
 
 from persistence.names import Name
@@ -25,12 +24,12 @@ class Indexer:
 
     def __init__(self, cache: DiskCache, tracker: Tracker, check_file: Callable[[str], None], catch_up: bool) -> None:
         self._cache, self._tracker, self._check_file, self._catch_up = cache, tracker, check_file, catch_up
-        # These three dicts are ordered sets. Each log that is behind waits in one of the first two.
+        # Dicts of None are ordered sets. Each log that is behind waits in one of the first two.
         self._in_use: dict[Tracked, None] = {}
         self._backlog: dict[Tracked, None] = {}  # Nobody has asked for these, so they go last, or never.
         self._to_drop: dict[str, None] = {}
         self._dropping: list[str] = []
-        self._awaited: Counter[Tracked] = Counter()
+        self._awaited: dict[Tracked, None] = {}  # Readers ask again after each step, for as long as they wait.
         self._failed: dict[Tracked, Outcome] = {}
         self._offsets: dict[Tracked, int] = {}  # how far each unfinished job has got
         self._scrubs: list[asyncio.Future[bool]] = []
@@ -99,14 +98,15 @@ class Indexer:
                 return False
             return tracked.indexed >= (latest if needed is None else min(needed, latest))
 
-        with self._awaiting(tracked):
-            while not is_ready():
-                if tracked in self._failed:
-                    raise self._failed[tracked].error(tracked.log)
-                if self._cache.failures > 1 or self._finishing:
-                    return False
-                self.queue(tracked)
-                await self._next_step()
+        self._failed.pop(tracked, None)
+        while not is_ready():
+            if tracked in self._failed:
+                raise self._failed[tracked].error(tracked.log)
+            if self._cache.failures > 1 or self._finishing:
+                return False
+            self.queue(tracked)
+            self._awaited[tracked] = None
+            await self._next_step()
         return True
 
     def note_outcome(self, tracked: Tracked, job: Job, outcome: Outcome) -> bool:
@@ -129,17 +129,6 @@ class Indexer:
     def finish(self) -> None:
         self._finishing, self._catch_up = True, False
         self._wake()
-
-    @contextmanager
-    def _awaiting(self, tracked: Tracked) -> Iterator[None]:
-        self._failed.pop(tracked, None)
-        self._awaited[tracked] += 1
-        try:
-            yield
-        finally:
-            self._awaited[tracked] -= 1
-            if not self._awaited[tracked]:
-                del self._awaited[tracked]
 
     def _wake(self) -> None:
         self._has_work.set()
@@ -177,7 +166,7 @@ class Indexer:
             await self._scrub()
         if self._cache.corrupt:
             await self._start_afresh()
-        awaited = [tracked for tracked in self._awaited if tracked in self._in_use]
+        awaited, self._awaited = [tracked for tracked in self._awaited if tracked in self._in_use], {}
         # Sessions that readers wait for go alone, to be answered soon. They do so only every other step, or readers
         # could starve the rest.
         self._served_readers = bool(awaited) and not self._served_readers

@@ -19,18 +19,9 @@ from projections.folds import BUILT_IN, BUILT_IN_KEYS
 from projections.history_rows import write_rows
 from projections.listing import Fault, Listing, listing_from_name, listing_from_states
 from projections.registry import Registry, Saved
+from projections.sqlite import layout
 from projections.sqlite.jobs import Job, Outcome, Report
-from projections.sqlite.layout import (
-    CACHE_VERSION,
-    Corrupt,
-    Progress,
-    decode_progress,
-    facet_of,
-    is_corruption,
-    pack,
-    row_checksum,
-    unpack,
-)
+from projections.sqlite.layout import CACHE_VERSION, Corrupt, Progress, decode_progress, is_corruption, pack, unpack
 from projections.sqlite.rows import SessionWriter, Words, drop_session
 
 # A read that waits for its session to be indexed may find one transaction ahead of it, so they are kept short.
@@ -165,14 +156,14 @@ class Writer:
         texts = encode(progress), encode(listing)
         db.execute(
             "UPDATE sessions SET progress = ?, listing = ?, checksum = ?, states = ? WHERE sid = ?",
-            (*texts, row_checksum(*texts), pack(encode(saved)), sid),
+            (*texts, layout.row_checksum(*texts), pack(encode(saved)), sid),
         )
         _set_facets(db, sid, listing)
         return Outcome(progress.position, listing if done else None)
 
 
 def _set_facets(db: sqlite3.Connection, sid: int, listing: Listing) -> None:
-    facets = {(sid, facet_of(filter, value)) for filter in SEARCH_FILTERS for value in filter.values(listing)}
+    facets = {(sid, layout.facet_of(filter, value)) for filter in SEARCH_FILTERS for value in filter.values(listing)}
     if facets != set(db.execute("SELECT sid, facet FROM facets WHERE sid = ?", (sid,))):
         db.execute("DELETE FROM facets WHERE sid = ?", (sid,))
         db.executemany("INSERT INTO facets VALUES (?, ?)", facets)

@@ -1,0 +1,70 @@
+-- How the gateway reads the cache. Each query costs what it returns. The tables are in schema.sql.
+
+-- name: epoch
+SELECT epoch FROM meta WHERE version = :version;
+
+-- name: commits
+SELECT coalesce(max(commits), 0) FROM meta;
+
+-- name: listings
+SELECT name, progress, listing, checksum FROM sessions;
+
+-- name: session
+SELECT sid, progress FROM sessions WHERE name = :name;
+
+-- name: checkpoint
+SELECT progress, states FROM sessions WHERE name = :name;
+
+-- name: ops
+SELECT op FROM ops WHERE sid = :sid ORDER BY number;
+
+-- name: waypoint
+SELECT offset, seq, crc FROM waypoints WHERE sid = :sid AND seq < :seq ORDER BY seq DESC LIMIT 1;
+
+-- name: places
+-- SQLite has no arrays, so the caller fills in one mark for each id.
+SELECT message_id, place FROM messages INDEXED BY messages_by_id
+WHERE sid = ?1 AND seq <= ?2 AND (until IS NULL OR until > ?2) AND message_id IN ({marks});
+
+-- name: bodies
+SELECT id, body, message_id FROM messages WHERE id IN ({marks});
+
+-- name: last_replacement
+SELECT coalesce(max(seq), 0) FROM replacements WHERE sid = :sid AND seq <= :seq;
+
+-- name: rows
+-- past_rows goes in the gap only if a row has ended since :seq, so old edits do not slow a read of the present.
+SELECT id, place, version, seq, size FROM messages INDEXED BY messages_current
+WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NULL
+{past_rows}
+ORDER BY place {direction} LIMIT :count;
+
+-- name: past_rows
+UNION ALL SELECT id, place, version, seq, size FROM messages INDEXED BY messages_past
+WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until > :seq
+
+-- name: versions
+SELECT id, place, version, seq, size FROM messages
+WHERE sid = :sid AND message_id = :message_id AND version > :after ORDER BY version LIMIT :count;
+
+-- name: replaced_context
+SELECT body, message_id FROM context WHERE sid = :sid ORDER BY id;
+
+-- name: following_context
+SELECT body, message_id FROM messages AS m INDEXED BY messages_current
+WHERE sid = :sid AND until IS NULL AND place >= :start
+    AND NOT EXISTS (SELECT 1 FROM context WHERE sid = :sid AND message_id = m.message_id)
+ORDER BY place;
+
+-- name: sessions_with_facet
+SELECT sid FROM facets WHERE facet = :facet LIMIT :count;
+
+-- name: search
+-- Small bodies come along, which saves a second query. The joins are outer ones so that a lost row is noticed.
+SELECT words.rowid, name, progress, messages.id, size, message_id, CASE WHEN size <= 4096 THEN body END
+FROM words LEFT JOIN messages ON doc = words.rowid LEFT JOIN sessions USING (sid)
+WHERE words MATCH ? AND words.rowid < ? {has_facets}
+ORDER BY words.rowid DESC LIMIT ?;
+
+-- name: has_facet
+AND (name IS NULL OR EXISTS (SELECT 1 FROM facets WHERE sid = messages.sid AND facet = ?))
