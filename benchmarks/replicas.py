@@ -109,7 +109,7 @@ async def _clear_scratch(db: Connection) -> None:
 
 async def _prepare(url: str, sessions: int) -> None:
     """Add whichever sessions are missing, so that an interrupted fill goes on where it stopped."""
-    db, schema, registry = await _connect(url), Database(url, "benchmark"), Registry(BUILT_IN)
+    db, schema, registry = await _connect(url), Database(url, "benchmark"), BUILT_IN
     try:
         missing = await _missing(db, sessions)
         async with schema.opened():

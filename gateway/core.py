@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 from typing import Any, Self
 
 from gateway.fiber import Fiber
-from gateway.monitoring.meters import Meters
+from gateway.monitoring.metrics import Metrics
 from gateway.runners.runner import Runner
 from gateway.sessions.actors import Actors
 from gateway.sessions.cold_list import ColdList
@@ -24,17 +24,20 @@ class Gateway:
 
     def __init__(self, settings: Settings, store: FileStore | None = None) -> None:
         self.settings, self.fiber = settings, Fiber("the gateway")
-        self.registry, self.meters = Registry(), Meters()
+        self.registry, self.metrics = Registry(), Metrics()
         self.storage = choose_storage(settings, self.registry, runner := new_runner(), store)
         self.store, self.index = self.storage.store, self.storage.index
         self.policy = TurnPolicy(round(settings.turn_timeout * 1000), runner, self.storage.has_died)
         self.actors = Actors(self._new_writer, self.policy, settings)
         self.history = History(self.index)
-        self.cold_list = ColdList(self.store, self.index, self.policy, settings.cold_blank_probe_max_bytes)
+        probe_max_bytes = settings.cold_blank_probe_max_bytes
+        self.cold_list = ColdList(self.store, self.index, self.policy, self.metrics, probe_max_bytes)
         self.session_subscriptions = SessionSubscriptions(self.index)
         self.list_subscriptions = ListSubscriptions(self.index, self.cold_list, self.policy)
         for watcher in (self.session_subscriptions, self.actors, self.cold_list):
             self.index.watchers.of_all.append(watcher.on_change)
+        self.metrics.live_actors.set_function(lambda: len(self.actors))
+        self.metrics.index_lag.set_function(lambda: self.index.pending(None))
         self.leaving = False  # This is set ahead of a stop, so that a proxy sends new clients elsewhere.
         self._runner: Runner | None = None
 
@@ -62,7 +65,7 @@ class Gateway:
         await self.actors.close()
 
     async def _start(self) -> None:
-        for unit in BUILT_IN:
+        for unit in BUILT_IN.units().values():
             self.register(unit)
         self.fiber.effect((opened := AsyncExitStack()).aclose)
         await opened.enter_async_context(self.storage.running())
@@ -74,6 +77,4 @@ class Gateway:
 
     def _new_writer(self, session_id: str, name: str) -> Writer:
         on_commit = self.session_subscriptions.on_commit
-        return Writer(
-            session_id, name, self.store, self.index, self.registry, self.policy, on_commit, self.meters.syncs
-        )
+        return Writer(session_id, name, self.store, self.index, self.registry, self.policy, on_commit, self.metrics)

@@ -25,7 +25,7 @@ class Storage:
     running: Callable[[], AbstractAsyncContextManager[None]]  # The store and the index work only inside this.
     is_ready: Callable[[], Awaitable[bool]]
     has_died: Callable[[str], bool]  # whether a turn's runner is a gateway that is known to have stopped
-    spool: Path | None  # where a large upload can wait, or None for the system's temporary folder
+    folder: Path | None  # the data folder, if this gateway owns one
 
 
 def choose_storage(settings: Settings, registry: Registry, runner: str, store: FileStore | None = None) -> Storage:
@@ -52,8 +52,7 @@ def _files(store: FileStore, registry: Registry, runner: str, *, catch_up: bool)
         # One process owns a data folder, so any other gateway that ran a turn in it has stopped.
         return other.startswith(GATEWAY_RUNNER) and other != runner
 
-    # Uploads wait among the logs because there is room there, and the next start clears what is left.
-    return Storage(store, index, running, is_ready, has_died, store.folder.sessions)
+    return Storage(store, index, running, is_ready, has_died, store.folder.data)
 
 
 def _postgres(url: str, registry: Registry, runner: str) -> Storage:

@@ -60,9 +60,9 @@ class Stamp(NamedTuple):
     """A file's status. Equal stamps mean that it has not been touched. The times are never shown or sorted by."""
 
     size: int
-    modified_ns: int
-    changed_ns: int
-    inode: int
+    modified_ns: int = 0
+    changed_ns: int = 0
+    inode: int = 0
 
 
 class Trashed(NamedTuple):
@@ -136,15 +136,9 @@ class Log(ABC):
 class LogStore(Protocol):
     """Append-only logs by name. A name begins with a scope, which says whose session it is."""
 
-    @property
-    def trash(self) -> Trash: ...
-
-    @property
-    def receipts(self) -> Receipts: ...
-
-    @property
-    def why_not_compact(self) -> str | None:
-        """The reason that this store's logs are left as they are, if they are."""
+    trash: Trash
+    receipts: Receipts
+    why_not_compact: str | None  # the reason that this store's logs are never compacted, if there is one
 
     async def find(self, name: str, *, writing: bool = False) -> Log | None:
         """The log with this name. A caller that is `writing` must close it."""

@@ -40,8 +40,7 @@ class StillIndexing(Exception):
 class SessionIndex(Protocol):
     """The list, histories and search of one store's logs. All of it can be made again from those logs."""
 
-    @property
-    def watchers(self) -> Watchers: ...
+    watchers: Watchers
 
     # For readers
 

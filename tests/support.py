@@ -8,6 +8,7 @@ import sys
 from contextlib import AsyncExitStack, contextmanager
 
 import aiohttp
+import asyncpg
 import zstandard
 
 from gateway.core import Gateway
@@ -17,7 +18,8 @@ from gateway.transport.server import listen
 from persistence.files.folder import Folder
 from persistence.files.reader import LogReader
 from persistence.files.store import FileStore
-from persistence.streams import in_batches
+from persistence.schema.events import encode_lines
+from persistence.store import NewBatch
 
 TOKEN = "test-token"
 T0 = 1_700_000_000_000
@@ -30,7 +32,7 @@ class Host:
     def __init__(self, data, database=None):
         self.data, self.database = data, database
         self._stack = AsyncExitStack()
-        self._seeded = []
+        self._seeded, self._frames = [], {}
 
     async def start(self, *, store=None, disk=None, **settings):
         store = store or FileStore(Folder(self.data, disk))
@@ -60,8 +62,8 @@ class Host:
 
     async def _store(self, path):
         with LogReader(path) as log:
-            header, commits = log.header()[0], [batch.events for batch in log.batches()]
-        batches = self.gateway.index.prepare_all(header, in_batches(stream(commits)))
+            header, commits = log.header()[0], [batch.events for batch in log.batches() if batch.events]
+        batches = self.gateway.index.prepare_all(header, stream(NewBatch(one, encode_lines(one)) for one in commits))
         async with self.gateway.store.stage(header, batches) as staged:
             await self.gateway.store.publish(staged)
 
@@ -123,6 +125,35 @@ class Host:
     def path(self, name):
         return self.data / "sessions" / f"{name}.jsonl.zstd"
 
+    async def sql(self, query, *values):
+        connection = await asyncpg.connect(self.database, server_settings={"search_path": "sessiongate"})
+        try:
+            return await connection.fetch(query, *values)
+        finally:
+            await connection.close()
+
+    async def stored_commits(self, name):
+        """The bytes of a log after its header."""
+        if not self.database:
+            with LogReader(self.path(name)) as log:
+                return self.path(name).read_bytes()[log.header()[1].offset :]
+        query = (
+            "SELECT frame FROM frames JOIN sessions USING (sid) WHERE name = $1 AND state = 'present' ORDER BY last_seq"
+        )
+        return b"".join(frame for (frame,) in await self.sql(query, name))
+
+    async def overwrite_commit(self, name, number, replacement):
+        """Put other bytes in place of one commit of a seeded log, behind the gateway's back."""
+        if self.database:
+            sid = "(SELECT sid FROM sessions WHERE name = $1 AND state = 'present')"
+            last_seq = f"(SELECT last_seq FROM frames WHERE sid = {sid} ORDER BY last_seq OFFSET $2 LIMIT 1)"
+            await self.sql(
+                f"UPDATE frames SET frame = $3 WHERE sid = {sid} AND last_seq = {last_seq}", name, number, replacement
+            )
+        else:
+            self._frames[name][number + 1] = replacement
+            self.path(name).write_bytes(b"".join(self._frames[name]))
+
     def seed(self, name, *commits, created=T0, **header):
         """Write a log without the product's writer, a frame for each commit. Returns the frames."""
         frames = [frame([{"type": "session", "version": 1, "id": name, "createdAt": created, **header}])]
@@ -133,6 +164,7 @@ class Host:
         self.path(name).parent.mkdir(parents=True, exist_ok=True)
         self.path(name).write_bytes(b"".join(frames))
         self._seeded.append(self.path(name))
+        self._frames[name] = list(frames)
         return frames
 
 

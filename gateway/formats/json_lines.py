@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,15 @@ def read_errors(line: Callable[[], int | None]) -> Iterator[None]:
         raise SourceError(f"the compressed data is damaged: {error}", line()) from None
     except OSError as error:
         raise SourceError(error.strerror or str(error)) from None
+
+
+def time_of(*rows: Json) -> int | None:
+    """The first usable `timestamp`, in milliseconds. One with no zone is UTC, so that every machine reads it alike."""
+    for row in rows:
+        with suppress(KeyError, TypeError, ValueError):
+            moment = datetime.fromisoformat(row["timestamp"])
+            return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+    return None
 
 
 def _parse_line(line: bytes) -> object:

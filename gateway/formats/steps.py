@@ -9,8 +9,6 @@ import hashlib
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from datetime import UTC, datetime
 
 import msgspec
 
@@ -73,15 +71,6 @@ class Transcript(msgspec.Struct, frozen=True):
 
 def digest_of(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
-
-
-def time_of(*rows: Json) -> int | None:
-    """The first usable `timestamp`, in milliseconds. One with no zone is UTC, so that every machine reads it alike."""
-    for row in rows:
-        with suppress(KeyError, TypeError, ValueError):
-            moment = datetime.fromisoformat(row["timestamp"])
-            return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
-    return None
 
 
 def answer_open_calls(steps: Iterable[Step]) -> Iterator[Step]:

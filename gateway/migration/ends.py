@@ -15,7 +15,6 @@ from persistence.schema.messages import new_id
 from persistence.store import LogStore, NewBatch
 from projections.folds import BUILT_IN
 from projections.postgres.index import PostgresIndex
-from projections.registry import Registry
 
 
 class End(NamedTuple):
@@ -48,4 +47,4 @@ async def _database(url: str, *, source: bool) -> AsyncIterator[End]:
     """A source keeps its schema as it is, which works because every version so far stores logs in the same way."""
     store = PostgresStore(db := Database(url, f"migrate-{new_id()}"))
     async with db.opened(upgrade=not source):
-        yield End(store, PostgresIndex(store, Registry(BUILT_IN)).prepare_all, lambda: db.value("SELECT 1"))
+        yield End(store, PostgresIndex(store, BUILT_IN).prepare_all, lambda: db.value("SELECT 1"))

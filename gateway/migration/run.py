@@ -15,9 +15,6 @@ from persistence.store import START, Batch, Log, NewBatch, Position
 from persistence.streams import commits_of, events_of, in_batches
 from projections.folds import BUILT_IN
 from projections.listing import listing_from_states
-from projections.registry import Registry
-
-_BUILT_IN = Registry(BUILT_IN)
 
 
 class Problem(msgspec.Struct, rename="camel"):
@@ -77,13 +74,13 @@ async def migrate(source: End, target: End, show_progress: Callable[[float], Non
 
 async def _copy(log: Log, header: Header, target: End, replacing: tuple[Log, Position] | None) -> None:
     """The copy is read back and compared before anyone can see it."""
-    sent, received, states = hashlib.sha256(), hashlib.sha256(), _BUILT_IN.initial()
+    sent, received, states = hashlib.sha256(), hashlib.sha256(), BUILT_IN.initial()
 
     async def batches() -> AsyncIterator[NewBatch]:
         async for batch in in_batches(commits_of(_read_source(log))):
             sent.update(batch.lines)
             for event in batch.events if log.deleted_at is not None else ():  # The trash needs a label.
-                _BUILT_IN.apply(states, event)
+                BUILT_IN.apply(states, event)
             yield batch
 
     async with target.store.stage(header, target.prepare_all(header, batches())) as staged:

@@ -11,7 +11,7 @@ import msgspec
 
 from gateway.caller import Caller
 from gateway.core import Gateway
-from gateway.monitoring.meters import UNKNOWN_METHOD
+from gateway.monitoring.metrics import UNKNOWN_METHOD
 from gateway.rpc import (  # noqa: F401 (importing them fills the table of methods)
     discover,
     history_methods,
@@ -127,7 +127,8 @@ class Dispatcher:
             reply = error_reply(None if id is _NOTIFICATION else id, error)
             return None if id is _NOTIFICATION else reply
         finally:
-            self._gateway.meters.called(label, status, began)
+            self._gateway.metrics.calls.labels(label, status).inc()
+            self._gateway.metrics.latency.labels(label).observe(perf_counter() - began)
             if session_id and self._last_writes.get(session_id) is outcome:
                 del self._last_writes[session_id]
 

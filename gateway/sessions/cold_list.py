@@ -11,6 +11,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from gateway.monitoring.metrics import Metrics
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
 from persistence.names import Name, name_of, scope_in
@@ -23,11 +24,9 @@ from projections.folds import BUILT_IN
 from projections.index import SessionIndex
 from projections.listing import Listing, is_blank
 from projections.paging import count_fitting, make_cursor, read_cursor
-from projections.registry import Registry
 
 PROBES_AT_ONCE = 8
 _LOOK_AHEAD = 256
-_BUILT_IN = Registry(BUILT_IN)
 
 _Cursor = tuple[Literal["list"], Time, str]
 _Verdicts = dict[tuple[str, str], bool]  # whether each probed session is blank, by its id and its log's identity
@@ -42,11 +41,13 @@ class SessionList(Shape):
 
 
 class ColdList:
-    def __init__(self, store: LogStore, index: SessionIndex, policy: TurnPolicy, probe_max_bytes: int) -> None:
-        self._store, self._index, self._policy, self._probe_max_bytes = store, index, policy, probe_max_bytes
+    def __init__(
+        self, store: LogStore, index: SessionIndex, policy: TurnPolicy, metrics: Metrics, max_bytes: int
+    ) -> None:
+        self._store, self._index, self._policy, self._metrics = store, index, policy, metrics
+        self._probe_max_bytes = max_bytes
         self._probe_slots = asyncio.Semaphore(PROBES_AT_ONCE)
         self._probed: dict[str, tuple[Stamp, bool]] = {}  # A verdict holds for as long as the file is untouched.
-        self.probes = 0
 
     def on_change(self, log: Log, listing: Listing) -> None:
         if log.gone or listing.blank is not None:
@@ -60,7 +61,7 @@ class ColdList:
             shown, after, skipped = list[Listing](), start, False
             while len(shown) <= limit:
                 found = await self._index.list(scope, filters, after, limit + 1)
-                judged = [_with_verdict(listing, verdicts) for listing in found] if verdicts else found
+                judged = (_with_verdict(listing, verdicts) for listing in found)
                 kept = [listing for listing in judged if matches(listing, filters)] if verdicts else found
                 shown, skipped = [*shown, *kept], skipped or len(kept) < len(found)
                 if len(found) <= limit:
@@ -106,15 +107,15 @@ class ColdList:
     async def _probe(self, name: str, stamp: Stamp) -> bool:
         if name in self._probed and self._probed[name][0] == stamp:
             return self._probed[name][1]
-        self.probes += 1
-        states = _BUILT_IN.initial()
+        self._metrics.probes.inc()
+        states = BUILT_IN.initial()
         try:
             async with self._probe_slots:
                 if not (log := await self._store.find(name)):
                     return False
                 async with aclosing(events_of(log.read())) as events:
                     async for event in events:
-                        _BUILT_IN.apply(states, event)
+                        BUILT_IN.apply(states, event)
                         if not is_blank(states):
                             break
         except Exception as error:  # Whatever the store raises, one log must not fail the list.

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from gateway.monitoring.meters import Durations
+from gateway.monitoring.metrics import Metrics
 from gateway.sessions import clock
 from gateway.sessions.commit import Commit, Write, decide_group
 from gateway.sessions.known_ids import KnownIds
@@ -35,7 +35,7 @@ class Writer:
     registry: Registry
     policy: TurnPolicy
     on_commit: Callable[[Log, NewBatch, Position], None]
-    sync_times: Durations
+    metrics: Metrics
     state: SessionState | None = field(default=None, init=False)  # None until loaded, or if there is no such session
     used: bool = field(default=False, init=False)  # It was opened or written to, and not only looked at.
 
@@ -76,12 +76,12 @@ class Writer:
     async def create(self, header: Header, decide: Callable[[Commit], object]) -> bool:
         """Store a new log, with the first commit that `decide` makes. False if another replica made it first."""
         decide(commit := Commit(self.registry, self.registry.initial(), KnownIds(cleared=-1), -1, clock.now()))
-        batch, listing = (
-            NewBatch(commit.events, encode_lines(commit.events)),
-            listing_from_states(header, commit.states),
-        )
+        batch = NewBatch(commit.events, encode_lines(commit.events))
+        listing = listing_from_states(header, commit.states)
         await self.index.prepare(None, batch, listing, commit.states)
-        if created := await self.sync_times.time(self.store.create(header, batch)):
+        with self.metrics.sync_seconds.time():
+            created = await self.store.create(header, batch)
+        if created:
             self.state, self.used = SessionState(created[0], header, self.index, self.registry), True
             self.state.advance(commit, created[1], listing)
         await self.load()
@@ -126,7 +126,9 @@ class Writer:
         """False if another replica wrote first. Nobody is told of the commit until it is durable."""
         batch, listing = NewBatch(commit.events, lines), listing_from_states(state.header, commit.states)
         await self.index.prepare(state.log, batch, listing, commit.states)
-        if end := await self.sync_times.time(state.log.append(state.end, batch)):
+        with self.metrics.sync_seconds.time():
+            end = await state.log.append(state.end, batch)
+        if end:
             self.on_commit(state.log, batch, end)
             state.advance(commit, end, listing)
         return end is not None

@@ -6,11 +6,10 @@ import os
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from gateway import data_folder
 from gateway.core import Gateway
@@ -24,9 +23,6 @@ from gateway.transport.page import add_page_routes, serve_page
 from gateway.transport.socket import Connection
 from gateway.transport.transfer import Transfers
 from persistence.errors import Overloaded
-
-if TYPE_CHECKING:
-    from gateway.monitoring.prometheus import Exporter
 
 logger = logging.getLogger(__name__)
 
@@ -76,16 +72,7 @@ class _Routes:
     async def metrics(self, request: web.Request) -> web.Response:
         if request[CALLER].owner is not None:
             raise web.HTTPForbidden(text="/metrics needs the gateway's shared token, not a user's\n")
-        return web.Response(body=self._exporter.scrape(), headers={"Content-Type": self._exporter.content_type})
-
-    @cached_property
-    def _exporter(self) -> "Exporter":
-        from gateway.monitoring.prometheus import Exporter  # A gateway that is never scraped need not load it.
-
-        gateway = self._gateway
-        return Exporter(
-            gateway.meters, lambda: (len(gateway.actors), gateway.index.pending(None), gateway.cold_list.probes)
-        )
+        return web.Response(body=self._gateway.metrics.scrape(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def stop(self, app: web.Application) -> None:
         self._gateway.leaving = True
@@ -96,8 +83,8 @@ class _Routes:
 @asynccontextmanager
 async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Address]:
     """Serve a started gateway. On the way out, accepted writes are finished and answered."""
-    settings = gateway.settings
-    token = settings.token or (secrets.token_urlsafe() if settings.database else data_folder.kept_token(settings.data))
+    settings, folder = gateway.settings, gateway.storage.folder
+    token = settings.token or (data_folder.kept_token(folder) if folder else secrets.token_urlsafe())
     guards, routes = Guards(settings, token), _Routes(gateway)
     guards.open_handlers |= {routes.health, routes.ready, serve_page}
     app = web.Application(middlewares=[guards.check])
@@ -123,9 +110,9 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
             raise CannotServe(f"cannot listen on {settings.host} port {settings.port}: {cause}") from None
         address = Address(_url(*runner.addresses[0][:2]), token, os.getpid())
-        if announce and settings.database is None:
+        if announce and folder:
             try:
-                data_folder.announce(settings.data, address)
+                data_folder.announce(folder, address)
             except OSError as error:
                 logger.warning("Local commands will need --url to find this gateway: %s", error)
         yield address

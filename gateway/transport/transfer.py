@@ -73,7 +73,9 @@ class Transfers:
             caller, again = request[CALLER], request.query.get("again", "false")
             if again not in ("true", "false"):
                 raise InvalidParams("`again` must be true or false")
-            handle, name = await asyncio.to_thread(tempfile.mkstemp, UNPUBLISHED, None, self._gateway.storage.spool)
+            # Among the logs there is room for a large upload, and the next start clears away what a crash leaves.
+            spool_in = (folder := self._gateway.storage.folder) and folder / "sessions"
+            handle, name = await asyncio.to_thread(tempfile.mkstemp, UNPUBLISHED, None, spool_in)
             try:
                 with open(handle, "wb") as spool:
                     async for piece in request.content.iter_chunked(_PIECE):

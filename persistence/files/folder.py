@@ -46,14 +46,6 @@ class Folder:
         except OSError:
             return None
 
-    def may_exist(self, name: str) -> bool:
-        """False only when the file is known to be missing. An I/O error must not make a session vanish."""
-        try:
-            os.stat(self.path(name))
-        except OSError as error:
-            return not isinstance(error, FileNotFoundError)
-        return True
-
     def create(self, name: str, header: Header, lines: bytes) -> Position:
         """Write a new log, with a first commit if there are any lines."""
         with self.new_log(name):

@@ -68,16 +68,16 @@ class LogReader:
         """The events of the one frame at `at`."""
         start, end = at.offset, self.frames.end_of(at.offset)
         if whole := self.frames.whole(start, end):
-            events = _decode(whole[1], at.seq)
-            yield Batch(events, Position(end, at.seq + len(events), crc32(whole[0], at.crc)), len(whole[1]))
+            events = decode_lines(whole[1])
+            yield Batch(events, Position(end, check_order(events, at.seq), crc32(whole[0], at.crc)), len(whole[1]))
             return
         # A large frame is read more than once, so that it is known to be sound without being held in memory.
-        slices = _decode_all(self.runs_of_lines(start, end), at.seq)
+        slices = _decode(self.runs_of_lines(start, end), at.seq)
         first = next(slices, [])
         more = sum(len(events) for events in slices)
         after = Position(end, at.seq + len(first) + more, self._crc(start, end, at.crc))
         if more:
-            for events in _decode_all(self._runs(start, end), at.seq):
+            for events in _decode(self._runs(start, end), at.seq):
                 yield Batch(events, None, FRAME_BYTES)
         yield Batch([] if more else first, after, FRAME_BYTES)
 
@@ -112,13 +112,8 @@ class LogReader:
         yield b"".join(held)
 
 
-def _decode(text: bytes, last_seq: int) -> list[Event]:
-    check_order(events := decode_lines(text), last_seq)
-    return events
-
-
-def _decode_all(runs: Iterable[bytes], last_seq: int) -> Iterator[list[Event]]:
+def _decode(runs: Iterable[bytes], last_seq: int) -> Iterator[list[Event]]:
     for text in runs:
-        if events := _decode(text, last_seq):
-            last_seq += len(events)
+        if events := decode_lines(text):
+            last_seq = check_order(events, last_seq)
             yield events

@@ -5,13 +5,12 @@ from collections.abc import Collection
 
 from persistence.files.folder import files_in
 from persistence.files.pools import Pools
+from persistence.store import Receipts
 
 _RECEIPT = re.compile(r"[0-9a-f]{32}")
 
 
-class FileReceipts:
-    """Implements Receipts."""
-
+class FileReceipts(Receipts):
     def __init__(self, pools: Pools) -> None:
         self._pools, self._folder, self._path = pools, pools.folder, pools.folder.data / "imported"
 

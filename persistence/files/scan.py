@@ -67,7 +67,7 @@ def scan(folder: Folder, known: Mapping[str, Stamp], *, rename: bool) -> list[Fo
 
 
 def _examine(file: os.DirEntry[str], known: Mapping[str, Stamp]) -> Found | None:
-    found = Found(file.name.removesuffix(SUFFIX), Stamp(0, 0, 0, 0))
+    found = Found(file.name.removesuffix(SUFFIX), Stamp(0))
     try:
         if found.name == file.name or not file.is_file():
             if not file.name.endswith(UNPUBLISHED):

@@ -11,18 +11,20 @@ from persistence.files.draft import Draft
 from persistence.files.folder import Folder, bytes_in
 from persistence.files.log import FileLog
 from persistence.files.pools import Pools
+from persistence.files.reader import stamp_of
 from persistence.files.receipts import FileReceipts
 from persistence.files.scan import Found, clean_up, scan
 from persistence.files.trash import FileTrash
 from persistence.frames import make_frame
 from persistence.names import scope_in
 from persistence.schema.header import Header
-from persistence.store import Log, NewBatch, Position, Stamp, Usage
+from persistence.store import Log, LogStore, NewBatch, Position, Stamp, Usage
 
 
-class FileStore:
-    """Implements LogStore. It knows every log from `open` on, so finding one costs no search."""
+class FileStore(LogStore):
+    """It knows every log from `open` on, so finding one costs no search."""
 
+    trash: FileTrash
     why_not_compact = None
 
     def __init__(self, folder: Folder) -> None:
@@ -57,12 +59,14 @@ class FileStore:
 
     def check_file(self, name: str) -> None:
         """Notice whether another program has changed or removed a log that has no writer here."""
-        if (log := self._get(name)) and not log.writing and (stamp := self.folder.stamp(name)) != log.stamp:
-            if stamp:
-                log.stamp, log.size, log.seq = stamp, stamp.size, None
-                self.on_change(log, log)
-            elif not self.folder.may_exist(name):
-                self._replace(name, None)
+        if (log := self._get(name)) and not log.writing:
+            try:
+                if (stamp := stamp_of(os.stat(log.path))) != log.stamp:
+                    log.stamp, log.size, log.seq = stamp, stamp.size, None
+                    self.on_change(log, log)
+            except OSError as error:
+                if isinstance(error, FileNotFoundError):  # Any other error must not make the session vanish.
+                    self._replace(name, None)
 
     async def logs(self) -> list[FileLog]:
         return [logs[name] for logs in self._logs.values() for name in sorted(logs)] + await self.trash.logs()
@@ -76,7 +80,7 @@ class FileStore:
         if self._get(name := header.name):
             return None
         end = await self._pools.write(self.folder.create, name, header, batch.lines)
-        log = self._add(FileLog(self._pools, name, Stamp(end.offset, 0, 0, 0)))  # `close` takes the real stamp.
+        log = self._add(FileLog(self._pools, name, Stamp(end.offset)))  # `close` takes the real stamp.
         log.seq, log.writing = end.seq, True
         return log, end
 
@@ -93,7 +97,7 @@ class FileStore:
             async for batch in batches:
                 await self._pools.upkeep(write, batch.lines)
             await self._pools.upkeep(draft.finish)
-            yield FileLog(self._pools, header.name, Stamp(draft.size, 0, 0, 0), draft.path)
+            yield FileLog(self._pools, header.name, Stamp(draft.size), draft.path)
         finally:
             await self._pools.upkeep(draft.discard)
 

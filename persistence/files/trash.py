@@ -10,15 +10,14 @@ from persistence.errors import Conflict
 from persistence.files.folder import SUFFIX, files_in
 from persistence.files.log import FileLog
 from persistence.files.pools import Pools
-from persistence.files.reader import stamp_of
 from persistence.names import scope_in
-from persistence.store import Log, Trashed
+from persistence.store import Log, Stamp, Trash, Trashed
 
 _LABEL = ".json"
 
 
-class FileTrash:
-    """Implements Trash. The folder is listed once, at start-up, so that no later call costs the whole trash."""
+class FileTrash(Trash):
+    """The folder is listed once, at start-up, so that no later call costs the whole trash."""
 
     def __init__(self, pools: Pools, move: Callable[[str, Callable[[], object]], Awaitable[None]]) -> None:
         """`move` runs the work that moves a session's log, so that the store can note the result."""
@@ -40,7 +39,8 @@ class FileTrash:
             self._add(name, deleted_at)
 
     async def logs(self) -> list[FileLog]:
-        return await self._pools.read(self._open, [item for order in self._order.values() for item in order])
+        items = await self._pools.read(self._describe, [item for order in self._order.values() for item in order])
+        return [FileLog(self._pools, name, Stamp(size), self._log(name, at), at) for at, name, size, _ in items]
 
     async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
         page: list[Trashed] = []
@@ -132,14 +132,6 @@ class FileTrash:
 
     def _label(self, name: str, deleted_at: int) -> Path:
         return self.path / f"{name}.{deleted_at}{_LABEL}"
-
-    def _open(self, items: list[tuple[int, str]]) -> list[FileLog]:
-        logs = []
-        for deleted_at, name in items:
-            with suppress(FileNotFoundError):
-                path = self._log(name, deleted_at)
-                logs.append(FileLog(self._pools, name, stamp_of(path.stat()), path, deleted_at))
-        return logs
 
     def _describe(self, items: list[tuple[int, str]]) -> list[Trashed]:
         described = []

@@ -56,7 +56,7 @@ SELECT drop_logs(ARRAY(SELECT sid FROM sessions WHERE sid = :sid AND state = 'st
 
 -- name: trash_page
 SELECT deleted_at, name, size, listing FROM sessions
-WHERE state = 'trashed' AND scope = :scope AND (deleted_at, name COLLATE "C") < (:deleted_at, :name)
+WHERE deleted_at IS NOT NULL AND scope = :scope AND (deleted_at, name COLLATE "C") < (:deleted_at, :name)
 ORDER BY deleted_at DESC, name COLLATE "C" DESC LIMIT :count;
 
 -- name: trashed

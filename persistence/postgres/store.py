@@ -11,12 +11,10 @@ from persistence.postgres.database import SQL, Database
 from persistence.postgres.log import PostgresLog, append_values
 from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT
-from persistence.store import START, Log, NewBatch, Position, Trashed, Usage
+from persistence.store import START, Log, LogStore, NewBatch, Position, Receipts, Trash, Trashed, Usage
 
 
-class PostgresStore:
-    """Implements LogStore."""
-
+class PostgresStore(LogStore):
     # Replacing a log would end the subscriptions to it on other replicas, which this one cannot see.
     why_not_compact = "logs in PostgreSQL are not repacked"
 
@@ -109,8 +107,8 @@ class PostgresStore:
         return row | dict(made[0]) if made else None
 
 
-class PostgresTrash:
-    """Implements Trash. A deleted log keeps its row, and the row's listing serves as its label."""
+class PostgresTrash(Trash):
+    """A deleted log keeps its row, and the row's listing serves as its label."""
 
     def __init__(self, store: PostgresStore) -> None:
         self._store, self._db = store, store.db
@@ -147,9 +145,7 @@ class PostgresTrash:
         return {row["deleted_at"]: row["sid"] for row in rows}
 
 
-class PostgresReceipts:
-    """Implements Receipts."""
-
+class PostgresReceipts(Receipts):
     def __init__(self, db: Database) -> None:
         self._db = db
 

@@ -151,6 +151,7 @@ PAYLOADS: dict[str, type[Payload]] = {
         *(Upsert, Retract, HistoryReplace, LegacyImport, ContextReplace, SessionUpdate, EndSeed),
     )
 }
+HISTORY_EVENTS = {name for name, payload in PAYLOADS.items() if issubclass(payload, TurnMessage | Edit)}
 MESSAGE_EVENT_BY_ROLE: dict[str, type[TurnMessage]] = {
     role: event for event in (UserMessage, AssistantMessage, ToolMessage) for role in event.ROLES
 }

@@ -7,15 +7,8 @@ from projections.folds.imports import IMPORT_PROGRESS, IMPORT_SOURCE
 from projections.folds.labels import FIRST_PROMPTS, LABELS
 from projections.folds.list_metadata import LIST_METADATA
 from projections.folds.turn import TURN
-from projections.registry import Unit
+from projections.registry import Registry, Unit
 
-BUILT_IN: tuple[Unit[Any], ...] = (
-    LIST_METADATA,
-    LABELS,
-    FIRST_PROMPTS,
-    TURN,
-    HISTORY_MARKS,
-    IMPORT_SOURCE,
-    IMPORT_PROGRESS,
-)
-BUILT_IN_KEYS = frozenset(unit.key for unit in BUILT_IN)
+_UNITS: list[Unit[Any]] = [LIST_METADATA, LABELS, FIRST_PROMPTS, TURN, HISTORY_MARKS, IMPORT_SOURCE, IMPORT_PROGRESS]
+BUILT_IN = Registry(_UNITS)  # Nothing is ever added to this one. Each gateway has a registry of its own.
+BUILT_IN_KEYS = frozenset(BUILT_IN.units())

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from persistence.schema.events import PAYLOADS, Edit, EndSeed, Event, TurnMessage, WholeHistory, messages_written
+from persistence.schema.events import HISTORY_EVENTS, EndSeed, Event, WholeHistory, messages_written
 from projections.registry import Unit
 
 
@@ -20,6 +20,4 @@ def _fold(state: HistoryMarks, event: Event) -> HistoryMarks:
     return HistoryMarks(event.seq, kept or bool(messages_written(data)), state.seeded)
 
 
-_TYPES = {name for name, payload in PAYLOADS.items() if issubclass(payload, TurnMessage | Edit | EndSeed)}
-
-HISTORY_MARKS = Unit("historyMarks", 1, HistoryMarks(), _fold, HistoryMarks, _TYPES, None)
+HISTORY_MARKS = Unit("historyMarks", 1, HistoryMarks(), _fold, HistoryMarks, {*HISTORY_EVENTS, EndSeed.TYPE}, None)

@@ -6,16 +6,7 @@ from itertools import islice
 import msgspec
 from msgspec import UNSET
 
-from persistence.schema.events import (
-    PAYLOADS,
-    Edit,
-    Event,
-    Retract,
-    SessionUpdate,
-    TurnMessage,
-    WholeHistory,
-    messages_written,
-)
+from persistence.schema.events import HISTORY_EVENTS, Event, Retract, SessionUpdate, WholeHistory, messages_written
 from persistence.schema.messages import Message, texts
 from projections.registry import Unit
 
@@ -56,7 +47,5 @@ def _start(message: Message) -> str:
     return " ".join(text[: TITLE_LENGTH * 10].split())[:TITLE_LENGTH].rstrip()
 
 
-_WRITES = {name for name, payload in PAYLOADS.items() if issubclass(payload, TurnMessage | Edit)}
-
 LABELS = Unit("labels", 1, SessionUpdate(), _fold_labels, SessionUpdate, {SessionUpdate.TYPE}, None)
-FIRST_PROMPTS: Unit[Prompts] = Unit("firstPrompts", 1, (), _fold_prompts, Prompts, _WRITES, None)
+FIRST_PROMPTS: Unit[Prompts] = Unit("firstPrompts", 1, (), _fold_prompts, Prompts, HISTORY_EVENTS, None)

@@ -4,14 +4,12 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from persistence.postgres.database import Fetch
-from projections.history_rows import MessageRow, place_at, place_bounds
+from projections.history_rows import MessageRow, RowReader, place_at, place_bounds
 from projections.postgres.queries import SQL
 
 
 @dataclass
-class SessionRows:
-    """Implements RowReader."""
-
+class SessionRows(RowReader):
     fetch: Fetch
     sid: int
     edited_seq: int = -1  # of the last event that ended a row

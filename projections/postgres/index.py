@@ -20,7 +20,7 @@ from persistence.schema.shapes import Object
 from persistence.store import START, Log, NewBatch, Position
 from persistence.streams import commits_of, in_batches
 from projections.filters import Filters
-from projections.index import Checkpoint, View
+from projections.index import Checkpoint, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
 from projections.postgres.history import SessionRows
 from projections.postgres.queries import SQL, conditions_of
@@ -37,9 +37,7 @@ _EVENTS_BETWEEN_CHECKPOINTS = 256
 logger = logging.getLogger(__name__)
 
 
-class PostgresIndex:
-    """Implements SessionIndex."""
-
+class PostgresIndex(SessionIndex):
     def __init__(self, store: PostgresStore, registry: Registry) -> None:
         self._store, self._db, self._registry = store, store.db, registry
         self.replicas = Replicas(store)

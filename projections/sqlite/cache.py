@@ -16,7 +16,7 @@ import msgspec
 
 from persistence.files.folder import Folder
 from projections.listing import Listing
-from projections.sqlite.jobs import Job, Outcome, Report, Request
+from projections.sqlite.jobs import Job, Outcome, Report
 from projections.sqlite.layout import Progress, is_corruption
 from projections.sqlite.reader import Reader
 from projections.sqlite.writer import Writer
@@ -155,11 +155,14 @@ class DiskCache(Cache):
         return report.outcomes
 
     async def run(self, jobs: list[Job], scrub: bool = False) -> Report:
-        """Only one call may run at a time, and after a cancelled call the worker must be stopped."""
+        """With `scrub`, no trace of dropped rows is left in the files.
+
+        Only one call may run at a time, and after a cancelled call the worker must be stopped.
+        """
         try:
             worker = self._worker or await self._start_worker()
             assert worker.stdin and worker.stdout
-            worker.stdin.write(msgspec.json.encode(Request(jobs, scrub)) + b"\n")
+            worker.stdin.write(msgspec.json.encode((jobs, scrub)) + b"\n")
             report = _decode_report(await worker.stdout.readuntil())
         except (OSError, RuntimeError, asyncio.IncompleteReadError, msgspec.DecodeError) as error:
             report = Report(failure=f"the index worker stopped ({type(error).__name__})")

@@ -17,7 +17,7 @@ from persistence.schema.shapes import Object
 from persistence.store import START, Log, NewBatch, Position
 from projections.filters import Filters
 from projections.folds import BUILT_IN_KEYS
-from projections.index import Checkpoint, StillIndexing, View
+from projections.index import Checkpoint, SessionIndex, StillIndexing, View
 from projections.listing import Listing, Order, listing_from_name, stale_listing
 from projections.registry import Registry, States
 from projections.search import Hits, Match, Query
@@ -37,23 +37,20 @@ _ATTEMPTS_ON_DISK, _ATTEMPTS = 3, 6
 logger = logging.getLogger(__name__)
 
 
-class SqliteIndex:
-    """Implements SessionIndex."""
-
+class SqliteIndex(SessionIndex):
     def __init__(self, store: FileStore, registry: Registry, *, catch_up: bool) -> None:
         self._store, self._registry, self._catch_up = store, registry, catch_up
         self._tracker, self._purges = Tracker(), PurgeMark(store.folder.data)
         self._catalog, self.watchers = self._tracker.catalog, self._tracker.watchers
         self.cache = DiskCache(store.folder.data)
         self.indexer = Indexer(self.cache, self._tracker, store.check_file, catch_up=catch_up)
-        self.pending = self.indexer.pending
         store.on_change = self._on_change
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Open the store too, because the cache's stamps save it from reading the logs that have not changed."""
         try:
-            if self._purges.left_by_a_crash():
+            if self._purges.path.exists():
                 await self.cache.delete()
                 self._purges.clear()
             cached = await self.cache.listings()
@@ -82,14 +79,14 @@ class SqliteIndex:
         tracked = self._tracker.of(log)
         deadline = None if patience is None else asyncio.get_running_loop().time() + patience
         for attempt in range(_ATTEMPTS):
-            acknowledged = self._tracker.listing(tracked).history_seq if tracked.end else None
             cache = await self._cache_with(tracked, deadline, on_disk=attempt < _ATTEMPTS_ON_DISK)
             listing, last_seq = self._tracker.listing(tracked), tracked.end.seq if tracked.end else -1
-            needed = min(listing.history_seq, (tracked.indexed or -1) if acknowledged is None else acknowledged)
+            # Rows that end sooner than the worker reported show that the cache is not the one that it wrote.
+            reported = tracked.indexed if cache is self.cache and tracked.indexed is not None else -1
             try:
                 async with cache.read(check_age=attempt > 0) as reader:
                     if rows := await reader.session(log.name, listing.identity):
-                        if (seq := rows.progress.position.seq) >= needed:
+                        if (seq := rows.progress.position.seq) >= reported:
                             # Events after the last change to the history need not be indexed for it to be current.
                             current = seq >= listing.history_seq
                             return await look(View(listing, max(last_seq, seq) if current else seq, rows))
@@ -104,9 +101,8 @@ class SqliteIndex:
 
     async def search(self, query: Query) -> Hits:
         async def within(view: View) -> Hits:
-            return (
-                await self._hits(view.rows.reader, query) if isinstance(view.rows, SessionRows) else Hits([], None, 0)
-            )
+            rows = view.rows
+            return await self._hits(rows.reader, query) if isinstance(rows, SessionRows) else Hits([], None, 0)
 
         if query.within:
             return await self.read(query.within, within)
@@ -132,6 +128,9 @@ class SqliteIndex:
                     if rows := await reader.session(log.name, self._tracker.listing(tracked).identity):
                         return await rows.position_before(seq)
         return START
+
+    def pending(self, scope: str | None, *, listings: bool = False) -> int:
+        return self.indexer.pending(scope, listings=listings)
 
     async def checkpoint(self, log: Log, header: Header) -> Checkpoint | None:
         found, file = None, self._tracker.of(log).log

@@ -39,9 +39,8 @@ class Indexer:
 
     def pending(self, scope: str | None, *, listings: bool = False) -> int:
         if scope is None or self._tracker.catalog.count(scope) == len(self._tracker):
-            return len(self._backlog) + (
-                sum(one.end is None for one in self._in_use) if listings else len(self._in_use)
-            )
+            in_use = sum(one.end is None for one in self._in_use) if listings else len(self._in_use)
+            return len(self._backlog) + in_use
         behind = (one for one in chain(self._backlog, self._in_use) if one.log.scope == scope)
         return sum(one.end is None or not listings for one in behind)
 

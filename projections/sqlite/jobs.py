@@ -18,11 +18,6 @@ class Job(msgspec.Struct, array_like=True):
     extra: Saved = {}  # states at `end` of units that only the gateway's process has
 
 
-class Request(msgspec.Struct):
-    jobs: list[Job]
-    scrub: bool = False  # Then leave no trace of dropped rows in the database's files.
-
-
 class Outcome(msgspec.Struct, array_like=True):
     position: Position | None = None  # None: the log could not be opened, for the reason in `failure`
     listing: Listing | None = None  # given once the job is done

@@ -15,7 +15,8 @@ from projections.tokens import TOKENS_VERSION
 
 # Raise this when schema.sql changes, and when readers learn to read a log that they used to refuse.
 SCHEMA_VERSION = 6
-_FOLDS, _FILTERS = [(unit.key, unit.version) for unit in BUILT_IN], [filter.name for filter in SEARCH_FILTERS]
+_FOLDS = [(key, unit.version) for key, unit in BUILT_IN.units().items()]
+_FILTERS = [filter.name for filter in SEARCH_FILTERS]
 CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{_FOLDS}/{_FILTERS}"
 
 # Messages are short and alike. With this text as a dictionary, each one compresses well on its own.

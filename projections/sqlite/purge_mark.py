@@ -9,24 +9,20 @@ from persistence.files.folder import Folder
 
 class PurgeMark:
     def __init__(self, data: Path) -> None:
-        self._folder = Folder(data)
-        self._path = data / "purging"
+        self.path = data / "purging"
         self._unfinished = 0
-
-    def left_by_a_crash(self) -> bool:
-        return self._path.exists()
 
     async def begin(self) -> None:
         self._unfinished += 1
         with suppress(OSError):  # A full disk must not prevent the purge that would free it.
-            await asyncio.to_thread(self._folder.write_file, self._path, [])
+            await asyncio.to_thread(Folder(self.path.parent).write_file, self.path, [])
 
     def end(self) -> None:
-        """Not called for a purge that failed, so the mark then stays for the next start."""
+        """This is not called for a purge that failed, so the mark then stays for the next start."""
         self._unfinished -= 1
         if not self._unfinished:
             self.clear()
 
     def clear(self) -> None:
         with suppress(OSError):
-            self._path.unlink()
+            self.path.unlink()

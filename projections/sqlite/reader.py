@@ -10,7 +10,7 @@ import msgspec
 from persistence.queries import queries_beside
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Position
-from projections.history_rows import MessageRow, place_at, place_bounds
+from projections.history_rows import MessageRow, RowReader, place_at, place_bounds
 from projections.listing import Listing, decode_listing
 from projections.registry import Saved
 from projections.search import Query
@@ -97,9 +97,7 @@ class Reader:
 
 
 @dataclass
-class SessionRows:
-    """Implements RowReader."""
-
+class SessionRows(RowReader):
     reader: Reader
     sid: int
     progress: Progress

@@ -7,7 +7,7 @@ from persistence.names import scope_in
 from persistence.schema.events import encode
 from persistence.schema.messages import Message, decode_message, texts
 from persistence.schema.shapes import Object
-from projections.history_rows import OPS_KEPT
+from projections.history_rows import OPS_KEPT, RowWriter
 from projections.sqlite.layout import Key, Progress, key_of, owner_token, pack, session_token, unpack
 from projections.tokens import index_text
 
@@ -50,9 +50,7 @@ class Words:
             self.flush()
 
 
-class SessionWriter:
-    """Implements RowWriter."""
-
+class SessionWriter(RowWriter):
     def __init__(self, db: sqlite3.Connection, words: Words, sid: int, name: str, progress: Progress) -> None:
         self._db, self._words, self._sid, self._progress = db, words, sid, progress
         self._scope_tokens = _scope_tokens(sid, name)

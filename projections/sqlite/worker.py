@@ -1,6 +1,6 @@
 """The process that writes the cache, so that parsing logs never holds the gateway's GIL.
 
-It reads a request from each line of stdin and answers with a report on stdout, until stdin closes.
+It reads the arguments of `Writer.run` from each line of stdin, and answers with a report on stdout.
 """
 
 import gc
@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from persistence.files.folder import Folder
-from projections.sqlite.jobs import Request
+from projections.sqlite.jobs import Job
 from projections.sqlite.writer import Writer
 
 
@@ -22,12 +22,11 @@ def main(uri: str, data: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     gc.freeze()
     writer = Writer(uri, Folder(Path(data)))
-    decode = msgspec.json.Decoder(Request).decode
+    decode = msgspec.json.Decoder(tuple[list[Job], bool]).decode
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as reports:
         for line in sys.stdin.buffer:
             if not line.endswith(b"\n"):
                 break
-            request = decode(line)
-            reports.write(msgspec.json.encode(writer.run(request.jobs, request.scrub)) + b"\n")
+            reports.write(msgspec.json.encode(writer.run(*decode(line))) + b"\n")
             reports.flush()
     writer.close()

@@ -18,7 +18,7 @@ from projections.filters import SEARCH_FILTERS
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
 from projections.history_rows import write_rows
 from projections.listing import Fault, Listing, listing_from_name, listing_from_states
-from projections.registry import Registry, Saved
+from projections.registry import Saved
 from projections.sqlite import layout
 from projections.sqlite.jobs import Job, Outcome, Report
 from projections.sqlite.layout import CACHE_VERSION, Corrupt, Progress, decode_progress, is_corruption, pack, unpack
@@ -35,7 +35,6 @@ class Writer:
     def __init__(self, uri: str, folder: Folder) -> None:
         self._uri = uri
         self._folder = folder
-        self._registry = Registry(BUILT_IN)
         self._db: sqlite3.Connection | None = None
 
     def run(self, jobs: list[Job], scrub: bool = False) -> Report:
@@ -117,7 +116,7 @@ class Writer:
             return Outcome(START, listing_from_name(job.name, Fault.of(error)))
         if row and _is_prefix(progress := decode_progress(row[1]), header, job, log):
             sid, saved = row[0], msgspec.json.decode(unpack(row[2]), type=Saved)
-            states = self._registry.restore(saved)
+            states = BUILT_IN.restore(saved)
             if states.keys() != BUILT_IN_KEYS:
                 raise Corrupt(f"the saved state of {job.name} is unreadable")
         else:
@@ -125,7 +124,7 @@ class Writer:
                 drop_session(db, words, row[0])
             added = db.execute("INSERT INTO sessions VALUES (NULL, ?, '', '', '', NULL)", (job.name,))
             sid, progress = added.lastrowid or 0, Progress(header.identity)
-            saved, states = {}, self._registry.initial()
+            saved, states = {}, BUILT_IN.initial()
         if job.end is None and progress.stamp != log.stamp:
             self._folder.sync_before_reading(self._folder.path(job.name))
 
@@ -135,7 +134,7 @@ class Writer:
             for batch in log.batches(began):
                 for event in batch.events:
                     write_rows(event, rows)
-                    self._registry.apply(states, event)
+                    BUILT_IN.apply(states, event)
                 progress.since_waypoint += batch.text_size
                 if batch.end:
                     _advance(db, sid, progress, batch.end)
@@ -150,7 +149,7 @@ class Writer:
             return Outcome(START)
 
         extra = {key: state for key, state in saved.items() if key not in BUILT_IN_KEYS and progress.position == began}
-        saved = extra | (job.extra if progress.position == job.end else {}) | self._registry.save(states)
+        saved = extra | (job.extra if progress.position == job.end else {}) | BUILT_IN.save(states)
         progress.stamp, progress.complete = log.stamp, done and log.stamp.size == job.size
         listing = listing_from_states(header, states, fault)
         texts = encode(progress), encode(listing)

@@ -1,13 +1,18 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from persistence.errors import Conflict, Unsupported
 from tests.support import chunk, event, frame, message, turn
+from tests.users.people import SECRET, sign_in, token
 
 
 def flipped(data):
     return data[:20] + bytes([data[20] ^ 1]) + data[21:]
 
 
+@pytest.mark.contract
 async def test_repair_salvages_both_sides_of_the_damage_and_reports_the_loss(cold):
     frames = cold.seed(
         "s",
@@ -16,20 +21,84 @@ async def test_repair_salvages_both_sides_of_the_damage_and_reports_the_loss(col
         turn(2, message("c", role="assistant"))[1:],
         cwd="/w",
     )
-    damaged = b"".join([*frames[:2], flipped(frames[2]), frames[3]])
-    cold.path("s").write_bytes(damaged)
     host = await cold.start()
+    await host.overwrite_commit("s", 1, flipped(frames[2]))
+    damaged = await host.stored_commits("s")
     assert (await host.call("session.verify", sessionId="s"))["problem"]["kind"] == "damaged"
 
     report = await host.call("session.repair", sessionId="s")
     (loss,) = report["lost"]
     assert (report["keptEvents"], loss["afterSeq"], loss["events"], loss["bytes"]) == (5, 2, 3, len(frames[2]))
-    assert (host.data / report["original"]).read_bytes() == damaged
+    if host.database:
+        sid = int(report["original"].removeprefix("sessiongate.frames, sid "))
+        kept = await host.sql("SELECT frame FROM frames WHERE sid = $1 ORDER BY last_seq", sid)
+        assert b"".join(frame for (frame,) in kept) == damaged
+    else:
+        assert (host.data / report["original"]).read_bytes() == frames[0] + damaged
     assert (report["session"]["damaged"], report["session"]["cwd"]) == (False, "/w")
     assert (await host.call("session.prompt", sessionId="s", content="on", messageId="d"))["turn"] == 3
     await host.restart()
     assert await host.ids("s") == ["a", "reply", "c", "d"]
     assert (await host.call("session.repair", sessionId="s"))["repaired"] is False
+
+
+@pytest.mark.contract
+async def test_an_original_lasts_until_its_own_session_is_purged(cold):
+    async def aside():
+        return (await cold.call("gateway.stats"))["asideBytes"]
+
+    for name in ("emptied", "purged"):
+        cold.seed(name, turn(1, message("a")), turn(2, message("b")))
+    await cold.start()
+    for name in ("emptied", "purged"):
+        await cold.overwrite_commit(name, 0, b"junk")
+        await cold.call("session.repair", sessionId=name)
+    both = await aside()
+    await cold.rebuild()
+    await cold.call("session.delete", sessionId="emptied")
+    await cold.new("emptied", message("another"))
+    assert await aside() == both > 0
+    await cold.call("trash.empty")
+    assert 0 < await aside() < both
+    await cold.call("session.delete", sessionId="purged", purge=True)
+    assert await aside() == 0
+    assert await cold.ids("emptied") == ["another"]
+
+
+@pytest.mark.contract
+async def test_the_operators_reindex_covers_every_user_and_a_users_only_their_own(cold):
+    async def lose_search_entries():
+        await cold.settle()
+        if cold.database:
+            await cold.sql("DELETE FROM words")
+        else:
+            with closing(sqlite3.connect(cold.data / "cache" / "index.sqlite")) as db, db:
+                db.execute("UPDATE messages SET doc = NULL")
+                db.execute("INSERT INTO words (words) VALUES ('delete-all')")
+
+    async def found():
+        return [await caller.search("walrus") for caller in callers]
+
+    await cold.start(jwt_secret=SECRET)
+    callers = [cold, await sign_in(cold, token("ann")), await sign_in(cold, token("bob"))]
+    for caller in callers:
+        await caller.new("s", message("m", "walrus"))
+    await lose_search_entries()
+    await callers[1].call("gateway.reindex")
+    assert await found() == [[], ["m"], []]
+    await cold.call("gateway.reindex")
+    assert await found() == [["m"]] * 3
+
+
+@pytest.mark.parametrize("backend", ["postgres"])
+async def test_reindexing_passes_over_a_damaged_log_and_keeps_its_rows(cold):
+    for name in "ab":
+        cold.seed(name, turn(1, message(name, "walrus")))
+    await cold.start()
+    await cold.overwrite_commit("a", 0, b"junk")
+    await cold.sql("DELETE FROM words")
+    await cold.call("gateway.reindex")
+    assert (await cold.ids("a"), await cold.search("walrus")) == (["a"], ["b"])
 
 
 @pytest.mark.parametrize("head", [b"", b"junk", "flipped"])

@@ -10,19 +10,8 @@ from pathlib import Path
 from gateway.formats.claude_code.messages import blocks, injected_kind, mapping, string
 from gateway.formats.claude_code.tree import Node, Tree
 from gateway.formats.errors import SourceError, UnknownFormat
-from gateway.formats.json_lines import Json, JsonLines
-from gateway.formats.steps import (
-    Compaction,
-    Header,
-    Message,
-    Step,
-    Title,
-    Transcript,
-    TurnEnd,
-    Unfinished,
-    Withdraw,
-    time_of,
-)
+from gateway.formats.json_lines import Json, JsonLines, time_of
+from gateway.formats.steps import Compaction, Header, Message, Step, Title, Transcript, TurnEnd, Unfinished, Withdraw
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _MESSAGE_KINDS = ("user", "assistant")

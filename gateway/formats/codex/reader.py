@@ -12,19 +12,8 @@ from gateway.formats.codex.duplicates import Duplicates, convert_event
 from gateway.formats.codex.items import blocks, convert_item, is_prompt, usable_id
 from gateway.formats.codex.message_ids import MessageIds
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import Json, JsonLines
-from gateway.formats.steps import (
-    Compaction,
-    Header,
-    Message,
-    Step,
-    Title,
-    Transcript,
-    TurnEnd,
-    Unfinished,
-    Withdraw,
-    time_of,
-)
+from gateway.formats.json_lines import Json, JsonLines, time_of
+from gateway.formats.steps import Compaction, Header, Message, Step, Title, Transcript, TurnEnd, Unfinished, Withdraw
 
 _KEPT_PROMPT_BYTES = 80_000  # About the 20,000 tokens of prompts that Codex keeps beside a summary.
 _SETTINGS = ("session_meta", "turn_context", "world_state", "inter_agent_communication_metadata")

@@ -5,4 +5,5 @@ ALTER TABLE sessions DROP CONSTRAINT sessions_state_check;
 ALTER TABLE sessions ADD CONSTRAINT sessions_state_check
     CHECK (state IN ('staged', 'present', 'trashed', 'aside')) NOT VALID;
 
-CREATE INDEX sessions_trashed ON sessions (scope, deleted_at, name COLLATE "C") WHERE state = 'trashed';
+-- Only a log in the trash has a deleted_at. Were this condition on the state, a search by name might choose this index.
+CREATE INDEX sessions_trashed ON sessions (scope, deleted_at, name COLLATE "C") WHERE deleted_at IS NOT NULL;
