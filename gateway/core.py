@@ -34,8 +34,7 @@ class Gateway:
         self.cold_list = ColdList(self.store, self.index, self.policy, self.metrics, probe_max_bytes)
         self.session_subscriptions = SessionSubscriptions(self.index)
         self.list_subscriptions = ListSubscriptions(self.index, self.cold_list, self.policy)
-        for watcher in (self.session_subscriptions, self.actors, self.cold_list):
-            self.index.watchers.of_all.append(watcher.on_change)
+        self.index.watchers.of_all += [self.session_subscriptions.on_change, self.actors.on_change]
         self.metrics.live_actors.set_function(lambda: len(self.actors))
         self.metrics.index_lag.set_function(lambda: self.index.pending(None))
         self.leaving = False  # This is set ahead of a stop, so that a proxy sends new clients elsewhere.

@@ -22,8 +22,8 @@ class Threads:
     Results that are ready together wake the event loop once. Cancelling a call does not stop it.
     """
 
-    def __init__(self, most: int, name: str) -> None:
-        self._most, self._name = most, name
+    def __init__(self, most: int, name: str, translate: Callable[[OSError], Exception] = lambda error: error) -> None:
+        self._most, self._name, self._translate = most, name, translate
         self._threads: list[threading.Thread] = []
         self._calls: SimpleQueue[_Call | None] = SimpleQueue()
         self._done: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
@@ -59,7 +59,7 @@ class Threads:
         try:
             self._done.append((future, work(*args), None))
         except BaseException as error:
-            self._done.append((future, None, error))
+            self._done.append((future, None, self._translate(error) if isinstance(error, OSError) else error))
         if not self._waking:
             self._waking = True
             future.get_loop().call_soon_threadsafe(self._answer)

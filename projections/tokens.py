@@ -4,6 +4,8 @@ A token is a word with case and accents folded away or, in a script written with
 A substring of such a script is then a phrase, and the index stays as small as for words.
 """
 
+import hashlib
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -30,6 +32,8 @@ _DROPPED = regex.compile(
     r"\U000e0100-\U000e01ef[^\p{L}\p{N}\p{M}\u2044]]",
     regex.V1,
 )
+_PLAIN_TOKEN = re.compile(rb"[a-z0-9\x80-\xff]+")
+_LONGEST_TOKEN = 100  # PostgreSQL cannot index a very long one, so it gets a hash instead.
 _UNDECOMPOSED = str.maketrans("øłđħı", "oldhi")
 
 Phrase = tuple[str, ...]
@@ -56,6 +60,13 @@ def index_text(blocks: Iterable[str]) -> str:
     return f" {_BREAK} ".join(
         text if text.isascii() else " ".join([token for token, _, _ in tokens(text)]) for text in blocks
     )
+
+
+def spaced_tokens(text: str) -> str | None:
+    """The tokens of an `index_text` with a space either side of each, so that LIKE can find a phrase."""
+    found = _PLAIN_TOKEN.findall(text.encode().lower())
+    tokens = [token if len(token) <= _LONGEST_TOKEN else hashlib.sha256(token).hexdigest().encode() for token in found]
+    return f" {b' '.join(tokens).decode()} " if tokens else None
 
 
 def parse_query(query: str) -> list[Phrase]:

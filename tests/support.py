@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import AsyncExitStack, contextmanager
+from types import SimpleNamespace
 
 import aiohttp
 import asyncpg
@@ -18,6 +19,7 @@ from gateway.transport.server import listen
 from persistence.files.folder import Folder
 from persistence.files.reader import LogReader
 from persistence.files.store import FileStore
+from persistence.schema import shapes
 from persistence.schema.events import encode_lines
 from persistence.store import NewBatch
 
@@ -215,6 +217,10 @@ def serving(data, *flags, **popen):
             yield process
         finally:
             process.terminate()
+
+
+def set_clock(monkeypatch, milliseconds):
+    monkeypatch.setattr(shapes, "time", SimpleNamespace(time_ns=lambda: milliseconds() * 10**6))
 
 
 async def stream(items):

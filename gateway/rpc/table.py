@@ -12,8 +12,9 @@ from msgspec import Meta
 from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.sessions.actor import Request
-from gateway.sessions.commit import Commit, Op, Write
+from gateway.sessions.commit import Commit
 from gateway.sessions.subscriptions import Send
+from gateway.sessions.writes import Op, Write
 from persistence.errors import NotFound, SessionError
 from persistence.names import is_hashed, name_of
 from persistence.schema.shapes import MAX_INT, Id, Object, Shape

@@ -6,9 +6,8 @@ from functools import partial
 from gateway.rpc.errors import InvalidRequest
 from gateway.rpc.table import Call, Guarded, NoParams, OfSession, Seq, Subscriptions, method
 from gateway.sessions import writes
-from gateway.sessions.commit import Write
 from gateway.sessions.stop import Stopped, stop_and_discard, stop_turn
-from gateway.sessions.writes import Prompted
+from gateway.sessions.writes import Prompted, Write
 from persistence.errors import TurnOpen
 from persistence.schema.events import TurnStart
 from persistence.schema.messages import Block, NewMessage, new_id

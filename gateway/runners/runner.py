@@ -13,8 +13,9 @@ from msgspec import UNSET
 from gateway.fiber import Fiber
 from gateway.runners.reply import ModelFailure, Reply, well_formed
 from gateway.sessions.actors import Actors
-from gateway.sessions.commit import Commit, Write
+from gateway.sessions.commit import Commit
 from gateway.sessions.turn_policy import TurnPolicy
+from gateway.sessions.writes import Write
 from gateway.settings import Model
 from persistence.errors import Overloaded, SessionError, StorageError, TurnClosed
 from persistence.names import id_of

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from gateway.sessions.commit import Write
 from gateway.sessions.writer import Writer
+from gateway.sessions.writes import Write
 from persistence.errors import Overloaded, SessionError, StorageError
 
 _GROUP_WRITES = 256

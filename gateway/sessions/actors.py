@@ -9,9 +9,9 @@ from typing import Any
 
 from gateway.fiber import Fiber
 from gateway.sessions.actor import Actor, Request
-from gateway.sessions.commit import Write
 from gateway.sessions.turn_policy import TurnPolicy
 from gateway.sessions.writer import Writer
+from gateway.sessions.writes import Write
 from gateway.settings import Settings
 from persistence.errors import Conflict, Overloaded
 from persistence.names import is_hashed, name_of, scope_in

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -47,11 +48,8 @@ class ColdList:
         self._store, self._index, self._policy, self._metrics = store, index, policy, metrics
         self._probe_max_bytes = max_bytes
         self._probe_slots = asyncio.Semaphore(PROBES_AT_ONCE)
-        self._probed: dict[str, tuple[Stamp, bool]] = {}  # A verdict holds for as long as the file is untouched.
-
-    def on_change(self, log: Log, listing: Listing) -> None:
-        if log.gone or listing.blank is not None:
-            self._probed.pop(log.name, None)
+        # A verdict holds for as long as the log's file is untouched.
+        self._probed: WeakKeyDictionary[Log, tuple[Stamp, bool]] = WeakKeyDictionary()
 
     async def page(self, scope: str, filters: Filters, limit: int, cursor: str | None) -> SessionList:
         start = None if cursor is None else read_cursor(cursor, _Cursor)[1:]
@@ -98,31 +96,26 @@ class ColdList:
 
         async def probe_each() -> None:
             for name, stamp in queue:
-                if stamp and stamp.size <= self._probe_max_bytes:
-                    verdicts[names[name]] = await self._probe(name, stamp)
+                try:
+                    if stamp and stamp.size <= self._probe_max_bytes and (log := await self._store.find(name)):
+                        verdicts[names[name]] = await self._probe(log, stamp)
+                except Exception as error:  # Whatever the store raises, one log must not fail the list.
+                    logger.debug("The probe of %s failed, so it stays listed: %s", Name(name), error)
 
         await asyncio.gather(*(probe_each() for _ in stamps[:PROBES_AT_ONCE]))
         return verdicts
 
-    async def _probe(self, name: str, stamp: Stamp) -> bool:
-        if name in self._probed and self._probed[name][0] == stamp:
-            return self._probed[name][1]
-        self._metrics.probes.inc()
-        states = BUILT_IN.initial()
-        try:
-            async with self._probe_slots:
-                if not (log := await self._store.find(name)):
-                    return False
-                async with aclosing(events_of(log.read())) as events:
-                    async for event in events:
-                        BUILT_IN.apply(states, event)
-                        if not is_blank(states):
-                            break
-        except Exception as error:  # Whatever the store raises, one log must not fail the list.
-            logger.debug("The probe of %s failed, so it stays listed: %s", Name(name), error)
-            return False
-        self._probed[name] = stamp, is_blank(states)
-        return is_blank(states)
+    async def _probe(self, log: Log, stamp: Stamp) -> bool:
+        if log not in self._probed or self._probed[log][0] != stamp:
+            self._metrics.probes.inc()
+            states = BUILT_IN.initial()
+            async with self._probe_slots, aclosing(events_of(log.read())) as events:
+                async for event in events:
+                    BUILT_IN.apply(states, event)
+                    if not is_blank(states):
+                        break
+            self._probed[log] = stamp, is_blank(states)
+        return self._probed[log][1]
 
 
 def _with_verdict(listing: Listing, verdicts: _Verdicts) -> Listing:

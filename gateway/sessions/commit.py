@@ -1,15 +1,13 @@
 """A commit being put together, and the state rules that each of its events must pass. No I/O."""
 
-from collections import ChainMap
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
 
 from msgspec import UNSET, UnsetType
 
-from gateway.sessions.known_ids import KnownIds
 from gateway.sessions.turn_policy import TurnPolicy
-from persistence.errors import Conflict, InvalidParams, SessionError, TurnClosed, TurnOpen
+from persistence.errors import Conflict, InvalidParams, TurnClosed, TurnOpen
 from persistence.schema.events import (
     AssistantMessage,
     Chunk,
@@ -24,33 +22,61 @@ from persistence.schema.events import (
     TurnMessage,
     TurnStart,
     Upsert,
-    encode_lines,
+    WholeHistory,
+    messages_written,
 )
 from persistence.schema.messages import Block, Message, Reasoning, Text, missing_result, new_id
-from persistence.schema.shapes import Object
-from projections.folds.history_marks import HISTORY_MARKS
 from projections.folds.turn import TURN, Turn
 from projections.listing import turn_activity
 from projections.registry import Registry, States
 
 # Closing a turn makes one line of each draft. Even with every character escaped, that stays under MAX_LINE.
 MAX_DRAFT_CHARACTERS = 80 * 2**20
-_GROUP_BYTES = 2**20
 
 
-class Op(NamedTuple):
-    id: str
-    digest: str  # of the request, to tell a retry from another use of the same opId
+class KnownIds:
+    """Recent changes to the set of ids, over what lies beneath: another layer, or the index.
 
+    A decision works on a layer of its own, which is merged into the one beneath only if it is accepted.
+    """
 
-@dataclass(slots=True)
-class Write:
-    """A request to change a session. `decide` adds events to a commit, and returns the caller's result."""
+    __slots__ = ("below", "cleared", "marks")
 
-    decide: Callable[["Commit"], Any]
-    ids: Sequence[str] = ()  # the message ids that `decide` will check for being unused
-    op: Op | None = None
-    base_seq: int | None = None
+    def __init__(self, below: KnownIds | None = None, cleared: int | None = None) -> None:
+        self.below = below
+        self.cleared = cleared  # seq at which the history was emptied: nothing beneath counts
+        self.marks: dict[str, tuple[bool, int]] = {}  # id -> is it in the history, and since which seq
+
+    def holds(self, message_id: str) -> bool:
+        """An id that only the index could know of must have been looked up and noted first."""
+        if mark := self.marks.get(message_id):
+            return mark[0]
+        return self.cleared is None and self.below is not None and self.below.holds(message_id)
+
+    def unknown(self, message_ids: Iterable[str]) -> list[str]:
+        return [id for id in message_ids if id not in self.marks] if self.cleared is None else []
+
+    def apply(self, event: Event) -> None:
+        data = event.data
+        if isinstance(data, WholeHistory):
+            self.marks, self.cleared = {}, event.seq
+        elif isinstance(data, Retract):
+            self.marks.update(dict.fromkeys(data.message_ids, (False, event.seq)))
+        for message in messages_written(data):
+            self.marks[message.id] = True, event.seq
+
+    def merge_into(self, below: KnownIds) -> None:
+        if self.cleared is None:
+            below.marks.update(self.marks)
+        else:
+            below.marks, below.cleared = self.marks, self.cleared
+
+    def forget_through(self, seq: int) -> bool:
+        """Forget what the index now holds. False if the index has not yet reached the last clearing of the history."""
+        if self.cleared is not None and self.cleared > seq:
+            return False
+        self.marks, self.cleared = {id: mark for id, mark in self.marks.items() if mark[1] > seq}, None
+        return True
 
 
 class Commit:
@@ -70,11 +96,11 @@ class Commit:
     def turn(self) -> Turn:
         return TURN.of(self.states)
 
-    def branch(self) -> "Commit":
+    def branch(self) -> Commit:
         """A commit that follows this one, and can be dropped without harm to it."""
         return Commit(self._registry, self.states, self.ids, self.seq, self.now)
 
-    def absorb(self, branch: "Commit") -> None:
+    def absorb(self, branch: Commit) -> None:
         branch.ids.merge_into(self.ids)
         self.states, self.seq = branch.states, branch.seq
         self.events += branch.events
@@ -176,41 +202,6 @@ class Commit:
                 size += sum(map(len, draft.parts))
         if size > MAX_DRAFT_CHARACTERS:
             raise InvalidParams(f"the draft {chunk.message_id!r} would pass {MAX_DRAFT_CHARACTERS} characters")
-
-
-def decide_group(group: Commit, writes: list[Write], stored_ops: dict[str, Object]) -> tuple[bytes, list[Any]]:
-    """Add writes to the group until it fills a frame. Returns its lines, and a result or a refusal for each one."""
-    lines, size = [encode_lines(group.events)], 0
-    ops, outcomes = ChainMap[str, Object]({}, stored_ops), list[Any]()
-    for write in writes:
-        try:
-            outcomes.append(_decide(write, commit := group.branch(), ops))
-        except SessionError as refusal:
-            outcomes.append(refusal)
-            continue
-        group.absorb(commit)
-        lines.append(encode_lines(commit.events))
-        if (size := size + len(lines[-1])) > _GROUP_BYTES:
-            break
-    return b"".join(lines), outcomes
-
-
-def _decide(write: Write, commit: Commit, ops: ChainMap[str, Object]) -> Any:
-    op = write.op
-    if op and (first := ops.get(op.id)):
-        if first.get("digest") != op.digest:
-            raise Conflict(f"the opId {op.id!r} was already used for another request")
-        return first.get("result")
-    if write.base_seq is not None:
-        if write.base_seq > commit.seq:
-            raise Conflict(f"baseSeq is {write.base_seq}, but the log ends at {commit.seq}")
-        if (changed := HISTORY_MARKS.of(commit.states).changed) > write.base_seq:
-            raise Conflict(f"the history changed at seq {changed}, after baseSeq {write.base_seq}")
-    result = write.decide(commit)
-    if op and commit.events:
-        # The record that a retry needs goes into the commit itself, so it is exactly as durable as the write.
-        commit.events[-1].op = ops[op.id] = {"id": op.id, "digest": op.digest, "result": result}
-    return result
 
 
 def _puts_messages(data: Edit) -> bool:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from msgspec import UNSET
 
-from gateway.sessions import clock
-from gateway.sessions.commit import Commit, Write
+from gateway.sessions.commit import Commit
 from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
+from gateway.sessions.writes import Write
 from persistence.errors import Conflict
 from persistence.schema.events import SessionUpdate
 from persistence.schema.header import new_header
-from persistence.schema.shapes import Id, Object, Shape, Time, Title
+from persistence.schema.shapes import Id, Object, Shape, Time, Title, now_ms
 
 
 class NewSession(Shape, kw_only=True):
@@ -35,7 +35,7 @@ async def create(new: NewSession, owner: str | None, writer: Writer) -> OneSessi
 async def create_or_match(new: NewSession, owner: str | None, writer: Writer, decide: Callable[[Commit], None]) -> bool:
     """True if the session is new, in which case `decide` has made its first commit."""
     if writer.state is None:
-        created_at = clock.now() if new.created_at is None else new.created_at
+        created_at = now_ms() if new.created_at is None else new.created_at
         header = new_header(writer.session_id, created_at, new.cwd, new.parent_session_id, owner)
         if await writer.create(header, decide):
             return True

@@ -7,16 +7,16 @@ from contextlib import aclosing
 from msgspec import UNSET
 
 from gateway.caller import Caller
-from gateway.sessions import clock
 from gateway.sessions.actors import Actors
-from gateway.sessions.commit import Write
 from gateway.sessions.state import SessionState
 from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
+from gateway.sessions.writes import Write
 from persistence.errors import Conflict, SessionError, TurnOpen
 from persistence.names import name_of
 from persistence.schema.events import Event, SessionUpdate, TurnEnd, TurnStart
 from persistence.schema.header import new_header
+from persistence.schema.shapes import now_ms
 from projections.folds.labels import LABELS
 from projections.folds.turn import TURN
 
@@ -41,7 +41,7 @@ def fork(actors: Actors, caller: Caller, source_id: str, fork_id: str, at_seq: i
         if writer.state:
             raise in_use
         source = paused.result().writable()
-        header = new_header(fork_id, clock.now(), source.listing.cwd, source.header.id, caller.owner)
+        header = new_header(fork_id, now_ms(), source.listing.cwd, source.header.id, caller.owner)
         events = _forked_events(source, _fork_point(source, at_seq), header.created_at)
         async with writer.stage(header, events) as staged:
             copied.set()

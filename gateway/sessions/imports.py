@@ -6,10 +6,11 @@ from contextlib import asynccontextmanager
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from gateway.sessions.commit import Commit, Write
+from gateway.sessions.commit import Commit
 from gateway.sessions.create import NewSession, create_or_match
 from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
+from gateway.sessions.writes import Write
 from persistence.errors import Conflict, NotFound
 from persistence.names import hash_of
 from persistence.schema.events import Event, LegacyImport, messages_written

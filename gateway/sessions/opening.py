@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from gateway.sessions.actor import Operation
-from gateway.sessions.commit import Commit, Write
+from gateway.sessions.commit import Commit
 from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
+from gateway.sessions.writes import Write
 from persistence.errors import Gone, StorageError
 from persistence.schema.events import ChunkKind, EndSeed
 from persistence.schema.shapes import Shape

@@ -4,16 +4,14 @@ from collections.abc import AsyncIterable, AsyncIterator
 
 from msgspec import UNSET
 
-from gateway.sessions import clock
-from gateway.sessions.commit import Commit
-from gateway.sessions.known_ids import KnownIds
+from gateway.sessions.commit import Commit, KnownIds
 from gateway.sessions.summary import OneSession
 from gateway.sessions.verify import verify
 from gateway.sessions.writer import Writer
 from persistence.errors import Unsupported
 from persistence.schema.events import Event, TurnEnd, TurnStart
 from persistence.schema.header import new_header
-from persistence.schema.shapes import Shape
+from persistence.schema.shapes import Shape, now_ms
 from persistence.store import Log, Position
 from projections.folds.turn import TURN
 from projections.registry import Registry
@@ -49,7 +47,7 @@ async def repair(owner: str | None, writer: Writer) -> Repaired:
     async for stretch in log.salvage():
         header = header or stretch.header
         first_time = stretch.events[0].time if first_time is None and stretch.events else first_time
-    header = header or new_header(session_id, clock.now() if first_time is None else first_time)
+    header = header or new_header(session_id, now_ms() if first_time is None else first_time)
     original, salvage = await log.keep_original(), _Salvage(log)
     async with writer.stage(header.for_new_log(id=session_id, owner=owner), _with_whole_turns(salvage)) as staged:
         await writer.publish(staged, replacing=end)

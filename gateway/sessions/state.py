@@ -4,14 +4,12 @@ from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing, suppress
 from typing import Self
 
-from gateway.sessions import clock
-from gateway.sessions.commit import Commit
-from gateway.sessions.known_ids import KnownIds
+from gateway.sessions.commit import Commit, KnownIds
 from persistence.errors import Damaged, Gone, StorageError, Unreadable
 from persistence.names import id_of
 from persistence.schema.events import Chunk, Edit, Event, messages_written
 from persistence.schema.header import VERSION, Header
-from persistence.schema.shapes import Object
+from persistence.schema.shapes import Object, now_ms
 from persistence.store import START, Batch, Log, Position
 from persistence.streams import events_of
 from projections.history_rows import OPS_KEPT
@@ -69,7 +67,7 @@ class SessionState:
         self.log.close()
 
     def begin(self) -> Commit:
-        return Commit(self._registry, self.states, self.ids, self.seq, clock.now())
+        return Commit(self._registry, self.states, self.ids, self.seq, now_ms())
 
     def advance(self, commit: Commit, end: Position, listing: Listing) -> None:
         """Move on to a commit that has been stored."""

@@ -2,9 +2,10 @@
 
 from functools import partial
 
-from gateway.sessions.commit import Commit, Write
+from gateway.sessions.commit import Commit
 from gateway.sessions.state import SessionState
 from gateway.sessions.writer import Writer
+from gateway.sessions.writes import Write
 from persistence.schema.events import TurnEnd
 from persistence.schema.shapes import Shape
 from projections.folds.turn import TURN

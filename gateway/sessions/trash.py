@@ -7,17 +7,16 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec.structs import replace
 
-from gateway.sessions import clock
 from gateway.sessions.actors import Actors
-from gateway.sessions.commit import Write
 from gateway.sessions.stop import stop_turn
 from gateway.sessions.summary import OneSession, Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
 from gateway.sessions.writer import Writer
+from gateway.sessions.writes import Write
 from persistence.errors import Conflict, NotFound, SessionError
 from persistence.names import id_of, name_of
 from persistence.schema.events import encode
-from persistence.schema.shapes import Shape, Time
+from persistence.schema.shapes import Shape, Time, now_ms
 from persistence.store import Trash, Trashed
 from projections.index import SessionIndex
 from projections.listing import decode_listing, listing_from_name
@@ -52,7 +51,7 @@ async def delete(writer: Writer) -> Deleted:
         await writer.commit(Write(partial(stop_turn, None)))
     state, trash = writer.readable(), writer.store.trash
     # The time tells this log from earlier ones with its id, so it must be later even if the clock has stepped back.
-    deleted_at = max([clock.now(), *(earlier + 1 for earlier in await trash.times(writer.name))])
+    deleted_at = max([now_ms(), *(earlier + 1 for earlier in await trash.times(writer.name))])
     await trash.put(state.log, deleted_at, encode(state.listing))
     return Deleted(False)
 

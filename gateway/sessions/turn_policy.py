@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable
 
-from gateway.sessions import clock
+from persistence.schema.shapes import now_ms
 from projections.listing import TurnActivity
 
 GATEWAY_RUNNER = "sessiongate:"  # A turn that a gateway answers itself has a runner that begins with this.
@@ -24,7 +24,7 @@ class TurnPolicy:
         return turn.runner is not None and self._has_died(turn.runner)
 
     def is_over(self, turn: TurnActivity) -> bool:
-        active_at, now = turn.active_at, clock.now()
+        active_at, now = turn.active_at, now_ms()
         if active_at > now:  # The clock has stepped back, so the silence is counted from when that was noticed.
             if len(self._first_seen) > _FUTURE_TIMES_KEPT:  # A replica with a fast clock would add to it without end.
                 del self._first_seen[next(iter(self._first_seen))]

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.monitoring.metrics import Metrics
-from gateway.sessions import clock
-from gateway.sessions.commit import Commit, Write, decide_group
-from gateway.sessions.known_ids import KnownIds
+from gateway.sessions.commit import Commit, KnownIds
 from gateway.sessions.state import SessionState
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
+from gateway.sessions.writes import Write, decide_group
 from persistence.errors import Gone, NotFound, Overloaded
 from persistence.schema.events import Event, encode_lines
 from persistence.schema.header import Header
+from persistence.schema.shapes import now_ms
 from persistence.store import Log, LogStore, NewBatch, Position
 from persistence.streams import in_batches
 from projections.index import SessionIndex
@@ -75,7 +75,7 @@ class Writer:
 
     async def create(self, header: Header, decide: Callable[[Commit], object]) -> bool:
         """Store a new log, with the first commit that `decide` makes. False if another replica made it first."""
-        decide(commit := Commit(self.registry, self.registry.initial(), KnownIds(cleared=-1), -1, clock.now()))
+        decide(commit := Commit(self.registry, self.registry.initial(), KnownIds(cleared=-1), -1, now_ms()))
         batch = NewBatch(commit.events, encode_lines(commit.events))
         listing = listing_from_states(header, commit.states)
         await self.index.prepare(None, batch, listing, commit.states)

@@ -1,10 +1,41 @@
-"""What each kind of write adds to a commit, and what its caller is told. No I/O."""
+"""Writes: what each kind adds to a commit and tells its caller, and deciding several as one group. No I/O."""
 
-from typing import TypedDict
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypedDict
 
 from gateway.sessions.commit import Commit
-from persistence.schema.events import MESSAGE_EVENT_BY_ROLE, Edit, NewEvent, TurnEnd, TurnStart, UserMessage
+from persistence.errors import Conflict, SessionError
+from persistence.schema.events import (
+    MESSAGE_EVENT_BY_ROLE,
+    Edit,
+    NewEvent,
+    TurnEnd,
+    TurnStart,
+    UserMessage,
+    encode_lines,
+)
 from persistence.schema.messages import Message
+from persistence.schema.shapes import Object
+from projections.folds.history_marks import HISTORY_MARKS
+
+_GROUP_BYTES = 2**20
+
+
+class Op(NamedTuple):
+    id: str
+    digest: str  # of the request, to tell a retry from another use of the same opId
+
+
+@dataclass(slots=True)
+class Write:
+    """A request to change a session. `decide` adds events to a commit, and returns the caller's result."""
+
+    decide: Callable[[Commit], Any]
+    ids: Sequence[str] = ()  # the message ids that `decide` will check for being unused
+    op: Op | None = None
+    base_seq: int | None = None
 
 
 # These results are plain dicts because a write with an opId stores its result in the log.
@@ -51,3 +82,38 @@ def prompt(start: TurnStart, message: Message, commit: Commit) -> Prompted:
     turn = commit.start_turn(start)
     commit.add(UserMessage(message), turn)
     return {"seq": commit.seq, "turn": turn, "messageId": message.id}
+
+
+def decide_group(group: Commit, writes: list[Write], stored_ops: dict[str, Object]) -> tuple[bytes, list[Any]]:
+    """Add writes to the group until it fills a frame. Returns its lines, and a result or a refusal for each one."""
+    lines, size = [encode_lines(group.events)], 0
+    ops, outcomes = ChainMap[str, Object]({}, stored_ops), list[Any]()
+    for write in writes:
+        try:
+            outcomes.append(_decide(write, commit := group.branch(), ops))
+        except SessionError as refusal:
+            outcomes.append(refusal)
+            continue
+        group.absorb(commit)
+        lines.append(encode_lines(commit.events))
+        if (size := size + len(lines[-1])) > _GROUP_BYTES:
+            break
+    return b"".join(lines), outcomes
+
+
+def _decide(write: Write, commit: Commit, ops: ChainMap[str, Object]) -> Any:
+    op = write.op
+    if op and (first := ops.get(op.id)):
+        if first.get("digest") != op.digest:
+            raise Conflict(f"the opId {op.id!r} was already used for another request")
+        return first.get("result")
+    if write.base_seq is not None:
+        if write.base_seq > commit.seq:
+            raise Conflict(f"baseSeq is {write.base_seq}, but the log ends at {commit.seq}")
+        if (changed := HISTORY_MARKS.of(commit.states).changed) > write.base_seq:
+            raise Conflict(f"the history changed at seq {changed}, after baseSeq {write.base_seq}")
+    result = write.decide(commit)
+    if op and commit.events:
+        # The record that a retry needs goes into the commit itself, so it is exactly as durable as the write.
+        commit.events[-1].op = ops[op.id] = {"id": op.id, "digest": op.digest, "result": result}
+    return result

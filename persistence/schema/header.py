@@ -26,7 +26,7 @@ class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, d
     parent_session: str | None = None
     owner: str | None = None
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """Tells this log from an earlier one of the same session id."""
         return f"@{self.created_at}" if self.log_id is UNSET else self.log_id

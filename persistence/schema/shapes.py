@@ -1,5 +1,6 @@
 """What every part of the schema shares: strictness, bounds, and errors that give a path."""
 
+import time
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
@@ -22,6 +23,11 @@ Object = dict[str, Any]
 
 class Shape(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     """A strict JSON object. An optional field is UNSET when absent, so that no default is ever written back."""
+
+
+def now_ms() -> int:
+    """The present, as every Time is counted: in Unix milliseconds."""
+    return time.time_ns() // 1_000_000
 
 
 def parse(value: object, shape: type[T], *path: str | int) -> T:

@@ -8,8 +8,7 @@ from persistence.schema.messages import Message, texts
 from persistence.schema.shapes import Object
 from projections.history_rows import OPS_KEPT, write_rows
 from projections.listing import Listing
-from projections.postgres.search import spaced_tokens
-from projections.tokens import index_text
+from projections.tokens import index_text, spaced_tokens
 
 
 class RowChange(NamedTuple):

@@ -1,7 +1,5 @@
 """Search on the table `words`, which holds each current message's tokens between spaces."""
 
-import hashlib
-import re
 from functools import partial
 from typing import Any
 
@@ -11,16 +9,7 @@ from projections.listing import decode_listing
 from projections.postgres.history import read_bodies
 from projections.postgres.queries import SQL, conditions_of
 from projections.search import Hits, Match, Query
-
-_TOKEN = re.compile(rb"[a-z0-9\x80-\xff]+")
-_LONGEST_TOKEN = 100
-
-
-def spaced_tokens(text: str) -> str | None:
-    """The tokens of an `index_text` with a space either side of each, so that a phrase is a substring."""
-    found = _TOKEN.findall(text.encode().lower())
-    tokens = [token if len(token) <= _LONGEST_TOKEN else hashlib.sha256(token).hexdigest().encode() for token in found]
-    return f" {b' '.join(tokens).decode()} " if tokens else None
+from projections.tokens import spaced_tokens
 
 
 async def search(fetch: Fetch, query: Query, sid: int | None) -> Hits:

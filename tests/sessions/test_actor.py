@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from gateway.fiber import Fiber
-from gateway.sessions.commit import Write
+from gateway.sessions.writes import Write
 from persistence.errors import Conflict, NotFound, Overloaded, SessionError, StorageError
 from persistence.schema.events import SessionUpdate
 from tests.persistence.disks import WatchedDisk

@@ -1,14 +1,13 @@
 import asyncio
 import os
 import shutil
-from functools import partial
-from types import SimpleNamespace
 
 import pytest
 
 from gateway.sessions.cold_list import PROBES_AT_ONCE
 from persistence.errors import StorageError
 from persistence.files.folder import Folder
+from persistence.files.log import FileLog
 from persistence.files.store import FileStore
 from tests.support import T0, event, frame, message, turn, until
 
@@ -16,22 +15,24 @@ NO_TURN = [event("x-note", text="not a conversation") | {"ignorable": True}]
 
 
 class Watched(FileStore):
-    """Records each log that is read without an actor, and lets a test act just before and after that read."""
+    """Records each read of a log, and lets a test act just before and after that read."""
 
     def __init__(self, host):
         super().__init__(Folder(host.data))
         self.reads = []
         self.before = self.after = None
+        self._watched_log = type("WatchedLog", (FileLog,), {"__slots__": (), "read": lambda *args: self.read(*args)})
 
     async def find(self, name, *, writing=False):
-        log = await super().find(name, writing=writing)
-        return log if writing or not log else SimpleNamespace(name=name, gone=False, read=partial(self._read, log))
+        if log := await super().find(name, writing=writing):
+            log.__class__ = self._watched_log
+        return log
 
-    async def _read(self, log, after=-1):
+    async def read(self, log, after=-1, *rest):
         self.reads.append((log.name, after + 1))
         if self.before:
             await self.before(log.name)
-        batches = [batch async for batch in log.read(after)]
+        batches = [batch async for batch in FileLog.read(log, after, *rest)]
         if self.after:
             await self.after(log.name)
         for batch in batches:

@@ -2,9 +2,8 @@ import asyncio
 
 import pytest
 
-from gateway.sessions import clock
 from persistence.errors import Conflict, TurnClosed, TurnOpen
-from tests.support import chunk, event, message, turn
+from tests.support import chunk, event, message, set_clock, turn
 
 
 def calling(*ids):
@@ -137,7 +136,7 @@ async def test_discard_spares_ids_that_were_there_at_the_start(host, cache, edit
 
 async def test_only_a_turns_own_events_put_off_its_timeout(host, monkeypatch):
     now = 1000
-    monkeypatch.setattr(clock, "now", lambda: now)
+    set_clock(monkeypatch, lambda: now)
     await host.new("s")
     await append(host, event("turn/start", 1, timeoutMs=100), chunk("So"))
     now = 1099

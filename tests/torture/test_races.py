@@ -8,11 +8,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from gateway.sessions import clock
 from gateway.settings import Model
 from tests.persistence.disks import WatchedDisk
 from tests.runners.stand_in import StandIn, delta
-from tests.support import T0, chunk, event, message, until
+from tests.support import T0, chunk, event, message, set_clock, until
 from tests.torture.invariants import check_against_rebuild
 from tests.torture.scale import sized
 
@@ -253,7 +252,7 @@ async def test_shutdown_under_load(host, tally):
 
 async def test_a_clock_that_steps_back_ends_a_dead_turn_and_spares_a_live_one(host, monkeypatch):
     now = T0 + YEAR
-    monkeypatch.setattr(clock, "now", lambda: now)
+    set_clock(monkeypatch, lambda: now)
     await streaming(host, "dead")
     await streaming(host, "alive")
     now = T0
@@ -269,7 +268,7 @@ async def test_a_clock_that_steps_back_ends_a_dead_turn_and_spares_a_live_one(ho
 
 async def test_a_clock_that_steps_back_keeps_the_trash_in_order(host, monkeypatch):
     for name, now in [("older", T0 + YEAR), ("newer", T0)]:
-        monkeypatch.setattr(clock, "now", lambda now=now: now)
+        set_clock(monkeypatch, lambda now=now: now)
         await host.new("s", message(name))
         await host.call("session.delete", sessionId="s")
     await host.call("session.restore", sessionId="s")
