@@ -19,7 +19,7 @@ Fetch = Callable[..., Awaitable[list[Any]]]
 
 SQL = queries_beside(__file__)
 
-_MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 _CONNECT_SECONDS = 5
 _POOL_SIZE = 16
 _WAIT_SECONDS = 30
@@ -141,8 +141,8 @@ async def _migrate(connection: Any, *, upgrade: bool) -> None:
     if upgrade:  # A source of a migration may be read-only.
         await connection.execute("CREATE TABLE IF NOT EXISTS sessiongate.migrations (version integer PRIMARY KEY)")
     applied = await connection.fetchval("SELECT coalesce(max(version), 0) FROM sessiongate.migrations")
-    if applied > len(_MIGRATIONS):
+    if applied > len(MIGRATIONS):
         raise Unsupported(f"the database has schema version {applied}, which needs a newer release")
-    for version, file in enumerate(_MIGRATIONS[applied:] if upgrade else [], applied + 1):
+    for version, file in enumerate(MIGRATIONS[applied:] if upgrade else [], applied + 1):
         await connection.execute(file.read_text("utf-8"))
         await connection.execute("INSERT INTO sessiongate.migrations VALUES ($1)", version)

@@ -1,4 +1,7 @@
-"""What the API and the commands have lost since they were recorded. To renew: python -m tests.promises.interface"""
+"""What the API and the commands have lost since they were recorded.
+
+A record is never renewed. To add one: python -m tests.promises.interface tests/promises/interface-NAME.json
+"""
 
 import json
 import sys
@@ -11,7 +14,8 @@ from gateway.cli.main import main
 from gateway.rpc.discover import document
 from tests.promises.schemas import Comparison
 
-RECORD = Path(__file__).with_name("interface.json")
+FIRST_RECORD = Path(__file__).with_name("interface.json")
+RECORDS = sorted(FIRST_RECORD.parent.glob("interface*.json"))
 
 
 def today():
@@ -55,8 +59,8 @@ def losses(then, now):
     return found
 
 
-def recorded():
-    return json.loads(RECORD.read_bytes())
+def recorded(record=FIRST_RECORD):
+    return json.loads(record.read_bytes())
 
 
 def _accepted(param):
@@ -88,7 +92,6 @@ def _without_prose(value):
 
 
 if __name__ == "__main__":
-    if RECORD.exists() and (lost := losses(recorded(), today())):
-        sys.exit("\n".join(lost))
     lines = (f"{json.dumps(name)}:{json.dumps(one, separators=(',', ':'))}" for name, one in sorted(today().items()))
-    RECORD.write_bytes(("{\n" + ",\n".join(lines) + "\n}\n").encode())
+    with open(sys.argv[1], "xb") as record:
+        record.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())

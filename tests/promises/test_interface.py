@@ -1,7 +1,7 @@
 import click
 import pytest
 
-from tests.promises.interface import commands, losses, recorded, today
+from tests.promises.interface import RECORDS, commands, losses, recorded, today
 
 PAGE = "method history.page/sent"
 LIMIT = f"{PAGE}/properties/limit"
@@ -20,8 +20,9 @@ def changed(path, value):
     return losses(recorded(), entries)
 
 
-def test_nothing_recorded_is_lost_or_narrowed():
-    assert losses(recorded(), today()) == []
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
+def test_nothing_recorded_is_lost_or_narrowed(record):
+    assert losses(recorded(record), today()) == []
 
 
 @pytest.mark.parametrize(
