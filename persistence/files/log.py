@@ -94,7 +94,7 @@ class FileLog(Log):
             with LogReader(self.path) as reader:
                 return look(reader)
 
-        return await self._pools.read(read)
+        return await self._in_thread(read)
 
     def _batches(self, near: Position, size: int | None, *, sync: bool) -> Generator[Batch, None, None]:
         with LogReader(self.path, size) as reader:
@@ -103,14 +103,14 @@ class FileLog(Log):
             yield from reader.batches(near)
 
     def _stream(self, items: Generator[T, None, None], size_of: Callable[[T], int]) -> AsyncGenerator[T, None]:
-        async def run(step: Callable[[], list[T]]) -> list[T]:
-            try:
-                return await self._pools.read(step)
-            finally:
-                # If the file was replaced meanwhile, whatever the step found belongs to another log.
-                if self.moving:
-                    await self.moving.wait()
-                if self.gone:
-                    raise self.gone_error()
+        return iterate_in_thread(items, size_of, self._in_thread)
 
-        return iterate_in_thread(items, size_of, run)
+    async def _in_thread(self, read: Callable[[], T]) -> T:
+        try:
+            return await self._pools.read(read)
+        finally:
+            # If the file was replaced meanwhile, whatever was read belongs to another log.
+            if self.moving:
+                await self.moving.wait()
+            if self.gone:
+                raise self.gone_error()

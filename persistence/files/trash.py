@@ -58,6 +58,8 @@ class FileTrash(Trash):
 
     async def put(self, log: Log, deleted_at: int, label: bytes) -> None:
         assert isinstance(log, FileLog)
+        if log.gone:
+            raise log.gone_error()
         folder, name = self._folder, log.name
 
         def put() -> None:

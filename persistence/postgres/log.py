@@ -72,7 +72,7 @@ class PostgresLog(Log):
 
     async def append(self, end: Position, batch: NewBatch) -> Position | None:
         size = None
-        if self.seq == end.seq:
+        if self.seq == end.seq and not self.gone:
             values = await append_values(self._db, batch)
             size = await self._db.value(SQL.append, sid=self.sid, state=self.state, seq=end.seq, **values)
         if size is None:

@@ -115,7 +115,7 @@ class PostgresTrash(Trash):
 
     async def put(self, log: Log, deleted_at: int, label: bytes) -> None:
         assert isinstance(log, PostgresLog)
-        moved = await self._store.move(log.sid, log.state, "trashed", deleted_at=deleted_at)
+        moved = not log.gone and await self._store.move(log.sid, log.state, "trashed", deleted_at=deleted_at)
         log.mark_gone()
         if not moved:
             raise log.gone_error()

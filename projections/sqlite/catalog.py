@@ -1,7 +1,9 @@
 """The list, in memory. It does not depend on the cache on disk, which trails writes and may be missing or locked."""
 
+import heapq
 from bisect import bisect_left, insort
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from persistence.names import scope_in
 from projections.filters import FILTERS, Filter, Filters, matches
@@ -31,18 +33,18 @@ class Catalog:
         return sum(len(self._groups.get((scope, archived, None, None), ())) for archived in (False, True))
 
     def page(self, scope: str, filters: Filters, after: Order | None, count: int) -> list[Listing]:
-        archived = any(filter.name == "archived" and value for filter, value in filters.items())
+        wanted = [value for filter, value in filters.items() if filter.name == "archived"] or [False, True]
+        walks = [self._walk(scope, archived, filters, after) for archived in wanted]
+        return list(islice(heapq.merge(*walks, key=lambda listing: listing.order), count))
+
+    def _walk(self, scope: str, archived: bool, filters: Filters, after: Order | None) -> Iterator[Listing]:
         groups: list[_Group] = [(scope, archived, None, None)]
         groups += [(scope, archived, filter, value) for filter, value in filters.items() if _is_rare(filter, value)]
         members = min((self._groups.get(group, []) for group in groups), key=len)
         start = 0 if after is None else bisect_left(members, (after[0], after[1] + "\0"))
-        page: list[Listing] = []
         for at in range(start, len(members)):
             if matches(listing := self._listings[members[at][2]], filters):
-                page.append(listing)
-                if len(page) == count:
-                    break
-        return page
+                yield listing
 
     def load(self, listings: Mapping[str, Listing]) -> None:
         """Fill an empty catalog, which is quicker than adding one at a time."""
