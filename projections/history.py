@@ -12,6 +12,7 @@ from persistence.schema.shapes import Natural, Shape
 from persistence.store import Log
 from projections.history_rows import MessageRow, RowReader
 from projections.index import SessionIndex, StillIndexing, View
+from projections.listing import Fault
 from projections.paging import count_fitting, make_cursor, read_cursor
 
 PREPARING_AFTER_SECONDS = 2.0
@@ -29,6 +30,11 @@ class Item(Shape):
 
 class Damage(Shape):
     cause: str
+    kind: Literal["damaged", "unsupported"]
+
+    @classmethod
+    def of(cls, fault: Fault) -> "Damage":
+        return cls(fault.cause, "unsupported" if fault.unsupported else "damaged")
 
 
 class Page(Shape):
@@ -123,7 +129,7 @@ class History:
             view.listing.check_format()
             page = await look(view) if view.rows else Page("damaged", -1, [])
             if view.listing.fault:
-                page.status, page.damage = "damaged", Damage(view.listing.fault.cause)
+                page.status, page.damage = "damaged", Damage.of(view.listing.fault)
             return page
 
         try:

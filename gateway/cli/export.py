@@ -51,7 +51,7 @@ def export_command(session_id: str, format: str | None, output: Path | None, tar
         where = click.format_filename(output) if output else "standard output"
         raise click.ClickException(plain(f"cannot write {where}: {error.strerror or error}")) from None
     if damaged:
-        click.echo("The session is damaged: the export has what precedes that. See `sessiongate repair`.", err=True)
+        click.echo("The export stops where the log becomes unreadable. `sessiongate verify` says why.", err=True)
 
 
 async def _export(target: Target, session_id: str, format: str, write: _Write) -> bool:

@@ -1,7 +1,6 @@
 """`sessiongate verify`, `repair`, `reindex`, `compact` and `stats`."""
 
 from collections.abc import Callable
-from pathlib import PurePosixPath
 from typing import Any
 
 import click
@@ -84,8 +83,7 @@ async def repair_command(target: Target, as_json: bool, session_id: str) -> None
     for loss in result["lost"]:
         events = "an unknown number of events" if loss["events"] is None else count(loss["events"], "event")
         echo(f"Lost {events} after seq {loss['afterSeq']} ({size(loss['bytes'])}): {loss['cause']}")
-    place = "data folder" if PurePosixPath(result["original"]).parent.name == "aside" else "database"
-    echo(f"The original is {result['original']} in the {place}.")
+    echo(f"The original is kept at {result['original']}.")
 
 
 @click.command("reindex")

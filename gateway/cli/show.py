@@ -39,7 +39,7 @@ async def show_command(target: Target, as_json: bool, session_id: str, limit: in
             if first["olderCursor"]:
                 note("\nThere are earlier messages: add --all, or a larger --limit.")
     if damage := first.get("damage"):
-        hint = " `sessiongate repair` salvages what follows." if session["damaged"] else ""
+        hint = " `sessiongate repair` salvages what follows." if damage.get("kind") != "unsupported" else ""
         raise Damaged(f"the log cannot be read past this point: {damage['cause']}.{hint}")
 
 

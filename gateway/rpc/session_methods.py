@@ -17,7 +17,7 @@ from gateway.sessions.summary import OneSession
 from gateway.sessions.writes import Written, append_events
 from persistence.errors import Conflict, NotFound, TurnClosed, TurnOpen
 from persistence.schema.events import Chunk, LegacyImport, NewEvent, SessionUpdate, TurnMessage, accept_event
-from persistence.schema.messages import NewMessage, new_id
+from persistence.schema.messages import NewMessage
 from persistence.schema.shapes import Id, Object, Shape, build
 from projections.filters import FILTERS, filters_in
 from projections.history import Damage
@@ -75,7 +75,8 @@ async def list_sessions(call: Call, params: ListParams) -> SessionList:
 @method("session.create", queued=True, errors=[Conflict])
 def create_session(call: Call, params: NewSession) -> Awaitable[OneSession]:
     """Make a session. The same id again returns it unchanged, or is a `conflict` if it comes with another `cwd`."""
-    return call.post(params.session_id or new_id(), partial(create, params, call.caller.owner))
+    header = params.header(call.caller.owner)
+    return call.post(header.id, partial(create, params, header))
 
 
 @method("session.import", queued=True, errors=[NotFound, Conflict, TurnOpen])
@@ -87,8 +88,8 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
     """
     messages = [message.complete() for message in params.messages]
     data = build(LegacyImport, messages, params.source, params.goal, params.model_ref, params.model_identity)
-    operation = partial(import_messages, params, call.caller.owner, data, params.once)
-    return call.post(params.session_id or new_id(), operation)
+    header = params.header(call.caller.owner)
+    return call.post(header.id, partial(import_messages, params, header, data, params.once))
 
 
 @method("session.open", queued=True, read_only=True)
@@ -120,7 +121,7 @@ def append(call: Call, params: AppendParams) -> Awaitable[Written]:
 async def events(call: Call, params: EventsParams) -> StoredEvents:
     """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
     page = await read_events(call.gateway.index, await call.find(params.session_id), params.after_seq, params.limit)
-    return StoredEvents(list(map(Raw, page.lines)), page.has_more, Damage(page.fault.cause) if page.fault else UNSET)
+    return StoredEvents(list(map(Raw, page.lines)), page.has_more, Damage.of(page.fault) if page.fault else UNSET)
 
 
 @method("session.update", queued=True)

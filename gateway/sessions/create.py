@@ -10,7 +10,8 @@ from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Conflict
 from persistence.schema.events import SessionUpdate
-from persistence.schema.header import new_header
+from persistence.schema.header import Header, new_header
+from persistence.schema.messages import new_id
 from persistence.schema.shapes import Id, Object, Shape, Time, Title, now_ms
 
 
@@ -22,26 +23,27 @@ class NewSession(Shape, kw_only=True):
     created_at: Time | None = None
     parent_session_id: Id | None = None
 
+    def header(self, owner: str | None) -> Header:
+        created_at = now_ms() if self.created_at is None else self.created_at
+        return new_header(self.session_id or new_id(), created_at, self.cwd, self.parent_session_id, owner)
+
     def add_labels(self, commit: Commit) -> None:
         if self.title or self.meta:
             commit.add(SessionUpdate(title=self.title or UNSET, meta=self.meta or UNSET))
 
 
-async def create(new: NewSession, owner: str | None, writer: Writer) -> OneSession:
-    await create_or_match(new, owner, writer, new.add_labels)
+async def create(new: NewSession, header: Header, writer: Writer) -> OneSession:
+    await create_or_match(header, writer, new.add_labels)
     return OneSession(writer.summary())
 
 
-async def create_or_match(new: NewSession, owner: str | None, writer: Writer, decide: Callable[[Commit], None]) -> bool:
+async def create_or_match(header: Header, writer: Writer, decide: Callable[[Commit], None]) -> bool:
     """True if the session is new, in which case `decide` has made its first commit."""
-    if writer.state is None:
-        created_at = now_ms() if new.created_at is None else new.created_at
-        header = new_header(writer.session_id, created_at, new.cwd, new.parent_session_id, owner)
-        if await writer.create(header, decide):
-            return True
+    if writer.state is None and await writer.create(header, decide):
+        return True
     state = writer.writable()
-    if new.cwd not in (None, state.header.cwd, state.listing.cwd):
-        raise Conflict(f"session {writer.session_id!r} already exists, with the cwd {state.listing.cwd!r}")
+    if header.cwd not in (None, state.header.cwd, state.listing.cwd):
+        raise Conflict(f"session {header.id!r} already exists, with the cwd {state.listing.cwd!r}")
     return False
 
 

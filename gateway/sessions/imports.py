@@ -15,7 +15,6 @@ from persistence.errors import Conflict, NotFound
 from persistence.names import hash_of
 from persistence.schema.events import Event, LegacyImport, messages_written
 from persistence.schema.header import Header
-from persistence.schema.messages import new_id
 from persistence.schema.shapes import Shape
 from projections.folds.history_marks import HISTORY_MARKS
 from projections.history import History
@@ -35,14 +34,14 @@ class Stored(Shape):
 
 
 async def import_messages(
-    new: NewSession, owner: str | None, data: LegacyImport, once: str | None, writer: Writer
+    new: NewSession, header: Header, data: LegacyImport, once: str | None, writer: Writer
 ) -> Imported:
     def decide(commit: Commit) -> None:
         new.add_labels(commit)
         commit.edit(data)
 
     async with _imported_once(writer, once):
-        if not await create_or_match(new, owner, writer, decide):
+        if not await create_or_match(header, writer, decide):
             state = writer.writable()
             seq = state.seq
             if HISTORY_MARKS.of(state.states).filled:
@@ -77,8 +76,7 @@ async def import_events(header: Header, new_events: NewEvents, writer: Writer, *
         first = await anext(added, None)
         if state and not first:
             return Stored(header.id)
-        header = state.header.for_new_log() if state else replace(header, log_id=new_id())
-        async with writer.stage(header, old_and_new()) as staged:
+        async with writer.stage((state.header if state else header).for_new_log(), old_and_new()) as staged:
             await writer.publish(staged, replacing=state.end if state else None)
         return Stored(header.id, len(ids), wrote=True)
 

@@ -96,7 +96,7 @@ async def _with_whole_turns(events: AsyncIterable[Event]) -> AsyncIterator[Event
             commit.close_turn(event.data)  # This keeps a draft whose message was lost.
         else:
             commit.add_unchecked(event.type, event.data, event.turn, event.ignorable)
-        commit.events[-1].op = event.op
+        commit.events[-1].op = event.op  # Without it, a retry of this write would be stored a second time.
         states, seq = commit.states, commit.seq
         for mended in commit.events:
             yield mended

@@ -83,7 +83,7 @@ async def list_trash(trash: Trash, policy: TurnPolicy, scope: str, limit: int, c
 
 async def empty_trash(trash: Trash, index: SessionIndex, actors: Actors, scope: str, session_id: str | None) -> Emptied:
     async def purge_deleted(writer: Writer) -> None:
-        await trash.purge(writer.name, keep_present=writer.state is not None)
+        await trash.purge(writer.name, keep_present=True)
 
     names: list[str] = []
     if session_id:

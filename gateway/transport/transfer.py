@@ -10,7 +10,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 from aiohttp import web
-from msgspec.structs import replace
 
 from gateway.core import Gateway
 from gateway.formats.errors import SourceError
@@ -82,7 +81,7 @@ class Transfers:
                         await asyncio.to_thread(spool.write, piece)
                     await asyncio.to_thread(spool.flush)
                 header, new_events = await asyncio.to_thread(open_export, Path(name))
-                store = partial(import_events, replace(header, owner=caller.owner), new_events, again=again == "true")
+                store = partial(import_events, header.replace(owner=caller.owner), new_events, again=again == "true")
                 stored = await self._gateway.actors.post(header.id, store, caller.scope)
             finally:
                 with suppress(OSError):

@@ -86,6 +86,7 @@ class FileTrash(Trash):
 
     async def purge(self, name: str, *, keep_present: bool) -> None:
         folder, times = self._folder, list(self._times.get(name, ()))
+        keep_present = keep_present and os.path.lexists(folder.path(name))
 
         def is_of_a_deleted_log(path: Path) -> bool:
             if path.parent == folder.aside:

@@ -74,6 +74,7 @@ WITH named AS (
 ), doomed AS (
     SELECT * FROM named WHERE NOT :keep_present OR state = 'trashed'
         OR (state = 'aside' AND sid < (SELECT max(sid) FROM named WHERE state = 'trashed'))
+        OR (state = 'aside' AND NOT EXISTS (SELECT FROM named WHERE state = 'present'))
 ), announced AS (
     INSERT INTO changes (replica, scope, name, session_id)
     SELECT :replica, :scope, :name, session_id FROM doomed WHERE state = 'present'

@@ -40,11 +40,14 @@ class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, d
         """What the stored header has beyond the fields above. It is written back whenever the log is rewritten."""
         return {}
 
-    def for_new_log(self, **changes: Any) -> "Header":
-        """The header of a log that is to replace this one, with other events."""
-        header = msgspec.structs.replace(self, log_id=new_id(), **changes)
+    def replace(self, **changes: Any) -> "Header":
+        header = msgspec.structs.replace(self, **changes)
         header.unknown_fields.update(self.unknown_fields)
         return header
+
+    def for_new_log(self, **changes: Any) -> "Header":
+        """The header of a log that is to replace this one, with other events."""
+        return self.replace(log_id=new_id(), **changes)
 
     def line(self) -> bytes:
         return msgspec.json.encode(msgspec.to_builtins(self) | self.unknown_fields) + b"\n"

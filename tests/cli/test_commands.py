@@ -59,6 +59,13 @@ async def test_damage_is_shown_found_and_repaired(cold):
     assert "6 events: 0 problems" in (await run(cold.data, "verify")).out
 
 
+async def test_no_command_advises_repairing_the_log_of_a_later_release(cold):
+    cold.seed("s", turn(1, message("m1")), [{"type": "turn/paused", "data": {}}])
+    for command, status in (("show", 1), ("export", 0), ("verify", 1)):
+        ran = await run(cold.data, command, "s", status=status)
+        assert "newer release" in ran.out + ran.err and "repair" not in ran.out + ran.err
+
+
 async def test_upkeep_covers_archived_sessions(cold):
     cold.seed("s", *(turn(n, message(f"m{n}")) for n in range(1, 40)))
     await run(cold.data, "call", "session.update", "-", input=b'\xef\xbb\xbf{"sessionId": "s",\r\n"archived": true}')

@@ -290,6 +290,14 @@ async def test_purging_the_trash_keeps_the_original_of_the_present_log(pair):
     assert await pair.stored(place)
 
 
+async def test_purging_the_trash_removes_the_original_of_a_repair_that_never_finished(pair):
+    log = (await pair.create("s", note())).log
+    await log.keep_original()
+    await pair.trash.put(log, 5, b"")
+    await pair.trash.purge("s", keep_present=True)
+    assert await pair.store.usage("", 1) == (0, 0, 0, 0, [])
+
+
 # The trash
 
 

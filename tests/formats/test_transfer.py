@@ -126,6 +126,13 @@ async def test_bad_syntax_in_a_reindented_document_names_its_line(host, bring):
     assert caught.value.line == 7
 
 
+@pytest.mark.contract
+async def test_header_fields_of_a_later_release_survive_the_round_trip(cold, other, bring):
+    cold.seed("s", turn(1, message("a")), region="north")
+    await bring(await export(await cold.start(), "events"))
+    assert json.loads((await export(other, "events")).splitlines()[0])["region"] == "north"
+
+
 async def test_cut_files(host, other, bring):
     await edited(host)
     with pytest.raises(SourceError, match="ends before"):

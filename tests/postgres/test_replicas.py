@@ -38,6 +38,21 @@ async def test_writers_on_both_replicas_make_one_order(pair):
         assert events == await pair[1].events("s")
 
 
+async def test_emptying_the_trash_spares_a_session_that_another_replica_makes_meanwhile(pair, monkeypatch):
+    one, other = pair
+    await one.new("s", message("old"))
+    await one.call("session.delete", sessionId="s")
+    purge = one.gateway.store.trash.purge
+
+    async def purge_late(*args, **options):
+        await other.new("s", message("new"))
+        await purge(*args, **options)
+
+    monkeypatch.setattr(one.gateway.store.trash, "purge", purge_late)
+    assert await one.call("trash.empty") == {"purged": 1}
+    assert await one.ids("s") == ["new"]
+
+
 async def test_a_stale_actor_refuses_and_accepts_by_the_present_state(pair):
     one, other = pair
     await one.new("s", message("a"))

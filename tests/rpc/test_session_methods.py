@@ -2,7 +2,7 @@ import pytest
 
 from persistence.errors import Conflict, NotFound
 from persistence.names import name_of
-from tests.support import message, turn
+from tests.support import message, request, turn
 
 
 @pytest.mark.contract
@@ -30,6 +30,18 @@ async def test_the_file_name_of_a_long_id_does_not_reach_its_session(host):
         await host.call("session.create", sessionId=name)
     with pytest.raises(NotFound):
         await host.page(name)
+
+
+@pytest.mark.contract
+@pytest.mark.parametrize(
+    ("method", "params"), [("session.create", {}), ("session.import", {"source": {}, "messages": [message("a")]})]
+)
+async def test_a_long_id_is_kept_when_its_file_name_started_the_actor(host, method, params):
+    id = "A" * 200
+    batch = [request("session.peek", 1, sessionId=name_of(id)), request(method, 2, sessionId=id, **params)]
+    async with host.remote.http.post(f"{host.url}/rpc", json=batch) as response:
+        assert ["result" in reply for reply in await response.json()] == [False, True]
+    assert list(await host.rows()) == [id]
 
 
 async def test_only_logs_that_have_not_been_read_count_as_pending_rows(cold):

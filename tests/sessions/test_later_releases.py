@@ -58,6 +58,7 @@ async def test_an_addition_is_unsupported_and_is_not_repaired(cold, addition):
     await store(cold, second_turn(addition))
     before = await cold.stored_commits("s")
     assert (await cold.call("session.verify", sessionId="s"))["problem"]["kind"] == "unsupported"
+    assert (await cold.call("session.events", sessionId="s"))["damage"]["kind"] == "unsupported"
     with pytest.raises(Unsupported):
         await cold.call("session.repair", sessionId="s")
     assert await cold.stored_commits("s") == before

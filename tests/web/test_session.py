@@ -214,6 +214,14 @@ async def test_damage_shows_its_cause_and_is_repaired(cold, page, visit):
     await shows(page, "before", "after", "again")
 
 
+async def test_the_log_of_a_later_release_is_not_offered_for_repair(cold, page, visit):
+    cold.seed("a", turn(1, message("before")), [{"type": "turn/paused", "data": {}}])
+    await visit(await cold.start(), "session=a")
+    await shows(page, "before")
+    await expect(page.locator(".session-notice")).to_contain_text("This session needs a newer release")
+    await expect(page.get_by_role("button", name="Repair")).to_have_count(0)
+
+
 async def test_a_failure_keeps_its_reason_after_a_reload(cold, model, page, visit):
     model.scripts = [(400, {"error": {"message": "No such model"}}), says("Now it works")]
     await cold.new("a")

@@ -41,6 +41,7 @@ export interface Context {
 
 export interface Damage {
   cause: string;
+  kind: "damaged" | "unsupported";
 }
 
 export interface DataBlock {

@@ -124,6 +124,7 @@ class Context(TypedDict):
 
 class Damage(TypedDict):
     cause: str
+    kind: Literal["damaged", "unsupported"]
 
 
 class Deleted(TypedDict):

@@ -5,7 +5,6 @@ from itertools import chain
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json, JsonLines
@@ -13,13 +12,13 @@ from gateway.formats.sessiongate.checks import encode_within_limits, errors_at
 from gateway.sessions.snapshot import Snapshot
 from persistence.errors import Damaged, Unreadable
 from persistence.files.reader import LogReader
-from persistence.schema.events import Event, decode_event, encode, encode_lines
+from persistence.schema.events import Event, decode_event, encode_lines
 from persistence.schema.header import VERSION, Header, decode_header
 
 
 async def write_log(snapshot: Snapshot) -> AsyncIterator[bytes]:
     # Only the logId tells this file from another tool's log, so it is written even if the stored header has none.
-    yield encode_lines([replace(snapshot.header, log_id=snapshot.header.identity)])
+    yield snapshot.header.replace(log_id=snapshot.header.identity).line()
     count = 0
     async for lines in snapshot.events():
         count += len(lines)
@@ -32,7 +31,7 @@ async def write_log(snapshot: Snapshot) -> AsyncIterator[bytes]:
 def read_header(path: Path) -> Header:
     line, first = next(_rows(path), (1, {}))
     with errors_at(line):
-        header = decode_header(encode(first))
+        header = decode_header(encode_within_limits(first))
     if header.version > VERSION:
         raise SourceError(f"the export has format version {header.version}, which needs a newer release", line)
     return header
@@ -58,7 +57,7 @@ def _rows(path: Path) -> Iterator[tuple[int, Json]]:
             yield from JsonLines(path)
             return
         line = 1
-        yield line, msgspec.to_builtins(header)
+        yield line, msgspec.json.decode(header.line())
         try:
             for line, event in enumerate(chain.from_iterable(batch.events for batch in log.batches()), 2):
                 yield line, msgspec.to_builtins(event)

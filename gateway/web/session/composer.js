@@ -79,7 +79,7 @@ export class Composer {
     this.#send.hidden = state === "running";
     this.#stop.hidden = state !== "running";
     this.#send.disabled = state !== "idle" || this.#sending || !this.#input.value.trim();
-    this.#input.placeholder = state === "damaged" ? "Repair this session to continue it" : "Write a message";
+    this.#input.placeholder = state === "damaged" ? "This session cannot be continued yet" : "Write a message";
     if (state !== "loading" && this.#sendOnceOpen) this.#submit();
   }
 

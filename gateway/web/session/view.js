@@ -164,7 +164,7 @@ export class SessionView {
       for (const draft of drafts) this.#drafts.add(draft);
       this.#showState();
     });
-    if (this.#damaged) return this.#showDamage(history.damage?.cause ?? "");
+    if (this.#damaged) return this.#showDamage(history.damage?.cause ?? "", history.damage?.kind);
     this.#unsubscribe = this.#client.subscribe(session.sessionId, seq, {
       onEvents: (events) => {
         if (!this.#arrived.length) this.#inOrder(() => this.#apply(this.#arrived.splice(0)));
@@ -264,10 +264,15 @@ export class SessionView {
     return notice("status", "The turn was interrupted", error ?? "It ended before the reply was complete.", ...retry);
   }
 
-  /** @param {string} cause */
-  #showDamage(cause) {
+  /**
+   * @param {string} cause
+   * @param {"damaged" | "unsupported"} [kind]
+   */
+  #showDamage(cause, kind) {
     this.#damaged = true;
     this.#showState();
+    if (kind === "unsupported")
+      return this.#health.replaceChildren(notice("alert", "This session needs a newer release", cause));
     const detail = `${cause}\nA repair keeps all that can still be read, and saves a copy of the original.`;
     this.#health.replaceChildren(
       notice(
