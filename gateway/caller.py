@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from persistence.errors import Overloaded
-from persistence.names import scope_of
+from persistence.names import scope_of_owner
 
 
 class Caller:
@@ -19,7 +19,7 @@ class Caller:
         charge: Callable[[], Overloaded | None] = lambda: None,
     ) -> None:
         self.owner = owner  # None for the shared token
-        self.scope = scope_of(owner)
+        self.scope = scope_of_owner(owner)
         self.expires = expires  # Unix seconds
         self.charge = charge  # counts one call against the user's rate, or returns its refusal
 

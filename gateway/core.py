@@ -9,7 +9,7 @@ from gateway.runners.runner import Runner
 from gateway.sessions.actors import Actors
 from gateway.sessions.cold_list import ColdList
 from gateway.sessions.subscriptions import ListSubscriptions, SessionSubscriptions
-from gateway.sessions.turn_policy import TurnPolicy, new_runner
+from gateway.sessions.turn_policy import TurnPolicy, new_runner_id
 from gateway.sessions.writer import Writer
 from gateway.settings import Settings
 from gateway.storage import choose_storage
@@ -25,9 +25,9 @@ class Gateway:
     def __init__(self, settings: Settings, store: FileStore | None = None) -> None:
         self.settings, self.fiber = settings, Fiber("the gateway")
         self.registry, self.metrics = Registry(), Metrics()
-        self.storage = choose_storage(settings, self.registry, runner := new_runner(), store)
+        self.storage = choose_storage(settings, self.registry, runner_id := new_runner_id(), store)
         self.store, self.index = self.storage.store, self.storage.index
-        self.policy = TurnPolicy(round(settings.turn_timeout * 1000), runner, self.storage.has_died)
+        self.policy = TurnPolicy(round(settings.turn_timeout * 1000), runner_id, self.storage.has_died)
         self.actors = Actors(self._new_writer, self.policy, settings)
         self.history = History(self.index)
         probe_max_bytes = settings.cold_blank_probe_max_bytes

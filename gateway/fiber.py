@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
-from persistence.names import Name
+from persistence.names import Loggable
 
 logger = logging.getLogger(__name__)
 
@@ -63,4 +63,4 @@ class Fiber:
     def _reap(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            logger.error("A task of %s failed", Name(self.name), exc_info=error)
+            logger.error("A task of %s failed", Loggable(self.name), exc_info=error)

@@ -28,15 +28,15 @@ class Storage:
     folder: Path | None  # the data folder, if this gateway owns one
 
 
-def choose_storage(settings: Settings, registry: Registry, runner: str, store: FileStore | None = None) -> Storage:
+def choose_storage(settings: Settings, registry: Registry, runner_id: str, store: FileStore | None = None) -> Storage:
     if settings.database is None:
-        return _files(store or FileStore(Folder(settings.data)), registry, runner, catch_up=settings.catch_up)
+        return _files(store or FileStore(Folder(settings.data)), registry, runner_id, catch_up=settings.catch_up)
     if importlib.util.find_spec("asyncpg") is None:
         raise CannotServe("--database needs the `postgres` extra: install sessiongate[postgres]")
-    return _postgres(settings.database, registry, runner)
+    return _postgres(settings.database, registry, runner_id)
 
 
-def _files(store: FileStore, registry: Registry, runner: str, *, catch_up: bool) -> Storage:
+def _files(store: FileStore, registry: Registry, runner_id: str, *, catch_up: bool) -> Storage:
     index = SqliteIndex(store, registry, catch_up=catch_up)
 
     @asynccontextmanager
@@ -50,17 +50,17 @@ def _files(store: FileStore, registry: Registry, runner: str, *, catch_up: bool)
 
     def has_died(other: str) -> bool:
         # One process owns a data folder, so any other gateway that ran a turn in it has stopped.
-        return other.startswith(GATEWAY_RUNNER) and other != runner
+        return other.startswith(GATEWAY_RUNNER) and other != runner_id
 
     return Storage(store, index, running, is_ready, has_died, store.folder.data)
 
 
-def _postgres(url: str, registry: Registry, runner: str) -> Storage:
+def _postgres(url: str, registry: Registry, runner_id: str) -> Storage:
     from persistence.postgres.database import Database
     from persistence.postgres.store import PostgresStore
     from projections.postgres.index import PostgresIndex
 
-    store = PostgresStore(db := Database(url, runner))
+    store = PostgresStore(db := Database(url, runner_id))
     index = PostgresIndex(store, registry)
 
     @asynccontextmanager

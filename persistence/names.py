@@ -16,15 +16,15 @@ _KEPT = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-")
 _LONGEST = 200
 
 
-class Name(str):
+class Loggable(str):
     """Marks text as safe for the JSON log, which withholds all other text in case it quotes a conversation."""
 
 
-def scope_of(owner: str | None) -> str:
+def scope_of_owner(owner: str | None) -> str:
     return "" if owner is None else hashlib.sha256(owner.encode()).hexdigest()[:20] + "@"
 
 
-def scope_in(name: str) -> str:
+def scope_of_name(name: str) -> str:
     return name[:21] if _SCOPE.match(name) else ""
 
 
@@ -53,6 +53,6 @@ def _unscoped(session_id: str) -> str:
 
 def id_of(name: str) -> str | None:
     """The session id that leads to this name, or None if none does."""
-    name = name.removeprefix(scope_in(name))
+    name = name.removeprefix(scope_of_name(name))
     session_id = unquote(name)
     return session_id if name.isascii() and 0 < len(name) <= _LONGEST and name_of(session_id) == name else None

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from persistence.errors import Gone
-from persistence.names import id_of, scope_in
+from persistence.names import id_of, scope_of_name
 from persistence.schema.events import Event
 from persistence.schema.header import Header
 
@@ -69,7 +69,7 @@ class Trashed(NamedTuple):
     deleted_at: int
     name: str
     size: int
-    label: bytes  # how the list last showed the session, or empty if that is not known
+    listing: bytes  # how the list last showed the session, or empty if that is not known
 
 
 class Usage(NamedTuple):
@@ -90,7 +90,7 @@ class Log(ABC):
     __slots__ = ("__weakref__", "deleted_at", "gone", "name", "scope", "seq", "size")
 
     def __init__(self, name: str, size: int, seq: int | None, deleted_at: int | None = None) -> None:
-        self.name, self.scope = name, sys.intern(scope_in(name))
+        self.name, self.scope = name, sys.intern(scope_of_name(name))
         self.size = size
         self.seq = seq  # of its last event, if the store knows that without reading the log
         self.deleted_at = deleted_at  # set if it is in the trash
@@ -104,11 +104,13 @@ class Log(ABC):
         """Raises Damaged if it cannot be read."""
 
     @abstractmethod
-    def read(self, after: int = -1, near: Position = START, *, unsynced: bool = False) -> AsyncGenerator[Batch, None]:
+    def read(
+        self, after: int = -1, near: Position = START, *, to_end_of_file: bool = False
+    ) -> AsyncGenerator[Batch, None]:
         """Stream the events after a seq. It ends in Unreadable if anything but a torn tail is in the way.
 
         `near` is a position at or before `after`, which saves reading from the start. Only what is durable is read,
-        unless `unsynced` asks for every byte that is there.
+        unless `to_end_of_file` asks for every byte that is there.
         """
 
     @abstractmethod
@@ -169,12 +171,12 @@ class LogStore(Protocol):
 class Trash(Protocol):
     """Deleted logs. One name may be here several times, each with its own time of deletion."""
 
-    async def put(self, log: Log, deleted_at: int, label: bytes) -> None: ...
+    async def put(self, log: Log, deleted_at: int, listing: bytes) -> None: ...
 
     async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
         """Most recently deleted first, starting after the item with this time and name."""
 
-    async def times(self, name: str) -> list[int]:
+    async def deletion_times(self, name: str) -> list[int]:
         """When each log of this name was deleted, latest first."""
 
     async def restore(self, name: str, deleted_at: int) -> None: ...

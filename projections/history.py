@@ -62,7 +62,7 @@ class History:
             side, name, identity, as_of, start = read_cursor(cursor, _PageCursor)
             source = name, identity
 
-        async def look(view: View) -> Page:
+        async def read(view: View) -> Page:
             if source:
                 _check_source(log, view, source)
             seq = _seq_to_show(view, as_of)
@@ -73,10 +73,10 @@ class History:
                 return await _page(log, view, seq, taken[::-1], has_older=more, has_newer=continued)
             return await _page(log, view, seq, taken, has_older=continued, has_newer=more)
 
-        return await self._read_page(log, look)
+        return await self._read_page(log, read)
 
     async def window(self, log: Log, message_id: str, before: int, after: int, as_of: int | None = None) -> Page:
-        async def look(view: View) -> Page:
+        async def read(view: View) -> Page:
             seq, rows = _seq_to_show(view, as_of), _rows(view)
             place = (await rows.places([message_id], seq)).get(message_id)
             if place is None:
@@ -91,10 +91,10 @@ class History:
                 log, view, seq, taken, has_older=at < len(older), has_newer=len(taken) - at <= len(newer)
             )
 
-        return await self._read_page(log, look)
+        return await self._read_page(log, read)
 
     async def versions(self, log: Log, message_id: str, cursor: str | None = None) -> Versions:
-        async def look(view: View) -> Versions:
+        async def read(view: View) -> Versions:
             reader, after = _rows(view), 0
             if cursor is not None:
                 _, name, identity, of, after = read_cursor(cursor, _VersionCursor)
@@ -110,30 +110,30 @@ class History:
                 more = make_cursor("versions", log.name, view.listing.identity, message_id, taken[-1].version)
             return Versions(await _items(reader, taken), more)
 
-        return await self._index.read(log, look)
+        return await self._index.read(log, read)
 
     async def context(self, log: Log) -> tuple[int, list[Message]]:
         """The context as it is stored, and the seq at which it was read."""
 
-        async def look(view: View) -> tuple[int, list[Message]]:
+        async def read(view: View) -> tuple[int, list[Message]]:
             if view.listing.fault:
                 raise view.listing.fault.error()
             return view.seq, [decode_message(body) async for bodies in _rows(view).context() for body in bodies]
 
-        return await self._index.read(log, look)
+        return await self._index.read(log, read)
 
-    async def _read_page(self, log: Log, look: Callable[[View], Awaitable[Page]]) -> Page:
+    async def _read_page(self, log: Log, read: Callable[[View], Awaitable[Page]]) -> Page:
         """A page reports damage and slow indexing in its status, where other reads fail or wait."""
 
-        async def look_as_far_as_readable(view: View) -> Page:
+        async def as_far_as_readable(view: View) -> Page:
             view.listing.check_format()
-            page = await look(view) if view.rows else Page("damaged", -1, [])
+            page = await read(view) if view.rows else Page("damaged", -1, [])
             if view.listing.fault:
                 page.status, page.damage = "damaged", Damage.of(view.listing.fault)
             return page
 
         try:
-            return await self._index.read(log, look_as_far_as_readable, PREPARING_AFTER_SECONDS)
+            return await self._index.read(log, as_far_as_readable, PREPARING_AFTER_SECONDS)
         except StillIndexing as indexing:
             return Page("preparing", indexing.seq, [], progress=indexing.progress)
 

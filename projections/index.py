@@ -48,10 +48,10 @@ class SessionIndex(Protocol):
 
     async def listing(self, name: str) -> Listing | None: ...
 
-    async def read(self, log: Log, look: Callable[[View], Awaitable[T]], patience: float | None = None) -> T:
-        """Wait until the session's rows hold every acknowledged write, and then call `look`, perhaps more than once.
+    async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
+        """Wait until the session's rows hold every acknowledged write, then call `use_view`, perhaps repeatedly.
 
-        Raises StillIndexing if the wait takes more than `patience` seconds.
+        Raises StillIndexing if the wait takes more than `timeout` seconds.
         """
 
     async def search(self, query: Query) -> Hits: ...
@@ -66,7 +66,7 @@ class SessionIndex(Protocol):
 
     async def checkpoint(self, log: Log, header: Header) -> Checkpoint | None: ...
 
-    async def recall(
+    async def look_up(
         self, log: Log, seq: int, message_ids: Sequence[str], *, ops: bool
     ) -> tuple[Collection[str], Sequence[Object]] | None:
         """Which of the ids were in the history at `seq`, and the last ops if asked. None if the index cannot tell."""

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from persistence.names import Name
+from persistence.names import Loggable
 from persistence.schema.events import PAYLOADS, Event
 
 S = TypeVar("S")
@@ -55,13 +55,13 @@ class Registry:
         if unit.key in self._units:
             raise ValueError(f"a projection with the key {unit.key!r} is already registered")
         unit = self._units[unit.key] = replace(unit)  # A copy: registered again, it has missed events and is new.
-        self._sort()
+        self._group_by_type()
 
         def unregister() -> None:
             if self._units.get(unit.key) is unit:
                 del self._units[unit.key]
                 self._removed.add(unit.key)
-                self._sort()
+                self._group_by_type()
 
         return unregister
 
@@ -78,7 +78,7 @@ class Registry:
                 try:
                     states[unit.key] = unit.fold(states[unit.key], event)
                 except Exception:
-                    logger.exception("The projection %r failed at event %d", Name(unit.key), event.seq)
+                    logger.exception("The projection %r failed at event %d", Loggable(unit.key), event.seq)
                     del states[unit.key]
 
     def views(self, states: States) -> dict[str, Any]:
@@ -88,17 +88,17 @@ class Registry:
                 try:
                     shown[key] = msgspec.Raw(msgspec.json.encode(unit.view(states[key])))
                 except Exception:
-                    logger.exception("The projection %r cannot be shown", Name(key))
+                    logger.exception("The projection %r cannot be shown", Loggable(key))
         return shown
 
-    def save(self, states: States, but: Collection[str] = ()) -> Saved:
+    def save(self, states: States, exclude: Collection[str] = ()) -> Saved:
         saved = {}
         for key, unit in self._units.items():
-            if key in states and key not in but and key not in self._removed:
+            if key in states and key not in exclude and key not in self._removed:
                 try:
                     saved[key] = (unit.version, msgspec.Raw(msgspec.json.encode(states[key])))
                 except (TypeError, ValueError, msgspec.EncodeError):
-                    logger.exception("The projection %r cannot be cached", Name(key))
+                    logger.exception("The projection %r cannot be cached", Loggable(key))
         return saved
 
     def restore(self, saved: Mapping[str, tuple[int, msgspec.Raw]]) -> States:
@@ -112,7 +112,7 @@ class Registry:
                     continue
         return states
 
-    def _sort(self) -> None:
+    def _group_by_type(self) -> None:
         # Applications name their own event types, so those share one list, under "".
         units = self._units.values()
         self._by_type = {name: [u for u in units if u.types is None or name in u.types] for name in PAYLOADS}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from persistence.names import scope_in
+from persistence.names import scope_of_name
 from persistence.store import Log
 from projections.listing import Listing
 
@@ -17,12 +17,12 @@ class Watchers:
         self.of_all: list[Watcher] = []
         self.of_scope: dict[str, ScopeWatcher] = {}  # These also hear of sessions that only other replicas use.
 
-    def tell(self, log: Log, listing: Listing) -> None:
+    def notify(self, log: Log, listing: Listing) -> None:
         for watcher in self.of_all:
             watcher(log, listing)
         if log.scope in self.of_scope:
             self.of_scope[log.scope](log.name, listing.id, None if log.gone else listing)
 
-    def tell_removed(self, name: str, session_id: str) -> None:
-        if watcher := self.of_scope.get(scope_in(name)):
+    def notify_removed(self, name: str, session_id: str) -> None:
+        if watcher := self.of_scope.get(scope_of_name(name)):
             watcher(name, session_id, None)

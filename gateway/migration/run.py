@@ -123,7 +123,7 @@ async def _refuse_if_moved(header: Header, others: list[Log]) -> None:
 
 def _read_source(log: Log) -> AsyncGenerator[Batch, None]:
     # A gateway may be serving the source, so the size that the log had when it was listed means nothing.
-    return log.read(unsynced=True)
+    return log.read(to_end_of_file=True)
 
 
 async def _read_target(log: Log, header: Header) -> AsyncGenerator[Batch, None]:

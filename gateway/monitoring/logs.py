@@ -8,7 +8,7 @@ import threading
 import traceback
 from datetime import UTC, datetime
 
-from persistence.names import Name
+from persistence.names import Loggable
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def _message(record: logging.LogRecord) -> str:
 def _redact(value: object) -> object:
     if isinstance(value, BaseException):
         return _error_name(value)
-    if isinstance(value, int | float | Name | os.PathLike):
+    if isinstance(value, int | float | Loggable | os.PathLike):
         return value
     return _WITHHELD
 

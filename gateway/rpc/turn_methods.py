@@ -41,7 +41,7 @@ def prompt(call: Call, params: PromptParams) -> Awaitable[Prompted]:
     During a turn, the answer is `turn_open`.
     """
     message = NewMessage("user", params.content, params.message_id or new_id()).complete()
-    start = TurnStart(call.gateway.policy.runner) if call.gateway.settings.model else TurnStart()
+    start = TurnStart(call.gateway.policy.runner_id) if call.gateway.settings.model else TurnStart()
     return call.write(params, partial(writes.prompt, start, message), [message.id] if params.message_id else [])
 
 

@@ -47,7 +47,7 @@ class Runner:
     def on_change(self, log: Log, listing: Listing) -> None:
         """Start answering a turn that names this gateway as its runner, and stop when anyone closes that turn."""
         open_turn = None if log.gone else listing.open_turn
-        turn = open_turn.number if open_turn and open_turn.runner == self._policy.runner else None
+        turn = open_turn.number if open_turn and open_turn.runner == self._policy.runner_id else None
         if log in self._turns and self._turns[log][0] != turn:
             self._turns.pop(log)[2].cancel()
         if turn and log not in self._turns:
@@ -69,11 +69,11 @@ class Runner:
         return Provider(self._model, self._policy.timeout_ms / 1000)
 
     async def _run(self, log: Log, turn: int, reply: Reply) -> None:
-        asking = asyncio.ensure_future(self._ask(log, reply))
-        asking.add_done_callback(lambda _: reply.arrived.set())
+        request = asyncio.ensure_future(self._request(log, reply))
+        request.add_done_callback(lambda _: reply.arrived.set())
         try:
-            await self._relay(log, turn, reply, asking.done)
-            asking.result()
+            await self._relay(log, turn, reply, request.done)
+            request.result()
             closing = self._completion(reply)
         except Exception as error:
             if not isinstance(error, ModelFailure | SessionError):
@@ -81,11 +81,11 @@ class Runner:
             reason = well_formed(str(error))[:_REASON_LENGTH]
             closing = [*reply.take(last=True), TurnEnd("failed", reason, reply.usage or UNSET)]
         finally:
-            asking.cancel()
+            request.cancel()
         with suppress(SessionError):  # Someone else closed the turn first.
             await self._write_when_able(log, turn, closing)
 
-    async def _ask(self, log: Log, reply: Reply) -> None:
+    async def _request(self, log: Log, reply: Reply) -> None:
         provider = await asyncio.shield(self._provider)
         messages = as_openai((await self._history.context(log))[1])
         if self._model.system_prompt:

@@ -14,7 +14,7 @@ from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from gateway.settings import Settings
 from persistence.errors import Conflict, Overloaded
-from persistence.names import is_hashed, name_of, scope_in
+from persistence.names import is_hashed, name_of, scope_of_name
 from persistence.store import Log
 from projections.listing import Listing, turn_activity
 
@@ -33,7 +33,7 @@ class Actors:
         return len(self._actors)
 
     def count(self, scope: str) -> int:
-        return sum(scope_in(name) == scope for name in self._actors)
+        return sum(scope_of_name(name) == scope for name in self._actors)
 
     def post(self, session_id: str, request: Request, scope: str = "") -> asyncio.Future[Any]:
         """This queues the request before it returns, so requests take effect in the order of these calls."""

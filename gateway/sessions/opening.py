@@ -38,7 +38,7 @@ class Opened(Peeked):
 async def peek(writer: Writer) -> Peeked:
     state = writer.readable()
     state.listing.check_format()
-    await state.fold_new_units()
+    await state.fold_new_projections()
     views = writer.registry.views(state.states) if state.header.identity else {}
     return Peeked(writer.summary(), state.seq, TURN.of(state.states).number, views)
 
@@ -59,10 +59,10 @@ def open_session(post: Callable[[Operation], Awaitable[Any]], history: History, 
 
 
 async def _mark_and_peek(writer: Writer) -> tuple[Log, Peeked, Turn]:
-    was_cold = not writer.used
+    was_cold = not writer.opened_or_written
 
     def mark(commit: Commit) -> None:
-        if was_cold and commit.seq > HISTORY_MARKS.of(commit.states).seeded:
+        if was_cold and commit.seq > HISTORY_MARKS.of(commit.states).end_seed_seq:
             commit.add(EndSeed())
 
     if not writer.readable().fault:

@@ -87,7 +87,7 @@ class SessionState:
                 self._update_index(self.listing)
         return self.log.gone or self.seq > before
 
-    async def fold_new_units(self) -> None:
+    async def fold_new_projections(self) -> None:
         """Fold the log through each projection that was registered after this session was loaded."""
         units = self._registry.units()
         fresh = {key: unit.initial for key, unit in units.items() if self._units.get(key) is not unit}
@@ -98,13 +98,13 @@ class SessionState:
             self._update_index(self.listing)
         self._units = units
 
-    async def recall(self, message_ids: Iterable[str], *, ops: bool) -> None:
+    async def look_up(self, message_ids: Iterable[str], *, ops: bool) -> None:
         """Make sure that `ids` can answer for these ids and, if asked, that `ops` is complete."""
         unknown = self.ids.unknown(message_ids)
         ops = ops and not self._has_all_ops
         if not (unknown or ops):
             return
-        if answer := await self._index.recall(self.log, self._base, unknown, ops=ops):
+        if answer := await self._index.look_up(self.log, self._base, unknown, ops=ops):
             held, earlier_ops = answer
             self.ids.marks.update({id: (id in held, self._base) for id in unknown})
             if ops:
@@ -130,7 +130,7 @@ class SessionState:
             edited = edited or isinstance(event.data, Edit)
         if not edited:  # Only an edit can reuse an id, so each of these was new.
             return list(ids)
-        if answer := await self._index.recall(self.log, seq, list(ids), ops=False):
+        if answer := await self._index.look_up(self.log, seq, list(ids), ops=False):
             return [id for id in ids if id not in answer[0]]
         then = KnownIds(cleared=-1)
         async for event in self.events():

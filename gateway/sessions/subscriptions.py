@@ -9,7 +9,7 @@ from gateway.sessions.event_pages import read_events
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
 from persistence.errors import NotFound, SessionError
-from persistence.names import scope_in
+from persistence.names import scope_of_name
 from persistence.schema.events import encode
 from persistence.store import Log, NewBatch, Position
 from projections.index import SessionIndex
@@ -147,7 +147,7 @@ class ListSubscriptions:
                 del self._last_summaries[next(iter(self._last_summaries))]
             if summary == last:
                 return
-        for waker, changed in self._subscribers[scope_in(name)].items():
+        for waker, changed in self._subscribers[scope_of_name(name)].items():
             changed[name] = session_id
             waker.set()
 

@@ -51,13 +51,13 @@ async def delete(writer: Writer) -> Deleted:
         await writer.commit(Write(partial(stop_turn, None)))
     state, trash = writer.readable(), writer.store.trash
     # The time tells this log from earlier ones with its id, so it must be later even if the clock has stepped back.
-    deleted_at = max([now_ms(), *(earlier + 1 for earlier in await trash.times(writer.name))])
+    deleted_at = max([now_ms(), *(earlier + 1 for earlier in await trash.deletion_times(writer.name))])
     await trash.put(state.log, deleted_at, encode(state.listing))
     return Deleted(False)
 
 
 async def purge(writer: Writer) -> Deleted:
-    if not await writer.store.trash.times(writer.name):
+    if not await writer.store.trash.deletion_times(writer.name):
         writer.readable()
     async with writer.index.purging([writer.name]):
         await writer.store.trash.purge(writer.name, keep_present=False)
@@ -65,7 +65,7 @@ async def purge(writer: Writer) -> Deleted:
 
 
 async def restore(deleted_at: int | None, writer: Writer) -> OneSession:
-    times = [time for time in await writer.store.trash.times(writer.name) if deleted_at in (None, time)]
+    times = [time for time in await writer.store.trash.deletion_times(writer.name) if deleted_at in (None, time)]
     if not times:
         raise NotFound(f"no session {writer.session_id!r} in the trash")
     if writer.state:
@@ -87,7 +87,7 @@ async def empty_trash(trash: Trash, index: SessionIndex, actors: Actors, scope: 
 
     names: list[str] = []
     if session_id:
-        names = [name_of(session_id, scope)] * len(await trash.times(name_of(session_id, scope)))
+        names = [name_of(session_id, scope)] * len(await trash.deletion_times(name_of(session_id, scope)))
     else:
         before = None
         while page := await trash.page(scope, before, _ITEMS_AT_ONCE):
@@ -102,7 +102,7 @@ async def empty_trash(trash: Trash, index: SessionIndex, actors: Actors, scope: 
 
 def _describe(item: Trashed, policy: TurnPolicy) -> TrashItem:
     try:
-        listing = replace(decode_listing(item.label), open_turn=None)
+        listing = replace(decode_listing(item.listing), open_turn=None)
     except (msgspec.DecodeError, ValueError):
         listing = listing_from_name(item.name)
     return TrashItem(summarise(listing, policy), item.deleted_at, item.size)

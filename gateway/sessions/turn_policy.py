@@ -10,14 +10,14 @@ GATEWAY_RUNNER = "sessiongate:"  # A turn that a gateway answers itself has a ru
 _FUTURE_TIMES_KEPT = 4096
 
 
-def new_runner() -> str:
+def new_runner_id() -> str:
     return GATEWAY_RUNNER + secrets.token_hex(8)
 
 
 class TurnPolicy:
-    def __init__(self, timeout_ms: int, runner: str, has_died: Callable[[str], bool]) -> None:
-        """`runner` names this process, and `has_died` says whether another runner is known to have stopped."""
-        self.timeout_ms, self.runner, self._has_died = timeout_ms, runner, has_died
+    def __init__(self, timeout_ms: int, runner_id: str, has_died: Callable[[str], bool]) -> None:
+        """`runner_id` names this process, and `has_died` says whether another runner is known to have stopped."""
+        self.timeout_ms, self.runner_id, self._has_died = timeout_ms, runner_id, has_died
         self._first_seen: dict[int, int] = {}  # for each time in the future, when we first saw it
 
     def is_orphaned(self, turn: TurnActivity) -> bool:

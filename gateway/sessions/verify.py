@@ -23,7 +23,7 @@ async def verify(writer: Writer) -> Verified:
     (file,) = await writer.store.locate([writer.name])
     events, end, problem = 0, START, None
     try:
-        async for batch in state.log.read(unsynced=True):
+        async for batch in state.log.read(to_end_of_file=True):
             events, end = events + len(batch.events), batch.end or end
     except Unreadable as error:
         problem = Problem(error.kind, str(error))

@@ -37,7 +37,7 @@ class Writer:
     on_commit: Callable[[Log, NewBatch, Position], None]
     metrics: Metrics
     state: SessionState | None = field(default=None, init=False)  # None until loaded, or if there is no such session
-    used: bool = field(default=False, init=False)  # It was opened or written to, and not only looked at.
+    opened_or_written: bool = field(default=False, init=False)  # It was opened or written to, and not only looked at.
 
     def readable(self) -> SessionState:
         if self.state is None:
@@ -71,7 +71,7 @@ class Writer:
     def unload(self) -> None:
         if self.state:
             self.state.close()
-        self.state, self.used = None, False
+        self.state, self.opened_or_written = None, False
 
     async def create(self, header: Header, decide: Callable[[Commit], object]) -> bool:
         """Store a new log, with the first commit that `decide` makes. False if another replica made it first."""
@@ -82,7 +82,7 @@ class Writer:
         with self.metrics.sync_seconds.time():
             created = await self.store.create(header, batch)
         if created:
-            self.state, self.used = SessionState(created[0], header, self.index, self.registry), True
+            self.state, self.opened_or_written = SessionState(created[0], header, self.index, self.registry), True
             self.state.advance(commit, created[1], listing)
         await self.load()
         return created is not None
@@ -97,11 +97,11 @@ class Writer:
         """Decide and store as many of the writes as make one frame. Returns a result or a refusal for each of those."""
         for _ in range(_ATTEMPTS):
             await self.load()
-            state, self.used = self.writable(), True
+            state, self.opened_or_written = self.writable(), True
             if retries := any(write.op for write in writes):
                 # A retry is answered with no append, perhaps from a commit that was neither synced nor rolled back.
                 await state.log.sync()
-            await state.recall((id for write in writes for id in write.ids), ops=retries)
+            await state.look_up((id for write in writes for id in write.ids), ops=retries)
             group = state.begin()
             group.close_if_over(self.policy)
             lines, outcomes = decide_group(group, writes, state.ops)

@@ -19,8 +19,8 @@ from gateway.sessions.imports import import_events
 from gateway.sessions.snapshot import take_snapshot
 from gateway.transport.guards import CALLER
 from persistence.errors import InvalidParams, SessionError, StorageError
-from persistence.files.draft import UNPUBLISHED
-from persistence.names import Name
+from persistence.files.staged import UNPUBLISHED
+from persistence.names import Loggable
 from persistence.schema.events import encode
 from persistence.schema.shapes import Id, parse
 
@@ -60,7 +60,7 @@ class Transfers:
                 await response.write(piece)
             await response.write_eof()
         except (SessionError, ConnectionError) as error:
-            logger.warning("The export of session %r was cut short: %s", Name(session_id), error)
+            logger.warning("The export of session %r was cut short: %s", Loggable(session_id), error)
             # With no last chunk, every HTTP client knows that it does not have the whole file.
             if request.transport:
                 request.transport.abort()

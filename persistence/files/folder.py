@@ -11,11 +11,11 @@ from zlib import crc32
 
 from persistence.errors import Conflict, Damaged
 from persistence.files.disk import Disk
-from persistence.files.draft import Draft
 from persistence.files.reader import LogReader, stamp_of
+from persistence.files.staged import StagedFile
 from persistence.files.syncs import Syncs
 from persistence.frames import make_frame
-from persistence.names import Name, scope_in
+from persistence.names import Loggable, scope_of_name
 from persistence.schema.header import Header
 from persistence.store import Position, Stamp
 
@@ -49,8 +49,8 @@ class Folder:
     def create(self, name: str, header: Header, lines: bytes) -> Position:
         """Write a new log, with a first commit if there are any lines."""
         with self.new_log(name):
-            draft = self.write_file(self.path(name), map(make_frame, filter(None, [header.line(), lines])))
-        return Position(draft.size, lines.count(b"\n") - 1, draft.crc)
+            staged = self.write_file(self.path(name), map(make_frame, filter(None, [header.line(), lines])))
+        return Position(staged.size, lines.count(b"\n") - 1, staged.crc)
 
     @contextmanager
     def new_log(self, name: str) -> Iterator[None]:
@@ -95,18 +95,18 @@ class Folder:
         if self.syncs.pending:
             self.syncs.retry(self.data, self.sessions, self.path(name))
 
-    def write_file(self, path: Path, pieces: Iterable[bytes]) -> Draft:
+    def write_file(self, path: Path, pieces: Iterable[bytes]) -> StagedFile:
         """Make a file appear whole and durable, or not at all."""
-        draft = Draft(self.disk, path.parent)
+        staged = StagedFile(self.disk, path.parent)
         try:
             for piece in pieces:
-                draft.write(piece)
-            draft.finish()
-            self.rename(draft.path, path)
+                staged.write(piece)
+            staged.finish()
+            self.rename(staged.path, path)
         except BaseException:
-            draft.discard()
+            staged.discard()
             raise
-        return draft
+        return staged
 
     def rename(self, old: Path, new: Path) -> None:
         self.disk.rename(old, new)
@@ -174,7 +174,9 @@ class Folder:
                 copy = self.set_aside(name, end, "torn")
                 self.disk.truncate(fd, end)
                 self.disk.sync(fd)
-                logger.warning("Moved %d unacknowledged bytes from the end of %s to %s", size - end, Name(name), copy)
+                logger.warning(
+                    "Moved %d unacknowledged bytes from the end of %s to %s", size - end, Loggable(name), copy
+                )
         except BaseException:
             self.disk.close(fd)
             raise
@@ -193,7 +195,7 @@ def bytes_in(folder: Path, scope: str) -> int:
     total = 0
     for file in files_in(folder):
         with suppress(FileNotFoundError):
-            total += file.stat().st_size if scope_in(file.name) == scope else 0
+            total += file.stat().st_size if scope_of_name(file.name) == scope else 0
     return total
 
 

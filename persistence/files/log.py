@@ -36,21 +36,21 @@ class FileLog(Log):
         return self._path or self._pools.folder.path(self.name)
 
     async def header(self) -> Header:
-        return await self._look(lambda reader: reader.header()[0])
+        return await self._with_reader(lambda reader: reader.header()[0])
 
     async def starts_with(self, position: Position) -> bool:
         """Whether the file still begins with the bytes that `position` was taken from."""
-        return await self._look(lambda reader: reader.starts_with(position))
+        return await self._with_reader(lambda reader: reader.starts_with(position))
 
     async def read(
-        self, after: int = -1, near: Position = START, *, unsynced: bool = False
+        self, after: int = -1, near: Position = START, *, to_end_of_file: bool = False
     ) -> AsyncGenerator[Batch, None]:
         # The first append goes where a torn tail was, so a read that it overtakes could meet bytes that are not yet
         # synced. Such a read starts again from where it had got to.
         overtaken = True
-        while overtaken and (unsynced or near.offset != self.size or near == START):
+        while overtaken and (to_end_of_file or near.offset != self.size or near == START):
             size, may_be_torn, overtaken = self.size, self.seq is None, False
-            frames = self._batches(near, None if unsynced else size, sync=may_be_torn)
+            frames = self._batches(near, None if to_end_of_file else size, sync=may_be_torn)
             try:
                 async with aclosing(self._stream(frames, lambda batch: batch.text_size)) as batches:
                     async for batch in batches:
@@ -89,10 +89,10 @@ class FileLog(Log):
         if (stamp := self._pools.folder.stamp(self.name)) and stamp.size == self.size:
             self.stamp = stamp
 
-    async def _look(self, look: Callable[[LogReader], T]) -> T:
+    async def _with_reader(self, use: Callable[[LogReader], T]) -> T:
         def read() -> T:
             with LogReader(self.path) as reader:
-                return look(reader)
+                return use(reader)
 
         return await self._in_thread(read)
 

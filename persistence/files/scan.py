@@ -9,10 +9,10 @@ from pathlib import Path
 import msgspec
 
 from persistence.errors import Damaged
-from persistence.files.draft import UNPUBLISHED
 from persistence.files.folder import SUFFIX, Folder, files_in
 from persistence.files.reader import LogReader, stamp_of
-from persistence.names import Name, id_of
+from persistence.files.staged import UNPUBLISHED
+from persistence.names import Loggable, id_of
 from persistence.schema.header import Header
 from persistence.store import Stamp
 
@@ -53,16 +53,20 @@ def scan(folder: Folder, known: Mapping[str, Stamp], *, rename: bool) -> list[Fo
         proper = folder.path(found.name)
         try:
             if found.name in logs or (os.path.lexists(proper) and not proper.samefile(path)):
-                logger.warning("Passing over %r: it is a second copy of session %r", Name(path.name), Name(found.name))
+                logger.warning(
+                    "Passing over %r: it is a second copy of session %r", Loggable(path.name), Loggable(found.name)
+                )
                 folder.add_side_file(found.name, path)
                 continue
             if rename:
                 folder.rename(path, proper)
-                logger.warning("Renamed %r to %r, the name of the session in it", Name(path.name), Name(proper.name))
+                logger.warning(
+                    "Renamed %r to %r, the name of the session in it", Loggable(path.name), Loggable(proper.name)
+                )
                 found.stamp, found.path = folder.stamp(found.name) or found.stamp, None
             logs[found.name] = found
         except OSError as error:
-            logger.warning("Passing over %r: it cannot be given its proper name: %s", Name(path.name), error)
+            logger.warning("Passing over %r: it cannot be given its proper name: %s", Loggable(path.name), error)
     return list(logs.values())
 
 
@@ -71,7 +75,7 @@ def _examine(file: os.DirEntry[str], known: Mapping[str, Stamp]) -> Found | None
     try:
         if found.name == file.name or not file.is_file():
             if not file.name.endswith(UNPUBLISHED):
-                logger.warning("Passing over %r in the sessions folder: it is not a log", Name(file.name))
+                logger.warning("Passing over %r in the sessions folder: it is not a log", Loggable(file.name))
             return None
         found.stamp = stamp_of(os.stat(file.path))  # On Windows the entry's own stat has no inode.
         found.unchanged = known.get(found.name) == found.stamp
@@ -81,7 +85,7 @@ def _examine(file: os.DirEntry[str], known: Mapping[str, Stamp]) -> Found | None
     except (Damaged, OSError) as error:
         found.fault = str(error)
         if id_of(found.name) is None:
-            logger.warning("Passing over %r in the sessions folder: %s", Name(file.name), found.fault)
+            logger.warning("Passing over %r in the sessions folder: %s", Loggable(file.name), found.fault)
             return None
     if found.header and found.header.name != found.name:
         found.name, found.path = found.header.name, Path(file.path)

@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from persistence.errors import Conflict, StorageError
-from persistence.files.draft import Draft
 from persistence.files.folder import Folder, bytes_in
 from persistence.files.log import FileLog
 from persistence.files.pools import Pools
 from persistence.files.reader import stamp_of
 from persistence.files.receipts import FileReceipts
 from persistence.files.scan import Found, clean_up, scan
+from persistence.files.staged import StagedFile
 from persistence.files.trash import FileTrash
 from persistence.frames import make_frame
-from persistence.names import scope_in
+from persistence.names import scope_of_name
 from persistence.schema.header import Header
 from persistence.store import Log, LogStore, NewBatch, Position, Stamp, Usage
 
@@ -89,17 +89,17 @@ class FileStore(LogStore):
         self, header: Header, batches: AsyncIterator[NewBatch], *, compact: bool = False
     ) -> AsyncIterator[FileLog]:
         def write(lines: bytes) -> None:
-            draft.write(make_frame(lines, compact=compact))
+            staged.write(make_frame(lines, compact=compact))
 
-        draft = await self._pools.upkeep(Draft, self.folder.disk, self.folder.sessions)
+        staged = await self._pools.upkeep(StagedFile, self.folder.disk, self.folder.sessions)
         try:
             await self._pools.upkeep(write, header.line())
             async for batch in batches:
                 await self._pools.upkeep(write, batch.lines)
-            await self._pools.upkeep(draft.finish)
-            yield FileLog(self._pools, header.name, Stamp(draft.size), draft.path)
+            await self._pools.upkeep(staged.finish)
+            yield FileLog(self._pools, header.name, Stamp(staged.size), staged.path)
         finally:
-            await self._pools.upkeep(draft.discard)
+            await self._pools.upkeep(staged.discard)
 
     async def publish(self, staged: Log, replacing: tuple[Log, Position] | None = None) -> None:
         assert isinstance(staged, FileLog)
@@ -143,7 +143,7 @@ class FileStore(LogStore):
                 log.moving = None
 
     def _get(self, name: str) -> FileLog | None:
-        return self._logs.get(scope_in(name), {}).get(name)
+        return self._logs.get(scope_of_name(name), {}).get(name)
 
     def _add(self, log: FileLog) -> FileLog:
         self._logs.setdefault(log.scope, {})[log.name] = log

@@ -1,4 +1,4 @@
-"""Deleted logs in the folder `trash`, each with its label in a file beside it."""
+"""Deleted logs in the folder `trash`, each with its listing in a file beside it."""
 
 import os
 from bisect import bisect_left, insort
@@ -10,10 +10,10 @@ from persistence.errors import Conflict
 from persistence.files.folder import SUFFIX, files_in
 from persistence.files.log import FileLog
 from persistence.files.pools import Pools
-from persistence.names import scope_in
+from persistence.names import scope_of_name
 from persistence.store import Log, Stamp, Trash, Trashed
 
-_LABEL = ".json"
+_LISTING = ".json"
 
 
 class FileTrash(Trash):
@@ -33,7 +33,7 @@ class FileTrash(Trash):
             name, _, rest = file.partition(".")  # A name never holds a dot.
             if rest.endswith(SUFFIX) and (time := rest.removesuffix(SUFFIX)).isdecimal():
                 logs.append((int(time), name))
-            elif file.removesuffix(_LABEL) + SUFFIX not in files:
+            elif file.removesuffix(_LISTING) + SUFFIX not in files:
                 self._folder.add_side_file(name, self.path / file)
         for deleted_at, name in sorted(logs):
             self._add(name, deleted_at)
@@ -53,10 +53,10 @@ class FileTrash(Trash):
             before = items[-1]
         return page
 
-    async def times(self, name: str) -> list[int]:
+    async def deletion_times(self, name: str) -> list[int]:
         return [time for time in reversed(self._times.get(name, ())) if os.path.lexists(self._log(name, time))]
 
-    async def put(self, log: Log, deleted_at: int, label: bytes) -> None:
+    async def put(self, log: Log, deleted_at: int, listing: bytes) -> None:
         assert isinstance(log, FileLog)
         if log.gone:
             raise log.gone_error()
@@ -69,7 +69,7 @@ class FileTrash(Trash):
                 if copy.parent == folder.sessions and os.path.lexists(copy):
                     folder.rename(copy, folder.aside_path(name, "copy"))
             with suppress(OSError):  # A full disk must not prevent deleting.
-                folder.write_file(self._label(name, deleted_at), [label])
+                folder.write_file(self._listing(name, deleted_at), [listing])
             self._rename(log.path, self._log(name, deleted_at))
 
         await self._change(name, [deleted_at], put)
@@ -80,7 +80,7 @@ class FileTrash(Trash):
                 raise Conflict(f"the file {path.name} is in the way")
             self._rename(self._log(name, deleted_at), path)
             with suppress(OSError):
-                self._folder.disk.remove(self._label(name, deleted_at))
+                self._folder.disk.remove(self._listing(name, deleted_at))
 
         await self._change(name, [deleted_at], restore)
 
@@ -97,7 +97,11 @@ class FileTrash(Trash):
             side_files = set(filter(os.path.lexists, folder.side_files.get(name, ())))
             doomed = [path for path in side_files if not keep_present or is_of_a_deleted_log(path)]
             # Logs go last. As long as one is there, a purge that was cut short can be asked for again.
-            paths = [*doomed, *(self._label(name, time) for time in times), *(self._log(name, time) for time in times)]
+            paths = [
+                *doomed,
+                *(self._listing(name, time) for time in times),
+                *(self._log(name, time) for time in times),
+            ]
             for path in filter(os.path.lexists, paths if keep_present else [*paths, folder.path(name)]):
                 folder.disk.remove(path)
                 folder.syncs.sync(path.parent)
@@ -116,15 +120,15 @@ class FileTrash(Trash):
                     self._remove(name, time)
                 if os.path.lexists(self._log(name, time)):
                     self._add(name, time)
-                elif os.path.lexists(label := self._label(name, time)):
-                    self._folder.add_side_file(name, label)
+                elif os.path.lexists(listing := self._listing(name, time)):
+                    self._folder.add_side_file(name, listing)
 
     def _add(self, name: str, deleted_at: int) -> None:
         insort(self._times.setdefault(name, []), deleted_at)
-        insort(self._order.setdefault(scope_in(name), []), (deleted_at, name))
+        insort(self._order.setdefault(scope_of_name(name), []), (deleted_at, name))
 
     def _remove(self, name: str, deleted_at: int) -> None:
-        order = self._order[scope_in(name)]
+        order = self._order[scope_of_name(name)]
         del order[bisect_left(order, (deleted_at, name))]
         self._times[name].remove(deleted_at)
         if not self._times[name]:
@@ -133,17 +137,17 @@ class FileTrash(Trash):
     def _log(self, name: str, deleted_at: int) -> Path:
         return self.path / f"{name}.{deleted_at}{SUFFIX}"
 
-    def _label(self, name: str, deleted_at: int) -> Path:
-        return self.path / f"{name}.{deleted_at}{_LABEL}"
+    def _listing(self, name: str, deleted_at: int) -> Path:
+        return self.path / f"{name}.{deleted_at}{_LISTING}"
 
     def _describe(self, items: list[tuple[int, str]]) -> list[Trashed]:
         described = []
         for deleted_at, name in items:
-            label = b""
+            listing = b""
             with suppress(OSError):
-                label = self._label(name, deleted_at).read_bytes()
+                listing = self._listing(name, deleted_at).read_bytes()
             with suppress(FileNotFoundError):
-                described.append(Trashed(deleted_at, name, self._log(name, deleted_at).stat().st_size, label))
+                described.append(Trashed(deleted_at, name, self._log(name, deleted_at).stat().st_size, listing))
         return described
 
     def _rename(self, old: Path, new: Path) -> None:

@@ -37,9 +37,9 @@ _FAILURES = (OSError, TimeoutError, asyncpg.PostgresError, asyncpg.InterfaceErro
 
 
 class Database:
-    def __init__(self, url: str, runner: str) -> None:
-        """`runner` names this process among the replicas."""
-        self.runner, self.replica = runner, hash_of(runner)
+    def __init__(self, url: str, runner_id: str) -> None:
+        """`runner_id` names this process among the replicas."""
+        self.runner_id, self.runner_hash = runner_id, hash_of(runner_id)
         self._url = url
         self._pool: Any = None
 

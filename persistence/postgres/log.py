@@ -43,7 +43,7 @@ class PostgresLog(Log):
         return decode_header(self._header)
 
     async def read(
-        self, after: int = -1, near: Position = START, *, unsynced: bool = False
+        self, after: int = -1, near: Position = START, *, to_end_of_file: bool = False
     ) -> AsyncGenerator[Batch, None]:
         (await self.header()).check_version()
         through = self.seq
@@ -108,7 +108,7 @@ class PostgresLog(Log):
             self._on_change(self)
 
     async def _claim(self) -> bool:
-        return bool(await self._db.value(SQL.claim, sid=self.sid, replica=self._db.replica))
+        return bool(await self._db.value(SQL.claim, sid=self.sid, replica=self._db.runner_hash))
 
     async def _frames(self, after: int, through: int) -> AsyncIterator[tuple[int, bytes]]:
         count = _FIRST_FETCH  # Many readers want only a few events, so the fetches start small.
@@ -129,7 +129,7 @@ async def append_values(db: Database, batch: NewBatch) -> dict[str, Any]:
     """The parameters that the queries `create` and `append` share."""
     small = len(batch.lines) <= FRAME_BYTES
     frames = _cut(batch.events, batch.lines) if small else await asyncio.to_thread(_cut, batch.events, batch.lines)
-    return {"frames": frames, "replica": db.replica, **batch.index_rows._asdict()}
+    return {"frames": frames, "replica": db.runner_hash, **batch.index_rows._asdict()}
 
 
 def _cut(events: list[Event], lines: bytes) -> list[tuple[int, int, bytes]]:

@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from persistence.errors import Conflict, Gone, StorageError
-from persistence.names import scope_in
+from persistence.names import scope_of_name
 from persistence.postgres.database import SQL, Database
 from persistence.postgres.log import PostgresLog, append_values
 from persistence.schema.header import Header
@@ -88,7 +88,7 @@ class PostgresStore(LogStore):
         """False if the log was not in the old state, if its name is taken, or if the replaced log has moved on."""
         values = dict.fromkeys(["deleted_at", "replaced", "replaced_seq"]) | values
         states = {"old_state": old_state, "new_state": new_state}
-        return bool(await self.db.value(SQL.move, sid=sid, replica=self.db.replica, **states, **values))
+        return bool(await self.db.value(SQL.move, sid=sid, replica=self.db.runner_hash, **states, **values))
 
     async def announce(self, name: str) -> None:
         if log := await self.find(name):
@@ -102,18 +102,18 @@ class PostgresStore(LogStore):
     async def _insert(self, header: Header, batch: NewBatch, state: str) -> dict[str, Any] | None:
         name, seq = header.name, batch.events[-1].seq if batch.events else -1
         row = {"name": name, "state": state, "header": header.line().rstrip(), "seq": seq, "deleted_at": None}
-        row |= {"scope": scope_in(name), "session_id": header.id.encode()}
+        row |= {"scope": scope_of_name(name), "session_id": header.id.encode()}
         made = await self.db.fetch(SQL.create, **row, **await append_values(self.db, batch))
         return row | dict(made[0]) if made else None
 
 
 class PostgresTrash(Trash):
-    """A deleted log keeps its row, and the row's listing serves as its label."""
+    """A deleted log keeps its row, which holds its listing already."""
 
     def __init__(self, store: PostgresStore) -> None:
         self._store, self._db = store, store.db
 
-    async def put(self, log: Log, deleted_at: int, label: bytes) -> None:
+    async def put(self, log: Log, deleted_at: int, listing: bytes) -> None:
         assert isinstance(log, PostgresLog)
         moved = not log.gone and await self._store.move(log.sid, log.state, "trashed", deleted_at=deleted_at)
         log.mark_gone()
@@ -125,7 +125,7 @@ class PostgresTrash(Trash):
         rows = await self._db.fetch(SQL.trash_page, scope=scope, deleted_at=deleted_at, name=name, count=count)
         return [Trashed(row["deleted_at"], row["name"], row["size"], row["listing"]) for row in rows]
 
-    async def times(self, name: str) -> list[int]:
+    async def deletion_times(self, name: str) -> list[int]:
         return list(await self._sids(name))
 
     async def restore(self, name: str, deleted_at: int) -> None:
@@ -135,13 +135,18 @@ class PostgresTrash(Trash):
         await self._store.announce(name)
 
     async def purge(self, name: str, *, keep_present: bool) -> None:
-        values = {"name": name, "scope": scope_in(name), "keep_present": keep_present, "replica": self._db.replica}
+        values = {
+            "name": name,
+            "scope": scope_of_name(name),
+            "keep_present": keep_present,
+            "replica": self._db.runner_hash,
+        }
         (purged,) = await self._db.fetch(SQL.purge, **values)
         if log := self._store.in_use.get(purged["present"]):
             log.mark_gone()
 
     async def _sids(self, name: str) -> dict[int, int]:
-        rows = await self._db.fetch(SQL.trashed, scope=scope_in(name), name=name)
+        rows = await self._db.fetch(SQL.trashed, scope=scope_of_name(name), name=name)
         return {row["deleted_at"]: row["sid"] for row in rows}
 
 

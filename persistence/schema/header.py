@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from persistence.errors import Damaged, NewerFormat
-from persistence.names import name_of, scope_of
+from persistence.names import name_of, scope_of_owner
 from persistence.schema.messages import new_id
 from persistence.schema.shapes import Id, Object, Positive, Time
 
@@ -33,7 +33,7 @@ class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, d
 
     @property
     def name(self) -> str:
-        return name_of(self.id, scope_of(self.owner))
+        return name_of(self.id, scope_of_owner(self.owner))
 
     @cached_property
     def unknown_fields(self) -> Object:

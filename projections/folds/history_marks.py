@@ -9,7 +9,7 @@ from projections.registry import Unit
 class HistoryMarks(msgspec.Struct, frozen=True, array_like=True):
     changed: int = -1  # seq of the last event that changed the history or the context
     filled: bool = False  # A message was written, and the history has not since been replaced by none.
-    seeded: int = -1  # seq of the last session/end-seed
+    end_seed_seq: int = -1  # seq of the last session/end-seed
 
 
 def _fold(state: HistoryMarks, event: Event) -> HistoryMarks:
@@ -17,7 +17,7 @@ def _fold(state: HistoryMarks, event: Event) -> HistoryMarks:
     if isinstance(data, EndSeed):
         return HistoryMarks(state.changed, state.filled, event.seq)
     kept = state.filled and not isinstance(data, WholeHistory)
-    return HistoryMarks(event.seq, kept or bool(messages_written(data)), state.seeded)
+    return HistoryMarks(event.seq, kept or bool(messages_written(data)), state.end_seed_seq)
 
 
 HISTORY_MARKS = Unit("historyMarks", 1, HistoryMarks(), _fold, HistoryMarks, {*HISTORY_EVENTS, EndSeed.TYPE}, None)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from persistence.errors import Conflict, Gone, Unreadable
 from persistence.frames import FRAME_BYTES
-from persistence.names import Name
+from persistence.names import Loggable
 from persistence.postgres.log import IndexRows, PostgresLog
 from persistence.postgres.store import PostgresStore
 from persistence.schema.events import encode
@@ -55,11 +55,11 @@ class PostgresIndex(SessionIndex):
         text = await self._db.value(SQL.listing, name=name)
         return decode_listing(text) if text else None
 
-    async def read(self, log: Log, look: Callable[[View], Awaitable[T]], patience: float | None = None) -> T:
+    async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
         async with self._db.snapshot() as fetch:
             for row in await fetch(SQL.session, sid=_sid(log)):
                 rows = SessionRows(fetch, _sid(log), row["edited"], row["context"])
-                return await look(View(decode_listing(row["listing"]), row["seq"], rows))
+                return await use_view(View(decode_listing(row["listing"]), row["seq"], rows))
         raise log.gone_error()
 
     async def search(self, query: Query) -> Hits:
@@ -79,7 +79,7 @@ class PostgresIndex(SessionIndex):
             return Checkpoint(Position(0, row["states_seq"], 0), msgspec.json.decode(row["states"], type=Saved))
         return None
 
-    async def recall(
+    async def look_up(
         self, log: Log, seq: int, message_ids: Sequence[str], *, ops: bool
     ) -> tuple[Collection[str], Sequence[Object]]:
         held = await SessionRows(self._db.fetch, _sid(log)).places(message_ids, seq) if message_ids else {}
@@ -105,7 +105,7 @@ class PostgresIndex(SessionIndex):
             batch = await anext(batches, None)
 
     def update(self, log: Log, end: Position, listing: Listing, states: States) -> int:
-        self.replicas.tell(log, end.seq, listing)
+        self.replicas.notify(log, end.seq, listing)
         return end.seq
 
     def release(self, log: Log) -> None:
@@ -131,7 +131,7 @@ class PostgresIndex(SessionIndex):
                         async with self._store.stage(header, batches) as staged:
                             await self._store.publish(staged, (log, end))
             except Unreadable as error:
-                logger.warning("The log %s was not indexed again: %s", Name(row["name"]), error)
+                logger.warning("The log %s was not indexed again: %s", Loggable(row["name"]), error)
 
     def purging(self, names: Collection[str]) -> AbstractAsyncContextManager[None]:
         return nullcontext()  # The store drops a log's rows in the same statement as its frames.

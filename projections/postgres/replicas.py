@@ -34,10 +34,10 @@ class Replicas:
         self._store, self._db = store, store.db
         self.watchers = Watchers()
         self.dead: set[str] = set()
-        self._told: WeakKeyDictionary[Log, tuple[int, Listing]] = WeakKeyDictionary()  # the last seq and listing
+        self._notified: WeakKeyDictionary[Log, tuple[int, Listing]] = WeakKeyDictionary()  # the last seq and listing
         self._changed_here: set[int] = set()  # sids that the other replicas have yet to hear of
         self._changed_elsewhere: set[int] = set()
-        self._must_notify, self._must_look = asyncio.Event(), asyncio.Event()
+        self._must_send, self._must_fetch = asyncio.Event(), asyncio.Event()
         self._snapshot: str | None = None  # in which the list's changes were last read
         self._polls = count(1)
         store.on_change = self._on_change
@@ -46,7 +46,7 @@ class Replicas:
     async def joined(self) -> AsyncIterator[None]:
         await self._read_list_changes()
         await self._heartbeat()
-        steps = self._listen, self._notify, self._look, self._poll
+        steps = self._listen, self._send_changes, self._fetch_changes, self._poll
         tasks = [asyncio.create_task(self._repeat(step)) for step in steps]
         try:
             yield
@@ -55,22 +55,22 @@ class Replicas:
                 task.cancel()
             await asyncio.wait(tasks)
             with suppress(StorageError, TimeoutError):
-                await asyncio.wait_for(self._db.fetch(SQL.leave, runner=self._db.runner), 2)
+                await asyncio.wait_for(self._db.fetch(SQL.leave, runner=self._db.runner_id), 2)
 
     def last_listing(self, log: Log) -> Listing | None:
-        return self._told[log][1] if log in self._told else None
+        return self._notified[log][1] if log in self._notified else None
 
-    def tell(self, log: Log, seq: int, listing: Listing) -> None:
+    def notify(self, log: Log, seq: int, listing: Listing) -> None:
         """Answers from the database can arrive out of order, so an older listing than the last one is ignored."""
-        if log not in self._told or seq >= self._told[log][0]:
-            self._told[log] = seq, listing
-            self.watchers.tell(log, listing)
+        if log not in self._notified or seq >= self._notified[log][0]:
+            self._notified[log] = seq, listing
+            self.watchers.notify(log, listing)
 
     def _on_change(self, log: PostgresLog) -> None:
         self._changed_here.add(log.sid)
-        self._must_notify.set()
+        self._must_send.set()
         if log.gone:
-            self.watchers.tell(log, Listing(log.session_id))
+            self.watchers.notify(log, Listing(log.session_id))
 
     async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
         failing = False
@@ -89,63 +89,65 @@ class Replicas:
     async def _listen(self) -> None:
         def on_payload(payload: str) -> None:
             sender, *sids = payload.split(" ")
-            if sender != self._db.runner:
+            if sender != self._db.runner_id:
                 self._changed_elsewhere.update(int(sid) for sid in sids if sid.isdecimal())
-                self._must_look.set()
+                self._must_fetch.set()
 
         await self._db.listen(_CHANNEL, on_payload)
 
-    async def _notify(self) -> None:
-        await self._must_notify.wait()
-        self._must_notify.clear()
+    async def _send_changes(self) -> None:
+        await self._must_send.wait()
+        self._must_send.clear()
         sids, self._changed_here = iter(self._changed_here), set()
         while some := list(islice(sids, _SIDS_A_NOTICE)):
-            await self._db.fetch(SQL.notify, channel=_CHANNEL, payload=" ".join([self._db.runner, *map(str, some)]))
+            await self._db.fetch(SQL.notify, channel=_CHANNEL, payload=" ".join([self._db.runner_id, *map(str, some)]))
         await asyncio.sleep(_NOTIFY_SECONDS)
 
-    async def _look(self) -> None:
-        await self._must_look.wait()
-        self._must_look.clear()
+    async def _fetch_changes(self) -> None:
+        await self._must_fetch.wait()
+        self._must_fetch.clear()
         sids, self._changed_elsewhere = self._changed_elsewhere, set()
         if logs := {sid: log for sid in sids if (log := self._store.in_use.get(sid))}:
-            seqs = [self._told[log][0] if log in self._told else _UNKNOWN_SEQ for log in logs.values()]
+            seqs = [self._notified[log][0] if log in self._notified else _UNKNOWN_SEQ for log in logs.values()]
             for row in await self._db.fetch(SQL.moved, sids=list(logs), seqs=seqs):
                 log = logs[row["sid"]]
                 if row["listing"] is None:
                     log.mark_gone()
                 elif not log.gone:
                     log.advance(row["seq"], row["size"])
-                    self.tell(log, row["seq"], decode_listing(row["listing"]))
+                    self.notify(log, row["seq"], decode_listing(row["listing"]))
         if self.watchers.of_scope:
             await self._read_list_changes()
 
     async def _poll(self) -> None:
         await asyncio.sleep(_POLL_SECONDS)
         self._changed_elsewhere.update(self._store.in_use)
-        self._must_look.set()
+        self._must_fetch.set()
         if not self.watchers.of_scope:  # This keeps the snapshot recent, so a first subscriber hears nothing old.
             await self._read_list_changes()
         await self._heartbeat()
         hashes = [hash_of(runner) for runner in self.dead]
         if hashes:  # A watcher closes the turns that these replicas left open.
-            self._tell_rows(await self._db.fetch(SQL.run_by, runners=hashes))
+            self._notify_rows(await self._db.fetch(SQL.run_by, runners=hashes))
         if next(self._polls) % _POLLS_BETWEEN_CLEANUPS == 0:
             await self._db.fetch(SQL.forget_changes)
             await self._db.fetch(SQL.forget_replicas, runners=list(self.dead), hashes=hashes)
             await self._db.fetch(SQL.forget_staged_logs)
 
     async def _heartbeat(self) -> None:
-        self.dead = {row["runner"] for row in await self._db.fetch(SQL.heartbeat, runner=self._db.runner)}
+        self.dead = {row["runner"] for row in await self._db.fetch(SQL.heartbeat, runner=self._db.runner_id)}
 
     async def _read_list_changes(self) -> None:
         scopes = list(self.watchers.of_scope)
-        rows = await self._db.fetch(SQL.list_changes, snapshot=self._snapshot, scopes=scopes, replica=self._db.replica)
+        rows = await self._db.fetch(
+            SQL.list_changes, snapshot=self._snapshot, scopes=scopes, replica=self._db.runner_hash
+        )
         self._snapshot = rows[0]["snapshot"]
-        self._tell_rows(row for row in rows if row["sid"])
+        self._notify_rows(row for row in rows if row["sid"])
         for row in rows:
             if row["name"] and not row["sid"]:
-                self.watchers.tell_removed(row["name"], row["session_id"].decode())
+                self.watchers.notify_removed(row["name"], row["session_id"].decode())
 
-    def _tell_rows(self, rows: Iterable[Any]) -> None:
+    def _notify_rows(self, rows: Iterable[Any]) -> None:
         for row in rows:
-            self.tell(self._store.log_of(row), row["seq"], decode_listing(row["listing"]))
+            self.notify(self._store.log_of(row), row["seq"], decode_listing(row["listing"]))

@@ -17,9 +17,9 @@ import msgspec
 from persistence.files.folder import Folder
 from projections.listing import Listing
 from projections.sqlite.jobs import Job, Outcome, Report
-from projections.sqlite.layout import Progress, is_corruption
+from projections.sqlite.layout import IndexProgress, is_corruption
 from projections.sqlite.reader import Reader
-from projections.sqlite.writer import Writer
+from projections.sqlite.writer import CacheWriter
 
 _READERS = 4
 _WORKER = "import sys; sys.path.append(sys.argv[1]); from projections.sqlite.worker import main; main(*sys.argv[2:])"
@@ -98,8 +98,8 @@ class DiskCache(Cache):
         self._spare: SpareCache | None = None
         self._epoch: str | None = None
         self.failures = 0  # transactions in a row that were rolled back
-        self.corrupt = False  # It is waiting to be deleted and made again.
-        self.on_corrupt: Callable[[], None] = lambda: None
+        self.needs_rebuild = False
+        self.on_rebuild_request: Callable[[], None] = lambda: None
         super().__init__(f"{self._uri}?mode=rw", lock_wait=0.1)
 
     def exists(self) -> bool:
@@ -108,26 +108,26 @@ class DiskCache(Cache):
     def check_exists(self) -> None:
         # The worker would go on writing to a deleted file, which no new reader can open.
         if self._epoch and not self.exists():
-            self.mark_corrupt("it was deleted")
+            self.request_rebuild("it was deleted")
 
     def note_failure(self, error: Unavailable) -> None:
         if error.corrupt:
-            self.mark_corrupt(str(error))
+            self.request_rebuild(str(error))
         else:
             self.check_exists()
 
-    def mark_corrupt(self, cause: str) -> None:
-        if not self.corrupt:
+    def request_rebuild(self, cause: str) -> None:
+        if not self.needs_rebuild:
             logger.warning("Rebuilding the cache from the logs: %s", cause)
-            self.corrupt = True
-            self.on_corrupt()
+            self.needs_rebuild = True
+            self.on_rebuild_request()
 
     def spare(self) -> "SpareCache":
         """The cache to use while this one is failing. It is freed at the next transaction that succeeds here."""
         self._spare = self._spare or SpareCache(self._data)
         return self._spare
 
-    async def listings(self) -> dict[str, tuple[Progress, Listing]]:
+    async def listings(self) -> dict[str, tuple[IndexProgress, Listing]]:
         """What the last gateway left of each session's listing."""
         try:
             async with self.read() as reader:
@@ -141,7 +141,7 @@ class DiskCache(Cache):
         """The outcomes of the jobs that were done, which are none if the cache failed or is not the one we knew."""
         report = await self.run(jobs)
         if report.corrupt:
-            self.mark_corrupt(str(report.failure))
+            self.request_rebuild(str(report.failure))
         elif report.failure and not self.failures:
             logger.warning("The cache could not be written, and will be tried again: %s", report.failure)
         self.failures = self.failures + 1 if report.failure else 0
@@ -149,7 +149,7 @@ class DiskCache(Cache):
             return []
         await self._close_spare()
         if self._epoch and (report.epoch != self._epoch or report.commits <= self._commits):
-            self.mark_corrupt(_OLDER_COPY if report.epoch == self._epoch else "another has taken its place")
+            self.request_rebuild(_OLDER_COPY if report.epoch == self._epoch else "another has taken its place")
             return []
         self._epoch, self._commits = report.epoch, report.commits
         return report.outcomes
@@ -190,7 +190,7 @@ class DiskCache(Cache):
         await self.stop_worker()
         await asyncio.to_thread(shutil.rmtree, self.folder, ignore_errors=True)
         await self.close_readers()
-        self.corrupt, self._epoch, self._commits = False, None, 0
+        self.needs_rebuild, self._epoch, self._commits = False, None, 0
 
     async def _close_spare(self) -> None:
         spare, self._spare = self._spare, None
@@ -217,7 +217,7 @@ class SpareCache(Cache):
 
     def __init__(self, data: Path) -> None:
         uri = f"file:/{secrets.token_hex(8)}?vfs=memdb"
-        self._writer = Writer(uri, Folder(data))
+        self._writer = CacheWriter(uri, Folder(data))
         self._lock = asyncio.Lock()
         super().__init__(uri, lock_wait=5)
 

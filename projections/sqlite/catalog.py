@@ -5,7 +5,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from persistence.names import scope_in
+from persistence.names import scope_of_name
 from projections.filters import FILTERS, Filter, Filters, matches
 from projections.listing import Listing, Order
 
@@ -78,7 +78,7 @@ def _is_rare(filter: Filter, value: object) -> bool:
 
 
 def _groups_of(name: str, listing: Listing) -> set[_Group]:
-    scope = scope_in(name)
+    scope = scope_of_name(name)
     groups: set[_Group] = {(scope, listing.archived, None, None)}
     for filter in _RARE:
         for value in filter.values(listing):

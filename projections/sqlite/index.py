@@ -75,9 +75,9 @@ class SqliteIndex(SessionIndex):
     async def listing(self, name: str) -> Listing | None:
         return self._catalog.get(name)
 
-    async def read(self, log: Log, look: Callable[[View], Awaitable[T]], patience: float | None = None) -> T:
+    async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
         tracked = self._tracker.of(log)
-        deadline = None if patience is None else asyncio.get_running_loop().time() + patience
+        deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
         for attempt in range(_ATTEMPTS):
             cache = await self._cache_with(tracked, deadline, on_disk=attempt < _ATTEMPTS_ON_DISK)
             listing, last_seq = self._tracker.listing(tracked), tracked.end.seq if tracked.end else -1
@@ -89,11 +89,11 @@ class SqliteIndex(SessionIndex):
                         if (seq := rows.progress.position.seq) >= reported:
                             # Events after the last change to the history need not be indexed for it to be current.
                             current = seq >= listing.history_seq
-                            return await look(View(listing, max(last_seq, seq) if current else seq, rows))
+                            return await use_view(View(listing, max(last_seq, seq) if current else seq, rows))
                     elif not listing.identity:
-                        return await look(View(listing, -1, None))
+                        return await use_view(View(listing, -1, None))
                 await self.cache.close_readers()  # They may be looking at a file that has been replaced.
-                self._distrust(tracked)
+                self._invalidate(tracked)
             except Unavailable as error:
                 if cache is self.cache:
                     self.cache.note_failure(error)
@@ -143,7 +143,7 @@ class SqliteIndex(SessionIndex):
         is_of_this_file = file.stamp == progress.stamp or await file.starts_with(progress.position)
         return Checkpoint(progress.position, found[1]) if is_of_this_file else None
 
-    async def recall(
+    async def look_up(
         self, log: Log, seq: int, message_ids: Sequence[str], *, ops: bool
     ) -> tuple[Collection[str], Sequence[Object]] | None:
         tracked = self._tracker.of(log)
@@ -163,9 +163,9 @@ class SqliteIndex(SessionIndex):
     def update(self, log: Log, end: Position, listing: Listing, states: States) -> int | None:
         assert isinstance(log, FileLog)
         # The worker has only the built-in projections, so the states of any others are sent to it.
-        extra = self._registry.save(states, but=BUILT_IN_KEYS) if len(states) > len(BUILT_IN_KEYS) else None
-        tracked = self._tracker.written(log, end, listing, extra)
-        if tracked.indexed != end.seq or extra:
+        custom_states = self._registry.save(states, exclude=BUILT_IN_KEYS) if len(states) > len(BUILT_IN_KEYS) else None
+        tracked = self._tracker.written(log, end, listing, custom_states)
+        if tracked.indexed != end.seq or custom_states:
             self.indexer.queue(tracked)
         return tracked.indexed
 
@@ -183,14 +183,14 @@ class SqliteIndex(SessionIndex):
         if from_scratch:
             self.indexer.drop([log.name])
         if not log.gone and (from_scratch or not self._catalog[log.name].fault):
-            self._distrust(self._tracker.of(log))
+            self._invalidate(self._tracker.of(log))
 
     async def rebuild(self, scope: str) -> None:
         logs = [tracked for tracked in self._tracker if scope in ("", tracked.log.scope)]
         if scope:
             self.indexer.drop(tracked.log.name for tracked in logs)
         else:
-            self.cache.mark_corrupt("it was asked for")
+            self.cache.request_rebuild("it was asked for")
         for tracked in logs:
             self._tracker.set_indexed(tracked, None)
             if not self._catch_up:
@@ -209,7 +209,7 @@ class SqliteIndex(SessionIndex):
     async def _run(self) -> None:
         for tracked in list(self._tracker):  # A turn that is open at the start may have died with the last gateway.
             if (listing := self._catalog[tracked.log.name]).open_turn:
-                self.watchers.tell(tracked.log, listing)
+                self.watchers.notify(tracked.log, listing)
         try:
             await self.indexer.run()
         except Exception:
@@ -217,7 +217,7 @@ class SqliteIndex(SessionIndex):
 
     def _on_change(self, old: FileLog | None, new: FileLog | None) -> None:
         if old and old is new:
-            return self._distrust(self._tracker.of(old))
+            return self._invalidate(self._tracker.of(old))
         listing = None
         if old:
             tracked, listing = self._tracker.remove(old)
@@ -227,8 +227,8 @@ class SqliteIndex(SessionIndex):
             listing = stale_listing(listing) if listing else listing_from_name(new.name)
             self.indexer.queue(self._tracker.add(new, listing))
 
-    def _distrust(self, tracked: Tracked) -> None:
-        self._tracker.distrust(tracked)
+    def _invalidate(self, tracked: Tracked) -> None:
+        self._tracker.invalidate(tracked)
         self.indexer.queue(tracked)
 
     async def _cache_with(self, tracked: Tracked, deadline: float | None, *, on_disk: bool) -> Cache:

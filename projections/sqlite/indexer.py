@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain, islice
 
-from persistence.names import Name
+from persistence.names import Loggable
 from projections.sqlite.cache import DiskCache
 from projections.sqlite.jobs import Job, Outcome
 from projections.sqlite.tracker import Tracked, Tracker
@@ -34,8 +34,8 @@ class Indexer:
         self._offsets: dict[Tracked, int] = {}  # how far each unfinished job has got
         self._scrubs: list[asyncio.Future[bool]] = []
         self._finishing = self._served_readers = False
-        self._has_work, self._hurry, self._stepped = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        cache.on_corrupt = self._wake
+        self._has_work, self._skip_delay, self._stepped = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        cache.on_rebuild_request = self._wake
 
     def pending(self, scope: str | None, *, listings: bool = False) -> int:
         if scope is None or self._tracker.catalog.count(scope) == len(self._tracker):
@@ -84,7 +84,7 @@ class Indexer:
         recent = list(self._in_use)
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while not self._cache.failures and (self._cache.corrupt or any(map(self.is_queued, recent))):
+                while not self._cache.failures and (self._cache.needs_rebuild or any(map(self.is_queued, recent))):
                     await self._next_step()
 
     async def wait_for(self, tracked: Tracked) -> bool:
@@ -93,7 +93,7 @@ class Indexer:
 
         def is_ready() -> bool:
             latest = self._tracker.listing(tracked).history_seq
-            if self._cache.corrupt or tracked.indexed is None or tracked.end is None:
+            if self._cache.needs_rebuild or tracked.indexed is None or tracked.end is None:
                 return False
             return tracked.indexed >= (latest if needed is None else min(needed, latest))
 
@@ -116,7 +116,7 @@ class Indexer:
             return False
         self._offsets.pop(tracked, None)
         if is_current := job.size == tracked.log.size and not tracked.log.gone:
-            self._tracker.read_through(tracked, outcome.position, outcome.listing)
+            self._tracker.on_indexed(tracked, outcome.position, outcome.listing)
         return is_current
 
     async def run(self) -> None:
@@ -131,7 +131,7 @@ class Indexer:
 
     def _wake(self) -> None:
         self._has_work.set()
-        self._hurry.set()
+        self._skip_delay.set()
 
     async def _next_step(self) -> None:
         self._wake()
@@ -142,28 +142,28 @@ class Indexer:
         self._stepped = asyncio.Event()
 
     async def _wait_for_work(self) -> bool:
-        urgent = self._finishing or self._cache.corrupt or self._to_drop or self._scrubs
+        urgent = self._finishing or self._cache.needs_rebuild or self._to_drop or self._scrubs
         if self._cache.failures:
             await asyncio.sleep(_RETRY_SECONDS[min(self._cache.failures, len(_RETRY_SECONDS)) - 1])
         elif urgent or (self._catch_up and self._backlog):
             pass
         elif not self._in_use:
             self._has_work.clear()
-            self._hurry.clear()
+            self._skip_delay.clear()
             self._end_step()
             if not await _is_set_within(self._has_work, _WORKER_IDLE_SECONDS):
                 await self._cache.stop_worker()
             return False
         elif not self._offsets:
-            await _is_set_within(self._hurry, _GATHER_SECONDS)
+            await _is_set_within(self._skip_delay, _GATHER_SECONDS)
         return True
 
     async def _step(self) -> None:
         self._cache.check_exists()
-        self._hurry.clear()
+        self._skip_delay.clear()
         if self._scrubs and (self._cache.failures or not self._to_drop):
             await self._scrub()
-        if self._cache.corrupt:
+        if self._cache.needs_rebuild:
             await self._start_afresh()
         awaited, self._awaited = [tracked for tracked in self._awaited if tracked in self._in_use], {}
         # Sessions that readers wait for go alone, to be answered soon. They do so only every other step, or readers
@@ -186,7 +186,7 @@ class Indexer:
         waiting, self._scrubs = self._scrubs, []
         clean = not self._to_drop and not (await self._cache.run([], scrub=True)).failure
         if not clean:
-            self._cache.mark_corrupt("it could not be cleared of purged text in place")
+            self._cache.request_rebuild("it could not be cleared of purged text in place")
             await self._start_afresh()
         for done in waiting:
             if not done.done():
@@ -205,7 +205,7 @@ class Indexer:
             if outcome.missing:
                 self._check_file(job.name)
             if not tracked.log.gone:
-                logger.warning("The log %s could not be indexed: %s", Name(job.name), outcome.failure)
+                logger.warning("The log %s could not be indexed: %s", Loggable(job.name), outcome.failure)
                 self._failed[tracked] = outcome
         elif (job.trusted and tracked.indexed is None) or job.name in self._to_drop:
             pass  # Its rows came under suspicion while the job ran, so it stays in the queue.
@@ -218,7 +218,9 @@ class Indexer:
 
 
 def _job(tracked: Tracked) -> Job:
-    return Job(tracked.log.name, tracked.log.size, tracked.end, tracked.indexed is not None, tracked.extra or {})
+    return Job(
+        tracked.log.name, tracked.log.size, tracked.end, tracked.indexed is not None, tracked.custom_states or {}
+    )
 
 
 async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:

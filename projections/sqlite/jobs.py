@@ -15,7 +15,7 @@ class Job(msgspec.Struct, array_like=True):
     size: int | None  # bytes of the log that are synced; None to drop the session's rows
     end: Position | None = None  # where they must come out, if that is known
     trusted: bool = False  # The rows are already known to be of this log.
-    extra: Saved = {}  # states at `end` of units that only the gateway's process has
+    custom_states: Saved = {}  # states at `end` of units that only the gateway's process has
 
 
 class Outcome(msgspec.Struct, array_like=True):

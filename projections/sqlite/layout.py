@@ -37,15 +37,15 @@ _CRC_SIZE = 4
 Key = str | bytes  # a message's id as it is stored
 
 
-class Progress(msgspec.Struct, array_like=True, gc=False):
+class IndexProgress(msgspec.Struct, array_like=True, gc=False):
     """How far into which log a session's rows go."""
 
     identity: str
     position: Position = START
     stamp: Stamp | None = None  # of the log when these rows were last brought forward
     complete: bool = False  # The log with that stamp has nothing more that can be read.
-    edited: int = -1  # seq of the last event that ended a row
-    context: int = -1  # seq of the context/replace in force
+    edited_seq: int = -1  # of the last event that ended a row
+    context_seq: int = -1  # of the context/replace in force
     tick: int = 0  # the time and count of its last search entry, which the next one must exceed
     ops: int = 0
     since_waypoint: int = 0  # bytes of JSON since the last waypoint
@@ -117,4 +117,4 @@ def unpack(packed: bytes, key: Key = "") -> bytes:
     return text
 
 
-decode_progress = msgspec.json.Decoder(Progress).decode
+decode_progress = msgspec.json.Decoder(IndexProgress).decode

@@ -15,7 +15,7 @@ from projections.listing import Listing, decode_listing
 from projections.registry import Saved
 from projections.search import Query
 from projections.sqlite import layout
-from projections.sqlite.layout import Corrupt, Key, Progress, decode_progress, key_of, unpack
+from projections.sqlite.layout import Corrupt, IndexProgress, Key, decode_progress, key_of, unpack
 
 SQL = queries_beside(__file__)
 
@@ -44,7 +44,7 @@ class Reader:
     async def commits(self) -> int:
         return int((await self.fetch(SQL.commits))[0][0])
 
-    async def listings(self) -> dict[str, tuple[Progress, Listing]]:
+    async def listings(self) -> dict[str, tuple[IndexProgress, Listing]]:
         found = {}
         async with self.db.execute(SQL.listings) as cursor:
             while rows := await cursor.fetchmany(2000):
@@ -61,7 +61,7 @@ class Reader:
                 return SessionRows(self, sid, progress)
         return None
 
-    async def checkpoint(self, name: str) -> tuple[Progress, Saved] | None:
+    async def checkpoint(self, name: str) -> tuple[IndexProgress, Saved] | None:
         await self.epoch()  # This checks the cache's version.
         for progress, states in await self.fetch(SQL.checkpoint, name=name):
             return decode_progress(progress), msgspec.json.decode(unpack(states), type=Saved)
@@ -100,7 +100,7 @@ class Reader:
 class SessionRows(RowReader):
     reader: Reader
     sid: int
-    progress: Progress
+    progress: IndexProgress
 
     async def ops(self) -> list[Object]:
         return [msgspec.json.decode(op, type=Object) for (op,) in await self.reader.fetch(SQL.ops, sid=self.sid)]
@@ -117,7 +117,7 @@ class SessionRows(RowReader):
 
     async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
         past_rows, replaced_at = "", 0
-        if self.progress.edited > seq:
+        if self.progress.edited_seq > seq:
             past_rows = SQL.past_rows
             ((replaced_at,),) = await self.reader.fetch(SQL.last_replacement, sid=self.sid, seq=seq)
         low, high = place_bounds(seq, replaced_at, start, older=older)
@@ -134,7 +134,7 @@ class SessionRows(RowReader):
         return await self.reader.bodies(ids)
 
     async def context(self) -> AsyncIterator[list[bytes]]:
-        values = {"sid": self.sid, "start": place_at(self.progress.context + 1)}
+        values = {"sid": self.sid, "start": place_at(self.progress.context_seq + 1)}
         for query in (SQL.replaced_context, SQL.following_context):
             async with self.reader.db.execute(query, values) as cursor:
                 while rows := await cursor.fetchmany(500):

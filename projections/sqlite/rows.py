@@ -3,12 +3,12 @@
 import sqlite3
 from zlib import crc32
 
-from persistence.names import scope_in
+from persistence.names import scope_of_name
 from persistence.schema.events import encode
 from persistence.schema.messages import Message, decode_message, texts
 from persistence.schema.shapes import Object
 from projections.history_rows import OPS_KEPT, RowWriter
-from projections.sqlite.layout import Key, Progress, key_of, owner_token, pack, session_token, unpack
+from projections.sqlite.layout import IndexProgress, Key, key_of, owner_token, pack, session_token, unpack
 from projections.tokens import index_text
 
 # A search entry's rowid is a time, a count within that millisecond, and a hash of the session's name. It comes
@@ -50,8 +50,8 @@ class Words:
             self.flush()
 
 
-class SessionWriter(RowWriter):
-    def __init__(self, db: sqlite3.Connection, words: Words, sid: int, name: str, progress: Progress) -> None:
+class SqliteRowWriter(RowWriter):
+    def __init__(self, db: sqlite3.Connection, words: Words, sid: int, name: str, progress: IndexProgress) -> None:
         self._db, self._words, self._sid, self._progress = db, words, sid, progress
         self._scope_tokens = _scope_tokens(sid, name)
         self._hash = crc32(name.encode())
@@ -76,7 +76,7 @@ class SessionWriter(RowWriter):
         if doc:
             self._progress.tick = doc >> _HASH_BITS
             self._words.add(doc, words)
-        if self._progress.context >= 0:
+        if self._progress.context_seq >= 0:
             self._db.execute("UPDATE context SET body = ? WHERE sid = ? AND message_id = ?", (body, self._sid, key))
 
     def _end(self, key: Key, seq: int) -> tuple[int, int | None]:
@@ -95,7 +95,7 @@ class SessionWriter(RowWriter):
             (body,) = self._db.execute("SELECT body FROM messages WHERE id = ?", (row,)).fetchone()
             self._words.remove(doc, self._scope_tokens, body, key)
         self._db.execute("UPDATE messages SET until = ?, doc = NULL WHERE id = ?", (seq, row))
-        self._progress.edited = seq
+        self._progress.edited_seq = seq
         return version, place
 
     def retract_all(self, seq: int) -> None:
@@ -105,11 +105,11 @@ class SessionWriter(RowWriter):
             (seq, self._sid),
         )
         if ended.rowcount:
-            self._progress.edited = seq
+            self._progress.edited_seq = seq
         self._db.execute("INSERT INTO replacements VALUES (?, ?)", (self._sid, seq))
 
     def set_context(self, seq: int, messages: list[Message]) -> None:
-        self._progress.context = seq
+        self._progress.context_seq = seq
         self._db.execute("DELETE FROM context WHERE sid = ?", (self._sid,))
         self._db.executemany(
             "INSERT INTO context (sid, message_id, body) VALUES (?, ?, ?)",
@@ -152,7 +152,7 @@ def _forget_words(db: sqlite3.Connection, words: Words, sid: int, scope_tokens: 
 
 
 def _scope_tokens(sid: int, name: str) -> str:
-    return f"{session_token(sid)} {owner_token(scope_in(name))}"
+    return f"{session_token(sid)} {owner_token(scope_of_name(name))}"
 
 
 def _search_text(scope_tokens: str, message: Message) -> str:

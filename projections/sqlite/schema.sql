@@ -10,7 +10,7 @@ CREATE TABLE meta (
 CREATE TABLE sessions (
     sid INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
-    progress BLOB NOT NULL,  -- JSON, see Progress
+    progress BLOB NOT NULL,  -- JSON, see IndexProgress
     listing BLOB NOT NULL,   -- JSON, see Listing
     states BLOB NOT NULL,    -- packed JSON: each projection's state, with its version
     checksum INTEGER         -- of progress and listing

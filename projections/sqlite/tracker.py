@@ -11,21 +11,21 @@ from persistence.store import Log, Position
 from projections.listing import Fault, Listing, listing_from_header, listing_from_name, stale_listing
 from projections.registry import Saved
 from projections.sqlite.catalog import Catalog
-from projections.sqlite.layout import Progress
+from projections.sqlite.layout import IndexProgress
 from projections.watchers import Watchers
 
 
 class Tracked:
     """Only the Tracker changes these fields."""
 
-    __slots__ = ("end", "extra", "indexed", "live", "log")
+    __slots__ = ("custom_states", "end", "indexed", "live", "log")
 
     def __init__(self, log: FileLog) -> None:
         self.log = log
         self.end: Position | None = None  # after the last good commit, once the listing is exact that far
         self.indexed: int | None = None  # seq through which the cache is known to hold this very log
         self.live = False  # It has a writer, which keeps `end` and the listing exact.
-        self.extra: Saved | None = None  # the states at `end` of projections that are not built in
+        self.custom_states: Saved | None = None  # the states at `end` of projections that are not built in
 
 
 class Tracker:
@@ -52,7 +52,7 @@ class Tracker:
             raise tracked.log.gone_error()
         return self.catalog[tracked.log.name]
 
-    def load(self, logs: list[tuple[FileLog, Found]], cached: dict[str, tuple[Progress, Listing]]) -> None:
+    def load(self, logs: list[tuple[FileLog, Found]], cached: dict[str, tuple[IndexProgress, Listing]]) -> None:
         """Start from the cache, trusting each of its rows no further than the log's file bears it out."""
         listings = {}
         for log, found in logs:
@@ -65,48 +65,48 @@ class Tracker:
 
     def add(self, log: FileLog, listing: Listing) -> Tracked:
         tracked = self._by_name[log.name] = Tracked(log)
-        self._show(tracked, listing)
+        self._set_listing(tracked, listing)
         return tracked
 
     def remove(self, log: Log) -> tuple[Tracked, Listing]:
         tracked, listing = self._by_name.pop(log.name), self.catalog.remove(log.name)
-        self.watchers.tell(log, listing)
+        self.watchers.notify(log, listing)
         return tracked, listing
 
-    def written(self, log: FileLog, end: Position, listing: Listing, extra: Saved | None) -> Tracked:
+    def written(self, log: FileLog, end: Position, listing: Listing, custom_states: Saved | None) -> Tracked:
         tracked = self._by_name.get(log.name) or self._by_name.setdefault(log.name, Tracked(log))
-        tracked.live, tracked.end, tracked.extra = True, end, extra
-        self._show(tracked, listing)
+        tracked.live, tracked.end, tracked.custom_states = True, end, custom_states
+        self._set_listing(tracked, listing)
         return tracked
 
     def released(self, tracked: Tracked, *, behind: bool) -> None:
-        tracked.live, tracked.extra = False, tracked.extra if behind else None
+        tracked.live, tracked.custom_states = False, tracked.custom_states if behind else None
         self.catalog.put(tracked.log.name, _without_writer(self.listing(tracked)))
 
-    def read_through(self, tracked: Tracked, end: Position, listing: Listing) -> None:
+    def on_indexed(self, tracked: Tracked, end: Position, listing: Listing) -> None:
         """The cache's writer has read all of the log. A live session's writer knows better, unless there is a fault."""
         if not tracked.live:
-            tracked.end, tracked.extra = end, None
-            self._show(tracked, _without_writer(listing))
+            tracked.end, tracked.custom_states = end, None
+            self._set_listing(tracked, _without_writer(listing))
         elif listing.fault:
-            tracked.end, tracked.extra = end, None
-            self._show(tracked, listing)
+            tracked.end, tracked.custom_states = end, None
+            self._set_listing(tracked, listing)
 
     def set_indexed(self, tracked: Tracked, seq: int | None) -> None:
         tracked.indexed = seq
 
-    def distrust(self, tracked: Tracked) -> None:
+    def invalidate(self, tracked: Tracked) -> None:
         """The log may not be what it was, so nothing that was learnt from it counts until it has been checked."""
         tracked.indexed = None
         if not tracked.live:
-            tracked.end = tracked.extra = None
-            self._show(tracked, stale_listing(self.listing(tracked)))
+            tracked.end = tracked.custom_states = None
+            self._set_listing(tracked, stale_listing(self.listing(tracked)))
 
-    def _show(self, tracked: Tracked, listing: Listing) -> None:
+    def _set_listing(self, tracked: Tracked, listing: Listing) -> None:
         name = tracked.log.name
         if tracked.live or listing != self.catalog.get(name):
             self.catalog.put(name, listing)
-            self.watchers.tell(tracked.log, listing)
+            self.watchers.notify(tracked.log, listing)
 
 
 def _without_writer(listing: Listing) -> Listing:
@@ -114,7 +114,7 @@ def _without_writer(listing: Listing) -> Listing:
     return replace(listing, blank=None) if listing.blank else listing
 
 
-def _listing_at_start(found: Found, cached: tuple[Progress, Listing] | None) -> Listing:
+def _listing_at_start(found: Found, cached: tuple[IndexProgress, Listing] | None) -> Listing:
     if cached and found.unchanged:
         return cached[1] if cached[0].complete else stale_listing(cached[1])
     header = found.header

@@ -1,6 +1,6 @@
 """The process that writes the cache, so that parsing logs never holds the gateway's GIL.
 
-It reads the arguments of `Writer.run` from each line of stdin, and answers with a report on stdout.
+It reads the arguments of `CacheWriter.run` from each line of stdin, and answers with a report on stdout.
 """
 
 import gc
@@ -13,7 +13,7 @@ import msgspec
 
 from persistence.files.folder import Folder
 from projections.sqlite.jobs import Job
-from projections.sqlite.writer import Writer
+from projections.sqlite.writer import CacheWriter
 
 
 def main(uri: str, data: str) -> None:
@@ -21,7 +21,7 @@ def main(uri: str, data: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     gc.freeze()
-    writer = Writer(uri, Folder(Path(data)))
+    writer = CacheWriter(uri, Folder(Path(data)))
     decode = msgspec.json.Decoder(tuple[list[Job], bool]).decode
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as reports:
         for line in sys.stdin.buffer:

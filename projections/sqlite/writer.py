@@ -21,8 +21,16 @@ from projections.listing import Fault, Listing, listing_from_name, listing_from_
 from projections.registry import Saved
 from projections.sqlite import layout
 from projections.sqlite.jobs import Job, Outcome, Report
-from projections.sqlite.layout import CACHE_VERSION, Corrupt, Progress, decode_progress, is_corruption, pack, unpack
-from projections.sqlite.rows import SessionWriter, Words, drop_session
+from projections.sqlite.layout import (
+    CACHE_VERSION,
+    Corrupt,
+    IndexProgress,
+    decode_progress,
+    is_corruption,
+    pack,
+    unpack,
+)
+from projections.sqlite.rows import SqliteRowWriter, Words, drop_session
 
 # A read that waits for its session to be indexed may find one transaction ahead of it, so they are kept short.
 _SLICE_SECONDS = 0.1
@@ -31,7 +39,7 @@ _LOCK_WAIT_SECONDS = 0.25
 _CHECKPOINT_TRIES = 12
 
 
-class Writer:
+class CacheWriter:
     def __init__(self, uri: str, folder: Folder) -> None:
         self._uri = uri
         self._folder = folder
@@ -123,13 +131,13 @@ class Writer:
             if row:
                 drop_session(db, words, row[0])
             added = db.execute("INSERT INTO sessions VALUES (NULL, ?, '', '', '', NULL)", (job.name,))
-            sid, progress = added.lastrowid or 0, Progress(header.identity)
+            sid, progress = added.lastrowid or 0, IndexProgress(header.identity)
             saved, states = {}, BUILT_IN.initial()
         if job.end is None and progress.stamp != log.stamp:
             self._folder.sync_before_reading(self._folder.path(job.name))
 
         began, done, fault = progress.position, True, None
-        rows = SessionWriter(db, words, sid, job.name, progress)
+        rows = SqliteRowWriter(db, words, sid, job.name, progress)
         try:
             for batch in log.batches(began):
                 for event in batch.events:
@@ -148,8 +156,10 @@ class Writer:
             drop_session(db, words, sid)
             return Outcome(START)
 
-        extra = {key: state for key, state in saved.items() if key not in BUILT_IN_KEYS and progress.position == began}
-        saved = extra | (job.extra if progress.position == job.end else {}) | BUILT_IN.save(states)
+        custom_states = {
+            key: state for key, state in saved.items() if key not in BUILT_IN_KEYS and progress.position == began
+        }
+        saved = custom_states | (job.custom_states if progress.position == job.end else {}) | BUILT_IN.save(states)
         progress.stamp, progress.complete = log.stamp, done and log.stamp.size == job.size
         listing = listing_from_states(header, states, fault)
         texts = encode(progress), encode(listing)
@@ -183,14 +193,14 @@ def _epoch(db: sqlite3.Connection) -> str:
     return str(rows[0][0])
 
 
-def _is_prefix(progress: Progress, header: Header, job: Job, log: LogReader) -> bool:
+def _is_prefix(progress: IndexProgress, header: Header, job: Job, log: LogReader) -> bool:
     if progress.identity != header.identity or progress.position.offset > log.frames.size:
         return False
     same_file = progress.stamp is not None and progress.stamp.inode == log.stamp.inode
     return (job.trusted and same_file) or progress.stamp == log.stamp or log.starts_with(progress.position)
 
 
-def _advance(db: sqlite3.Connection, sid: int, progress: Progress, end: Position) -> None:
+def _advance(db: sqlite3.Connection, sid: int, progress: IndexProgress, end: Position) -> None:
     progress.position = end
     if progress.since_waypoint >= _WAYPOINT_BYTES:
         progress.since_waypoint = 0

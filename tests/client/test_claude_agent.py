@@ -198,7 +198,7 @@ async def test_readable_and_searchable(store, host):
     assert (await host.rows())[ID]["title"] == "Mine"
 
 
-async def test_tidying_in_the_gateway_changes_no_transcript(store, host):
+async def test_renaming_and_archiving_in_the_gateway_changes_no_transcript(store, host):
     await store.append(KEY, [*TALK[:7], title("Old")])
     await host.call("session.fork", sessionId=ID)
     await host.call("history.replace", sessionId=ID, messages=[])

@@ -8,7 +8,7 @@ import asyncpg
 from gateway.settings import Settings
 from gateway.storage import choose_storage
 from persistence.frames import FRAME_BYTES
-from persistence.names import scope_of
+from persistence.names import scope_of_owner
 from persistence.schema.events import decode_event, encode, encode_lines
 from persistence.schema.header import new_header
 from persistence.store import NewBatch
@@ -17,7 +17,7 @@ from projections.folds import BUILT_IN
 from projections.listing import listing_from_states
 from tests.support import T0, event, message, stream, until
 
-ANN = scope_of("ann")
+ANN = scope_of_owner("ann")
 
 
 def note(text="note"):

@@ -232,9 +232,9 @@ async def test_recall_gives_the_ids_at_a_seq_and_the_ops(pair):
     await writer.append({**event("message/retract", messageIds=["a"]), "op": {"id": "second"}})
     await pair.settle()
     for seq, expected in enumerate([{"a"}, {"a", "b"}, {"b"}]):
-        held, ops = await pair.index.recall(writer.log, seq, ["a", "b", "none"], ops=False)
+        held, ops = await pair.index.look_up(writer.log, seq, ["a", "b", "none"], ops=False)
         assert (set(held), list(ops)) == (expected, [])
-    _, ops = await pair.index.recall(writer.log, 2, [], ops=True)
+    _, ops = await pair.index.look_up(writer.log, 2, [], ops=True)
     assert [op["id"] for op in ops] == ["first", "second"]
 
 

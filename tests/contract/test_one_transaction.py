@@ -29,7 +29,7 @@ async def test_events_and_their_rows_commit_or_fail_together(pair, table):
     await pair.sql(f"ALTER TABLE {table} DROP CONSTRAINT refuse")
     batch, _ = await writer.batch(*commit)
     end = await writer.log.append(writer.end, batch)  # The index is not told, and has the rows all the same.
-    held, ops = await pair.index.recall(writer.log, end.seq, ["b"], ops=True)
+    held, ops = await pair.index.look_up(writer.log, end.seq, ["b"], ops=True)
     assert (list(held), ops, (await pair.index.listing("s")).title) == (["b"], [{"id": "op"}], "Named")
 
 
@@ -43,7 +43,7 @@ async def test_of_two_replicas_that_append_at_one_end_only_one_stores_anything(p
         winner, loser, id = (ours, theirs, "ours") if ends[0] else (theirs, ours, "theirs")
         await loser.log.refresh()
         assert await events_in(loser.log) == winner.events
-        assert list((await pair.index.recall(ours.log, 0, ["ours", "theirs"], ops=False))[0]) == [id]
+        assert list((await pair.index.look_up(ours.log, 0, ["ours", "theirs"], ops=False))[0]) == [id]
         await winner.delete(5)
         await loser.log.refresh()
         assert loser.log.gone

@@ -70,7 +70,7 @@ async def test_an_append_moves_the_end(pair):
     await writer.log.sync()
     await writer.log.refresh()
     assert writer.log.size > size and not writer.log.gone
-    assert await events_in(writer.log) == await events_in(writer.log, unsynced=True) == writer.events
+    assert await events_in(writer.log) == await events_in(writer.log, to_end_of_file=True) == writer.events
 
 
 async def test_an_append_at_a_stale_end_stores_nothing(pair):
@@ -234,7 +234,7 @@ async def test_deleting_a_gone_log_leaves_its_successor(pair):
     new = await pair.create("s", note("new"))
     with pytest.raises(Gone):
         await pair.trash.put(old.log, 6, b"")
-    assert not new.log.gone and await pair.trash.times("s") == [5]
+    assert not new.log.gone and await pair.trash.deletion_times("s") == [5]
 
 
 async def test_reading_a_purged_log_raises_gone(pair):
@@ -311,14 +311,14 @@ async def test_the_trash_pages_by_time_and_name_within_a_scope(pair):
             assert [item[:2] for item in await pair.trash.page("", before, 3)] == items[start : start + 3]
         assert [item[:2] for item in await pair.trash.page("", (4, "never there"), 9)] == [(1, "z")]
         assert [item[:2] for item in await pair.trash.page(ANN, None, 9)] == [(6, ANN + "a")]
-        assert [await pair.trash.times(name) for name in ("a", ANN + "a", "none")] == [[7, 5], [6], []]
+        assert [await pair.trash.deletion_times(name) for name in ("a", ANN + "a", "none")] == [[7, 5], [6], []]
         await pair.restart()
 
 
 async def test_a_trashed_log_has_its_size_and_label(pair):
     writer = await trashed(pair, "s", 5, note(), cwd="/here")
     (item,) = await pair.trash.page("", None, 9)
-    assert (item.size, decode_listing(item.label)) == (writer.log.size, writer.listing)
+    assert (item.size, decode_listing(item.listing)) == (writer.log.size, writer.listing)
 
 
 async def test_restoring_takes_the_log_of_that_time_if_the_name_is_free(pair):
@@ -329,7 +329,7 @@ async def test_restoring_takes_the_log_of_that_time_if_the_name_is_free(pair):
     await pair.trash.restore("s", 5)
     with pytest.raises(Conflict):
         await pair.trash.restore("s", 6)
-    assert (await texts(pair), await pair.trash.times("s")) == (["5"], [6])
+    assert (await texts(pair), await pair.trash.deletion_times("s")) == (["5"], [6])
 
 
 @pytest.mark.parametrize("keep_present", [True, False])

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from gateway.cli.main import main
 from gateway.data_folder import own
-from persistence.names import scope_of
+from persistence.names import scope_of_owner
 from persistence.postgres.log import PostgresLog
 from persistence.postgres.store import PostgresStore
 from tests.promises.test_old_folder import ANSWERS, KEPT
@@ -65,7 +65,7 @@ async def test_there_and_back_gives_equal_answers_and_leaves_the_source(cold, da
     assert await migrate(database, back) == (10, 0, 0, {})
     assert await migrate(database, back) == (0, 0, 10, {})
 
-    assert Host(back).path(scope_of("ann") + "all").exists()
+    assert Host(back).path(scope_of_owner("ann") + "all").exists()
     assert [path.name for path in (back / "imported").iterdir()] == ["d4fefa8452a4eb0872838831cdd333da"]
     expected = await answers(cold)
     assert len(expected[0]) == 8

@@ -95,12 +95,12 @@ async def check_snapshot(host, rng, model, seq):
 
     ids, id = [item["message"]["id"] for item in expected], rng.choice(IDS)
     before, after = rng.randint(0, 3), rng.randint(0, 3)
-    asking = host.page("s", "history.window", messageId=id, before=before, after=after, **at)
+    call = host.page("s", "history.window", messageId=id, before=before, after=after, **at)
     if id not in ids:
         with pytest.raises(NotFound):
-            await asking
+            await call
         return
-    window, low, high = await asking, max(0, ids.index(id) - before), ids.index(id) + after + 1
+    window, low, high = await call, max(0, ids.index(id) - before), ids.index(id) + after + 1
     assert window["items"] == expected[low:high]
     assert (await follow(host, window, "older", 4))[0] == expected[:low]
     assert (await follow(host, window, "newer", 4))[0] == expected[high:]

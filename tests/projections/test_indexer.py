@@ -10,7 +10,7 @@ from persistence.errors import NotFound
 from persistence.files.folder import Folder
 from projections import history
 from projections.sqlite.jobs import Job
-from projections.sqlite.writer import Writer
+from projections.sqlite.writer import CacheWriter
 from tests.support import message, turn, until
 
 
@@ -51,7 +51,7 @@ async def assert_whole(host):
 
 async def test_a_failed_transaction_rolls_back_whole_and_is_tried_again(indexed, monkeypatch):
     # The real writer, in this process, so that its database can be made to run out of space.
-    writer = Writer(database(indexed).as_uri(), Folder(indexed.data))
+    writer = CacheWriter(database(indexed).as_uri(), Folder(indexed.data))
     writer.run([])
     (pages,) = writer._db.execute("PRAGMA page_count").fetchone()
     writer._db.execute(f"PRAGMA max_page_count = {pages + 5}")

@@ -56,7 +56,7 @@ async def test_a_backup_of_a_busy_gateway_restores_whole(host, tmp_path, stride)
         for session_id in WRITTEN:
             group.create_task(write(session_id))
         await until(lambda: min(acknowledged.values()) >= 5)
-        owed = acknowledged | dict.fromkeys(MOVED, 5)
+        expected = acknowledged | dict.fromkeys(MOVED, 5)
         script = await asyncio.create_subprocess_exec(
             sys.executable, "-c", STEPPED, host.data, backup, cwd=tmp_path, stdin=pipe, stdout=pipe
         )
@@ -72,11 +72,11 @@ async def test_a_backup_of_a_busy_gateway_restores_whole(host, tmp_path, stride)
 
     restored = await Host(shutil.copytree(backup, tmp_path / "restored")).start()
     try:
-        assert set(await restored.rows()) == set(owed) - trashed
+        assert set(await restored.rows()) == set(expected) - trashed
         assert len((await restored.call("trash.list"))["items"]) == len(trashed)
         for session_id in trashed:
             await restored.call("session.restore", sessionId=session_id)
-        for session_id, least in owed.items():
+        for session_id, least in expected.items():
             kept = [item["message"] for item in await restored.history(session_id)]
             assert kept == [one for number in range(max(least, len(kept) // 2)) for one in pair(number)]
             await restored.call("history.append", sessionId=session_id, messages=[message("after")])

@@ -166,7 +166,7 @@ async def test_a_stale_turn_is_closed_by_the_next_write(cold):
 @pytest.mark.contract
 async def test_a_turn_run_by_a_gateway_that_died_is_closed_at_once(host):
     await host.new("s")
-    await append(host, event("turn/start", 1, runner=host.gateway.policy.runner), chunk("So"))
+    await append(host, event("turn/start", 1, runner=host.gateway.policy.runner_id), chunk("So"))
     await host.restart()
     opened = await host.call("session.open", sessionId="s")
     assert (opened["session"]["running"], opened["drafts"]) == (False, [])

@@ -205,8 +205,8 @@ async def test_any_query_is_answered(host, tally):
     @settings(max_examples=EXAMPLES)
     @given(st.lists(marks | st.text(max_size=3), max_size=8).map("".join), st.sampled_from([1, 1, 1, 300]))
     def check(query, times):
-        asking = answer(host, request("session.search", 1, query=query * times))
-        reply = asyncio.run_coroutine_threadsafe(asking, loop).result()
+        call = answer(host, request("session.search", 1, query=query * times))
+        reply = asyncio.run_coroutine_threadsafe(call, loop).result()
         for hit in reply.get("result", {}).get("items", []):
             assert all(0 <= start < end for start, end in hit["matches"])
         tally("search queries", 1)

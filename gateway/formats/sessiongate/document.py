@@ -25,7 +25,7 @@ from persistence.schema.shapes import Id, Object, Time, Title
 _MAX_VERSION = 1_000_000  # Each version costs an event, so a mistyped one must not fill the disk.
 
 
-class Described(msgspec.Struct, rename="camel"):
+class ExportedSummary(msgspec.Struct, rename="camel"):
     """The fields of a session's summary that an import keeps."""
 
     session_id: Id
@@ -41,9 +41,9 @@ class Described(msgspec.Struct, rename="camel"):
     meta: Object = {}
 
 
-class Head(msgspec.Struct, rename="camel"):
+class Preamble(msgspec.Struct, rename="camel"):
     version: Literal[1]
-    session: Described
+    session: ExportedSummary
     messages: list[Any]  # It is empty when the messages are read a line at a time.
     title_is_set: bool = True
 
@@ -54,7 +54,7 @@ class Versioned(msgspec.Struct):
 
 
 async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:
-    head = {
+    preamble = {
         "format": "sessiongate",
         "version": 1,
         "session": snapshot.summary,
@@ -62,7 +62,7 @@ async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:
         "seq": snapshot.seq,
         "messages": [],
     }
-    yield encode(head).removesuffix(b"]}")
+    yield encode(preamble).removesuffix(b"]}")
     separator = b"\n"
     async for items in snapshot.items():
         if items:
@@ -72,27 +72,27 @@ async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:
     yield b"\n]" + damage + b"}\n"
 
 
-def read_document(path: Path) -> tuple[Head, Iterator[Versioned]]:
+def read_document(path: Path) -> tuple[Preamble, Iterator[Versioned]]:
     """Reads a line at a time if the file is laid out as it was written. A reformatted file is read whole."""
     lines = ((number, text) for number, text, _ in JsonLines(path).raw_lines())
     number, first = next(lines)
     second = next(lines, (number, b""))
     if first.endswith(b'"messages":[') and (second[1].startswith(b"]") or second[1].endswith((b"}", b"},"))):
-        return _head(first + b"]}", number), _messages(_items_by_line(chain([second], lines)))
+        return _preamble(first + b"]}", number), _messages(_items_by_line(chain([second], lines)))
     text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     try:
-        head = _head(text, None)
+        preamble = _preamble(text, None)
     except SourceError as error:
         error.line = _line_of_bad_syntax(text)
         raise
-    return head, _messages((None, item) for item in head.messages)
+    return preamble, _messages((None, item) for item in preamble.messages)
 
 
-def _head(text: bytes, line: int | None) -> Head:
+def _preamble(text: bytes, line: int | None) -> Preamble:
     with errors_at(line):
-        head = msgspec.json.decode(text, type=Head)
-        encode_within_limits({"data": {"meta": head.session.meta}})
-    return head
+        preamble = msgspec.json.decode(text, type=Preamble)
+        encode_within_limits({"data": {"meta": preamble.session.meta}})
+    return preamble
 
 
 def _line_of_bad_syntax(text: bytes) -> int | None:

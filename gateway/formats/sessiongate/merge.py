@@ -12,7 +12,7 @@ from msgspec import UNSET
 
 from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate import format_of
-from gateway.formats.sessiongate.document import Head, Versioned, read_document
+from gateway.formats.sessiongate.document import Preamble, Versioned, read_document
 from gateway.formats.sessiongate.log import read_header, read_log
 from gateway.sessions.imports import NewEvents
 from persistence.errors import Conflict
@@ -44,10 +44,10 @@ def open_export(path: Path) -> tuple[Header, NewEvents]:
     if kind == "events":
         header = read_header(path)
         return header, partial(_new_in_log, header.id, _stream(read_log(path)))
-    head, items = read_document(path)
-    session = head.session
+    preamble, items = read_document(path)
+    session = preamble.session
     header = new_header(session.session_id, session.created_at, session.cwd, session.parent_session_id)
-    return header, partial(_new_in_document, head, _stream(items))
+    return header, partial(_new_in_document, preamble, _stream(items))
 
 
 def _stream(items: Any) -> AsyncIterator[Any]:
@@ -113,9 +113,9 @@ def _digest(message: Message, version: int) -> bytes:
 
 
 async def _new_in_document(
-    head: Head, items: AsyncIterator[Versioned], stored: AsyncIterator[Event] | None
+    preamble: Preamble, items: AsyncIterator[Versioned], stored: AsyncIterator[Event] | None
 ) -> AsyncIterator[Event]:
-    session, known = head.session, _StoredMessages()
+    session, known = preamble.session, _StoredMessages()
 
     def event(data: Payload, number: Any = UNSET) -> Event:
         return Event(type=data.TYPE, seq=0, time=session.updated_at, turn=number, data=data)
@@ -124,7 +124,7 @@ async def _new_in_document(
         async for old in stored:
             known.add(old)
     else:
-        title = session.title if head.title_is_set else UNSET
+        title = session.title if preamble.title_is_set else UNSET
         yield event(SessionUpdate(title, UNSET, session.pinned, session.archived, session.tags, session.meta))
     turn, order, in_order = known.turn, iter(list(known.versions)), True
     async for item in items:

@@ -11,13 +11,13 @@ from persistence.files.disk import Disk
 UNPUBLISHED = ".unpublished"
 
 
-class Draft:
+class StagedFile:
     def __init__(self, disk: Disk, folder: Path) -> None:
         self.path = folder / (secrets.token_hex(8) + UNPUBLISHED)
         self.size = self.crc = 0
         self._disk = disk
         self._fd: int | None = disk.create(self.path)
-        # A write whose caller was cancelled may still be running in another thread when the draft is discarded.
+        # A write whose caller was cancelled may still be running in another thread when the file is discarded.
         self._lock = threading.Lock()
 
     def write(self, data: bytes) -> None:
