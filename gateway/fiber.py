@@ -1,4 +1,4 @@
-"""A scope that owns tasks and effects."""
+"""An owner of tasks and of clean-up functions, which it ends together."""
 
 import asyncio
 import inspect

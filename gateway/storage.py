@@ -1,4 +1,4 @@
-"""The one place that chooses between a data folder and PostgreSQL. Nothing after this asks which it has."""
+"""The one place that chooses between a data folder and PostgreSQL. Sessions and methods never ask which it is."""
 
 import importlib.util
 from collections.abc import AsyncIterator, Awaitable, Callable

@@ -1,1 +1,1 @@
-"""What is stored, and how it survives: the event schema, and logs in files or PostgreSQL. It knows no index or RPC."""
+"""What is stored, and how it survives: the event schema, and logs in files or PostgreSQL."""

@@ -20,9 +20,9 @@ from persistence.schema.header import Header
 
 
 class Position(NamedTuple):
-    """A place between two commits. Only the store looks at more than its `seq`."""
+    """A place between two commits. A store that finds events by seq alone may leave the other fields 0."""
 
-    offset: int
+    offset: int  # bytes before it
     seq: int  # of the last event before it
     crc: int  # of all the bytes before it, which shows later whether a file still begins the same way
 
@@ -95,6 +95,11 @@ class Log(ABC):
         self.seq = seq  # of its last event, if the store knows that without reading the log
         self.deleted_at = deleted_at  # set if it is in the trash
         self.gone = False
+
+    @property
+    def end(self) -> Position:
+        """Where the log ends, for a caller that has not read it and means to replace it."""
+        return Position(self.size, -1 if self.seq is None else self.seq, 0)
 
     def gone_error(self) -> Gone:
         return Gone(f"no session {id_of(self.name)!r}")

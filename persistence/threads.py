@@ -32,7 +32,7 @@ class Threads:
 
     def run(self, work: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
         future = asyncio.get_running_loop().create_future()
-        if self._most > len(self._threads) <= self._unanswered:
+        if len(self._threads) < self._most and len(self._threads) <= self._unanswered:  # Every thread is busy.
             thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
             thread.start()
             self._threads.append(thread)

@@ -70,7 +70,7 @@ class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return -self.updated_at, self.id
 
     def is_alias(self, session_id: str) -> bool:
-        """A long id has a hash for a name. It may stand for the id only when the header that holds the id is lost."""
+        """True if this was found by the hashed name of a long id. That is allowed only when its header is lost."""
         return self.id != session_id and bool(self.identity)
 
     def check_format(self) -> None:

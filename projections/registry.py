@@ -54,7 +54,8 @@ class Registry:
         """Add a unit. Returns the function that removes it, for the owner's fiber to keep."""
         if unit.key in self._units:
             raise ValueError(f"a projection with the key {unit.key!r} is already registered")
-        unit = self._units[unit.key] = replace(unit)  # A copy: registered again, it has missed events and is new.
+        # A unit that is registered again has missed events. A copy makes sessions see it as new, and fold it afresh.
+        unit = self._units[unit.key] = replace(unit)
         self._group_by_type()
 
         def unregister() -> None:

@@ -1,4 +1,4 @@
-"""The table of formats. To add one, write its module and list it here."""
+"""The table of formats. To add one, write its module and list it here. `sessiongate/` reads our own exports."""
 
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple

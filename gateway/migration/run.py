@@ -79,7 +79,7 @@ async def _copy(log: Log, header: Header, target: End, replacing: tuple[Log, Pos
     async def batches() -> AsyncIterator[NewBatch]:
         async for batch in in_batches(commits_of(_read_source(log))):
             sent.update(batch.lines)
-            for event in batch.events if log.deleted_at is not None else ():  # The trash needs a label.
+            for event in batch.events if log.deleted_at is not None else ():  # The trash needs a listing.
                 BUILT_IN.apply(states, event)
             yield batch
 

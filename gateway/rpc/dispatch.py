@@ -18,6 +18,7 @@ from gateway.rpc import (  # noqa: F401 (importing them fills the table of metho
     lifecycle_methods,
     render_methods,
     session_methods,
+    subscription_methods,
     turn_methods,
     upkeep_methods,
 )

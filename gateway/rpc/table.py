@@ -1,4 +1,4 @@
-"""The table of methods, and what a method is given."""
+"""What a handler is written with: the `method` decorator that lists it, common parameters, and its `Call`."""
 
 import asyncio
 import hashlib
@@ -54,7 +54,7 @@ class Subscriptions(Protocol):
     ) -> None:
         """Run a feed in place of any other with that key, once the present request has been answered."""
 
-    def stop(self, key: str) -> bool: ...
+    def stop(self, key: str) -> None: ...
 
 
 @dataclass(slots=True)

@@ -12,7 +12,7 @@ from persistence.errors import Overloaded, SessionError, StorageError
 
 _GROUP_WRITES = 256
 
-# An operation has the session to itself, between groups of writes.
+# An operation, such as a fork or a repair, has the session to itself. It runs between groups of writes.
 Operation = Callable[[Writer], Awaitable[Any]]
 Request = Write | Operation
 _Posted = tuple[Request, "asyncio.Future[Any]"]
@@ -85,9 +85,7 @@ class Actor:
                 outcomes = await writer.commit_group([write for write, _ in taken if isinstance(write, Write)])
                 self._mailbox.extendleft(reversed(taken[len(outcomes) :]))
             else:
-                if writer.state:
-                    await writer.state.catch_up()
-                await writer.load()
+                await writer.refresh()
                 outcomes = [await first(writer)]
         except SessionError as error:
             if isinstance(error, StorageError | Overloaded):

@@ -57,7 +57,7 @@ class ColdList:
         # Sessions can change while probes run. So after any probe, the page is taken from the index again.
         while True:
             shown, after, skipped = list[Listing](), start, False
-            while len(shown) <= limit:
+            while len(shown) <= limit:  # Those that proved blank may be filtered out, so one fetch may not fill it.
                 found = await self._index.list(scope, filters, after, limit + 1)
                 probed = (_with_result(listing, results) for listing in found)
                 kept = [listing for listing in probed if matches(listing, filters)] if results else found

@@ -35,16 +35,16 @@ MAX_DRAFT_CHARACTERS = 80 * 2**20
 
 
 class KnownIds:
-    """Recent changes to the set of ids, over what lies beneath: another layer, or the index.
+    """Which message ids are in the history. It holds recent changes, and leaves the rest to `below` or to the index.
 
-    A decision works on a layer of its own, which is merged into the one beneath only if it is accepted.
+    Each write gets a layer of its own, which is merged into the one below only if the write is accepted.
     """
 
     __slots__ = ("below", "cleared", "marks")
 
     def __init__(self, below: KnownIds | None = None, cleared: int | None = None) -> None:
         self.below = below
-        self.cleared = cleared  # seq at which the history was emptied: nothing beneath counts
+        self.cleared = cleared  # the seq at which the history was emptied, after which nothing below counts
         self.marks: dict[str, tuple[bool, int]] = {}  # id -> is it in the history, and since which seq
 
     def holds(self, message_id: str) -> bool:

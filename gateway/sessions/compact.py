@@ -8,7 +8,7 @@ from persistence.store import Log
 from persistence.streams import commits_of
 from projections.folds.turn import TURN
 
-# A compacted log has to be indexed again, which is not worth a few bytes.
+# A compacted log has to be indexed again, so it is kept only if it is at most this fraction of the old size.
 _WORTHWHILE = 0.95
 
 

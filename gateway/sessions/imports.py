@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from msgspec import UNSET
+from msgspec import UNSET, json
 from msgspec.structs import replace
 
 from gateway.sessions.commit import Commit
@@ -13,7 +13,7 @@ from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Conflict, NotFound
 from persistence.names import hash_of
-from persistence.schema.events import Event, LegacyImport, messages_written
+from persistence.schema.events import EndSeed, Event, LegacyImport, messages_written
 from persistence.schema.header import Header
 from persistence.schema.shapes import Shape
 from projections.folds.history_marks import HISTORY_MARKS
@@ -79,6 +79,39 @@ async def import_events(header: Header, new_events: NewEvents, writer: Writer, *
         async with writer.stage((state.header if state else header).for_new_log(), old_and_new()) as staged:
             await writer.publish(staged, replacing=state.end if state else None)
         return Stored(header.id, len(ids), wrote=True)
+
+
+async def new_in_log(
+    session_id: str, exported: AsyncIterator[Event], stored: AsyncIterator[Event] | None
+) -> AsyncIterator[Event]:
+    """What an exported log has after all that is here. Opening a session, on either side, is no change."""
+
+    def content(event: Event) -> bytes:
+        return json.encode([event.type, event.time, event.turn or None, event.data], order="sorted")
+
+    if stored:
+        changes = (event async for event in exported if not isinstance(event.data, EndSeed))
+        async for ours in stored:
+            if not isinstance(ours.data, EndSeed):
+                if not (theirs := await anext(changes, None)):
+                    return
+                if content(ours) != content(theirs):
+                    raise diverged(session_id, f"they differ at seq {ours.seq}")
+    markers = []  # They are held back, so that an export which adds only markers adds nothing.
+    async for event in exported:
+        if stored and isinstance(event.data, EndSeed):
+            markers.append(event)
+        else:
+            for kept in (*markers, event):
+                yield kept
+            markers, stored = [], None
+
+
+def diverged(session_id: str, how: str) -> Conflict:
+    return Conflict(
+        f"session {session_id!r} and the export have gone different ways: {how}. Nothing was changed; "
+        "to keep both, fork the session, delete it, and import with --again"
+    )
 
 
 @asynccontextmanager

@@ -12,7 +12,7 @@ from persistence.errors import Unsupported
 from persistence.schema.events import Event, TurnEnd, TurnStart
 from persistence.schema.header import new_header
 from persistence.schema.shapes import Shape, now_ms
-from persistence.store import Log, Position
+from persistence.store import Log
 from projections.folds.turn import TURN
 from projections.registry import Registry
 
@@ -40,8 +40,8 @@ async def repair(owner: str | None, writer: Writer) -> Repaired:
         return Repaired(writer.summary(), False, checked.events, [], None)
     if checked.problem.kind == Unsupported.kind:
         raise Unsupported(checked.problem.cause)
-    log, session_id = writer.readable().log, writer.readable().header.id
-    end = Position(log.size, -1 if log.seq is None else log.seq, 0)
+    state = writer.readable()
+    log, end, session_id = state.log, state.log.end, state.header.id
     # A first pass raises Unsupported, before anything is changed, if a later release wrote beyond the damage.
     header, first_time = None, None
     async for stretch in log.salvage():

@@ -1,4 +1,4 @@
-"""A session's writer: the one place where its log, its state and its index are changed."""
+"""A session's writer, which holds its state and stores its commits. An operation, such as a fork, is given one."""
 
 from collections.abc import AsyncIterable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
@@ -26,7 +26,7 @@ _ATTEMPTS = 1000
 
 @dataclass(eq=False)
 class Writer:
-    """Only its actor calls it, one call at a time, so nothing here needs a lock."""
+    """Its actor runs one request on it at a time, so nothing here needs a lock."""
 
     session_id: str
     name: str
@@ -67,6 +67,12 @@ class Writer:
             finally:
                 if self.state is None:
                     log.close()
+
+    async def refresh(self) -> None:
+        """Load the session, with whatever other replicas have written to it."""
+        if self.state:
+            await self.state.catch_up()
+        await self.load()
 
     def unload(self) -> None:
         if self.state:

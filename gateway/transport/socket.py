@@ -91,9 +91,9 @@ class Connection:
         if stop:
             task.add_done_callback(lambda _: stop())
 
-    def stop_feed(self, key: str) -> bool:
-        task = self._feeds.pop(key, None)
-        return task is not None and task.cancel()
+    def stop_feed(self, key: str) -> None:
+        if task := self._feeds.pop(key, None):
+            task.cancel()
 
     async def _expire(self, expires: float, transport: asyncio.Transport) -> None:
         while not self._caller.has_expired():
@@ -161,5 +161,5 @@ class _Request:
         self.answered = self.answered or asyncio.Event()
         self._connection.start_feed(key, feed, stop, self.answered)
 
-    def stop(self, key: str) -> bool:
-        return self._connection.stop_feed(key)
+    def stop(self, key: str) -> None:
+        self._connection.stop_feed(key)

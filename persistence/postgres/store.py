@@ -50,7 +50,7 @@ class PostgresStore(LogStore):
         log = PostgresLog(self.db, row, lambda log: None)
         try:
             async for batch in batches:
-                if not await log.append(Position(log.size, log.seq, 0), batch):
+                if not await log.append(log.end, batch):
                     raise Gone(f"session {header.id!r} was purged while it was being stored")
             yield log
         finally:

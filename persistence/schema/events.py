@@ -137,6 +137,8 @@ class SessionUpdate(Payload):
 
 
 class EndSeed(Payload):
+    """Marks where the log stood when a session that had no actor was opened."""
+
     TYPE, TURN = "session/end-seed", "none"
 
 

@@ -126,7 +126,7 @@ class PostgresIndex(SessionIndex):
             try:
                 with suppress(Conflict, Gone):
                     if log := await self._store.find(row["name"]):
-                        header, end = await log.header(), Position(log.size, log.seq, 0)
+                        header, end = await log.header(), log.end
                         batches = self.prepare_all(header, in_batches(commits_of(log.read())))
                         async with self._store.stage(header, batches) as staged:
                             await self._store.publish(staged, (log, end))

@@ -33,6 +33,7 @@ class Catalog:
         return sum(len(self._groups.get((scope, archived, None, None), ())) for archived in (False, True))
 
     def page(self, scope: str, filters: Filters, after: Order | None, count: int) -> list[Listing]:
+        # Nearly every call filters on `archived`, and either value may be the common one, so it splits every group.
         wanted = [value for filter, value in filters.items() if filter.name == "archived"] or [False, True]
         walks = [self._walk(scope, archived, filters, after) for archived in wanted]
         return list(islice(heapq.merge(*walks, key=lambda listing: listing.order), count))

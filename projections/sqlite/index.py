@@ -76,6 +76,7 @@ class SqliteIndex(SessionIndex):
         return self._catalog.get(name)
 
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
+        """The cache may prove stale, replaced or broken. So this tries a few times, and then in a cache in memory."""
         tracked = self._tracker.of(log)
         deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
         for attempt in range(_ATTEMPTS):

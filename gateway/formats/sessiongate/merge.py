@@ -14,8 +14,7 @@ from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate import format_of
 from gateway.formats.sessiongate.document import Preamble, Versioned, read_document
 from gateway.formats.sessiongate.log import read_header, read_log
-from gateway.sessions.imports import NewEvents
-from persistence.errors import Conflict
+from gateway.sessions.imports import NewEvents, diverged, new_in_log
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
     EndSeed,
@@ -33,7 +32,6 @@ from persistence.schema.messages import Message
 from persistence.threads import iterate_in_thread
 
 _IMPORTED = "x-export-imported"  # This ends what a JSON export wrote. Whatever follows it was done here.
-_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 def open_export(path: Path) -> tuple[Header, NewEvents]:
@@ -43,7 +41,7 @@ def open_export(path: Path) -> tuple[Header, NewEvents]:
         raise SourceError("not a sessiongate export in the format json or events")
     if kind == "events":
         header = read_header(path)
-        return header, partial(_new_in_log, header.id, _stream(read_log(path)))
+        return header, partial(new_in_log, header.id, _stream(read_log(path)))
     preamble, items = read_document(path)
     session = preamble.session
     header = new_header(session.session_id, session.created_at, session.cwd, session.parent_session_id)
@@ -52,40 +50,6 @@ def open_export(path: Path) -> tuple[Header, NewEvents]:
 
 def _stream(items: Any) -> AsyncIterator[Any]:
     return iterate_in_thread(items, lambda item: len(encode(item)))
-
-
-def _diverged(session_id: str, how: str) -> Conflict:
-    return Conflict(
-        f"session {session_id!r} and the export have gone different ways: {how}. Nothing was changed; "
-        "to keep both, fork the session, delete it, and import with --again"
-    )
-
-
-async def _new_in_log(
-    session_id: str, exported: AsyncIterator[Event], stored: AsyncIterator[Event] | None
-) -> AsyncIterator[Event]:
-    """What the export has after all that is here. Opening a session, on either side, is no change."""
-
-    def content(event: Event) -> bytes:
-        return _canonical([event.type, event.time, event.turn or None, event.data])
-
-    if stored:
-        changes = (event async for event in exported if not isinstance(event.data, EndSeed))
-        async for ours in stored:
-            if not isinstance(ours.data, EndSeed):
-                if not (theirs := await anext(changes, None)):
-                    return
-                if content(ours) != content(theirs):
-                    raise _diverged(session_id, f"they differ at seq {ours.seq}")
-        opens = []
-        async for event in exported:
-            opens.append(event)
-            if not isinstance(event.data, EndSeed):
-                for kept in opens:
-                    yield kept
-                break
-    async for event in exported:
-        yield event
 
 
 @dataclass
@@ -109,12 +73,13 @@ class _StoredMessages:
 
 
 def _digest(message: Message, version: int) -> bytes:
-    return hashlib.blake2b(_canonical([version, message]), digest_size=16).digest()
+    return hashlib.blake2b(msgspec.json.encode([version, message], order="sorted"), digest_size=16).digest()
 
 
 async def _new_in_document(
     preamble: Preamble, items: AsyncIterator[Versioned], stored: AsyncIterator[Event] | None
 ) -> AsyncIterator[Event]:
+    """Events for the messages and versions that are not here yet. A JSON export has no turns, so prompts start them."""
     session, known = preamble.session, _StoredMessages()
 
     def event(data: Payload, number: Any = UNSET) -> Event:
@@ -134,7 +99,7 @@ async def _new_in_document(
             continue
         if known.changed or item.version <= had:
             how = f"the history changed here, and the export has a new message {message.id!r}"
-            raise _diverged(session.session_id, how)
+            raise diverged(session.session_id, how)
         if turn == known.turn or (message.is_prompt and not had):
             if turn > known.turn:
                 yield event(TurnEnd("completed"), turn)
@@ -143,7 +108,7 @@ async def _new_in_document(
             yield event(Upsert(Message(message.id, message.role, [], meta={"placeholder": True}), "import"), turn)
         yield event(Upsert(message, "import") if had else MESSAGE_EVENT_BY_ROLE[message.role](message), turn)
     if turn > known.turn and not (in_order and next(order, None) is None):
-        raise _diverged(session.session_id, "messages that are here were removed or moved in the export")
+        raise diverged(session.session_id, "messages that are here were removed or moved in the export")
     if not (stored or turn or session.blank):
         yield event(TurnStart(), turn := 1)
     if turn > known.turn:

@@ -1,0 +1,65 @@
+"""Methods that follow a session or the list."""
+
+from functools import partial
+
+from gateway.rpc.errors import InvalidRequest
+from gateway.rpc.table import Call, NoParams, OfSession, Seq, Subscriptions, method
+from persistence.schema.shapes import Shape
+
+
+class Subscribed(Shape):
+    subscribed: bool
+
+
+class SubscribeParams(OfSession):
+    after_seq: Seq
+
+
+@method("session.subscribe", errors=[InvalidRequest])
+async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
+    """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only.
+
+    The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
+    """
+    log = await call.find(params.session_id)
+    if listing := await call.gateway.index.listing(log.name):
+        listing.check_format()
+    follow = partial(call.gateway.session_subscriptions.follow, log, params.session_id, params.after_seq)
+    _socket(call).start(f"session {params.session_id}", follow)
+    return Subscribed(True)
+
+
+@method("session.unsubscribe", errors=[InvalidRequest])
+async def unsubscribe(call: Call, params: OfSession) -> Subscribed:
+    """End this connection's subscription to a session.
+
+    The result has `subscribed: false`. Over HTTP, the answer is `invalid_request`.
+    """
+    _socket(call).stop(f"session {params.session_id}")
+    return Subscribed(False)
+
+
+@method("list.subscribe", errors=[InvalidRequest])
+async def subscribe_to_list(call: Call, params: NoParams) -> Subscribed:
+    """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only.
+
+    The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
+    """
+    _socket(call).start("list", *call.gateway.list_subscriptions.subscribe(call.caller.scope))
+    return Subscribed(True)
+
+
+@method("list.unsubscribe", errors=[InvalidRequest])
+async def unsubscribe_from_list(call: Call, params: NoParams) -> Subscribed:
+    """End this connection's subscription to the list.
+
+    The result has `subscribed: false`. Over HTTP, the answer is `invalid_request`.
+    """
+    _socket(call).stop("list")
+    return Subscribed(False)
+
+
+def _socket(call: Call) -> Subscriptions:
+    if call.subscriptions is None:
+        raise InvalidRequest(f"{call.method} needs a WebSocket: connect to GET /rpc")
+    return call.subscriptions
