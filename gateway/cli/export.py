@@ -78,12 +78,12 @@ def _to_file(path: Path) -> Iterator[_Write]:
             yield stream.write
         return
     path = path.resolve()
-    handle, draft = tempfile.mkstemp(".part", ".export-", path.parent)
+    handle, temporary = tempfile.mkstemp(".part", ".export-", path.parent)
     try:
         with open(handle, "wb") as file:
             yield file.write
             file.flush()
             os.fsync(handle)
-        os.replace(draft, path)
+        os.replace(temporary, path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)

@@ -51,7 +51,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def _message(record: logging.LogRecord) -> str:
-    """Any text in our own messages may quote a session, so only numbers, paths and text marked as a Name are shown.
+    """Any text in our own messages may quote a session, so only numbers, paths and Loggable text are shown.
 
     A library's message is withheld whole, because it may have values built in, as asyncio's has for a failed task.
     """

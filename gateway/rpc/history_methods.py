@@ -115,20 +115,14 @@ async def search(call: Call, params: SearchParams) -> Hits:
 
 @method("history.append", queued=True, errors=[TurnOpen])
 def append(call: Call, params: MessagesParams) -> Awaitable[Appended]:
-    """Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt.
-
-    During a turn, the answer is `turn_open`.
-    """
+    """Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt."""
     messages = [message.complete() for message in params.messages]
     return call.write(params, partial(writes.append_messages, messages), [message.id for message in messages])
 
 
 @method("history.replace", queued=True, errors=[TurnOpen])
 def replace(call: Call, params: ReplaceParams) -> Awaitable[Written]:
-    """Make these messages the whole history of an idle session.
-
-    During a turn, the answer is `turn_open`.
-    """
+    """Make these messages the whole history of an idle session."""
     messages = [message.complete() for message in params.messages]
     data = build(HistoryReplace, messages, params.reason, params.source_sequences)
     return call.write(params, partial(writes.edit, data))
@@ -136,17 +130,11 @@ def replace(call: Call, params: ReplaceParams) -> Awaitable[Written]:
 
 @method("history.upsert", queued=True, errors=[TurnOpen])
 def upsert(call: Call, params: UpsertParams) -> Awaitable[Written]:
-    """Write one message of an idle session: in place if its id is in the history, else at the end.
-
-    During a turn, the answer is `turn_open`.
-    """
+    """Write one message of an idle session: in place if its id is in the history, else at the end."""
     return call.write(params, partial(writes.edit, Upsert(params.message.complete(), params.reason)))
 
 
 @method("history.retract", queued=True, errors=[TurnOpen])
 def retract(call: Call, params: RetractParams) -> Awaitable[Written]:
-    """Take messages out of an idle session's history. An unknown id is ignored.
-
-    During a turn, the answer is `turn_open`.
-    """
+    """Take messages out of an idle session's history. An unknown id is ignored."""
     return call.write(params, partial(writes.edit, build(Retract, params.message_ids, params.reason)))

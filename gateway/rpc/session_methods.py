@@ -84,7 +84,6 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
     """Make a session from whole messages, and record where they came from. An id with messages is a `conflict`.
 
     `once` names the source: if a session imported under that name has since been deleted, the answer is `not_found`.
-    During a turn, the answer is `turn_open`.
     """
     messages = [message.complete() for message in params.messages]
     data = build(LegacyImport, messages, params.source, params.goal, params.model_ref, params.model_identity)

@@ -17,10 +17,7 @@ class SubscribeParams(OfSession):
 
 @method("session.subscribe", errors=[InvalidRequest])
 async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
-    """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only.
-
-    The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
-    """
+    """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only."""
     log = await call.find(params.session_id)
     if listing := await call.gateway.index.listing(log.name):
         listing.check_format()
@@ -31,30 +28,21 @@ async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
 
 @method("session.unsubscribe", errors=[InvalidRequest])
 async def unsubscribe(call: Call, params: OfSession) -> Subscribed:
-    """End this connection's subscription to a session.
-
-    The result has `subscribed: false`. Over HTTP, the answer is `invalid_request`.
-    """
+    """End this connection's subscription to a session."""
     _socket(call).stop(f"session {params.session_id}")
     return Subscribed(False)
 
 
 @method("list.subscribe", errors=[InvalidRequest])
 async def subscribe_to_list(call: Call, params: NoParams) -> Subscribed:
-    """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only.
-
-    The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
-    """
+    """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only."""
     _socket(call).start("list", *call.gateway.list_subscriptions.subscribe(call.caller.scope))
     return Subscribed(True)
 
 
 @method("list.unsubscribe", errors=[InvalidRequest])
 async def unsubscribe_from_list(call: Call, params: NoParams) -> Subscribed:
-    """End this connection's subscription to the list.
-
-    The result has `subscribed: false`. Over HTTP, the answer is `invalid_request`.
-    """
+    """End this connection's subscription to the list."""
     _socket(call).stop("list")
     return Subscribed(False)
 

@@ -13,7 +13,7 @@ from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.sessions.actor import Request
 from gateway.sessions.commit import Commit
-from gateway.sessions.subscriptions import Send
+from gateway.sessions.subscriptions import Feed
 from gateway.sessions.writes import Op, Write
 from persistence.errors import NotFound, SessionError
 from persistence.names import is_hashed, name_of
@@ -49,9 +49,7 @@ def with_filters(params: type[Shape], filters: Sequence[Filter]) -> Any:
 class Subscriptions(Protocol):
     """A connection that can be sent notifications."""
 
-    def start(
-        self, key: str, feed: Callable[[Send], Awaitable[None]], stop: Callable[[], object] | None = None
-    ) -> None:
+    def start(self, key: str, feed: Feed, stop: Callable[[], object] | None = None) -> None:
         """Run a feed in place of any other with that key, once the present request has been answered."""
 
     def stop(self, key: str) -> None: ...

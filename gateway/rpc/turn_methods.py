@@ -25,10 +25,7 @@ class StopParams(OfSession):
 
 @method("session.prompt", queued=True, errors=[TurnOpen])
 def prompt(call: Call, params: PromptParams) -> Awaitable[Prompted]:
-    """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may.
-
-    During a turn, the answer is `turn_open`.
-    """
+    """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may."""
     message = NewMessage("user", params.content, params.message_id or new_id()).complete()
     start = TurnStart(call.gateway.policy.runner_id) if call.gateway.settings.model else TurnStart()
     return call.write(params, partial(writes.prompt, start, message), [message.id] if params.message_id else [])

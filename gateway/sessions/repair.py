@@ -41,7 +41,8 @@ async def repair(owner: str | None, writer: Writer) -> Repaired:
     if checked.problem.kind == Unsupported.kind:
         raise Unsupported(checked.problem.cause)
     state = writer.readable()
-    log, end, session_id = state.log, state.log.end, state.header.id
+    log, end = state.log, state.log.end
+    session_id = state.header.id if state.header.identity else writer.session_id  # A hashed name does not hold the id.
     # A first pass raises Unsupported, before anything is changed, if a later release wrote beyond the damage.
     header, first_time = None, None
     async for stretch in log.salvage():

@@ -16,6 +16,7 @@ from projections.index import SessionIndex
 from projections.listing import Listing
 
 Send = Callable[[bytes], Awaitable[None]]
+Feed = Callable[[Send], Awaitable[None]]  # It sends notifications until it is cancelled.
 
 _RECENT_BYTES = 256 * 1024
 _EVENTS_AT_ONCE = 1000
@@ -28,7 +29,7 @@ class _Update(NamedTuple):
     near: Position
 
 
-class _SessionFeed:
+class _Followed:
     """A followed session's latest notifications, each encoded once for all its subscribers."""
 
     def __init__(self, session_id: str) -> None:
@@ -53,29 +54,29 @@ class _SessionFeed:
 class SessionSubscriptions:
     def __init__(self, index: SessionIndex) -> None:
         self._index = index
-        self._feeds: dict[Log, _SessionFeed] = {}
+        self._followed: dict[Log, _Followed] = {}
 
     def is_followed(self, log: Log) -> bool:
-        return log in self._feeds
+        return log in self._followed
 
     def on_commit(self, log: Log, batch: NewBatch, end: Position) -> None:
-        if (feed := self._feeds.get(log)) and len(batch.lines) <= _RECENT_BYTES:
-            feed.keep(batch.events[0].seq - 1, feed.encode(batch.lines[:-1].replace(b"\n", b","), end.seq, end))
+        if (followed := self._followed.get(log)) and len(batch.lines) <= _RECENT_BYTES:
+            followed.keep(batch.events[0].seq - 1, followed.encode(batch.lines[:-1].replace(b"\n", b","), end.seq, end))
 
     def on_change(self, log: Log, listing: Listing) -> None:
-        if feed := self._feeds.get(log):
-            for waker in feed.wakers:
+        if followed := self._followed.get(log):
+            for waker in followed.wakers:
                 waker.set()
 
     async def follow(self, log: Log, session_id: str, after: int, send: Send) -> None:
         """Send every event after `after`, once and in order, until cancelled or the log can give no more."""
-        feed, waker = self._feeds.setdefault(log, _SessionFeed(session_id)), asyncio.Event()
-        feed.wakers.add(waker)
+        followed, waker = self._followed.setdefault(log, _Followed(session_id)), asyncio.Event()
+        followed.wakers.add(waker)
         near: Position | None = None
         try:
             while not log.gone:
                 waker.clear()
-                if update := feed.recent.get(after) or await self._read(log, feed, after, near):
+                if update := followed.recent.get(after) or await self._read(log, followed, after, near):
                     after, near = update.last_seq, update.near
                     await send(update.notification)
                 else:
@@ -84,25 +85,25 @@ class SessionSubscriptions:
         except SessionError as error:
             await send(_notification("session.closed", sessionId=session_id, kind=error.kind, message=str(error)))
         finally:
-            feed.wakers.discard(waker)
-            if not feed.wakers:
-                del self._feeds[log]
+            followed.wakers.discard(waker)
+            if not followed.wakers:
+                del self._followed[log]
 
-    async def _read(self, log: Log, feed: _SessionFeed, after: int, near: Position | None) -> _Update | None:
+    async def _read(self, log: Log, followed: _Followed, after: int, near: Position | None) -> _Update | None:
         """For a subscriber that has fallen behind, or for events that another replica wrote."""
         if log.seq is not None and after >= log.seq:
             return None
-        async with feed.reading:  # Subscribers that wait for the same events then share one read.
-            if after in feed.recent:
-                return feed.recent[after]
+        async with followed.reading:  # Subscribers that wait for the same events then share one read.
+            if after in followed.recent:
+                return followed.recent[after]
             page = await read_events(self._index, log, after, _EVENTS_AT_ONCE, near, _RECENT_BYTES)
         if page.fault and not page.lines:
             raise page.fault.error()
         if not page.lines:
             return None
-        update = feed.encode(b",".join(page.lines), after + len(page.lines), page.near)
+        update = followed.encode(b",".join(page.lines), after + len(page.lines), page.near)
         if not page.has_more:
-            feed.keep(after, update)
+            followed.keep(after, update)
         return update
 
 
@@ -113,7 +114,7 @@ class ListSubscriptions:
         self._subscribers: dict[str, dict[asyncio.Event, dict[str, str]]] = {}
         self._last_summaries: dict[str, Summary] = {}
 
-    def subscribe(self, scope: str) -> tuple[Callable[[Send], Awaitable[None]], Callable[[], object]]:
+    def subscribe(self, scope: str) -> tuple[Feed, Callable[[], object]]:
         """Start noting changes now. Returns the loop that sends them, and the function that stops the noting."""
         waker, changed = asyncio.Event(), dict[str, str]()
         subscribers = self._subscribers.setdefault(scope, {})

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +12,7 @@ from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.fiber import Fiber
 from gateway.rpc.dispatch import Dispatcher
-from gateway.sessions.subscriptions import Send
+from gateway.sessions.subscriptions import Feed
 from gateway.transport.budget import Budget, FlowControl
 from gateway.transport.guards import SUBPROTOCOL
 from persistence.schema.limits import MAX_REQUEST_BYTES
@@ -78,9 +78,7 @@ class Connection:
                     await self._wait_for_a_reply()
                 await self.socket.close(code=code, message=reason)
 
-    def start_feed(
-        self, key: str, feed: Callable[[Send], Awaitable[None]], stop: Callable[[], object] | None, ready: asyncio.Event
-    ) -> None:
+    def start_feed(self, key: str, feed: Feed, stop: Callable[[], object] | None, ready: asyncio.Event) -> None:
         async def run() -> None:
             await ready.wait()
             with suppress(ConnectionError):
@@ -155,9 +153,7 @@ class _Request:
         self._connection = connection
         self.answered: asyncio.Event | None = None
 
-    def start(
-        self, key: str, feed: Callable[[Send], Awaitable[None]], stop: Callable[[], object] | None = None
-    ) -> None:
+    def start(self, key: str, feed: Feed, stop: Callable[[], object] | None = None) -> None:
         self.answered = self.answered or asyncio.Event()
         self._connection.start_feed(key, feed, stop, self.answered)
 

@@ -131,6 +131,11 @@ class Folder:
     def add_side_file(self, name: str, path: Path) -> None:
         self.side_files.setdefault(name, set()).add(path)
 
+    def side_files_of(self, name: str) -> set[Path]:
+        """Those that are still there. The file name of a second copy may since have passed to another session's log."""
+        paths = filter(os.path.lexists, list(self.side_files.get(name, ())))
+        return {path for path in paths if path.parent != self.sessions or _name_in_header(path) == name}
+
     def close_handle(self, name: str) -> None:
         with self._lock:
             fd = self._idle_handles.pop(name, None)
@@ -197,6 +202,12 @@ def bytes_in(folder: Path, scope: str) -> int:
         with suppress(FileNotFoundError):
             total += file.stat().st_size if scope_of_name(file.name) == scope else 0
     return total
+
+
+def _name_in_header(path: Path) -> str | None:
+    with suppress(Damaged), LogReader(path) as log:
+        return log.header()[0].name
+    return None
 
 
 def _still_ends_at(fd: int, end: int) -> bool:

@@ -65,8 +65,8 @@ class FileTrash(Trash):
         def put() -> None:
             folder.make_folder(self.path)
             # If second copies stayed, the next start would take one for the session's only log and list it again.
-            for copy in list(folder.side_files.get(name, ())):
-                if copy.parent == folder.sessions and os.path.lexists(copy):
+            for copy in folder.side_files_of(name):
+                if copy.parent == folder.sessions:
                     folder.rename(copy, folder.aside_path(name, "copy"))
             with suppress(OSError):  # A full disk must not prevent deleting.
                 folder.write_file(self._listing(name, deleted_at), [listing])
@@ -94,14 +94,10 @@ class FileTrash(Trash):
             return path.parent == self.path
 
         def purge() -> None:
-            side_files = set(filter(os.path.lexists, folder.side_files.get(name, ())))
+            side_files = folder.side_files_of(name)
             doomed = [path for path in side_files if not keep_present or is_of_a_deleted_log(path)]
             # Logs go last. As long as one is there, a purge that was cut short can be asked for again.
-            paths = [
-                *doomed,
-                *(self._listing(name, time) for time in times),
-                *(self._log(name, time) for time in times),
-            ]
+            paths = doomed + [self._listing(name, time) for time in times] + [self._log(name, time) for time in times]
             for path in filter(os.path.lexists, paths if keep_present else [*paths, folder.path(name)]):
                 folder.disk.remove(path)
                 folder.syncs.sync(path.parent)

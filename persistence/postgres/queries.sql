@@ -38,9 +38,10 @@ SELECT last_seq, frame FROM (
 WHERE ahead < :budget::bigint ORDER BY last_seq;
 
 -- name: keep_original
+-- The lock waits for a purge on another replica, after which there is nothing to copy.
 WITH copy AS (
     INSERT INTO sessions (name, scope, session_id, header, state, seq, size)
-    SELECT name, scope, session_id, header, 'aside', seq, size FROM sessions WHERE sid = :sid
+    SELECT name, scope, session_id, header, 'aside', seq, size FROM sessions WHERE sid = :sid FOR KEY SHARE
     RETURNING sid
 ), copied AS (
     INSERT INTO frames SELECT copy.sid, last_seq, text_size, frame FROM copy, frames WHERE frames.sid = :sid
@@ -65,16 +66,23 @@ SELECT sid, deleted_at FROM sessions
 WHERE scope = :scope AND state <> 'present' AND state = 'trashed' AND name = :name ORDER BY deleted_at DESC;
 
 -- name: purge
--- An original is copied just before its repaired log is made, so it has a lower sid than any log that came of it.
+-- The lock waits for a restore on another replica, so that the log is judged by its new state.
+-- An original or a staged copy goes with a deleted log if it is older than the deletion. A lower sid shows that too,
+-- even if the clocks of the replica and the database disagree.
 WITH named AS (
-    SELECT sid, state, session_id FROM sessions WHERE name = :name AND state = 'present'
-    UNION ALL
-    SELECT sid, state, session_id FROM sessions
-    WHERE scope = :scope AND state <> 'present' AND state IN ('staged', 'trashed', 'aside') AND name = :name
+    SELECT sid, state, session_id, made_at, deleted_at FROM sessions WHERE sid = ANY (ARRAY(
+        SELECT sid FROM sessions WHERE name = :name AND state = 'present'
+        UNION ALL
+        SELECT sid FROM sessions
+        WHERE scope = :scope AND state <> 'present' AND state IN ('staged', 'trashed', 'aside') AND name = :name
+    )) ORDER BY sid FOR UPDATE
 ), doomed AS (
-    SELECT * FROM named WHERE NOT :keep_present OR state = 'trashed'
-        OR (state = 'aside' AND sid < (SELECT max(sid) FROM named WHERE state = 'trashed'))
-        OR (state = 'aside' AND NOT EXISTS (SELECT FROM named WHERE state = 'present'))
+    SELECT * FROM named
+    WHERE NOT :keep_present OR state = 'trashed' OR NOT EXISTS (SELECT FROM named WHERE state = 'present')
+        OR state <> 'present' AND EXISTS (
+            SELECT FROM named deleted WHERE deleted.state = 'trashed'
+                AND (named.sid < deleted.sid OR extract(epoch FROM named.made_at) * 1000 < deleted.deleted_at)
+        )
 ), announced AS (
     INSERT INTO changes (replica, scope, name, session_id)
     SELECT :replica, :scope, :name, session_id FROM doomed WHERE state = 'present'

@@ -95,7 +95,8 @@ class PostgresStore(LogStore):
             self._changed(log)
 
     def _changed(self, log: PostgresLog) -> None:
-        if log.gone:  # A log keeps its sid through the trash, and needs a new object if it is restored.
+        # A log keeps its sid through the trash, and needs a new object if it is restored.
+        if log.gone and self.in_use.get(log.sid) is log:
             del self.in_use[log.sid]
         self.on_change(log)
 
@@ -135,13 +136,8 @@ class PostgresTrash(Trash):
         await self._store.announce(name)
 
     async def purge(self, name: str, *, keep_present: bool) -> None:
-        values = {
-            "name": name,
-            "scope": scope_of_name(name),
-            "keep_present": keep_present,
-            "replica": self._db.runner_hash,
-        }
-        (purged,) = await self._db.fetch(SQL.purge, **values)
+        values = {"name": name, "scope": scope_of_name(name), "replica": self._db.runner_hash}
+        (purged,) = await self._db.fetch(SQL.purge, keep_present=keep_present, **values)
         if log := self._store.in_use.get(purged["present"]):
             log.mark_gone()
 

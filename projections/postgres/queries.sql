@@ -131,3 +131,13 @@ WHERE r.runner = dead.runner AND NOT EXISTS (SELECT FROM sessions WHERE runner =
 -- name: forget_staged_logs
 SELECT drop_logs(array_agg(sid)) FROM sessions
 WHERE state <> 'present' AND state = 'staged' AND made_at < now() - interval '1 day';
+
+-- name: forget_originals
+-- A purge cannot see an original that another replica is copying at that moment, which is then left with no log.
+SELECT drop_logs(array_agg(sid)) FROM sessions original
+WHERE state <> 'present' AND state = 'aside'
+    AND NOT EXISTS (SELECT FROM sessions WHERE name = original.name AND state = 'present')
+    AND NOT EXISTS (
+        SELECT FROM sessions
+        WHERE scope = original.scope AND state <> 'present' AND state = 'trashed' AND name = original.name
+    );

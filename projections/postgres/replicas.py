@@ -133,6 +133,7 @@ class Replicas:
             await self._db.fetch(SQL.forget_changes)
             await self._db.fetch(SQL.forget_replicas, runners=list(self.dead), hashes=hashes)
             await self._db.fetch(SQL.forget_staged_logs)
+            await self._db.fetch(SQL.forget_originals)
 
     async def _heartbeat(self) -> None:
         self.dead = {row["runner"] for row in await self._db.fetch(SQL.heartbeat, runner=self._db.runner_id)}

@@ -7,6 +7,7 @@ import pytest
 from persistence.errors import Conflict, Damaged, Gone, NotFound, SessionError, Unsupported
 from persistence.names import name_of
 from persistence.schema.header import new_header
+from persistence.schema.shapes import now_ms
 from persistence.store import START
 from projections.listing import decode_listing
 from tests.contract.pair import ANN, events_in, large_notes, note, numbered
@@ -298,6 +299,16 @@ async def test_purging_the_trash_removes_the_original_of_a_repair_that_never_fin
     assert await pair.store.usage("", 1) == (0, 0, 0, 0, [])
 
 
+async def test_the_original_of_a_failed_repair_goes_with_its_log_though_the_id_is_reused(pair):
+    log = (await pair.create("s", note())).log
+    await log.keep_original()
+    await pair.trash.put(log, now_ms() + 1, b"")
+    await pair.create("s", note())
+    await pair.trash.purge("s", keep_present=True)
+    usage = await pair.store.usage("", 1)
+    assert (usage.sessions, usage.aside_bytes) == (1, 0)
+
+
 # The trash
 
 
@@ -315,7 +326,7 @@ async def test_the_trash_pages_by_time_and_name_within_a_scope(pair):
         await pair.restart()
 
 
-async def test_a_trashed_log_has_its_size_and_label(pair):
+async def test_a_trashed_log_has_its_size_and_listing(pair):
     writer = await trashed(pair, "s", 5, note(), cwd="/here")
     (item,) = await pair.trash.page("", None, 9)
     assert (item.size, decode_listing(item.listing)) == (writer.log.size, writer.listing)

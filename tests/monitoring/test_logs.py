@@ -8,7 +8,7 @@ FAILURES = """
 import asyncio, logging, threading, warnings
 from gateway.monitoring.logs import start_logging
 from gateway.rpc.errors import error_reply
-from persistence.names import Name
+from persistence.names import Loggable
 
 def fail():
     raise KeyError("private words")
@@ -22,8 +22,8 @@ async def forget():
 
 start_logging("json")
 log = logging.getLogger("projections.indexer")
-log.warning("The log %s could not be indexed: %s", Name("a\\nb"), "private words")
-log.warning("Passing over %r: %s", Name("c"), OSError(2, "private words"))
+log.warning("The log %s could not be indexed: %s", Loggable("a\\nb"), "private words")
+log.warning("Passing over %r: %s", Loggable("c"), OSError(2, "private words"))
 log.warning("Unmarked %s", "private words")
 log.warning("Wrong: %d", "private words")
 error_reply(1, ValueError("private words"))

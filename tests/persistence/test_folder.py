@@ -139,3 +139,20 @@ async def test_the_only_copy_of_a_log_is_listed_whatever_its_name(cold):
     host = await cold.start()
     assert {id: row["damaged"] for id, row in (await host.rows()).items()} == {"s": False, "headless": True}
     assert await host.ids("s") == ["a"]
+
+
+@pytest.mark.parametrize("then", ["empty the trash", "purge", "restore and delete"])
+async def test_a_log_that_took_the_file_name_of_a_second_copy_is_left_alone(cold, then):
+    cold.seed("a", turn(1, message("old")))
+    shutil.copy(cold.path("a"), cold.path("b"))
+    await cold.start()
+    await cold.call("session.delete", sessionId="a")
+    await cold.new("b", message("precious"))
+    if then == "restore and delete":
+        await cold.call("session.restore", sessionId="a")
+    if then == "empty the trash":
+        await cold.call("trash.empty")
+    else:
+        await cold.call("session.delete", sessionId="a", purge=then == "purge")
+    await cold.restart()
+    assert await cold.ids("b") == ["precious"]

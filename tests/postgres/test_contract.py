@@ -96,7 +96,7 @@ async def test_open_is_one_cut_though_another_replica_writes_meanwhile(tmp_path,
         await there.start()
         await here.call("session.prompt", sessionId=await here.new("s"), content="go")
         seq = (await here.call("session.append", sessionId="s", events=[chunk("So")]))["seq"]
-        monkeypatch.setattr(SessionState, "fold_new_units", overtaken)
+        monkeypatch.setattr(SessionState, "fold_new_projections", overtaken)
         opened = await here.call("session.open", sessionId="s")
         assert not (await here.rows())["s"]["running"]
         assert (opened["seq"], opened["session"]["running"], len(opened["drafts"])) == (seq, True, 1)

@@ -4,6 +4,7 @@ import pytest
 
 from gateway.settings import Model
 from persistence.errors import Conflict, NotFound, TurnClosed
+from persistence.postgres.database import SQL
 from tests.runners.stand_in import StandIn, delta
 from tests.support import Host, chunk, message, until
 
@@ -51,6 +52,24 @@ async def test_emptying_the_trash_spares_a_session_that_another_replica_makes_me
     monkeypatch.setattr(one.gateway.store.trash, "purge", purge_late)
     assert await one.call("trash.empty") == {"purged": 1}
     assert await one.ids("s") == ["new"]
+
+
+async def test_a_write_is_acknowledged_though_its_session_is_deleted_before_the_answer_arrives(pair, monkeypatch):
+    one, other = pair
+    log = await one.gateway.store.find(await one.new("s", message("a")))
+    value = one.gateway.store.db.value
+
+    async def answer_late(query, **values):
+        answer = await value(query, **values)
+        if query == SQL.append:
+            await other.call("session.delete", sessionId="s")
+            await until(lambda: log.gone)
+        return answer
+
+    monkeypatch.setattr(one.gateway.store.db, "value", answer_late)
+    await one.call("history.append", sessionId="s", messages=[message("b")])
+    await other.call("session.restore", sessionId="s")
+    assert await one.ids("s") == ["a", "b"]
 
 
 async def test_a_stale_actor_refuses_and_accepts_by_the_present_state(pair):

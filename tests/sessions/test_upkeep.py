@@ -162,3 +162,12 @@ async def test_reindex_rebuilds_all_even_with_catch_up_off_and_stats_count_the_f
     stats = await host.call("gateway.stats", limit=1)
     assert stats["logBytes"] == sum(host.path(name).stat().st_size for name in ("small", "large"))
     assert [row["sessionId"] for row in stats["largest"]] == ["large"] and stats["cacheBytes"] > 0
+
+
+async def test_repairing_the_header_keeps_an_id_that_is_too_long_for_a_file_name(host):
+    id = await host.new("É" * 60, message("a"))
+    await host.restart()
+    (path,) = (host.data / "sessions").iterdir()
+    path.write_bytes(flipped(path.read_bytes()))
+    assert (await host.call("session.repair", sessionId=id))["session"]["sessionId"] == id
+    assert (list(await host.rows()), await host.ids(id)) == ([id], ["a"])

@@ -387,11 +387,7 @@ export interface Methods {
    * yet.
    */
   "gateway.status": [Record<string, never>, Status];
-  /**
-   * Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt.
-   *
-   * During a turn, the answer is `turn_open`.
-   */
+  /** Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt. */
   "history.append": [{
     sessionId: string;
     messages: NewMessage[];
@@ -407,11 +403,7 @@ export interface Methods {
     cursor?: string | null;
     asOfSeq?: number | null;
   }, Page];
-  /**
-   * Make these messages the whole history of an idle session.
-   *
-   * During a turn, the answer is `turn_open`.
-   */
+  /** Make these messages the whole history of an idle session. */
   "history.replace": [{
     sessionId: string;
     messages: NewMessage[];
@@ -420,11 +412,7 @@ export interface Methods {
     opId?: string | null;
     baseSeq?: number | null;
   }, Written];
-  /**
-   * Take messages out of an idle session's history. An unknown id is ignored.
-   *
-   * During a turn, the answer is `turn_open`.
-   */
+  /** Take messages out of an idle session's history. An unknown id is ignored. */
   "history.retract": [{
     sessionId: string;
     messageIds: string[];
@@ -432,11 +420,7 @@ export interface Methods {
     opId?: string | null;
     baseSeq?: number | null;
   }, Written];
-  /**
-   * Write one message of an idle session: in place if its id is in the history, else at the end.
-   *
-   * During a turn, the answer is `turn_open`.
-   */
+  /** Write one message of an idle session: in place if its id is in the history, else at the end. */
   "history.upsert": [{
     sessionId: string;
     message: NewMessage;
@@ -454,17 +438,9 @@ export interface Methods {
     after?: number;
     asOfSeq?: number | null;
   }, Page];
-  /**
-   * Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only.
-   *
-   * The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
-   */
+  /** Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only. */
   "list.subscribe": [Record<string, never>, Subscribed];
-  /**
-   * End this connection's subscription to the list.
-   *
-   * The result has `subscribed: false`. Over HTTP, the answer is `invalid_request`.
-   */
+  /** End this connection's subscription to the list. */
   "list.unsubscribe": [Record<string, never>, Subscribed];
   /** Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text. */
   "markdown.render": [{ texts: string[] }, Rendered];
@@ -513,7 +489,7 @@ export interface Methods {
    * Make a session from whole messages, and record where they came from. An id with messages is a `conflict`.
    *
    * `once` names the source: if a session imported under that name has since been deleted, the answer is
-   * `not_found`. During a turn, the answer is `turn_open`.
+   * `not_found`.
    */
   "session.import": [{
     source: Fields;
@@ -547,11 +523,7 @@ export interface Methods {
   "session.open": [{ sessionId: string; limit?: number }, Opened];
   /** A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing. */
   "session.peek": [{ sessionId: string }, Peeked];
-  /**
-   * Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may.
-   *
-   * During a turn, the answer is `turn_open`.
-   */
+  /** Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may. */
   "session.prompt": [{
     sessionId: string;
     content: Content;
@@ -577,17 +549,9 @@ export interface Methods {
   }, Hits];
   /** Close the open turn as cancelled, keeping what was streamed. `discard` also retracts what the turn added. */
   "session.stop": [{ sessionId: string; turn?: number | null; discard?: boolean }, Stopped];
-  /**
-   * Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only.
-   *
-   * The result has `subscribed: true`. Over HTTP, the answer is `invalid_request`.
-   */
+  /** Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only. */
   "session.subscribe": [{ sessionId: string; afterSeq: number }, Subscribed];
-  /**
-   * End this connection's subscription to a session.
-   *
-   * The result has `subscribed: false`. Over HTTP, the answer is `invalid_request`.
-   */
+  /** End this connection's subscription to a session. */
   "session.unsubscribe": [{ sessionId: string }, Subscribed];
   /**
    * Set the given fields and leave the rest. A null `title` goes back to the first prompt.

@@ -65,8 +65,6 @@ class Methods(Calls):
     ) -> t.Appended:
         """Add whole messages to an idle session, as finished turns. One starts at the first message and at each
         prompt.
-
-        During a turn, the answer is `turn_open`.
         """
         return await self._call_typed(
             t.Appended,
@@ -96,10 +94,7 @@ class Methods(Calls):
         op_id: str | None = None,
         base_seq: int | None = None,
     ) -> t.Written:
-        """Make these messages the whole history of an idle session.
-
-        During a turn, the answer is `turn_open`.
-        """
+        """Make these messages the whole history of an idle session."""
         return await self._call_typed(
             t.Written,
             "history.replace",
@@ -122,10 +117,7 @@ class Methods(Calls):
         op_id: str | None = None,
         base_seq: int | None = None,
     ) -> t.Written:
-        """Take messages out of an idle session's history. An unknown id is ignored.
-
-        During a turn, the answer is `turn_open`.
-        """
+        """Take messages out of an idle session's history. An unknown id is ignored."""
         return await self._call_typed(
             t.Written,
             "history.retract",
@@ -141,10 +133,7 @@ class Methods(Calls):
         op_id: str | None = None,
         base_seq: int | None = None,
     ) -> t.Written:
-        """Write one message of an idle session: in place if its id is in the history, else at the end.
-
-        During a turn, the answer is `turn_open`.
-        """
+        """Write one message of an idle session: in place if its id is in the history, else at the end."""
         return await self._call_typed(
             t.Written,
             "history.upsert",
@@ -270,7 +259,7 @@ class Methods(Calls):
         """Make a session from whole messages, and record where they came from. An id with messages is a `conflict`.
 
         `once` names the source: if a session imported under that name has since been deleted, the answer is
-        `not_found`. During a turn, the answer is `turn_open`.
+        `not_found`.
         """
         return await self._call_typed(
             t.Imported,
@@ -339,8 +328,6 @@ class Methods(Calls):
     ) -> t.Prompted:
         """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent
         may.
-
-        During a turn, the answer is `turn_open`.
         """
         return await self._call_typed(
             t.Prompted,
