@@ -2,7 +2,7 @@
 
 import heapq
 from bisect import bisect_left, insort
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 from persistence.names import scope_of_name
@@ -14,6 +14,7 @@ _Group = tuple[str, bool, Filter | None, object]
 _Member = tuple[int, str, str]  # a listing's order, then its name
 
 _RARE = [filter for filter in FILTERS if filter.rare]
+_ARCHIVED = next(filter for filter in FILTERS if filter.name == "archived")
 
 
 class Catalog:
@@ -34,8 +35,10 @@ class Catalog:
 
     def page(self, scope: str, filters: Filters, after: Order | None, count: int) -> list[Listing]:
         # Nearly every call filters on `archived`, and either value may be the common one, so it splits every group.
-        wanted = [value for filter, value in filters.items() if filter.name == "archived"] or [False, True]
-        walks = [self._walk(scope, archived, filters, after) for archived in wanted]
+        others = dict(filters)
+        if (archived := others.pop(_ARCHIVED, None)) is not None:
+            return list(islice(self._walk(scope, archived, others, after), count))
+        walks = [self._walk(scope, archived, others, after) for archived in (False, True)]
         return list(islice(heapq.merge(*walks, key=lambda listing: listing.order), count))
 
     def _walk(self, scope: str, archived: bool, filters: Filters, after: Order | None) -> Iterator[Listing]:
@@ -47,12 +50,13 @@ class Catalog:
             if matches(listing := self._listings[members[at][2]], filters):
                 yield listing
 
-    def load(self, listings: Mapping[str, Listing]) -> None:
-        """Fill an empty catalog, which is quicker than adding one at a time."""
-        self._listings.update(listings)
+    def load(self, listings: Mapping[str, Listing]) -> Iterable[str]:
+        """Fill an empty catalog, which is quicker than adding one at a time. Returns the names, newest first."""
         for member in sorted((*listing.order, name) for name, listing in listings.items()):
-            for group in _groups_of(member[2], listings[member[2]]):
+            listing = self._listings[member[2]] = listings[member[2]]
+            for group in _groups_of(member[2], listing):
                 self._groups.setdefault(group, []).append(member)
+        return self._listings
 
     def put(self, name: str, listing: Listing) -> None:
         old = self._listings.get(name)

@@ -61,7 +61,8 @@ class Tracker:
             listings[log.name] = _without_writer(_listing_at_start(found, row))
             if row and found.unchanged:
                 tracked.indexed, tracked.end = row[0].position.seq, row[0].position if row[0].complete else None
-        self.catalog.load(listings)
+        # Logs are indexed in this order, so the first page of the list is the first to get its titles.
+        self._by_name = {name: self._by_name[name] for name in self.catalog.load(listings)}
 
     def add(self, log: FileLog, listing: Listing) -> Tracked:
         tracked = self._by_name[log.name] = Tracked(log)

@@ -11,7 +11,7 @@ from persistence.files.folder import Folder
 from projections import history
 from projections.sqlite.jobs import Job
 from projections.sqlite.writer import CacheWriter
-from tests.support import message, turn, until
+from tests.support import T0, message, turn, until
 
 
 def database(host):
@@ -103,6 +103,15 @@ async def test_without_catch_up_a_session_is_indexed_when_it_is_used(cold):
     assert await cold.ids("s") == ["s"]
     assert (await cold.call("gateway.status"))["pending"] == 1
     assert stored(cold) == [("s", 1)]
+
+
+async def test_a_missing_cache_is_filled_in_the_order_of_the_list(cold):
+    for age in random.Random(0).sample(range(20), 20):
+        cold.seed(f"s{age}", turn(1, message("a")), created=T0 - age)
+    await cold.start()
+    await cold.settle()
+    with connect(cold) as db:
+        assert db.execute("SELECT name FROM sessions ORDER BY sid").fetchall() == [(f"s{age}",) for age in range(20)]
 
 
 async def test_shutdown_checkpoints_so_that_the_next_start_has_nothing_to_do(host):
