@@ -1,5 +1,6 @@
 """One gateway's Prometheus metrics. A scrape reads only memory, so it works while the store is down."""
 
+from functools import cache
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
@@ -13,8 +14,10 @@ class Metrics:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         ours: dict[str, Any] = {"namespace": "sessiongate", "registry": self._registry}
-        self.calls = Counter("calls", "JSON-RPC calls finished.", ["method", "outcome"], **ours)
-        self.latency = Histogram("call_seconds", "Time until a reply is ready.", ["method"], buckets=_BUCKETS, **ours)
+        calls = Counter("calls", "JSON-RPC calls finished.", ["method", "outcome"], **ours)
+        latency = Histogram("call_seconds", "Time until a reply is ready.", ["method"], buckets=_BUCKETS, **ours)
+        # Every call is counted, and finding a series by its labels takes longer than adding to it.
+        self.calls, self.latency = cache(calls.labels), cache(latency.labels)
         self.sync_seconds = Histogram("sync_seconds", "Time to make a commit durable.", buckets=_BUCKETS, **ours)
         self.live_actors = Gauge("live_actors", "Sessions that have an actor.", **ours)
         self.index_lag = Gauge("index_lag_sessions", "Sessions whose index is behind their log.", **ours)

@@ -128,8 +128,8 @@ class Dispatcher:
             reply = error_reply(None if id is _NOTIFICATION else id, error)
             return None if id is _NOTIFICATION else reply
         finally:
-            self._gateway.metrics.calls.labels(label, status).inc()
-            self._gateway.metrics.latency.labels(label).observe(perf_counter() - began)
+            self._gateway.metrics.calls(label, status).inc()
+            self._gateway.metrics.latency(label).observe(perf_counter() - began)
             if session_id and self._last_writes.get(session_id) is outcome:
                 del self._last_writes[session_id]
 

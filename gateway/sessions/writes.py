@@ -87,7 +87,7 @@ def prompt(start: TurnStart, message: Message, commit: Commit) -> Prompted:
 def decide_group(group: Commit, writes: list[Write], stored_ops: dict[str, Object]) -> tuple[bytes, list[Any]]:
     """Add writes to the group until it fills a frame. Returns its lines, and a result or a refusal for each one."""
     lines, size = [encode_lines(group.events)], 0
-    ops, outcomes = ChainMap[str, Object]({}, stored_ops), list[Any]()
+    ops, outcomes = ChainMap({}, stored_ops), []
     for write in writes:
         try:
             outcomes.append(_decide(write, commit := group.branch(), ops))
