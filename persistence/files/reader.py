@@ -46,7 +46,7 @@ class LogReader:
                 raise BadFrame("its frame holds more lines", end)
         except BadFrame as fault:
             raise Damaged(f"the header is unreadable: {fault}") from None
-        return header, Position(end, -1, self._crc(0, end, 0))
+        return header, Position(end, -1, crc32(whole[0]) if whole else self._crc(0, end, 0))
 
     def batches(self, at: Position = START) -> Iterator[Batch]:
         """The events after `at`, a frame or a slice of one at a time. Nothing of a faulty frame is given."""

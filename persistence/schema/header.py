@@ -26,7 +26,7 @@ class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, d
     parent_session: str | None = None
     owner: str | None = None
 
-    @cached_property
+    @property
     def identity(self) -> str:
         """Tells this log from an earlier one of the same session id."""
         return f"@{self.created_at}" if self.log_id is UNSET else self.log_id
@@ -57,6 +57,9 @@ class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, d
             raise NewerFormat(f"the log has format version {self.version}, which needs a newer release")
 
 
+_FIELDS = frozenset(Header.__struct_encode_fields__)
+
+
 class _AnyVersion(msgspec.Struct):
     type: Literal["session"]
     version: Positive
@@ -83,8 +86,8 @@ def decode_header(text: bytes) -> Header:
     try:
         try:
             header = msgspec.json.decode(text, type=Header)
-            fields = msgspec.json.decode(text).items()
-            header.unknown_fields.update(field for field in fields if field[0] not in Header.__struct_encode_fields__)
+            if not _FIELDS.issuperset(fields := msgspec.json.decode(text)):
+                header.unknown_fields.update({name: value for name, value in fields.items() if name not in _FIELDS})
             return header
         except msgspec.ValidationError:
             known = msgspec.json.decode(text, type=_AnyVersion)

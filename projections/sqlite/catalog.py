@@ -43,7 +43,7 @@ class Catalog:
 
     def _walk(self, scope: str, archived: bool, filters: Filters, after: Order | None) -> Iterator[Listing]:
         groups: list[_Group] = [(scope, archived, None, None)]
-        groups += [(scope, archived, filter, value) for filter, value in filters.items() if _is_rare(filter, value)]
+        groups += [(scope, archived, one, filters[one]) for one in _RARE if filters.get(one, False) is not False]
         members = min((self._groups.get(group, []) for group in groups), key=len)
         start = 0 if after is None else bisect_left(members, (after[0], after[1] + "\0"))
         for at in range(start, len(members)):
@@ -78,15 +78,11 @@ class Catalog:
         return listing
 
 
-def _is_rare(filter: Filter, value: object) -> bool:
-    return filter.rare and value is not False
-
-
 def _groups_of(name: str, listing: Listing) -> set[_Group]:
     scope = scope_of_name(name)
     groups: set[_Group] = {(scope, listing.archived, None, None)}
     for filter in _RARE:
         for value in filter.values(listing):
-            if _is_rare(filter, value):
+            if value is not False:  # Most sessions have this value, so a group of them would save nothing.
                 groups.add((scope, listing.archived, filter, value))
     return groups
