@@ -14,9 +14,7 @@ from persistence.schema.shapes import Id, Object, Positive, Time
 VERSION = 1
 
 
-class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, dict=True):
-    """Unknown fields are let through, so that the log of a newer release can still be listed."""
-
+class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):
     type: Literal["session"]
     version: Positive
     id: Id
@@ -57,9 +55,6 @@ class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, d
             raise NewerFormat(f"the log has format version {self.version}, which needs a newer release")
 
 
-_FIELDS = frozenset(Header.__struct_encode_fields__)
-
-
 class _AnyVersion(msgspec.Struct):
     type: Literal["session"]
     version: Positive
@@ -83,16 +78,24 @@ def new_header(
 
 
 def decode_header(text: bytes) -> Header:
+    """Unknown fields and versions are let through, so that the log of a later release can still be listed."""
     try:
         try:
-            header = msgspec.json.decode(text, type=Header)
-            if not _FIELDS.issuperset(fields := msgspec.json.decode(text)):
-                header.unknown_fields.update({name: value for name, value in fields.items() if name not in _FIELDS})
-            return header
+            return msgspec.json.decode(text, type=Header)
         except msgspec.ValidationError:
-            known = msgspec.json.decode(text, type=_AnyVersion)
-            if known.version <= VERSION:
-                raise
-            return Header(type="session", version=known.version, id=known.id, created_at=0, owner=known.owner)
+            return _decode_leniently(text)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise Damaged(f"the header is unreadable: {error}") from None
+
+
+def _decode_leniently(text: bytes) -> Header:
+    least, fields = msgspec.json.decode(text, type=_AnyVersion), msgspec.json.decode(text)
+    unknown = {name: fields.pop(name) for name in list(fields) if name not in Header.__struct_encode_fields__}
+    try:
+        header = msgspec.convert(fields, Header)
+    except msgspec.ValidationError:
+        if least.version <= VERSION:
+            raise
+        return Header(type="session", version=least.version, id=least.id, created_at=0, owner=least.owner)
+    header.unknown_fields.update(unknown)
+    return header
