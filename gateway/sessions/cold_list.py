@@ -56,8 +56,7 @@ class ColdList:
         pending, results = self._index.pending(scope), _ProbeResults()
         # Sessions can change while probes run. So after any probe, the page is taken from the index again.
         while True:
-            shown: list[Listing] = []
-            after, skipped = start, False
+            shown, after, skipped = list[Listing](), start, False
             while len(shown) <= limit:  # Those that proved blank may be filtered out, so one fetch may not fill it.
                 found = await self._index.list(scope, filters, after, limit + 1)
                 probed = (_with_result(listing, results) for listing in found)

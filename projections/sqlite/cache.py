@@ -9,6 +9,7 @@ import sqlite3
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import aiosqlite
@@ -40,8 +41,7 @@ class Unavailable(Exception):
 
 class Cache:
     def __init__(self, reader_uri: str, lock_wait: float) -> None:
-        self._reader_uri = reader_uri
-        self._lock_wait = lock_wait
+        self._connect = partial(aiosqlite.connect, reader_uri, uri=True, timeout=lock_wait, isolation_level=None)
         self._idle: list[aiosqlite.Connection] = []
         self._slots = asyncio.Semaphore(_READERS)
         self._commits = 0  # that its writer has reported. A database that has made fewer is an older copy.
@@ -81,9 +81,6 @@ class Cache:
         pool, self._idle = self._idle, []
         while pool:
             await pool.pop().close()
-
-    async def _connect(self) -> aiosqlite.Connection:
-        return await aiosqlite.connect(self._reader_uri, uri=True, timeout=self._lock_wait, isolation_level=None)
 
 
 class DiskCache(Cache):
