@@ -68,7 +68,7 @@ class Replicas:
 
     def _on_change(self, log: PostgresLog) -> None:
         self._changed_here.add(log.sid)
-        self._must_send.set()
+        asyncio.get_running_loop().call_soon(self._must_send.set)  # This lets our own subscribers be served first.
         if log.gone:
             self.watchers.notify(log, Listing(log.session_id))
 
