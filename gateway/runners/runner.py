@@ -6,6 +6,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import UNSET
@@ -14,10 +15,11 @@ from gateway.fiber import Fiber
 from gateway.runners.reply import ModelFailure, Reply, well_formed
 from gateway.sessions.actors import Actors
 from gateway.sessions.commit import Commit
+from gateway.sessions.retry import retry
 from gateway.sessions.turn_policy import TurnPolicy
 from gateway.sessions.writes import Write
 from gateway.settings import Model
-from persistence.errors import Overloaded, SessionError, StorageError, TurnClosed
+from persistence.errors import SessionError, TurnClosed
 from persistence.names import id_of
 from persistence.schema.events import AssistantMessage, Payload, TurnEnd, TurnHeartbeat
 from persistence.schema.messages import Message
@@ -30,7 +32,6 @@ if TYPE_CHECKING:
     from gateway.runners.provider import Provider
 
 _GATHER_SECONDS = 0.04
-_RETRY_SECONDS = 1.0
 _REASON_LENGTH = 2000
 
 logger = logging.getLogger(__name__)
@@ -83,7 +84,7 @@ class Runner:
         finally:
             request.cancel()
         with suppress(SessionError):  # Someone else closed the turn first.
-            await self._write_when_able(log, turn, closing)
+            await retry(partial(self._write, log, turn, closing))
 
     async def _request(self, log: Log, reply: Reply) -> None:
         provider = await asyncio.shield(self._provider)
@@ -98,7 +99,8 @@ class Runner:
             with suppress(TimeoutError):
                 await asyncio.wait_for(reply.arrived.wait(), self._policy.timeout_ms / 3000)
             if not done():
-                await self._write_when_able(log, turn, reply.take() or [TurnHeartbeat()])
+                # A reply cannot be asked for again, so a full disk makes it wait until there is room or it is stopped.
+                await retry(partial(self._write, log, turn, reply.take() or [TurnHeartbeat()]))
                 await asyncio.sleep(_GATHER_SECONDS)
 
     def _completion(self, reply: Reply) -> list[Payload]:
@@ -107,13 +109,6 @@ class Runner:
         meta = UNSET if reply.finish_reason == "stop" else {"finishReason": reply.finish_reason}
         message = Message(reply.id, "assistant", reply.blocks(), source=source, meta=meta)
         return [*reply.take(last=True), AssistantMessage(message, usage), TurnEnd("completed", usage=usage)]
-
-    async def _write_when_able(self, log: Log, turn: int, payloads: Sequence[Payload]) -> None:
-        """A reply cannot be asked for again, so a full disk makes it wait until there is room or someone stops it."""
-        while True:
-            with suppress(StorageError, Overloaded):
-                return await self._write(log, turn, payloads)
-            await asyncio.sleep(_RETRY_SECONDS)
 
     async def _write(self, log: Log, turn: int, payloads: Sequence[Payload]) -> None:
         def decide(commit: Commit) -> None:

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple
 
 from gateway.sessions.cold_list import ColdList
 from gateway.sessions.event_pages import read_events
+from gateway.sessions.retry import retry
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
 from persistence.errors import NotFound, SessionError
@@ -73,10 +75,14 @@ class SessionSubscriptions:
         followed, waker = self._followed.setdefault(log, _Followed(session_id)), asyncio.Event()
         followed.wakers.add(waker)
         near: Position | None = None
+        stored = log.seq
         try:
             while not log.gone:
                 waker.clear()
-                if update := followed.recent.get(after) or await self._read(log, followed, after, near):
+                read = partial(self._read, log, followed, after, near)
+                # An old event may be damaged for good. A new one was just written, so a failure to read it will pass.
+                is_live = stored is not None and after >= stored
+                if update := followed.recent.get(after) or await (retry(read) if is_live else read()):
                     after, near = update.last_seq, update.near
                     await send(update.notification)
                 else:
@@ -127,7 +133,7 @@ class ListSubscriptions:
                 waker.clear()
                 while changed:
                     session_id = changed.pop(name := next(iter(changed)))
-                    if summary := await self._list.summary(name):
+                    if summary := await retry(partial(self._list.summary, name)):
                         await send(_notification("list.changed", session=summary))
                     else:
                         await send(_notification("list.removed", sessionId=session_id))

@@ -58,4 +58,5 @@ def running_cluster():
         try:
             yield cluster
         finally:
-            cluster.stop()
+            if Path(folder, "data", "postmaster.pid").exists():  # A test that fails may leave it stopped.
+                cluster.stop()

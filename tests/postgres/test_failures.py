@@ -136,7 +136,7 @@ class Load:
         return self.replicas[at].ready["url"] + "/rpc"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster():
     """Not the one that other tests share, since it is crashed."""
     with running_cluster() as cluster:
@@ -258,11 +258,9 @@ async def test_replicas_carry_on_after_postgresql_crashes(load, cluster, tally):
     async with load.running():
         for _ in range(2):
             await asyncio.to_thread(cluster.stop)
-            try:
-                for at in BOTH:
-                    refused = await load.send(at, "session.create", sessionId="while-down")
-                    assert refused["error"]["data"]["kind"] == "storage"
-            finally:
-                await asyncio.to_thread(cluster.start)
+            for at in BOTH:
+                refused = await load.send(at, "session.create", sessionId="while-down")
+                assert refused["error"]["data"]["kind"] == "storage"
+            await asyncio.to_thread(cluster.start)
             await load.progress(*BOTH)
     tally("writes checked across database crashes", sum(load.answers.values()))

@@ -5,6 +5,7 @@ import pytest
 from gateway.settings import Model
 from persistence.errors import Conflict, NotFound, TurnClosed
 from persistence.postgres.database import SQL
+from projections.postgres.queries import SQL as INDEX_SQL
 from tests.runners.stand_in import StandIn, delta
 from tests.support import Host, chunk, message, until
 
@@ -122,3 +123,48 @@ async def test_a_replica_that_always_comes_second_still_gets_its_turn(pair, monk
     assert (await slow.call("session.update", sessionId="s", title="mine"))["session"]["title"] == "mine"
     await asyncio.gather(*rivals)
     assert (await busy.call("session.open", sessionId="s"))["drafts"][0]["text"] == "x" * len(rivals)
+
+
+def fail_once(monkeypatch, host, query):
+    """Make PostgreSQL drop the connection on which this replica next sends the query. Returns a check that it has."""
+    db, fetch = host.gateway.store.db, host.gateway.store.db.fetch
+
+    async def drop(sent, /, **values):
+        if sent != query:
+            return await fetch(sent, **values)
+        monkeypatch.setattr(db, "fetch", fetch)
+        return await fetch("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    monkeypatch.setattr(db, "fetch", drop)
+    return lambda: db.fetch is fetch
+
+
+async def test_a_subscriber_gets_another_replicas_events_though_reading_them_fails_at_first(pair, monkeypatch):
+    one, other = pair
+    socket = await one.socket()
+    await socket.call("session.subscribe", sessionId=await other.new("s"), afterSeq=-1)
+    has_failed = fail_once(monkeypatch, one, SQL.frames)
+    await other.call("history.append", sessionId="s", messages=[message("a")])
+    note = await socket.note()
+    assert has_failed()
+    assert note["params"] == {"sessionId": "s", "events": await other.events("s")}
+
+
+async def test_a_subscription_is_closed_if_the_events_stored_before_it_cannot_be_read(pair, monkeypatch):
+    one, other = pair
+    await other.new("s", message("a"))
+    socket = await one.socket()
+    fail_once(monkeypatch, one, SQL.frames)
+    await socket.call("session.subscribe", sessionId="s", afterSeq=-1)
+    note = await socket.note()
+    assert (note["method"], note["params"]["kind"]) == ("session.closed", "storage")
+
+
+async def test_a_list_subscriber_gets_a_change_though_reading_it_fails_at_first(pair, monkeypatch):
+    one, other = pair
+    socket = await one.socket()
+    await socket.call("list.subscribe")
+    has_failed = fail_once(monkeypatch, one, INDEX_SQL.listing)
+    await other.new("s")
+    assert (await socket.note())["params"]["session"]["sessionId"] == "s"
+    assert has_failed()
