@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 class SqliteIndex(SessionIndex):
     def __init__(self, store: FileStore, registry: Registry, *, catch_up: bool) -> None:
         self._store, self._registry, self._catch_up = store, registry, catch_up
-        self._tracker, self._purges = Tracker(), PurgeMark(store.folder.data)
+        self._tracker, self._purge_mark = Tracker(), PurgeMark(store.folder.data)
         self._catalog, self.watchers = self._tracker.catalog, self._tracker.watchers
         self.cache = DiskCache(store.folder.data)
         self.indexer = Indexer(self.cache, self._tracker, store.check_file, catch_up=catch_up)
@@ -50,9 +50,9 @@ class SqliteIndex(SessionIndex):
     async def running(self) -> AsyncIterator[None]:
         """Open the store too, because the cache's stamps save it from reading the logs that have not changed."""
         try:
-            if self._purges.path.exists():
+            if self._purge_mark.path.exists():
                 await self.cache.delete()
-                self._purges.clear()
+                self._purge_mark.clear()
             cached = await self.cache.listings()
             logs = await self._store.open({name: row[0].stamp for name, row in cached.items() if row[0].stamp})
             self._tracker.load(logs, cached)
@@ -200,12 +200,14 @@ class SqliteIndex(SessionIndex):
 
     @asynccontextmanager
     async def purging(self, names: Collection[str]) -> AsyncIterator[None]:
-        await self._purges.begin()
-        yield
-        self.indexer.drop(name for name in names if not self._tracker.get(name))
-        if not await self.indexer.scrub():
-            raise StorageError("the logs are gone, but the cache folder could not be cleared of their text")
-        self._purges.end()
+        async with self._purge_mark.held():
+            try:
+                yield
+            finally:  # A purge that fails may have removed a log, and nobody can then ask for it again.
+                self.indexer.drop(name for name in names if not self._tracker.get(name))
+                clean = await self.indexer.scrub()
+            if not clean:
+                raise StorageError("the logs are gone, but the cache folder could not be cleared of their text")
 
     async def _run(self) -> None:
         for tracked in list(self._tracker):  # A turn that is open at the start may have died with the last gateway.

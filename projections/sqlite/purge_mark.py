@@ -1,28 +1,39 @@
 """A file that is there while a purge is under way. Found at a start, it means that the cache may hold purged text."""
 
 import asyncio
-from contextlib import suppress
+import errno
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from persistence.errors import StorageError
 from persistence.files.folder import Folder
 
 
 class PurgeMark:
     def __init__(self, data: Path) -> None:
         self.path = data / "purging"
-        self._unfinished = 0
+        self._purges = 0
 
-    async def begin(self) -> None:
-        self._unfinished += 1
-        with suppress(OSError):  # A full disk must not prevent the purge that would free it.
-            await asyncio.to_thread(Folder(self.path.parent).write_file, self.path, [])
-
-    def end(self) -> None:
-        """This is not called for a purge that failed, so the mark then stays for the next start."""
-        self._unfinished -= 1
-        if not self._unfinished:
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """If the purge fails, the mark stays until another one succeeds or the gateway starts again."""
+        self._purges += 1
+        try:
+            await asyncio.to_thread(self._write)
+            yield
+        finally:
+            self._purges -= 1
+        if not self._purges:
             self.clear()
 
     def clear(self) -> None:
         with suppress(OSError):
             self.path.unlink()
+
+    def _write(self) -> None:
+        try:
+            Folder(self.path.parent).write_file(self.path, [])
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # A purge is how a full disk gets room again.
+                raise StorageError(f"the purge could not begin: {error.strerror}") from None

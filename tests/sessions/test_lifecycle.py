@@ -1,9 +1,13 @@
+import errno
+import os
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from persistence.errors import Conflict, NotFound, TurnOpen
+from persistence.errors import Conflict, NotFound, StorageError, TurnOpen
+from persistence.files.disk import Disk
+from tests.persistence.disks import WatchedDisk
 from tests.support import chunk, message, turn
 
 
@@ -107,6 +111,48 @@ async def test_a_purge_leaves_the_text_in_no_file(cold, first):
     assert await host.search("walrus 7") == ["m7"]
     with pytest.raises(NotFound):
         await host.call("session.delete", sessionId="s", purge=True)
+
+
+async def with_a_secret(host):
+    await host.new("s", message("a", "xylophonic plans"))
+    assert await host.search("xylophonic") == ["a"]
+    return host
+
+
+def fail_new_files(monkeypatch, code):
+    def create(self, path):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(Disk, "create", create)
+
+
+async def test_a_purge_that_cannot_leave_its_mark_removes_nothing_and_can_be_repeated(host, monkeypatch):
+    await with_a_secret(host)
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match="could not begin"):
+        fail_new_files(patch, errno.EMFILE)
+        await host.call("session.delete", sessionId="s", purge=True)
+    assert await host.ids("s") == ["a"]
+    await host.call("session.delete", sessionId="s", purge=True)
+    assert files_holding(host, "xylophonic") == []
+    assert not (host.data / "purging").exists()
+
+
+async def test_a_full_disk_does_not_prevent_a_purge(host, monkeypatch):
+    await with_a_secret(host)
+    fail_new_files(monkeypatch, errno.ENOSPC)
+    await host.call("session.delete", sessionId="s", purge=True)
+    assert files_holding(host, "xylophonic") == []
+
+
+async def test_a_purge_that_fails_after_removing_the_log_still_clears_the_cache(cold):
+    host = await with_a_secret(await cold.start(disk=(disk := WatchedDisk())))
+    disk.failures["sync_folder"] = 1
+    with pytest.raises(StorageError):
+        await host.call("session.delete", sessionId="s", purge=True)
+    assert await host.rows() == {}
+    assert files_holding(host, "xylophonic") == []
+    await host.call("session.delete", sessionId=await host.new("other"), purge=True)
+    assert not (host.data / "purging").exists()
 
 
 @pytest.mark.contract
