@@ -1,8 +1,10 @@
 """For background work, which has no caller that could be told to try again."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from time import monotonic
 from typing import TypeVar
 
 from persistence.errors import Overloaded, StorageError
@@ -10,9 +12,11 @@ from persistence.errors import Overloaded, StorageError
 T = TypeVar("T")
 
 
-async def retry(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Try each second, for as long as the store fails or is overloaded."""
-    while True:
+async def retry(attempt: Callable[[], Awaitable[T]], seconds: float = math.inf) -> T:
+    """Try each second while the store fails or is overloaded. Once the time is up, the failure is raised."""
+    deadline = monotonic() + seconds
+    while monotonic() < deadline:
         with suppress(StorageError, Overloaded):
             return await attempt()
         await asyncio.sleep(1)
+    return await attempt()

@@ -23,6 +23,7 @@ Feed = Callable[[Send], Awaitable[None]]  # It sends notifications until it is c
 _RECENT_BYTES = 256 * 1024
 _EVENTS_AT_ONCE = 1000
 _SUMMARIES_KEPT = 4096
+_RETRY_SECONDS = 60
 
 
 class _Update(NamedTuple):
@@ -75,14 +76,14 @@ class SessionSubscriptions:
         followed, waker = self._followed.setdefault(log, _Followed(session_id)), asyncio.Event()
         followed.wakers.add(waker)
         near: Position | None = None
-        stored = log.seq
+        seq_at_start = log.seq
         try:
             while not log.gone:
                 waker.clear()
+                # An event that was written just now is very likely readable, so a failure is worth waiting out.
+                patience = _RETRY_SECONDS if seq_at_start is not None and after >= seq_at_start else 0
                 read = partial(self._read, log, followed, after, near)
-                # An old event may be damaged for good. A new one was just written, so a failure to read it will pass.
-                is_live = stored is not None and after >= stored
-                if update := followed.recent.get(after) or await (retry(read) if is_live else read()):
+                if update := followed.recent.get(after) or await retry(read, patience):
                     after, near = update.last_seq, update.near
                     await send(update.notification)
                 else:

@@ -126,15 +126,20 @@ class PostgresIndex(SessionIndex):
             try:
                 with suppress(Conflict, Gone):
                     if log := await self._store.find(row["name"]):
-                        header, end = await log.header(), log.end
-                        batches = self.prepare_all(header, in_batches(commits_of(log.read())))
-                        async with self._store.stage(header, batches) as staged:
-                            await self._store.publish(staged, (log, end))
+                        await self._store_again(log)
             except Unreadable as error:
                 logger.warning("The log %s was not indexed again: %s", Loggable(row["name"]), error)
 
     def purging(self, names: Collection[str]) -> AbstractAsyncContextManager[None]:
         return nullcontext()  # The store drops a log's rows in the same statement as its frames.
+
+    async def _store_again(self, log: PostgresLog) -> None:
+        header, end, listing = await log.header(), log.end, await self.listing(log.name)
+        if listing and listing.open_turn and listing.open_turn.runner:
+            return  # Replacing the log would cut off the reply that a model is writing to it.
+        batches = self.prepare_all(header, in_batches(commits_of(log.read())))
+        async with self._store.stage(header, batches) as staged:
+            await self._store.publish(staged, (log, end))
 
     async def _rows(self, batch: NewBatch, listing: Listing, states: States | None, *, announce: bool) -> IndexRows:
         small = len(batch.lines) <= FRAME_BYTES

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from gateway.sessions import subscriptions
 from gateway.settings import Model
 from persistence.errors import Conflict, NotFound, TurnClosed
 from persistence.postgres.database import SQL
@@ -168,3 +169,37 @@ async def test_a_list_subscriber_gets_a_change_though_reading_it_fails_at_first(
     await other.new("s")
     assert (await socket.note())["params"]["session"]["sessionId"] == "s"
     assert has_failed()
+
+
+async def test_a_subscription_is_closed_if_a_new_event_stays_unreadable(pair, monkeypatch):
+    one, other = pair
+    monkeypatch.setattr(subscriptions, "_RETRY_SECONDS", 0.5)
+    socket = await one.socket()
+    await socket.call("session.subscribe", sessionId=await other.new("s"), afterSeq=-1)
+    monkeypatch.setattr(SQL, "frames", "SELECT 1 / 0")
+    await other.call("history.append", sessionId="s", messages=[message("a")])
+    note = await socket.note()
+    assert (note["method"], note["params"]["kind"]) == ("session.closed", "storage")
+
+
+@pytest.mark.parametrize("through", [0, 1])
+async def test_a_reindex_does_not_cut_off_the_models_reply(pair, through):
+    async with StandIn() as model:
+        runs = await pair[0].restart(model=Model(model.url, "tiny"))
+        go_on = asyncio.Event()
+        model.scripts.append([delta(content="Half"), go_on, delta(content=" and the rest"), delta("stop")])
+        socket = await runs.socket()
+        await socket.call("session.subscribe", sessionId=await runs.new("s"), afterSeq=-1)
+        await runs.call("session.prompt", sessionId="s", content="go")
+
+        async def wait_for(type):
+            while (await socket.note())["params"]["events"][-1]["type"] != type:
+                pass
+
+        await wait_for("assistant/chunk")
+        await pair[through].call("gateway.reindex")
+        go_on.set()
+        await wait_for("turn/end")
+        said = [item["message"]["content"][0]["text"] for item in await runs.history("s")]
+        assert said == ["go", "Half and the rest"]
+        assert len(model.requests) == 1

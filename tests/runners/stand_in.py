@@ -11,7 +11,10 @@ def delta(finish=None, **fields):
 
 
 class StandIn:
-    """Each request takes the next of `scripts`: a status and body, or a list of chunks, "hang" and "drop"."""
+    """Each request takes the next of `scripts`.
+
+    A script is a status and body, or a list of steps: a chunk, an Event to wait for, "hang" or "drop".
+    """
 
     def __init__(self):
         self.scripts = []
@@ -43,6 +46,8 @@ class StandIn:
                     await asyncio.Event().wait()
                 finally:
                     self.hung_up.set()
+            elif isinstance(step, asyncio.Event):
+                await step.wait()
             elif step == "drop":
                 request.transport.close()
                 return response
