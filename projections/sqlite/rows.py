@@ -137,11 +137,12 @@ def _doc(tick: int, mix: int) -> int:
     return tick << _HASH_BITS | mix & (1 << _HASH_BITS) - 1
 
 
-def drop_session(db: sqlite3.Connection, words: Words, sid: int) -> None:
-    (name,) = db.execute("SELECT name FROM sessions WHERE sid = ?", (sid,)).fetchone()
-    _forget_words(db, words, sid, _scope_tokens(sid, name))
-    for table in ("messages", "replacements", "context", "waypoints", "ops", "facets", "sessions"):
-        db.execute(f"DELETE FROM {table} WHERE sid = ?", (sid,))
+def drop_session(db: sqlite3.Connection, words: Words, name: str) -> None:
+    """Remove all rows of the session with this name, if it has any."""
+    for (sid,) in db.execute("SELECT sid FROM sessions WHERE name = ?", (name,)).fetchall():
+        _forget_words(db, words, sid, _scope_tokens(sid, name))
+        for table in ("messages", "replacements", "context", "waypoints", "ops", "facets", "sessions"):
+            db.execute(f"DELETE FROM {table} WHERE sid = ?", (sid,))
 
 
 def _forget_words(db: sqlite3.Connection, words: Words, sid: int, scope_tokens: str) -> None:

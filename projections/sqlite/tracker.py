@@ -18,13 +18,13 @@ from projections.watchers import Watchers
 class Tracked:
     """Only the Tracker changes these fields."""
 
-    __slots__ = ("custom_states", "end", "indexed", "live", "log")
+    __slots__ = ("custom_states", "end", "has_writer", "indexed", "log")
 
     def __init__(self, log: FileLog) -> None:
         self.log = log
         self.end: Position | None = None  # after the last good commit, once the listing is exact that far
         self.indexed: int | None = None  # seq through which the cache is known to hold this very log
-        self.live = False  # It has a writer, which keeps `end` and the listing exact.
+        self.has_writer = False  # A writer keeps `end` and the listing exact.
         self.custom_states: Saved | None = None  # the states at `end` of projections that are not built in
 
 
@@ -76,22 +76,19 @@ class Tracker:
 
     def written(self, log: FileLog, end: Position, listing: Listing, custom_states: Saved | None) -> Tracked:
         tracked = self._by_name.get(log.name) or self._by_name.setdefault(log.name, Tracked(log))
-        tracked.live, tracked.end, tracked.custom_states = True, end, custom_states
+        tracked.has_writer, tracked.end, tracked.custom_states = True, end, custom_states
         self._set_listing(tracked, listing)
         return tracked
 
     def released(self, tracked: Tracked, *, behind: bool) -> None:
-        tracked.live, tracked.custom_states = False, tracked.custom_states if behind else None
+        tracked.has_writer, tracked.custom_states = False, tracked.custom_states if behind else None
         self.catalog.put(tracked.log.name, _without_writer(self.listing(tracked)))
 
     def on_indexed(self, tracked: Tracked, end: Position, listing: Listing) -> None:
-        """The cache's writer has read all of the log. A live session's writer knows better, unless there is a fault."""
-        if not tracked.live:
+        """The cache's writer has read all of the log. The session's writer knows better, unless there is a fault."""
+        if not tracked.has_writer or listing.fault:
             tracked.end, tracked.custom_states = end, None
             self._set_listing(tracked, _without_writer(listing))
-        elif listing.fault:
-            tracked.end, tracked.custom_states = end, None
-            self._set_listing(tracked, listing)
 
     def set_indexed(self, tracked: Tracked, seq: int | None) -> None:
         tracked.indexed = seq
@@ -99,13 +96,13 @@ class Tracker:
     def invalidate(self, tracked: Tracked) -> None:
         """The log may not be what it was, so nothing that was learnt from it counts until it has been checked."""
         tracked.indexed = None
-        if not tracked.live:
+        if not tracked.has_writer:
             tracked.end = tracked.custom_states = None
             self._set_listing(tracked, stale_listing(self.listing(tracked)))
 
     def _set_listing(self, tracked: Tracked, listing: Listing) -> None:
         name = tracked.log.name
-        if tracked.live or listing != self.catalog.get(name):
+        if tracked.has_writer or listing != self.catalog.get(name):
             self.catalog.put(name, listing)
             self.watchers.notify(tracked.log, listing)
 

@@ -89,10 +89,8 @@ class CacheWriter:
         return db
 
     def _do(self, db: sqlite3.Connection, words: Words, job: Job, deadline: float) -> Outcome:
-        row = db.execute("SELECT sid, progress, states FROM sessions WHERE name = ?", (job.name,)).fetchone()
         if job.size is None:
-            if row:
-                drop_session(db, words, row[0])
+            drop_session(db, words, job.name)
             return Outcome()
         try:
             log = LogReader(self._folder.path(job.name), job.size)
@@ -100,36 +98,26 @@ class CacheWriter:
             return Outcome(failure=str(error), missing=isinstance(error, FileNotFoundError))
         with log:
             try:
-                return self._catch_up(db, words, job, log, row, deadline)
+                return self._catch_up(db, words, job, log, deadline)
             except OSError as error:
                 # One unreadable file must not hold up the rest, and half a frame must not be kept.
-                for (sid,) in db.execute("SELECT sid FROM sessions WHERE name = ?", (job.name,)).fetchall():
-                    drop_session(db, words, sid)
+                drop_session(db, words, job.name)
                 return Outcome(failure=str(error))
 
-    def _catch_up(
-        self,
-        db: sqlite3.Connection,
-        words: Words,
-        job: Job,
-        log: LogReader,
-        row: tuple[int, bytes, bytes] | None,
-        deadline: float,
-    ) -> Outcome:
+    def _catch_up(self, db: sqlite3.Connection, words: Words, job: Job, log: LogReader, deadline: float) -> Outcome:
         try:
             header = log.header()[0]
         except Damaged as error:
-            if row:
-                drop_session(db, words, row[0])
+            drop_session(db, words, job.name)
             return Outcome(START, listing_from_name(job.name, Fault.of(error)))
+        row = db.execute("SELECT sid, progress, states FROM sessions WHERE name = ?", (job.name,)).fetchone()
         if row and _is_prefix(progress := decode_progress(row[1]), header, job, log):
             sid, saved = row[0], msgspec.json.decode(unpack(row[2]), type=Saved)
             states = BUILT_IN.restore(saved)
             if states.keys() != BUILT_IN_KEYS:
                 raise Corrupt(f"the saved state of {job.name} is unreadable")
         else:
-            if row:
-                drop_session(db, words, row[0])
+            drop_session(db, words, job.name)
             added = db.execute("INSERT INTO sessions VALUES (NULL, ?, '', '', '', NULL)", (job.name,))
             sid, progress = added.lastrowid or 0, IndexProgress(header.identity)
             saved, states = {}, BUILT_IN.initial()
@@ -153,7 +141,7 @@ class CacheWriter:
             fault = Fault.of(error)
         if done and job.end and job.end != progress.position and began != START:
             # These rows were made from bytes that are no longer in the log.
-            drop_session(db, words, sid)
+            drop_session(db, words, job.name)
             return Outcome(START)
 
         custom_states = {
