@@ -6,10 +6,10 @@ from typing import Any
 import click
 import msgspec
 
-from gateway.cli.connect import Target, connect, is_temporary
+from gateway.cli.connect import Target, connect
 from gateway.cli.options import target_options
 from gateway.cli.output import echo_json
-from gateway.cli.requests import history_page, wait_for_index
+from gateway.cli.requests import history_page
 from gateway.cli.terminal import plain
 from persistence.errors import SessionError
 
@@ -37,9 +37,7 @@ async def call_command(target: Target, method: str, params: dict[str, Any]) -> N
       sessiongate call session.update '{"sessionId": "abc", "pinned": true}'
     """
     indexed = method in ("session.list", "session.search")
-    async with connect(target, catch_up=indexed, create=method in ("session.create", "session.import")) as gateway:
-        if indexed and is_temporary(target):
-            await wait_for_index(gateway)
+    async with connect(target, indexed=indexed, create=method in ("session.create", "session.import")) as gateway:
         try:
             if method in ("history.page", "history.window"):
                 result = await history_page(gateway, method, **params)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway import data_folder
+from gateway.cli.requests import wait_for_index
 from gateway.core import Gateway
 from gateway.remote import Remote
 from gateway.settings import Settings
@@ -25,23 +26,21 @@ class Target:
 
 
 @asynccontextmanager
-async def connect(target: Target, *, catch_up: bool = False, create: bool = False) -> AsyncIterator[Remote]:
+async def connect(target: Target, *, indexed: bool = False, create: bool = False) -> AsyncIterator[Remote]:
     """The gateway at --url, else the one that is running on the folder, else a temporary one for this block.
 
-    With `catch_up`, a temporary gateway indexes the stored sessions in the background.
+    A temporary gateway has had no time to index the stored sessions. With `indexed`, it does that first.
     """
     if not (create or target.url or _is_data_folder(target.data)):
         raise data_folder.CannotServe(
             f"{target.data} is not a data folder. Check --data, or make one with `sessiongate import` or `serve`."
         )
     async with AsyncExitStack() as stack:
-        url, token = (target.url, target.token or "") if target.url else await _local(target.data, stack, catch_up)
-        yield await stack.enter_async_context(Remote(url, token))
-
-
-def is_temporary(target: Target) -> bool:
-    """Inside `connect`, whether the gateway is a temporary one, which has had no time to index the sessions."""
-    return not target.url and data_folder.announced(target.data) is None
+        url, token = (target.url, target.token or "") if target.url else await _local(target.data, stack, indexed)
+        gateway = await stack.enter_async_context(Remote(url, token))
+        if indexed and not (target.url or data_folder.announced(target.data)):
+            await wait_for_index(gateway)
+        yield gateway
 
 
 def _is_data_folder(data: Path) -> bool:

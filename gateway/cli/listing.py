@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gateway.cli.connect import Target, connect, is_temporary
+from gateway.cli.connect import Target, connect
 from gateway.cli.options import client_options, cursor_option, limit_options
 from gateway.cli.output import count, echo, echo_json, local_time, note, note_more, one_line, table, title_of
 from gateway.cli.requests import history_page, read_pages, wait_for_index
@@ -47,9 +47,7 @@ _EXTRAS: dict[str, dict[str, Any]] = {"cwd": {"metavar": "DIR", "callback": _res
 @client_options
 async def list_command(target: Target, as_json: bool, **params: Any) -> None:
     """List sessions, most recently prompted first."""
-    async with connect(target, catch_up=True) as gateway:
-        if is_temporary(target):
-            await wait_for_index(gateway)
+    async with connect(target, indexed=True) as gateway:
         listed = await read_pages(gateway, "session.list", **params)
     if as_json:
         return echo_json(listed)
@@ -82,7 +80,7 @@ async def search_command(
 
     Case and accents do not matter. For a phrase, keep the double quotes from the shell: '"connection reset"'.
     """
-    async with connect(target, catch_up=session_id is None) as gateway:
+    async with connect(target, indexed=session_id is None) as gateway:
         if session_id is None:
             await wait_for_index(gateway)
         else:

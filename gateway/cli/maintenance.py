@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gateway.cli.connect import Target, connect, is_temporary
+from gateway.cli.connect import Target, connect
 from gateway.cli.options import client_options
 from gateway.cli.output import count, echo, echo_json, note, progress, report, size, table, title_of
 from gateway.cli.requests import LARGEST_PAGE, all_session_ids, wait_for_index
@@ -90,7 +90,7 @@ async def repair_command(target: Target, as_json: bool, session_id: str) -> None
 @client_options
 async def reindex_command(target: Target, as_json: bool) -> None:
     """Rebuild the cache from the logs, and wait for it."""
-    async with connect(target, catch_up=True) as gateway:
+    async with connect(target) as gateway:
         await gateway.call("gateway.reindex")
         await wait_for_index(gateway)
         status = await gateway.call("gateway.status")
@@ -126,9 +126,7 @@ async def compact_command(target: Target, as_json: bool, ids: tuple[str, ...]) -
 @client_options
 async def stats_command(target: Target, as_json: bool, limit: int) -> None:
     """Show disk use, and the largest sessions."""
-    async with connect(target, catch_up=True) as gateway:
-        if is_temporary(target):
-            await wait_for_index(gateway)
+    async with connect(target, indexed=True) as gateway:
         stats = await gateway.call("gateway.stats", limit=limit)
     if as_json:
         return echo_json(stats)
