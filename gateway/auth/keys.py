@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import aiohttp
 import jwt
 
+from gateway.auth.refusals import unavailable
+
 logger = logging.getLogger(__name__)
 
 _KEEP_SECONDS = 300.0
@@ -21,10 +23,6 @@ _ALGORITHMS = {
     "EC": ["ES256", "ES384", "ES512"],
     "OKP": ["EdDSA"],
 }
-
-
-class KeysUnavailable(Exception):
-    """The keys could not be fetched, so the token can be neither accepted nor rejected."""
 
 
 class Key(NamedTuple):
@@ -47,8 +45,8 @@ class KeySet:
                     await self._fetch()
         if kid in self._keys:
             return self._keys[kid]
-        if self._fetched_at < self._tried_at:
-            raise KeysUnavailable("the keys at --jwks-url cannot be fetched; try again shortly")
+        if self._fetched_at < self._tried_at:  # Without the keys, the token can be neither accepted nor rejected.
+            raise unavailable("the keys at --jwks-url cannot be fetched; try again shortly")
         raise jwt.InvalidTokenError("its `kid` names no signing key at --jwks-url")
 
     async def _fetch(self) -> None:

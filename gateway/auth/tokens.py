@@ -2,8 +2,8 @@
 
 import jwt
 
-from gateway.auth.keys import Key, KeySet, KeysUnavailable
-from gateway.auth.refusals import unauthorized, unavailable
+from gateway.auth.keys import Key, KeySet
+from gateway.auth.refusals import unauthorized
 from gateway.settings import Settings
 
 _LATEST_EXPIRY = 2**53
@@ -33,8 +33,6 @@ class Verifier:
             if not (isinstance(user, str) and user.encode()):
                 raise jwt.InvalidTokenError("`sub` must be a string that is not empty")
             return user, min(int(claims["exp"]), _LATEST_EXPIRY) if "exp" in claims else None
-        except KeysUnavailable as error:
-            raise unavailable(str(error)) from None
         except jwt.ExpiredSignatureError:
             raise unauthorized("the token has expired") from None
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:

@@ -123,7 +123,7 @@ class JsonDocument:
     def _chunks(self) -> Iterator[bytes]:
         """The file's content, cleaned. ijson scans an unfinished string again for each chunk, so they grow with it."""
         waiting, mark = bytearray(), codecs.BOM_UTF8
-        with read_errors(lambda: None):
+        with read_errors():
             for piece in self._file.pieces():
                 waiting += piece
                 head = len(piece.rstrip(_UNSPLITTABLE))

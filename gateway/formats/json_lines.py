@@ -69,8 +69,8 @@ class JsonLines:
 
 
 @contextmanager
-def read_errors(line: Callable[[], int | None]) -> Iterator[None]:
-    """Turn the errors of `pieces` into SourceError. `line` returns the number of the line that was being read."""
+def read_errors(line: Callable[[], int | None] = lambda: None) -> Iterator[None]:
+    """Turn the errors of reading a file into SourceError. `line` returns the number of the line that was being read."""
     try:
         yield
     except zstandard.ZstdError as error:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from gateway.formats.detect import read_transcript
 from gateway.formats.errors import SourceError, UnknownFormat
-from gateway.formats.json_lines import JsonLines
+from gateway.formats.json_lines import JsonLines, read_errors
 from gateway.formats.sessiongate import format_of
 from gateway.formats.steps import answer_open_calls
 from gateway.importer.destination import Deleted, candidates
@@ -74,12 +74,9 @@ async def upload_export(gateway: Remote, path: Path, *, again: bool) -> tuple[st
 
     Returns the session's id, the number of messages stored, and whether anything was written.
     """
-    try:
-        with path.open("rb") as file:
-            async with gateway.transfer("POST", "/import", params={"again": str(again).lower()}, data=file) as response:
-                stored = await response.json()
-    except OSError as error:
-        raise SourceError(error.strerror or str(error)) from None
+    with read_errors(), path.open("rb") as file:
+        async with gateway.transfer("POST", "/import", params={"again": str(again).lower()}, data=file) as response:
+            stored = await response.json()
     return stored["sessionId"], stored["messages"], stored["wrote"]
 
 

@@ -66,10 +66,10 @@ class PostgresStore(LogStore):
             staged.sid, "staged", "present", replaced=old.sid if old else None, replaced_seq=end.seq
         ):
             raise Conflict("another replica wrote to that session just now; nothing was changed")
+        self.on_change(staged)
         staged.mark_gone()
         if old:
             old.mark_gone()
-        await self.announce(staged.name)
 
     async def usage(self, scope: str, largest: int) -> Usage:
         (totals,) = await self.db.fetch(SQL.usage, scope=scope)
@@ -89,10 +89,6 @@ class PostgresStore(LogStore):
         values = dict.fromkeys(["deleted_at", "replaced", "replaced_seq"]) | values
         states = {"old_state": old_state, "new_state": new_state}
         return bool(await self.db.value(SQL.move, sid=sid, replica=self.db.runner_hash, **states, **values))
-
-    async def announce(self, name: str) -> None:
-        if log := await self.find(name):
-            self._changed(log)
 
     def _changed(self, log: PostgresLog) -> None:
         # A log keeps its sid through the trash, and needs a new object if it is restored.
@@ -133,7 +129,8 @@ class PostgresTrash(Trash):
         sid = (await self._sids(name)).get(deleted_at)
         if not (sid and await self._store.move(sid, "trashed", "present")):
             raise Conflict("the id came into use, or the session left the trash, just now")
-        await self._store.announce(name)
+        if log := await self._store.find(name):
+            self._store.on_change(log)
 
     async def purge(self, name: str, *, keep_present: bool) -> None:
         values = {"name": name, "scope": scope_of_name(name), "replica": self._db.runner_hash}
