@@ -24,7 +24,7 @@ class Gateway:
 
     def __init__(self, settings: Settings, store: FileStore | None = None) -> None:
         self.settings, self.fiber = settings, Fiber("the gateway")
-        self.registry, self.metrics = Registry(BUILT_IN.units().values()), Metrics()
+        self.registry, self.metrics = Registry(), Metrics()
         self.storage = choose_storage(settings, self.registry, runner_id := new_runner_id(), store)
         self.store, self.index = self.storage.store, self.storage.index
         self.policy = TurnPolicy(round(settings.turn_timeout * 1000), runner_id, self.storage.has_died)
@@ -64,6 +64,8 @@ class Gateway:
         await self.actors.close()
 
     async def _start(self) -> None:
+        for unit in BUILT_IN.units().values():
+            self.register(unit)
         self.fiber.effect((opened := AsyncExitStack()).aclose)
         await opened.enter_async_context(self.storage.running())
         self.fiber.effect(self.drain)
