@@ -26,17 +26,20 @@ class Target:
 
 
 @asynccontextmanager
-async def connect(target: Target, *, indexed: bool = False, create: bool = False) -> AsyncIterator[Remote]:
+async def connect(
+    target: Target, *, catch_up: bool = False, indexed: bool = False, create: bool = False
+) -> AsyncIterator[Remote]:
     """The gateway at --url, else the one that is running on the folder, else a temporary one for this block.
 
-    A temporary gateway has had no time to index the stored sessions. With `indexed`, it does that first.
+    With `catch_up`, a temporary gateway indexes the stored sessions in the background, and with `indexed` beforehand.
     """
     if not (create or target.url or _is_data_folder(target.data)):
         raise data_folder.CannotServe(
             f"{target.data} is not a data folder. Check --data, or make one with `sessiongate import` or `serve`."
         )
     async with AsyncExitStack() as stack:
-        url, token = (target.url, target.token or "") if target.url else await _local(target.data, stack, indexed)
+        catch_up = catch_up or indexed
+        url, token = (target.url, target.token or "") if target.url else await _local(target.data, stack, catch_up)
         gateway = await stack.enter_async_context(Remote(url, token))
         if indexed and not (target.url or data_folder.announced(target.data)):
             await wait_for_index(gateway)

@@ -90,7 +90,7 @@ async def repair_command(target: Target, as_json: bool, session_id: str) -> None
 @client_options
 async def reindex_command(target: Target, as_json: bool) -> None:
     """Rebuild the cache from the logs, and wait for it."""
-    async with connect(target) as gateway:
+    async with connect(target, catch_up=True) as gateway:
         await gateway.call("gateway.reindex")
         await wait_for_index(gateway)
         status = await gateway.call("gateway.status")
