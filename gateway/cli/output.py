@@ -1,11 +1,9 @@
 """What commands print: lines, tables and progress for people, JSON for scripts."""
 
-import codecs
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cache
 from typing import Any
 
 import click
@@ -20,19 +18,15 @@ from gateway.cli.terminal import plain, plain_json
 _GAP = "  "
 _NARROWEST_LAST_COLUMN = 20
 
+_console = Console()
 size = decimal
-
-
-@cache
-def _console() -> Console:
-    return Console()
 
 
 def echo(*parts: str | tuple[str, str]) -> None:
     """Print one line of text, or of (text, style). None of it is read as markup."""
     pairs = [(plain(part), "") if isinstance(part, str) else (plain(part[0]), part[1]) for part in parts]
     if sys.stdout.isatty():
-        _console().print(Text.assemble(*pairs), soft_wrap=True)
+        _console.print(Text.assemble(*pairs), soft_wrap=True)
     else:
         print("".join(text for text, _ in pairs), flush=True)
 
@@ -47,12 +41,8 @@ def note_more(page: Any) -> None:
         note(f"There are more: add --all, or --cursor {page['nextCursor']}")
 
 
-def json_text(value: object, indent: int | None = None) -> str:
-    return plain_json(value, ascii_only=codecs.lookup(sys.stdout.encoding).name != "utf-8", indent=indent)
-
-
 def echo_json(value: object) -> None:
-    print(json_text(value, 2 if sys.stdout.isatty() else None), flush=True)
+    print(plain_json(value, 2 if sys.stdout.isatty() else None), flush=True)
 
 
 def report(as_json: bool, result: object, line: str) -> None:
@@ -66,11 +56,11 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Only the last column is ever cut, and only on a terminal. The first holds the id that the next command needs."""
     lines = [[one_line(plain(cell)) for cell in row] for row in (headings, *rows)]
     widths = [max(cell_len(line[at]) for line in lines) for at in range(len(headings) - 1)]
-    room = _console().width - sum(widths) - len(_GAP) * len(widths) if sys.stdout.isatty() else None
+    room = _console.width - sum(widths) - len(_GAP) * len(widths) if sys.stdout.isatty() else None
     if room is not None and room < _NARROWEST_LAST_COLUMN:
         for first, *middle, last in lines[1:]:
             echo((first, "cyan"), (_GAP + _GAP.join(middle), "dim"))
-            echo(_GAP, _cut(last, _console().width - len(_GAP)))
+            echo(_GAP, _cut(last, _console.width - len(_GAP)))
         return
     for number, line in enumerate(lines):
         padded = [cell + " " * (width - cell_len(cell)) + _GAP for cell, width in zip(line, widths, strict=False)]

@@ -7,8 +7,9 @@ import click
 
 from gateway.cli.connect import Target, connect
 from gateway.cli.options import client_options, limit_options
-from gateway.cli.output import echo, json_text, local_time, note, one_line, title_of
+from gateway.cli.output import echo, local_time, note, one_line, title_of
 from gateway.cli.requests import LARGEST_PAGE, history_page
+from gateway.cli.terminal import plain_json
 from gateway.remote import Remote
 from persistence.errors import Damaged
 
@@ -65,10 +66,10 @@ async def _items_from(gateway: Remote, session_id: str, page: Any) -> AsyncItera
 
 async def _print_json(session: Any, first: Any, items: AsyncIterator[Any]) -> None:
     fields = {key: first[key] for key in ("status", "seq", "damage", "olderCursor") if key in first}
-    print(json_text({"session": session, **fields}).removesuffix("}"), end=', "items": [')
+    print(plain_json({"session": session, **fields}).removesuffix("}"), end=', "items": [')
     comma = ""
     async for item in items:
-        print(comma, json_text(item), sep="\n", end="")
+        print(comma, plain_json(item), sep="\n", end="")
         comma = ","
     print("\n]}", flush=True)
 
@@ -104,4 +105,4 @@ def _paragraphs(blocks: list[Any]) -> Iterator[tuple[str, str]]:
                 url = block["url"]
                 yield f"[image] {url.partition(',')[0] if url.startswith('data:') else url}", "dim"
             case _:
-                yield f"[{block['type']}] {json_text(block.get('value'))}", "dim"
+                yield f"[{block['type']}] {plain_json(block.get('value'))}", "dim"

@@ -104,19 +104,16 @@ class Sender:
         return True
 
     async def _was_stored(self, message: Json) -> bool:
-        cursor: Json = {}
+        id, cursor = message["id"], None
         while True:
             try:
-                page = await self._gateway.call(
-                    "history.versions", sessionId=self._id, messageId=message["id"], **cursor
-                )
+                page = await self._gateway.call("history.versions", sessionId=self._id, messageId=id, cursor=cursor)
             except NotFound:
                 return False
             if any(_texts(item["message"]) == _texts(message) for item in page["items"]):
                 return True
-            if not page["nextCursor"]:
+            if not (cursor := page["nextCursor"]):
                 return False
-            cursor = {"cursor": page["nextCursor"]}
 
     async def _withdraw_stand_ins(self) -> None:
         """Before the first new step, withdraw the last run's stand-ins, unless a user has edited them."""
