@@ -60,7 +60,7 @@ class SessionIndex(Protocol):
         """Where to start reading the log to find an event soon. It does not wait for indexing."""
 
     def pending(self, scope: str | None, *, listings: bool = False) -> int:
-        """How many sessions have rows, or else listings, that are behind their logs. No scope means all of them."""
+        """How many sessions the index is behind on, or only those whose listing is. No scope means everyone's."""
 
     # For a session's writer. None of these waits for indexing, so the index can never hold up a write.
 

@@ -59,6 +59,7 @@ def open_session(post: Callable[[Operation], Awaitable[Any]], history: History, 
 
 
 async def _mark_and_peek(writer: Writer) -> tuple[Log, Peeked, Turn]:
+    """Opening a session that had no writer resumes it. An `EndSeed` event records where its earlier history ends."""
     was_cold = not writer.opened_or_written
 
     def mark(commit: Commit) -> None:

@@ -37,7 +37,7 @@ class Writer:
     on_commit: Callable[[Log, NewBatch, Position], None]
     metrics: Metrics
     state: SessionState | None = field(default=None, init=False)  # None until loaded, or if there is no such session
-    opened_or_written: bool = field(default=False, init=False)  # It was opened or written to, and not only looked at.
+    opened_or_written: bool = field(default=False, init=False)  # Until it is, an open counts as resuming the session.
 
     def readable(self) -> SessionState:
         if self.state is None:
@@ -104,10 +104,10 @@ class Writer:
         for _ in range(_ATTEMPTS):
             await self.load()
             state, self.opened_or_written = self.writable(), True
-            if retries := any(write.op for write in writes):
+            if has_ops := any(write.op for write in writes):
                 # A retry is answered with no append, perhaps from a commit that was neither synced nor rolled back.
                 await state.log.sync()
-            await state.look_up((id for write in writes for id in write.ids), ops=retries)
+            await state.look_up((id for write in writes for id in write.ids), ops=has_ops)
             group = state.begin()
             group.close_if_over(self.policy)
             lines, outcomes = decide_group(group, writes, state.ops)

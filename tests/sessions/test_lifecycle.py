@@ -137,6 +137,18 @@ async def test_a_purge_that_cannot_leave_its_mark_removes_nothing_and_can_be_rep
     assert not (host.data / "purging").exists()
 
 
+async def test_a_start_clears_the_cache_after_a_purge_that_was_cut_short(host):
+    await with_a_secret(host)
+    await host.stop()
+    host.path("s").unlink()
+    (host.data / "purging").touch()
+    assert files_holding(host, "xylophonic")
+    await host.start()
+    assert not (host.data / "purging").exists()
+    await host.stop()
+    assert files_holding(host, "xylophonic") == []
+
+
 async def test_a_full_disk_does_not_prevent_a_purge(host, monkeypatch):
     await with_a_secret(host)
     fail_new_files(monkeypatch, errno.ENOSPC)
