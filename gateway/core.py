@@ -42,7 +42,15 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         try:
-            await self._start()
+            for unit in BUILT_IN.units().values():
+                self.register(unit)
+            self.fiber.effect((opened := AsyncExitStack()).aclose)
+            await opened.enter_async_context(self.storage.running())
+            self.fiber.effect(self.drain)
+            if self.settings.model:
+                self._runner = Runner(self.settings.model, self.policy, self.actors, self.history)
+                self.index.watchers.of_all.append(self._runner.on_change)
+            self.fiber.effect(self.fiber.spawn(self.actors.sweep()).cancel)
         except BaseException:
             await self.fiber.dispose()
             raise
@@ -62,17 +70,6 @@ class Gateway:
             self.index.watchers.of_all.remove(runner.on_change)
             await runner.close()
         await self.actors.close()
-
-    async def _start(self) -> None:
-        for unit in BUILT_IN.units().values():
-            self.register(unit)
-        self.fiber.effect((opened := AsyncExitStack()).aclose)
-        await opened.enter_async_context(self.storage.running())
-        self.fiber.effect(self.drain)
-        if self.settings.model:
-            self._runner = Runner(self.settings.model, self.policy, self.actors, self.history)
-            self.index.watchers.of_all.append(self._runner.on_change)
-        self.fiber.effect(self.fiber.spawn(self.actors.sweep()).cancel)
 
     def _new_writer(self, session_id: str, name: str) -> Writer:
         on_commit = self.session_subscriptions.on_commit

@@ -80,7 +80,7 @@ async def search_command(
 
     Case and accents do not matter. For a phrase, keep the double quotes from the shell: '"connection reset"'.
     """
-    async with connect(target, indexed=session_id is None) as gateway:
+    async with connect(target, catch_up=session_id is None) as gateway:
         if session_id is None:
             await wait_for_index(gateway)
         else:
@@ -98,7 +98,7 @@ async def search_command(
 
 def _highlighted(snippet: str, matches: list[list[int]]) -> list[tuple[str, str]]:
     parts, at = [], 0
-    for start, end in sorted(matches):
-        parts += [(snippet[at:start], ""), (snippet[max(at, start) : end], "bold reverse")]
-        at = max(at, end)
+    for start, end in matches:  # They come in order, and never overlap.
+        parts += [(snippet[at:start], ""), (snippet[start:end], "bold reverse")]
+        at = end
     return [*parts, (snippet[at:], "")]

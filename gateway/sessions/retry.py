@@ -1,7 +1,6 @@
 """For background work, which has no caller that could be told to try again."""
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
@@ -12,7 +11,7 @@ from persistence.errors import Overloaded, StorageError
 T = TypeVar("T")
 
 
-async def retry(attempt: Callable[[], Awaitable[T]], seconds: float = math.inf) -> T:
+async def retry(attempt: Callable[[], Awaitable[T]], seconds: float = float("inf")) -> T:
     """Try each second while the store fails or is overloaded. Once the time is up, the failure is raised."""
     deadline = monotonic() + seconds
     while monotonic() < deadline:
