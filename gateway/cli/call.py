@@ -6,8 +6,8 @@ from typing import Any
 import click
 import msgspec
 
-from gateway.cli.connect import Target, connect
-from gateway.cli.options import target_options
+from gateway.cli.connect import connect
+from gateway.cli.options import Target, target_options
 from gateway.cli.output import echo_json
 from gateway.cli.requests import history_page
 from gateway.cli.terminal import plain

@@ -4,10 +4,10 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from gateway import data_folder
+from gateway.cli.options import Target
 from gateway.cli.requests import wait_for_index
 from gateway.core import Gateway
 from gateway.remote import Remote
@@ -16,13 +16,6 @@ from gateway.transport.server import listen
 
 _WAITS = 100
 _WAIT_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class Target:
-    data: Path
-    url: str | None = None
-    token: str | None = None
 
 
 @asynccontextmanager

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import click
 
-from gateway.cli.connect import Target, connect
-from gateway.cli.options import target_options
+from gateway.cli.connect import connect
+from gateway.cli.options import Target, target_options
 from gateway.cli.terminal import plain
 from gateway.formats.table import EXPORTS
 

@@ -9,9 +9,9 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from gateway.cli.connect import Target, connect
+from gateway.cli.connect import connect
 from gateway.cli.import_report import Report
-from gateway.cli.options import target_options
+from gateway.cli.options import Target, target_options
 from gateway.cli.output import note
 from gateway.data_folder import FolderInUse
 from gateway.importer.run import import_source

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from gateway.cli.connect import Target, connect
-from gateway.cli.options import client_options, cursor_option, limit_options
+from gateway.cli.connect import connect
+from gateway.cli.options import Target, client_options, cursor_option, limit_options
 from gateway.cli.output import count, echo, echo_json, local_time, note, note_more, one_line, table, title_of
 from gateway.cli.requests import history_page, read_pages, wait_for_index
 from projections.filters import FILTERS, SEARCH_FILTERS, Filter

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from gateway.cli.connect import Target, connect
-from gateway.cli.options import client_options
+from gateway.cli.connect import connect
+from gateway.cli.options import Target, client_options
 from gateway.cli.output import count, echo, echo_json, note, progress, report, size, table, title_of
 from gateway.cli.requests import LARGEST_PAGE, all_session_ids, wait_for_index
 from persistence.errors import NotFound, SessionError

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ import click
 from click.core import ParameterSource
 
 from gateway import data_folder
-from gateway.cli.connect import Target
 
 data_option = click.option(
     "--data",
@@ -22,6 +22,13 @@ data_option = click.option(
     help="The data folder.  [default: the platform's user data folder]",
 )
 cursor_option = click.option("--cursor", help="Go on from where an earlier answer stopped.")
+
+
+@dataclass(frozen=True)
+class Target:
+    data: Path
+    url: str | None = None
+    token: str | None = None
 
 
 def target_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from gateway.cli.connect import Target, connect
-from gateway.cli.options import client_options, limit_options
+from gateway.cli.connect import connect
+from gateway.cli.options import Target, client_options, limit_options
 from gateway.cli.output import echo, local_time, note, one_line, title_of
 from gateway.cli.requests import LARGEST_PAGE, history_page
 from gateway.cli.terminal import plain_json

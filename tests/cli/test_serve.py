@@ -145,3 +145,10 @@ def test_a_port_in_use_is_named(tmp_path):
 def test_a_bad_flag_is_named_and_nothing_is_made(tmp_path, flag, value):
     assert flag in refusal(tmp_path / "data", flag, value)
     assert not (tmp_path / "data").exists()
+
+
+def test_serving_does_not_wait_for_packages_that_it_may_never_use():
+    check = "import sys, gateway.cli.serve; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True).stdout.split()
+    assert "aiohttp" in loaded
+    assert not {"openai", "rich", "asyncpg", "ijson", "markdown_it", "jwt"}.intersection(loaded)

@@ -1,7 +1,5 @@
 import asyncio
 import os
-import subprocess
-import sys
 
 import pytest
 
@@ -138,8 +136,3 @@ def test_an_emoji_split_between_chunks_is_stored_whole():
     reply.add("text", "\ude00\ud83d")
     assert [chunk.text for chunk in reply.take(last=True)] == ["😀\ufffd"]
     assert reply.blocks()[0].text == "a😀\ufffd"
-
-
-def test_the_openai_package_is_not_imported_without_a_model():
-    check = "import sys, gateway.cli.serve; sys.exit('openai' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
