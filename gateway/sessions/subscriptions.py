@@ -80,10 +80,12 @@ class SessionSubscriptions:
         try:
             while not log.gone:
                 waker.clear()
-                # An event that was written just now is very likely readable, so a failure is worth waiting out.
-                patience = _RETRY_SECONDS if seq_at_start is not None and after >= seq_at_start else 0
-                read = partial(self._read, log, followed, after, near)
-                if update := followed.recent.get(after) or await retry(read, patience):
+                update = followed.recent.get(after)
+                if not update and (log.seq is None or after < log.seq):
+                    # An event that was written just now is very likely readable, so a failure is worth waiting out.
+                    patience = _RETRY_SECONDS if seq_at_start is not None and after >= seq_at_start else 0
+                    update = await retry(partial(self._read, log, followed, after, near), patience)
+                if update:
                     after, near = update.last_seq, update.near
                     await send(update.notification)
                 else:
@@ -98,8 +100,6 @@ class SessionSubscriptions:
 
     async def _read(self, log: Log, followed: _Followed, after: int, near: Position | None) -> _Update | None:
         """For a subscriber that has fallen behind, or for events that another replica wrote."""
-        if log.seq is not None and after >= log.seq:
-            return None
         async with followed.reading:  # Subscribers that wait for the same events then share one read.
             if after in followed.recent:
                 return followed.recent[after]
