@@ -48,7 +48,7 @@ class Gateway:
             await opened.enter_async_context(self.storage.running())
             self.fiber.effect(self.drain)
             if self.settings.model:
-                self._runner = Runner(self.settings.model, self.policy, self.actors, self.history)
+                self._runner = Runner(self.settings.model, self.policy, self.actors, self.index)
                 self.index.watchers.of_all.append(self._runner.on_change)
             self.fiber.effect(self.fiber.spawn(self.actors.sweep()).cancel)
         except BaseException:

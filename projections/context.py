@@ -1,4 +1,4 @@
-"""Making stored messages fit to send to a model."""
+"""Reading the model's context, and making it fit to send."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -6,10 +6,34 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from persistence.schema.events import encode
-from persistence.schema.messages import Block, Data, Image, Message, Text, ToolCall, ToolResult, missing_result
+from persistence.schema.messages import (
+    Block,
+    Data,
+    Image,
+    Message,
+    Text,
+    ToolCall,
+    ToolResult,
+    decode_message,
+    missing_result,
+)
 from persistence.schema.shapes import Object
+from persistence.store import Log
+from projections.index import SessionIndex, View
 
 _Place = tuple[int, int]  # of a block: its message's index, then its own
+
+
+async def read_context(index: SessionIndex, log: Log) -> tuple[int, list[Message]]:
+    """The context as it is stored, and the seq at which it was read."""
+
+    async def read(view: View) -> tuple[int, list[Message]]:
+        if view.listing.fault:
+            raise view.listing.fault.error()
+        assert view.rows
+        return view.seq, [decode_message(body) async for bodies in view.rows.context() for body in bodies]
+
+    return await index.read(log, read)
 
 
 def paired(messages: list[Message]) -> list[Message]:

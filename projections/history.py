@@ -1,4 +1,4 @@
-"""Reading a session's history from an index: pages, windows, versions and the model's context."""
+"""Reading a session's history from an index: pages, windows and versions."""
 
 from collections.abc import Awaitable, Callable
 from itertools import zip_longest
@@ -7,7 +7,6 @@ from typing import Literal
 from msgspec import UNSET, Raw, UnsetType
 
 from persistence.errors import Conflict, NotFound
-from persistence.schema.messages import Message, decode_message
 from persistence.schema.shapes import Natural, Shape
 from persistence.store import Log
 from projections.history_rows import MessageRow, RowReader
@@ -109,16 +108,6 @@ class History:
             if len(rows) > len(taken):
                 more = make_cursor("versions", log.name, view.listing.identity, message_id, taken[-1].version)
             return Versions(await _items(reader, taken), more)
-
-        return await self._index.read(log, read)
-
-    async def context(self, log: Log) -> tuple[int, list[Message]]:
-        """The context as it is stored, and the seq at which it was read."""
-
-        async def read(view: View) -> tuple[int, list[Message]]:
-            if view.listing.fault:
-                raise view.listing.fault.error()
-            return view.seq, [decode_message(body) async for bodies in _rows(view).context() for body in bodies]
 
         return await self._index.read(log, read)
 

@@ -13,7 +13,7 @@ from persistence.errors import TurnOpen
 from persistence.schema.events import HistoryReplace, MessageIds, Retract, Upsert
 from persistence.schema.messages import NewMessage
 from persistence.schema.shapes import Id, Natural, Shape, build
-from projections.context import as_openai, paired
+from projections.context import as_openai, paired, read_context
 from projections.filters import SEARCH_FILTERS, filters_in
 from projections.history import Page, Versions
 from projections.search import Hits, Query
@@ -94,7 +94,7 @@ async def window(call: Call, params: WindowParams) -> Page:
 @method("history.context", read_only=True)
 async def context(call: Call, params: ContextParams) -> Context:
     """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
-    seq, messages = await call.gateway.history.context(await call.find(params.session_id))
+    seq, messages = await read_context(call.gateway.index, await call.find(params.session_id))
     return Context(seq, as_openai(messages) if params.format == "openai" else paired(messages))
 
 

@@ -24,8 +24,8 @@ from persistence.names import id_of
 from persistence.schema.events import AssistantMessage, Payload, TurnEnd, TurnHeartbeat
 from persistence.schema.messages import Message
 from persistence.store import Log
-from projections.context import as_openai
-from projections.history import History
+from projections.context import as_openai, read_context
+from projections.index import SessionIndex
 from projections.listing import Listing
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ logger = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, model: Model, policy: TurnPolicy, actors: Actors, history: History) -> None:
-        self._model, self._policy, self._actors, self._history = model, policy, actors, history
+    def __init__(self, model: Model, policy: TurnPolicy, actors: Actors, index: SessionIndex) -> None:
+        self._model, self._policy, self._actors, self._index = model, policy, actors, index
         self._fiber = Fiber("the model runner")
         self._turns: dict[Log, tuple[int, Reply, asyncio.Task[None]]] = {}
         # Importing `openai` takes about a second, so it is done in a thread and only the first prompt waits for it.
@@ -88,7 +88,7 @@ class Runner:
 
     async def _request(self, log: Log, reply: Reply) -> None:
         provider = await asyncio.shield(self._provider)
-        messages = as_openai((await self._history.context(log))[1])
+        messages = as_openai((await read_context(self._index, log))[1])
         if self._model.system_prompt:
             messages.insert(0, {"role": "system", "content": self._model.system_prompt})
         await provider.stream(messages, reply)
