@@ -10,7 +10,8 @@ from typing import BinaryIO
 import zstandard
 
 MAGIC = b"\x28\xb5\x2f\xfd"
-FRAME_BYTES = 256 * 1024  # Up to this much text is written as one frame, and read in one piece.
+FRAME_BYTES = 64 * 1024  # A new frame holds at most this much text, or one commit, because damage can cost all of it.
+PIECE_BYTES = 256 * 1024  # Up to this much is handled in one piece.
 _CHECKSUM_FLAG = 0x04
 _CHECKSUM_SIZE = 4
 _DESCRIPTOR_AT = 4
@@ -80,13 +81,13 @@ class Frames:
 
     def whole(self, start: int, end: int) -> tuple[bytes, bytes] | None:
         """The frame's bytes and its text, or None if it is too large to hold at once."""
-        if end - start > FRAME_BYTES:
+        if end - start > PIECE_BYTES:
             return None
         frame = self._read(start, end)
         try:
             # This fails if the frame holds more than it declares, so the declared size bounds the memory used.
             return (
-                (frame, _codecs.decompress(frame)) if 0 < zstandard.frame_content_size(frame) <= FRAME_BYTES else None
+                (frame, _codecs.decompress(frame)) if 0 < zstandard.frame_content_size(frame) <= PIECE_BYTES else None
             )
         except zstandard.ZstdError as error:
             raise BadFrame(str(error), end) from None
@@ -99,13 +100,13 @@ class Frames:
             raise BadFrame(str(error), end) from None
 
     def raw(self, start: int, end: int) -> Iterator[bytes]:
-        for at in range(start, end, FRAME_BYTES):
-            yield self._read(at, min(at + FRAME_BYTES, end))
+        for at in range(start, end, PIECE_BYTES):
+            yield self._read(at, min(at + PIECE_BYTES, end))
 
     def next_good(self, after: int) -> int | None:
         """Where the next sound frame starts. The magic number is not valid UTF-8, so no stored text can pose as one."""
-        for base in range(after, self.size, FRAME_BYTES):
-            window = self._read(base, min(base + FRAME_BYTES + len(MAGIC) - 1, self.size))
+        for base in range(after, self.size, PIECE_BYTES):
+            window = self._read(base, min(base + PIECE_BYTES + len(MAGIC) - 1, self.size))
             at = -1
             while (at := window.find(MAGIC, at + 1)) >= 0:
                 try:
@@ -157,8 +158,8 @@ class Frames:
         return packer.flush()[-_CHECKSUM_SIZE:].startswith(self._read(checksum_at, zeros))
 
     def _zeros_start(self, start: int) -> int:
-        for end in range(self.size, start, -FRAME_BYTES):
-            base = max(start, end - FRAME_BYTES)
+        for end in range(self.size, start, -PIECE_BYTES):
+            base = max(start, end - PIECE_BYTES)
             if kept := len(self._read(base, end).rstrip(b"\0")):
                 return base + kept
         return start
@@ -194,6 +195,6 @@ class _Source:
 
 def _decompressed(pieces: Iterator[bytes]) -> Iterator[bytes]:
     # This needs a context of its own, because the caller may resume the generator on another thread.
-    reader = zstandard.ZstdDecompressor().stream_reader(_Source(pieces), read_size=FRAME_BYTES)  # type: ignore[arg-type]
-    while text := reader.read(FRAME_BYTES):
+    reader = zstandard.ZstdDecompressor().stream_reader(_Source(pieces), read_size=PIECE_BYTES)  # type: ignore[arg-type]
+    while text := reader.read(PIECE_BYTES):
         yield text

@@ -17,12 +17,14 @@ from gateway.formats.json_lines import Json
 from gateway.formats.steps import Compaction, Message, Step, Title, TurnEnd, Unfinished, Withdraw, digest_of
 from gateway.remote import Remote
 from persistence.errors import Conflict, InvalidParams, NotFound
+from persistence.frames import FRAME_BYTES
 from persistence.schema.events import MESSAGE_EVENT_BY_ROLE, NewEvent, accept_event
 from persistence.schema.limits import check_values
 from persistence.schema.messages import Message as StoredMessage
 from persistence.schema.shapes import parse
 
-_BATCH_BYTES = 512 * 1024  # Once a commit is this large, it ends with the current turn.
+# Once a commit is this large, it ends with the current turn. The rest of a frame is left for that turn.
+_BATCH_BYTES = FRAME_BYTES * 3 // 4
 _TURN_BYTES = 8 * 1024 * 1024  # A turn that is larger than this is split.
 _TITLE_LENGTH = 500
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from gateway.sessions.commit import Commit
 from persistence.errors import Conflict, SessionError
+from persistence.frames import FRAME_BYTES
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
     Edit,
@@ -19,8 +20,6 @@ from persistence.schema.events import (
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 from projections.folds.history_marks import HISTORY_MARKS
-
-_GROUP_BYTES = 2**20
 
 
 class Op(NamedTuple):
@@ -85,7 +84,7 @@ def prompt(start: TurnStart, message: Message, commit: Commit) -> Prompted:
 
 
 def decide_group(group: Commit, writes: list[Write], stored_ops: dict[str, Object]) -> tuple[bytes, list[Any]]:
-    """Add writes to the group until it fills a frame. Returns its lines, and a result or a refusal for each one."""
+    """Add as many writes to the group as fit a frame. Returns its lines, and a result or a refusal for each one."""
     lines, size = [encode_lines(group.events)], 0
     ops, outcomes = ChainMap({}, stored_ops), []
     for write in writes:
@@ -94,9 +93,13 @@ def decide_group(group: Commit, writes: list[Write], stored_ops: dict[str, Objec
         except SessionError as refusal:
             outcomes.append(refusal)
             continue
+        text = encode_lines(commit.events)
+        if size and size + len(text) > FRAME_BYTES:
+            outcomes.pop()  # This write is decided again, as the first of the next group.
+            break
         group.absorb(commit)
-        lines.append(encode_lines(commit.events))
-        if (size := size + len(lines[-1])) > _GROUP_BYTES:
+        lines.append(text)
+        if (size := size + len(text)) >= FRAME_BYTES:
             break
     return b"".join(lines), outcomes
 

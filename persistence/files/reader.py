@@ -7,7 +7,7 @@ from typing import Self
 from zlib import crc32
 
 from persistence.errors import Damaged
-from persistence.frames import FRAME_BYTES, BadFrame, Frames
+from persistence.frames import PIECE_BYTES, BadFrame, Frames
 from persistence.schema.events import Event, check_order, decode_lines
 from persistence.schema.header import VERSION, Header, decode_header
 from persistence.store import START, Batch, Position, Stamp
@@ -78,8 +78,8 @@ class LogReader:
         after = Position(end, at.seq + len(first) + more, self._crc(start, end, at.crc))
         if more:
             for events in _decode(self._runs(start, end), at.seq):
-                yield Batch(events, None, FRAME_BYTES)
-        yield Batch([] if more else first, after, FRAME_BYTES)
+                yield Batch(events, None, PIECE_BYTES)
+        yield Batch([] if more else first, after, PIECE_BYTES)
 
     def runs_of_lines(self, start: int, end: int) -> Iterator[bytes]:
         """The text of one frame, in pieces that hold whole lines. Nothing is given unless its checksum holds."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import zstandard
 
 from persistence.errors import Damaged
-from persistence.frames import FRAME_BYTES, make_frame
+from persistence.frames import FRAME_BYTES, PIECE_BYTES, make_frame
 from persistence.postgres.database import SQL, Database
 from persistence.schema.events import Event, check_order, decode_lines
 from persistence.schema.header import Header, decode_header
@@ -113,7 +113,7 @@ class PostgresLog(Log):
     async def _frames(self, after: int, through: int) -> AsyncIterator[tuple[int, bytes]]:
         count = _FIRST_FETCH  # Many readers want only a few events, so the fetches start small.
         while after < through:
-            rows = await self._db.fetch(SQL.frames, sid=self.sid, after=after, count=count, budget=FRAME_BYTES)
+            rows = await self._db.fetch(SQL.frames, sid=self.sid, after=after, count=count, budget=PIECE_BYTES)
             if not rows:
                 await self.refresh()
                 if self.gone:
@@ -127,7 +127,7 @@ class PostgresLog(Log):
 
 async def append_values(db: Database, batch: NewBatch) -> dict[str, Any]:
     """The parameters that the queries `create` and `append` share."""
-    small = len(batch.lines) <= FRAME_BYTES
+    small = len(batch.lines) <= PIECE_BYTES
     frames = _cut(batch.events, batch.lines) if small else await asyncio.to_thread(_cut, batch.events, batch.lines)
     return {"frames": frames, "replica": db.runner_hash, **batch.index_rows._asdict()}
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from persistence.errors import Conflict, Gone, Unreadable
-from persistence.frames import FRAME_BYTES
+from persistence.frames import PIECE_BYTES
 from persistence.names import Loggable
 from persistence.postgres.log import IndexRows, PostgresLog
 from persistence.postgres.store import PostgresStore
@@ -142,7 +142,7 @@ class PostgresIndex(SessionIndex):
             await self._store.publish(staged, (log, end))
 
     async def _rows(self, batch: NewBatch, listing: Listing, states: States | None, *, announce: bool) -> IndexRows:
-        small = len(batch.lines) <= FRAME_BYTES
+        small = len(batch.lines) <= PIECE_BYTES
         changes = RowChanges(batch.events) if small else await asyncio.to_thread(RowChanges, batch.events)
         checkpoint = None if states is None else encode(self._registry.save(states))
         return IndexRows(changes, list_columns(listing), checkpoint, announce)

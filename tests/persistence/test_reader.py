@@ -5,7 +5,7 @@ import pytest
 
 from persistence.errors import Damaged, Unsupported
 from persistence.files.reader import LogReader
-from persistence.frames import FRAME_BYTES
+from persistence.frames import PIECE_BYTES
 from tests.support import T0, event, frame, message, turn
 
 HEADER = {"type": "session", "version": 1, "id": "s", "createdAt": T0}
@@ -73,7 +73,7 @@ def test_a_flipped_byte_anywhere_is_damage_or_changes_nothing(read, mask):
 
 
 def test_a_flipped_length_in_a_frame_of_many_blocks_is_damage(read):
-    last = notes(2, noise(FRAME_BYTES + 5000))
+    last = notes(2, noise(PIECE_BYTES + 5000))
     at, final = 9, False
     while not final:
         header = int.from_bytes(last[at : at + 3], "little")
@@ -117,7 +117,7 @@ def test_a_newer_version_is_not_damage(read):
 
 
 def test_lines_longer_than_a_slice_come_back_whole(read):
-    texts = ["a\u2028b\n", "é" * FRAME_BYTES, "short", noise(3 * FRAME_BYTES)]
+    texts = ["a\u2028b\n", "é" * PIECE_BYTES, "short", noise(3 * PIECE_BYTES)]
     events, error = read(START + notes(2, *texts))
     assert ([one.data["text"] for one in events[2:]], error) == (texts, None)
 
@@ -141,7 +141,7 @@ def test_memory_does_not_follow_the_size_of_a_frame(tmp_path):
     finally:
         tracemalloc.stop()
     assert count == 3002
-    assert peak < 16 * FRAME_BYTES
+    assert peak < 16 * PIECE_BYTES
 
 
 async def test_the_next_write_moves_a_torn_tail_aside(cold):
