@@ -6,9 +6,9 @@ import os
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from functools import partial
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from gateway import data_folder
@@ -20,21 +20,12 @@ from gateway.rpc.errors import error_reply
 from gateway.transport.budget import Budget, Upload
 from gateway.transport.guards import CALLER, Guards
 from gateway.transport.page import add_page_routes, serve_page
+from gateway.transport.protocol import HttpProtocol
 from gateway.transport.socket import Connection
 from gateway.transport.transfer import Transfers
 from persistence.errors import Overloaded
 
 logger = logging.getLogger(__name__)
-
-
-def _without_request_text(record: logging.LogRecord) -> bool:
-    """aiohttp quotes the line that it could not parse, and that may be the one with the token."""
-    if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError | web.RequestPayloadError):
-        record.msg, record.args, record.exc_info = "Refused malformed HTTP (%s)", (type(error).__name__,), None
-    return True
-
-
-logger.addFilter(_without_request_text)
 
 
 class _Routes:
@@ -101,15 +92,18 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
     app.on_shutdown.append(routes.stop)
     # aiohttp would log the subprotocols that a client offered, and one of them is the token.
     logging.getLogger("aiohttp.websocket").setLevel(logging.ERROR)
-    runner = web.AppRunner(app, access_log=None, logger=logger, shutdown_timeout=2)
+    runner = web.AppRunner(app, shutdown_timeout=2)
     await runner.setup()
+    assert runner.server
+    loop, listener = asyncio.get_running_loop(), None
     try:
         try:
-            await web.TCPSite(runner, settings.host, settings.port, backlog=1024).start()
+            protocol = partial(HttpProtocol, runner.server)
+            listener = await loop.create_server(protocol, settings.host, settings.port, backlog=1024)
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
             raise CannotServe(f"cannot listen on {settings.host} port {settings.port}: {cause}") from None
-        address = Address(_url(*runner.addresses[0][:2]), token, os.getpid())
+        address = Address(_url(*listener.sockets[0].getsockname()[:2]), token, os.getpid())
         if announce and folder:
             try:
                 data_folder.announce(folder, address)
@@ -117,6 +111,8 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
                 logger.warning("Local commands will need --url to find this gateway: %s", error)
         yield address
     finally:
+        if listener:
+            listener.close()
         await runner.cleanup()
         await RENDERER.stop()
 

@@ -62,3 +62,17 @@ async def test_health_needs_no_token(host, http):
     for route in ("healthz", "readyz"):
         async with http.get(f"{host.url}/{route}") as response:
             assert response.status == 200
+
+
+async def test_a_large_token_fits_and_a_larger_one_is_refused_unquoted(cold, http, caplog):
+    token = "secret" * 20_000
+    host = await cold.start(token=token)
+    async with http.ws_connect(f"{host.url}/rpc", protocols=["sessiongate", f"bearer.{token}"]) as link:
+        assert link.protocol == "sessiongate"
+    async with http.get(f"{host.url}/metrics", headers={"Authorization": f"Bearer {token}"}) as response:
+        assert response.status == 200
+    for header, scheme in [("Authorization", "Bearer "), ("Sec-WebSocket-Protocol", "bearer.")]:
+        async with http.get(f"{host.url}/rpc", headers={header: scheme + "secret" * 22_000}) as response:
+            refusal = await response.text()
+        assert response.status == 431 and "over 128 KiB" in refusal
+        assert "secret" not in refusal + caplog.text

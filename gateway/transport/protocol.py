@@ -1,0 +1,40 @@
+"""aiohttp's HTTP protocol, with room for large tokens. What it cannot parse is never quoted, as that may be a token."""
+
+import asyncio
+import logging
+
+from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
+
+logger = logging.getLogger(__name__)
+
+_HEADER_BYTES = 128 * 1024  # A JWT that lists a user's groups can be far over the usual 8 KiB.
+
+
+def _without_request_text(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError | web.RequestPayloadError):
+        record.msg, record.args, record.exc_info = "Refused malformed HTTP (%s)", (type(error).__name__,), None
+    return True
+
+
+logger.addFilter(_without_request_text)
+
+
+class HttpProtocol(web.RequestHandler):
+    def __init__(self, server: web.Server) -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            logger=logger,
+            access_log=None,  # type: ignore[arg-type]
+            max_field_size=_HEADER_BYTES,
+        )
+
+    def handle_error(
+        self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
+    ) -> web.StreamResponse:
+        if isinstance(exc, LineTooLong) and exc.args[1] == _HEADER_BYTES:
+            status, message = 431, f"a header, such as the one with the token, is over {_HEADER_BYTES >> 10} KiB\n"
+        elif isinstance(exc, HttpProcessingError):
+            message = f"the request is not valid HTTP ({type(exc).__name__})\n"
+        return super().handle_error(request, status, exc, message)
