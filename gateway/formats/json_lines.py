@@ -34,7 +34,7 @@ class JsonLines:
         self.cut_line: int | None = None  # The number of the last line, if its writer has not finished it.
 
     def __iter__(self) -> Iterator[tuple[int, Json]]:
-        for number, line, finished in self.raw_lines():
+        for number, line, finished in self._raw_lines():
             try:
                 value = _parse_line(line)
             except orjson.JSONDecodeError as error:
@@ -47,11 +47,11 @@ class JsonLines:
             self.last_line = number
             yield number, value
 
-    def raw_lines(self) -> Iterator[tuple[int, bytes, bool]]:
+    def _raw_lines(self) -> Iterator[tuple[int, bytes, bool]]:
         """The number and the text of each line that is not blank, and whether a line feed ends it."""
         number = 0
         with read_errors(lambda: number + 1):
-            for number, raw in enumerate(_split_lines(self.pieces()), 1):
+            for number, raw in enumerate(split_lines(self.pieces(), MAX_LINE), 1):
                 if line := raw.removeprefix(codecs.BOM_UTF8).strip():
                     yield number, line, raw.endswith(b"\n")
 
@@ -105,19 +105,20 @@ def replace_lone_surrogates(text: bytes) -> bytes:
     return _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", text)
 
 
-def _split_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
+def split_lines(pieces: Iterator[bytes], longest: int) -> Iterator[bytes]:
+    """Each line with its line feed, and then whatever follows the last one."""
     start: list[bytes] = []
     number, size = 1, 0
     for piece in pieces:
         *ends, rest = piece.split(b"\n")
         size += len(ends[0] if ends else rest)
-        if size > MAX_LINE:
+        if size > longest:
             start.clear()  # Otherwise the error's traceback would keep the whole line in memory.
-            raise SourceError(f"the line is longer than {MAX_LINE >> 20} MiB", number)
+            raise SourceError(f"the line is longer than {longest >> 20} MiB", number)
         if ends:
             number, size = number + len(ends), len(rest)
         for end in ends:
-            yield b"".join([*start, end, b"\n"])
-            start = []
+            line, start = b"".join([*start, end, b"\n"]), []
+            yield line
         start.append(rest)
     yield b"".join(start)

@@ -1,7 +1,9 @@
 """Bringing a conversation in from elsewhere: as a list of messages, or as the events of an export."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
 
 from msgspec import UNSET, json
 from msgspec.structs import replace
@@ -12,7 +14,8 @@ from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Conflict, NotFound
-from persistence.names import hash_of
+from persistence.fairness import FairSemaphore
+from persistence.names import hash_of, scope_of_name
 from persistence.schema.events import EndSeed, Event, LegacyImport, messages_written
 from persistence.schema.header import Header
 from persistence.schema.shapes import Shape
@@ -21,6 +24,11 @@ from projections.history import History
 
 # Given the events that are here already, or None for a new session, this yields the events to add.
 NewEvents = Callable[[AsyncIterator[Event] | None], AsyncIterator[Event]]
+
+# An import holds a thread and a whole event, which may be large. So few run at once, and only one of each owner's.
+_RUNNING = FairSemaphore(4)
+_OWNERS: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+_MARKERS_HELD = 10_000
 
 
 class Imported(OneSession):
@@ -68,7 +76,12 @@ async def import_events(header: Header, new_events: NewEvents, writer: Writer, *
             yield event if event.seq == seq else replace(event, seq=seq, op=UNSET)  # An op's result names a seq.
             event = await anext(added, None)
 
-    async with _imported_once(writer, key, again=again):
+    scope = scope_of_name(writer.name)
+    async with (
+        _OWNERS.setdefault(scope, asyncio.Lock()),
+        _RUNNING.slot(scope),
+        _imported_once(writer, key, again=again),
+    ):
         state = writer.writable() if writer.state else None
         if state and state.header.created_at != header.created_at:
             raise Conflict(f"another session has the id {header.id!r}; import this file into another data folder")
@@ -97,9 +110,9 @@ async def new_in_log(
                     return
                 if content(ours) != content(theirs):
                     raise diverged(session_id, f"they differ at seq {ours.seq}")
-    markers = []  # They are held back, so that an export which adds only markers adds nothing.
+    markers: list[Event] = []  # They are held back, so that an export which adds only markers adds nothing.
     async for event in exported:
-        if stored and isinstance(event.data, EndSeed):
+        if stored and isinstance(event.data, EndSeed) and len(markers) < _MARKERS_HELD:
             markers.append(event)
         else:
             for kept in (*markers, event):

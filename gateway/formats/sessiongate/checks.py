@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import Json
 from persistence.errors import SessionError
-from persistence.files.reader import MAX_LINE
-from persistence.schema.events import encode
 from persistence.schema.limits import check_values
+from persistence.schema.sizes import check_size
 
 
-def encode_within_limits(event: Json) -> bytes:
-    text = encode(event)
-    check_values(event, text)
-    if len(text) >= MAX_LINE - 1024:  # This leaves room for the fields that an event adds around a message.
-        raise ValueError("it is longer than any event that a log can hold")
-    return text
+def decode_within_limits(text: bytes, what: str) -> Any:
+    """msgspec keeps an integer of any size exact, so that `check_data` can refuse it. orjson would round it."""
+    check_size(text, what)
+    return msgspec.json.decode(text)
+
+
+def check_data(data: object, text: bytes) -> None:
+    """Check a value as if it were an event's data. `text` is the JSON that holds it."""
+    check_values({"data": data}, text)
 
 
 @contextmanager

@@ -1,28 +1,26 @@
 """The `json` export: one document with a session's summary and its current messages.
 
-It is read with msgspec and not with ijson. The writer puts one message on each line, which msgspec reads several times
-faster, and the server should not run a parser that some inputs can crash.
+It is read with msgspec and not with ijson, which is several times slower and which some inputs can crash.
 """
 
-import codecs
 import json
-from collections.abc import AsyncIterator, Iterator
-from itertools import chain
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import msgspec
-from msgspec import Meta
 
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import JsonLines
-from gateway.formats.sessiongate.checks import encode_within_limits, errors_at
+from gateway.formats.sessiongate.checks import check_data, decode_within_limits, errors_at
+from gateway.formats.sessiongate.parts import Part, first_line, parts_of
 from gateway.sessions.snapshot import Snapshot
 from persistence.schema.events import encode
 from persistence.schema.messages import Message
-from persistence.schema.shapes import Id, Object, Time, Title
+from persistence.schema.shapes import Id, Object, Positive, Time, Title
+from persistence.schema.sizes import ALWAYS_FITS
 
-_MAX_VERSION = 1_000_000  # Each version costs an event, so a mistyped one must not fill the disk.
+_PREAMBLE_KEYS = b'"version"', b'"session"', b'"titleIsSet"'
 
 
 class ExportedSummary(msgspec.Struct, rename="camel"):
@@ -44,13 +42,13 @@ class ExportedSummary(msgspec.Struct, rename="camel"):
 class Preamble(msgspec.Struct, rename="camel"):
     version: Literal[1]
     session: ExportedSummary
-    messages: list[Any]  # It is empty when the messages are read a line at a time.
+    messages: tuple[()]  # They are cut out, and read one at a time.
     title_is_set: bool = True
 
 
 class Versioned(msgspec.Struct):
     message: Message
-    version: Annotated[int, Meta(ge=1, le=_MAX_VERSION)]
+    version: Positive
 
 
 async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:
@@ -72,57 +70,62 @@ async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:
     yield b"\n]" + damage + b"}\n"
 
 
-def read_document(path: Path) -> tuple[Preamble, Iterator[Versioned]]:
-    """Reads a line at a time if the file is laid out as it was written. A reformatted file is read whole."""
-    lines = ((number, text) for number, text, _ in JsonLines(path).raw_lines())
-    number, first = next(lines)
-    second = next(lines, (number, b""))
-    if first.endswith(b'"messages":[') and (second[1].startswith(b"]") or second[1].endswith((b"}", b"},"))):
-        return _preamble(first + b"]}", number), _messages(_items_by_line(chain([second], lines)))
-    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    try:
-        preamble = _preamble(text, None)
-    except SourceError as error:
-        error.line = _line_of_bad_syntax(text)
-        raise
-    return preamble, _messages((None, item) for item in preamble.messages)
-
-
-def _preamble(text: bytes, line: int | None) -> Preamble:
-    with errors_at(line):
-        preamble = msgspec.json.decode(text, type=Preamble)
-        encode_within_limits({"data": {"meta": preamble.session.meta}})
+def read_preamble(path: Path) -> Preamble:
+    """All that is not a message. If another program has put some of it last, the whole file is read to find it."""
+    parts = parts_of(path)
+    around = [head := next(parts)]
+    if head.text.endswith(b"[") and all(key in head.text for key in _PREAMBLE_KEYS):
+        around.append(Part(head.line, b"]}", is_message=False))
+    else:
+        around += (part for part in parts if not part.is_message)
+    with _decoded(around, "the summary") as (fields, text):
+        preamble = msgspec.convert(fields, Preamble)
+        check_data({"meta": preamble.session.meta}, text)
     return preamble
 
 
-def _line_of_bad_syntax(text: bytes) -> int | None:
-    """msgspec's errors have no field for the position, so the standard parser is asked for it."""
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError) as error:
-        return error.lineno if isinstance(error, json.JSONDecodeError) else None
-    return None
-
-
-def _items_by_line(lines: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, Any]]:
-    number = 0
-    for number, text in lines:
-        with errors_at(number):
-            if text.startswith(b"]"):
-                msgspec.json.decode(b'{"messages":[' + text + b"".join(rest for _, rest in lines))
-                return
-            item = msgspec.json.decode(text.removesuffix(b","))
-        yield number, item
-    raise SourceError("the document ends before its list of messages does; export it again", number)
-
-
-def _messages(items: Iterator[tuple[int | None, Any]]) -> Iterator[Versioned]:
-    seen: set[str] = set()
-    for count, (line, item) in enumerate(items, 1):
-        with errors_at(line, f"message {count}: "):
-            encode_within_limits({"data": item})
+def read_messages(path: Path) -> Iterator[tuple[Versioned, int]]:
+    """Each message, with the length of its text."""
+    parts, seen = parts_of(path), set[str]()
+    next(parts)
+    for count, part in enumerate(parts, 1):
+        if not part.is_message:
+            with _decoded([part._replace(text=b'{"messages":[' + part.text)], "the end") as (rest, _):
+                if rest["messages"]:
+                    raise ValueError(f"message {count} is not an object")
+            return
+        with _decoded([part], "it", f"message {count}: ") as (item, text):
+            check_data(item, text)
             versioned = msgspec.convert(item, Versioned)
             if versioned.message.id in seen:
                 raise ValueError(f"the id {versioned.message.id!r} is there twice")
         seen.add(versioned.message.id)
-        yield versioned
+        yield versioned, len(text)
+
+
+@contextmanager
+def _decoded(parts: Sequence[Part], what: str, prefix: str = "") -> Iterator[tuple[Any, bytes]]:
+    """The value that the parts make together, and its text. Any error, inside the block too, names a line."""
+    text = b"".join(part.text for part in parts).lstrip().removeprefix(b",")
+    try:
+        with errors_at(None, prefix):
+            yield decode_within_limits(text, what), text
+    except SourceError as error:
+        error.line = _line_of_bad_syntax(parts) or first_line(parts[0])
+        raise
+
+
+def _line_of_bad_syntax(parts: Sequence[Part]) -> int | None:
+    """msgspec's errors have no field for the position, so the standard parser is asked for it."""
+    first, last = parts[0], parts[-1]
+    if len(first.text) + len(last.text) > ALWAYS_FITS:
+        return None
+    text = b"".join(part.text for part in parts)
+    try:
+        json.loads(text.replace(b",", b" ", 1) if text.lstrip().startswith(b",") else text)
+    except json.JSONDecodeError as error:
+        breaks = first.text.count(b"\n")
+        return first.line + error.lineno - 1 if error.lineno <= breaks + 1 else last.line + error.lineno - 1 - breaks
+    except (ValueError, RecursionError):
+        pass
+    return None

@@ -1,9 +1,12 @@
 """Working out which events one of our exports adds to a session, which may be here already."""
 
+import asyncio
 import hashlib
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ from msgspec import UNSET
 
 from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate import format_of
-from gateway.formats.sessiongate.document import Preamble, Versioned, read_document
+from gateway.formats.sessiongate.document import read_messages, read_preamble
 from gateway.formats.sessiongate.log import read_header, read_log
 from gateway.sessions.imports import NewEvents, diverged, new_in_log
 from persistence.schema.events import (
@@ -24,7 +27,6 @@ from persistence.schema.events import (
     TurnEnd,
     TurnStart,
     Upsert,
-    encode,
     messages_written,
 )
 from persistence.schema.header import Header, new_header
@@ -32,24 +34,28 @@ from persistence.schema.messages import Message
 from persistence.threads import iterate_in_thread
 
 _IMPORTED = "x-export-imported"  # This ends what a JSON export wrote. Whatever follows it was done here.
+# Each earlier version costs an event, so a few bytes could ask for millions. An import adds at most this many, and one
+# more for each byte of the file, which is enough even if every reply was written again for each of its letters.
+_FREE_VERSIONS = 50_000
 
 
 def open_export(path: Path) -> tuple[Header, NewEvents]:
-    """This blocks while it reads the start of the file."""
+    """This blocks while it reads the start of the file. Only the header is kept, because an import may have to wait."""
     kind = format_of(path)
     if kind is None:
         raise SourceError("not a sessiongate export in the format json or events")
     if kind == "events":
         header = read_header(path)
         return header, partial(new_in_log, header.id, _stream(read_log(path)))
-    preamble, items = read_document(path)
-    session = preamble.session
+    session = read_preamble(path).session
     header = new_header(session.session_id, session.created_at, session.cwd, session.parent_session_id)
-    return header, partial(_new_in_document, preamble, _stream(items))
+    return header, partial(_new_in_document, path, _FREE_VERSIONS + path.stat().st_size)
 
 
-def _stream(items: Any) -> AsyncIterator[Any]:
-    return iterate_in_thread(items, lambda item: len(encode(item)))
+async def _stream(sized_items: Any) -> AsyncIterator[Any]:
+    async with aclosing(iterate_in_thread(sized_items, itemgetter(1))) as items:
+        async for item, _ in items:
+            yield item
 
 
 @dataclass
@@ -76,11 +82,10 @@ def _digest(message: Message, version: int) -> bytes:
     return hashlib.blake2b(msgspec.json.encode([version, message], order="sorted"), digest_size=16).digest()
 
 
-async def _new_in_document(
-    preamble: Preamble, items: AsyncIterator[Versioned], stored: AsyncIterator[Event] | None
-) -> AsyncIterator[Event]:
+async def _new_in_document(path: Path, max_versions: int, stored: AsyncIterator[Event] | None) -> AsyncIterator[Event]:
     """Events for the messages and versions that are not here yet. A JSON export has no turns, so prompts start them."""
-    session, known = preamble.session, _StoredMessages()
+    preamble = await asyncio.to_thread(read_preamble, path)
+    session, known, versions = preamble.session, _StoredMessages(), 0
 
     def event(data: Payload, number: Any = UNSET) -> Event:
         return Event(type=data.TYPE, seq=0, time=session.updated_at, turn=number, data=data)
@@ -92,7 +97,7 @@ async def _new_in_document(
         title = session.title if preamble.title_is_set else UNSET
         yield event(SessionUpdate(title, UNSET, session.pinned, session.archived, session.tags, session.meta))
     turn, order, in_order = known.turn, iter(list(known.versions)), True
-    async for item in items:
+    async for item in _stream(read_messages(path)):
         message, had = item.message, known.versions.get(item.message.id, 0)
         in_order = in_order and next(order, message.id) == message.id
         if had and _digest(message, item.version) in known.digests:
@@ -100,6 +105,11 @@ async def _new_in_document(
         if known.changed or item.version <= had:
             how = f"the history changed here, and the export has a new message {message.id!r}"
             raise diverged(session.session_id, how)
+        if (versions := versions + item.version - had - 1) > max_versions:
+            raise SourceError(
+                f"message {message.id!r} has version {item.version}, but a file of this size may stand for only "
+                f"{max_versions} earlier versions in all; import an `events` export instead"
+            )
         if turn == known.turn or (message.is_prompt and not had):
             if turn > known.turn:
                 yield event(TurnEnd("completed"), turn)
