@@ -23,7 +23,7 @@ async def write_html(snapshot: Snapshot) -> AsyncIterator[bytes]:
         for item in items:
             message = decode_message(item.message)
             notes = escape(" · ".join(message_caption(message)))
-            body = await _blocks(message.content, verbatim=message.role == "tool")
+            body = await _blocks(message.content, snapshot.log.scope, verbatim=message.role == "tool")
             yield f'<article class="{message.role}">\n<h2 class="notes">{notes}</h2>\n{body}</article>\n'.encode()
     if snapshot.damage:
         cause = escape(snapshot.damage)
@@ -50,19 +50,19 @@ def _head(snapshot: Snapshot) -> bytes:
     ).encode()
 
 
-async def _blocks(blocks: Iterable[Block], *, verbatim: bool) -> str:
-    return "".join([await _block(block, verbatim=verbatim) for block in blocks])
+async def _blocks(blocks: Iterable[Block], scope: str, *, verbatim: bool) -> str:
+    return "".join([await _block(block, scope, verbatim=verbatim) for block in blocks])
 
 
-async def _block(block: Block, *, verbatim: bool) -> str:
+async def _block(block: Block, scope: str, *, verbatim: bool) -> str:
     if isinstance(block, Text | Reasoning):
-        html = plain(block.text) if verbatim else (await RENDERER.render([block.text]))[0]
+        html = plain(block.text) if verbatim else (await RENDERER.render([block.text], scope))[0]
         return html if isinstance(block, Text) else _folded("Reasoning", html)
     if isinstance(block, ToolCall):
         return _folded(f"Tool call: {block.name} ({block.id})", plain(block.arguments))
     if isinstance(block, ToolResult):
         label = f"Tool {'error' if block.is_error else 'result'} ({block.call_id})"
-        return _folded(label, await _blocks(block.content, verbatim=True))
+        return _folded(label, await _blocks(block.content, scope, verbatim=True))
     if isinstance(block, Image):
         return f"<p>{image(block.url, '')}</p>\n"
     return plain(encode(block.value).decode())

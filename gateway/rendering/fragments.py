@@ -25,7 +25,11 @@ def image(url: str, alt: str) -> str:
 
 
 def plain(text: str) -> str:
-    return f'<pre class="plain">{escape(text)}</pre>\n'
+    return preformatted(escape(text))
+
+
+def preformatted(escaped: str) -> str:
+    return f'<pre class="plain">{escaped}</pre>\n'
 
 
 @cache

@@ -1,17 +1,43 @@
-"""The process that renders Markdown. It reads a JSON string from each line of stdin, and writes its HTML or null."""
+"""The process that renders Markdown.
+
+It reads a JSON string from each line of stdin. It answers with the HTML, with null for a text that nests too deeply, or
+with false for one that has used up its CPU time.
+"""
 
 import faulthandler
 import os
 import signal
 import sys
 from contextlib import suppress
+from typing import Literal, NoReturn
 
 import msgspec
 
 from gateway.rendering.markup import to_html
 
 
-def main(seconds: str) -> None:
+class _OutOfTime(BaseException):
+    """No library catches this, because it is not an Exception."""
+
+
+def _interrupt(*_: object) -> NoReturn:
+    raise _OutOfTime
+
+
+def _render(text: str, cpu_seconds: float) -> str | Literal[False] | None:
+    """This limit keeps the process, so the next text need not wait for a new one. Windows has only the watchdog."""
+    if sys.platform == "win32" or not cpu_seconds:
+        return to_html(text)
+    with suppress(_OutOfTime):
+        signal.signal(signal.SIGPROF, _interrupt)
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        html = to_html(text)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        return html
+    return False
+
+
+def main(seconds: str, cpu_seconds: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The gateway handles Ctrl-C, and then closes our stdin.
     with (
         suppress(BrokenPipeError),
@@ -21,7 +47,7 @@ def main(seconds: str) -> None:
         for line in sys.stdin.buffer:
             # This watchdog needs no GIL, so it also ends the process while a regular expression is stuck.
             faulthandler.dump_traceback_later(float(seconds), exit=True, file=nowhere)
-            html = to_html(msgspec.json.decode(line))
+            html = _render(msgspec.json.decode(line), float(cpu_seconds))
             faulthandler.cancel_dump_traceback_later()
             answers.write(msgspec.json.encode(html) + b"\n")
             answers.flush()

@@ -22,4 +22,4 @@ class Rendered(Shape):
 @method("markdown.render", read_only=True)
 async def render(call: Call, params: RenderParams) -> Rendered:
     """Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text."""
-    return Rendered(await RENDERER.render(params.texts, seconds=_SECONDS_PER_CALL))
+    return Rendered(await RENDERER.render(params.texts, call.caller.scope, seconds=_SECONDS_PER_CALL))

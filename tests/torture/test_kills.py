@@ -167,8 +167,8 @@ async def test_an_index_worker_killed_in_a_transaction_costs_only_time(host, tal
 @pytest.mark.parametrize("busy", [False, True])
 async def test_a_killed_markdown_worker_is_replaced(host, tally, busy):
     fine, slow = "<p><em>a</em></p>\n", "![" * 240_000
-    assert await host.call("markdown.render", texts=["*a*"]) == {"html": [fine]}
-    worker = psutil.Process(RENDERER._process.pid)
+    assert await host.call("markdown.render", texts=["*a*", "*a*".ljust(20_000)]) == {"html": [fine, fine]}
+    worker = psutil.Process((RENDERER.slow if busy else RENDERER.quick)._process.pid)
     if busy:
         idle = worker.cpu_times().user
         call = asyncio.create_task(host.call("markdown.render", texts=[slow, "*a*"]))
@@ -177,5 +177,5 @@ async def test_a_killed_markdown_worker_is_replaced(host, tally, busy):
     if busy:
         assert await call == {"html": [f'<pre class="plain">{slow}</pre>\n', fine]}
     await until(lambda: has_ended(worker))
-    assert await host.call("markdown.render", texts=["*a*"]) == {"html": [fine]}
+    assert await host.call("markdown.render", texts=["*a*", "*a*".ljust(20_000)]) == {"html": [fine, fine]}
     tally("SIGKILLs of the Markdown worker", 1)
