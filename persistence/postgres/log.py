@@ -28,7 +28,7 @@ class IndexRows(NamedTuple):
 
 
 class PostgresLog(Log):
-    __slots__ = ("_db", "_header", "_losses", "_on_change", "session_id", "sid", "state")
+    __slots__ = ("_confirmed", "_db", "_header", "_last_frame", "_losses", "_on_change", "session_id", "sid", "state")
     seq: int
 
     def __init__(self, db: Database, row: Mapping[str, Any], on_change: Callable[["PostgresLog"], None]) -> None:
@@ -38,6 +38,8 @@ class PostgresLog(Log):
         self.session_id: str = row["session_id"].decode()
         self.state: str = row["state"]
         self._losses = 0  # appends in a row that another replica got in ahead of
+        self._confirmed = -1  # the seq through which a synchronous standby is known to have the log
+        self._last_frame: tuple[int, bytes | None] = -1, None  # the seq and checksum of the latest that we have seen
 
     async def header(self) -> Header:
         return decode_header(self._header)
@@ -72,9 +74,9 @@ class PostgresLog(Log):
 
     async def append(self, end: Position, batch: NewBatch) -> Position | None:
         size = None
-        if self.seq == end.seq and not self.gone:
+        if self.seq == end.seq:
             values = await append_values(self._db, batch)
-            size = await self._db.value(SQL.append, sid=self.sid, state=self.state, seq=end.seq, **values)
+            size = None if self.gone else await self._value(SQL.append, state=self.state, seq=end.seq, **values)
         if size is None:
             # Catching up takes longer than appending, so without a claim a busy replica would win every time.
             self._losses += 1
@@ -82,20 +84,41 @@ class PostgresLog(Log):
                 await asyncio.sleep(_YIELD_SECONDS)
             return None
         self._losses = 0
+        self.note_written(values["frames"])
         self.advance(batch.events[-1].seq, size)
         self._on_change(self)
         return Position(size, batch.events[-1].seq, 0)
 
     async def keep_original(self) -> str:
-        if not (sid := await self._db.value(SQL.keep_original, sid=self.sid)):
+        if not (sid := await self._value(SQL.keep_original)):
             raise self.gone_error()
         return f"sessiongate.frames, sid {sid}"
 
     async def refresh(self) -> None:
-        if rows := await self._db.fetch(SQL.head, sid=self.sid, state=self.state):
+        if rows := await self._db.fetch(SQL.head, scope=self.scope, sid=self.sid, state=self.state):
             self.advance(rows[0]["seq"], rows[0]["size"])
         else:
             self.mark_gone()
+
+    async def sync(self) -> None:
+        """A commit that was waiting for the standby becomes visible if the server restarts, or ends its process."""
+        if (seq := self.seq) > self._confirmed:
+            await self._value(SQL.confirm)
+            self._confirmed = seq
+
+    def seen(self) -> tuple[int, bytes, int, int, bytes | None]:
+        """What a new server must have for this object to stay true, in the order that the query `lost` takes it."""
+        return self.sid, self._header, self.seq, *self._last_frame
+
+    def note_frame(self, last_seq: int, frame: bytes | None) -> None:
+        """Only the frame's last four bytes are needed."""
+        if frame and last_seq > self._last_frame[0]:
+            self._last_frame = last_seq, frame[-4:]
+
+    def note_written(self, frames: list[tuple[int, int, bytes]]) -> None:
+        for last_seq, _, frame in frames[-1:]:
+            self.note_frame(last_seq, frame)
+            self._confirmed = last_seq
 
     def advance(self, seq: int, size: int) -> None:
         """Answers from the database can arrive out of order, so one that is older than what we know is ignored."""
@@ -108,17 +131,22 @@ class PostgresLog(Log):
             self._on_change(self)
 
     async def _claim(self) -> bool:
-        return bool(await self._db.value(SQL.claim, sid=self.sid, replica=self._db.runner_hash))
+        return bool(await self._value(SQL.claim, replica=self._db.runner_hash))
+
+    async def _value(self, query: str, **values: object) -> Any:
+        return await self._db.value(query, scope=self.scope, sid=self.sid, **values)
 
     async def _frames(self, after: int, through: int) -> AsyncIterator[tuple[int, bytes]]:
         count = _FIRST_FETCH  # Many readers want only a few events, so the fetches start small.
         while after < through:
-            rows = await self._db.fetch(SQL.frames, sid=self.sid, after=after, count=count, budget=PIECE_BYTES)
+            wanted = {"sid": self.sid, "after": after, "count": count, "budget": PIECE_BYTES}
+            rows = await self._db.fetch(SQL.frames, scope=self.scope, **wanted)
             if not rows:
                 await self.refresh()
                 if self.gone:
                     raise self.gone_error()
                 return
+            self.note_frame(*rows[-1])
             for row in rows:
                 if after < through:
                     yield (after := row["last_seq"]), row["frame"]

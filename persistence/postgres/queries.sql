@@ -1,9 +1,48 @@
 -- Each query that writes is one statement, so a replica that freezes never holds a lock.
 -- The functions append, move_log and drop_logs are defined in the migrations.
 
+-- name: identify
+-- A pooler makes up the process id that a connection is given at start-up, so the real one has to be asked for.
+SELECT pg_backend_pid(), CASE WHEN NOT pg_is_in_recovery() THEN pg_postmaster_start_time() END;
+
+-- name: configure
+SET search_path = sessiongate;
+SET synchronous_commit = on;
+SET jit = off;
+-- Writes are single statements, so only a read or a migration can be frozen inside a transaction.
+SET idle_in_transaction_session_timeout = '20s';
+-- A process that is sending an answer counts as being at work, so the server must end it if nothing gets through.
+SET tcp_user_timeout = '20s';
+
+-- name: end_abandoned_statements
+SET client_connection_check_interval = '1s';
+
+-- name: at_work
+SELECT pid, wait_event, query_start FROM pg_stat_activity
+WHERE datname = current_database() AND wait_event IS DISTINCT FROM 'ClientRead';
+
 -- name: find
-SELECT sid, name, session_id, state, seq, size, header, deleted_at FROM sessions
-WHERE name = :name AND state = 'present';
+-- A frame ends with the checksum of its text.
+SELECT sid, name, session_id, state, seq, size, header, deleted_at, (
+    SELECT substring(frame FROM length(frame) - 3) FROM frames WHERE sid = sessions.sid AND last_seq = seq
+) AS checksum
+FROM sessions WHERE name = :name AND state = 'present';
+
+-- name: lost
+-- Those of these logs that no longer hold what we saw. A server that lost a log may have given its sid to another.
+-- This runs on the watch's connection, which has no search path.
+SELECT seen.sid FROM unnest(
+    :sids::bigint[], :headers::bytea[], :seqs::bigint[], :frame_seqs::bigint[], :checksums::bytea[]
+) seen (sid, header, seq, frame_seq, checksum)
+WHERE NOT EXISTS (
+    SELECT FROM sessiongate.sessions s WHERE s.sid = seen.sid AND s.header = seen.header AND s.seq >= seen.seq
+) OR seen.checksum IS NOT NULL AND seen.checksum IS DISTINCT FROM (
+    SELECT substring(frame FROM length(frame) - 3) FROM sessiongate.frames WHERE sid = seen.sid AND last_seq = frame_seq
+);
+
+-- name: confirm
+-- Locking a row is the smallest write whose commit waits for the standby, which then has all earlier commits too.
+SELECT sid FROM sessions WHERE sid = :sid FOR KEY SHARE;
 
 -- name: logs
 -- One statement, so that a session which is deleted or restored meanwhile is seen exactly once.

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from persistence.errors import Conflict, Gone, StorageError
 from persistence.names import scope_of_name
-from persistence.postgres.database import SQL, Database
+from persistence.postgres.database import SQL, Database, Fetch
 from persistence.postgres.log import PostgresLog, append_values
 from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT
@@ -24,10 +24,14 @@ class PostgresStore(LogStore):
         self.in_use: WeakValueDictionary[int, PostgresLog] = WeakValueDictionary()  # by sid
         # Called when this replica has changed a log, or has found it to be gone.
         self.on_change: Callable[[PostgresLog], None] = lambda log: None
+        db.check_new_server = self._forget_lost_logs
 
     async def find(self, name: str, *, writing: bool = False) -> PostgresLog | None:
-        rows = await self.db.fetch(SQL.find, name=name)
-        return self.log_of(rows[0]) if rows else None
+        for row in await self.db.fetch(SQL.find, scope=scope_of_name(name), name=name):
+            log = self.log_of(row)
+            log.note_frame(row["seq"], row["checksum"])
+            return log
+        return None
 
     async def logs(self) -> list[PostgresLog]:
         return [PostgresLog(self.db, row, lambda log: None) for row in await self.db.fetch(SQL.logs)]
@@ -38,7 +42,9 @@ class PostgresStore(LogStore):
     async def create(self, header: Header, batch: NewBatch) -> tuple[PostgresLog, Position] | None:
         if not (row := await self._insert(header, batch, "present")):
             return None
-        self._changed(log := self.log_of(row))
+        log = self.log_of(row)
+        log.note_written(row["frames"])
+        self._changed(log)
         return log, Position(row["size"], row["seq"], 0)
 
     @asynccontextmanager
@@ -56,15 +62,14 @@ class PostgresStore(LogStore):
         finally:
             if not log.gone:
                 with suppress(StorageError):  # If it cannot be removed now, a replica removes it after a day.
-                    await self.db.fetch(SQL.discard, sid=log.sid)
+                    await self.db.fetch(SQL.discard, scope=log.scope, sid=log.sid)
 
     async def publish(self, staged: Log, replacing: tuple[Log, Position] | None = None) -> None:
         assert isinstance(staged, PostgresLog)
         old, end = replacing or (None, START)
         assert old is None or isinstance(old, PostgresLog)
-        if not await self.move(
-            staged.sid, "staged", "present", replaced=old.sid if old else None, replaced_seq=end.seq
-        ):
+        replaced = {"replaced": old.sid if old else None, "replaced_seq": end.seq}
+        if not await self.move(staged.sid, "staged", "present", scope=staged.scope, **replaced):
             raise Conflict("another replica wrote to that session just now; nothing was changed")
         self.on_change(staged)
         staged.mark_gone()
@@ -84,11 +89,25 @@ class PostgresStore(LogStore):
         log.advance(row["seq"], row["size"])
         return log
 
-    async def move(self, sid: int, old_state: str, new_state: str, **values: int | None) -> bool:
+    async def move(self, sid: int, old_state: str, new_state: str, **values: object) -> bool:
         """False if the log was not in the old state, if its name is taken, or if the replaced log has moved on."""
         values = dict.fromkeys(["deleted_at", "replaced", "replaced_seq"]) | values
         states = {"old_state": old_state, "new_state": new_state}
         return bool(await self.db.value(SQL.move, sid=sid, replica=self.db.runner_hash, **states, **values))
+
+    async def _forget_lost_logs(self, fetch: Fetch) -> bool:
+        """A standby that was promoted may lack the latest commits, and other replicas may have written in their place.
+
+        Each log that lost any is treated as replaced, so that whatever was folded from it is folded again.
+        """
+        if not (logs := dict(self.in_use)):
+            return False
+        columns = zip(*(log.seen() for log in logs.values()), strict=True)
+        names = "sids", "headers", "seqs", "frame_seqs", "checksums"
+        lost = await fetch(SQL.lost, **dict(zip(names, columns, strict=True)))
+        for row in lost:
+            logs[row["sid"]].mark_gone()
+        return bool(lost)
 
     def _changed(self, log: PostgresLog) -> None:
         # A log keeps its sid through the trash, and needs a new object if it is restored.
@@ -98,9 +117,10 @@ class PostgresStore(LogStore):
 
     async def _insert(self, header: Header, batch: NewBatch, state: str) -> dict[str, Any] | None:
         name, seq = header.name, batch.events[-1].seq if batch.events else -1
-        row = {"name": name, "state": state, "header": header.line().rstrip(), "seq": seq, "deleted_at": None}
-        row |= {"scope": scope_of_name(name), "session_id": header.id.encode()}
-        made = await self.db.fetch(SQL.create, **row, **await append_values(self.db, batch))
+        row: dict[str, Any] = {"name": name, "scope": scope_of_name(name), "session_id": header.id.encode()}
+        row |= {"state": state, "header": header.line().rstrip(), "seq": seq, "deleted_at": None}
+        row |= await append_values(self.db, batch)
+        made = await self.db.fetch(SQL.create, **row)
         return row | dict(made[0]) if made else None
 
 
@@ -112,7 +132,8 @@ class PostgresTrash(Trash):
 
     async def put(self, log: Log, deleted_at: int, listing: bytes) -> None:
         assert isinstance(log, PostgresLog)
-        moved = not log.gone and await self._store.move(log.sid, log.state, "trashed", deleted_at=deleted_at)
+        values = {"scope": log.scope, "deleted_at": deleted_at}
+        moved = not log.gone and await self._store.move(log.sid, log.state, "trashed", **values)
         log.mark_gone()
         if not moved:
             raise log.gone_error()
@@ -127,7 +148,7 @@ class PostgresTrash(Trash):
 
     async def restore(self, name: str, deleted_at: int) -> None:
         sid = (await self._sids(name)).get(deleted_at)
-        if not (sid and await self._store.move(sid, "trashed", "present")):
+        if not (sid and await self._store.move(sid, "trashed", "present", scope=scope_of_name(name))):
             raise Conflict("the id came into use, or the session left the trash, just now")
         if log := await self._store.find(name):
             self._store.on_change(log)

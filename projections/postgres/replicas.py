@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from itertools import count, islice
+from time import monotonic
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,6 +23,8 @@ _POLL_SECONDS = 1.0  # This is also the longest that a lost notification delays 
 _NOTIFY_SECONDS = 0.005
 _SIDS_A_NOTICE = 350  # A payload must stay under 8,000 bytes.
 _POLLS_BETWEEN_CLEANUPS = 300
+_OUTAGE_SECONDS = 4
+_RETURN_SECONDS = 10
 _UNKNOWN_SEQ = -2
 
 logger = logging.getLogger(__name__)
@@ -40,13 +43,15 @@ class Replicas:
         self._must_send, self._must_fetch = asyncio.Event(), asyncio.Event()
         self._snapshot: str | None = None  # in which the list's changes were last read
         self._polls = count(1)
-        store.on_change = self._on_change
+        self._beat_at: float | None = None
+        self._judge_from = 0.0
+        store.on_change, self._db.listeners[_CHANNEL] = self._on_change, self._on_notice
 
     @asynccontextmanager
     async def joined(self) -> AsyncIterator[None]:
         await self._read_list_changes()
         await self._heartbeat()
-        steps = self._listen, self._send_changes, self._fetch_changes, self._poll
+        steps = self._send_changes, self._fetch_changes, self._poll
         tasks = [asyncio.create_task(self._repeat(step)) for step in steps]
         try:
             yield
@@ -86,14 +91,11 @@ class Replicas:
                 failing = True
                 await asyncio.sleep(_POLL_SECONDS / 2)
 
-    async def _listen(self) -> None:
-        def on_payload(payload: str) -> None:
-            sender, *sids = payload.split(" ")
-            if sender != self._db.runner_id:
-                self._changed_elsewhere.update(int(sid) for sid in sids if sid.isdecimal())
-                self._must_fetch.set()
-
-        await self._db.listen(_CHANNEL, on_payload)
+    def _on_notice(self, payload: str) -> None:
+        sender, *sids = payload.split(" ")
+        if sender != self._db.runner_id:
+            self._changed_elsewhere.update(int(sid) for sid in sids if sid.isdecimal())
+            self._must_fetch.set()
 
     async def _send_changes(self) -> None:
         await self._must_send.wait()
@@ -136,7 +138,12 @@ class Replicas:
             await self._db.fetch(SQL.forget_originals)
 
     async def _heartbeat(self) -> None:
-        self.dead = {row["runner"] for row in await self._db.fetch(SQL.heartbeat, runner=self._db.runner_id)}
+        silent = {row["runner"] for row in await self._db.fetch(SQL.heartbeat, runner=self._db.runner_id)}
+        # An outage that stopped our heartbeats stopped the others' too, so they get time to come back.
+        now = monotonic()
+        if self._beat_at is not None and now - self._beat_at > _OUTAGE_SECONDS:
+            self._judge_from = now + _RETURN_SECONDS
+        self._beat_at, self.dead = now, silent if now >= self._judge_from else silent & self.dead
 
     async def _read_list_changes(self) -> None:
         scopes = list(self.watchers.of_scope)
