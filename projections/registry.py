@@ -32,6 +32,7 @@ class Unit(Generic[S]):
     state_type: Any = Any
     types: Collection[str] | None = None  # the event types that it needs; None for all
     view: Callable[[S], Any] | None = lambda state: state  # what `session.open` shows; None to show nothing
+    to_save: Callable[[S], S] = lambda state: state  # an equivalent state, to be cached in its place
 
     def of(self, states: States) -> S:
         state: S = states[self.key]
@@ -97,7 +98,7 @@ class Registry:
         for key, unit in self._units.items():
             if key in states and key not in exclude and key not in self._removed:
                 try:
-                    saved[key] = (unit.version, msgspec.Raw(msgspec.json.encode(states[key])))
+                    saved[key] = (unit.version, msgspec.Raw(msgspec.json.encode(unit.to_save(states[key]))))
                 except (TypeError, ValueError, msgspec.EncodeError):
                     logger.exception("The projection %r cannot be cached", Loggable(key))
         return saved

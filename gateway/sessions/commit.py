@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable
+from io import BytesIO
 
 from msgspec import UNSET, UnsetType
 
-from gateway.sessions.turn_policy import TurnPolicy
 from persistence.errors import Conflict, InvalidParams, TurnClosed, TurnOpen
 from persistence.schema.events import (
     AssistantMessage,
@@ -23,15 +24,22 @@ from persistence.schema.events import (
     TurnStart,
     Upsert,
     WholeHistory,
+    encode,
     messages_written,
 )
 from persistence.schema.messages import Block, Message, Reasoning, Text, missing_result, new_id
+from persistence.schema.sizes import MAX_EVENT_BYTES, check_size
 from projections.folds.turn import TURN, Turn
-from projections.listing import turn_activity
 from projections.registry import Registry, States
 
-# Closing a turn makes one line of each draft. Even with every character escaped, that stays under MAX_LINE.
 MAX_DRAFT_CHARACTERS = 80 * 2**20
+# Closing a turn makes one event of each draft, with a few fields around its text.
+MAX_DRAFT_BYTES = MAX_EVENT_BYTES - 2**20
+_LONGEST_ESCAPE = len(r"\u0000")
+
+
+class TooManySteps(Exception):
+    """Deciding this commit would keep the event loop for too long."""
 
 
 class KnownIds:
@@ -82,7 +90,7 @@ class KnownIds:
 class Commit:
     """It works on copies of the state, so a write that breaks a rule is undone by dropping its Commit."""
 
-    __slots__ = ("_registry", "events", "ids", "now", "seq", "states")
+    __slots__ = ("_closing", "_draft_sizes", "_registry", "events", "ids", "now", "seq", "states", "steps_left")
 
     def __init__(self, registry: Registry, states: States, ids: KnownIds, seq: int, now: int) -> None:
         self._registry = registry
@@ -91,6 +99,9 @@ class Commit:
         self.seq = seq
         self.now = now
         self.events: list[Event] = []
+        self.steps_left = math.inf  # A step is the work for one event, message or block.
+        self._closing: set[int] = set()  # the seqs of the events that closing a turn added before its end
+        self._draft_sizes: dict[str, tuple[int, int]] = {}  # characters and bytes, by message id
 
     @property
     def turn(self) -> Turn:
@@ -98,12 +109,21 @@ class Commit:
 
     def branch(self) -> Commit:
         """A commit that follows this one, and can be dropped without harm to it."""
-        return Commit(self._registry, self.states, self.ids, self.seq, self.now)
+        branch = Commit(self._registry, self.states, self.ids, self.seq, self.now)
+        branch.steps_left = self.steps_left
+        return branch
 
     def absorb(self, branch: Commit) -> None:
         branch.ids.merge_into(self.ids)
-        self.states, self.seq = branch.states, branch.seq
+        self.states, self.seq, self.steps_left = branch.states, branch.seq, branch.steps_left
         self.events += branch.events
+        self._closing |= branch._closing
+
+    def check_sizes(self, lines: bytes) -> None:
+        """Refuse an event that could not be imported again. `lines` is the JSON of all of them."""
+        for event, line in zip(self.events, BytesIO(lines), strict=True):
+            if event.seq not in self._closing:
+                check_size(line, f"as it would be stored, the {event.type}")
 
     def add(self, data: Payload, turn: int | UnsetType = UNSET) -> None:
         self._check_turn(data, turn)
@@ -145,7 +165,8 @@ class Commit:
         """
         number, turn = self.turn.number, self.turn.open
         assert turn is not None
-        cut_short = end.status != "completed"
+        self._spend(turn.size)
+        cut_short, first_seq = end.status != "completed", self.seq + 1
         drafted: dict[str, list[Block]] = {}
         for draft in turn.drafts:
             drafted.setdefault(draft.message_id, []).append((Text if draft.kind == "text" else Reasoning)(draft.text))
@@ -164,20 +185,30 @@ class Commit:
         results = [data.message.id for data in closing if isinstance(data, ToolMessage)]
         if discard is not None and (gone := [*discard, *results]):
             self.add_unchecked(Retract.TYPE, Retract(gone, "discard"), number)
+        self._closing.update(range(first_seq, self.seq + 1))
         self.add_unchecked(end.TYPE, end, number)
-
-    def close_if_over(self, policy: TurnPolicy) -> None:
-        if (turn := turn_activity(self.states)) and policy.is_over(turn):
-            self.close_turn(TurnEnd("interrupted"))
 
     def add_unchecked(
         self, type: str, data: object, turn: int | UnsetType, ignorable: bool | UnsetType = UNSET
     ) -> None:
+        self._spend(self._steps_for(data))
         self.seq += 1
         event = Event(type=type, seq=self.seq, time=self.now, turn=turn, data=data, ignorable=ignorable)
         self.events.append(event)
         self._registry.apply(self.states, event)
         self.ids.apply(event)
+
+    def _steps_for(self, data: object) -> int:
+        steps = 1 + len(data.message_ids) if isinstance(data, Retract) else 1
+        for message in data.messages if isinstance(data, Replacement) else messages_written(data):
+            if (steps := steps + 1 + len(message.content)) > self.steps_left:
+                break
+        return steps
+
+    def _spend(self, steps: int) -> None:
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise TooManySteps
 
     def _check_turn(self, data: Payload | None, number: int | UnsetType) -> None:
         turn = self.turn
@@ -195,13 +226,30 @@ class Commit:
 
     def _check_chunk(self, chunk: Chunk) -> None:
         self._check_unused(chunk.message_id)
-        assert self.turn.open is not None
-        size = len(chunk.text)
-        for draft in self.turn.open.drafts:
-            if draft.message_id == chunk.message_id:
-                size += sum(map(len, draft.parts))
-        if size > MAX_DRAFT_CHARACTERS:
-            raise InvalidParams(f"the draft {chunk.message_id!r} would pass {MAX_DRAFT_CHARACTERS} characters")
+        turn, id = self.turn.open, chunk.message_id
+        assert turn is not None
+        if (turn.most_characters + len(chunk.text)) * _LONGEST_ESCAPE <= MAX_DRAFT_BYTES and not self._draft_sizes:
+            return
+        self._spend(turn.most_characters // 1000)
+        # The drafts are measured once for the commit, and again before a refusal in case this one was since retracted.
+        if not self._draft_sizes or not _draft_fits(*_longer(self._draft_sizes.get(id), chunk.text)):
+            self._draft_sizes = {}
+            for draft in turn.drafts:
+                for part in draft.parts:
+                    self._draft_sizes[draft.message_id] = _longer(self._draft_sizes.get(draft.message_id), part)
+        size = self._draft_sizes[id] = _longer(self._draft_sizes.get(id), chunk.text)
+        if not _draft_fits(*size):
+            limits = f"{MAX_DRAFT_CHARACTERS} characters, or {MAX_DRAFT_BYTES >> 20} MiB as JSON"
+            raise InvalidParams(f"the draft {id!r} would pass {limits}")
+
+
+def _longer(size: tuple[int, int] | None, text: str) -> tuple[int, int]:
+    characters, json_bytes = size or (0, 0)
+    return characters + len(text), json_bytes + len(encode(text)) - len('""')
+
+
+def _draft_fits(characters: int, json_bytes: int) -> bool:
+    return characters <= MAX_DRAFT_CHARACTERS and json_bytes <= MAX_DRAFT_BYTES
 
 
 def _puts_messages(data: Edit) -> bool:

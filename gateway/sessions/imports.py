@@ -1,9 +1,7 @@
 """Bringing a conversation in from elsewhere: as a list of messages, or as the events of an export."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from weakref import WeakValueDictionary
 
 from msgspec import UNSET, json
 from msgspec.structs import replace
@@ -14,11 +12,11 @@ from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Conflict, NotFound
-from persistence.fairness import FairSemaphore
 from persistence.names import hash_of, scope_of_name
 from persistence.schema.events import EndSeed, Event, LegacyImport, messages_written
 from persistence.schema.header import Header
 from persistence.schema.shapes import Shape
+from persistence.threads import Shares
 from projections.folds.history_marks import HISTORY_MARKS
 from projections.history import History
 
@@ -26,8 +24,7 @@ from projections.history import History
 NewEvents = Callable[[AsyncIterator[Event] | None], AsyncIterator[Event]]
 
 # An import holds a thread and a whole event, which may be large. So few run at once, and only one of each owner's.
-_RUNNING = FairSemaphore(4)
-_OWNERS: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+_RUNNING = Shares(4)
 _MARKERS_HELD = 10_000
 
 
@@ -76,12 +73,7 @@ async def import_events(header: Header, new_events: NewEvents, writer: Writer, *
             yield event if event.seq == seq else replace(event, seq=seq, op=UNSET)  # An op's result names a seq.
             event = await anext(added, None)
 
-    scope = scope_of_name(writer.name)
-    async with (
-        _OWNERS.setdefault(scope, asyncio.Lock()),
-        _RUNNING.slot(scope),
-        _imported_once(writer, key, again=again),
-    ):
+    async with _RUNNING.slot(scope_of_name(writer.name)), _imported_once(writer, key, again=again):
         state = writer.writable() if writer.state else None
         if state and state.header.created_at != header.created_at:
             raise Conflict(f"another session has the id {header.id!r}; import this file into another data folder")

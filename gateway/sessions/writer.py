@@ -1,27 +1,36 @@
 """A session's writer, which holds its state and stores its commits. An operation, such as a fork, is given one."""
 
+import asyncio
 from collections.abc import AsyncIterable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from gateway.monitoring.metrics import Metrics
-from gateway.sessions.commit import Commit, KnownIds
+from gateway.sessions.commit import Commit, KnownIds, TooManySteps
 from gateway.sessions.state import SessionState
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
 from gateway.sessions.writes import Write, decide_group
-from persistence.errors import Gone, NotFound, Overloaded
+from persistence.errors import Gone, InvalidParams, NotFound, Overloaded
+from persistence.names import scope_of_name
 from persistence.schema.events import Event, encode_lines
 from persistence.schema.header import Header
 from persistence.schema.shapes import now_ms
+from persistence.schema.sizes import ALWAYS_FITS
 from persistence.store import Log, LogStore, NewBatch, Position
 from persistence.streams import in_batches
+from persistence.threads import Shares
 from projections.index import SessionIndex
-from projections.listing import Fault, listing_from_states
+from projections.listing import Fault, listing_from_states, turn_activity
 from projections.registry import Registry
 
+T = TypeVar("T")
+
 _ATTEMPTS = 1000
+_STEPS_ON_THE_LOOP = 3000  # This takes about 10 ms, and is more than a whole group of ordinary writes needs.
+_LONG_DECISIONS = Shares(2)
 
 
 @dataclass(eq=False)
@@ -81,8 +90,13 @@ class Writer:
 
     async def create(self, header: Header, decide: Callable[[Commit], object]) -> bool:
         """Store a new log, with the first commit that `decide` makes. False if another replica made it first."""
-        decide(commit := Commit(self.registry, self.registry.initial(), KnownIds(cleared=-1), -1, now_ms()))
+
+        def begin() -> Commit:
+            return Commit(self.registry, self.registry.initial(), KnownIds(cleared=-1), -1, now_ms())
+
+        commit, _ = await self._decide(begin, decide)
         batch = NewBatch(commit.events, encode_lines(commit.events))
+        await _check_sizes(commit, batch.lines)
         listing = listing_from_states(header, commit.states)
         await self.index.prepare(None, batch, listing, commit.states)
         with self.metrics.sync_seconds.time():
@@ -108,9 +122,14 @@ class Writer:
                 # A retry is answered with no append, perhaps from a commit that was neither synced nor rolled back.
                 await state.log.sync()
             await state.look_up((id for write in writes for id in write.ids), ops=has_ops)
-            group = state.begin()
-            group.close_if_over(self.policy)
-            lines, outcomes = decide_group(group, writes, state.ops)
+            over = bool((turn := turn_activity(state.states)) and self.policy.is_over(turn))
+            decide = partial(decide_group, writes=writes, stored_ops=state.ops, turn_is_over=over)
+            group, (lines, outcomes) = await self._decide(state.begin, decide)
+            try:
+                await _check_sizes(group, lines)
+            except InvalidParams as refusal:
+                # A write this large is the last of its group, and the only one that added events.
+                return [*outcomes[:-1], refusal]
             if group.events and await self._append(state, group, lines):
                 return outcomes
             # With nothing to append, the answers stand only if no other replica has written since we last looked.
@@ -128,6 +147,16 @@ class Writer:
         await self.store.publish(staged, replacing and (self.readable().log, replacing))
         await self.load()
 
+    async def _decide(self, begin: Callable[[], Commit], decide: Callable[[Commit], T]) -> tuple[Commit, T]:
+        """Deciding changes nothing but its commit. So one that proves long is dropped, and done again in a thread."""
+        commit = begin()
+        commit.steps_left = _STEPS_ON_THE_LOOP
+        if not ((turn := commit.turn.open) and turn.size > _STEPS_ON_THE_LOOP):  # Any event may settle its backlog.
+            with suppress(TooManySteps):
+                return commit, decide(commit)
+        async with _LONG_DECISIONS.slot(scope_of_name(self.name)):
+            return (commit := begin()), await asyncio.to_thread(decide, commit)
+
     async def _append(self, state: SessionState, commit: Commit, lines: bytes) -> bool:
         """False if another replica wrote first. Nobody is told of the commit until it is durable."""
         batch, listing = NewBatch(commit.events, lines), listing_from_states(state.header, commit.states)
@@ -138,3 +167,8 @@ class Writer:
             self.on_commit(state.log, batch, end)
             state.advance(commit, end, listing)
         return end is not None
+
+
+async def _check_sizes(commit: Commit, lines: bytes) -> None:
+    if len(lines) > ALWAYS_FITS:
+        await asyncio.to_thread(commit.check_sizes, lines)

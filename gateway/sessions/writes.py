@@ -83,8 +83,12 @@ def prompt(start: TurnStart, message: Message, commit: Commit) -> Prompted:
     return {"seq": commit.seq, "turn": turn, "messageId": message.id}
 
 
-def decide_group(group: Commit, writes: list[Write], stored_ops: dict[str, Object]) -> tuple[bytes, list[Any]]:
+def decide_group(
+    group: Commit, writes: list[Write], stored_ops: dict[str, Object], *, turn_is_over: bool
+) -> tuple[bytes, list[Any]]:
     """Add as many writes to the group as fit a frame. Returns its lines, and a result or a refusal for each one."""
+    if turn_is_over:
+        group.close_turn(TurnEnd("interrupted"))
     lines, size = [encode_lines(group.events)], 0
     ops, outcomes = ChainMap({}, stored_ops), []
     for write in writes:

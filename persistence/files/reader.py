@@ -12,7 +12,7 @@ from persistence.schema.events import Event, check_order, decode_lines
 from persistence.schema.header import VERSION, Header, decode_header
 from persistence.store import START, Batch, Position, Stamp
 
-# This is well above any line that the writer can make of a request or a draft.
+# Earlier releases let a draft grow to a line of 480 MiB, so this is well above what the writer makes now.
 MAX_LINE = 512 * 2**20
 
 

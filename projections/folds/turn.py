@@ -1,6 +1,14 @@
-"""The open turn: all that is needed to close it, whoever ends it."""
+"""The open turn: all that is needed to close it, whoever ends it.
 
-from collections.abc import Iterable
+A fold may not change its state in place, and copying every draft and call for each event would cost the square of
+their number. So an event only joins a backlog. That is worked in once it is as long as what it would change, and
+whenever someone asks for the result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -17,12 +25,11 @@ from persistence.schema.events import (
     WholeHistory,
     messages_written,
 )
-from persistence.schema.messages import Message, ToolCall, ToolResult
+from projections.folds.tool_calls import Call, Outline, ToolCalls
 from projections.registry import Unit
 
-# Answered calls are remembered so that editing their messages does not reopen them, but not without end.
-_ANSWERED_KEPT = 64
-_EARLY_KEPT = 256
+_SHORT_BACKLOG = 64
+_KINDS: tuple[ChunkKind, ...] = get_args(ChunkKind)
 
 
 class Draft(msgspec.Struct, frozen=True, array_like=True):
@@ -37,11 +44,19 @@ class Draft(msgspec.Struct, frozen=True, array_like=True):
         return "".join(self.parts)
 
 
-class Call(msgspec.Struct, frozen=True, array_like=True):
-    id: str
-    message_id: str
-    started: bool = False
-    answered_by: str | None = None
+class _Written(NamedTuple):
+    how: type  # the class of the event's data
+    messages: list[Outline]
+
+
+_Change = Chunk | ToolStart | Retract | _Written
+
+
+class _Backlog(NamedTuple):
+    last: _Change
+    earlier: Any  # a _Backlog, or None
+    length: int  # in events, messages, tool blocks and ids
+    characters: int  # in the drafts before the backlog, and in its chunks
 
 
 class OpenTurn(msgspec.Struct, frozen=True, array_like=True):
@@ -49,9 +64,44 @@ class OpenTurn(msgspec.Struct, frozen=True, array_like=True):
     active_at: int
     runner: str | None
     timeout_ms: int | None
-    drafts: tuple[Draft, ...] = ()
-    calls: tuple[Call, ...] = ()
-    early: tuple[str, ...] = ()  # ids of tools started before the message that calls them has arrived
+    settled_drafts: tuple[Draft, ...] = ()
+    settled_calls: tuple[Call, ...] = ()
+    early: tuple[str, ...] = ()  # as in ToolCalls
+    backlog: Any = None  # a _Backlog. It is empty in a saved state, and earlier releases ignore it.
+
+    @property
+    def drafts(self) -> tuple[Draft, ...]:
+        return _drafts_after(self.settled_drafts, self._changes())
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return self.settled().settled_calls
+
+    @property
+    def size(self) -> int:
+        """About how many steps it takes to work out the drafts and the calls."""
+        return len(self.settled_drafts) + len(self.settled_calls) + (self.backlog.length if self.backlog else 0)
+
+    @property
+    def most_characters(self) -> int:
+        """The drafts together are no longer than this."""
+        if self.backlog:
+            return int(self.backlog.characters)
+        return sum(len(part) for draft in self.settled_drafts for part in draft.parts)
+
+    def settled(self) -> OpenTurn:
+        """The same turn, with no backlog."""
+        changes = self._changes()
+        calls, early = _calls_after(self.settled_calls, self.early, changes)
+        drafts = _drafts_after(self.settled_drafts, changes)
+        return replace(self, settled_drafts=drafts, settled_calls=calls, early=early, backlog=None)
+
+    def _changes(self) -> list[_Change]:
+        changes, backlog = [], self.backlog
+        while backlog:
+            changes.append(backlog.last)
+            backlog = backlog.earlier
+        return changes[::-1]
 
 
 class Turn(msgspec.Struct, frozen=True, array_like=True):
@@ -67,75 +117,67 @@ def _fold(state: Turn, event: Event) -> Turn:
         return state
     if isinstance(data, TurnEnd):
         return Turn(state.number)
-    drafts, calls, early = turn.drafts, turn.calls, turn.early
+    if event.turn == state.number:
+        turn = replace(turn, active_at=event.time)
     if isinstance(data, Chunk):
-        drafts = _with_chunk(drafts, data)
+        turn = _with_change(turn, data, 1, len(data.text))
     elif isinstance(data, ToolStart):
-        early = (*early, data.call_id)
+        turn = _with_change(turn, data, 1)
     elif isinstance(data, Retract):
-        gone = set(data.message_ids)
-        drafts = tuple(draft for draft in drafts if draft.message_id not in gone)
-        calls = tuple(_unanswered(call, gone) for call in calls if call.message_id not in gone)
-    elif isinstance(data, WholeHistory):
-        started = {call.id for call in calls if call.started}
-        calls = tuple(replace(call, started=call.id in started) for call in _with_messages((), data.messages))
-    elif isinstance(data, Upsert):
-        calls = _with_edit(calls, data.message)
-    else:
-        calls = _with_messages(calls, messages_written(data))
-    if drafts and (messages := messages_written(data)):
-        arrived = {message.id for message in messages}
-        drafts = tuple(draft for draft in drafts if draft.message_id not in arrived)
-    if early and (begun := {call.id for call in calls if call.answered_by is None}.intersection(early)):
-        calls = tuple(replace(call, started=True) if call.id in begun else call for call in calls)
-        early = tuple(id for id in early if id not in begun)
-    active_at = event.time if event.turn == state.number else turn.active_at
-    turn = OpenTurn(turn.start_seq, active_at, turn.runner, turn.timeout_ms, drafts, calls, early[-_EARLY_KEPT:])
+        turn = _with_change(turn, data, len(data.message_ids))
+    elif (messages := messages_written(data)) or isinstance(data, WholeHistory):
+        outlines = list(map(Outline.of, messages))
+        tools = sum(len(outline.tools) for outline in outlines)
+        if tools or turn.size:
+            turn = _with_change(turn, _Written(type(data), outlines), 1 + len(outlines) + tools)
     return Turn(state.number, turn)
 
 
-def _with_chunk(drafts: tuple[Draft, ...], chunk: Chunk) -> tuple[Draft, ...]:
-    for at, draft in enumerate(drafts):
-        if draft.message_id == chunk.message_id and draft.kind == chunk.kind:
+def _with_change(turn: OpenTurn, change: _Change, length: int, characters: int = 0) -> OpenTurn:
+    length += turn.backlog.length if turn.backlog else 0
+    turn = replace(turn, backlog=_Backlog(change, turn.backlog, length, turn.most_characters + characters))
+    return turn.settled() if length > max(_SHORT_BACKLOG, turn.size - length) else turn
+
+
+def _drafts_after(drafts: tuple[Draft, ...], changes: Sequence[_Change]) -> tuple[Draft, ...]:
+    if not changes:
+        return drafts
+    by_key = {(draft.message_id, draft.kind): draft.parts for draft in drafts}
+    for change in changes:
+        if isinstance(change, Chunk):
             # Joining like a binary counter keeps the parts few, without copying the whole text for each chunk.
-            parts, text = draft.parts, chunk.text
+            parts, text = by_key.get(key := (change.message_id, change.kind), ()), change.text
             while parts and len(parts[-1]) <= 2 * len(text):
                 parts, text = parts[:-1], parts[-1] + text
-            return (*drafts[:at], Draft(draft.message_id, draft.kind, (*parts, text)), *drafts[at + 1 :])
-    return (*drafts, Draft(chunk.message_id, chunk.kind, (chunk.text,)))
+            by_key[key] = (*parts, text)
+        elif by_key and not isinstance(change, ToolStart):
+            for id in change.message_ids if isinstance(change, Retract) else (one.id for one in change.messages):
+                for kind in _KINDS:
+                    by_key.pop((id, kind), None)
+    return tuple(Draft(id, kind, parts) for (id, kind), parts in by_key.items())
 
 
-def _with_messages(calls: tuple[Call, ...], messages: Iterable[Message]) -> tuple[Call, ...]:
-    for message in messages:
-        for block in message.content:
-            if isinstance(block, ToolCall):
-                calls = (*calls, Call(block.id, message.id))
-            elif isinstance(block, ToolResult):
-                calls = _with_answer(calls, block.call_id, message.id)
-    return calls
+def _calls_after(
+    calls: tuple[Call, ...], early: tuple[str, ...], changes: Sequence[_Change]
+) -> tuple[tuple[Call, ...], tuple[str, ...]]:
+    if all(isinstance(change, Chunk) for change in changes):
+        return calls, early
+    tools = ToolCalls(calls, early)
+    for change in changes:
+        if isinstance(change, ToolStart):
+            tools.start(change.call_id)
+        elif isinstance(change, Retract):
+            tools.retract(change.message_ids)
+        elif isinstance(change, _Written):
+            if issubclass(change.how, WholeHistory):
+                tools.replace_all(change.messages)
+            else:
+                (tools.edit if change.how is Upsert else tools.append)(change.messages[0])
+    return tuple(tools.calls.values()), tuple(tools.early)
 
 
-def _with_answer(calls: tuple[Call, ...], call_id: str, message_id: str) -> tuple[Call, ...]:
-    answered = [at for at, call in enumerate(calls) if call.answered_by is not None]
-    if len(answered) > _ANSWERED_KEPT:
-        calls = calls[: answered[0]] + calls[answered[0] + 1 :]
-    # Some models use one id again and again, so the latest open call is the one that is meant.
-    for at in reversed(range(len(calls))):
-        if calls[at].id == call_id and calls[at].answered_by is None:
-            return (*calls[:at], replace(calls[at], answered_by=message_id), *calls[at + 1 :])
-    return calls
+def _settled(state: Turn) -> Turn:
+    return Turn(state.number, state.open and state.open.settled())
 
 
-def _with_edit(calls: tuple[Call, ...], message: Message) -> tuple[Call, ...]:
-    made = {block.id for block in message.content if isinstance(block, ToolCall)}
-    known = {call.id for call in calls if call.message_id == message.id}
-    calls = tuple(_unanswered(call, {message.id}) for call in calls if call.message_id != message.id or call.id in made)
-    fresh = [block for block in message.content if not (isinstance(block, ToolCall) and block.id in known)]
-    return _with_messages(calls, [replace(message, content=fresh)])
-
-
-def _unanswered(call: Call, gone: set[str]) -> Call:
-    return replace(call, answered_by=None) if call.answered_by in gone else call
-
-
-TURN = Unit("turn", 1, Turn(), _fold, Turn, view=None)
+TURN = Unit("turn", 1, Turn(), _fold, Turn, view=None, to_save=_settled)
