@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from persistence.errors import InvalidParams, Unsupported
+from persistence.fairness import FairSemaphore
 from persistence.schema.messages import decode_message, texts
 from persistence.schema.shapes import Natural, Shape, Time
 from persistence.store import Log
+from persistence.threads import Shares
 from projections.filters import Filters
 from projections.listing import Listing
 from projections.paging import count_fitting, make_cursor, read_cursor
@@ -18,7 +20,11 @@ from projections.tokens import Phrase, parse_query
 
 _MAX_TOKENS = 1000
 _READ_BYTES = 16 * 2**20  # of messages read for one page's snippets
-_INLINE_BYTES = 64 * 1024
+_INLINE_BYTES = 32 * 1024
+
+_SEARCHES = Shares(8, each=2)  # Each holds the messages of its page until their snippets are made.
+_CONNECTIONS = FairSemaphore(3)  # This is fewer than either index has, so that pages and writes always find one.
+_SNIPPET_THREADS = Shares(2)
 
 _Cursor = tuple[Literal["search"], Time, Natural]
 
@@ -44,6 +50,13 @@ class Match(NamedTuple):
     size: int
 
 
+class Found(NamedTuple):
+    """A page of matches, with all that is needed from the database to make their hits."""
+
+    messages: Sequence[tuple[Listing, bytes]] = ()
+    next_cursor: str | None = None
+
+
 @dataclass(frozen=True)
 class Query:
     phrases: list[Phrase]
@@ -66,18 +79,27 @@ class Query:
     def cursor(self) -> str | None:
         return self.before and make_cursor("search", *self.before)
 
-    async def page(self, found: list[Match], bodies: Callable[[Sequence[int]], Awaitable[list[bytes]]]) -> Hits:
+    async def run(self, find: Callable[[], Awaitable[Found]]) -> Hits:
+        """`find` uses one connection to the index. Owners take turns, and no connection waits for snippets."""
+        async with _SEARCHES.slot(self.scope):
+            async with _CONNECTIONS.slot(self.scope):
+                found = await find()
+            if sum(len(body) for _, body in found.messages) < _INLINE_BYTES:
+                return self._hits(found)
+            async with _SNIPPET_THREADS.slot(self.scope):
+                return await asyncio.to_thread(self._hits, found)
+
+    async def page(self, found: list[Match], bodies: Callable[[Sequence[int]], Awaitable[list[bytes]]]) -> Found:
         """`found` has one match more than the limit, if there are that many, to show that another page follows."""
         taken = found[: count_fitting((match.size for match in found), self.limit, _READ_BYTES)]
-        hits = []
-        for match, body in zip(taken, await bodies([match.row for match in taken]), strict=True):
-            with suppress(Unsupported):  # One message from a later release must not fail the whole search.
-                if match.listing and len(body) < _INLINE_BYTES:
-                    hits.append(self._hit(match.listing, body))
-                elif match.listing:
-                    hits.append(await asyncio.to_thread(self._hit, match.listing, body))
-        return Hits(hits, make_cursor("search", *taken[-1].key) if len(found) > len(taken) else None, 0)
+        read = zip(taken, await bodies([match.row for match in taken]), strict=True)
+        messages = [(match.listing, body) for match, body in read if match.listing]
+        return Found(messages, make_cursor("search", *taken[-1].key) if len(found) > len(taken) else None)
 
-    def _hit(self, listing: Listing, body: bytes) -> Hit:
-        message = decode_message(body)
-        return Hit(listing.id, message.id, listing.title, *snippet(texts(message.content), self.phrases))
+    def _hits(self, found: Found) -> Hits:
+        hits = []
+        for listing, body in found.messages:
+            with suppress(Unsupported):  # One message from a later release must not fail the whole search.
+                message = decode_message(body)
+                hits.append(Hit(listing.id, message.id, listing.title, *snippet(texts(message.content), self.phrases)))
+        return Hits(hits, found.next_cursor, 0)

@@ -2,22 +2,21 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import pairwise, starmap
 
-from projections.tokens import Phrase, tokens
+from projections.tokens import Phrase, Scan, Token
 
 _BEFORE = 60
 _LENGTH = 200
 _LONGEST_MATCH = 1000  # Any amount of punctuation may lie between the words of a phrase.
-_PLAIN = bytes(byte if bytes([byte]).isalnum() else ord(" ") for byte in range(256)).lower()
 
 
 def snippet(blocks: Iterable[str], phrases: list[Phrase]) -> tuple[str, list[tuple[int, int]]]:
     """Text around the first match, and the code-point range of each match in it."""
     first = ""
-    single = all(len(phrase) == 1 for phrase in phrases)
     for text in blocks:
         first = first or text[:_LENGTH]
-        matches = (_ascii_words if single and text.isascii() else _matches)(text, phrases)
+        matches = _matches(text, phrases)
         if match := next(matches, None):
             return _around(text, match, matches)
     return first, []
@@ -48,32 +47,19 @@ def _around(text: str, first: tuple[int, int], later: Iterator[tuple[int, int]])
     return lead + text[start:end] + ("…" if end < len(text) else ""), merged
 
 
-def _ascii_words(text: str, phrases: list[Phrase]) -> Iterator[tuple[int, int]]:
-    """As `_matches`, for single words in ASCII text, which can be found without making every token."""
-    plain = b" %b " % text.encode().translate(_PLAIN)
-    stop = len(text)
-    found = []
-    for (word,) in phrases:
-        spaced, at = f" {word} ".encode(), -1
-        while (at := plain.find(spaced, at + 1, stop + len(spaced))) >= 0:
-            found.append((at, at + len(word)))
-            stop = min(stop, at + len(word) + _LENGTH)
-    return iter(sorted(match for match in found if match[0] <= stop))
-
-
 def _matches(text: str, phrases: list[Phrase]) -> Iterator[tuple[int, int]]:
     """Ranges in order of their ends. Stops a snippet's length after the first, however long the text."""
     by_last: dict[str, list[Phrase]] = {}
     for phrase in phrases:
         by_last.setdefault(phrase[-1], []).append(phrase)
-    recent: deque[tuple[str, int, int]] = deque(maxlen=max(map(len, phrases)))
-    stop = len(text)
-    for token in tokens(text):
+    recent: deque[Token] = deque(maxlen=max(map(len, phrases)))
+    scan, stop = Scan(text), len(text)
+    for token in scan.tokens_with({word for phrase in phrases for word in phrase}):
         if token[1] > stop:
             return
         recent.append(token)
         for phrase in by_last.get(token[0], ()):
             tail = list(recent)[-len(phrase) :]
-            if tuple(word for word, _, _ in tail) == phrase:
+            if tuple(word for word, _, _ in tail) == phrase and not any(starmap(scan.skips_a_word, pairwise(tail))):
                 stop = min(stop, token[2] + _LENGTH)
                 yield tail[0][1], token[2]

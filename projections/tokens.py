@@ -5,10 +5,12 @@ A substring of such a script is then a phrase, and the index stays as small as f
 """
 
 import hashlib
+import heapq
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from operator import itemgetter
 
 import regex
 
@@ -36,13 +38,21 @@ _PLAIN_TOKEN = re.compile(rb"[a-z0-9\x80-\xff]+")
 _LONGEST_TOKEN = 100  # PostgreSQL cannot index a very long one, so it gets a hash instead.
 _UNDECOMPOSED = str.maketrans("øłđħı", "oldhi")
 
+_ASCII = bytes(range(128))
+_SEPARATOR = regex.compile(r"[^\p{L}\p{N}\p{M}]")
+_FEW_SEPARATORS = 32
+# These three work on a `Scan._flat`.
+_FLATTEN = bytes(byte if bytes([byte]).isalnum() or byte == ord("?") else ord(" ") for byte in range(256)).lower()
+_STRETCH = re.compile(rb"(?: *+[a-z0-9]*+\?[^ ]*+)++")
+_ASCII_WORD = re.compile(rb"[a-z0-9]")
+
 Phrase = tuple[str, ...]
+Token = tuple[str, int, int]  # with its range of code points in the text
 
 
-def tokens(text: str) -> Iterator[tuple[str, int, int]]:
-    """Each token, with its range of code points in the text."""
+def tokens(text: str, begin: int = 0, stop: int | None = None) -> Iterator[Token]:
     unspaced_end = -1
-    for match in _TOKEN.finditer(text):
+    for match in _TOKEN.finditer(text, begin, stop):
         start, end = match.span()
         word = match[0]
         if match.lastindex == 1:
@@ -55,11 +65,58 @@ def tokens(text: str) -> Iterator[tuple[str, int, int]]:
             yield token, start, end
 
 
+class Scan:
+    """A long text, ready to be searched. `tokens` takes a microsecond a word, so it is kept for where it is needed.
+
+    That is in each **stretch**: a run of words that are not ASCII. The words between stretches are found as bytes.
+    """
+
+    def __init__(self, text: str) -> None:
+        if not text.isascii():
+            # Marks such as ✓ and │ only separate words, as a space does, and are often all that is not ASCII.
+            others = set(text.encode().translate(None, _ASCII).decode())
+            for separator in _SEPARATOR.findall("".join(others))[:_FEW_SEPARATORS]:
+                text = text.replace(separator, " ")
+        self._text = text
+        # This has a byte for each character: a small letter or a digit, `?` if it is not ASCII, or else a space.
+        self._flat = text.replace("?", " ").encode("ascii", "replace").translate(_FLATTEN)
+
+    def for_index(self) -> str:
+        pieces, done = list[str](), 0
+        for start, end in self._stretches():
+            pieces += self._text[done:start], " ".join([token for token, _, _ in tokens(self._text, start, end)])
+            done = end
+        return "".join([*pieces, self._text[done:]])
+
+    def tokens_with(self, wanted: Collection[str]) -> Iterator[Token]:
+        """The tokens in order, without the ASCII words that are not wanted."""
+        spaced = b" %b " % self._flat
+        in_stretches = (token for stretch in self._stretches() for token in tokens(self._text, *stretch))
+        plain = [_occurrences(word, spaced) for word in wanted if word.isascii()]
+        return heapq.merge(in_stretches, *plain, key=itemgetter(1))
+
+    def skips_a_word(self, one: Token, later: Token) -> bool:
+        """Whether `tokens_with` left anything out between two of its neighbours."""
+        return _ASCII_WORD.search(self._flat, one[2], later[1]) is not None
+
+    def _stretches(self) -> Iterator[tuple[int, int]]:
+        end = 0
+        while (at := self._flat.find(b"?", end)) >= 0:
+            stretch = _STRETCH.match(self._flat, self._flat.rfind(b" ", 0, at) + 1)
+            assert stretch
+            yield stretch.span()
+            end = stretch.end()
+
+
+def _occurrences(word: str, spaced: bytes) -> Iterator[Token]:
+    at, needle = -1, f" {word} ".encode()
+    while (at := spaced.find(needle, at + 1)) >= 0:
+        yield word, at, at + len(word)
+
+
 def index_text(blocks: Iterable[str]) -> str:
     """Text that splits into our tokens when ASCII letters are lowered and ASCII punctuation separates."""
-    return f" {_BREAK} ".join(
-        text if text.isascii() else " ".join([token for token, _, _ in tokens(text)]) for text in blocks
-    )
+    return f" {_BREAK} ".join(text if text.isascii() else Scan(text).for_index() for text in blocks)
 
 
 def spaced_tokens(text: str) -> str | None:

@@ -28,7 +28,7 @@ from projections.postgres.replicas import Replicas
 from projections.postgres.rows import RowChanges, list_columns
 from projections.postgres.search import search
 from projections.registry import Registry, Saved, States
-from projections.search import Hits, Query
+from projections.search import Found, Hits, Query
 
 T = TypeVar("T")
 
@@ -63,8 +63,11 @@ class PostgresIndex(SessionIndex):
         raise log.gone_error()
 
     async def search(self, query: Query) -> Hits:
-        async with self._db.snapshot() as fetch:
-            return await search(fetch, query, _sid(query.within) if query.within else None)
+        async def find() -> Found:
+            async with self._db.snapshot() as fetch:
+                return await search(fetch, query, _sid(query.within) if query.within else None)
+
+        return await query.run(find)
 
     async def position_before(self, log: Log, seq: int) -> Position:
         return START  # The store finds a frame by its seq.

@@ -8,14 +8,14 @@ from persistence.schema.shapes import MAX_INT
 from projections.listing import decode_listing
 from projections.postgres.history import read_bodies
 from projections.postgres.queries import SQL, conditions_of
-from projections.search import Hits, Match, Query
+from projections.search import Found, Match, Query
 from projections.tokens import spaced_tokens
 
 
-async def search(fetch: Fetch, query: Query, sid: int | None) -> Hits:
+async def search(fetch: Fetch, query: Query, sid: int | None) -> Found:
     phrases = list(filter(None, (spaced_tokens(" ".join(phrase)) for phrase in query.phrases)))
     if not phrases:
-        return Hits([], None, 0)
+        return Found()
     conditions, values = conditions_of(query.filters)
     values["time"], values["id"] = query.before or (MAX_INT, MAX_INT)
     values["tokens"] = list({token for phrase in phrases for token in phrase.split(" ") if token})

@@ -20,7 +20,7 @@ from projections.folds import BUILT_IN_KEYS
 from projections.index import Checkpoint, SessionIndex, StillIndexing, View
 from projections.listing import Listing, Order, listing_from_name, stale_listing
 from projections.registry import Registry, States
-from projections.search import Hits, Match, Query
+from projections.search import Found, Hits, Match, Query
 from projections.sqlite.cache import Cache, DiskCache, Unavailable
 from projections.sqlite.indexer import Indexer
 from projections.sqlite.jobs import Job, Outcome
@@ -101,20 +101,24 @@ class SqliteIndex(SessionIndex):
         raise StorageError(f"session {listing.id!r} could not be indexed")
 
     async def search(self, query: Query) -> Hits:
-        async def within(view: View) -> Hits:
+        async def within(view: View) -> Found:
             rows = view.rows
-            return await self._hits(rows.reader, query) if isinstance(rows, SessionRows) else Hits([], None, 0)
+            return await self._hits(rows.reader, query) if isinstance(rows, SessionRows) else Found()
 
-        if query.within:
-            return await self.read(query.within, within)
+        async def everywhere() -> Found:
+            async with self.cache.read(check_age=True) as reader:
+                return await self._hits(reader, query)
+
+        if log := query.within:
+            await self.indexer.wait_for(self._tracker.of(log))  # Others' searches need not wait for this.
+            return await query.run(lambda: self.read(log, within))
         await self.indexer.flush(_SEARCH_WAIT_SECONDS)
         # This is counted before the read, which will miss whatever is indexed after it begins.
         pending = self.pending(query.scope)
         if not (query.phrases and self._catalog.count(query.scope)):
             return Hits([], None, pending)
         try:
-            async with self.cache.read(check_age=True) as reader:
-                return replace(await self._hits(reader, query), pending=pending)
+            return replace(await query.run(everywhere), pending=pending)
         except Unavailable as error:
             self.cache.note_failure(error)
             return Hits([], query.cursor, self._catalog.count(query.scope))
@@ -252,7 +256,7 @@ class SqliteIndex(SessionIndex):
         except TimeoutError:
             raise StillIndexing(tracked.end.seq if tracked.end else -1, self.indexer.progress(tracked)) from None
 
-    async def _hits(self, reader: Reader, query: Query) -> Hits:
+    async def _hits(self, reader: Reader, query: Query) -> Found:
         def listing_of(name: str, identity: str) -> Listing | None:
             # Rows that are not yet known to be of the present log could show the text of an earlier one.
             tracked = self._tracker.get(name)
