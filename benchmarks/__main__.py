@@ -7,6 +7,8 @@ from pathlib import Path
 import click
 
 from benchmarks import lists, pages, report, searches, streams, writes
+from benchmarks.bystander.cases import CASES
+from benchmarks.bystander.measure import bystander
 from benchmarks.dsh import Dsh
 from benchmarks.run import Run
 from benchmarks.servers import ROOT
@@ -20,6 +22,7 @@ SECTIONS = {
     "append": writes.appends,
     "replace": writes.replace,
     "subscribers": streams.subscribers,
+    "bystander": bystander,
 }
 
 
@@ -41,17 +44,29 @@ def prepare_stores(run: Run) -> None:
 @click.option("--node", default="node", help="Node 24, for dsh.")
 @click.option("--work", type=Path, default=Path(tempfile.gettempdir(), "sessiongate-bench"), help="Keeps the stores.")
 @click.option("--only", default=",".join(SECTIONS), show_default=True, help="The sections to run.")
+@click.option("--case", "cases", multiple=True, type=click.Choice(list(CASES)), help="Only these bystander cases.")
+@click.option("--database", metavar="URL", help="Also run the bystander on this PostgreSQL server.")
 @click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Multiplies the sizes.")
 @click.option("--prepare", is_flag=True, help="Generate and index the stores, and measure nothing.")
 @click.option("--write", is_flag=True, help="Put the figures in docs/performance.md.")
-def main(peer: Path | None, node: str, work: Path, only: str, scale: float, prepare: bool, write: bool) -> None:
+def main(
+    peer: Path | None,
+    node: str,
+    work: Path,
+    only: str,
+    cases: tuple[str, ...],
+    database: str | None,
+    scale: float,
+    prepare: bool,
+    write: bool,
+) -> None:
     """Measure the gateway, beside other session stores."""
     names = only.split(",")
     if unknown := [name for name in names if name not in SECTIONS]:
         raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(SECTIONS)}", param_hint="--only")
     work = work.resolve()
     work.mkdir(parents=True, exist_ok=True)
-    run = Run(work, scale, Dsh(peer, node, work) if peer else None)
+    run = Run(work, scale, Dsh(peer, node, work) if peer else None, database, list(cases))
     if prepare:
         prepare_stores(run)
         return

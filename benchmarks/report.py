@@ -20,7 +20,10 @@ def _number(value: float) -> str:
 
 @dataclass
 class Row:
-    """`faster` is the least speed-up over `other` that meets the target; `within` the largest multiple of it."""
+    """`faster` is the least speed-up over `other` that meets the target; `within` the largest multiple of it.
+
+    `under` is a target for the figure itself.
+    """
 
     work: str
     figure: float
@@ -29,6 +32,7 @@ class Row:
     other: float | None = None
     faster: float | None = None
     within: float | None = None
+    under: float | None = None
 
     def __str__(self) -> str:
         target = f"at least {self.faster:g}x" if self.faster else f"at most {self.within:g}x" if self.within else ""
@@ -41,6 +45,9 @@ class Row:
                 verdict = "met" if (self.faster or 0) <= times <= (self.within or math.inf) else "**missed**"
         elif target:
             verdict = "not compared"
+        if self.under:
+            target = f"under {_number(self.under)} {self.unit}"
+            verdict = "met" if self.figure < self.under else "**missed**"
         return f"| {self.work} | {_number(self.figure)} {self.unit} | {other} | {ratio} | {target} | {verdict} |"
 
 

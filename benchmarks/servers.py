@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -66,18 +67,20 @@ class Server:
         """Resident memory of the process and its descendants. Only Linux tells the peak; elsewhere it is the latest."""
         parent, total = psutil.Process(self._process.pid), 0
         for process in [parent, *parent.children(recursive=True)]:
-            if peak and sys.platform == "linux":
-                total += int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
-            else:
-                total += process.memory_info().rss
+            with suppress(psutil.Error, OSError, IndexError):  # A worker may have just ended.
+                if peak and sys.platform == "linux":
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    total += int(status.partition("VmHWM:")[2].split()[0]) * 1024
+                else:
+                    total += process.memory_info().rss
         return total / 1e6
 
 
 class Gateway(Server):
-    def __init__(self, data: Path) -> None:
+    def __init__(self, data: Path, *options: str) -> None:
         program = Path(sys.executable).with_name("sessiongate")
         env = {name: value for name, value in os.environ.items() if not name.startswith("SESSIONGATE_")}
-        flags = ["--port", "0", "--token", TOKEN, "--json", "--exit-with-stdin"]
+        flags = ["--port", "0", "--token", TOKEN, "--json", "--exit-with-stdin", *options]
         super().__init__([program, "serve", "--data", data, *flags], env=env)
 
     def call(self, method: str, **params: Any) -> Any:

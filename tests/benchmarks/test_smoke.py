@@ -6,6 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.bystander import rounds
+from benchmarks.bystander.cases import CASES
+from benchmarks.bystander.users import SECRET, User
+from tests.support import serving
+
 pytest.importorskip("psutil")
 
 
@@ -17,7 +22,29 @@ pytest.importorskip("psutil")
     ],
 )
 def test_a_tiny_run_prints_its_table(tmp_path, sections, rows):
-    command = [sys.executable, "-m", "benchmarks", "--scale", "0.001", "--work", tmp_path, "--only", sections]
+    table = tiny_run(tmp_path, "--only", sections)
+    assert [row for row in rows if row not in table] == []
+
+
+def test_the_bystander_is_measured_on_both_back_ends(tmp_path, database):
+    table = tiny_run(tmp_path, "--only", "bystander", "--case", "meta", "--database", database)
+    assert "on PostgreSQL: the bystander's worst time" in table
+    assert (table.count("| under 1,000 ms |"), table.count("memory after a restart")) == (2, 2)
+
+
+def test_every_bystander_case_gets_the_answers_that_it_checks_for(tmp_path):
+    with serving(tmp_path / "data", "--jwt-secret", SECRET) as gateway:
+        port = int(gateway.ready["url"].rpartition(":")[2])
+        (other := User(port, "bystander")).call("session.create", sessionId=rounds.SESSION)
+        for number, (name, case) in enumerate(CASES.items()):
+            for step in filter(None, [case.prepare, case.work]):
+                step(User(port, name), 0.001)
+            case.round(other, number)
+        assert len(other.newest(rounds.SESSION, 100)) == len(CASES)
+
+
+def tiny_run(work, *options):
+    command = [sys.executable, "-m", "benchmarks", "--scale", "0.001", "--work", work, *options]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert [row for row in rows if row not in done.stdout] == []
+    return done.stdout

@@ -1,0 +1,93 @@
+"""Runs each case on a gateway and a store of its own."""
+
+import asyncio
+import multiprocessing
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from benchmarks.bystander import rounds
+from benchmarks.bystander.cases import CASES, Case, Work
+from benchmarks.bystander.users import SECRET, User
+from benchmarks.report import Row
+from benchmarks.run import Run
+from benchmarks.servers import Gateway, timed
+
+_TARGET_MS = 1000
+_CAP_MB = 2**30 / 1e6
+_IDLE_ROUNDS = 50
+_PAUSE_SECONDS = 0.02
+
+
+def bystander(run: Run) -> None:
+    # The heavy user has a process of its own, so that its parsing never holds the bystander's GIL.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as heavy_client:
+        for database in dict.fromkeys([None, run.database]):
+            for name in run.cases or CASES:
+                with tempfile.TemporaryDirectory(dir=run.work) as data, _scratch_database(database) as flags:
+                    _measure(run, CASES[name], heavy_client, Path(data), flags)
+
+
+def _measure(run: Run, case: Case, heavy_client: Executor, data: Path, database_flags: list[str]) -> None:
+    flags = ["--jwt-secret", SECRET, *database_flags]
+    with Gateway(data, *flags) as gateway:
+        heavy, other, numbers = User(gateway.port, "heavy"), User(gateway.port, "bystander"), count()
+
+        def timed_round() -> float:
+            time.sleep(_PAUSE_SECONDS)
+            return timed(case.round, other, next(numbers))[0]
+
+        other.call("session.create", sessionId=rounds.SESSION)
+        if case.prepare:
+            heavy_client.submit(case.prepare, heavy, run.scale).result()
+        timed_round()  # This starts the gateway's worker processes.
+        idle = max(timed_round() for _ in range(run.scaled(_IDLE_ROUNDS)))
+        working, worst, peak = heavy_client.submit(_work_and_drain, case.work, heavy, run.scale), 0.0, 0.0
+        while not (worst and working.done()):
+            worst = max(worst, timed_round())
+            peak = max(peak, gateway.megabytes(peak=True))  # A worker that ends takes its own peak with it.
+        working.result()
+        peak = max(peak, gateway.megabytes(peak=True))
+    title = case.title + (", on PostgreSQL" if database_flags else "")
+    run.add(Row(f"{title}: the bystander's worst time", worst, against="idle", other=idle, under=_TARGET_MS))
+    run.add(Row("The same: peak memory", peak, "MB", under=_CAP_MB))
+    if case.restart:
+        with Gateway(data, *flags) as gateway:
+            User(gateway.port, "heavy").drain()
+            run.add(Row("The same: memory after a restart", gateway.megabytes(), "MB", under=_CAP_MB))
+
+
+def _work_and_drain(work: Work, user: User, scale: float) -> None:
+    """Indexing what the heavy user wrote is part of its work."""
+    work(user, scale)
+    user.drain()
+
+
+@contextmanager
+def _scratch_database(url: str | None) -> Iterator[list[str]]:
+    """The flags for a new database on that server, which is dropped afterwards. With no URL there are none."""
+    if url is None:
+        yield []
+        return
+    name = f"sessiongate_bystander_{secrets.token_hex(6)}"
+    asyncio.run(_execute(url, f"CREATE DATABASE {name}"))
+    try:
+        yield ["--database", urlsplit(url)._replace(path=f"/{name}").geturl()]
+    finally:
+        asyncio.run(_execute(url, f"DROP DATABASE {name} WITH (FORCE)"))
+
+
+async def _execute(url: str, statement: str) -> None:
+    import asyncpg  # The other sections run without it.
+
+    connection = await asyncpg.connect(url)
+    try:
+        await connection.execute(statement)
+    finally:
+        await connection.close()
