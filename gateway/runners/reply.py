@@ -1,10 +1,12 @@
 """A model's reply as it arrives."""
 
 import asyncio
+from collections.abc import Iterable
 
 from persistence.schema.events import Chunk, ChunkKind
 from persistence.schema.messages import Block, Reasoning, Text, new_id
 from persistence.schema.shapes import Object
+from projections.folds.turn import Draft
 
 
 class ModelFailure(Exception):
@@ -17,30 +19,28 @@ class Reply:
         self.usage: Object | None = None
         self.finish_reason: str | None = None
         self.arrived = asyncio.Event()
-        self._parts: dict[ChunkKind, list[str]] = {}
-        self._unsent: dict[ChunkKind, str] = {}
+        self._texts: dict[ChunkKind, str] = {}
+        self._halves: dict[ChunkKind, str] = {}  # A server may send the halves of a surrogate pair apart.
 
     def add(self, kind: ChunkKind, text: object) -> None:
         if text and isinstance(text, str):
-            self._unsent[kind] = self._unsent.get(kind, "") + text
+            text = self._halves.get(kind, "") + text
+            cut = len(text) - ("\ud800" <= text[-1] <= "\udbff")
+            self._texts[kind], self._halves[kind] = self._texts.get(kind, "") + well_formed(text[:cut]), text[cut:]
             self.arrived.set()
 
-    def take(self, *, last: bool = False) -> list[Chunk]:
-        """The text that has arrived since the last call. Unless `last`, half of a surrogate pair is kept for later."""
-        chunks = []
-        for kind, text in self._unsent.items():
-            cut = len(text) - (not last and "\ud800" <= text[-1:] <= "\udbff")
-            self._unsent[kind] = text[cut:]
-            if whole := well_formed(text[:cut]):
-                self._parts.setdefault(kind, []).append(whole)
-                chunks.append(Chunk(self.id, kind, whole))
-        self.arrived.clear()
-        return chunks
+    def chunks_after(self, drafts: Iterable[Draft], *, last: bool = False) -> list[Chunk]:
+        """The text that the stored drafts lack. Unless `last`, half of a surrogate pair is kept for later."""
+        stored = {draft.kind: sum(map(len, draft.parts)) for draft in drafts if draft.message_id == self.id}
+        texts = self._whole_texts() if last else self._texts
+        return [Chunk(self.id, kind, rest) for kind, text in texts.items() if (rest := text[stored.get(kind, 0) :])]
 
     def blocks(self) -> list[Block]:
         """All that has arrived."""
-        kinds = {kind: "".join(self._parts.get(kind, ())) + well_formed(rest) for kind, rest in self._unsent.items()}
-        return [(Text if kind == "text" else Reasoning)(text) for kind, text in kinds.items()]
+        return [(Text if kind == "text" else Reasoning)(text) for kind, text in self._whole_texts().items()]
+
+    def _whole_texts(self) -> dict[ChunkKind, str]:
+        return {kind: text + well_formed(self._halves[kind]) for kind, text in self._texts.items()}
 
 
 def well_formed(text: str) -> str:

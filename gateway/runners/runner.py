@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from gateway.runners.provider import Provider
 
 _GATHER_SECONDS = 0.04
+_CONTEXT_SECONDS = 60  # for which a failing store is waited out before the turn fails
 _REASON_LENGTH = 2000
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class Runner:
         turns = dict(self._turns)
         await self._fiber.dispose()
         ending = TurnEnd("interrupted", "The gateway was shut down")
-        writes = [self._write(log, turn, [*reply.take(last=True), ending]) for log, (turn, reply, _) in turns.items()]
+        writes = [self._write(log, turn, reply, [ending]) for log, (turn, reply, _) in turns.items()]
         await asyncio.gather(*writes, return_exceptions=True)
         await (await self._provider).close()
 
@@ -80,15 +81,16 @@ class Runner:
             if not isinstance(error, ModelFailure | SessionError):
                 logger.exception("The model runner failed")
             reason = well_formed(str(error))[:_REASON_LENGTH]
-            closing = [*reply.take(last=True), TurnEnd("failed", reason, reply.usage or UNSET)]
+            closing = [TurnEnd("failed", reason, reply.usage or UNSET)]
         finally:
             request.cancel()
         with suppress(SessionError):  # Someone else closed the turn first.
-            await retry(partial(self._write, log, turn, closing))
+            await retry(partial(self._write, log, turn, reply, closing))
 
     async def _request(self, log: Log, reply: Reply) -> None:
         provider = await asyncio.shield(self._provider)
-        messages = as_openai((await read_context(self._index, log))[1])
+        _, context = await retry(partial(read_context, self._index, log), _CONTEXT_SECONDS)
+        messages = as_openai(context)
         if self._model.system_prompt:
             messages.insert(0, {"role": "system", "content": self._model.system_prompt})
         await provider.stream(messages, reply)
@@ -100,7 +102,7 @@ class Runner:
                 await asyncio.wait_for(reply.arrived.wait(), self._policy.timeout_ms / 3000)
             if not done():
                 # A reply cannot be asked for again, so a full disk makes it wait until there is room or it is stopped.
-                await retry(partial(self._write, log, turn, reply.take() or [TurnHeartbeat()]))
+                await retry(partial(self._write, log, turn, reply))
                 await asyncio.sleep(_GATHER_SECONDS)
 
     def _completion(self, reply: Reply) -> list[Payload]:
@@ -108,13 +110,17 @@ class Runner:
         source = {"kind": "model", "model": self._model.name}
         meta = UNSET if reply.finish_reason == "stop" else {"finishReason": reply.finish_reason}
         message = Message(reply.id, "assistant", reply.blocks(), source=source, meta=meta)
-        return [*reply.take(last=True), AssistantMessage(message, usage), TurnEnd("completed", usage=usage)]
+        return [AssistantMessage(message, usage), TurnEnd("completed", usage=usage)]
 
-    async def _write(self, log: Log, turn: int, payloads: Sequence[Payload]) -> None:
+    async def _write(self, log: Log, turn: int, reply: Reply, closing: Sequence[Payload] = ()) -> None:
+        """Store the text that the log lacks. A write that failed may have been stored, so only the log can tell."""
+
         def decide(commit: Commit) -> None:
             if log.gone:  # A new session may have taken the id, and reached the same turn number.
                 raise TurnClosed(f"turn {turn} is not open")
-            for payload in payloads:
+            reply.arrived.clear()
+            chunks = reply.chunks_after(commit.turn.open.drafts if commit.turn.open else (), last=bool(closing))
+            for payload in [*chunks, *closing] or [TurnHeartbeat()]:
                 commit.add(payload, turn)
 
         await self._actors.post_by_name(log.name, id_of(log.name) or log.name, Write(decide))

@@ -6,6 +6,8 @@ import pytest
 from gateway.remote import Remote
 from gateway.runners.reply import Reply
 from gateway.settings import Model
+from persistence.errors import StorageError
+from projections.folds.turn import Draft
 from tests.runners.stand_in import StandIn, delta
 from tests.support import message, serving, until
 
@@ -114,6 +116,55 @@ async def test_shutting_down_keeps_the_partial_reply(host, model):
     assert (await last_message(host))["content"][0]["text"] == "Half"
 
 
+async def chunks(host):
+    return "".join(event["data"]["text"] for event in await host.events("s") if event["type"] == "assistant/chunk")
+
+
+async def fail_one_chunk(host, monkeypatch, *, stored):
+    """Returns an event that is set once it has failed."""
+    kind, failed = type(await host.gateway.store.find("s")), asyncio.Event()
+    append = kind.append
+
+    async def fail(log, end, batch):
+        if failed.is_set() or batch.events[-1].type != "assistant/chunk":
+            return await append(log, end, batch)
+        if stored:
+            await append(log, end, batch)
+        failed.set()
+        raise StorageError("no answer came")
+
+    monkeypatch.setattr(kind, "append", fail)
+    return failed
+
+
+@pytest.mark.parametrize("backend", ["postgres"])
+async def test_a_chunk_whose_answer_was_lost_is_stored_once(host, model, monkeypatch):
+    failed = await fail_one_chunk(host, monkeypatch, stored=True)
+    model.scripts.append([delta(content="One"), failed, delta(content=" two"), delta("stop")])
+    assert (await ask(host))["status"] == "completed"
+    assert await chunks(host) == "One two"
+
+
+async def test_shutting_down_while_a_chunk_waits_for_its_retry_leaves_no_hole(host, model, monkeypatch):
+    failed = await fail_one_chunk(host, monkeypatch, stored=False)
+    model.scripts.append([delta(content="One"), failed, delta(content=" two"), "hang"])
+    await host.call("session.prompt", sessionId="s", content="hi")
+    ((_, reply, _),) = host.gateway._runner._turns.values()
+    await until(lambda: reply.blocks() and reply.blocks()[0].text == "One two")
+    await host.restart()
+    assert (await last_message(host))["content"][0]["text"] == "One two"
+
+
+async def test_a_failure_of_the_store_just_after_the_prompt_is_waited_out(host, model, monkeypatch):
+    async def fail(*_):
+        monkeypatch.undo()
+        raise StorageError("no answer came")
+
+    monkeypatch.setattr(host.gateway.index, "read", fail)
+    model.scripts.append(HELLO)
+    assert (await ask(host))["status"] == "completed"
+
+
 async def test_after_a_crash_the_turn_is_closed_without_being_asked(cold, model):
     model.scripts.append([delta(content="Half"), "hang"])
     flags = ("--model-url", model.url, "--model", "tiny")
@@ -132,7 +183,8 @@ async def test_after_a_crash_the_turn_is_closed_without_being_asked(cold, model)
 def test_an_emoji_split_between_chunks_is_stored_whole():
     reply = Reply()
     reply.add("text", "a\ud83d")
-    assert [chunk.text for chunk in reply.take()] == ["a"]
+    assert [chunk.text for chunk in reply.chunks_after([])] == ["a"]
     reply.add("text", "\ude00\ud83d")
-    assert [chunk.text for chunk in reply.take(last=True)] == ["😀\ufffd"]
+    stored = [Draft(reply.id, "text", ("a",))]
+    assert [chunk.text for chunk in reply.chunks_after(stored, last=True)] == ["😀\ufffd"]
     assert reply.blocks()[0].text == "a😀\ufffd"
