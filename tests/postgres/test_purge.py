@@ -1,4 +1,4 @@
-"""Purging while another replica is in the middle of a statement, or has left something behind."""
+"""Purging while another replica is in the middle of a statement, or when something has been left behind."""
 
 import asyncio
 from contextlib import asynccontextmanager
@@ -7,9 +7,10 @@ import asyncpg
 import pytest
 
 from persistence.errors import NotFound
+from persistence.postgres import database as schema
 from persistence.postgres.database import SQL, numbered
 from projections.postgres.queries import SQL as INDEX_SQL
-from tests.support import Host, message
+from tests.support import Host, event, message
 
 
 @pytest.fixture
@@ -77,3 +78,35 @@ async def test_emptying_the_trash_removes_a_staged_copy_that_a_crash_left(replic
         await replica.new("s")
     await replica.call("trash.empty")
     assert await states(replica) == (["present"] if reused else [])
+
+
+async def test_no_text_is_left_in_the_statistics_even_from_before_the_upgrade(database, start, monkeypatch):
+    superuser, name = Host(None, database), database.rpartition("/")[2]
+    await superuser.sql(f"CREATE ROLE {name} LOGIN")
+    await superuser.sql(f"ALTER DATABASE {name} OWNER TO {name}")
+
+    async def write_analyse_and_purge(host):
+        for n in range(3):
+            id, said = f"walrus{n}", [message(f"walrus{k}", "a walrus") for k in range(3)]
+            await host.new(id, *said, title="walrus", cwd="/walrus", meta={"walrus": 1})
+            await host.call("session.update", sessionId=id, tags=["walrus"])
+            context = event("context/replace", messages=said)
+            await host.call("session.append", sessionId=id, events=[context], opId="walrus")
+        await host.sql("ANALYZE")
+        for n in range(3):
+            await host.call("session.delete", sessionId=f"walrus{n}", purge=True)
+
+    async def leaks():
+        query = "SELECT tablename || '.' || attname, s::text FROM pg_stats s WHERE schemaname = 'sessiongate'"
+        telltales = "walrus", b"walrus".hex(), "28b52ffd"  # The last begins a Zstandard frame.
+        return {column for column, text in await superuser.sql(query) if any(one in text for one in telltales)}
+
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:2])
+        host = await start(database.replace("postgres@", f"{name}@"))
+        await write_analyse_and_purge(host)
+    assert {"words_by_token.string_to_array", "context.body", "ops.op", "frames.frame"} < await leaks()
+    await host.restart()
+    assert await leaks() == set()
+    await write_analyse_and_purge(host)
+    assert await leaks() == set()
