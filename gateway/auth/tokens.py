@@ -1,5 +1,7 @@
 """Checks users' JSON Web Tokens. Import it only when they are in use: it needs the `jwt` extra."""
 
+import time
+
 import jwt
 
 from gateway.auth.keys import Key, KeySet
@@ -7,6 +9,7 @@ from gateway.auth.refusals import unauthorized
 from gateway.settings import Settings
 
 _LATEST_EXPIRY = 2**53
+_SKEW_SECONDS = 60  # by which a provider's clock may be ahead of ours
 
 
 class Verifier:
@@ -28,11 +31,15 @@ class Verifier:
                 options={"require": ["sub"], "verify_aud": self._audience is not None, "verify_iat": False},
                 issuer=self._issuer,
                 audience=self._audience,
+                leeway=_SKEW_SECONDS,
             )
             user = claims["sub"]
             if not (isinstance(user, str) and user.encode()):
                 raise jwt.InvalidTokenError("`sub` must be a string that is not empty")
-            return user, min(int(claims["exp"]), _LATEST_EXPIRY) if "exp" in claims else None
+            expires = min(int(claims["exp"]), _LATEST_EXPIRY) if "exp" in claims else None
+            if expires is not None and expires <= time.time():  # The leeway is only meant for `nbf`.
+                raise jwt.ExpiredSignatureError
+            return user, expires
         except jwt.ExpiredSignatureError:
             raise unauthorized("the token has expired") from None
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:

@@ -14,6 +14,7 @@ import pytest
 
 from gateway.remote import Remote
 from tests.support import TOKEN, Socket, message, request, serving, until
+from tests.users.people import SECRET, check_large_tokens
 
 ROOT = Path(__file__).parents[2]
 NGINX = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
@@ -36,7 +37,7 @@ async def proxy(tmp_path, database):
     if not NGINX:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("nginx was not found")
     with ExitStack() as stack:
-        flags = ["--database", database, "--token", TOKEN]
+        flags = ["--database", database, "--token", TOKEN, "--jwt-secret", SECRET]
         replicas = [stack.enter_context(serving(tmp_path / "unused", *flags)) for _ in range(2)]
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
@@ -56,6 +57,7 @@ async def test_a_browser_is_served_through_the_proxy_and_outlives_a_replica(prox
         for path, status in {"/": 200, "/readyz": 200, "/export": 401, "/metrics": 404}.items():
             async with browser.get(url + path) as response:
                 assert response.status == status, path
+        await check_large_tokens(url)
         await remote.call("session.create", sessionId="s")
         options = {"origin": url, "protocols": ["sessiongate", f"bearer.{TOKEN}"]}
         # Round robin puts one on each replica.

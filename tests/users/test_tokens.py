@@ -9,7 +9,7 @@ from jwt.algorithms import ECAlgorithm
 from gateway.auth import keys
 from gateway.remote import Remote
 from tests.support import serving
-from tests.users.people import SECRET, fetch, sign_in, token
+from tests.users.people import SECRET, check_large_tokens, fetch, sign_in, token
 
 
 async def status(host, bearer):
@@ -31,6 +31,19 @@ async def test_only_a_sound_token_is_let_in(cold):
     ]:
         assert await status(cold, token(**good | fault)) == 401, fault
     assert await status(cold, "not.a.token") == 401
+
+
+async def test_a_providers_clock_may_be_a_minute_ahead_but_expiry_is_exact(cold):
+    await cold.start(jwt_secret=SECRET)
+    now = int(time.time())
+    assert await status(cold, token(nbf=now + 50, iat=now + 50)) == 404
+    assert await status(cold, token(nbf=now + 600)) == 401
+    assert await status(cold, token(exp=now - 1)) == 401
+
+
+async def test_a_token_with_many_groups_works_in_a_header_and_in_a_subprotocol(cold):
+    await cold.start(jwt_secret=SECRET)
+    await check_large_tokens(cold.url)
 
 
 async def test_an_expired_token_ends_its_socket(cold):
