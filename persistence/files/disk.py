@@ -1,10 +1,15 @@
 """Every operation that changes what is on disk, in one place, so that tests can fail or record each."""
 
+import errno
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _WRITING = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+# File systems differ in how they say that they have no such operation.
+_UNSUPPORTED = errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY
 
 if sys.platform == "darwin":
     import fcntl
@@ -27,7 +32,10 @@ class Disk:
 
     def sync(self, fd: int) -> None:
         if sys.platform == "darwin":
-            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)  # On macOS, fsync leaves the data in the drive's own cache.
+            with _if_supported():  # On macOS, fsync leaves the data in the drive's own cache.
+                fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+                return
+            os.fsync(fd)  # A network share may have nothing stronger.
         elif sys.platform == "linux":
             os.fdatasync(fd)
         else:
@@ -53,6 +61,17 @@ class Disk:
         if sys.platform != "win32":
             fd = os.open(path, os.O_RDONLY)
             try:
-                os.fsync(fd)
+                with _if_supported():
+                    os.fsync(fd)
             finally:
                 os.close(fd)
+
+
+@contextmanager
+def _if_supported() -> Iterator[None]:
+    """Any other error must be reported, because a second sync can succeed though the first one lost the data."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise

@@ -12,6 +12,7 @@ from zlib import crc32
 from persistence.errors import Conflict, Damaged
 from persistence.files.disk import Disk
 from persistence.files.reader import LogReader, stamp_of
+from persistence.files.sharing import when_free
 from persistence.files.staged import StagedFile
 from persistence.files.syncs import Syncs
 from persistence.frames import make_frame
@@ -64,7 +65,7 @@ class Folder:
             yield
         except OSError:
             try:
-                self.disk.remove(path)
+                when_free(self.disk.remove, path)
             except OSError:
                 self._abandoned[name] = self.stamp(name)
             raise
@@ -109,7 +110,7 @@ class Folder:
         return staged
 
     def rename(self, old: Path, new: Path) -> None:
-        self.disk.rename(old, new)
+        when_free(self.disk.rename, old, new)
         self.syncs.sync(new.parent)
 
     def make_folder(self, path: Path) -> None:

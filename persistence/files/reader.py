@@ -7,6 +7,7 @@ from typing import Self
 from zlib import crc32
 
 from persistence.errors import Damaged
+from persistence.files.sharing import open_to_read
 from persistence.frames import PIECE_BYTES, BadFrame, Frames
 from persistence.schema.events import Event, check_order, decode_lines
 from persistence.schema.header import VERSION, Header, decode_header
@@ -24,7 +25,7 @@ class LogReader:
     """A log as far as `size` bytes, or as far as it went when opened."""
 
     def __init__(self, path: Path | str, size: int | None = None) -> None:
-        self._file = open(path, "rb")  # noqa: SIM115
+        self._file = open_to_read(path)
         self.stamp = stamp_of(os.fstat(self._file.fileno()))
         self.frames = Frames(self._file, self.stamp.size if size is None else min(size, self.stamp.size))
 

@@ -10,6 +10,7 @@ from persistence.errors import Conflict
 from persistence.files.folder import SUFFIX, files_in
 from persistence.files.log import FileLog
 from persistence.files.pools import Pools
+from persistence.files.sharing import when_free
 from persistence.names import scope_of_name
 from persistence.store import Log, Stamp, Trash, Trashed
 
@@ -99,7 +100,7 @@ class FileTrash(Trash):
             # Logs go last. As long as one is there, a purge that was cut short can be asked for again.
             paths = doomed + [self._listing(name, time) for time in times] + [self._log(name, time) for time in times]
             for path in filter(os.path.lexists, paths if keep_present else [*paths, folder.path(name)]):
-                folder.disk.remove(path)
+                when_free(folder.disk.remove, path)
                 folder.syncs.sync(path.parent)
             if not side_files.difference(doomed):
                 folder.side_files.pop(name, None)
@@ -149,12 +150,12 @@ class FileTrash(Trash):
     def _rename(self, old: Path, new: Path) -> None:
         """Move a log between two folders durably, or else try to leave it where it was."""
         disk, syncs = self._folder.disk, self._folder.syncs
-        disk.rename(old, new)
+        when_free(disk.rename, old, new)
         try:
             syncs.sync(new.parent)
             syncs.sync(old.parent)
         except OSError:
             with suppress(OSError):
-                disk.rename(new, old)
+                when_free(disk.rename, new, old)
             syncs.mark_pending(new.parent, old.parent)
             raise

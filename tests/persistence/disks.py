@@ -1,9 +1,12 @@
-"""A real disk that records what is asked of it, and fails or waits when told to."""
+"""Real disks that record what is asked of them, fail or wait when told to, or follow another system's rules."""
 
 import errno
 import os
 import threading
 from collections import Counter
+from contextlib import suppress
+
+import psutil
 
 from persistence.files.disk import Disk
 
@@ -58,3 +61,28 @@ class WatchedDisk(Disk):
     def sync_folder(self, path):
         self._step("sync_folder")
         super().sync_folder(path)
+
+
+class WindowsDisk(Disk):
+    """A file that this process or one of its children has open cannot be renamed, replaced or removed."""
+
+    def __init__(self):
+        self.refusals = 0
+
+    def rename(self, old, new):
+        self._refuse_if_open(old, winerror=32)
+        self._refuse_if_open(new, winerror=5)
+        super().rename(old, new)
+
+    def remove(self, path):
+        self._refuse_if_open(path, winerror=32)
+        super().remove(path)
+
+    def _refuse_if_open(self, path, winerror):
+        for process in (psutil.Process(), *psutil.Process().children()):
+            with suppress(psutil.Error):
+                if any(file.path == str(path.resolve()) for file in process.open_files()):
+                    self.refusals += 1
+                    error = PermissionError(errno.EACCES, "the file is being used by another process")
+                    error.winerror = winerror
+                    raise error
