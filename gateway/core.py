@@ -1,13 +1,15 @@
 """The gateway without its transports: its parts, how they are connected, and the order of starting and stopping."""
 
 from contextlib import AsyncExitStack
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from gateway.fiber import Fiber
 from gateway.monitoring.metrics import Metrics
 from gateway.runners.runner import Runner
 from gateway.sessions.actors import Actors
+from gateway.sessions.budget import Budget
 from gateway.sessions.cold_list import ColdList
+from gateway.sessions.reads import PagesInTurns
 from gateway.sessions.subscriptions import ListSubscriptions, SessionSubscriptions
 from gateway.sessions.turn_policy import TurnPolicy, new_runner_id
 from gateway.sessions.writer import Writer
@@ -16,6 +18,7 @@ from gateway.storage import choose_storage
 from persistence.files.store import FileStore
 from projections.folds import BUILT_IN
 from projections.history import History
+from projections.index import SessionIndex
 from projections.registry import Registry, Unit
 
 
@@ -29,14 +32,16 @@ class Gateway:
         self.store, self.index = self.storage.store, self.storage.index
         self.policy = TurnPolicy(round(settings.turn_timeout * 1000), runner_id, self.storage.has_died)
         self.actors = Actors(self._new_writer, self.policy, settings)
-        self.history = History(self.index)
+        self.budget = Budget(self.storage.folder)
+        self.history = History(cast(SessionIndex, PagesInTurns(self.index, self.budget)))
         probe_max_bytes = settings.cold_blank_probe_max_bytes
         self.cold_list = ColdList(self.store, self.index, self.policy, self.metrics, probe_max_bytes)
-        self.session_subscriptions = SessionSubscriptions(self.index)
-        self.list_subscriptions = ListSubscriptions(self.index, self.cold_list, self.policy)
+        self.session_subscriptions = SessionSubscriptions(self.index, self.budget)
+        self.list_subscriptions = ListSubscriptions(self.index, self.cold_list, self.policy, self.budget.spools)
         self.index.watchers.of_all += [self.session_subscriptions.on_change, self.actors.on_change]
         self.metrics.live_actors.set_function(lambda: len(self.actors))
         self.metrics.index_lag.set_function(lambda: self.index.pending(None))
+        self.metrics.spooled.set_function(self.budget.spools.by_owner.total)
         self.leaving = False  # This is set ahead of a stop, so that a proxy sends new clients elsewhere.
         self._runner: Runner | None = None
 

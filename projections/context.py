@@ -1,7 +1,12 @@
 """Reading the model's context, and making it fit to send."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, aclosing
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Protocol, cast
 
 from msgspec.structs import replace
 
@@ -21,85 +26,163 @@ from persistence.schema.shapes import Object
 from persistence.store import Log
 from projections.index import SessionIndex, View
 
-_Place = tuple[int, int]  # of a block: its message's index, then its own
+
+class Output(Protocol):
+    """A list in which None stands for no item."""
+
+    def __len__(self) -> int: ...
+
+    def append(self, item: Any, /) -> None: ...
+
+    def __setitem__(self, index: int, item: Any, /) -> None: ...
+
+
+@dataclass(slots=True)
+class _Call:
+    """A tool call that may yet be answered."""
+
+    id: str
+    message_id: str
+    index: int  # of its block
+    answered: bool = False
+    place: int | None = None  # that is kept in the output for its result
+
+
+def context_slices(view: View) -> AbstractAsyncContextManager[AsyncIterator[list[bytes]]]:
+    """Leaving the block ends the query, so a reader may stop early."""
+    if view.listing.fault:
+        raise view.listing.fault.error()
+    assert view.rows
+    return aclosing(cast(AsyncGenerator[list[bytes], None], view.rows.context()))
 
 
 async def read_context(index: SessionIndex, log: Log) -> tuple[int, list[Message]]:
     """The context as it is stored, and the seq at which it was read."""
 
     async def read(view: View) -> tuple[int, list[Message]]:
-        if view.listing.fault:
-            raise view.listing.fault.error()
-        assert view.rows
-        return view.seq, [decode_message(body) async for bodies in view.rows.context() for body in bodies]
+        async with context_slices(view) as slices:
+            return view.seq, [decode_message(body) async for bodies in slices for body in bodies]
 
     return await index.read(log, read)
 
 
-def paired(messages: list[Message]) -> list[Message]:
-    """The messages with a result for every tool call, and no result that lacks a call."""
-    answers = _answers(messages)
-    used = set(answers.values())
-    fit: list[Message] = []
-    missing: list[Message] = []
-    for at, message in enumerate(messages):
+class Fitter(ABC):
+    """Takes messages one at a time, and puts out a result for every tool call and no result that lacks a call.
+
+    A call's result is the first one after it. Where an id is reused, the latest open call takes it. That may come much
+    later or never, so a call keeps a place in the output, and no message has to be held back.
+    """
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._open: dict[str, list[_Call]] = {}
+
+    @classmethod
+    def fit(cls, messages: Iterable[Message]) -> list[Any]:
+        output: list[Any] = []
+        fitter = cls(output)
+        for message in messages:
+            fitter.add(message)
+        fitter.finish()
+        return [item for item in output if item is not None]
+
+    @abstractmethod
+    def add(self, message: Message) -> None: ...
+
+    def finish(self) -> None:
+        for call in chain.from_iterable(self._open.values()):
+            self._put_result(call, missing_result(call.id, started=True))
+
+    @abstractmethod
+    def _put_result(self, call: _Call, result: ToolResult) -> None: ...
+
+    def _pair(self, message: Message) -> tuple[list[_Call], dict[int, _Call]]:
+        """The calls that the message makes, and those that it answers, by the index of the block that does."""
+        made, answered = [], {}
+        for index, block in enumerate(message.content):
+            if isinstance(block, ToolCall):
+                made.append(call := _Call(block.id, message.id, index))
+                self._open.setdefault(block.id, []).append(call)
+            elif isinstance(block, ToolResult) and block.call_id in self._open:
+                call = answered[index] = self._open[block.call_id].pop()
+                call.answered = True
+                if not self._open[block.call_id]:
+                    del self._open[block.call_id]
+        return made, answered
+
+    def _keep_places(self, calls: Iterable[_Call]) -> None:
+        for call in calls:
+            call.place = len(self._output)
+            self._output.append(None)
+
+
+class Native(Fitter):
+    """Our own messages. A missing result goes after the tool messages that follow its call."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(output)
+        self._unplaced: list[_Call] = []
+
+    def add(self, message: Message) -> None:
         if message.role != "tool":
-            fit += missing
-            missing = []
-        kept = [b for i, b in enumerate(message.content) if not isinstance(b, ToolResult) or (at, i) in used]
+            self._place_open_calls()
+        made, answered = self._pair(message)
+        self._unplaced += made
+        kept = [b for i, b in enumerate(message.content) if not isinstance(b, ToolResult) or i in answered]
         if len(kept) == len(message.content):
-            fit.append(message)
+            self._output.append(message)
         elif kept:
-            fit.append(replace(message, content=kept))
-        for index, call in _calls(message):
-            if (at, index) not in answers:
-                result_id = hashlib.sha256(encode([message.id, index])).hexdigest()[:24]
-                missing.append(Message(result_id, "tool", [missing_result(call.id, started=True)]))
-    return fit + missing
+            self._output.append(replace(message, content=kept))
+
+    def finish(self) -> None:
+        self._place_open_calls()
+        super().finish()
+
+    def _place_open_calls(self) -> None:
+        if self._unplaced:
+            self._keep_places(call for call in self._unplaced if not call.answered)
+            self._unplaced = []
+
+    def _put_result(self, call: _Call, result: ToolResult) -> None:
+        assert call.place is not None
+        result_id = hashlib.sha256(encode([call.message_id, call.index])).hexdigest()[:24]
+        self._output[call.place] = Message(result_id, "tool", [result])
+
+
+class OpenAI(Fitter):
+    """Chat Completions messages. That API wants each result directly after its call, and has no place for reasoning."""
+
+    def add(self, message: Message) -> None:
+        made, answered = self._pair(message)
+        role = "user" if message.role == "tool" else message.role  # Results go with their calls; this is the rest.
+        parts = _parts(message.content, images=role == "user")
+        if parts and not (made and role == "assistant"):
+            self._output.append({"role": role, "content": _content(parts)})
+            parts = []
+        if made:
+            tool_calls = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                for call in message.content
+                if isinstance(call, ToolCall)
+            ]
+            content = _content(parts) if parts else None
+            self._output.append({"role": "assistant", "content": content, "tool_calls": tool_calls})
+            self._keep_places(made)
+        for index, call in answered.items():
+            self._put_result(call, cast(ToolResult, message.content[index]))
+
+    def _put_result(self, call: _Call, result: ToolResult) -> None:
+        assert call.place is not None
+        content = _content(_parts(result.content, images=False))
+        self._output[call.place] = {"role": "tool", "tool_call_id": call.id, "content": content}
+
+
+def paired(messages: list[Message]) -> list[Message]:
+    return Native.fit(messages)
 
 
 def as_openai(messages: list[Message]) -> list[Object]:
-    """Chat Completions messages. That API wants each result directly after its call, and has no place for reasoning."""
-    answers = _answers(messages)
-    sent: list[Object] = []
-    for at, message in enumerate(messages):
-        role = "user" if message.role == "tool" else message.role  # Results go with their calls; this is the rest.
-        parts = _parts(message.content, images=role == "user")
-        calls = list(_calls(message))
-        if parts and not (calls and role == "assistant"):
-            sent.append({"role": role, "content": _content(parts)})
-            parts = []
-        if not calls:
-            continue
-        tool_calls = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for _, call in calls
-        ]
-        sent.append({"role": "assistant", "content": _content(parts) if parts else None, "tool_calls": tool_calls})
-        for index, call in calls:
-            place = answers.get((at, index))
-            result = messages[place[0]].content[place[1]] if place else missing_result(call.id, started=True)
-            assert isinstance(result, ToolResult)
-            content = _content(_parts(result.content, images=False))
-            sent.append({"role": "tool", "tool_call_id": call.id, "content": content})
-    return sent
-
-
-def _calls(message: Message) -> Iterator[tuple[int, ToolCall]]:
-    return ((index, block) for index, block in enumerate(message.content) if isinstance(block, ToolCall))
-
-
-def _answers(messages: list[Message]) -> dict[_Place, _Place]:
-    """Each answered call's result: the first one after it. Where an id is reused, the latest open call takes it."""
-    waiting: dict[str, list[_Place]] = {}
-    answers = {}
-    for at, message in enumerate(messages):
-        for index, block in enumerate(message.content):
-            if isinstance(block, ToolCall):
-                waiting.setdefault(block.id, []).append((at, index))
-            elif isinstance(block, ToolResult) and waiting.get(block.call_id):
-                answers[waiting[block.call_id].pop()] = (at, index)
-    return answers
+    return OpenAI.fit(messages)
 
 
 def _parts(blocks: Iterable[Block], *, images: bool) -> list[Object]:

@@ -21,6 +21,7 @@ class Metrics:
         self.sync_seconds = Histogram("sync_seconds", "Time to make a commit durable.", buckets=_BUCKETS, **ours)
         self.live_actors = Gauge("live_actors", "Sessions that have an actor.", **ours)
         self.index_lag = Gauge("index_lag_sessions", "Sessions whose index is behind their log.", **ours)
+        self.spooled = Gauge("spooled_bytes", "Unread replies and unfinished requests.", **ours)
         self.probes = Counter("probes", "Logs read to learn if a session is blank.", **ours)
 
     def scrape(self) -> bytes:

@@ -1,13 +1,12 @@
-"""JSON-RPC 2.0: from the bytes of a request to the bytes of its reply."""
+"""JSON-RPC 2.0: running checked calls, and making their replies."""
 
 import asyncio
+import itertools
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
-from functools import partial
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
-
-import msgspec
+from typing import Any, Protocol
 
 from gateway.caller import Caller
 from gateway.core import Gateway
@@ -22,182 +21,212 @@ from gateway.rpc import (  # noqa: F401 (importing them fills the table of metho
     turn_methods,
     upkeep_methods,
 )
-from gateway.rpc.errors import InvalidRequest, MethodNotFound, ParseError, error_reply
-from gateway.rpc.table import METHODS, Call, Subscriptions
-from persistence.errors import Gone, InvalidParams, Overloaded, SessionError, StorageError
+from gateway.rpc.errors import error_reply
+from gateway.rpc.requests import NOTIFICATION, Checked, Pace, Request, check_small
+from gateway.rpc.table import METHODS, SPLICE, Call, Subscriptions
+from persistence.errors import Gone, Overloaded, SessionError, StorageError
 from persistence.schema.events import encode
-from persistence.schema.limits import MAX_BATCH, MAX_NESTING, check_values
-from persistence.schema.shapes import parse
+from persistence.spool import Payload, SpooledList
 
 _READ_RETRIES = 5
-_NOTIFICATION = object()
-_MEMBERS = frozenset(("jsonrpc", "id", "method", "params"))
 _READS_AT_ONCE = 8
 _BATCH_REPLY_BYTES = 32 * 2**20
+_BATCH_WRITE_REPLY_BYTES = 2**30
+
+Reply = Coroutine[Any, Any, Payload | None]  # It gives None if there is nothing to send back.
+
+
+class Exchange(Subscriptions, Protocol):
+    """One request on a WebSocket, and its reply."""
+
+    @property
+    def must_wait(self) -> bool:
+        """Whether the client has yet to take earlier replies. Any more would only pile up behind those."""
+
+    async def wait_for_client(self) -> None: ...
+
+    def note_failed_write(self) -> None: ...
+
+
+class _Batch:
+    def __init__(self, replies: SpooledList) -> None:
+        self.replies = replies
+        self._lock = asyncio.Lock()
+
+    @property
+    def is_full(self) -> bool:
+        return self.replies.size > _BATCH_REPLY_BYTES
+
+    async def gather(self, calls: list[Reply]) -> Payload | None:
+        async def keep(index: int, call: Reply) -> None:
+            self.replies.put_json(index, await call or b"")
+
+        await asyncio.gather(*itertools.starmap(keep, enumerate(calls)))
+        return await self.replies.between(b"", b"") if self.replies.size else None
+
+    async def slow_down(self) -> None:
+        """A write that is done cannot be refused. But its reply can be large, and hundreds are ready at once."""
+        async with self._lock:
+            await asyncio.sleep(0.001)
+        if self.replies.size > _BATCH_WRITE_REPLY_BYTES:
+            raise StorageError("the call succeeded, but the replies to this batch are too large to keep")
+
+
+@dataclass(slots=True)
+class _Asked:
+    """What is needed to answer a call. It has no parameters, so that a write's can be freed once they are stored."""
+
+    id: Any
+    label: str
+    began: float
+    exchange: Exchange | None
+    batch: _Batch | None
+    queued_for: str | None = None  # The session whose later writes must fail if this call does.
 
 
 class Dispatcher:
-    """Serves one connection. A request's writes are queued before `dispatch` returns, so they keep their order."""
+    """Serves one connection. A request's writes are queued before `start` returns, so they keep their order."""
 
-    def __init__(
-        self,
-        gateway: Gateway,
-        caller: Caller,
-        on_write_failure: Callable[[], Awaitable[None]] | None = None,
-        writable: Callable[[], Awaitable[None]] | None = None,
-    ) -> None:
-        self._gateway, self._caller = gateway, caller
-        self._on_write_failure, self._writable = on_write_failure, writable
+    def __init__(self, gateway: Gateway, caller: Caller) -> None:
+        self._gateway, self._caller, self._budget = gateway, caller, gateway.budget
         self._reads = asyncio.Semaphore(_READS_AT_ONCE)
-        self._batch_bytes = 0  # The bytes of replies that are waiting for the rest of their batch.
-        self._last_writes: dict[str, asyncio.Future[Any]] = {}  # Each session's last unanswered write.
+        # Each session's last queued call that is not yet answered, and its outcome if it is a write.
+        self._last_queued: dict[str, tuple[_Asked, asyncio.Future[Any] | None]] = {}
         # After a write fails with a temporary error, the writes sent behind it must fail too, or they would overtake
         # the client's retry. This holds that error for each such session.
         self.failed_writes: dict[str, SessionError] = {}
 
-    def dispatch(self, body: bytes, subscriptions: Subscriptions | None = None) -> Coroutine[Any, Any, bytes | None]:
-        """The result must be awaited. It is None if there is nothing to send back."""
-        began = perf_counter()
-        try:
-            request = _decode(body)
-        except SessionError as error:
-            return self._reply(None, None, partial(_fail, error), UNKNOWN_METHOD, began)
-        if isinstance(request, list):
-            return self._batch_reply([self._start(one, body, subscriptions, batched=True) for one in request])
-        return self._start(request, body, subscriptions)
+    def dispatch(self, body: bytes, exchange: Exchange | None = None) -> Reply:
+        """Start a small request. A large one has to be admitted first."""
+        return self.start(check_small(body), exchange)
 
-    def _start(
-        self, request: Any, body: bytes, subscriptions: Subscriptions | None, *, batched: bool = False
-    ) -> Coroutine[Any, Any, bytes | None]:
-        id, session_id, label, began = None, None, UNKNOWN_METHOD, perf_counter()
+    def start(self, request: Request, exchange: Exchange | None = None) -> Reply:
+        """The result must be awaited."""
+        if not isinstance(request, list):
+            return self._start(request, exchange, None)
+        batch = _Batch(SpooledList(self._budget.spools, self._caller.scope, len(request)))
+        return batch.gather([self._start(call, exchange, batch) for call in request])
+
+    def _start(self, checked: Checked, exchange: Exchange | None, batch: _Batch | None) -> Reply:
+        id, name, sent, params, error = checked
+        asked = _Asked(id, name or UNKNOWN_METHOD, perf_counter(), exchange, batch)
         rate_error = self._caller.charge()
         try:
-            id = _id_of(request)
-            if problem := _envelope_problem(request):
-                id = None if id is _NOTIFICATION else id
-                raise InvalidRequest(problem)
-            name, sent = request["method"], request.get("params", {})
-            method = METHODS.get(name)
-            if method is None:
-                raise MethodNotFound(f"no method {name[:100]!r}")
-            label = name
-            if sent and isinstance(sent, list):
-                raise InvalidParams("parameters go by name, in an object")
-            check_values(request, body)
-            params = parse(sent or {}, method.params)
-            call = Call(self._gateway, name, sent, subscriptions, self._caller)
-            target_id = getattr(params, "session_id", None)
+            if error:
+                raise error
+            assert name and sent is not None
+            method, call = METHODS[name], Call(self._gateway, name, sent, exchange, self._caller)
+            session_id = getattr(params, "session_id", None)
             if rate_error:
-                session_id = target_id if method.queued else None  # Writes sent behind a refused one must fail too.
+                asked.queued_for = session_id if method.queued else None
                 raise rate_error
             if not method.queued:
-                last_write = self._last_writes.get(target_id or "")
-                read = partial(self._read, last_write, batched, method.handler, call, params)
-                return self._reply(id, None, read, label, began)
-            if failure := self.failed_writes.get(target_id or ""):
+                return self._reply(asked, self._read, call, params, self._writes_ahead(call, session_id))
+            if failure := self.failed_writes.get(session_id or ""):
                 raise type(failure)(f"an earlier write to this session failed: {failure}")
-            session_id = target_id
-            outcome = asyncio.ensure_future(method.handler(call, params))
-            if target_id:
-                self._last_writes[target_id] = outcome
-            return self._reply(id, session_id, outcome, label, began)
-        except Exception as error:
-            if session_id and isinstance(error, Overloaded):
-                self.failed_writes[session_id] = error
-            return self._reply(id, session_id, partial(_fail, error), label, began)
+            asked.queued_for = session_id
+            posted = method.handler(call, params)
+            write = None if method.read_only and asyncio.iscoroutine(posted) else asyncio.ensure_future(posted)
+            if session_id:
+                self._last_queued[session_id] = asked, write
+            return self._reply(asked, self._write, write) if write else self._reply(asked, self._open, posted)
+        except Exception as refusal:
+            if asked.queued_for and isinstance(refusal, Overloaded):
+                self.failed_writes[asked.queued_for] = refusal
+            return self._reply(asked, _fail, refusal)
+
+    def _writes_ahead(self, call: Call, session_id: str | None) -> asyncio.Future[Any] | None:
+        """A read sees the writes to its session that were sent ahead of it on the same connection."""
+        if session_id not in self._last_queued:
+            return None
+        # An open may be waiting for the client, so the read waits for a place behind it in the queue instead.
+        return self._last_queued[session_id][1] or call.post(session_id, lambda _: asyncio.sleep(0))
 
     async def _reply(
-        self,
-        id: Any,
-        session_id: str | None,
-        outcome: asyncio.Future[Any] | Callable[[], Awaitable[Any]],
-        label: str,
-        began: float,
-    ) -> bytes | None:
-        status = "cancelled"
+        self, asked: _Asked, answer: Callable[..., Awaitable[Payload | None]], *args: Any
+    ) -> Payload | None:
+        status, session_id = "cancelled", asked.queued_for
         try:
-            result = await (outcome() if callable(outcome) else outcome)
+            reply = await answer(asked, *args)
             status = "ok"
-            return None if id is _NOTIFICATION else encode({"jsonrpc": "2.0", "id": id, "result": result})
+            return reply
         except Exception as error:
             status = error.kind if isinstance(error, SessionError) else SessionError.kind
             if session_id and isinstance(error, StorageError | Overloaded):
                 self.failed_writes[session_id] = error
-                if self._on_write_failure:
-                    await self._on_write_failure()
-            reply = error_reply(None if id is _NOTIFICATION else id, error)
-            return None if id is _NOTIFICATION else reply
+                if asked.exchange:
+                    asked.exchange.note_failed_write()
+            text = error_reply(None if asked.id is NOTIFICATION else asked.id, error)
+            error.__traceback__ = error.__context__ = None  # Their frames would keep the whole request in memory.
+            return None if asked.id is NOTIFICATION else self._budget.spools.hold(self._caller.scope, text)
         finally:
-            self._gateway.metrics.calls(label, status).inc()
-            self._gateway.metrics.latency(label).observe(perf_counter() - began)
-            if session_id and self._last_writes.get(session_id) is outcome:
-                del self._last_writes[session_id]
+            self._gateway.metrics.calls(asked.label, status).inc()
+            self._gateway.metrics.latency(asked.label).observe(perf_counter() - asked.began)
+            if session_id in self._last_queued and self._last_queued[session_id][0] is asked:
+                del self._last_queued[session_id]
 
-    async def _read(
-        self, write: asyncio.Future[Any] | None, batched: bool, handler: Callable[..., Awaitable[Any]], *args: Any
-    ) -> Any:
-        """A read sees the writes to its session that were sent ahead of it on the same connection."""
-        if write:
-            await asyncio.wait([write])
-        async with self._reads:
-            if self._writable:  # Replies would pile up in memory for a client that is not reading them.
-                await self._writable()
-            if batched and self._batch_bytes > _BATCH_REPLY_BYTES:
+    async def _write(self, asked: _Asked, write: asyncio.Future[Any]) -> Payload | None:
+        result = await write
+        if asked.exchange and asked.exchange.must_wait:
+            await asked.exchange.wait_for_client()
+        if asked.batch and asked.batch.is_full:
+            await asked.batch.slow_down()
+        return self._encode(asked, result)
+
+    async def _open(self, asked: _Asked, posted: Coroutine[Any, Any, Any]) -> Payload | None:
+        """The call is already in its session's queue, but its page and drafts are only gathered when it is awaited."""
+
+        async def gather() -> Payload | None:
+            if asked.batch and asked.batch.is_full:
+                await asked.batch.slow_down()
+            async with self._budget.opens.slot(self._caller.scope, asked.queued_for or ""):
+                result, pace = await posted, Pace()
+                reply = self._encode(asked, result)
+                del result
+                await pace.step()
+                return reply
+
+        with closing(posted):
+            return await self._in_turn(asked, gather)
+
+    async def _read(self, asked: _Asked, call: Call, params: Any, write: asyncio.Future[Any] | None) -> Payload | None:
+        async def attempt() -> Payload | None:
+            if call.method == "session.events":
+                async with self._budget.log_reads.slot(self._caller.scope, params.session_id):
+                    return self._encode(asked, await METHODS[call.method].handler(call, params))
+            result = await METHODS[call.method].handler(call, params)
+            if call.spliced is None or asked.id is NOTIFICATION:
+                return self._encode(asked, result)
+            return await call.spliced.between(*_envelope(asked.id, result).split(SPLICE))
+
+        async def read() -> Payload | None:
+            if asked.batch and asked.batch.is_full:
                 raise Overloaded(f"batch replies passed {_BATCH_REPLY_BYTES >> 20} MiB; send this call again")
             for _ in range(_READ_RETRIES):
                 with suppress(Gone):  # A compaction or repair may have replaced the log during the read, so retry.
-                    return await handler(*args)
-            return await handler(*args)
+                    return await attempt()
+            return await attempt()
 
-    async def _batch_reply(self, calls: list[Coroutine[Any, Any, bytes | None]]) -> bytes | None:
-        size = 0
+        if write:
+            await asyncio.wait([write])
+        return await self._in_turn(asked, read)
 
-        async def counted(call: Coroutine[Any, Any, bytes | None]) -> bytes:
-            nonlocal size
-            reply = await call or b""
-            size += len(reply)
-            self._batch_bytes += len(reply)
-            return reply
+    async def _in_turn(self, asked: _Asked, read: Callable[[], Awaitable[Payload | None]]) -> Payload | None:
+        while True:
+            async with self._reads:
+                if not (asked.exchange and asked.exchange.must_wait):
+                    return await read()
+            await asked.exchange.wait_for_client()
 
-        try:
-            replies = [reply for reply in await asyncio.gather(*map(counted, calls)) if reply]
-        finally:
-            self._batch_bytes -= size
-        return b"[%b]" % b",".join(replies) if replies else None
-
-
-def _decode(body: bytes) -> Any:
-    try:
-        request = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"))
-    except RecursionError:
-        raise ParseError(f"nesting is deeper than {MAX_NESTING} levels") from None
-    except (msgspec.DecodeError, ValueError) as error:
-        raise ParseError(f"the request is not valid JSON with well-formed text: {error}") from None
-    if isinstance(request, list) and not 0 < len(request) <= MAX_BATCH:
-        raise InvalidRequest(f"a batch holds 1 to {MAX_BATCH} calls, not {len(request)}")
-    return request
+    def _encode(self, asked: _Asked, result: Any) -> Payload | None:
+        if asked.id is NOTIFICATION:
+            return None
+        return self._budget.spools.hold(self._caller.scope, _envelope(asked.id, result))
 
 
-def _id_of(request: Any) -> Any:
-    if not isinstance(request, dict):
-        raise InvalidRequest("a call must be an object")
-    id = request.get("id", _NOTIFICATION)
-    if isinstance(id, bool | list | dict):
-        raise InvalidRequest("`id` must be a string, a number or null")
-    return id
+def _envelope(id: Any, result: Any) -> bytes:
+    return encode({"jsonrpc": "2.0", "id": id, "result": result})
 
 
-def _envelope_problem(request: dict[str, Any]) -> str | None:
-    if request.get("jsonrpc") != "2.0":
-        return '`jsonrpc` must be "2.0"'
-    if not isinstance(request.get("method"), str):
-        return "`method` must be a string"
-    if not isinstance(request.get("params", {}), dict | list):
-        return "`params` must be an object"
-    if not request.keys() <= _MEMBERS:
-        return f"a call has no member {min(request.keys() - _MEMBERS)[:100]!r}; parameters go in `params`"
-    return None
-
-
-async def _fail(error: Exception) -> None:
+async def _fail(asked: _Asked, error: Exception) -> None:
     raise error

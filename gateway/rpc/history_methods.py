@@ -8,12 +8,13 @@ from msgspec import UNSET, Meta, UnsetType
 
 from gateway.rpc.table import Call, Guarded, Limit, OfSession, Seq, method, with_filters
 from gateway.sessions import writes
+from gateway.sessions.reads import spool_context
 from gateway.sessions.writes import Appended, Written
 from persistence.errors import TurnOpen
 from persistence.schema.events import HistoryReplace, MessageIds, Retract, Upsert
 from persistence.schema.messages import NewMessage
 from persistence.schema.shapes import Id, Natural, Shape, build
-from projections.context import as_openai, paired, read_context
+from projections.context import Native, OpenAI
 from projections.filters import SEARCH_FILTERS, filters_in
 from projections.history import Page, Versions
 from projections.search import Hits, Query
@@ -94,8 +95,9 @@ async def window(call: Call, params: WindowParams) -> Page:
 @method("history.context", read_only=True)
 async def context(call: Call, params: ContextParams) -> Context:
     """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
-    seq, messages = await read_context(call.gateway.index, await call.find(params.session_id))
-    return Context(seq, as_openai(messages) if params.format == "openai" else paired(messages))
+    log, format = await call.find(params.session_id), OpenAI if params.format == "openai" else Native
+    seq, messages = await spool_context(call.gateway.index, call.gateway.budget, log, format)
+    return Context(seq, call.splice(messages))
 
 
 @method("history.versions", read_only=True)

@@ -18,11 +18,14 @@ from gateway.sessions.writes import Op, Write
 from persistence.errors import NotFound, SessionError
 from persistence.names import is_hashed, name_of
 from persistence.schema.shapes import MAX_INT, Id, Object, Shape
+from persistence.spool import SpooledList
 from persistence.store import Log
 from projections.filters import Filter
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Seq = Annotated[int, Meta(ge=-1, le=MAX_INT - 1)]
+
+SPLICE = b"\0"  # No JSON text holds this byte.
 
 
 class NoParams(Shape):
@@ -62,6 +65,12 @@ class Call:
     sent: Object  # the parameters as they came
     subscriptions: Subscriptions | None
     caller: Caller
+    spliced: SpooledList | None = None
+
+    def splice(self, items: SpooledList) -> Any:
+        """What to put in the result in place of a list that may be too large for memory."""
+        self.spliced = items
+        return msgspec.Raw(SPLICE)
 
     def post(self, session_id: str, request: Request) -> asyncio.Future[Any]:
         return self.gateway.actors.post(session_id, request, self.caller.scope)

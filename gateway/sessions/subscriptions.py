@@ -1,10 +1,13 @@
 """Live updates. Each subscriber is a task that pulls at its own pace, so none can slow a writer."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from weakref import WeakValueDictionary
 
+from gateway.sessions.budget import Budget
 from gateway.sessions.cold_list import ColdList
 from gateway.sessions.event_pages import read_events
 from gateway.sessions.retry import retry
@@ -13,58 +16,67 @@ from gateway.sessions.turn_policy import TurnPolicy
 from persistence.errors import NotFound, SessionError
 from persistence.names import scope_of_name
 from persistence.schema.events import encode
+from persistence.spool import Payload, Spools
 from persistence.store import Log, NewBatch, Position
 from projections.index import SessionIndex
 from projections.listing import Listing
 
-Send = Callable[[bytes], Awaitable[None]]
+Send = Callable[[Payload], Awaitable[None]]
 Feed = Callable[[Send], Awaitable[None]]  # It sends notifications until it is cancelled.
 
 _RECENT_BYTES = 256 * 1024
+_RECENT_BYTES_IN_ALL = 16 * 2**20
 _EVENTS_AT_ONCE = 1000
 _SUMMARIES_KEPT = 4096
 _RETRY_SECONDS = 60
 
 
-class _Update(NamedTuple):
-    notification: bytes
+@dataclass
+class _Update:
+    notification: Payload
     last_seq: int
     near: Position
 
 
 class _Followed:
-    """A followed session's latest notifications, each encoded once for all its subscribers."""
+    """A followed session's notifications, each encoded once for all its subscribers and found by the seq before it."""
 
-    def __init__(self, session_id: str) -> None:
-        self.session_id = session_id
-        self.recent: dict[int, _Update] = {}  # by the seq that each one follows, oldest first
+    def __init__(self, session_id: str, scope: str, spools: Spools) -> None:
+        self.session_id, self.scope, self._spools = session_id, scope, spools
+        self.updates: WeakValueDictionary[int, _Update] = WeakValueDictionary()  # those that are recent or being sent
         self.wakers: set[asyncio.Event] = set()
-        self.reading = asyncio.Lock()
-        self._size = 0
+        self.recent_bytes = 0
+        self._recent: deque[_Update] = deque()
 
-    def encode(self, events: bytes, last_seq: int, near: Position) -> _Update:
+    def add(self, after: int, events: list[bytes], last_seq: int, near: Position) -> _Update:
         frame = b'{"jsonrpc":"2.0","method":"session.committed","params":{"sessionId":%b,"events":[%b]}}'
-        return _Update(frame % (encode(self.session_id), events), last_seq, near)
+        notification = self._spools.hold(self.scope, frame % (encode(self.session_id), b",".join(events)))
+        update = self.updates[after] = _Update(notification, last_seq, near)
+        return update
 
-    def keep(self, after: int, update: _Update) -> None:
-        if after not in self.recent:
-            self.recent[after] = update
-            self._size += len(update.notification)
-        while self._size > _RECENT_BYTES:
-            self._size -= len(self.recent.pop(next(iter(self.recent))).notification)
+    def keep(self, update: _Update) -> None:
+        self._recent.append(update)
+        self.recent_bytes += len(update.notification)
+        self.trim(_RECENT_BYTES)
+
+    def trim(self, most: int) -> None:
+        while self.recent_bytes > most:
+            self.recent_bytes -= len(self._recent.popleft().notification)
 
 
 class SessionSubscriptions:
-    def __init__(self, index: SessionIndex) -> None:
-        self._index = index
+    def __init__(self, index: SessionIndex, budget: Budget) -> None:
+        self._index, self._budget = index, budget
         self._followed: dict[Log, _Followed] = {}
+        self._newly_kept = 0
 
     def is_followed(self, log: Log) -> bool:
         return log in self._followed
 
     def on_commit(self, log: Log, batch: NewBatch, end: Position) -> None:
         if (followed := self._followed.get(log)) and len(batch.lines) <= _RECENT_BYTES:
-            followed.keep(batch.events[0].seq - 1, followed.encode(batch.lines[:-1].replace(b"\n", b","), end.seq, end))
+            events = batch.lines[:-1].replace(b"\n", b",")
+            self._keep(followed, followed.add(batch.events[0].seq - 1, [events], end.seq, end))
 
     def on_change(self, log: Log, listing: Listing) -> None:
         if followed := self._followed.get(log):
@@ -73,14 +85,14 @@ class SessionSubscriptions:
 
     async def follow(self, log: Log, session_id: str, after: int, send: Send) -> None:
         """Send every event after `after`, once and in order, until cancelled or the log can give no more."""
-        followed, waker = self._followed.setdefault(log, _Followed(session_id)), asyncio.Event()
-        followed.wakers.add(waker)
+        followed = self._followed.setdefault(log, _Followed(session_id, scope_of_name(log.name), self._budget.spools))
+        followed.wakers.add(waker := asyncio.Event())
         near: Position | None = None
         seq_at_start = log.seq
         try:
             while not log.gone:
                 waker.clear()
-                update = followed.recent.get(after)
+                update = followed.updates.get(after)
                 if not update and (log.seq is None or after < log.seq):
                     # An event that was written just now is very likely readable, so a failure is worth waiting out.
                     patience = _RETRY_SECONDS if seq_at_start is not None and after >= seq_at_start else 0
@@ -100,23 +112,33 @@ class SessionSubscriptions:
 
     async def _read(self, log: Log, followed: _Followed, after: int, near: Position | None) -> _Update | None:
         """For a subscriber that has fallen behind, or for events that another replica wrote."""
-        async with followed.reading:  # Subscribers that wait for the same events then share one read.
-            if after in followed.recent:
-                return followed.recent[after]
+        # The lane takes one read of a session at a time, so subscribers that wait for the same events share it.
+        async with self._budget.log_reads.slot(followed.scope, followed.session_id):
+            if update := followed.updates.get(after):
+                return update
             page = await read_events(self._index, log, after, _EVENTS_AT_ONCE, near, _RECENT_BYTES)
         if page.fault and not page.lines:
             raise page.fault.error()
         if not page.lines:
             return None
-        update = followed.encode(b",".join(page.lines), after + len(page.lines), page.near)
+        update = followed.add(after, page.lines, after + len(page.lines), page.near)
         if not page.has_more:
-            followed.keep(after, update)
+            self._keep(followed, update)
         return update
+
+    def _keep(self, followed: _Followed, update: _Update) -> None:
+        """Now and then, every session is cut down to an equal share, or very many of them could fill the memory."""
+        self._newly_kept += len(update.notification)
+        if self._newly_kept > _RECENT_BYTES_IN_ALL:
+            self._newly_kept = 0
+            for other in self._followed.values():
+                other.trim(_RECENT_BYTES_IN_ALL // len(self._followed))
+        followed.keep(update)
 
 
 class ListSubscriptions:
-    def __init__(self, index: SessionIndex, cold_list: ColdList, policy: TurnPolicy) -> None:
-        self._watchers, self._list, self._policy = index.watchers, cold_list, policy
+    def __init__(self, index: SessionIndex, cold_list: ColdList, policy: TurnPolicy, spools: Spools) -> None:
+        self._watchers, self._list, self._policy, self._spools = index.watchers, cold_list, policy, spools
         # Each scope's subscribers, each with the name and id of every session that it has yet to be told of.
         self._subscribers: dict[str, dict[asyncio.Event, dict[str, str]]] = {}
         self._last_summaries: dict[str, Summary] = {}
@@ -135,7 +157,7 @@ class ListSubscriptions:
                 while changed:
                     session_id = changed.pop(name := next(iter(changed)))
                     if summary := await retry(partial(self._list.summary, name)):
-                        await send(_notification("list.changed", session=summary))
+                        await send(self._spools.hold(scope, _notification("list.changed", session=summary)))
                     else:
                         await send(_notification("list.removed", sessionId=session_id))
 

@@ -1,7 +1,9 @@
-"""aiohttp's HTTP protocol, with room for large tokens. What it cannot parse is never quoted, as that may be a token."""
+"""aiohttp's side of a connection, with the few things that it has no setting for."""
 
 import asyncio
 import logging
+from collections.abc import Callable
+from typing import Any
 
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
@@ -12,6 +14,7 @@ _HEADER_BYTES = 128 * 1024  # A JWT that lists a user's groups can be far over t
 
 
 def _without_request_text(record: logging.LogRecord) -> bool:
+    """aiohttp quotes the line that it could not parse, and that may be the one with the token."""
     if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError | web.RequestPayloadError):
         record.msg, record.args, record.exc_info = "Refused malformed HTTP (%s)", (type(error).__name__,), None
     return True
@@ -29,6 +32,24 @@ class HttpProtocol(web.RequestHandler):
             access_log=None,  # type: ignore[arg-type]
             max_field_size=_HEADER_BYTES,
         )
+        self.writable = asyncio.Event()  # It is clear while the client is not taking what was written.
+        self.writable.set()
+        self.wrap_parser: Callable[[Any], Any] = lambda parser: parser  # to stand between a WebSocket and its parser
+
+    def set_parser(self, parser: Any, *args: Any, **options: Any) -> None:
+        super().set_parser(self.wrap_parser(parser), *args, **options)
+
+    def pause_writing(self) -> None:
+        self.writable.clear()
+        super().pause_writing()
+
+    def resume_writing(self) -> None:
+        self.writable.set()
+        super().resume_writing()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        self.writable.set()
+        super().connection_lost(exc)
 
     def handle_error(
         self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None

@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from functools import partial
 
 from aiohttp import web
@@ -15,15 +15,12 @@ from gateway import data_folder
 from gateway.core import Gateway
 from gateway.data_folder import Address, CannotServe
 from gateway.rendering.renderer import RENDERER
-from gateway.rpc.dispatch import Dispatcher
-from gateway.rpc.errors import error_reply
-from gateway.transport.budget import Budget, Upload
 from gateway.transport.guards import CALLER, Guards
 from gateway.transport.page import add_page_routes, serve_page
+from gateway.transport.post import answer_post
 from gateway.transport.protocol import HttpProtocol
 from gateway.transport.socket import Connection
 from gateway.transport.transfer import Transfers
-from persistence.errors import Overloaded
 
 logger = logging.getLogger(__name__)
 
@@ -31,19 +28,10 @@ logger = logging.getLogger(__name__)
 class _Routes:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._budget = Budget()
         self.connections: set[Connection] = set()
 
-    async def post(self, request: web.Request) -> web.Response:
-        with closing(Upload(self._budget)) as upload:
-            try:
-                reply = await Dispatcher(self._gateway, request[CALLER]).dispatch(await upload.read(request))
-            except Overloaded as error:
-                reply = error_reply(None, error)
-        return web.Response(body=reply, content_type="application/json") if reply else web.Response(status=204)
-
     async def connect(self, request: web.Request) -> web.StreamResponse:
-        connection = Connection(self._gateway, request[CALLER], self._budget)
+        connection = Connection(self._gateway, request[CALLER])
         self.connections.add(connection)
         try:
             return await connection.serve(request)
@@ -79,7 +67,7 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
     guards, routes = Guards(settings, token), _Routes(gateway)
     guards.open_handlers |= {routes.health, routes.ready, serve_page}
     app = web.Application(middlewares=[guards.check])
-    app.router.add_post("/rpc", routes.post)
+    app.router.add_post("/rpc", partial(answer_post, gateway))
     app.router.add_get("/rpc", routes.connect)
     transfers = Transfers(gateway)
     app.router.add_get("/export", transfers.export, allow_head=False)

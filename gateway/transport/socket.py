@@ -2,30 +2,38 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from typing import cast
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.fiber import Fiber
-from gateway.rpc.dispatch import Dispatcher
+from gateway.rpc.admission import admit
+from gateway.rpc.dispatch import Dispatcher, Reply
+from gateway.rpc.requests import cost_of_small
 from gateway.sessions.subscriptions import Feed
-from gateway.transport.budget import Budget, FlowControl
 from gateway.transport.guards import SUBPROTOCOL
+from gateway.transport.inbox import Inbox
+from gateway.transport.outbox import Outbox
+from gateway.transport.protocol import HttpProtocol
 from persistence.schema.limits import MAX_REQUEST_BYTES
+from persistence.spool import Payload
 
-# When a connection has this much unanswered, we stop reading from it, which makes the client's sends wait.
+# When a connection has this much unanswered or unread, we stop reading from it, which makes the client's sends wait.
 _CALLS_AT_ONCE = 512
-_BYTES_AT_ONCE = MAX_REQUEST_BYTES
+_UNREAD_BYTES = 64 * 2**20
+_COST_WHEN_CROWDED = 64 * 1024
+_CALL_COST = 2048  # for its task
 _PONG_SECONDS = 1.0
 
 
 class Connection:
-    def __init__(self, gateway: Gateway, caller: Caller, budget: Budget) -> None:
-        self._gateway, self._caller, self._budget = gateway, caller, budget
+    def __init__(self, gateway: Gateway, caller: Caller) -> None:
+        self._caller, self._budget = caller, gateway.budget
+        self._dispatcher = Dispatcher(gateway, caller)
         self.socket = web.WebSocketResponse(
             protocols=[SUBPROTOCOL],
             max_msg_size=MAX_REQUEST_BYTES + 1,
@@ -37,37 +45,46 @@ class Connection:
         self._fiber = Fiber("a connection")
         self._feeds: dict[str, asyncio.Task[None]] = {}
         self._calls = 0
-        self._bytes = 0
+        self._cost = 0  # of the small requests in progress
+        self._large_calls = 0
         self._answered = asyncio.Event()
+        self.unread_bytes = 0  # of replies that are waiting for the client
+        self._all_read = asyncio.Event()
+        self._failures_untold = 0
         self._pings = 0
         self._pong_timeout: asyncio.TimerHandle | None = None
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         if not self.socket.can_prepare(request):
             raise web.HTTPBadRequest(text="POST JSON-RPC to /rpc, or open a WebSocket here\n")
+        protocol, transport = cast(HttpProtocol, request.protocol), request.transport
+        if transport is None:
+            raise web.HTTPBadRequest
+        self._inbox = Inbox(transport, self._budget.spools, self._caller.scope)
+        self._outbox = Outbox(self.socket, transport, protocol.writable, self._fiber)
+        protocol.wrap_parser = self._inbox.attach
         await self.socket.prepare(request)
-        if request.transport is None:
-            return self.socket
-        self._flow = FlowControl(self._budget, request.transport)
-        self._dispatcher = Dispatcher(
-            self._gateway, self._caller, self._ping_before_error, self._flow.wait_until_writable
-        )
         async with self._fiber:
+            self._fiber.effect(self._inbox.close)
+            self._fiber.effect(
+                lambda: asyncio.sleep(0)
+            )  # A call that was cancelled before it began would free nothing.
             if self._caller.expires is not None:
-                self._fiber.spawn(self._expire(self._caller.expires, request.transport))
+                self._fiber.spawn(self._expire(self._caller.expires, transport))
             async for message in self.socket:
-                if message.type in (WSMsgType.TEXT, WSMsgType.BINARY) and not self._caller.has_expired():
-                    self._start_call(message.data)
-                    while self._calls >= _CALLS_AT_ONCE or self._bytes > _BYTES_AT_ONCE:
-                        await self._wait_for_a_reply()
+                if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
+                    self._start_small(message.data)
                 elif message.type is WSMsgType.PING:
-                    self._flow.skip_control_frame(len(message.data))
                     await self.socket.pong(message.data)
-                elif message.type is WSMsgType.PONG:
-                    self._flow.skip_control_frame(len(message.data))
-                    if message.data == b"%d" % self._pings:
-                        self._dispatcher.failed_writes.clear()
+                elif message.data == self._inbox.large_marker:
+                    await self._start_large()
+                elif message.data == self._inbox.no_room_marker:
+                    await self.close(WSCloseCode.TRY_AGAIN_LATER, b"there is no room for another large request")
+                elif message.data == b"%d" % self._pings and not self._failures_untold:
+                    self._dispatcher.failed_writes.clear()
                 del message  # Otherwise an idle connection would keep its last request in memory.
+                while self._calls >= _CALLS_AT_ONCE or self._is_over_its_share():
+                    await self._wait_for_a_reply()
         return self.socket
 
     async def close(self, code: int = WSCloseCode.GOING_AWAY, reason: bytes = b"the gateway is shutting down") -> None:
@@ -82,7 +99,7 @@ class Connection:
         async def run() -> None:
             await ready.wait()
             with suppress(ConnectionError):
-                await feed(self._send)
+                await feed(self._outbox.send)
 
         self.stop_feed(key)
         task = self._feeds[key] = self._fiber.spawn(run())
@@ -93,6 +110,14 @@ class Connection:
         if task := self._feeds.pop(key, None):
             task.cancel()
 
+    async def wait_until_all_read(self) -> None:
+        while self.unread_bytes:
+            self._all_read.clear()
+            await self._all_read.wait()
+
+    def note_failed_write(self) -> None:
+        self._failures_untold += 1
+
     async def _expire(self, expires: float, transport: asyncio.Transport) -> None:
         while not self._caller.has_expired():
             await asyncio.sleep(min(expires - time.time(), 60))  # The wall clock can jump, so check it each minute.
@@ -102,56 +127,126 @@ class Connection:
         if not self.socket.closed or transport.get_write_buffer_size():  # The client is not reading.
             transport.abort()
 
-    def _start_call(self, body: bytes) -> None:
-        self._calls += 1
-        self._bytes += len(body)
-        request = _Request(self, self._flow.end_message(len(body)))
-        task = self._fiber.spawn(self._answer(self._dispatcher.dispatch(body, request), request, len(body)))
-        task.add_done_callback(lambda _: request.release())
+    async def _finish(self) -> None:
+        """A write goes on though its client has left, so a large one keeps its slot until it is done."""
+        self._inbox.close()
+        await asyncio.sleep(0)  # A call that was cancelled before it began would give nothing back.
+        while self._large_calls:
+            await self._wait_for_a_reply()
 
-    async def _answer(self, call: Coroutine[Any, Any, bytes | None], request: "_Request", size: int) -> None:
+    def _count(self, exchange: "_Exchange", sign: int) -> None:
+        self._cost += sign * exchange.cost
+        self._large_calls += sign * bool(exchange.held)
+        self._budget.count_small_request(self._caller.scope, sign * exchange.cost)
+
+    def _is_over_its_share(self) -> bool:
+        return self._cost > _COST_WHEN_CROWDED and self._budget.is_crowded(self._caller.scope)
+
+    def _start_small(self, body: bytes) -> None:
+        if not self._caller.has_expired():
+            exchange = _Exchange(self, cost=_CALL_COST + cost_of_small(body))
+            self._start(self._dispatcher.dispatch(body, exchange), exchange)
+
+    async def _start_large(self) -> None:
+        """Nothing more is read meanwhile, so no later write overtakes this one."""
+
+        async def load() -> bytes:
+            self._inbox.pass_on_large()
+            message = await self.socket.receive()
+            if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY) or self._caller.has_expired():
+                raise ConnectionResetError
+            return cast(bytes, message.data)
+
+        while self.unread_bytes > _UNREAD_BYTES:
+            await self._wait_for_a_reply()
+        with suppress(ConnectionResetError):
+            async with AsyncExitStack() as held:
+                request = await admit(self._budget, self._caller.scope, str(id(self)), self._inbox.size, load, held)
+                exchange = _Exchange(self, held=held.pop_all())
+                self._start(self._dispatcher.start(request, exchange), exchange)
+        self._inbox.resume()
+
+    def _start(self, call: Reply, exchange: "_Exchange") -> None:
+        self._calls += 1
+        self._count(exchange, 1)
+        self._fiber.spawn(self._answer(call, exchange))
+
+    async def _answer(self, call: Reply, exchange: "_Exchange") -> None:
         try:
-            reply = await call
-            request.release()
-            if reply:
-                await self._send(reply)
+            try:
+                reply = await call
+            finally:
+                self._count(exchange, -1)
+                if exchange.held:
+                    await exchange.held.aclose()
+                    self._answered.set()
+            await self._send(reply or b"", self._ping_before_error if exchange.write_failed else None)
         except ConnectionError:
             pass
         finally:
             self._calls -= 1
-            self._bytes -= size
             self._answered.set()
-            if request.answered:
-                request.answered.set()
+            if exchange.answered:
+                exchange.answered.set()
 
     async def _wait_for_a_reply(self) -> None:
         self._answered.clear()
         await self._answered.wait()
 
-    async def _send(self, text: bytes) -> None:
-        await self.socket.send_frame(text, WSMsgType.TEXT)
+    async def _send(self, reply: Payload, ping: Callable[[], bytes] | None) -> None:
+        self.unread_bytes += len(reply)
+        try:
+            if reply or ping:
+                await self._outbox.send(reply, ping)
+        finally:
+            self.unread_bytes -= len(reply)
+            if not self.unread_bytes:
+                self._all_read.set()
 
-    async def _ping_before_error(self) -> None:
-        """Send a ping just before a write's error, to tell the client's retries from writes that were already sent.
+    def _ping_before_error(self) -> bytes:
+        """A ping goes just before a write's error, to tell the client's retries from writes that were already sent.
 
         A write that arrives before the pong was sent before the client saw the error, so it must fail too.
         """
         self._pings += 1
+        self._failures_untold -= 1
+        self._restart_pong_timeout()
+        return b"%d" % self._pings
+
+    def _restart_pong_timeout(self) -> None:
         if self._pong_timeout:
             self._pong_timeout.cancel()
-        self._pong_timeout = asyncio.get_running_loop().call_later(_PONG_SECONDS, self._dispatcher.failed_writes.clear)
-        await self.socket.ping(b"%d" % self._pings)
+        self._pong_timeout = asyncio.get_running_loop().call_later(_PONG_SECONDS, self._do_without_pong)
+
+    def _do_without_pong(self) -> None:
+        if self._inbox.size:  # The pong may be behind this large request, which was then sent before the error came.
+            self._restart_pong_timeout()
+        elif not self._failures_untold:
+            self._dispatcher.failed_writes.clear()
 
 
-class _Request:
-    """Delays the subscriptions that a request starts, so that no notification is sent before its reply."""
+class _Exchange:
+    """A request and its reply. The subscriptions that it starts are delayed, so that no notification comes first."""
 
-    __slots__ = ("_connection", "answered", "release")
+    __slots__ = ("_connection", "answered", "cost", "held", "write_failed")
 
-    def __init__(self, connection: Connection, release: Callable[[], None]) -> None:
-        self.release = release
-        self._connection = connection
+    def __init__(self, connection: Connection, *, cost: int = 0, held: AsyncExitStack | None = None) -> None:
+        self._connection, self.cost, self.held = connection, cost, held
         self.answered: asyncio.Event | None = None
+        self.write_failed = False
+
+    @property
+    def must_wait(self) -> bool:
+        """A large request never waits for its client, because it holds a slot that others may need."""
+        return self._connection.unread_bytes > 0 and not self.held
+
+    async def wait_for_client(self) -> None:
+        await self._connection.wait_until_all_read()
+
+    def note_failed_write(self) -> None:
+        if not self.write_failed:
+            self.write_failed = True
+            self._connection.note_failed_write()
 
     def start(self, key: str, feed: Feed, stop: Callable[[], object] | None = None) -> None:
         self.answered = self.answered or asyncio.Event()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import tempfile
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,11 +19,13 @@ from gateway.formats.table import EXPORTS
 from gateway.sessions.imports import import_events
 from gateway.sessions.snapshot import take_snapshot
 from gateway.transport.guards import CALLER
+from gateway.transport.post import write_pieces
 from persistence.errors import InvalidParams, SessionError, StorageError
 from persistence.files.staged import UNPUBLISHED
 from persistence.names import Loggable
 from persistence.schema.events import encode
 from persistence.schema.shapes import Id, parse
+from persistence.spool import Spool, pieces
 
 logger = logging.getLogger(__name__)
 
@@ -56,8 +59,7 @@ class Transfers:
         )
         try:
             await response.prepare(request)
-            async for piece in format.write(snapshot):
-                await response.write(piece)
+            await self._send(format.write(snapshot), response, request[CALLER].scope, session_id)
             await response.write_eof()
         except (SessionError, ConnectionError) as error:
             logger.warning("The export of session %r was cut short: %s", Loggable(session_id), error)
@@ -65,6 +67,31 @@ class Transfers:
             if request.transport:
                 request.transport.abort()
         return response
+
+    async def _send(self, export: AsyncIterator[bytes], response: web.StreamResponse, scope: str, user: str) -> None:
+        """The export is made at the gateway's pace, and a spool holds what the client has yet to take."""
+        budget, grown = self._gateway.budget, asyncio.Event()
+        spool, sent = Spool(budget.spools, scope), 0
+
+        async def make() -> None:
+            async with budget.exports.slot(scope, user):
+                async for text in export:
+                    spool.write(text)
+                    spool.check_room()
+                    grown.set()
+
+        making = asyncio.create_task(make())
+        making.add_done_callback(lambda _: grown.set())
+        try:
+            while sent < len(spool) or not making.done():
+                await grown.wait()
+                grown.clear()
+                while sent < len(spool):
+                    sent += await write_pieces(response, pieces(spool, sent))
+            making.result()
+        finally:
+            making.cancel()
+            del making  # Its error refers to this frame, and the cycle would keep the spool.
 
     async def receive(self, request: web.Request) -> web.Response:
         try:

@@ -57,12 +57,21 @@ WHERE sid = :sid AND message_id = :message_id AND version > :after::bigint ORDER
 SELECT id, body FROM messages WHERE id = ANY (:ids);
 
 -- name: replaced_context
-SELECT body FROM context WHERE sid = :sid ORDER BY place;
+-- Nothing indexes these rows by place, so they are sorted once, and their bodies are then fetched by id.
+SELECT message_id, octet_length(body) AS size FROM context WHERE sid = :sid ORDER BY place;
+
+-- name: replaced_bodies
+SELECT body FROM context WHERE sid = :sid AND message_id = ANY (:message_ids::bytea[]) ORDER BY place;
 
 -- name: following_context
-SELECT place, body FROM messages m WHERE sid = :sid AND until IS NULL AND place >= :start
-    AND NOT EXISTS (SELECT FROM context WHERE sid = :sid AND message_id = m.message_id)
-ORDER BY place LIMIT 500;
+-- The first row, and those after it that begin within so many bytes.
+SELECT place, body FROM (
+    SELECT place, body, sum(size) OVER (ORDER BY place) - size AS bytes_before FROM (
+        SELECT place, size, body FROM messages m WHERE sid = :sid AND until IS NULL AND place >= :start
+            AND NOT EXISTS (SELECT FROM context WHERE sid = :sid AND message_id = m.message_id)
+        ORDER BY place LIMIT :count
+    ) next
+) counted WHERE bytes_before < :bytes ORDER BY place;
 
 -- name: search
 -- The candidates are one of the three queries that follow.

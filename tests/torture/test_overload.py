@@ -13,10 +13,9 @@ import pytest
 import zstandard
 
 from gateway.remote import Remote
-from gateway.transport import budget
 from persistence.errors import InvalidParams
 from persistence.schema.limits import MAX_BATCH, MAX_REQUEST_BYTES
-from tests.support import TOKEN, Socket, message, request, serving
+from tests.support import Socket, message, request, serving
 from tests.torture.scale import sized
 
 MIB = 2**20
@@ -182,29 +181,3 @@ async def test_an_import_that_decompresses_enormously(capped):
         error = (await response.json())["error"]
     assert (response.status, error["line"]) == (400, 2)
     assert "longer than" in error["message"]
-
-
-@pytest.mark.parametrize("socket", [False, True])
-async def test_stalled_uploads_lose_their_shares(host, monkeypatch, socket):
-    monkeypatch.setattr(budget, "_TOTAL_BYTES", MAX_REQUEST_BYTES)
-    monkeypatch.setattr(budget, "_WAIT_SECONDS", 0.02)
-    monkeypatch.setattr(budget, "_STALL_SECONDS", 1)
-    await host.restart()
-    host.remote.base, url = host.url, aiohttp.client.URL(host.url)
-    reader, writer = await asyncio.open_connection(url.host, url.port)
-    headers = f"/rpc HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
-    if socket:
-        upgrade = "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
-        writer.write(f"GET {headers}{upgrade}Sec-WebSocket-Key: {'A' * 22}==\r\n\r\n".encode())
-        await reader.readuntil(b"\r\n\r\n")
-        writer.write(b"\x81\xff" + MAX_REQUEST_BYTES.to_bytes(8) + bytes(4))
-    else:
-        writer.write(f"POST {headers}Content-Length: {MAX_REQUEST_BYTES}\r\n\r\n".encode())
-    writer.write(b" " * 2 * MIB)
-    async with asyncio.timeout(20):
-        while outcome(await post(host.remote, padded(2 * MIB))) != "overloaded":
-            pass
-        await host.new("small")
-        assert (await reader.readline())[:12] == (b"" if socket else b"HTTP/1.1 408")
-    assert outcome(await post(host.remote, padded(2 * MIB))) == "ok"
-    writer.close()

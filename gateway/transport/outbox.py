@@ -1,0 +1,65 @@
+"""Sends a WebSocket's messages at the client's pace. A large one goes in fragments, which aiohttp cannot send."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from aiohttp import WSMsgType, web
+
+from gateway.fiber import Fiber
+from persistence.spool import Payload, Spool, pieces
+
+_FINAL = 0x80
+
+
+class Outbox:
+    def __init__(
+        self, socket: web.WebSocketResponse, transport: asyncio.Transport, writable: asyncio.Event, fiber: Fiber
+    ) -> None:
+        self._socket, self._transport, self._writable, self._fiber = socket, transport, writable, fiber
+        self._turn = asyncio.Lock()
+
+    async def send(self, message: Payload, ping: Callable[[], bytes] | None = None) -> None:
+        """`ping` gives the text of a ping that must go directly before the message."""
+        await self._turn.acquire()
+        try:
+            await self._writable.wait()
+            if ping:
+                self._write(_FINAL | WSMsgType.PING, ping())
+            if message and not isinstance(message, Spool):
+                self._write(_FINAL | WSMsgType.TEXT, message)
+        except BaseException:
+            self._turn.release()
+            raise
+        if isinstance(message, Spool):
+            # A message that was begun must be finished, even if its subscription ends meanwhile.
+            await asyncio.shield(self._fiber.spawn(self._send_fragments(message)))
+        else:
+            self._turn.release()
+
+    async def _send_fragments(self, message: Spool) -> None:
+        kind, left = WSMsgType.TEXT, len(message)
+        try:
+            with suppress(ConnectionError):
+                for piece in pieces(message):
+                    left -= len(piece)
+                    self._write(kind if left else _FINAL | kind, piece)
+                    kind = WSMsgType.CONTINUATION
+                    await asyncio.sleep(0)
+                    await self._writable.wait()
+        except OSError:
+            self._transport.abort()  # The spool could not be read, and nothing can follow half a message.
+            raise
+        finally:
+            self._turn.release()
+
+    def _write(self, first_byte: int, payload: bytes) -> None:
+        if self._socket.closed or self._transport.is_closing():
+            raise ConnectionResetError
+        if (size := len(payload)) < 126:
+            header = bytes([first_byte, size])
+        elif size < 2**16:
+            header = bytes([first_byte, 126]) + size.to_bytes(2)
+        else:
+            header = bytes([first_byte, 127]) + size.to_bytes(8)
+        self._transport.write(header + payload)

@@ -1,0 +1,175 @@
+"""Bytes that wait for a client. They stay in memory while there is room, and go to a nameless file when there is not.
+
+The files are read and written on the event loop. They are never synced, so that is a copy to or from the page cache,
+and it means that no large reply is held in memory across an await, where any number of them could pile up.
+"""
+
+import asyncio
+import tempfile
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from io import FileIO
+from pathlib import Path
+
+from persistence.errors import Overloaded
+from persistence.schema.events import encode
+
+SMALL_BYTES = 64 * 1024  # Up to this size a message is plain bytes, and is not worth a spool.
+
+_PIECE_BYTES = 128 * 1024
+_MEMORY_BYTES = 32 * 2**20
+_MEMORY_BYTES_EACH = 8 * 2**20
+_MEMORY_BYTES_WITHOUT_DISK = 256 * 2**20
+_OWNER_BYTES = 4 * 2**30
+
+
+class Spools:
+    """Makes spools, and counts what they hold. With no folder, their files go in the system's temporary one."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self.in_memory = 0
+        self.by_owner: Counter[str] = Counter()
+
+    def hold(self, scope: str, data: bytes) -> "Payload":
+        if len(data) <= SMALL_BYTES:
+            return data
+        (spool := Spool(self, scope)).write(data)
+        return spool
+
+
+class Spool:
+    """A sequence of bytes whose start is in a file and whose end is in memory. It is freed when it is dropped."""
+
+    def __init__(self, spools: Spools, scope: str) -> None:
+        self._spools, self._scope = spools, scope
+        self._file: FileIO | None = None
+        self._in_file = 0
+        self._tail = bytearray()
+
+    def __len__(self) -> int:
+        return self._in_file + len(self._tail)
+
+    def __del__(self) -> None:
+        self._spools.in_memory -= len(self._tail)
+        self._spools.by_owner[self._scope] -= len(self)
+        if not self._spools.by_owner[self._scope]:
+            del self._spools.by_owner[self._scope]
+        if self._file:
+            self._file.close()
+
+    def write(self, data: bytes) -> None:
+        """If the disk fails, the bytes stay in memory, so that sessions on a full disk can still be read."""
+        spools, held = self._spools, len(self._tail) + len(data)
+        spools.by_owner[self._scope] += len(data)
+        has_room = not self._file and held <= _MEMORY_BYTES_EACH and spools.in_memory + len(data) <= _MEMORY_BYTES
+        if held > SMALL_BYTES and not has_room:
+            with suppress(OSError):
+                self._store(self._tail)
+                spools.in_memory -= len(self._tail)
+                self._tail = bytearray()
+                self._store(data)
+                return
+        self._tail += data
+        spools.in_memory += len(data)
+
+    def check_room(self) -> None:
+        """Refuse to let a large spool grow while the owner's others hold their share. One alone may be of any size."""
+        if len(self) > _MEMORY_BYTES_EACH and self._spools.by_owner[self._scope] - len(self) > _OWNER_BYTES:
+            raise Overloaded(f"this user has over {_OWNER_BYTES >> 30} GiB of unread replies and unfinished requests")
+        if len(self._tail) > SMALL_BYTES and self._spools.in_memory - len(self._tail) > _MEMORY_BYTES_WITHOUT_DISK:
+            raise Overloaded("memory is short, and no temporary file can be written")
+
+    def read(self, start: int, end: int) -> bytes:
+        stored = b""
+        if self._file and start < self._in_file:
+            self._file.seek(start)
+            stored = self._file.read(min(end, self._in_file) - start)
+            if end <= self._in_file:
+                return stored
+        return stored + memoryview(self._tail)[max(start - self._in_file, 0) : max(end - self._in_file, 0)]
+
+    def _store(self, data: bytes | bytearray) -> None:
+        self._file = self._file or tempfile.TemporaryFile(buffering=0, dir=self._spools.folder)  # noqa: SIM115
+        self._file.seek(self._in_file)
+        written = 0
+        while written < len(data):
+            written += self._file.write(memoryview(data)[written:])
+        self._in_file += written
+
+
+Payload = bytes | Spool
+
+
+def pieces(payload: Payload, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    end = len(payload) if end is None else end
+    for at in range(start, end, _PIECE_BYTES):
+        until = min(at + _PIECE_BYTES, end)
+        yield payload.read(at, until) if isinstance(payload, Spool) else payload[at:until]
+
+
+def whole(payload: Payload) -> bytes:
+    return payload.read(0, len(payload)) if isinstance(payload, Spool) else payload
+
+
+class SpooledList:
+    """A JSON array in a spool. An item of None is left out, so it can keep a place that is filled in later."""
+
+    def __init__(self, spools: Spools, scope: str, length: int = 0) -> None:
+        self._spools, self._scope = spools, scope
+        self.size = 0
+        self.spool = Spool(spools, scope)  # The items in the order in which they came, each after a comma.
+        self._starts, self._ends = array("q", [0] * length), array("q", [0] * length)
+        self._apart: dict[int, Spool] = {}  # Items that would take too long to copy in one go.
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def append(self, item: object) -> None:
+        self._starts.append(0)
+        self._ends.append(0)
+        if item is not None:
+            self[len(self._starts) - 1] = item
+
+    def __setitem__(self, index: int, item: object) -> None:
+        self.put_json(index, encode(item))
+
+    def put_json(self, index: int, text: Payload) -> None:
+        if not text:
+            return
+        self.size += len(text)
+        self._starts[index] = len(self.spool)
+        if isinstance(text, Spool) and len(text) > _MEMORY_BYTES_EACH:
+            self._apart[index], text = text, b""
+        self.spool.write(b"," + whole(text))
+        self._ends[index] = len(self.spool)
+
+    async def between(self, before: bytes, after: bytes) -> Payload:
+        """The array's text, inside some other text."""
+        joined, unbroken = Spool(self._spools, self._scope), 0
+        joined.write(before + b"[")
+        for number, piece in enumerate(self._pieces()):
+            joined.write(piece if number else piece.removeprefix(b","))
+            if (unbroken := unbroken + max(len(piece), 1024)) > 4 * _PIECE_BYTES:
+                unbroken = 0
+                await asyncio.sleep(0)
+        joined.write(b"]" + after)
+        return joined if len(joined) > SMALL_BYTES else whole(joined)
+
+    def _pieces(self) -> Iterator[bytes]:
+        """Items that lie side by side in the spool are read together."""
+        run_start = run_end = 0
+        for index, (start, end) in enumerate(zip(self._starts, self._ends, strict=True)):
+            if start == end:
+                continue
+            if start != run_end or run_end - run_start > _PIECE_BYTES:
+                yield from pieces(self.spool, run_start, run_end)
+                run_start = start
+            run_end = end
+            if index in self._apart:
+                yield from pieces(self.spool, run_start, run_end)
+                yield from pieces(self._apart.pop(index))
+                run_start = run_end
+        yield from pieces(self.spool, run_start, run_end)
