@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -107,18 +108,21 @@ def replace_lone_surrogates(text: bytes) -> bytes:
 
 def split_lines(pieces: Iterator[bytes], longest: int) -> Iterator[bytes]:
     """Each line with its line feed, and then whatever follows the last one."""
-    start: list[bytes] = []
-    number, size = 1, 0
+    # One large block goes back to the system when it is freed. A list of pieces would stay with each thread that ran.
+    start, number = bytearray(), 1
+
+    def take() -> bytes:
+        line = bytes(start)
+        start.clear()
+        return line
+
     for piece in pieces:
-        *ends, rest = piece.split(b"\n")
-        size += len(ends[0] if ends else rest)
-        if size > longest:
-            start.clear()  # Otherwise the error's traceback would keep the whole line in memory.
-            raise SourceError(f"the line is longer than {longest >> 20} MiB", number)
-        if ends:
-            number, size = number + len(ends), len(rest)
-        for end in ends:
-            line, start = b"".join([*start, end, b"\n"]), []
-            yield line
-        start.append(rest)
-    yield b"".join(start)
+        for part in BytesIO(piece):
+            start += part
+            if len(start) > longest:
+                start.clear()  # Otherwise the error's traceback would keep the whole line in memory.
+                raise SourceError(f"the line is longer than {longest >> 20} MiB", number)
+            if part.endswith(b"\n"):
+                number += 1
+                yield take()
+    yield take()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import Self
 from zlib import crc32
@@ -103,14 +104,15 @@ class LogReader:
                 raise Damaged(f"the frame at byte {start} holds a line longer than any that is ever written")
 
     def _runs(self, start: int, end: int) -> Iterator[bytes]:
-        held: list[bytes] = []
+        held = BytesIO()  # Unlike joining a list of pieces, this never has two copies of a long line.
         for piece in self.frames.text(start, end):
             lines, found, rest = piece.rpartition(b"\n")
             if found:
-                lines, held = b"".join([*held, lines]), []
+                held.write(lines)
+                lines, held = held.getvalue(), BytesIO()
                 yield lines
-            held.append(rest)
-        yield b"".join(held)
+            held.write(rest)
+        yield held.getvalue()
 
 
 def _decode(runs: Iterable[bytes], last_seq: int) -> Iterator[list[Event]]:

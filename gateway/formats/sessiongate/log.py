@@ -60,7 +60,8 @@ def _checked_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     number = last_full = 0
     with read_errors(lambda: number + 1):
         try:
-            for number, text in enumerate(split_lines(_pieces(path), MAX_EVENT_BYTES + 2), 1):
+            for text in split_lines(_pieces(path), MAX_EVENT_BYTES + len(b"\r\n")):
+                number += 1  # `enumerate` would keep each line in memory beside its stripped copy.
                 finished, text = text.endswith(b"\n"), text.removeprefix(codecs.BOM_UTF8).strip()
                 if text:
                     last_full, text = number, replace_lone_surrogates(text)
