@@ -56,8 +56,8 @@ class Watch:
         while True:
             with suppress(StorageError):
                 while self._connection:
-                    await self._ask(self._connection)
                     await asyncio.sleep(_TICK_SECONDS)
+                    await self._ask(self._connection)
             self._disconnect()
             try:
                 await self._connect()
@@ -109,6 +109,7 @@ class Watch:
         await self._on_connect(self._connection, changed)
         self._primary = self._connection.primary
         self._pool.server = Server(address, self._primary, self._connection.pid)
+        await self._ask(self._connection)
 
     async def _first_that_answers(self) -> tuple[Address, Connection]:
         causes = []
