@@ -10,8 +10,9 @@ import zstandard
 
 from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate import merge
+from gateway.formats.sessiongate.parts import outlined
 from gateway.importer.run import upload_export
-from persistence.schema.sizes import check_size, outlined
+from persistence.schema.sizes import check_size
 from tests.support import T0, message, until
 from tests.users.people import SECRET, sign_in, token
 
@@ -78,7 +79,7 @@ async def test_a_small_file_that_unpacks_to_too_much_is_refused_in_bounded_memor
 
 
 async def test_a_dense_message_or_summary_is_refused(upload):
-    dense = b"[" + b"{}," * 3 * MIB + b"{}]"
+    dense = b"[" + b"{}," * 4 * MIB + b"{}]"
     item = {"message": message("a", meta={"k": "DENSE"}), "version": 1}
     for data in (document(item), document(meta={"k": "DENSE"})):
         with pytest.raises(SourceError, match="more JSON values"):

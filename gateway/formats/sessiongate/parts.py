@@ -3,14 +3,14 @@
 import codecs
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import JsonLines, read_errors
-from persistence.schema.sizes import MAX_EVENT_BYTES, outlined
+from persistence.schema.sizes import MAX_EVENT_BYTES
 
 _BRACKET = re.compile(rb"[][{}]")
 _AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff"), bytes(set(range(256)) - set(b"[{]}"))
@@ -62,6 +62,18 @@ def parts_of(path: Path) -> Iterator[Part]:
         rest = take(is_message=True)
         raise SourceError("the document ends before its list of messages does; export it again", first_line(rest))
     yield take(is_message=False)
+
+
+def outlined(pieces: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Each piece of a JSON text, with a copy in which the inside of every string is zeros."""
+    in_string = escaped = False
+    for piece in filter(None, pieces):
+        plain = (b"_" + piece[1:] if escaped else piece).replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        parts = plain.split(b'"')
+        strings = slice(0 if in_string else 1, None, 2)
+        parts[strings] = map(bytes, map(len, parts[strings]))
+        in_string, escaped = in_string ^ (len(parts) % 2 == 0), plain.endswith(b"\\")
+        yield piece, b'"'.join(parts)
 
 
 def first_line(part: Part) -> int:
