@@ -5,6 +5,7 @@ pool asks the server, once a second, which of its processes are at work. Only a 
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
@@ -23,6 +24,8 @@ _SLOWEST_UPLOAD = 512 * 1024  # in bytes a second
 
 _SILENT = f"PostgreSQL has not answered for {_GIVE_UP_AFTER} seconds"
 _UNCONFIRMED = f"PostgreSQL's synchronous standby has not confirmed a commit for {_GIVE_UP_AFTER} seconds"
+
+logger = logging.getLogger(__name__)
 
 
 class Watch:
@@ -61,8 +64,11 @@ class Watch:
             self._disconnect()
             try:
                 await self._connect()
-            except StorageError as error:
-                self._cause = str(error)
+            except Exception as error:  # If this task ended, the replica would never reach the database again.
+                if isinstance(error, StorageError):
+                    self._cause = str(error)
+                else:
+                    logger.exception("Connecting to PostgreSQL failed")
                 self._disconnect()
                 self._pool.fail_waiting(self._cause)
                 await asyncio.sleep(_TICK_SECONDS / 4)
