@@ -25,6 +25,15 @@ class View(NamedTuple):
     rows: RowReader | None  # None if its log has no readable header
 
 
+class Remembered(NamedTuple):
+    """The furthest that a session's rows have gone, which a log that was damaged or cut short no longer does."""
+
+    listing: Listing
+    seq: int
+    rows: RowReader
+    parted_at: int | None = None  # If the log was cut and then written to, the first seq at which it differs.
+
+
 class Checkpoint(NamedTuple):
     """The states that folding a log as far as `position` gave."""
 
@@ -92,6 +101,9 @@ class SessionIndex(Protocol):
 
     def recheck(self, log: Log, *, from_scratch: bool = False) -> None:
         """Hear that a reader disagrees with the listing about whether the log is damaged."""
+
+    async def remember(self, log: Log, use: Callable[[Remembered], Awaitable[T]]) -> T | None:
+        """Call `use` with what the index was told of this log, whatever it holds now. None if there is nothing."""
 
     async def rebuild(self, scope: str) -> None:
         """Make one owner's rows again. The empty scope is the operator's, and means everyone's."""

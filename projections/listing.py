@@ -128,3 +128,9 @@ def turn_activity(states: States) -> TurnActivity | None:
 def is_blank(states: States) -> bool:
     # Our writer starts a turn before any message. A log from elsewhere might not, and must not be hidden for it.
     return LIST_METADATA.of(states).blank and not HISTORY_MARKS.of(states).filled
+
+
+def never_blank(states: States) -> None:
+    """For a log that is known to have held a conversation. It must not pass for a new session if it is cut short."""
+    if is_blank(states):
+        states[HISTORY_MARKS.key] = msgspec.structs.replace(HISTORY_MARKS.of(states), filled=True)

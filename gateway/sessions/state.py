@@ -14,7 +14,7 @@ from persistence.store import START, Batch, Log, Position
 from persistence.streams import events_of
 from projections.history_rows import OPS_KEPT
 from projections.index import SessionIndex
-from projections.listing import Fault, Listing, listing_from_states
+from projections.listing import Fault, Listing, is_blank, listing_from_states, never_blank
 from projections.registry import Registry, States
 
 _IDS_HELD = 10_000
@@ -51,6 +51,9 @@ class SessionState:
                 state.end, state.states, state._base = checkpoint.position, states, checkpoint.position.seq
                 state.ids, state._has_all_ops = KnownIds(), False
             await state._fold_rest()
+            listed = await index.listing(log.name) if is_blank(state.states) else None
+            if listed and listed.blank is False and listed.identity == state.header.log_id:
+                never_blank(state.states)
         state._update_index(state.listing)
         return state
 

@@ -20,7 +20,7 @@ from persistence.schema.shapes import Object
 from persistence.store import START, Log, NewBatch, Position
 from persistence.streams import commits_of, in_batches
 from projections.filters import Filters
-from projections.index import Checkpoint, SessionIndex, View
+from projections.index import Checkpoint, Remembered, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
 from projections.postgres.history import SessionRows
 from projections.postgres.queries import SQL, conditions_of
@@ -122,6 +122,13 @@ class PostgresIndex(SessionIndex):
 
     def recheck(self, log: Log, *, from_scratch: bool = False) -> None:
         """The rows were made from events as they were written, so later damage to a frame does not make them wrong."""
+
+    async def remember(self, log: Log, use: Callable[[Remembered], Awaitable[T]]) -> T | None:
+        async def use_view(view: View) -> T:
+            assert view.rows
+            return await use(Remembered(view.listing, view.seq, view.rows))
+
+        return await self.read(log, use_view)
 
     async def rebuild(self, scope: str) -> None:
         """Store each log again, which ends subscriptions to it. One that is written to meanwhile is left alone."""

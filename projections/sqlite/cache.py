@@ -95,6 +95,7 @@ class DiskCache(Cache):
         self._spare: SpareCache | None = None
         self._epoch: str | None = None
         self.failures = 0  # transactions in a row that were rolled back
+        self.unswept = False  # Its writer has dropped rows or search entries left to remove.
         self.needs_rebuild = False
         self.on_rebuild_request: Callable[[], None] = lambda: None
         super().__init__(f"{self._uri}?mode=rw", lock_wait=0.1)
@@ -124,15 +125,16 @@ class DiskCache(Cache):
         self._spare = self._spare or SpareCache(self._data)
         return self._spare
 
-    async def listings(self) -> dict[str, tuple[IndexProgress, Listing]]:
-        """What the last gateway left of each session's listing."""
+    async def listings(self) -> tuple[dict[str, tuple[IndexProgress, Listing]], list[str]]:
+        """What the last gateway left of each session's listing, and the names that have other rows."""
         try:
             async with self.read() as reader:
                 self._epoch, self._commits = await reader.epoch(), await reader.commits()
-                return await reader.listings()
+                self.unswept = bool(other_names := await reader.other_names())
+                return await reader.listings(), other_names
         except Unavailable as error:
             self.note_failure(error)
-            return {}
+            return {}, []
 
     async def write(self, jobs: list[Job]) -> list[Outcome]:
         """The outcomes of the jobs that were done, which are none if the cache failed or is not the one we knew."""
@@ -148,7 +150,7 @@ class DiskCache(Cache):
         if self._epoch and (report.epoch != self._epoch or report.commits <= self._commits):
             self.request_rebuild(_OLDER_COPY if report.epoch == self._epoch else "another has taken its place")
             return []
-        self._epoch, self._commits = report.epoch, report.commits
+        self._epoch, self._commits, self.unswept = report.epoch, report.commits, report.unswept
         return report.outcomes
 
     async def run(self, jobs: list[Job], scrub: bool = False) -> Report:
@@ -187,7 +189,7 @@ class DiskCache(Cache):
         await self.stop_worker()
         await asyncio.to_thread(shutil.rmtree, self.folder, ignore_errors=True)
         await self.close_readers()
-        self.needs_rebuild, self._epoch, self._commits = False, None, 0
+        self.needs_rebuild, self.unswept, self._epoch, self._commits = False, False, None, 0
 
     async def _close_spare(self) -> None:
         spare, self._spare = self._spare, None
@@ -213,10 +215,16 @@ class SpareCache(Cache):
     """A cache in memory, for the sessions that are read while the one on disk is locked or out of space."""
 
     def __init__(self, data: Path) -> None:
-        uri = f"file:/{secrets.token_hex(8)}?vfs=memdb"
+        uri = f"file:{secrets.token_hex(8)}?mode=memory&cache=shared"
         self._writer = CacheWriter(uri, Folder(data))
         self._lock = asyncio.Lock()
-        super().__init__(uri, lock_wait=5)
+        super().__init__(uri, lock_wait=0)
+
+    @asynccontextmanager
+    async def read(self, *, check_age: bool = False) -> AsyncIterator[Reader]:
+        # Connections to a database in memory do not wait for each other's locks, so they take turns here.
+        async with self._lock, super().read() as reader:
+            yield reader
 
     async def run(self, jobs: list[Job]) -> Report:
         return await asyncio.shield(self._run(jobs))

@@ -1,14 +1,13 @@
 """The index of a data folder: the list in memory, and history and search in a cache that trails the logs."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from persistence.errors import StorageError
+from persistence.errors import StorageError, Unreadable
 from persistence.files.folder import bytes_in
 from persistence.files.log import FileLog
 from persistence.files.store import FileStore
@@ -17,14 +16,16 @@ from persistence.schema.shapes import Object
 from persistence.store import START, Log, NewBatch, Position
 from projections.filters import Filters
 from projections.folds import BUILT_IN_KEYS
-from projections.index import Checkpoint, SessionIndex, StillIndexing, View
+from projections.index import Checkpoint, Remembered, SessionIndex, StillIndexing, View
 from projections.listing import Listing, Order, listing_from_name, stale_listing
 from projections.registry import Registry, States
 from projections.search import Found, Hits, Match, Query
 from projections.sqlite.cache import Cache, DiskCache, Unavailable
 from projections.sqlite.indexer import Indexer
 from projections.sqlite.jobs import Job, Outcome
+from projections.sqlite.layout import check_sqlite
 from projections.sqlite.purge_mark import PurgeMark
+from projections.sqlite.read_ahead import TooFarBehind, read_recent
 from projections.sqlite.reader import Reader, SessionRows
 from projections.sqlite.tracker import Tracked, Tracker
 
@@ -32,9 +33,8 @@ T = TypeVar("T")
 
 _SHUTDOWN_SECONDS = 5  # Whatever is not indexed by then is indexed after the next start.
 _SEARCH_WAIT_SECONDS = 0.5
+_PATIENCE_SECONDS = 0.1  # A read waits this long for the worker before it goes ahead without it.
 _ATTEMPTS_ON_DISK, _ATTEMPTS = 3, 6
-
-logger = logging.getLogger(__name__)
 
 
 class SqliteIndex(SessionIndex):
@@ -49,15 +49,16 @@ class SqliteIndex(SessionIndex):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Open the store too, because the cache's stamps save it from reading the logs that have not changed."""
+        check_sqlite()
         try:
             if self._purge_mark.path.exists():
                 await self.cache.delete()
                 self._purge_mark.clear()
-            cached = await self.cache.listings()
+            cached, other_names = await self.cache.listings()
             logs = await self._store.open({name: row[0].stamp for name, row in cached.items() if row[0].stamp})
             self._tracker.load(logs, cached)
             self.indexer.queue_later(tracked for tracked in self._tracker if tracked.end is None)
-            self.indexer.drop(name for name in cached if not self._tracker.get(name))
+            self.indexer.drop(name for name in (*cached, *other_names) if not self._tracker.get(name))
             del cached, logs
             indexing = asyncio.create_task(self._run())
             try:
@@ -76,9 +77,29 @@ class SqliteIndex(SessionIndex):
         return self._catalog.get(name)
 
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
-        """The cache may prove stale, replaced or broken. So this tries a few times, and then in a cache in memory."""
+        """If the worker is busy, the events that it has yet to index are applied in memory, unless they are many."""
         tracked = self._tracker.of(log)
         deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
+        if not await self.indexer.is_ready_within(tracked, _PATIENCE_SECONDS):
+            with suppress(TooFarBehind, Unavailable, Unreadable):
+                return await self._read_ahead(tracked, use_view)
+        return await self._read_indexed(log, use_view, deadline)
+
+    async def _read_ahead(self, tracked: Tracked, use_view: Callable[[View], Awaitable[T]]) -> T:
+        log, listing, end = tracked.log, self._tracker.listing(tracked), tracked.end
+        if end is None or listing.fault:
+            raise TooFarBehind
+        if tracked.indexed is None or self.cache.needs_rebuild or self.indexer.is_dropping(log.name):
+            return await use_view(View(listing, end.seq, await read_recent(log, end, None)))
+        async with self.cache.read() as reader:
+            rows = await read_recent(log, end, await reader.session(log.name, listing.identity))
+            return await use_view(View(listing, end.seq, rows))
+
+    async def _read_indexed(
+        self, log: Log, use_view: Callable[[View], Awaitable[T]], deadline: float | None = None
+    ) -> T:
+        """The cache may prove stale, replaced or broken. So this tries a few times, and then in a cache in memory."""
+        tracked = self._tracker.of(log)
         for attempt in range(_ATTEMPTS):
             cache = await self._cache_with(tracked, deadline, on_disk=attempt < _ATTEMPTS_ON_DISK)
             listing, last_seq = self._tracker.listing(tracked), tracked.end.seq if tracked.end else -1
@@ -111,7 +132,7 @@ class SqliteIndex(SessionIndex):
 
         if log := query.within:
             await self.indexer.wait_for(self._tracker.of(log))  # Others' searches need not wait for this.
-            return await query.run(lambda: self.read(log, within))
+            return await query.run(lambda: self._read_indexed(log, within))
         await self.indexer.flush(_SEARCH_WAIT_SECONDS)
         # This is counted before the read, which will miss whatever is indexed after it begins.
         pending = self.pending(query.scope)
@@ -138,14 +159,15 @@ class SqliteIndex(SessionIndex):
         return self.indexer.pending(scope, listings=listings)
 
     async def checkpoint(self, log: Log, header: Header) -> Checkpoint | None:
-        found, file = None, self._tracker.of(log).log
+        found, tracked = None, self._tracker.of(log)
         if not self.indexer.is_dropping(log.name):
             with suppress(Unavailable):
                 async with self.cache.read() as reader:
                     found = await reader.checkpoint(log.name)
         if not found or (progress := found[0]).identity != header.identity:
             return None
-        is_of_this_file = file.stamp == progress.stamp or await file.starts_with(progress.position)
+        is_untouched = tracked.log.stamp == progress.stamp and not self.indexer.is_rechecking(tracked)
+        is_of_this_file = is_untouched or await tracked.log.starts_with(progress.position)
         return Checkpoint(progress.position, found[1]) if is_of_this_file else None
 
     async def look_up(
@@ -185,10 +207,25 @@ class SqliteIndex(SessionIndex):
         return 0 if scope else await asyncio.to_thread(bytes_in, self.cache.folder, "")
 
     def recheck(self, log: Log, *, from_scratch: bool = False) -> None:
-        if from_scratch:
-            self.indexer.drop([log.name])
         if not log.gone and (from_scratch or not self._catalog[log.name].fault):
-            self._invalidate(self._tracker.of(log))
+            tracked = self._tracker.of(log)
+            self.indexer.recheck(tracked)
+            self._invalidate(tracked)
+
+    async def remember(self, log: Log, use: Callable[[Remembered], Awaitable[T]]) -> T | None:
+        tracked = self._tracker.of(log)
+        if self.indexer.is_dropping(log.name):
+            return None
+        with suppress(Unavailable):
+            async with self.cache.read() as reader:
+                await reader.epoch()  # This checks the cache's version.
+                if not await reader.remembered(log.name, ""):
+                    return None
+            await self.indexer.wait_for(tracked)  # Only the worker compares the rows with the log.
+            async with self.cache.read() as reader:
+                if remembered := await reader.remembered(log.name, self._tracker.listing(tracked).identity):
+                    return await use(remembered)
+        return None
 
     async def rebuild(self, scope: str) -> None:
         logs = [tracked for tracked in self._tracker if scope in ("", tracked.log.scope)]
@@ -217,10 +254,7 @@ class SqliteIndex(SessionIndex):
         for tracked in list(self._tracker):  # A turn that is open at the start may have died with the last gateway.
             if (listing := self._catalog[tracked.log.name]).open_turn:
                 self.watchers.notify(tracked.log, listing)
-        try:
-            await self.indexer.run()
-        except Exception:
-            logger.exception("Indexing has stopped")
+        await self.indexer.run()
 
     def _on_change(self, old: FileLog | None, new: FileLog | None) -> None:
         if old and old is new:

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
 from persistence.names import Loggable
 from projections.sqlite.cache import DiskCache
@@ -32,6 +32,8 @@ class Indexer:
         self._awaited: dict[Tracked, None] = {}  # Readers ask again after each step, for as long as they wait.
         self._failed: dict[Tracked, Outcome] = {}
         self._offsets: dict[Tracked, int] = {}  # how far each unfinished job has got
+        self._to_recheck: set[Tracked] = set()
+        self._went_first = ""  # the scope that was first in the last step
         self._scrubs: list[asyncio.Future[bool]] = []
         self._finishing = self._served_readers = False
         self._has_work, self._skip_delay, self._stepped = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -50,6 +52,9 @@ class Indexer:
     def is_dropping(self, name: str) -> bool:
         return name in self._to_drop or name in self._dropping
 
+    def is_rechecking(self, tracked: Tracked) -> bool:
+        return tracked in self._to_recheck
+
     def progress(self, tracked: Tracked) -> float:
         return min(1.0, self._offsets.get(tracked, 0) / max(1, tracked.log.size))
 
@@ -67,6 +72,11 @@ class Indexer:
     def unqueue(self, tracked: Tracked) -> None:
         for waiting in (self._backlog, self._in_use, self._offsets, self._failed):
             waiting.pop(tracked, None)
+        self._to_recheck.discard(tracked)
+
+    def recheck(self, tracked: Tracked) -> None:
+        """Have a session's rows checked against every byte of its log that they were made from."""
+        self._to_recheck.add(tracked)
 
     def drop(self, names: Iterable[str]) -> None:
         """Have these sessions' rows removed, ahead of any other work on them."""
@@ -108,6 +118,12 @@ class Indexer:
             await self._next_step()
         return True
 
+    async def is_ready_within(self, tracked: Tracked, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await self.wait_for(tracked)
+        return False
+
     def note_outcome(self, tracked: Tracked, job: Job, outcome: Outcome) -> bool:
         """Take note of how far a job got in reading its log. True if that is the present end of the log."""
         assert outcome.position
@@ -122,8 +138,15 @@ class Indexer:
     async def run(self) -> None:
         """Work until `finish` is called and what was written meanwhile is indexed."""
         while not self._finishing or ((self._in_use or self._to_drop) and not self._cache.failures):
-            if await self._wait_for_work():
-                await self._step()
+            try:
+                if await self._wait_for_work():
+                    await self._step()
+            except Exception:
+                logger.exception("A step of indexing failed")
+                self._cache.failures += 1
+                self._to_drop |= dict.fromkeys(self._dropping)
+                await self._cache.stop_worker()
+                self._end_step()
 
     def finish(self) -> None:
         self._finishing, self._catch_up = True, False
@@ -142,7 +165,7 @@ class Indexer:
         self._stepped = asyncio.Event()
 
     async def _wait_for_work(self) -> bool:
-        urgent = self._finishing or self._cache.needs_rebuild or self._to_drop or self._scrubs
+        urgent = self._finishing or self._cache.needs_rebuild or self._to_drop or self._scrubs or self._cache.unswept
         if self._cache.failures:
             await asyncio.sleep(_RETRY_SECONDS[min(self._cache.failures, len(_RETRY_SECONDS)) - 1])
         elif urgent or (self._catch_up and self._backlog):
@@ -161,7 +184,7 @@ class Indexer:
     async def _step(self) -> None:
         self._cache.check_exists()
         self._skip_delay.clear()
-        if self._scrubs and (self._cache.failures or not self._to_drop):
+        if self._scrubs and (self._cache.failures or not (self._to_drop or self._cache.unswept)):
             await self._scrub()
         if self._cache.needs_rebuild:
             await self._start_afresh()
@@ -169,8 +192,10 @@ class Indexer:
         # Sessions that readers wait for go alone, to be answered soon. They do so only every other step, or readers
         # could starve the rest.
         self._served_readers = bool(awaited) and not self._served_readers
-        queued = awaited if self._served_readers else chain(self._in_use, self._backlog if self._catch_up else ())
-        jobs = {tracked: _job(tracked) for tracked in islice(queued, _JOBS_AT_ONCE)}
+        queued = self._by_turns(awaited if self._served_readers else self._in_use)
+        if self._catch_up and not self._served_readers:
+            queued = chain(queued, self._backlog)
+        jobs = {tracked: _job(tracked, tracked in self._to_recheck) for tracked in islice(queued, _JOBS_AT_ONCE)}
         dropped = self._dropping = list(islice(self._to_drop, _JOBS_AT_ONCE))
         for name in dropped:
             del self._to_drop[name]
@@ -182,9 +207,18 @@ class Indexer:
                 self._record(tracked, job, outcome)
         self._end_step()
 
+    def _by_turns(self, queued: Iterable[Tracked]) -> Iterator[Tracked]:
+        """One log of each owner, then a second, and so on. The first may fill the step, so owners take turns at it."""
+        by_owner: dict[str, list[Tracked]] = {}
+        for tracked in queued:
+            by_owner.setdefault(tracked.log.scope, []).append(tracked)
+        owners = sorted(by_owner, key=lambda scope: (scope <= self._went_first, scope))
+        self._went_first = owners[0] if owners else self._went_first
+        return filter(None, chain.from_iterable(zip_longest(*(by_owner[scope] for scope in owners))))
+
     async def _scrub(self) -> None:
         waiting, self._scrubs = self._scrubs, []
-        clean = not self._to_drop and not (await self._cache.run([], scrub=True)).failure
+        clean = not (self._to_drop or self._cache.unswept or (await self._cache.run([], scrub=True)).failure)
         if not clean:
             self._cache.request_rebuild("it could not be cleared of purged text in place")
             await self._start_afresh()
@@ -207,20 +241,25 @@ class Indexer:
             if not tracked.log.gone:
                 logger.warning("The log %s could not be indexed: %s", Loggable(job.name), outcome.failure)
                 self._failed[tracked] = outcome
-        elif (job.trusted and tracked.indexed is None) or job.name in self._to_drop:
-            pass  # Its rows came under suspicion while the job ran, so it stays in the queue.
+        elif self._came_under_suspicion(tracked, job):
+            pass  # It stays in the queue.
         else:
+            self._to_recheck.discard(tracked)
             self._tracker.set_indexed(tracked, outcome.position.seq)
             if self.note_outcome(tracked, job, outcome):
                 self.unqueue(tracked)
             elif tracked in self._in_use:  # It goes to the back of the queue, so that a busy session starves no other.
                 self._in_use[tracked] = self._in_use.pop(tracked)
 
+    def _came_under_suspicion(self, tracked: Tracked, job: Job) -> bool:
+        """Whether a session's rows were put in doubt while its job ran."""
+        unchecked = tracked in self._to_recheck and not job.recheck
+        return unchecked or (job.trusted and tracked.indexed is None) or job.name in self._to_drop
 
-def _job(tracked: Tracked) -> Job:
-    return Job(
-        tracked.log.name, tracked.log.size, tracked.end, tracked.indexed is not None, tracked.custom_states or {}
-    )
+
+def _job(tracked: Tracked, recheck: bool) -> Job:
+    log, trusted = tracked.log, tracked.indexed is not None
+    return Job(log.name, log.size, tracked.end, trusted, tracked.custom_states or {}, recheck)
 
 
 async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:

@@ -16,6 +16,7 @@ class Job(msgspec.Struct, array_like=True):
     end: Position | None = None  # where they must come out, if that is known
     trusted: bool = False  # The rows are already known to be of this log.
     custom_states: Saved = {}  # states at `end` of units that only the gateway's process has
+    recheck: bool = False  # The log may have decayed with no change to its stamp.
 
 
 class Outcome(msgspec.Struct, array_like=True):
@@ -36,3 +37,4 @@ class Report(msgspec.Struct):
     failure: str | None = None
     corrupt: bool = False
     commits: int = 0  # how many the database has made, with this one
+    unswept: bool = False  # Dropped rows or search entries are left, for later transactions to remove.

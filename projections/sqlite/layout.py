@@ -3,18 +3,20 @@
 import re
 import sqlite3
 import threading
+from contextlib import closing
 from zlib import crc32
 
 import msgspec
 import zstandard
 
+from persistence.errors import StorageError
 from persistence.store import START, Position, Stamp
 from projections.filters import SEARCH_FILTERS, Filter
 from projections.folds import BUILT_IN
 from projections.tokens import TOKENS_VERSION
 
 # Raise this when schema.sql changes, and when readers learn to read a log that they used to refuse.
-SCHEMA_VERSION = 6
+SCHEMA_VERSION = 7
 _FOLDS = [(key, unit.version) for key, unit in BUILT_IN.units().items()]
 _FILTERS = [filter.name for filter in SEARCH_FILTERS]
 CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{_FOLDS}/{_FILTERS}"
@@ -33,6 +35,7 @@ _UUID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _BEFORE_ID = b'{"id":"'
 _UUID_END = len(_BEFORE_ID) + 36
 _CRC_SIZE = 4
+_OLDEST_SQLITE = (3, 34)
 
 Key = str | bytes  # a message's id as it is stored
 
@@ -53,6 +56,14 @@ class IndexProgress(msgspec.Struct, array_like=True, gc=False):
 
 class Corrupt(Exception):
     """The cache holds something that its writer cannot have put there."""
+
+
+def check_sqlite() -> None:
+    with closing(sqlite3.connect(":memory:")) as db:
+        has_search = ("ENABLE_FTS5",) in db.execute("PRAGMA compile_options")
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE or not has_search:
+        needed, found = ".".join(map(str, _OLDEST_SQLITE)), sqlite3.sqlite_version + " without FTS5" * (not has_search)
+        raise StorageError(f"a data folder needs SQLite {needed} or later with FTS5, and this Python has {found}")
 
 
 def is_corruption(error: BaseException) -> bool:

@@ -1,4 +1,5 @@
--- How the gateway reads the cache. Each query costs what it returns. The tables are in schema.sql.
+-- How the cache is read, and how rows are set aside. Each query of a page costs what it returns.
+-- The tables are in schema.sql.
 
 -- name: epoch
 SELECT epoch FROM meta WHERE version = :version;
@@ -7,13 +8,37 @@ SELECT epoch FROM meta WHERE version = :version;
 SELECT coalesce(max(commits), 0) FROM meta;
 
 -- name: listings
-SELECT name, progress, listing, checksum FROM sessions;
+SELECT name, progress, listing, checksum FROM sessions WHERE state = 'current';
+
+-- name: other_names
+SELECT DISTINCT name FROM sessions WHERE state <> 'current';
 
 -- name: session
-SELECT sid, progress FROM sessions WHERE name = :name;
+SELECT sid, progress FROM sessions WHERE name = :name AND state = 'current';
 
 -- name: checkpoint
-SELECT progress, states FROM sessions WHERE name = :name;
+SELECT progress, states FROM sessions WHERE name = :name AND state = 'current';
+
+-- name: current_and_earlier
+SELECT sid, state, progress, listing FROM sessions WHERE name = :name AND state IN ('current', 'earlier');
+
+-- name: first_missing
+-- The seq of the first message in the earlier rows that the current ones do not have.
+SELECT min(seq) FROM messages AS old WHERE sid = :earlier AND NOT EXISTS (
+    SELECT 1 FROM messages
+    WHERE sid = :sid AND message_id = old.message_id AND version = old.version AND seq = old.seq AND body = old.body
+);
+
+-- name: copy_session
+INSERT INTO sessions (name, state, progress, listing, states, checksum)
+SELECT name, 'earlier', progress, listing, '', checksum FROM sessions WHERE sid = :sid;
+
+-- name: copy_messages
+INSERT INTO messages (sid, message_id, version, place, seq, until, size, body)
+SELECT :copy, message_id, version, place, seq, until, size, body FROM messages WHERE sid = :sid;
+
+-- name: copy_replacements
+INSERT INTO replacements SELECT :copy, seq FROM replacements WHERE sid = :sid;
 
 -- name: ops
 SELECT op FROM ops WHERE sid = :sid ORDER BY number;
@@ -25,6 +50,11 @@ SELECT offset, seq, crc FROM waypoints WHERE sid = :sid AND seq < :seq ORDER BY 
 -- SQLite has no arrays, so the caller fills in one mark for each id.
 SELECT message_id, place FROM messages INDEXED BY messages_by_id
 WHERE sid = ?1 AND seq <= ?2 AND (until IS NULL OR until > ?2) AND message_id IN ({marks});
+
+-- name: last_versions
+-- With max(), SQLite takes the other columns from the row that has the highest version.
+SELECT message_id, until, id, place, max(version), seq, size FROM messages INDEXED BY messages_by_id
+WHERE sid = ? AND message_id IN ({marks}) GROUP BY message_id;
 
 -- name: bodies
 SELECT id, body, message_id FROM messages WHERE id IN ({marks});
@@ -48,10 +78,13 @@ SELECT id, place, version, seq, size FROM messages
 WHERE sid = :sid AND message_id = :message_id AND version > :after ORDER BY version LIMIT :count;
 
 -- name: replaced_context
-SELECT body, message_id FROM context WHERE sid = :sid ORDER BY id;
+SELECT id, size FROM context WHERE sid = :sid ORDER BY id;
+
+-- name: context_bodies
+SELECT body, message_id FROM context WHERE id IN ({marks}) ORDER BY id;
 
 -- name: following_context
-SELECT body, message_id FROM messages AS m INDEXED BY messages_current
+SELECT id, size FROM messages AS m INDEXED BY messages_current
 WHERE sid = :sid AND until IS NULL AND place >= :start
     AND NOT EXISTS (SELECT 1 FROM context WHERE sid = :sid AND message_id = m.message_id)
 ORDER BY place;
@@ -63,7 +96,7 @@ SELECT sid FROM facets WHERE facet = :facet LIMIT :count;
 -- Small bodies come along, which saves a second query. The joins are outer ones so that a lost row is noticed.
 SELECT words.rowid, name, progress, messages.id, size, message_id, CASE WHEN size <= 4096 THEN body END
 FROM words LEFT JOIN messages ON doc = words.rowid LEFT JOIN sessions USING (sid)
-WHERE words MATCH ? AND words.rowid < ? {has_facets}
+WHERE words MATCH ? AND words.rowid < ? AND until IS NULL AND state IS NOT 'dropped' {has_facets}
 ORDER BY words.rowid DESC LIMIT ?;
 
 -- name: has_facet

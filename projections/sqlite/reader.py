@@ -1,6 +1,6 @@
 """Reading the cache, inside one read transaction."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +11,20 @@ from persistence.queries import queries_beside
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Position
 from projections.history_rows import MessageRow, RowReader, place_at, place_bounds
+from projections.index import Remembered
 from projections.listing import Listing, decode_listing
+from projections.paging import count_fitting
 from projections.registry import Saved
 from projections.search import Query
 from projections.sqlite import layout
 from projections.sqlite.layout import Corrupt, IndexProgress, Key, decode_progress, key_of, unpack
+from projections.sqlite.recent import Version
 
 SQL = queries_beside(__file__)
 
 _IDS_A_QUERY = 500
 _FEW_SESSIONS = 64
+_SLICE_BYTES = 2**20
 
 
 class Reader:
@@ -53,6 +57,24 @@ class Reader:
                         raise Corrupt("a list row fails its checksum")
                     found[name] = decode_progress(progress), decode_listing(listing)
         return found
+
+    async def other_names(self) -> list[str]:
+        """The names that have earlier rows, or dropped ones that are not yet swept."""
+        return [name for (name,) in await self.fetch(SQL.other_names)]
+
+    async def remembered(self, name: str, identity: str) -> Remembered | None:
+        """Of the current and the earlier rows, those that say most about this log. An empty identity fits any."""
+        found, sids = {}, {}
+        for sid, state, text, listing in await self.fetch(SQL.current_and_earlier, name=name):
+            if identity in ("", (progress := decode_progress(text)).identity):
+                rows, sids[state] = SessionRows(self, sid, progress), sid
+                found[state] = Remembered(decode_listing(listing), progress.position.seq, rows)
+        if len(found) == 2:
+            current, earlier = found["current"], found["earlier"]
+            ((missing,),) = await self.fetch(SQL.first_missing, sid=sids["current"], earlier=sids["earlier"])
+            if missing is not None and missing <= current.seq:
+                return earlier._replace(parted_at=missing)
+        return max(found.values(), key=lambda remembered: remembered.seq, default=None)
 
     async def session(self, name: str, identity: str) -> "SessionRows | None":
         """None if the cache has no rows for this name, or has those of another log."""
@@ -115,6 +137,11 @@ class SessionRows(RowReader):
         ids = {key_of(id): id for id in message_ids}
         return {ids[key]: place for key, place in await self.reader.fetch_for_each(SQL.places, [*ids], self.sid, seq)}
 
+    async def last_versions(self, message_ids: Iterable[str]) -> dict[str, Version]:
+        ids = {key_of(id): id for id in message_ids}
+        rows = await self.reader.fetch_for_each(SQL.last_versions, [*ids], self.sid)
+        return {ids[key]: Version(MessageRow(*row), until or MAX_INT) for key, until, *row in rows}
+
     async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
         past_rows, replaced_at = "", 0
         if self.progress.edited_seq > seq:
@@ -135,7 +162,15 @@ class SessionRows(RowReader):
 
     async def context(self) -> AsyncIterator[list[bytes]]:
         values = {"sid": self.sid, "start": place_at(self.progress.context_seq + 1)}
-        for query in (SQL.replaced_context, SQL.following_context):
-            async with self.reader.db.execute(query, values) as cursor:
-                while rows := await cursor.fetchmany(500):
-                    yield [unpack(body, key) for body, key in rows]
+        async for ids in self._slices(SQL.replaced_context, values):
+            yield [unpack(body, key) for body, key in await self.reader.fetch_for_each(SQL.context_bodies, ids)]
+        async for ids in self._slices(SQL.following_context, values):
+            yield await self.bodies(ids)
+
+    async def _slices(self, query: str, values: Object) -> AsyncIterator[list[int]]:
+        """The ids that a query for ids and sizes gives, in runs of a bounded size."""
+        async with self.reader.db.execute(query, values) as cursor:
+            while rows := list(await cursor.fetchmany(_IDS_A_QUERY)):
+                while count := count_fitting((size for _, size in rows), len(rows), _SLICE_BYTES):
+                    yield [id for id, _ in rows[:count]]
+                    del rows[:count]

@@ -9,12 +9,15 @@ CREATE TABLE meta (
 -- Every other row of a session changes in the same transaction as this one, which says how far they go.
 CREATE TABLE sessions (
     sid INTEGER PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    state TEXT NOT NULL,     -- 'current', 'earlier' (see earlier.py) or 'dropped' (see sweep.py)
     progress BLOB NOT NULL,  -- JSON, see IndexProgress
     listing BLOB NOT NULL,   -- JSON, see Listing
     states BLOB NOT NULL,    -- packed JSON: each projection's state, with its version
     checksum INTEGER         -- of progress and listing
 );
+CREATE INDEX sessions_by_name ON sessions (name, state);
+CREATE INDEX sessions_dropped ON sessions (name) WHERE state = 'dropped';
 
 -- The values by which the search filters find each session: see facet_of.
 CREATE TABLE facets (sid INTEGER NOT NULL, facet TEXT NOT NULL, PRIMARY KEY (sid, facet)) WITHOUT ROWID;
@@ -29,7 +32,7 @@ CREATE TABLE messages (
     place INTEGER NOT NULL,  -- orders the history; an edit in place keeps it
     seq INTEGER NOT NULL,
     until INTEGER,
-    doc INTEGER,             -- its rowid in `words`, while it is current and has text
+    doc INTEGER,             -- its rowid in `words`, if it has text, until the entry is removed
     size INTEGER NOT NULL,
     body BLOB NOT NULL       -- packed JSON
 );
@@ -39,12 +42,15 @@ CREATE UNIQUE INDEX messages_by_id ON messages (sid, message_id, version);
 CREATE INDEX messages_current ON messages (sid, place) WHERE until IS NULL;
 CREATE INDEX messages_past ON messages (sid, place, seq, until) WHERE until IS NOT NULL;
 CREATE UNIQUE INDEX messages_by_doc ON messages (doc) WHERE doc IS NOT NULL;
+CREATE INDEX messages_unswept ON messages (doc) WHERE until IS NOT NULL AND doc IS NOT NULL;
 
 -- Each replacement of the whole history: a snapshot looks no further back than the last one before it.
 CREATE TABLE replacements (sid INTEGER NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (sid, seq)) WITHOUT ROWID;
 
 -- The messages of the last context/replace, as since edited.
-CREATE TABLE context (id INTEGER PRIMARY KEY, sid INTEGER NOT NULL, message_id BLOB NOT NULL, body BLOB NOT NULL);
+CREATE TABLE context (
+    id INTEGER PRIMARY KEY, sid INTEGER NOT NULL, message_id BLOB NOT NULL, size INTEGER NOT NULL, body BLOB NOT NULL
+);
 CREATE UNIQUE INDEX context_by_id ON context (sid, message_id);
 
 -- Places to start reading a log, other than its beginning.

@@ -120,9 +120,5 @@ def _listing_at_start(found: Found, cached: tuple[IndexProgress, Listing] | None
         return listing_from_name(found.name, Fault(found.fault or "no header"))
     # Only a logId shows, without reading the whole log, that a changed file is the same log.
     if cached and header.version == VERSION and header.log_id == cached[0].identity:
-        offset = cached[0].position.offset
-        if offset == found.stamp.size:
-            return cached[1]
-        if offset < found.stamp.size:
-            return stale_listing(cached[1])
+        return cached[1] if cached[0].position.offset == found.stamp.size else stale_listing(cached[1])
     return listing_from_header(header)

@@ -17,9 +17,10 @@ from persistence.store import START, Position
 from projections.filters import SEARCH_FILTERS
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
 from projections.history_rows import write_rows
-from projections.listing import Fault, Listing, listing_from_name, listing_from_states
+from projections.listing import Fault, Listing, listing_from_name, listing_from_states, never_blank
 from projections.registry import Saved
 from projections.sqlite import layout
+from projections.sqlite.earlier import earlier_rows, holds_all_of, set_aside, was_used
 from projections.sqlite.jobs import Job, Outcome, Report
 from projections.sqlite.layout import (
     CACHE_VERSION,
@@ -30,13 +31,17 @@ from projections.sqlite.layout import (
     pack,
     unpack,
 )
-from projections.sqlite.rows import SqliteRowWriter, Words, drop_session
+from projections.sqlite.rows import SqliteRowWriter
+from projections.sqlite.sweep import drop_session, sweep_dropped, sweep_replaced
+from projections.sqlite.words import Words
 
 # A read that waits for its session to be indexed may find one transaction ahead of it, so they are kept short.
 _SLICE_SECONDS = 0.1
 _WAYPOINT_BYTES = 64 * 1024
 _LOCK_WAIT_SECONDS = 0.25
 _CHECKPOINT_TRIES = 12
+_ADD = "INSERT INTO sessions (name, state, progress, listing, states) VALUES (?, 'current', ?, '', '')"
+_CURRENT = "SELECT sid, progress, states FROM sessions WHERE name = ? AND state = 'current'"
 
 
 class CacheWriter:
@@ -51,13 +56,17 @@ class CacheWriter:
             db = self._db or self._connect()
             db.execute("BEGIN IMMEDIATE")
             report = Report(_epoch(db))
-            ((report.commits,),) = db.execute("UPDATE meta SET commits = commits + 1 RETURNING commits").fetchall()
+            db.execute("UPDATE meta SET commits = commits + 1")
+            ((report.commits,),) = db.execute("SELECT commits FROM meta").fetchall()
             words = Words(db)
             deadline = time.monotonic() + _SLICE_SECONDS
             for job in jobs:
                 report.outcomes.append(self._do(db, words, job, deadline))
                 if time.monotonic() > deadline:
                     break
+            # Sweeping gets a slice of its own, or steady writes would hold up a purge for good.
+            deadline = time.monotonic() + _SLICE_SECONDS
+            report.unswept = not (sweep_dropped(db, words, deadline) and sweep_replaced(db, words, deadline))
             words.flush()
             db.execute("COMMIT")
             if scrub:
@@ -90,7 +99,7 @@ class CacheWriter:
 
     def _do(self, db: sqlite3.Connection, words: Words, job: Job, deadline: float) -> Outcome:
         if job.size is None:
-            drop_session(db, words, job.name)
+            drop_session(db, job.name, "current", "earlier")
             return Outcome()
         try:
             log = LogReader(self._folder.path(job.name), job.size)
@@ -101,26 +110,30 @@ class CacheWriter:
                 return self._catch_up(db, words, job, log, deadline)
             except OSError as error:
                 # One unreadable file must not hold up the rest, and half a frame must not be kept.
-                drop_session(db, words, job.name)
+                set_aside(db, job.name)
                 return Outcome(failure=str(error))
 
     def _catch_up(self, db: sqlite3.Connection, words: Words, job: Job, log: LogReader, deadline: float) -> Outcome:
         try:
             header = log.header()[0]
         except Damaged as error:
-            drop_session(db, words, job.name)
+            set_aside(db, job.name)
             return Outcome(START, listing_from_name(job.name, Fault.of(error)))
-        row = db.execute("SELECT sid, progress, states FROM sessions WHERE name = ?", (job.name,)).fetchone()
+        row = db.execute(_CURRENT, (job.name,)).fetchone()
         if row and _is_prefix(progress := decode_progress(row[1]), header, job, log):
             sid, saved = row[0], msgspec.json.decode(unpack(row[2]), type=Saved)
             states = BUILT_IN.restore(saved)
             if states.keys() != BUILT_IN_KEYS:
                 raise Corrupt(f"the saved state of {job.name} is unreadable")
         else:
-            drop_session(db, words, job.name)
-            added = db.execute("INSERT INTO sessions VALUES (NULL, ?, '', '', '', NULL)", (job.name,))
-            sid, progress = added.lastrowid or 0, IndexProgress(header.identity)
-            saved, states = {}, BUILT_IN.initial()
+            if row and progress.identity != header.identity:
+                drop_session(db, job.name, "current", "earlier")
+            set_aside(db, job.name)
+            # The new search entries will want the rowids that the old ones have.
+            if not sweep_dropped(db, words, deadline, job.name):
+                return Outcome(START)
+            progress, saved, states = IndexProgress(header.identity), {}, BUILT_IN.initial()
+            sid = db.execute(_ADD, (job.name, encode(progress))).lastrowid or 0
         if job.end is None and progress.stamp != log.stamp:
             self._folder.sync_before_reading(self._folder.path(job.name))
 
@@ -141,8 +154,17 @@ class CacheWriter:
             fault = Fault.of(error)
         if done and job.end and job.end != progress.position and began != START:
             # These rows were made from bytes that are no longer in the log.
-            drop_session(db, words, job.name)
+            set_aside(db, job.name)
             return Outcome(START)
+        if earlier := earlier_rows(db, job.name):
+            earlier_sid, had = earlier
+            caught_up = began.seq < had.position.seq <= progress.position.seq and holds_all_of(db, sid, earlier_sid)
+            # With no logId, a whole log that differs is more likely another one with the same id and time.
+            is_another = not header.log_id and not fault and progress.position.offset == log.frames.size
+            if caught_up or is_another or had.identity != header.identity:
+                drop_session(db, job.name, "earlier")
+            elif was_used(db, earlier_sid):
+                never_blank(states)
 
         custom_states = {
             key: state for key, state in saved.items() if key not in BUILT_IN_KEYS and progress.position == began
@@ -184,6 +206,8 @@ def _epoch(db: sqlite3.Connection) -> str:
 def _is_prefix(progress: IndexProgress, header: Header, job: Job, log: LogReader) -> bool:
     if progress.identity != header.identity or progress.position.offset > log.frames.size:
         return False
+    if job.recheck:
+        return log.starts_with(progress.position)
     same_file = progress.stamp is not None and progress.stamp.inode == log.stamp.inode
     return (job.trusted and same_file) or progress.stamp == log.stamp or log.starts_with(progress.position)
 

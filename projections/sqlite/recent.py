@@ -1,0 +1,121 @@
+"""A session's rows in an index that is behind, with the events after them applied in memory.
+
+This keeps a read from waiting while the index is busy with someone else's long work.
+"""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from persistence.schema.events import Event, encode
+from persistence.schema.messages import Message
+from persistence.schema.shapes import MAX_INT, Object
+from projections.history_rows import MessageRow, RowReader, RowWriter, place_at, place_bounds, write_rows
+
+
+@dataclass
+class Version:
+    row: MessageRow
+    until: int = MAX_INT  # the seq that took it out of the history
+
+
+class _OnlyId(msgspec.Struct):
+    id: str
+
+
+class RecentRows(RowReader, RowWriter):
+    """Rows that are only in memory have negative ids."""
+
+    def __init__(self, indexed: RowReader | None, indexed_seq: int, context_seq: int) -> None:
+        self._indexed, self._indexed_seq, self._context_seq = indexed, indexed_seq, context_seq
+        self._versions: dict[str, list[Version]] = {}  # of each id that the events name, from its last indexed one on
+        self._bodies: list[bytes] = []
+        self._replacements: list[int] = []
+        self._context: dict[str, bytes] | None = None  # None while the indexed context holds
+        self._context_edits: dict[str, bytes | None] = {}
+
+    def apply(self, events: Sequence[Event], last_versions: Mapping[str, Version]) -> None:
+        """`last_versions` has the last indexed version of each message that the events write or retract."""
+        self._versions = {id: [version] for id, version in last_versions.items()}
+        for event in events:
+            write_rows(event, self)
+
+    def put(self, message: Message, seq: int, time: int, place: int) -> None:
+        versions, body = self._versions.setdefault(message.id, []), encode(message)
+        if versions and versions[-1].until == MAX_INT:
+            versions[-1].until, place = seq, versions[-1].row.place
+        self._bodies.append(body)
+        number = versions[-1].row.version + 1 if versions else 1
+        versions.append(Version(MessageRow(-len(self._bodies), place, number, seq, len(body))))
+        if self._context_edits.get(message.id, body):  # What was retracted does not come back in its old place.
+            self._context_edits[message.id] = body
+
+    def retract(self, message_id: str, seq: int) -> None:
+        for last in self._versions.get(message_id, [])[-1:]:
+            last.until = min(last.until, seq)
+        self._context_edits[message_id] = None
+
+    def retract_all(self, seq: int) -> None:
+        self._replacements.append(seq)
+        for versions in self._versions.values():
+            versions[-1].until = min(versions[-1].until, seq)
+
+    def set_context(self, seq: int, messages: list[Message]) -> None:
+        self._context_seq, self._context_edits = seq, {}
+        self._context = {message.id: encode(message) for message in messages}
+
+    def keep_op(self, op: Object, seq: int) -> None:
+        """Only a session's writer needs these, and it has them."""
+
+    async def places(self, message_ids: Sequence[str], seq: int) -> dict[str, int]:
+        indexed = self._indexed_at(seq)
+        others = [id for id in message_ids if seq <= self._indexed_seq or id not in self._versions]
+        places = await indexed.places(others, min(seq, self._indexed_seq)) if indexed else {}
+        for id in message_ids:
+            for one in self._versions.get(id, ()):
+                if one.row.seq <= seq < one.until:
+                    places[id] = one.row.place
+        return places
+
+    async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
+        known = [version for versions in self._versions.values() for version in versions]
+        low, high = place_bounds(seq, 0, start, older=older)
+        rows = [one.row for one in known if one.row.id < 0 and one.row.seq <= seq < one.until]
+        rows = [row for row in rows if low <= row.place <= high]
+        if indexed := self._indexed_at(seq):
+            ended = {one.row.id for one in known if one.row.id > 0 and one.until <= seq}
+            found = await indexed.range(min(seq, self._indexed_seq), start, count + len(ended), older=older)
+            rows += [row for row in found if row.id not in ended]
+        return sorted(rows, key=lambda row: row.place, reverse=older)[:count]
+
+    async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]:
+        rows = await self._indexed.versions(message_id, after, count) if self._indexed else []
+        rows += [one.row for one in self._versions.get(message_id, ()) if one.row.id < 0 and one.row.version > after]
+        return rows[:count]
+
+    async def bodies(self, ids: Sequence[int]) -> list[bytes]:
+        indexed = iter(await self._indexed.bodies([id for id in ids if id > 0]) if self._indexed else ())
+        return [next(indexed) if id > 0 else self._bodies[-id - 1] for id in ids]
+
+    async def context(self) -> AsyncIterator[list[bytes]]:
+        given = set()
+        async for bodies in self._context_before_edits():
+            ids = [msgspec.json.decode(body, type=_OnlyId).id for body in bodies]
+            edited = {id: self._context_edits.get(id, body) for id, body in zip(ids, bodies, strict=True)}
+            given |= {id for id in edited if edited[id] and id in self._versions}
+            yield list(filter(None, edited.values()))
+        start = place_at(max(self._context_seq, self._indexed_seq) + 1)
+        added = [last.row for id, (*_, last) in self._versions.items() if last.until == MAX_INT and id not in given]
+        yield await self.bodies([row.id for row in sorted(added, key=lambda row: row.place) if row.place >= start])
+
+    async def _context_before_edits(self) -> AsyncIterator[list[bytes]]:
+        if self._context is not None:
+            yield list(self._context.values())
+        elif self._indexed:
+            async for bodies in self._indexed.context():
+                yield bodies
+
+    def _indexed_at(self, seq: int) -> RowReader | None:
+        """None if no indexed row is in the history at that seq."""
+        return None if self._replacements and self._replacements[0] <= seq else self._indexed
