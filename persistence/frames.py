@@ -15,6 +15,15 @@ PIECE_BYTES = 256 * 1024  # Up to this much is handled in one piece.
 _CHECKSUM_FLAG = 0x04
 _CHECKSUM_SIZE = 4
 _DESCRIPTOR_AT = 4
+_HEADER_SIZES = (
+    6,
+    7,
+    8,
+    9,
+    10,
+)  # Ours vary with the length of the text, and the byte that says which may be the bad one.
+_BARE_HEADER = MAGIC + b"\x00\x68"  # It declares no checksum, no size, and a window of 8 MiB.
+_UNCHECKED_STEP, _MOST_UNCHECKED = 4096, 80 * 2**20
 # A wrong block length sends the walk into other data, where it fails within a step or two.
 _SUSPECT_BLOCKS = 3
 
@@ -42,6 +51,20 @@ _codecs = _Codecs()
 def make_frame(text: bytes, *, compact: bool = False) -> bytes:
     """A `compact` frame is smaller, and takes several times as long to make."""
     return _codecs.compact(text) if compact else _codecs.compress(text)
+
+
+def decompress_unchecked(frame: bytes) -> bytes:
+    """As much text as a bad frame gives when its checksum and its header are ignored. Any of the text may be wrong."""
+
+    def attempt(header_size: int) -> bytes:
+        reader, pieces = zstandard.ZstdDecompressor().stream_reader(_BARE_HEADER + frame[header_size:]), list[bytes]()
+        with suppress(zstandard.ZstdError):
+            # A read that meets a fault gives nothing, so each takes little.
+            while len(pieces) < _MOST_UNCHECKED // _UNCHECKED_STEP and (piece := reader.read1(_UNCHECKED_STEP)):
+                pieces.append(piece)
+        return b"".join(pieces)
+
+    return max(map(attempt, _HEADER_SIZES), key=lambda text: text.count(b'"'))
 
 
 class Frames:
@@ -103,24 +126,24 @@ class Frames:
         for at in range(start, end, PIECE_BYTES):
             yield self._read(at, min(at + PIECE_BYTES, end))
 
-    def next_good(self, after: int) -> int | None:
-        """Where the next sound frame starts. The magic number is not valid UTF-8, so no stored text can pose as one."""
+    def next_start(self, after: int) -> int:
+        """Where the next frame starts, or else the size. The magic number is not UTF-8, so no text can pose as one."""
         for base in range(after, self.size, PIECE_BYTES):
-            window = self._read(base, min(base + PIECE_BYTES + len(MAGIC) - 1, self.size))
-            at = -1
-            while (at := window.find(MAGIC, at + 1)) >= 0:
-                try:
-                    for _ in self.text(base + at, self.end_of(base + at)):
-                        pass
-                except BadFrame:
-                    continue
+            if (at := self._read(base, min(base + PIECE_BYTES + len(MAGIC) - 1, self.size)).find(MAGIC)) >= 0:
                 return base + at
-        return None
+        return self.size
+
+    def _has_sound_frame_after(self, start: int) -> bool:
+        while (start := self.next_start(start + 1)) < self.size:
+            with suppress(BadFrame):
+                deque(self.text(start, self.end_of(start)), maxlen=0)
+                return True
+        return False
 
     def is_torn(self, start: int, fault: BadFrame) -> bool:
         """Whether the bad frame at `start` is what an interrupted write leaves, and so was never acknowledged."""
         zeros = self._zeros_start(start)
-        if fault.reached <= zeros or self.next_good(start + 1) is not None:
+        if fault.reached <= zeros or self._has_sound_frame_after(start):
             return False
         if fault.reached <= self.size and fault.reached - zeros < _CHECKSUM_SIZE:
             return self._checksum_begins_right(start, zeros)

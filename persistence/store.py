@@ -54,6 +54,7 @@ class Salvaged(NamedTuple):
     events: Sequence[Event] = ()
     header: Header | None = None
     fault: str | None = None
+    remains: bytes = b""  # the text that a faulty stretch still decompresses to, any of which may be wrong
 
 
 class Stamp(NamedTuple):

@@ -1,5 +1,6 @@
 """Reading a session's history from an index: pages, windows and versions."""
 
+from bisect import bisect
 from collections.abc import Awaitable, Callable
 from itertools import zip_longest
 from typing import Literal
@@ -7,9 +8,10 @@ from typing import Literal
 from msgspec import UNSET, Raw, UnsetType
 
 from persistence.errors import Conflict, NotFound
+from persistence.schema.gaps import Gap, joined
 from persistence.schema.shapes import Natural, Shape
 from persistence.store import Log
-from projections.history_rows import MessageRow, RowReader
+from projections.history_rows import MessageRow, RowReader, place_at
 from projections.index import SessionIndex, StillIndexing, View
 from projections.listing import Fault
 from projections.paging import count_fitting, make_cursor, read_cursor
@@ -25,6 +27,7 @@ class Item(Shape):
     message: Raw
     version: int
     seq: int
+    gap_before: Gap | UnsetType = UNSET
 
 
 class Damage(Shape):
@@ -44,6 +47,7 @@ class Page(Shape):
     newer_cursor: str | None = None
     progress: float | UnsetType = UNSET
     damage: Damage | UnsetType = UNSET
+    gap_at_end: Gap | UnsetType = UNSET
 
 
 class Versions(Shape):
@@ -162,10 +166,28 @@ async def _page(log: Log, view: View, seq: int, rows: list[MessageRow], *, has_o
     def cursor(side: str, place: int) -> str:
         return make_cursor(side, log.name, view.listing.identity, seq, place)
 
-    return Page(
+    page = Page(
         "ready",
         seq,
         await _items(_rows(view), rows),
         cursor("older", rows[0].place - 1) if rows and has_older else None,
         cursor("newer", rows[-1].place + 1) if rows and has_newer else None,
     )
+    if view.listing.gaps:
+        await _mark_gaps(page, view, rows)
+    return page
+
+
+async def _mark_gaps(page: Page, view: View, rows: list[MessageRow]) -> None:
+    """A gap goes with the first message after it, so that it shows once however the pages are cut."""
+    before = await _rows(view).range(page.seq, rows[0].place - 1 if rows else None, 1, older=True)
+    places = [before[0].place if before else -1, *(row.place for row in rows)]
+    by_index: dict[int, list[Gap]] = {}
+    for seq, gap in view.listing.gaps:
+        if seq <= page.seq and place_at(seq) > places[0]:
+            by_index.setdefault(bisect(places, place_at(seq)) - 1, []).append(gap)
+    for index, gaps in by_index.items():
+        if index < len(rows):
+            page.items[index].gap_before = joined(gaps)
+        elif not page.newer_cursor:
+            page.gap_at_end = joined(gaps)

@@ -58,6 +58,10 @@ def place_at(seq: int, index: int = 0) -> int:
     return seq << _PLACE_BITS | index
 
 
+def seq_of_place(place: int) -> int:
+    return place >> _PLACE_BITS
+
+
 def place_bounds(seq: int, replaced_at: int, start: int | None, *, older: bool) -> tuple[int, int]:
     """The lowest and highest place for `RowReader.range`, if the whole history was last replaced at `replaced_at`."""
     low, high = place_at(replaced_at), place_at(seq + 1) - 1

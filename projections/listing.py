@@ -10,7 +10,7 @@ from persistence.errors import Damaged, NewerFormat, Unreadable, Unsupported
 from persistence.names import id_of
 from persistence.schema.header import Header
 from persistence.schema.shapes import Object
-from projections.folds.history_marks import HISTORY_MARKS
+from projections.folds.history_marks import HISTORY_MARKS, Gaps
 from projections.folds.labels import FIRST_PROMPTS, LABELS
 from projections.folds.list_metadata import LIST_METADATA
 from projections.folds.turn import TURN
@@ -60,6 +60,7 @@ class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     open_turn: TurnActivity | None = None
     history_seq: int = -1  # of the last event that changed the history or the context
     fault: Fault | None = None
+    gaps: Gaps = ()
 
     @property
     def title(self) -> str | None:
@@ -109,6 +110,7 @@ def listing_from_states(header: Header, states: States, fault: Fault | None = No
         open_turn=None if fault else turn_activity(states),
         history_seq=HISTORY_MARKS.of(states).changed,
         fault=fault,
+        gaps=HISTORY_MARKS.of(states).gaps,
     )
 
 

@@ -219,6 +219,25 @@ def serving(data, *flags, **popen):
             process.terminate()
 
 
+@contextmanager
+def busy_worker(host, monkeypatch):
+    """The index worker of a data folder does nothing for this gateway until the block ends."""
+    cache, free = host.gateway.index.cache, asyncio.Event()
+    run = cache.run
+
+    async def held(*args, **options):
+        await free.wait()
+        return await run(*args, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cache, "run", held)
+        patch.setattr("projections.sqlite.index._PATIENCE_SECONDS", 0)
+        try:
+            yield
+        finally:
+            free.set()
+
+
 def set_clock(monkeypatch, milliseconds):
     monkeypatch.setattr(shapes, "time", SimpleNamespace(time_ns=lambda: milliseconds() * 10**6))
 

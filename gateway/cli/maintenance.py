@@ -7,7 +7,7 @@ import click
 
 from gateway.cli.connect import connect
 from gateway.cli.options import Target, client_options
-from gateway.cli.output import count, echo, echo_json, note, progress, report, size, table, title_of
+from gateway.cli.output import count, echo, echo_json, note, one_line, progress, report, size, table, title_of
 from gateway.cli.requests import LARGEST_PAGE, all_session_ids, wait_for_index
 from persistence.errors import NotFound, SessionError
 
@@ -71,7 +71,8 @@ async def verify_command(target: Target, as_json: bool, ids: tuple[str, ...]) ->
 async def repair_command(target: Target, as_json: bool, session_id: str) -> None:
     """Salvage a damaged session.
 
-    Every good commit is kept, those after the damage too, and the original log is set aside. A sound log is left alone.
+    Every good commit is kept, and each bad stretch is filled from the index or from what can still be read of it.
+    The original log is set aside. A sound log is left alone.
     """
     async with connect(target) as gateway:
         result = await gateway.call("session.repair", sessionId=session_id)
@@ -79,11 +80,21 @@ async def repair_command(target: Target, as_json: bool, session_id: str) -> None
         return echo_json(result)
     if not result["repaired"]:
         return echo(f"{session_id} is sound. Nothing was changed.")
-    echo(f"Repaired {session_id}: kept {count(result['keptEvents'], 'event')}.")
+    echo(
+        f"Repaired {session_id}: kept {count(result['keptEvents'], 'event')}, and lost {_lost(result['lostMessages'])}."
+    )
     for loss in result["lost"]:
-        events = "an unknown number of events" if loss["events"] is None else count(loss["events"], "event")
-        echo(f"Lost {events} after seq {loss['afterSeq']} ({size(loss['bytes'])}): {loss['cause']}")
+        echo(f"After seq {loss['afterSeq']} ({size(loss['bytes'])}): {loss['cause']}")
+        echo(f"  Recovered {count(loss['recovered'], 'message')} from the index, and lost {_lost(loss['messages'])}.")
+        if ids := one_line(", ".join(loss["unchecked"])):
+            echo(f"  Read {count(len(loss['unchecked']), 'message')} from the bad bytes, unchecked: {ids}")
     echo(f"The original is kept at {result['original']}.")
+
+
+def _lost(messages: int | None) -> str:
+    if messages is None:
+        return "an unknown number of messages"
+    return f"about {count(messages, 'message')}" if messages else "no messages"
 
 
 @click.command("reindex")

@@ -10,8 +10,10 @@ from gateway.cli.options import Target, client_options, limit_options
 from gateway.cli.output import echo, local_time, note, one_line, title_of
 from gateway.cli.requests import LARGEST_PAGE, history_page
 from gateway.cli.terminal import plain_json
+from gateway.formats.gaps import describe_gap
 from gateway.remote import Remote
 from persistence.errors import Damaged
+from persistence.schema.gaps import Gap
 
 _ROLE_STYLES = {"user": "bold green", "assistant": "bold blue"}
 
@@ -27,16 +29,18 @@ async def show_command(target: Target, as_json: bool, session_id: str, limit: in
     """
     async with connect(target) as gateway:
         session = (await gateway.call("session.peek", sessionId=session_id))["session"]
-        first = await _first_page(gateway, session_id, limit)
+        first, ending = await _first_page(gateway, session_id, limit)
         items = _items_from(gateway, session_id, first)
         if as_json:
-            await _print_json(session, first, items)
+            await _print_json(session, first | ending, items)
         else:
             echo((title_of(session), "bold"))
             facts = (session["sessionId"], local_time(session["updatedAt"]), session["cwd"])
             echo((one_line("  ".join(filter(None, facts))), "dim"))
             async for item in items:
+                _print_gap(item.get("gapBefore"))
                 _print_message(item["message"])
+            _print_gap(ending.get("gapAtEnd"))
             if first["olderCursor"]:
                 note("\nThere are earlier messages: add --all, or a larger --limit.")
     if damage := first.get("damage"):
@@ -44,15 +48,16 @@ async def show_command(target: Target, as_json: bool, session_id: str, limit: in
         raise Damaged(f"the log cannot be read past this point: {damage['cause']}.{hint}")
 
 
-async def _first_page(gateway: Remote, session_id: str, limit: int | None) -> Any:
-    """The oldest page to print. Newer pages are read again afterwards, so that only one is ever in memory."""
-    cursor, seen = None, 0
+async def _first_page(gateway: Remote, session_id: str, limit: int | None) -> tuple[Any, Any]:
+    """The oldest page to print, and the newest one's gap. Pages are read again afterwards, to hold one at a time."""
+    cursor, seen, ending = None, 0, dict[str, Any]()
     while True:
         wanted = LARGEST_PAGE if limit is None else min(LARGEST_PAGE, limit - seen)
         page = await history_page(gateway, sessionId=session_id, limit=wanted, cursor=cursor)
         seen += len(page["items"])
+        ending |= {key: page[key] for key in page.keys() & {"gapAtEnd"}}
         if not (cursor := page["olderCursor"]) or seen == limit:
-            return page
+            return page, ending
 
 
 async def _items_from(gateway: Remote, session_id: str, page: Any) -> AsyncIterator[Any]:
@@ -65,13 +70,18 @@ async def _items_from(gateway: Remote, session_id: str, page: Any) -> AsyncItera
 
 
 async def _print_json(session: Any, first: Any, items: AsyncIterator[Any]) -> None:
-    fields = {key: first[key] for key in ("status", "seq", "damage", "olderCursor") if key in first}
+    fields = {key: first[key] for key in ("status", "seq", "damage", "gapAtEnd", "olderCursor") if key in first}
     print(plain_json({"session": session, **fields}).removesuffix("}"), end=', "items": [')
     comma = ""
     async for item in items:
         print(comma, plain_json(item), sep="\n", end="")
         comma = ","
     print("\n]}", flush=True)
+
+
+def _print_gap(gap: Any) -> None:
+    if gap:
+        echo("\n", (describe_gap(Gap(gap["messages"], gap["unchecked"])), "bold red"))
 
 
 def _print_message(message: Any) -> None:

@@ -8,10 +8,12 @@ from html import escape
 from pathlib import Path
 
 from gateway.formats.captions import message_caption, session_details
+from gateway.formats.gaps import describe_gap
 from gateway.rendering.fragments import code_colours, image, plain
 from gateway.rendering.renderer import RENDERER
 from gateway.sessions.snapshot import Snapshot
 from persistence.schema.events import encode
+from persistence.schema.gaps import Gap
 from persistence.schema.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult, decode_message
 
 _STYLE = Path(__file__).with_suffix(".css").read_text("utf-8")
@@ -21,14 +23,22 @@ async def write_html(snapshot: Snapshot) -> AsyncIterator[bytes]:
     yield await asyncio.to_thread(_head, snapshot)
     async for items in snapshot.items():
         for item in items:
+            if item.gap_before:
+                yield _gap(item.gap_before)
             message = decode_message(item.message)
             notes = escape(" · ".join(message_caption(message)))
             body = await _blocks(message.content, snapshot.log.scope, verbatim=message.role == "tool")
             yield f'<article class="{message.role}">\n<h2 class="notes">{notes}</h2>\n{body}</article>\n'.encode()
+    if snapshot.gap_at_end:
+        yield _gap(snapshot.gap_at_end)
     if snapshot.damage:
         cause = escape(snapshot.damage)
         yield f"<p><strong>This session is damaged, and the export stops here:</strong> {cause}</p>".encode()
     yield b"</body></html>\n"
+
+
+def _gap(gap: Gap) -> bytes:
+    return f'<p class="gap"><strong>{describe_gap(gap)}</strong></p>\n'.encode()
 
 
 def _head(snapshot: Snapshot) -> bytes:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from gateway.formats.captions import message_caption, session_details
+from gateway.formats.gaps import describe_gap
 from gateway.sessions.snapshot import Snapshot
 from persistence.schema.events import encode
-from persistence.schema.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult, decode_message
+from persistence.schema.gaps import Gap
+from persistence.schema.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult, decode_message
 from projections.history import Item
 
 if TYPE_CHECKING:
@@ -26,15 +28,24 @@ async def write_markdown(snapshot: Snapshot) -> AsyncIterator[bytes]:
     yield f"# {_escape(summary.title or summary.session_id)}\n\n{listed}".encode()
     async for items in snapshot.items():
         yield await asyncio.to_thread(_page, items)
+    if snapshot.gap_at_end:
+        yield f"\n{_gap(snapshot.gap_at_end)}\n".encode()
     if snapshot.damage:
         yield f"\n---\n\n**This session is damaged, and the export stops here:** {_escape(snapshot.damage)}\n".encode()
 
 
 def _page(items: list[Item]) -> bytes:
-    return "".join(f"\n{part}\n" for item in items for part in _message(decode_message(item.message))).encode()
+    return "".join(f"\n{part}\n" for item in items for part in _item(item)).encode()
 
 
-def _message(message: Message) -> Iterator[str]:
+def _gap(gap: Gap) -> str:
+    return f"---\n\n**{describe_gap(gap)}**"
+
+
+def _item(item: Item) -> Iterator[str]:
+    if item.gap_before:
+        yield _gap(item.gap_before)
+    message = decode_message(item.message)
     yield "## " + " · ".join(map(_escape, message_caption(message)))
     yield from _blocks(message.content, verbatim=message.role == "tool")
 

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from gateway.rpc.table import Call, Limit, NoParams, OfSession, method
 from gateway.sessions.compact import Compacted, compact
-from gateway.sessions.repair import Repaired, repair
+from gateway.sessions.repair.operation import Repaired, repair
 from gateway.sessions.verify import Verified, verify
 from persistence.schema.shapes import Shape
 
@@ -53,13 +53,16 @@ async def status(call: Call, params: NoParams) -> Status:
 
 @method("session.verify", queued=True, read_only=True)
 def verify_session(call: Call, params: OfSession) -> Awaitable[Verified]:
-    """Read a whole log from disk, checking every checksum and event. It writes nothing."""
+    """Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing."""
     return call.post(params.session_id, verify)
 
 
 @method("session.repair", queued=True)
 def repair_session(call: Call, params: OfSession) -> Awaitable[Repaired]:
-    """Keep a damaged log aside, and make a new one of every good commit in it. A sound log is left alone."""
+    """Keep a damaged log aside, and make a new one of all that can be saved. A sound log is left alone.
+
+    Bad stretches are filled from the index, or else from what still decodes. `lost` describes each one.
+    """
     return call.post(params.session_id, partial(repair, call.caller.owner))
 
 

@@ -7,6 +7,7 @@ from gateway.sessions.event_pages import read_events
 from gateway.sessions.summary import Summary
 from gateway.sessions.writer import Writer
 from persistence.errors import Gone
+from persistence.schema.gaps import Gap
 from persistence.schema.header import Header
 from persistence.store import START, Log
 from projections.history import History, Item, first_page_cursor
@@ -24,6 +25,7 @@ class Snapshot:
     title_is_set: bool
     seq: int
     damage: str | None  # Reading may come upon damage, so look at this last.
+    gap_at_end: Gap | None = None  # This too is known only once the items have been read.
 
     async def items(self) -> AsyncIterator[list[Item]]:
         """The history, oldest first."""
@@ -33,7 +35,7 @@ class Snapshot:
             if page.status != "preparing":
                 if page.damage:
                     self.damage = page.damage.cause
-                cursor = page.newer_cursor
+                cursor, self.gap_at_end = page.newer_cursor, page.gap_at_end or None
                 yield page.items
 
     async def events(self) -> AsyncIterator[list[bytes]]:

@@ -1,7 +1,8 @@
-"""Checking a whole log against its checksums and the schema."""
+"""Checking a whole log against its checksums, the schema, and what the index knows of it."""
 
+from gateway.sessions.remembered import RememberedHistory
 from gateway.sessions.writer import Writer
-from persistence.errors import Unreadable
+from persistence.errors import Damaged, Unreadable
 from persistence.schema.shapes import Shape
 from persistence.store import START
 
@@ -28,9 +29,24 @@ async def verify(writer: Writer) -> Verified:
     except Unreadable as error:
         problem = Problem(error.kind, str(error))
     # The index may have been made from bytes that have since decayed, or a temporary fault may have cleared.
-    if (problem is None) != (state.fault is None):
+    if (problem and problem.cause) != (state.fault and state.fault.cause):
         writer.index.recheck(state.log, from_scratch=True)
         writer.unload()
         await writer.load()
+    problem = problem or await _cut_short(writer, end.seq)
     torn = file.size - end.offset if file and not problem else 0
     return Verified(events, file.size if file else state.log.size, torn, problem)
+
+
+async def _cut_short(writer: Writer, last_seq: int) -> Problem | None:
+    """A log that was cut is sound in itself. Only the index can show that it once held more."""
+    log = writer.readable().log
+    remembered = await RememberedHistory.find(writer.index, log)
+    await log.refresh()  # Another replica may have added to it since it was read.
+    if remembered and remembered.parted_at is not None:
+        cause = f"the log was cut short and then written to: events {remembered.parted_at} to {remembered.seq} were"
+    elif remembered and remembered.seq > max(last_seq, log.seq or -1):
+        cause = f"the log was cut short: events {last_seq + 1} to {remembered.seq} were"
+    else:
+        return None
+    return Problem(Damaged.kind, f"{cause} acknowledged, and are missing")

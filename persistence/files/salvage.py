@@ -6,7 +6,7 @@ from pathlib import Path
 
 from persistence.errors import Damaged
 from persistence.files.reader import LogReader
-from persistence.frames import BadFrame
+from persistence.frames import BadFrame, decompress_unchecked
 from persistence.schema.events import decode_lines
 from persistence.schema.header import decode_header
 from persistence.store import Salvaged
@@ -18,14 +18,17 @@ def salvage(path: Path) -> Generator[Salvaged, None, None]:
         while start < frames.size:
             try:
                 end = frames.end_of(start)
-                # A frame is kept whole or not at all, as a commit is. It may be large, so it is read twice.
+                # A frame is sound as a whole or not at all. It may be large, so it is read twice.
                 faults = [piece for piece in _pieces(log, start, end) if piece.fault]
             except BadFrame as fault:
-                end = frames.next_good(start + 1) or frames.size
+                end = frames.next_start(start + 1)
                 faults = [Salvaged(start, end - start, fault=str(fault))]
             except Damaged as fault:
                 faults = [Salvaged(start, end - start, fault=str(fault))]
-            yield from faults[:1] or _pieces(log, start, end)
+            if faults:
+                yield faults[0]._replace(remains=decompress_unchecked(b"".join(frames.raw(start, end))))
+            else:
+                yield from _pieces(log, start, end)
             start = end
 
 

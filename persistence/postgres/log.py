@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import zstandard
 
 from persistence.errors import Damaged
-from persistence.frames import FRAME_BYTES, PIECE_BYTES, make_frame
+from persistence.frames import FRAME_BYTES, PIECE_BYTES, decompress_unchecked, make_frame
 from persistence.postgres.database import SQL, Database
 from persistence.schema.events import Event, check_order, decode_lines
 from persistence.schema.header import Header, decode_header
@@ -67,7 +67,7 @@ class PostgresLog(Log):
             try:
                 yield Salvaged(offset, len(frame), decode_lines(_decompress(frame, last_seq)))
             except Damaged as fault:
-                yield Salvaged(offset, len(frame), fault=str(fault))
+                yield Salvaged(offset, len(frame), fault=str(fault), remains=decompress_unchecked(frame))
             offset += len(frame)
         if last_seq < through:
             yield Salvaged(offset, 0, fault=f"the log's events after {last_seq} are missing")

@@ -55,8 +55,10 @@ async def test_damage_is_shown_found_and_repaired(cold):
     shown = await run(cold.data, "show", "s", status=1)
     assert "m1" in shown.out and "repair" in shown.err
     assert "s  damaged" in (await run(cold.data, "verify", status=1)).out
-    assert "Lost 3 events after seq 2" in (await run(cold.data, "repair", "s")).out
-    assert "6 events: 0 problems" in (await run(cold.data, "verify")).out
+    repaired = (await run(cold.data, "repair", "s")).out
+    assert "lost no messages" in repaired and "Read 1 message from the bad bytes, unchecked: m2" in repaired
+    assert "The next message was read from damaged bytes" in (await run(cold.data, "show", "s")).out
+    assert "10 events: 0 problems" in (await run(cold.data, "verify")).out
 
 
 async def test_no_command_advises_repairing_the_log_of_a_later_release(cold):

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from persistence.errors import InvalidParams, NotFound, TurnClosed, TurnOpen
-from tests.support import chunk, event, message, turn
+from tests.support import busy_worker, chunk, event, message, turn
 
 IDS = [f"m{n}" for n in range(12)]
 
@@ -138,6 +138,26 @@ async def test_steps_a_restart_and_a_rebuild_agree_with_the_model(host, seed):
         assert sorted(await host.search("edit")) == sorted(
             id for id, item in model.history.items() if "edit" in item["message"]["content"][0]["text"]
         )
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_reads_that_go_ahead_of_a_busy_worker_agree_with_the_model(host, monkeypatch, seed):
+    rng, model = Random(seed), Model()
+    await host.new("s")
+    for round in range(4):
+        if round:  # In the first round, the cache has no rows of the session at all.
+            await host.settle()
+        with busy_worker(host, monkeypatch):
+            for _ in range(8):
+                events = random_commit(rng, model)
+                for one in events:
+                    model.apply(one)
+                await host.call("session.append", sessionId="s", events=events)
+                await check_present(host, rng, model)
+                await check_snapshot(host, rng, model, rng.randrange(-1, model.seq))
+            for id, versions in model.versions.items():
+                assert (await host.call("history.versions", sessionId="s", messageId=id))["items"] == versions
+            assert host.gateway.index.pending(None) == 1
 
 
 TEXTS = ["", " ", "\x00", "a\x00b", "\u2028\r\n", "👩‍👩‍👧", "'\"%_\\", "\u0301", "历史", "§1 ¶", "\uffff", "é" * 200]

@@ -6,12 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from persistence.errors import NotFound
+from persistence.errors import NotFound, StorageError
 from persistence.files.folder import Folder
 from projections import history
 from projections.sqlite.jobs import Job
 from projections.sqlite.writer import CacheWriter
-from tests.support import T0, message, turn, until
+from tests.support import T0, busy_worker, message, turn, until
 
 
 def database(host):
@@ -77,21 +77,13 @@ async def test_a_failed_transaction_rolls_back_whole_and_is_tried_again(indexed,
 async def test_a_page_says_preparing_while_indexing_is_slow(cold, monkeypatch):
     cold.seed("s", turn(1, message("a")))
     await cold.start(catch_up=False)
-    cache, go = cold.gateway.index.cache, asyncio.Event()
-    run = cache.run
-
-    async def held(jobs):
-        await go.wait()
-        return await run(jobs)
-
-    monkeypatch.setattr(cache, "run", held)
     monkeypatch.setattr(history, "PREPARING_AFTER_SECONDS", 0.05)
-    page = await cold.call("history.page", sessionId="s")
-    assert (page["status"], page["items"], page["progress"]) == ("preparing", [], 0)
-    context = asyncio.ensure_future(cold.call("history.context", sessionId="s"))
-    assert (await cold.call("history.window", sessionId="s", messageId="a"))["status"] == "preparing"
-    assert not context.done()
-    go.set()
+    with busy_worker(cold, monkeypatch):
+        page = await cold.call("history.page", sessionId="s")
+        assert (page["status"], page["items"], page["progress"]) == ("preparing", [], 0)
+        context = asyncio.ensure_future(cold.call("history.context", sessionId="s"))
+        assert (await cold.call("history.window", sessionId="s", messageId="a"))["status"] == "preparing"
+        assert not context.done()
     assert (await context)["messages"] == [message("a")]
     assert await cold.ids("s") == ["a"]
 
@@ -230,3 +222,19 @@ async def test_rows_left_from_another_log_with_the_same_id_are_replaced(indexed)
     await indexed.start()
     assert await indexed.ids("s") == ["z"]
     assert (await indexed.search("apple"), await indexed.search("zebra")) == ([], ["z"])
+
+
+async def test_indexing_goes_on_after_a_step_that_raises(indexed, monkeypatch):
+    async def fail_once(jobs):
+        monkeypatch.undo()
+        raise RuntimeError("unexpected")
+
+    monkeypatch.setattr(indexed.gateway.index.cache, "write", fail_once)
+    await assert_whole(indexed)
+
+
+async def test_an_old_sqlite_is_refused_by_name(cold, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.31.1")
+    with pytest.raises(StorageError, match=r"needs SQLite 3.34 or later with FTS5, and this Python has 3.31.1$"):
+        await cold.start()

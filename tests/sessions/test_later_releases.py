@@ -82,7 +82,10 @@ async def test_damage_ahead_of_an_addition_does_not_get_it_repaired_away(cold, f
 async def test_what_no_release_would_write_is_damage(cold, mistake):
     await store(cold, second_turn(mistake))
     assert (await cold.call("session.verify", sessionId="s"))["problem"]["kind"] == "damaged"
-    assert (await cold.call("session.repair", sessionId="s"))["keptEvents"] == 3
+    (loss,) = (await cold.call("session.repair", sessionId="s"))["lost"]
+    assert (loss["afterSeq"], "breaks the schema" in loss["cause"]) == (2, True)
+    assert (await cold.call("session.verify", sessionId="s"))["problem"] is None
+    assert (await cold.ids("s"))[:1] == ["a"] and "new" not in await cold.ids("s")
 
 
 async def test_a_header_keeps_fields_that_this_release_does_not_know(cold):

@@ -22,13 +22,14 @@ async def test_repair_salvages_both_sides_of_the_damage_and_reports_the_loss(col
         cwd="/w",
     )
     host = await cold.start()
+    await host.settle()
     await host.overwrite_commit("s", 1, flipped(frames[2]))
     damaged = await host.stored_commits("s")
     assert (await host.call("session.verify", sessionId="s"))["problem"]["kind"] == "damaged"
 
     report = await host.call("session.repair", sessionId="s")
     (loss,) = report["lost"]
-    assert (report["keptEvents"], loss["afterSeq"], loss["events"], loss["bytes"]) == (5, 2, 3, len(frames[2]))
+    assert (loss["afterSeq"], loss["events"], loss["bytes"], loss["recovered"]) == (2, 3, len(frames[2]), 1)
     if host.database:
         sid = int(report["original"].removeprefix("sessiongate.frames, sid "))
         kept = await host.sql("SELECT frame FROM frames WHERE sid = $1 ORDER BY last_seq", sid)
@@ -38,7 +39,7 @@ async def test_repair_salvages_both_sides_of_the_damage_and_reports_the_loss(col
     assert (report["session"]["damaged"], report["session"]["cwd"]) == (False, "/w")
     assert (await host.call("session.prompt", sessionId="s", content="on", messageId="d"))["turn"] == 3
     await host.restart()
-    assert await host.ids("s") == ["a", "reply", "c", "d"]
+    assert await host.ids("s") == ["a", "reply", "lost", "c", "d"]
     assert (await host.call("session.repair", sessionId="s"))["repaired"] is False
 
 

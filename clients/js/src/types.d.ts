@@ -107,6 +107,12 @@ export interface EventPage {
   damage?: Damage;
 }
 
+/** About `messages` were lost here, or an unknown number if null. The next `unchecked` may hold wrong text. */
+export interface Gap {
+  messages: number | null;
+  unchecked: number;
+}
+
 export interface Hit {
   sessionId: string;
   messageId: string;
@@ -137,15 +143,19 @@ export interface Item {
   message: Message;
   version: number;
   seq: number;
+  gapBefore?: Gap;
 }
 
-/** A stretch of the original file that could not be kept. */
+/** A stretch of the original file that could not be read as it was. */
 export interface Loss {
   offset: number;
   bytes: number;
   afterSeq: number;
   events: number | null;
   cause: string;
+  messages: number | null;
+  recovered: number;
+  unchecked: string[];
 }
 
 /** A message as it is stored and returned. */
@@ -227,6 +237,7 @@ export interface Page {
   newerCursor: string | null;
   progress?: number;
   damage?: Damage;
+  gapAtEnd?: Gap;
 }
 
 export interface Peeked {
@@ -263,6 +274,7 @@ export interface Repaired {
   keptEvents: number;
   lost: Loss[];
   original: string | null;
+  lostMessages: number | null;
 }
 
 export interface SessionList {
@@ -531,7 +543,11 @@ export interface Methods {
     opId?: string | null;
     baseSeq?: number | null;
   }, Prompted];
-  /** Keep a damaged log aside, and make a new one of every good commit in it. A sound log is left alone. */
+  /**
+   * Keep a damaged log aside, and make a new one of all that can be saved. A sound log is left alone.
+   *
+   * Bad stretches are filled from the index, or else from what still decodes. `lost` describes each one.
+   */
   "session.repair": [{ sessionId: string }, Repaired];
   /**
    * Bring a session back from the trash: the one deleted at `deletedAt`, or else the last with this id.
@@ -567,7 +583,7 @@ export interface Methods {
     tags?: string[];
     meta?: Fields;
   }, OneSession];
-  /** Read a whole log from disk, checking every checksum and event. It writes nothing. */
+  /** Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing. */
   "session.verify": [{ sessionId: string }, Verified];
   /**
    * Purge what is in the trash: all of it, or what has this id. A session that now has the id is not touched.

@@ -336,7 +336,10 @@ class Methods(Calls):
         )
 
     async def session_repair(self, session_id: str) -> t.Repaired:
-        """Keep a damaged log aside, and make a new one of every good commit in it. A sound log is left alone."""
+        """Keep a damaged log aside, and make a new one of all that can be saved. A sound log is left alone.
+
+        Bad stretches are filled from the index, or else from what still decodes. `lost` describes each one.
+        """
         return await self._call_typed(t.Repaired, "session.repair", {"sessionId": session_id})
 
     async def session_restore(self, session_id: str, *, deleted_at: int | None = None) -> t.OneSession:
@@ -401,7 +404,7 @@ class Methods(Calls):
         )
 
     async def session_verify(self, session_id: str) -> t.Verified:
-        """Read a whole log from disk, checking every checksum and event. It writes nothing."""
+        """Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing."""
         return await self._call_typed(t.Verified, "session.verify", {"sessionId": session_id})
 
     async def trash_empty(self, session_id: str | None = None) -> t.Emptied:

@@ -159,6 +159,13 @@ class EventPage(TypedDict):
     damage: NotRequired[Damage]
 
 
+class Gap(TypedDict):
+    """About `messages` were lost here, or an unknown number if null. The next `unchecked` may hold wrong text."""
+
+    messages: int | None
+    unchecked: int
+
+
 class Hit(TypedDict):
     sessionId: str
     messageId: str
@@ -182,16 +189,20 @@ class Item(TypedDict):
     message: Message
     version: int
     seq: int
+    gapBefore: NotRequired[Gap]
 
 
 class Loss(TypedDict):
-    """A stretch of the original file that could not be kept."""
+    """A stretch of the original file that could not be read as it was."""
 
     offset: int
     bytes: int
     afterSeq: int
     events: int | None
     cause: str
+    messages: int | None
+    recovered: int
+    unchecked: list[str]
 
 
 class NewEvent(TypedDict):
@@ -214,6 +225,7 @@ class Page(TypedDict):
     newerCursor: str | None
     progress: NotRequired[float]
     damage: NotRequired[Damage]
+    gapAtEnd: NotRequired[Gap]
 
 
 class Opened(TypedDict):
@@ -253,6 +265,7 @@ class Repaired(TypedDict):
     keptEvents: int
     lost: list[Loss]
     original: str | None
+    lostMessages: int | None
 
 
 class SessionList(TypedDict):

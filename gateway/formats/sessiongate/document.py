@@ -16,6 +16,7 @@ from gateway.formats.sessiongate.checks import check_data, decode_within_limits,
 from gateway.formats.sessiongate.parts import Part, first_line, parts_of
 from gateway.sessions.snapshot import Snapshot
 from persistence.schema.events import encode
+from persistence.schema.gaps import Gap
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Id, Object, Positive, Time, Title
 from persistence.schema.sizes import ALWAYS_FITS
@@ -46,9 +47,10 @@ class Preamble(msgspec.Struct, rename="camel"):
     title_is_set: bool = True
 
 
-class Versioned(msgspec.Struct):
+class Versioned(msgspec.Struct, rename="camel"):
     message: Message
     version: Positive
+    gap_before: Gap | None = None
 
 
 async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:
@@ -67,7 +69,8 @@ async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:
             yield separator + b",\n".join(map(encode, items))
             separator = b",\n"
     damage = b',"damage":' + encode({"cause": snapshot.damage}) if snapshot.damage else b""
-    yield b"\n]" + damage + b"}\n"
+    gap = b',"gapAtEnd":' + encode(snapshot.gap_at_end) if snapshot.gap_at_end else b""
+    yield b"\n]" + gap + damage + b"}\n"
 
 
 def read_preamble(path: Path) -> Preamble:

@@ -114,6 +114,8 @@ async def _new_in_document(path: Path, max_versions: int, stored: AsyncIterator[
             if turn > known.turn:
                 yield event(TurnEnd("completed"), turn)
             yield event(TurnStart(), turn := turn + 1)
+        if item.gap_before and not had:
+            yield item.gap_before.event(session.updated_at)
         for _ in range(had + 1, item.version):  # The export has the number of earlier versions, but not their text.
             yield event(Upsert(Message(message.id, message.role, [], meta={"placeholder": True}), "import"), turn)
         yield event(Upsert(message, "import") if had else MESSAGE_EVENT_BY_ROLE[message.role](message), turn)

@@ -70,3 +70,17 @@ export const welcome = (model) =>
     h("h2", {}, "Start a conversation"),
     ...(model ? [h("p", {}, `${model} will answer.`)] : [h("p", {}, "No model is set."), setup()]),
   );
+
+/** @param {number} count */
+const messages = (count) => (count === 1 ? "1 message" : `${count.toLocaleString("en")} messages`);
+
+/** @param {number | null} count */
+export const lostText = (count) =>
+  count === null ? "An unknown number of messages" : count ? `About ${messages(count)}` : "No messages";
+
+/** Marks where a repair could not save everything. @param {import("/client/types.js").Gap} gap */
+export function gapNotice({ messages: lost, unchecked }) {
+  const title = lost === 0 ? "Repaired after damage" : `${lostText(lost)} lost here to damage`;
+  const detail = unchecked ? `The next ${messages(unchecked)} came from damaged bytes, and may hold wrong text.` : "";
+  return h("div", { class: "session-notice gap", role: "note" }, h("div", {}, h("strong", {}, title), h("p", {}, detail)));
+}

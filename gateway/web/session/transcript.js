@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { isKind, PAGE } from "./history.js";
+import { gapNotice } from "./notices.js";
 
 /** @import { History, Item, Page } from "./history.js" */
 
@@ -18,12 +19,14 @@ export class Transcript {
   #paging = false;
   #wasFollowing = true;
   #list = h("div", { class: "messages" });
+  #gapAtEnd = h("div", { class: "messages" });
   /** What comes after the newest message. */
   tail = h("div", { class: "transcript-tail" });
   #scroller = h(
     "div",
     { class: "transcript", role: "region", "aria-label": "Transcript", tabindex: "0" },
     this.#list,
+    this.#gapAtEnd,
     this.tail,
   );
   #jump = h("button", { type: "button", class: "button jump", hidden: "" }, icon("arrow-down"), "Jump to latest");
@@ -110,7 +113,19 @@ export class Transcript {
 
   /** @param {Page} page */
   #showPage(page) {
+    this.#noteEnd(page);
     return this.#show(page.items, Boolean(page.olderCursor), Boolean(page.newerCursor));
+  }
+
+  /** @param {Page} page */
+  #noteEnd({ gapAtEnd }) {
+    this.#gapAtEnd.replaceChildren(...(gapAtEnd ? [gapNotice(gapAtEnd)] : []));
+  }
+
+  /** @param {Item} item */
+  async #row(item) {
+    const node = await this.build(item);
+    return { item, node: item.gapBefore ? h("div", {}, gapNotice(item.gapBefore), node) : node };
   }
 
   /** @param {"older" | "newer"} side */
@@ -119,17 +134,16 @@ export class Transcript {
     const edge = items.at(side === "older" ? 0 : -1);
     if (!edge) return;
     const page = await this.history.beside(edge.message.id, side);
+    if (side === "newer") this.#noteEnd(page);
     if (side === "older") await this.#show([...page.items, ...items], Boolean(page.olderCursor), this.#newer);
     else await this.#show([...items, ...page.items], this.#older, Boolean(page.newerCursor));
   }
 
   /** @param {Item[]} items @param {boolean} older @param {boolean} newer */
   async #show(items, older, newer) {
-    const key = (/** @type {Item} */ item) => `${item.seq} ${item.message.id}`;
+    const key = (/** @type {Item} */ item) => `${item.seq} ${Boolean(item.gapBefore)} ${item.message.id}`;
     const known = new Map(this.#rows.map((row) => [key(row.item), row]));
-    const all = await Promise.all(
-      items.map(async (item) => known.get(key(item)) ?? { item, node: await this.build(item) }),
-    );
+    const all = await Promise.all(items.map((item) => known.get(key(item)) ?? this.#row(item)));
 
     // Nothing below awaits, so the reader cannot scroll between measuring and restoring.
     const following = this.#following && !newer;
@@ -141,7 +155,7 @@ export class Transcript {
     this.#older = older || start > 0;
     this.#newer = newer || start + MOST_ROWS < all.length;
     this.#place(this.#rows.map((row) => row.node));
-    this.tail.hidden = this.#newer;
+    this.tail.hidden = this.#gapAtEnd.hidden = this.#newer;
     if (following) this.#toEnd();
     else if (anchor) this.#scroller.scrollTop += anchor.node.getBoundingClientRect().top - top;
     this.#moved();

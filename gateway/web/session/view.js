@@ -7,7 +7,7 @@ import { Edits, explain, newOpId } from "./edits.js";
 import { History, isKind, isPrompt, PAGE, reasonOf } from "./history.js";
 import { Markdown } from "./markdown.js";
 import { messageRow } from "./message.js";
-import { button, noModel, notice, opening, preparing, welcome, working } from "./notices.js";
+import { button, lostText, noModel, notice, opening, preparing, welcome, working } from "./notices.js";
 import { Transcript } from "./transcript.js";
 
 /** @import { Client } from "/client/index.js" */
@@ -286,10 +286,10 @@ export class SessionView {
 
   async #repair() {
     try {
-      const { repaired, keptEvents, lost, original } = await this.#client.call("session.repair", {
+      const { repaired, lostMessages, original } = await this.#client.call("session.repair", {
         sessionId: this.#options.sessionId,
       });
-      const detail = `Events kept: ${keptEvents}. Unreadable stretches left out: ${lost.length}. The original is at ${original}`;
+      const detail = `${lostText(lostMessages)} lost. The original is at ${original}`;
       if (repaired)
         this.#say(
           notice(

@@ -1,0 +1,1 @@
+"""Making a sound log of all that is left of a damaged one."""
