@@ -182,6 +182,8 @@ class Trash(Protocol):
     async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
         """Most recently deleted first, starting after the item with this time and name."""
 
+    async def find(self, name: str, deleted_at: int) -> Log | None: ...
+
     async def deletion_times(self, name: str) -> list[int]:
         """When each log of this name was deleted, latest first."""
 

@@ -11,7 +11,7 @@ from persistence.names import id_of
 from persistence.schema.header import Header
 from persistence.schema.shapes import Object
 from projections.folds.history_marks import HISTORY_MARKS, Gaps
-from projections.folds.labels import FIRST_PROMPTS, LABELS
+from projections.folds.labels import FIRST_PROMPTS, LABELS, LargeMeta
 from projections.folds.list_metadata import LIST_METADATA
 from projections.folds.turn import TURN
 from projections.registry import States
@@ -61,6 +61,7 @@ class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     history_seq: int = -1  # of the last event that changed the history or the context
     fault: Fault | None = None
     gaps: Gaps = ()
+    large_meta: LargeMeta | None = None
 
     @property
     def title(self) -> str | None:
@@ -111,6 +112,7 @@ def listing_from_states(header: Header, states: States, fault: Fault | None = No
         history_seq=HISTORY_MARKS.of(states).changed,
         fault=fault,
         gaps=HISTORY_MARKS.of(states).gaps,
+        large_meta=labels.large_meta or None,
     )
 
 

@@ -56,6 +56,7 @@ class Actor:
                 while self._mailbox:
                     taken = self._take()
                     await self._handle(taken)
+                taken = []  # An idle actor must not keep its last request in memory.
                 self.active_at = time.monotonic()
                 if self._retiring or self.writer.state is None or self.writer.state.log.gone:
                     return

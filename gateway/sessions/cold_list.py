@@ -13,10 +13,10 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from gateway.monitoring.metrics import Metrics
+from gateway.sessions.labels import unbounded_size, with_meta
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
 from persistence.names import Loggable, name_of, scope_of_name
-from persistence.schema.events import encode
 from persistence.schema.shapes import Shape, Time
 from persistence.store import Log, LogStore, Stamp
 from persistence.streams import events_of
@@ -71,17 +71,22 @@ class ColdList:
                 ahead = await self._index.list(scope, filters, after, max(_LOOK_AHEAD, len(results)))
                 unknown += [listing for listing in ahead if _with_result(listing, results).blank is None]
             results |= await self._probe_all(scope, unknown)
-        taken = shown[: count_fitting(map(_unbounded_size, shown), limit)]
+        taken = shown[: count_fitting(map(unbounded_size, shown), limit)]
         more = make_cursor("list", *taken[-1].order) if len(shown) > len(taken) else None
-        return SessionList([summarise(listing, self._policy) for listing in taken], more, pending)
+        return SessionList([await self._summarise(scope, listing) for listing in taken], more, pending)
 
     async def summary(self, name: str) -> Summary | None:
         results = _ProbeResults()
         while listing := await self._index.listing(name):
             if (listing := _with_result(listing, results)).blank is not None:
-                return summarise(listing, self._policy)
+                return await self._summarise(scope_of_name(name), listing)
             results |= await self._probe_all(scope_of_name(name), [listing])
         return None
+
+    async def _summarise(self, scope: str, listing: Listing) -> Summary:
+        if listing.large_meta and (log := await self._store.find(name_of(listing.id, scope))):
+            listing = await with_meta(listing, log, self._index)
+        return summarise(listing, self._policy)
 
     async def _probe_all(self, scope: str, listings: Sequence[Listing]) -> _ProbeResults:
         """A session counts as not blank unless a probe proves that it is."""
@@ -123,8 +128,3 @@ def _with_result(listing: Listing, results: _ProbeResults) -> Listing:
     if listing.blank is None and (listing.id, listing.identity) in results:
         return replace(listing, blank=results[listing.id, listing.identity])
     return listing
-
-
-def _unbounded_size(listing: Listing) -> int:
-    """Bytes of the fields that have no limit of their own, and so could make a page too large."""
-    return len(listing.cwd or "") + (len(encode((listing.meta, listing.tags))) if listing.meta or listing.tags else 0)

@@ -8,6 +8,7 @@ from io import BytesIO
 
 from msgspec import UNSET, UnsetType
 
+from gateway.sessions.labels import check_labels
 from persistence.errors import Conflict, InvalidParams, TurnClosed, TurnOpen
 from persistence.schema.events import (
     AssistantMessage,
@@ -18,6 +19,7 @@ from persistence.schema.events import (
     Payload,
     Replacement,
     Retract,
+    SessionUpdate,
     ToolMessage,
     TurnEnd,
     TurnMessage,
@@ -131,6 +133,8 @@ class Commit:
             self._check_unused(data.message.id)
         elif isinstance(data, Chunk):
             self._check_chunk(data)
+        elif isinstance(data, SessionUpdate):
+            check_labels(data)
         elif isinstance(data, Edit) and not self.turn.number and _puts_messages(data):
             raise TurnClosed(f"{data.TYPE} cannot put messages in a session that has had no turn; start one first")
         if isinstance(data, TurnEnd):

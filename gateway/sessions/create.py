@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec import UNSET
 
 from gateway.sessions.commit import Commit
+from gateway.sessions.labels import check_labels
 from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
@@ -24,6 +25,7 @@ class NewSession(Shape, kw_only=True):
     parent_session_id: Id | None = None
 
     def header(self, owner: str | None) -> Header:
+        check_labels(SessionUpdate(cwd=self.cwd))
         created_at = now_ms() if self.created_at is None else self.created_at
         return new_header(self.session_id or new_id(), created_at, self.cwd, self.parent_session_id, owner)
 
@@ -34,7 +36,7 @@ class NewSession(Shape, kw_only=True):
 
 async def create(new: NewSession, header: Header, writer: Writer) -> OneSession:
     await create_or_match(header, writer, new.add_labels)
-    return OneSession(writer.summary())
+    return OneSession(await writer.summary())
 
 
 async def create_or_match(header: Header, writer: Writer, decide: Callable[[Commit], None]) -> bool:
@@ -49,4 +51,4 @@ async def create_or_match(header: Header, writer: Writer, decide: Callable[[Comm
 
 async def update(data: SessionUpdate, writer: Writer) -> OneSession:
     await writer.commit(Write(lambda commit: None if data == SessionUpdate() else commit.add(data)))
-    return OneSession(writer.summary())
+    return OneSession(await writer.summary())

@@ -46,7 +46,7 @@ def fork(actors: Actors, caller: Caller, source_id: str, fork_id: str, at_seq: i
         async with writer.stage(header, events) as staged:
             copied.set()
             await writer.publish(staged)
-        return OneSession(writer.summary())
+        return OneSession(await writer.summary())
 
     pausing = actors.post(source_id, pause, caller.scope)
     try:

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from gateway.sessions.commit import Commit
 from gateway.sessions.create import NewSession, create_or_match
+from gateway.sessions.labels import check_labels
 from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Conflict, NotFound
 from persistence.names import hash_of, scope_of_name
-from persistence.schema.events import EndSeed, Event, LegacyImport, messages_written
+from persistence.schema.events import EndSeed, Event, LegacyImport, SessionUpdate, messages_written
 from persistence.schema.header import Header
 from persistence.schema.shapes import Shape
 from persistence.threads import Shares
@@ -54,11 +55,12 @@ async def import_messages(
                 if page.items or page.status != "ready":
                     raise Conflict(f"session {writer.session_id!r} already has messages")
             await writer.commit(Write(decide, base_seq=seq))
-        return Imported(writer.summary(), writer.writable().seq)
+        return Imported(await writer.summary(), writer.writable().seq)
 
 
 async def import_events(header: Header, new_events: NewEvents, writer: Writer, *, again: bool) -> Stored:
     """Make the session that this header describes, or add to it. All of the events are stored, or none is."""
+    check_labels(SessionUpdate(cwd=header.cwd))
     key, ids = f"export:{header.created_at}", set[str]()
 
     async def old_and_new() -> AsyncIterator[Event]:
@@ -69,6 +71,8 @@ async def import_events(header: Header, new_events: NewEvents, writer: Writer, *
         event = first
         while event:
             seq += 1
+            if isinstance(event.data, SessionUpdate):
+                check_labels(event.data)
             ids.update(message.id for message in messages_written(event.data))
             yield event if event.seq == seq else replace(event, seq=seq, op=UNSET)  # An op's result names a seq.
             event = await anext(added, None)

@@ -40,7 +40,7 @@ async def peek(writer: Writer) -> Peeked:
     state.listing.check_format()
     await state.fold_new_projections()
     views = writer.registry.views(state.states) if state.header.identity else {}
-    return Peeked(writer.summary(), state.seq, TURN.of(state.states).number, views)
+    return Peeked(await writer.summary(), state.seq, TURN.of(state.states).number, views)
 
 
 def open_session(post: Callable[[Operation], Awaitable[Any]], history: History, limit: int) -> Awaitable[Opened]:

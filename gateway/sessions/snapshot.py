@@ -56,4 +56,4 @@ async def take_snapshot(writer: Writer) -> Snapshot:
     if state.fault and (state.fault.newer_format or not state.header.identity):
         raise state.fault.error()
     titled, damage = bool(state.listing.set_title), state.fault.cause if state.fault else None
-    return Snapshot(writer.index, state.log, state.header, writer.summary(), titled, state.seq, damage)
+    return Snapshot(writer.index, state.log, state.header, await writer.summary(), titled, state.seq, damage)

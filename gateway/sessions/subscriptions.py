@@ -18,6 +18,7 @@ from persistence.names import scope_of_name
 from persistence.schema.events import encode
 from persistence.spool import Payload, Spools
 from persistence.store import Log, NewBatch, Position
+from projections.folds.labels import LargeMeta
 from projections.index import SessionIndex
 from projections.listing import Listing
 
@@ -141,7 +142,7 @@ class ListSubscriptions:
         self._watchers, self._list, self._policy, self._spools = index.watchers, cold_list, policy, spools
         # Each scope's subscribers, each with the name and id of every session that it has yet to be told of.
         self._subscribers: dict[str, dict[asyncio.Event, dict[str, str]]] = {}
-        self._last_summaries: dict[str, Summary] = {}
+        self._last_summaries: dict[str, tuple[Summary, LargeMeta | None]] = {}
 
     def subscribe(self, scope: str) -> tuple[Feed, Callable[[], object]]:
         """Start noting changes now. Returns the loop that sends them, and the function that stops the noting."""
@@ -172,7 +173,7 @@ class ListSubscriptions:
         # Most commits, such as chunks, change nothing that the list shows.
         last = self._last_summaries.pop(name, None)
         if listing and listing.blank is not None:
-            summary = self._last_summaries[name] = summarise(listing, self._policy)
+            summary = self._last_summaries[name] = summarise(listing, self._policy), listing.large_meta
             if len(self._last_summaries) > _SUMMARIES_KEPT:
                 del self._last_summaries[next(iter(self._last_summaries))]
             if summary == last:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gateway.sessions.actors import Actors
+from gateway.sessions.labels import unbounded_size, with_meta
 from gateway.sessions.stop import stop_turn
 from gateway.sessions.summary import OneSession, Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
@@ -19,8 +20,8 @@ from persistence.schema.events import encode
 from persistence.schema.shapes import Shape, Time, now_ms
 from persistence.store import Trash, Trashed
 from projections.index import SessionIndex
-from projections.listing import decode_listing, listing_from_name
-from projections.paging import make_cursor, read_cursor
+from projections.listing import Listing, decode_listing, listing_from_name
+from projections.paging import count_fitting, make_cursor, read_cursor
 
 _ITEMS_AT_ONCE = 1000
 
@@ -72,13 +73,19 @@ async def restore(deleted_at: int | None, writer: Writer) -> OneSession:
         raise Conflict(f"the session id {writer.session_id!r} is in use; delete that session first")
     await writer.store.trash.restore(writer.name, times[0])
     await writer.load()
-    return OneSession(writer.summary())
+    return OneSession(await writer.summary())
 
 
 async def list_trash(trash: Trash, policy: TurnPolicy, scope: str, limit: int, cursor: str | None) -> TrashList:
     found = await trash.page(scope, None if cursor is None else read_cursor(cursor, _Cursor)[1:], limit + 1)
-    more = make_cursor("trash", found[limit - 1].deleted_at, found[limit - 1].name) if len(found) > limit else None
-    return TrashList([_describe(item, policy) for item in found[:limit]], more)
+    listings = [_listing_of(item) for item in found]
+    items = []
+    for item, listing in zip(found[: count_fitting(map(unbounded_size, listings), limit)], listings, strict=False):
+        if listing.large_meta and (log := await trash.find(item.name, item.deleted_at)):
+            listing = await with_meta(listing, log)
+        items.append(TrashItem(summarise(listing, policy), item.deleted_at, item.size))
+    last = found[len(items) - 1] if len(found) > len(items) else None
+    return TrashList(items, last and make_cursor("trash", last.deleted_at, last.name))
 
 
 async def empty_trash(trash: Trash, index: SessionIndex, actors: Actors, scope: str, session_id: str | None) -> Emptied:
@@ -100,9 +107,8 @@ async def empty_trash(trash: Trash, index: SessionIndex, actors: Actors, scope: 
     return Emptied(len(names))
 
 
-def _describe(item: Trashed, policy: TurnPolicy) -> TrashItem:
+def _listing_of(item: Trashed) -> Listing:
     try:
-        listing = replace(decode_listing(item.listing), open_turn=None)
+        return replace(decode_listing(item.listing), open_turn=None)
     except (msgspec.DecodeError, ValueError):
-        listing = listing_from_name(item.name)
-    return TrashItem(summarise(listing, policy), item.deleted_at, item.size)
+        return listing_from_name(item.name)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from gateway.monitoring.metrics import Metrics
 from gateway.sessions.commit import Commit, KnownIds, TooManySteps
+from gateway.sessions.labels import with_meta
 from gateway.sessions.state import SessionState
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
@@ -58,8 +59,9 @@ class Writer:
             raise fault.error()
         return self.readable()
 
-    def summary(self) -> Summary:
-        return summarise(self.readable().listing, self.policy)
+    async def summary(self) -> Summary:
+        state = self.readable()
+        return summarise(await with_meta(state.listing, state.log, self.index), self.policy)
 
     def note_fault(self, log: Log, fault: Fault) -> None:
         if self.state and self.state.log is log:

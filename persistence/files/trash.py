@@ -40,8 +40,7 @@ class FileTrash(Trash):
             self._add(name, deleted_at)
 
     async def logs(self) -> list[FileLog]:
-        items = await self._pools.read(self._describe, [item for order in self._order.values() for item in order])
-        return [FileLog(self._pools, name, Stamp(size), self._log(name, at), at) for at, name, size, _ in items]
+        return await self._logs([item for order in self._order.values() for item in order])
 
     async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
         page: list[Trashed] = []
@@ -53,6 +52,9 @@ class FileTrash(Trash):
             page += await self._pools.read(self._describe, items)
             before = items[-1]
         return page
+
+    async def find(self, name: str, deleted_at: int) -> FileLog | None:
+        return next(iter(await self._logs([(deleted_at, name)])), None)
 
     async def deletion_times(self, name: str) -> list[int]:
         return [time for time in reversed(self._times.get(name, ())) if os.path.lexists(self._log(name, time))]
@@ -119,6 +121,10 @@ class FileTrash(Trash):
                     self._add(name, time)
                 elif os.path.lexists(listing := self._listing(name, time)):
                     self._folder.add_side_file(name, listing)
+
+    async def _logs(self, items: list[tuple[int, str]]) -> list[FileLog]:
+        found = await self._pools.read(self._describe, items)
+        return [FileLog(self._pools, name, Stamp(size), self._log(name, at), at) for at, name, size, _ in found]
 
     def _add(self, name: str, deleted_at: int) -> None:
         insort(self._times.setdefault(name, []), deleted_at)

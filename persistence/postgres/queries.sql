@@ -104,6 +104,10 @@ ORDER BY deleted_at DESC, name COLLATE "C" DESC LIMIT :count;
 SELECT sid, deleted_at FROM sessions
 WHERE scope = :scope AND state <> 'present' AND state = 'trashed' AND name = :name ORDER BY deleted_at DESC;
 
+-- name: find_trashed
+SELECT sid, name, session_id, state, seq, size, header, deleted_at FROM sessions
+WHERE scope = :scope AND deleted_at = :deleted_at AND name COLLATE "C" = :name;
+
 -- name: purge
 -- The lock waits for a restore on another replica, so that the log is judged by its new state.
 -- An original or a staged copy goes with a deleted log if it is older than the deletion. A lower sid shows that too,

@@ -143,6 +143,10 @@ class PostgresTrash(Trash):
         rows = await self._db.fetch(SQL.trash_page, scope=scope, deleted_at=deleted_at, name=name, count=count)
         return [Trashed(row["deleted_at"], row["name"], row["size"], row["listing"]) for row in rows]
 
+    async def find(self, name: str, deleted_at: int) -> PostgresLog | None:
+        rows = await self._db.fetch(SQL.find_trashed, scope=scope_of_name(name), name=name, deleted_at=deleted_at)
+        return PostgresLog(self._db, rows[0], lambda log: None) if rows else None
+
     async def deletion_times(self, name: str) -> list[int]:
         return list(await self._sids(name))
 

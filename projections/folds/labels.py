@@ -4,21 +4,46 @@ from collections.abc import Iterable
 from itertools import islice
 
 import msgspec
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
-from persistence.schema.events import HISTORY_EVENTS, Event, Retract, SessionUpdate, WholeHistory, messages_written
+from persistence.schema.events import (
+    HISTORY_EVENTS,
+    Event,
+    Retract,
+    SessionUpdate,
+    WholeHistory,
+    encode,
+    messages_written,
+)
 from persistence.schema.messages import Message, texts
 from projections.registry import Unit
 
 TITLE_LENGTH = 80
 # The state must stay small, so only this many prompts wait to take the place of a removed first one.
 _CANDIDATES = 3
+_META_KEPT = 16 * 1024
 
 Prompts = tuple[tuple[str, str], ...]  # message id, start of its text
 
 
-def _fold_labels(state: SessionUpdate, event: Event) -> SessionUpdate:
+class LargeMeta(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Stands for a `meta` that is left in the log, because labels and listings stay in memory."""
+
+    seq: int  # of the event that set it
+    size: int
+
+
+class Labels(SessionUpdate):
+    large_meta: LargeMeta | UnsetType = UNSET
+
+
+def _fold_labels(state: Labels, event: Event) -> Labels:
     given = {field: value for field, value in msgspec.structs.asdict(event.data).items() if value is not UNSET}
+    if "meta" in given:
+        size = len(encode(given["meta"]))
+        given |= (
+            {"meta": UNSET, "large_meta": LargeMeta(event.seq, size)} if size > _META_KEPT else {"large_meta": UNSET}
+        )
     return msgspec.structs.replace(state, **given)
 
 
@@ -47,5 +72,5 @@ def _start(message: Message) -> str:
     return " ".join(text[: TITLE_LENGTH * 10].split())[:TITLE_LENGTH].rstrip()
 
 
-LABELS = Unit("labels", 1, SessionUpdate(), _fold_labels, SessionUpdate, {SessionUpdate.TYPE}, None)
+LABELS = Unit("labels", 1, Labels(), _fold_labels, Labels, {SessionUpdate.TYPE}, None)
 FIRST_PROMPTS: Unit[Prompts] = Unit("firstPrompts", 1, (), _fold_prompts, Prompts, HISTORY_EVENTS, None)

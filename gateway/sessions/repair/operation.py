@@ -25,7 +25,7 @@ class Repaired(OneSession):
 async def repair(owner: str | None, writer: Writer) -> Repaired:
     checked = await verify(writer)
     if not checked.problem:
-        return Repaired(writer.summary(), False, checked.events, [], None)
+        return Repaired(await writer.summary(), False, checked.events, [], None)
     if checked.problem.kind == Unsupported.kind:
         raise Unsupported(checked.problem.cause)
     state = writer.readable()
@@ -37,7 +37,7 @@ async def repair(owner: str | None, writer: Writer) -> Repaired:
     async with writer.stage(header.for_new_log(id=session_id, owner=owner), with_whole_turns(recovery)) as staged:
         await writer.publish(staged, replacing=end)
     lost_messages = total(loss.messages for loss in recovery.lost)
-    return Repaired(writer.summary(), True, recovery.kept, recovery.lost, original, lost_messages)
+    return Repaired(await writer.summary(), True, recovery.kept, recovery.lost, original, lost_messages)
 
 
 async def _header(log: Log, session_id: str, listed: Listing | None) -> Header:

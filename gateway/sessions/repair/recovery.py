@@ -23,7 +23,7 @@ from persistence.schema.events import (
 from persistence.schema.gaps import GAP_EVENT, Gap, total
 from persistence.schema.shapes import MAX_INT, Shape
 from persistence.store import Log
-from projections.folds.labels import LABELS
+from projections.folds.labels import LABELS, Labels
 
 _CUT_SHORT = "the log was cut short"
 _KNOWN_TO_THE_INDEX = {*HISTORY_EVENTS, Chunk.TYPE} - {ContextReplace.TYPE}
@@ -109,6 +109,8 @@ class Recovery:
             async for event in self._merged(covered, remembered.changes(after, known)):
                 loss.recovered += len(messages_written(event.data))
                 yield event
+        if not following and any(isinstance(one, Event) for one in remains):
+            self._remembered = None  # The log went on further than the index had followed it.
         for event in self._with_gaps(loss, remains):
             yield event
 
@@ -146,7 +148,7 @@ class Recovery:
                 yield gap.event(self._time)
             yield from events
 
-    def _ending(self, labels: SessionUpdate) -> Iterator[Event]:
+    def _ending(self, labels: Labels) -> Iterator[Event]:
         """If the index had followed the log to its end, it knows how the session's labels and last turn were left."""
         if not (remembered := self._remembered) or remembered.seq < self._last_seq or remembered.listing.fault:
             return
