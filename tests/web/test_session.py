@@ -203,15 +203,18 @@ async def test_paging_keeps_the_place_and_bounds_the_dom(host, page, visit):
 
 async def test_damage_shows_its_cause_and_is_repaired(cold, page, visit):
     frames = cold.seed("a", turn(1, message("before")), turn(2, message("rotten")), turn(3, message("after")))
-    frames[2] = frames[2][:-1] + bytes([frames[2][-1] ^ 1])
-    cold.path("a").write_bytes(b"".join(frames))
+    cold.path("a").write_bytes(b"".join([*frames[:2], b"junk", frames[3], b"junk"]))
     await visit(await cold.start(), "session=a")
     await expect(page.locator(".session-notice")).to_contain_text((await cold.page("a"))["damage"]["cause"])
     await shows(page, "before")
     await press(page, "Repair")
     await shows(page, "before", "after")
+    gaps = ["About 1 message lost here to damage", "An unknown number of messages lost here to damage"]
+    await expect(page.locator(".gap")).to_have_text(gaps)
     await send(page, "again")
     await shows(page, "before", "after", "again")
+    await expect(page.locator(".gap")).to_have_text(gaps)
+    await expect(page.locator(".gap + *")).to_contain_text(["after", "again"])
 
 
 async def test_the_log_of_a_later_release_is_not_offered_for_repair(cold, page, visit):
