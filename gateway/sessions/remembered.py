@@ -24,12 +24,13 @@ class RememberedHistory:
     log: Log
     listing: Listing
     seq: int
+    size: int
     parted_at: int | None
 
     @classmethod
     async def find(cls, index: SessionIndex, log: Log) -> "RememberedHistory | None":
         async def describe(found: Remembered) -> RememberedHistory:
-            return cls(index, log, found.listing, found.seq, found.parted_at)
+            return cls(index, log, found.listing, found.seq, found.size, found.parted_at)
 
         return await index.remember(log, describe)
 

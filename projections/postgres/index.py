@@ -126,7 +126,7 @@ class PostgresIndex(SessionIndex):
     async def remember(self, log: Log, use: Callable[[Remembered], Awaitable[T]]) -> T | None:
         async def use_view(view: View) -> T:
             assert view.rows
-            return await use(Remembered(view.listing, view.seq, view.rows))
+            return await use(Remembered(view.listing, view.seq, log.size, view.rows))
 
         return await self.read(log, use_view)
 

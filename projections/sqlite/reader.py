@@ -68,7 +68,9 @@ class Reader:
         for sid, state, text, listing in await self.fetch(SQL.current_and_earlier, name=name):
             if identity in ("", (progress := decode_progress(text)).identity):
                 rows, sids[state] = SessionRows(self, sid, progress), sid
-                found[state] = Remembered(decode_listing(listing), progress.position.seq, rows)
+                found[state] = Remembered(
+                    decode_listing(listing), progress.position.seq, progress.position.offset, rows
+                )
         if len(found) == 2:
             current, earlier = found["current"], found["earlier"]
             ((missing,),) = await self.fetch(SQL.first_missing, sid=sids["current"], earlier=sids["earlier"])

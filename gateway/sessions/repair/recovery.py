@@ -105,11 +105,15 @@ class Recovery:
             loss.events = max(0, (following.seq - 1 if following else known) - after)
         remains = await asyncio.to_thread(read_remains, text, Sides(self._last, self._last_in_turn, following))
         if remembered and known > after:
-            covered, remains = _split(remains, known, following)
+            knows_all = known == following.seq - 1 if following else remembered.size >= loss.offset + loss.bytes
+            if knows_all:
+                covered, remains = _events_in(remains), []
+            else:
+                covered, remains = _split(remains, known, following)
             async for event in self._merged(covered, remembered.changes(after, known)):
                 loss.recovered += len(messages_written(event.data))
                 yield event
-        if not following and any(isinstance(one, Event) for one in remains):
+        if not following and _events_in(remains):
             self._remembered = None  # The log went on further than the index had followed it.
         for event in self._with_gaps(loss, remains):
             yield event
@@ -166,10 +170,11 @@ class Recovery:
 
 def _split(remains: list[Event | Hole], known: int, following: Event | None) -> tuple[list[Event], list[Event | Hole]]:
     """The events through the last seq that the index knows, and all that is left after them."""
-    events = [one for one in remains if isinstance(one, Event)]
-    if following and known == following.seq - 1:
-        return events, []
-    count = next((at for at, one in enumerate(remains) if isinstance(one, Event) and one.seq > known), None)
-    if count is None:  # Nothing after them decodes. At the end of a log, nothing shows that there was more.
-        return events, [Hole(following.seq - known - 1)] if following else []
-    return [one for one in remains[:count] if isinstance(one, Event)], remains[count:]
+    for at, one in enumerate(remains):
+        if isinstance(one, Event) and one.seq > known:
+            return _events_in(remains[:at]), remains[at:]
+    return _events_in(remains), [Hole(following.seq - known - 1 if following else None)]
+
+
+def _events_in(remains: list[Event | Hole]) -> list[Event]:
+    return [one for one in remains if isinstance(one, Event)]
