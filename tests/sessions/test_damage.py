@@ -63,14 +63,14 @@ async def test_new_frames_are_small(host, tmp_path):
 
 
 @pytest.mark.contract
-@pytest.mark.parametrize("damage", ["junk", "wrong text", "extra lines at the end"])
+@pytest.mark.parametrize("damage", ["junk", "wrong text", "wrong seq at the end"])
 async def test_repair_takes_a_bad_frames_messages_from_the_index(cold, damage):
     edits = [event("message/upsert", message=message("m0", "edited")), event("message/retract", messageIds=["m1"])]
     frames = cold.seed("s", turns(0, 2), [*turns(2, 5), *edits, event("session/update", title="T")], turns(5, 6))
     await cold.start()
     expected = await messages(cold)
-    if damage == "extra lines at the end":
-        await cold.overwrite_commit("s", 2, spoiled(frames[3], b"\n", b"\n" + zstandard.decompress(frames[1])))
+    if damage == "wrong seq at the end":
+        await cold.overwrite_commit("s", 2, spoiled(frames[3], b'"seq": 25', b'"seq": 27'))
     else:
         wrong = spoiled(frames[2], said(5)["content"][0]["text"].encode(), b"wrong")
         await cold.overwrite_commit("s", 1, b"junk" if damage == "junk" else wrong)
@@ -79,7 +79,7 @@ async def test_repair_takes_a_bad_frames_messages_from_the_index(cold, damage):
     report = await cold.call("session.repair", sessionId="s")
     (loss,) = report["lost"]
     assert (report["lostMessages"], loss["unchecked"]) == (0, [])
-    assert loss["recovered"] == (2 if damage == "extra lines at the end" else 7)
+    assert loss["recovered"] == (2 if damage == "wrong seq at the end" else 7)
     assert (report["session"]["title"], report["session"]["running"]) == ("T", False)
     assert await messages(cold) == expected
     assert await gaps(cold, 50) == ({}, None)
