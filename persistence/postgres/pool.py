@@ -9,12 +9,11 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime
 from typing import NamedTuple
-from weakref import WeakValueDictionary
 
 from persistence.errors import StorageError
-from persistence.fairness import FairSemaphore
 from persistence.postgres.connection import Connection
 from persistence.postgres.url import Address
+from persistence.threads import Shares
 
 _SIZE = 16
 _MOST_FOR_ONE_OWNER = 12  # Taking turns is not enough, because a statement can keep its connection for minutes.
@@ -36,8 +35,7 @@ class Pool:
         self.connections: set[Connection] = set()
         self.rewinds = 0  # how many times a new server has lacked something that we had seen
         self._failure: str | None = None  # While there is one, every request fails at once.
-        self._slots = FairSemaphore(_SIZE)
-        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._slots = Shares(_SIZE, each=_MOST_FOR_ONE_OWNER)
         self._idle: list[Connection] = []  # most recently used last
         self._waiting: deque[asyncio.Future[Connection]] = deque()
         self._opening: set[asyncio.Task[None]] = set()
@@ -49,9 +47,6 @@ class Pool:
         async with AsyncExitStack() as held:
             try:
                 async with asyncio.timeout(_WAIT_SECONDS):
-                    if scope is not None:
-                        share = self._shares.get(scope) or asyncio.Semaphore(_MOST_FOR_ONE_OWNER)
-                        await held.enter_async_context(self._shares.setdefault(scope, share))
                     await held.enter_async_context(self._slots.slot("gateway" if scope is None else scope))
                     connection = await self._take()
             except TimeoutError:
