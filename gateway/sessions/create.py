@@ -46,6 +46,7 @@ async def create_or_match(header: Header, writer: Writer, decide: Callable[[Comm
     state = writer.writable()
     if header.cwd not in (None, state.header.cwd, state.listing.cwd):
         raise Conflict(f"session {header.id!r} already exists, with the cwd {state.listing.cwd!r}")
+    await state.log.sync()  # This may be a retry of a create that was not made durable.
     return False
 
 

@@ -120,9 +120,7 @@ class Writer:
         for _ in range(_ATTEMPTS):
             await self.load()
             state, self.opened_or_written = self.writable(), True
-            if has_ops := any(write.op for write in writes):
-                # A retry is answered with no append, perhaps from a commit that was neither synced nor rolled back.
-                await state.log.sync()
+            has_ops = any(write.op for write in writes)
             await state.look_up((id for write in writes for id in write.ids), ops=has_ops)
             over = bool((turn := turn_activity(state.states)) and self.policy.is_over(turn))
             decide = partial(decide_group, writes=writes, stored_ops=state.ops, turn_is_over=over)
@@ -136,6 +134,8 @@ class Writer:
                 return outcomes
             # With nothing to append, the answers stand only if no other replica has written since we last looked.
             if not await state.catch_up() and not group.events:
+                if has_ops:  # A retry may be answered from a commit that was neither made durable nor rolled back.
+                    await state.log.sync()
                 return outcomes
         raise Overloaded(f"other replicas keep writing to session {self.session_id!r} first; try again shortly")
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -56,7 +57,7 @@ class PostgresIndex(SessionIndex):
         return decode_listing(text) if text else None
 
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
-        async with self._db.snapshot() as fetch:
+        async with self._db.snapshot(log.scope) as fetch:
             for row in await fetch(SQL.session, sid=_sid(log)):
                 rows = SessionRows(fetch, _sid(log), row["edited"], row["context"])
                 return await use_view(View(decode_listing(row["listing"]), row["seq"], rows))
@@ -64,7 +65,7 @@ class PostgresIndex(SessionIndex):
 
     async def search(self, query: Query) -> Hits:
         async def find() -> Found:
-            async with self._db.snapshot() as fetch:
+            async with self._db.snapshot(query.scope) as fetch:
                 return await search(fetch, query, _sid(query.within) if query.within else None)
 
         return await query.run(find)
@@ -77,7 +78,7 @@ class PostgresIndex(SessionIndex):
 
     async def checkpoint(self, log: Log, header: Header) -> Checkpoint | None:
         assert isinstance(log, PostgresLog)
-        for row in await self._db.fetch(SQL.checkpoint, sid=log.sid):
+        for row in await self._db.fetch(SQL.checkpoint, scope=log.scope, sid=log.sid):
             log.advance(row["seq"], row["size"])
             return Checkpoint(Position(0, row["states_seq"], 0), msgspec.json.decode(row["states"], type=Saved))
         return None
@@ -85,8 +86,9 @@ class PostgresIndex(SessionIndex):
     async def look_up(
         self, log: Log, seq: int, message_ids: Sequence[str], *, ops: bool
     ) -> tuple[Collection[str], Sequence[Object]]:
-        held = await SessionRows(self._db.fetch, _sid(log)).places(message_ids, seq) if message_ids else {}
-        rows = await self._db.fetch(SQL.ops, sid=_sid(log), seq=seq) if ops else []
+        fetch = partial(self._db.fetch, scope=log.scope)
+        held = await SessionRows(fetch, _sid(log)).places(message_ids, seq) if message_ids else {}
+        rows = await fetch(SQL.ops, sid=_sid(log), seq=seq) if ops else []
         return held, [msgspec.json.decode(row["op"], type=Object) for row in rows]
 
     async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, states: States) -> None:

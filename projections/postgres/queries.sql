@@ -83,7 +83,7 @@ ORDER BY w.time DESC, w.id DESC LIMIT :count;
 
 -- name: among_newest
 (SELECT id, sid, time FROM (
-    SELECT * FROM words WHERE scope = :scope AND (time, id) < (:time, :id)
+    SELECT * FROM words WHERE {within} AND (time, id) < (:time, :id)
     ORDER BY time DESC, id DESC LIMIT 25 * :count::bigint
 ) newest WHERE string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
 

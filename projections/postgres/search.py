@@ -29,8 +29,8 @@ async def search(fetch: Fetch, query: Query, sid: int | None) -> Found:
     await fetch("SET LOCAL plan_cache_mode = force_custom_plan")
     # The planner cannot tell a rare word from a common one, and walks the whole table for it. So we first look among
     # the newest messages, where a common word fills its page, and only then collect all matches by their tokens.
-    rows = await find(SQL.among_newest if sid is None else SQL.in_session)
-    if sid is None and len(rows) <= query.limit:
-        rows = await find(SQL.by_token)
+    rows = await find(SQL.among_newest.format(within="scope = :scope" if sid is None else "sid = :sid"))
+    if len(rows) <= query.limit:
+        rows = await find(SQL.by_token if sid is None else SQL.in_session)
     found = [Match((row["time"], row["id"]), decode_listing(row["listing"]), row["id"], row["size"]) for row in rows]
     return await query.page(found, partial(read_bodies, fetch))

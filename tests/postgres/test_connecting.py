@@ -144,3 +144,20 @@ async def test_one_users_long_statements_leave_connections_for_another(database,
         async with asyncio.timeout(20):
             assert await light.ids(await light.new("s", message("mine"))) == ["mine"]
     await calls
+
+
+async def test_one_users_reads_count_towards_their_share(database, start):
+    host = await start(database, jwt_secret=SECRET)
+    heavy, light = [await sign_in(host, token(name)) for name in ("heavy", "light")]
+    sessions = [await heavy.new(f"s{n}", message("a")) for n in range(11)]
+    async with connected(database) as db, db.transaction(), connected(database) as observer:
+        await db.execute("LOCK TABLE messages")
+        calls = asyncio.gather(
+            *(heavy.call("history.replace", sessionId=id, messages=[]) for id in sessions),
+            *(read for id in sessions for read in (heavy.page(id), heavy.search("a"))),
+        )
+        await eventually(lambda: observer.fetchval("SELECT count(*) >= 12 FROM pg_locks WHERE NOT granted"))
+        await asyncio.sleep(0.2)
+        assert await observer.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted") == 12
+        assert await asyncio.wait_for(light.rows(), 20) == {}
+    await calls
