@@ -30,7 +30,7 @@ class Remembered(NamedTuple):
 
     listing: Listing
     seq: int
-    size: int  # bytes of the log that they were made from
+    size: int  # They cover this many bytes of the log.
     rows: RowReader
     parted_at: int | None = None  # If the log was cut and then written to, the first seq at which it differs.
 

@@ -17,7 +17,7 @@ from persistence.postgres.log import IndexRows, PostgresLog
 from persistence.postgres.store import PostgresStore
 from persistence.schema.events import encode
 from persistence.schema.header import Header
-from persistence.schema.shapes import Object
+from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Log, NewBatch, Position
 from persistence.streams import commits_of, in_batches
 from projections.filters import Filters
@@ -128,7 +128,7 @@ class PostgresIndex(SessionIndex):
     async def remember(self, log: Log, use: Callable[[Remembered], Awaitable[T]]) -> T | None:
         async def use_view(view: View) -> T:
             assert view.rows
-            return await use(Remembered(view.listing, view.seq, log.size, view.rows))
+            return await use(Remembered(view.listing, view.seq, MAX_INT, view.rows))  # They commit with the events.
 
         return await self.read(log, use_view)
 
