@@ -15,7 +15,7 @@ import zstandard
 from gateway.remote import Remote
 from persistence.errors import InvalidParams
 from persistence.schema.limits import MAX_BATCH, MAX_REQUEST_BYTES
-from tests.support import Socket, message, request, serving
+from tests.support import Socket, message, request, serving, stream
 from tests.torture.scale import sized
 
 MIB = 2**20
@@ -43,7 +43,11 @@ def padded(size):
 
 
 async def post(remote, body):
-    async with remote.http.post(f"{remote.base}/rpc", data=io.BytesIO(body)) as response:
+    # aiohttp copies a BytesIO whole. Forty such copies in a row stop this loop until its connections time out.
+    slices = stream(memoryview(body)[at : at + MIB] for at in range(0, len(body), MIB))
+    async with remote.http.post(
+        f"{remote.base}/rpc", data=slices, headers={"Content-Length": str(len(body))}
+    ) as response:
         return await response.json() if response.status == 200 else response.status
 
 
@@ -111,7 +115,7 @@ async def test_many_large_posts(capped, tally):
     body, count = padded(MAX_REQUEST_BYTES), sized(6, 40)
     replies = asyncio.gather(*(post(capped, body) for _ in range(count)))
     await capped.call("session.create", sessionId="small")
-    assert {"ok"} <= {outcome(reply) for reply in await replies} <= {"ok", "overloaded"}
+    assert [outcome(reply) for reply in await replies] == ["ok"] * count
     tally("64 MiB requests at once", count)
 
 
@@ -132,6 +136,13 @@ async def test_many_large_messages(capped, tally):
         links = [await stack.enter_async_context(capped.http.ws_connect(f"{capped.base}/rpc")) for _ in range(count)]
         assert await asyncio.gather(*map(send, links)) == ["ok"] * count
     tally("64 MiB requests at once", count)
+
+
+@pytest.mark.parametrize("item", [b"{},", b"0,", b"[[[]]],"])
+async def test_a_request_that_would_explode_is_refused_before_it_is_decoded(capped, item):
+    body = json.dumps(request("session.create", 1, meta={"v": [None]})).encode()
+    reply = await post(capped, body.replace(b"null", item * (63 * MIB // len(item)) + b"0"))
+    assert outcome(reply) == "invalid_request" and "too many values" in reply["error"]["message"]
 
 
 async def test_a_batch_of_large_reads(capped):
