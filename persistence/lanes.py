@@ -1,7 +1,7 @@
 """Limits on how much work of one kind runs at once. Owners take turns, and so do each owner's sessions."""
 
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from persistence.fairness import FairSemaphore
@@ -14,14 +14,24 @@ class Lane:
     its users. A user is whatever tells them apart best, such as the session that is read.
     """
 
-    def __init__(self, slots: int, per_owner: int, per_user: int | None = None) -> None:
+    def __init__(
+        self,
+        slots: int,
+        per_owner: int,
+        per_user: int | None = None,
+        rest: Callable[[str], Awaitable[None]] | None = None,
+    ) -> None:
+        self._rest = rest  # It is awaited with the owner's scope before the work begins.
         self._all = FairSemaphore(slots)
         self._owners, self._users = _Semaphores(per_owner), _Semaphores(per_user or per_owner)
 
     @asynccontextmanager
     async def slot(self, scope: str, user: str) -> AsyncIterator[None]:
-        async with self._users.slot(f"{scope}/{user}", ""), self._owners.slot(scope, user), self._all.slot(scope):
-            yield
+        async with self._users.slot(f"{scope}/{user}", ""), self._owners.slot(scope, user):
+            if self._rest:
+                await self._rest(scope)
+            async with self._all.slot(scope):
+                yield
 
 
 class _Semaphores:

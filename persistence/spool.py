@@ -6,10 +6,10 @@ and it means that no large reply is held in memory across an await, where any nu
 
 import asyncio
 import tempfile
+import time
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
@@ -23,6 +23,7 @@ _MEMORY_BYTES = 32 * 2**20
 _MEMORY_BYTES_EACH = 8 * 2**20
 _MEMORY_BYTES_WITHOUT_DISK = 256 * 2**20
 _OWNER_BYTES = 4 * 2**30
+_REST_SECONDS_PER_BYTE = 0.005 / 2**20
 
 
 class Spools:
@@ -32,12 +33,20 @@ class Spools:
         self.folder = folder
         self.in_memory = 0
         self.by_owner: Counter[str] = Counter()
+        self.rest_until: dict[str, float] = {}
 
     def hold(self, scope: str, data: bytes) -> "Payload":
         if len(data) <= SMALL_BYTES:
             return data
         (spool := Spool(self, scope)).write(data)
         return spool
+
+    async def rest(self, scope: str) -> None:
+        """One huge value cannot be encoded in steps, and stops the event loop. So its owner pauses before the next."""
+        if scope in self.rest_until:
+            await asyncio.sleep(self.rest_until[scope] - time.monotonic())
+            if self.rest_until.get(scope, 0) <= time.monotonic():
+                self.rest_until.pop(scope, None)
 
 
 class Spool:
@@ -65,15 +74,16 @@ class Spool:
         spools, held = self._spools, len(self._tail) + len(data)
         spools.by_owner[self._scope] += len(data)
         has_room = not self._file and held <= _MEMORY_BYTES_EACH and spools.in_memory + len(data) <= _MEMORY_BYTES
-        if held > SMALL_BYTES and not has_room:
-            with suppress(OSError):
-                self._store(self._tail)
-                spools.in_memory -= len(self._tail)
-                self._tail = bytearray()
-                self._store(data)
-                return
-        self._tail += data
-        spools.in_memory += len(data)
+        if has_room or held <= SMALL_BYTES or not self._move_to_file(data):
+            self._tail += data
+            spools.in_memory += len(data)
+        if len(data) > _MEMORY_BYTES_EACH:
+            spools.rest_until[self._scope] = time.monotonic() + len(data) * _REST_SECONDS_PER_BYTE
+
+    @property
+    def has_overflowed(self) -> bool:
+        """Whether it holds more memory than it should, because its file could not be written."""
+        return len(self._tail) > _MEMORY_BYTES_EACH
 
     def check_room(self) -> None:
         """Refuse to let a large spool grow while the owner's others hold their share. One alone may be of any size."""
@@ -90,6 +100,16 @@ class Spool:
             if end <= self._in_file:
                 return stored
         return stored + memoryview(self._tail)[max(start - self._in_file, 0) : max(end - self._in_file, 0)]
+
+    def _move_to_file(self, more: bytes) -> bool:
+        try:
+            self._store(self._tail)
+            self._spools.in_memory -= len(self._tail)
+            self._tail = bytearray()
+            self._store(more)
+        except OSError:
+            return False
+        return True
 
     def _store(self, data: bytes | bytearray) -> None:
         self._file = self._file or tempfile.TemporaryFile(buffering=0, dir=self._spools.folder)  # noqa: SIM115
@@ -143,7 +163,8 @@ class SpooledList:
         self._starts[index] = len(self.spool)
         if isinstance(text, Spool) and len(text) > _MEMORY_BYTES_EACH:
             self._apart[index], text = text, b""
-        self.spool.write(b"," + whole(text))
+        self.spool.write(b",")
+        self.spool.write(whole(text))
         self._ends[index] = len(self.spool)
 
     async def between(self, before: bytes, after: bytes) -> Payload:

@@ -22,7 +22,7 @@ from gateway.rpc import (  # noqa: F401 (importing them fills the table of metho
     upkeep_methods,
 )
 from gateway.rpc.errors import error_reply
-from gateway.rpc.requests import NOTIFICATION, Checked, Pace, Request, check_small
+from gateway.rpc.requests import NOTIFICATION, Checked, Request, check_small
 from gateway.rpc.table import METHODS, SPLICE, Call, Subscriptions
 from persistence.errors import Gone, Overloaded, SessionError, StorageError
 from persistence.schema.events import encode
@@ -180,11 +180,7 @@ class Dispatcher:
             if asked.batch and asked.batch.is_full:
                 await asked.batch.slow_down()
             async with self._budget.opens.slot(self._caller.scope, asked.queued_for or ""):
-                result, pace = await posted, Pace()
-                reply = self._encode(asked, result)
-                del result
-                await pace.step()
-                return reply
+                return self._encode(asked, await posted)
 
         with closing(posted):
             return await self._in_turn(asked, gather)

@@ -7,9 +7,11 @@ never waits behind large work.
 """
 
 from pathlib import Path
+from weakref import WeakSet
 
 from persistence.lanes import Lane
 from persistence.spool import Spools
+from persistence.store import Log
 
 _MIB = 2**20
 _SMALL_REQUESTS_BYTES = 64 * _MIB
@@ -33,11 +35,12 @@ class Budget:
         self.short_reads = Lane(16, per_owner=4)
         self.large_pages = Lane(4, per_owner=2)
         self.contexts = Lane(4, per_owner=2, per_user=1)
-        self.long_reads = Lane(2, per_owner=1)
+        self.long_reads = Lane(2, per_owner=1, rest=self.spools.rest)
+        self.long_contexts: WeakSet[Log] = WeakSet()  # The logs whose context was long when it was last read.
         # How much the next two will hold is not known until they have read it, and one event can be 64 MiB.
-        self.log_reads = Lane(6, per_owner=2, per_user=1)
+        self.log_reads = Lane(6, per_owner=2, per_user=1, rest=self.spools.rest)
         self.exports = Lane(4, per_owner=2, per_user=1)
-        self.opens = Lane(256, per_owner=64, per_user=2)
+        self.opens = Lane(256, per_owner=64, per_user=2, rest=self.spools.rest)
 
     def count_small_request(self, scope: str, cost: int) -> None:
         """A negative cost takes it back."""

@@ -87,16 +87,21 @@ async def spool_context(index: SessionIndex, budget: Budget, log: Log, format: t
     """The context, fit to send, and the seq at which it was read. Only a slice of it is in memory at a time."""
 
     async def read(view: View, most: float = math.inf) -> tuple[int, SpooledList]:
+        if most == _LONG_BYTES and log in budget.long_contexts:
+            raise _TooLarge(_LONG_BYTES)
         fitted = SpooledList(budget.spools, scope_of_name(log.name))
         fitter, size = format(fitted), 0
         async with context_slices(view) as slices:
             async for bodies in slices:
                 if (size := size + sum(map(len, bodies))) > most:
+                    budget.long_contexts.add(log)
                     raise _TooLarge(size)
                 for body in bodies:
                     fitter.add(decode_message(body))
                 fitted.spool.check_room()
         fitter.finish()
+        if size <= _LONG_BYTES:
+            budget.long_contexts.discard(log)
         return view.seq, fitted
 
     with suppress(_TooLarge):

@@ -70,15 +70,21 @@ class Transfers:
 
     async def _send(self, export: AsyncIterator[bytes], response: web.StreamResponse, scope: str, user: str) -> None:
         """The export is made at the gateway's pace, and a spool holds what the client has yet to take."""
-        budget, grown = self._gateway.budget, asyncio.Event()
+        budget, grown, all_sent = self._gateway.budget, asyncio.Event(), asyncio.Event()
         spool, sent = Spool(budget.spools, scope), 0
 
         async def make() -> None:
+            nonlocal spool, sent
             async with budget.exports.slot(scope, user):
                 async for text in export:
                     spool.write(text)
                     spool.check_room()
                     grown.set()
+                    if spool.has_overflowed:  # A full disk is a good reason to export, so go at the client's pace.
+                        all_sent.clear()
+                        await all_sent.wait()
+                        spool, sent = Spool(budget.spools, scope), 0
+                    await budget.spools.rest(scope)
 
         making = asyncio.create_task(make())
         making.add_done_callback(lambda _: grown.set())
@@ -88,6 +94,7 @@ class Transfers:
                 grown.clear()
                 while sent < len(spool):
                     sent += await write_pieces(response, pieces(spool, sent))
+                all_sent.set()
             making.result()
         finally:
             making.cancel()

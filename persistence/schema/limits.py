@@ -11,7 +11,7 @@ MAX_REQUEST_BYTES = 64 * 2**20
 MAX_BATCH = 1000
 MAX_ITEMS = 500_000  # in all the lists that are parameters, such as `messages`
 MAX_NESTING = 100
-MAX_WEIGHT = 16_000_000  # This is about 500 MB once decoded, and more than 64 MiB of ordinary messages weigh.
+MAX_WEIGHT = 16_000_000  # It takes up to 500 MB once decoded. 64 MiB of short messages weigh about 10 million.
 
 _ORJSON_NESTING = 254
 # orjson reserves many times a string's length, and crashes the process if that memory is not available.
@@ -69,7 +69,8 @@ def weigh_in_steps(text: bytes) -> Iterator[int]:
         strings, between = parts[1::2], parts[::2]
         in_string = len(strings) == len(between)
         keys = {string for string, after in zip(strings, between[1:], strict=False) if b":" in after}
-        yield weigh_roughly(b"".join(between)) + len(strings) + _NEW_KEY_WEIGHT * len(keys)
+        strings_ended = len(between) - 1
+        yield weigh_roughly(b"".join(between)) + strings_ended + _NEW_KEY_WEIGHT * len(keys)
 
 
 def weigh_roughly(text: bytes) -> int:
