@@ -4,9 +4,10 @@ import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Protocol
+
+import msgspec
 
 from gateway.caller import Caller
 from gateway.core import Gateway
@@ -72,8 +73,7 @@ class _Batch:
             raise StorageError("the call succeeded, but the replies to this batch are too large to keep")
 
 
-@dataclass(slots=True)
-class _Asked:
+class _Asked(msgspec.Struct):
     """What is needed to answer a call. It has no parameters, so that a write's can be freed once they are stored."""
 
     id: Any
@@ -108,12 +108,12 @@ class Dispatcher:
         return batch.gather([self._start(call, exchange, batch) for call in request])
 
     def _start(self, checked: Checked, exchange: Exchange | None, batch: _Batch | None) -> Reply:
-        id, name, sent, params, error = checked
-        asked = _Asked(id, name or UNKNOWN_METHOD, perf_counter(), exchange, batch)
+        name, sent, params = checked.method, checked.sent, checked.params
+        asked = _Asked(checked.id, name or UNKNOWN_METHOD, perf_counter(), exchange, batch)
         rate_error = self._caller.charge()
         try:
-            if error:
-                raise error
+            if checked.error:
+                raise checked.error
             assert name and sent is not None
             method, call = METHODS[name], Call(self._gateway, name, sent, exchange, self._caller)
             session_id = getattr(params, "session_id", None)

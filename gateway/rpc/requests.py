@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -30,7 +30,7 @@ _STEP_SECONDS = 0.005
 _LONGEST_REST_SECONDS = 0.25
 
 
-class Checked(NamedTuple):
+class Checked(msgspec.Struct):
     """One call. If it is refused, the fields that were not reached are left empty."""
 
     id: Any
@@ -89,9 +89,9 @@ async def check_large(request: Any, pace: Pace) -> Request:
                 items += sum(len(value) for value in (checked.sent or {}).values() if isinstance(value, list))
                 if items > MAX_ITEMS:
                     raise InvalidParams(f"a request holds at most {MAX_ITEMS:,} messages, events or ids; split it")
-                checked = _with_params(checked)
+                _parse_params(checked)
             except Exception as error:
-                checked = checked._replace(error=error)
+                checked.error = error
         calls.append(checked)
         await pace.step()
     return calls if isinstance(request, list) else calls[0]
@@ -114,15 +114,15 @@ def _check(call: Any, body: bytes) -> Checked:
         return checked
     try:
         check_values(call, body)
-        return _with_params(checked)
+        _parse_params(checked)
     except Exception as error:
-        return checked._replace(error=error)
+        checked.error = error
+    return checked
 
 
-def _with_params(checked: Checked) -> Checked:
-    id, name, sent, _, _ = checked
-    assert name
-    return Checked(id, name, sent, parse(sent, METHODS[name].params))
+def _parse_params(checked: Checked) -> None:
+    assert checked.method
+    checked.params = parse(checked.sent, METHODS[checked.method].params)
 
 
 def _check_envelope(call: Any) -> Checked:

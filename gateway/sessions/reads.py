@@ -43,18 +43,23 @@ class PagesInTurns:
         return getattr(self._index, name)
 
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
-        def if_short(view: View) -> Awaitable[T]:
-            return use_view(view._replace(rows=cast(RowReader, _ShortRows(view.rows))) if view.rows else view)
+        async def if_short(view: View) -> T | _TooLarge:
+            try:
+                return await use_view(view._replace(rows=cast(RowReader, _ShortRows(view.rows))) if view.rows else view)
+            except _TooLarge as refusal:  # An error that left the view would cost its connection.
+                return refusal.with_traceback(None)
 
         self._reading += 1
         try:
             if self._reading <= _READS_WITHOUT_TURNS:
-                return await self._index.read(log, if_short, timeout)
-            return await _read_in(self._budget.short_reads, self._index, log, if_short, timeout)
-        except _TooLarge as page:
-            lane = self._budget.long_reads if page.size > _LONG_BYTES else self._budget.large_pages
+                page = await self._index.read(log, if_short, timeout)
+            else:
+                page = await _read_in(self._budget.short_reads, self._index, log, if_short, timeout)
         finally:
             self._reading -= 1
+        if not isinstance(page, _TooLarge):
+            return page
+        lane = self._budget.long_reads if page.size > _LONG_BYTES else self._budget.large_pages
         return await _read_in(lane, self._index, log, use_view, timeout)
 
 

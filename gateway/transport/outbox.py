@@ -10,6 +10,7 @@ from gateway.fiber import Fiber
 from persistence.spool import Payload, Spool, pieces
 
 _FINAL = 0x80
+_WHOLE_TEXT = _FINAL | WSMsgType.TEXT
 
 
 class Outbox:
@@ -18,16 +19,32 @@ class Outbox:
     ) -> None:
         self._socket, self._transport, self._writable, self._fiber = socket, transport, writable, fiber
         self._turn = asyncio.Lock()
+        self._unsent = 0
+
+    def send_now(self, message: Payload) -> bool:
+        """False if the message would have to wait."""
+        if isinstance(message, Spool) or self._unsent or self._turn.locked() or not self._writable.is_set():
+            return False
+        self._write(_WHOLE_TEXT, message)
+        return True
 
     async def send(self, message: Payload, ping: Callable[[], bytes] | None = None) -> None:
         """`ping` gives the text of a ping that must go directly before the message."""
+        if ping or not self.send_now(message):
+            self._unsent += 1
+            try:
+                await self._send_in_turn(message, ping)
+            finally:
+                self._unsent -= 1
+
+    async def _send_in_turn(self, message: Payload, ping: Callable[[], bytes] | None) -> None:
         await self._turn.acquire()
         try:
             await self._writable.wait()
             if ping:
                 self._write(_FINAL | WSMsgType.PING, ping())
             if message and not isinstance(message, Spool):
-                self._write(_FINAL | WSMsgType.TEXT, message)
+                self._write(_WHOLE_TEXT, message)
         except BaseException:
             self._turn.release()
             raise

@@ -180,7 +180,10 @@ class Connection:
                 if exchange.held:
                     await exchange.held.aclose()
                     self._answered.set()
-            await self._send(reply or b"", self._ping_before_error if exchange.write_failed else None)
+            if exchange.write_failed:
+                await self._send(reply or b"", self._ping_before_error)
+            elif reply and not self._outbox.send_now(reply):
+                await self._send(reply, None)
         except ConnectionError:
             pass
         finally:
@@ -196,8 +199,7 @@ class Connection:
     async def _send(self, reply: Payload, ping: Callable[[], bytes] | None) -> None:
         self.unread_bytes += len(reply)
         try:
-            if reply or ping:
-                await self._outbox.send(reply, ping)
+            await self._outbox.send(reply, ping)
         finally:
             self.unread_bytes -= len(reply)
             if not self.unread_bytes:

@@ -14,6 +14,7 @@ from gateway.sessions import budget, reads
 from persistence import spool
 from persistence.errors import InvalidParams
 from persistence.schema.limits import MAX_REQUEST_BYTES
+from projections.history import Page
 from tests.support import TOKEN, chunk, message, request, until
 
 MIB = 2**20
@@ -102,7 +103,8 @@ async def another_is_served(host):
 
 @pytest.mark.contract
 async def test_unread_contexts_take_little_memory_and_arrive_whole(host):
-    await host.page(await host.new("s", *(messages := history(100))))
+    await host.new("s", *(messages := history(100)))
+    await host.settle()
     call = request("history.context", 1, sessionId="s")
     with memory_under(16):
         socket = await Client().socket(host)
@@ -123,7 +125,7 @@ async def test_a_long_replaced_context_is_read_in_slices(host):
     replace = {"type": "context/replace", "data": {"messages": (messages := history(100)[::-1])}}
     await host.call("session.append", sessionId="s", events=[replace])
     await host.call("history.append", sessionId="s", messages=[message("new")])
-    await host.page("s")
+    await host.settle()
     with memory_under(8):
         post = await Client().post(host, request("history.context", 1, sessionId="s"))
         await until(lambda: host.gateway.metrics.calls("history.context", "ok")._value.get())
@@ -149,7 +151,8 @@ async def test_stalled_subscribers_share_one_notification_and_may_leave_in_the_m
 
 
 async def test_unread_exports_take_little_memory_and_arrive_whole(host):
-    await host.page(await host.new("s", *(messages := history(100))))
+    await host.new("s", *(messages := history(100)))
+    await host.settle()
     with memory_under(32):
         clients = [await Client().connect(host, "GET /export?sessionId=s&format=json") for _ in range(8)]
         await until(lambda: waiting(host) > 8 * 10**7)
@@ -159,7 +162,8 @@ async def test_unread_exports_take_little_memory_and_arrive_whole(host):
 
 
 async def test_with_no_room_on_disk_an_export_waits_for_its_client(host, tmp_path):
-    await host.page(await host.new("s", *(messages := history(200))))
+    await host.new("s", *(messages := history(200)))
+    await host.settle()
     host.gateway.budget.spools.folder = tmp_path / "missing"
     client = await Client().connect(host, "GET /export?sessionId=s&format=json")
     text = bytearray()
@@ -173,6 +177,7 @@ async def test_with_no_room_on_disk_an_export_waits_for_its_client(host, tmp_pat
 async def test_opens_wait_for_their_reader(host):
     await host.call("session.prompt", sessionId=await host.new("s"), content="go")
     await host.call("session.append", sessionId="s", events=[chunk(draft := "." * 5 * MIB)])
+    await host.settle()
     socket = await Client().socket(host)
     with memory_under(24):
         for id in range(20):
@@ -268,14 +273,15 @@ async def test_the_items_of_a_request_are_limited(host, monkeypatch):
 @pytest.mark.contract
 @pytest.mark.parametrize("method", ["history.context", "history.page"])
 async def test_long_reads_leave_a_connection_for_a_short_one(host, monkeypatch, method):
-    await host.page(await host.new("s", *history(30)))
+    await host.new("s", *history(30))
+    await host.settle()
     await host.new("short", message("a"))
     read, release, held = host.gateway.index.read, asyncio.Event(), []
 
     async def read_slowly(log, use_view, timeout=None):
         async def keep_connection(view):
             result = await use_view(view)
-            if log.name == "s" and result:
+            if log.name == "s" and isinstance(result, Page | tuple):  # It has read a whole page or context.
                 held.append(log)
                 await release.wait()
             return result
