@@ -25,14 +25,20 @@ class View(NamedTuple):
     rows: RowReader | None  # None if its log has no readable header
 
 
-class Remembered(NamedTuple):
+class Extent(NamedTuple):
     """The furthest that a session's rows have gone, which a log that was damaged or cut short no longer does."""
 
-    listing: Listing
     seq: int
     size: int  # They cover this many bytes of the log.
-    rows: RowReader
+    context_seq: int  # of the context/replace in force, or -1
     parted_at: int | None = None  # If the log was cut and then written to, the first seq at which it differs.
+
+
+class Remembered(NamedTuple):
+    listing: Listing
+    extent: Extent
+    rows: RowReader
+    ops: Callable[[], Awaitable[Sequence[Object]]]
 
 
 class Checkpoint(NamedTuple):

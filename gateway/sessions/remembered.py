@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from persistence.errors import StorageError
-from persistence.schema.events import MESSAGE_EVENT_BY_ROLE, Payload, Retract, Upsert
+from persistence.schema.events import MESSAGE_EVENT_BY_ROLE, HistoryReplace, Payload, Retract, Upsert
 from persistence.schema.messages import Message, decode_message
+from persistence.schema.shapes import Object
 from persistence.store import Log
-from projections.history_rows import MessageRow, RowReader, place_at, seq_of_place
-from projections.index import Remembered, SessionIndex
+from projections.history_rows import MessageRow, place_at, seq_of_place
+from projections.index import Extent, Remembered, SessionIndex
 from projections.listing import Listing
 from projections.paging import count_fitting
 
@@ -23,22 +24,23 @@ class RememberedHistory:
     index: SessionIndex
     log: Log
     listing: Listing
-    seq: int
-    size: int
-    parted_at: int | None
+    extent: Extent
 
     @classmethod
     async def find(cls, index: SessionIndex, log: Log) -> "RememberedHistory | None":
         async def describe(found: Remembered) -> RememberedHistory:
-            return cls(index, log, found.listing, found.seq, found.size, found.parted_at)
+            return cls(index, log, found.listing, found.extent)
 
         return await index.remember(log, describe)
 
     async def changes(self, after: int, through: int) -> AsyncIterator[tuple[int, Payload]]:
         """What turns the history as it was at one seq into that at another, each with the seq that it belongs at."""
         kept = {row.place async for row in self._rows(through)}
-        removed = [row.place async for row in self._rows(after) if row.place not in kept]
-        if ids := [message.id async for _, message in self._messages(after, removed)]:
+        earlier = [row.place async for row in self._rows(after)]
+        removed = [place for place in earlier if place not in kept]
+        if removed and removed == earlier and not 0 <= self.extent.context_seq <= after:
+            yield after + 1, HistoryReplace([], "repair")  # Unlike retracting them, this resets the context too.
+        elif ids := [message.id async for _, message in self._messages(after, removed)]:
             yield after + 1, Retract(ids, "repair")
         written = [row.place async for row in self._rows(through) if row.seq > after]
         async for place, message in self._messages(through, written):
@@ -47,9 +49,18 @@ class RememberedHistory:
             else:
                 yield seq_of_place(place), MESSAGE_EVENT_BY_ROLE[message.role](message)
 
+    async def context(self) -> list[Message]:
+        async def read(found: Remembered) -> list[Message]:
+            return [decode_message(body) async for bodies in found.rows.context() for body in bodies]
+
+        return await self._read(read)
+
+    async def ops(self) -> Sequence[Object]:
+        return await self._read(lambda found: found.ops())
+
     async def _rows(self, seq: int) -> AsyncIterator[MessageRow]:
-        async def read(reader: RowReader) -> list[MessageRow]:
-            return await reader.range(seq, start, _ROWS_AT_ONCE, older=False)
+        async def read(found: Remembered) -> list[MessageRow]:
+            return await found.rows.range(seq, start, _ROWS_AT_ONCE, older=False)
 
         start = 0
         while rows := await self._read(read):
@@ -58,11 +69,11 @@ class RememberedHistory:
                 yield row
 
     async def _messages(self, seq: int, places: Sequence[int]) -> AsyncIterator[tuple[int, Message]]:
-        async def read(reader: RowReader) -> list[tuple[MessageRow, bytes]]:
-            rows = await reader.range(seq, places[done], _ROWS_AT_ONCE, older=False)
+        async def read(found: Remembered) -> list[tuple[MessageRow, bytes]]:
+            rows = await found.rows.range(seq, places[done], _ROWS_AT_ONCE, older=False)
             rows = [row for row in rows if row.place in wanted]
             del rows[count_fitting((row.size for row in rows), len(rows)) :]
-            return list(zip(rows, await reader.bodies([row.id for row in rows]), strict=True))
+            return list(zip(rows, await found.rows.bodies([row.id for row in rows]), strict=True))
 
         wanted, done = set(places), 0
         while done < len(places):
@@ -70,11 +81,11 @@ class RememberedHistory:
                 done += 1
                 yield row.place, decode_message(body)
 
-    async def _read(self, read: Callable[[RowReader], Awaitable[list[T]]]) -> list[T]:
+    async def _read(self, read: Callable[[Remembered], Awaitable[T]]) -> T:
         """Each read is a short one of its own, so that no connection is held while the new log is written."""
 
-        async def use(found: Remembered) -> list[T] | None:
-            return await read(found.rows) if found.seq == self.seq else None
+        async def use(found: Remembered) -> T | None:
+            return await read(found) if found.extent.seq == self.extent.seq else None
 
         if (result := await self.index.remember(self.log, use)) is None:
             raise StorageError("the index changed or failed during the repair; nothing was changed, so try again")

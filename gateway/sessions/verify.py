@@ -2,7 +2,7 @@
 
 from gateway.sessions.remembered import RememberedHistory
 from gateway.sessions.writer import Writer
-from persistence.errors import Damaged, Unreadable
+from persistence.errors import Damaged, StorageError, Unreadable
 from persistence.schema.shapes import Shape
 from persistence.store import START
 
@@ -41,12 +41,17 @@ async def verify(writer: Writer) -> Verified:
 async def _cut_short(writer: Writer, last_seq: int) -> Problem | None:
     """A log that was cut is sound in itself. Only the index can show that it once held more."""
     log = writer.readable().log
-    remembered = await RememberedHistory.find(writer.index, log)
+    try:
+        remembered = await RememberedHistory.find(writer.index, log)
+    except StorageError:  # A cache that is locked must not keep logs from being checked.
+        remembered = None
+    if not remembered:
+        return None
     await log.refresh()  # Another replica may have added to it since it was read.
-    if remembered and remembered.parted_at is not None:
-        cause = f"the log was cut short and then written to: events {remembered.parted_at} to {remembered.seq} were"
-    elif remembered and remembered.seq > max(last_seq, log.seq or -1):
-        cause = f"the log was cut short: events {last_seq + 1} to {remembered.seq} were"
+    if (extent := remembered.extent).parted_at is not None:
+        cause = f"the log was cut short and then written to: events {extent.parted_at} to {extent.seq} were"
+    elif extent.seq > max(last_seq, log.seq or -1):
+        cause = f"the log was cut short: events {last_seq + 1} to {extent.seq} were"
     else:
         return None
     return Problem(Damaged.kind, f"{cause} acknowledged, and are missing")

@@ -3,7 +3,10 @@
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from persistence.postgres.database import Fetch
+from persistence.schema.shapes import Object
 from projections.history_rows import MessageRow, RowReader, place_at, place_bounds
 from projections.paging import count_fitting
 from projections.postgres.queries import SQL
@@ -18,6 +21,9 @@ class SessionRows(RowReader):
     sid: int
     edited_seq: int = -1  # of the last event that ended a row
     context_seq: int = -1  # of the context/replace in force
+
+    async def ops(self, seq: int) -> list[Object]:
+        return [msgspec.json.decode(row["op"], type=Object) for row in await self.fetch(SQL.ops, sid=self.sid, seq=seq)]
 
     async def places(self, message_ids: Sequence[str], seq: int) -> dict[str, int]:
         rows = await self.fetch(SQL.places, sid=self.sid, message_ids=[id.encode() for id in message_ids], seq=seq)

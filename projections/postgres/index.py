@@ -21,7 +21,7 @@ from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Log, NewBatch, Position
 from persistence.streams import commits_of, in_batches
 from projections.filters import Filters
-from projections.index import Checkpoint, Remembered, SessionIndex, View
+from projections.index import Checkpoint, Extent, Remembered, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
 from projections.postgres.history import SessionRows
 from projections.postgres.queries import SQL, conditions_of
@@ -86,10 +86,8 @@ class PostgresIndex(SessionIndex):
     async def look_up(
         self, log: Log, seq: int, message_ids: Sequence[str], *, ops: bool
     ) -> tuple[Collection[str], Sequence[Object]]:
-        fetch = partial(self._db.fetch, scope=log.scope)
-        held = await SessionRows(fetch, _sid(log)).places(message_ids, seq) if message_ids else {}
-        rows = await fetch(SQL.ops, sid=_sid(log), seq=seq) if ops else []
-        return held, [msgspec.json.decode(row["op"], type=Object) for row in rows]
+        rows = SessionRows(partial(self._db.fetch, scope=log.scope), _sid(log))
+        return await rows.places(message_ids, seq) if message_ids else {}, await rows.ops(seq) if ops else []
 
     async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, states: States) -> None:
         # A checkpoint holds the drafts, so saving one with each chunk would cost the square of a reply's length.
@@ -127,8 +125,10 @@ class PostgresIndex(SessionIndex):
 
     async def remember(self, log: Log, use: Callable[[Remembered], Awaitable[T]]) -> T | None:
         async def use_view(view: View) -> T:
-            assert view.rows
-            return await use(Remembered(view.listing, view.seq, MAX_INT, view.rows))  # They commit with the events.
+            rows = view.rows
+            assert isinstance(rows, SessionRows)
+            extent = Extent(view.seq, MAX_INT, rows.context_seq)  # The rows commit with the events, so they cover all.
+            return await use(Remembered(view.listing, extent, rows, partial(rows.ops, view.seq)))
 
         return await self.read(log, use_view)
 

@@ -25,8 +25,8 @@ from projections.sqlite.indexer import Indexer
 from projections.sqlite.jobs import Job, Outcome
 from projections.sqlite.layout import check_sqlite
 from projections.sqlite.purge_mark import PurgeMark
-from projections.sqlite.read_ahead import TooFarBehind, read_recent
 from projections.sqlite.reader import Reader, SessionRows
+from projections.sqlite.recent_events import TooFarBehind, read_recent
 from projections.sqlite.tracker import Tracked, Tracker
 
 T = TypeVar("T")
@@ -82,10 +82,10 @@ class SqliteIndex(SessionIndex):
         deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
         if not await self.indexer.is_ready_within(tracked, _PATIENCE_SECONDS):
             with suppress(TooFarBehind, Unavailable, Unreadable):
-                return await self._read_ahead(tracked, use_view)
+                return await self._read_with_recent(tracked, use_view)
         return await self._read_indexed(log, use_view, deadline)
 
-    async def _read_ahead(self, tracked: Tracked, use_view: Callable[[View], Awaitable[T]]) -> T:
+    async def _read_with_recent(self, tracked: Tracked, use_view: Callable[[View], Awaitable[T]]) -> T:
         log, listing, end = tracked.log, self._tracker.listing(tracked), tracked.end
         if end is None or listing.fault:
             raise TooFarBehind
@@ -214,18 +214,22 @@ class SqliteIndex(SessionIndex):
 
     async def remember(self, log: Log, use: Callable[[Remembered], Awaitable[T]]) -> T | None:
         tracked = self._tracker.of(log)
-        if self.indexer.is_dropping(log.name):
+        if self.indexer.is_dropping(log.name) or not self.cache.exists():
             return None
-        with suppress(Unavailable):
+        try:
             async with self.cache.read() as reader:
                 await reader.epoch()  # This checks the cache's version.
                 if not await reader.remembered(log.name, ""):
                     return None
             await self.indexer.wait_for(tracked)  # Only the worker compares the rows with the log.
             async with self.cache.read() as reader:
-                if remembered := await reader.remembered(log.name, self._tracker.listing(tracked).identity):
-                    return await use(remembered)
-        return None
+                remembered = await reader.remembered(log.name, self._tracker.listing(tracked).identity)
+                return await use(remembered) if remembered else None
+        except Unavailable as error:
+            if error.corrupt:
+                return None
+            # A repair that went ahead without these rows would discard what may be the only good copy.
+            raise StorageError(f"the cache cannot be read just now; nothing was changed: {error}") from None
 
     async def rebuild(self, scope: str) -> None:
         logs = [tracked for tracked in self._tracker if scope in ("", tracked.log.scope)]

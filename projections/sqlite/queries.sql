@@ -40,6 +40,13 @@ SELECT :copy, message_id, version, place, seq, until, size, body FROM messages W
 -- name: copy_replacements
 INSERT INTO replacements SELECT :copy, seq FROM replacements WHERE sid = :sid;
 
+-- name: copy_context
+INSERT INTO context (sid, message_id, size, body)
+SELECT :copy, message_id, size, body FROM context WHERE sid = :sid ORDER BY id;
+
+-- name: copy_ops
+INSERT INTO ops SELECT :copy, number, op FROM ops WHERE sid = :sid;
+
 -- name: ops
 SELECT op FROM ops WHERE sid = :sid ORDER BY number;
 

@@ -11,14 +11,14 @@ from persistence.queries import queries_beside
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Position
 from projections.history_rows import MessageRow, RowReader, place_at, place_bounds
-from projections.index import Remembered
+from projections.index import Extent, Remembered
 from projections.listing import Listing, decode_listing
 from projections.paging import count_fitting
 from projections.registry import Saved
 from projections.search import Query
 from projections.sqlite import layout
 from projections.sqlite.layout import Corrupt, IndexProgress, Key, decode_progress, key_of, unpack
-from projections.sqlite.recent import Version
+from projections.sqlite.recent_rows import Version
 
 SQL = queries_beside(__file__)
 
@@ -64,19 +64,22 @@ class Reader:
 
     async def remembered(self, name: str, identity: str) -> Remembered | None:
         """Of the current and the earlier rows, those that say most about this log. An empty identity fits any."""
-        found, sids = {}, {}
+        found: dict[str, tuple[SessionRows, bytes]] = {}
         for sid, state, text, listing in await self.fetch(SQL.current_and_earlier, name=name):
             if identity in ("", (progress := decode_progress(text)).identity):
-                rows, sids[state] = SessionRows(self, sid, progress), sid
-                found[state] = Remembered(
-                    decode_listing(listing), progress.position.seq, progress.position.offset, rows
-                )
-        if len(found) == 2:
-            current, earlier = found["current"], found["earlier"]
-            ((missing,),) = await self.fetch(SQL.first_missing, sid=sids["current"], earlier=sids["earlier"])
-            if missing is not None and missing <= current.seq:
-                return earlier._replace(parted_at=missing)
-        return max(found.values(), key=lambda remembered: remembered.seq, default=None)
+                found[state] = SessionRows(self, sid, progress), listing
+        if not found:
+            return None
+        parted_at = await self._parted_at(found["current"][0], found["earlier"][0]) if len(found) == 2 else None
+        furthest = max(found.values(), key=lambda one: one[0].progress.position.seq)
+        rows, listing = furthest if parted_at is None else found["earlier"]
+        end = rows.progress.position
+        extent = Extent(end.seq, end.offset, rows.progress.context_seq, parted_at)
+        return Remembered(decode_listing(listing), extent, rows, rows.ops)
+
+    async def _parted_at(self, current: "SessionRows", earlier: "SessionRows") -> int | None:
+        ((missing,),) = await self.fetch(SQL.first_missing, sid=current.sid, earlier=earlier.sid)
+        return missing if missing is not None and missing <= current.progress.position.seq else None
 
     async def session(self, name: str, identity: str) -> "SessionRows | None":
         """None if the cache has no rows for this name, or has those of another log."""

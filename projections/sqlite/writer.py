@@ -20,7 +20,7 @@ from projections.history_rows import write_rows
 from projections.listing import Fault, Listing, listing_from_name, listing_from_states, never_blank
 from projections.registry import Saved
 from projections.sqlite import layout
-from projections.sqlite.earlier import earlier_rows, holds_all_of, set_aside, was_used
+from projections.sqlite.earlier import review, set_aside
 from projections.sqlite.jobs import Job, Outcome, Report
 from projections.sqlite.layout import (
     CACHE_VERSION,
@@ -156,15 +156,10 @@ class CacheWriter:
             # These rows were made from bytes that are no longer in the log.
             set_aside(db, job.name)
             return Outcome(START)
-        if earlier := earlier_rows(db, job.name):
-            earlier_sid, had = earlier
-            caught_up = began.seq < had.position.seq <= progress.position.seq and holds_all_of(db, sid, earlier_sid)
-            # With no logId, a whole log that differs is more likely another one with the same id and time.
-            is_another = not header.log_id and not fault and progress.position.offset == log.frames.size
-            if caught_up or is_another or had.identity != header.identity:
-                drop_session(db, job.name, "earlier")
-            elif was_used(db, earlier_sid):
-                never_blank(states)
+        # With no logId, a whole log that differs from the earlier rows is likely another with the same id and time.
+        is_another = not header.log_id and not fault and progress.position.offset == log.frames.size
+        if review(db, job.name, sid, began.seq, progress, is_another=is_another):
+            never_blank(states)
 
         custom_states = {
             key: state for key, state in saved.items() if key not in BUILT_IN_KEYS and progress.position == began

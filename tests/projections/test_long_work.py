@@ -68,7 +68,7 @@ async def test_a_long_session_is_read_back_while_the_worker_is_busy(cold, monkey
     cold.seed("s", *(turn(n + 1, message(f"m{n}")) for n in range(MESSAGES)))
     await cold.start()
     await cold.settle()
-    monkeypatch.setattr("projections.sqlite.read_ahead._MOST_MESSAGES", 1)
+    monkeypatch.setattr("projections.sqlite.recent_events._MOST_MESSAGES", 1)
     with busy_worker(cold, monkeypatch):
         await cold.call("history.append", sessionId="s", messages=[message("new")])
         page = await cold.call("history.page", sessionId="s", limit=2)

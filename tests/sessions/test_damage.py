@@ -3,11 +3,14 @@
 import asyncio
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from random import Random
 
 import pytest
 import zstandard
 
+from persistence.errors import StorageError
 from persistence.files.reader import LogReader
 from persistence.frames import FRAME_BYTES
 from tests.formats.importing import import_paths
@@ -220,3 +223,51 @@ async def test_rows_that_were_set_aside_go_when_the_log_is_put_back_or_purged(ho
     async with host.gateway.index.cache.read() as reader:
         assert await reader.fetch("SELECT name, state FROM sessions") == [("restored", "current")]
         assert await reader.fetch("SELECT count(*) FROM messages") == [(1,)]
+
+
+@pytest.mark.contract
+@pytest.mark.parametrize(
+    "lost",
+    [
+        event("history/replace", messages=[message("c")]),
+        event("context/replace", messages=[message("second summary")]),
+        event("session/update", meta={}, cwd="/moved"),
+        event("message/retract", messageIds=["a", "b"]),
+    ],
+    ids=lambda lost: lost["type"],
+)
+async def test_repair_puts_back_what_else_the_lost_events_did(host, lost):
+    async def state():
+        session = (await host.call("session.peek", sessionId="s"))["session"]
+        context = await host.call("history.context", sessionId="s")
+        return session["meta"], session["cwd"], context["messages"], await messages(host)
+
+    retried = {"sessionId": "s", "messages": [{"role": "assistant", "content": "once"}], "opId": "op"}
+    await host.new("s", message("a"), message("b"), meta={"old": 1})
+    await host.call("session.append", sessionId="s", events=[event("context/replace", messages=[message("summary")])])
+    sound = len(await host.events("s")), len(await host.stored_commits("s"))
+    await host.call("session.append", sessionId="s", events=[lost])
+    first = await host.call("history.append", **retried)
+    expected, size = await state(), len(await host.stored_commits("s"))
+    await host.stop()
+    if host.database:
+        await host.sql("UPDATE frames SET frame = 'junk' WHERE last_seq >= $1", sound[0])
+    else:
+        host.path("s").write_bytes(host.path("s").read_bytes()[: sound[1] - size])
+    await host.start()
+    assert (await host.call("session.repair", sessionId="s"))["lostMessages"] == 0
+    assert await host.call("history.append", **retried) == first
+    assert await state() == expected
+
+
+async def test_repair_waits_for_a_locked_cache_that_holds_the_only_copy(host):
+    await host.new("s", message("a"))
+    await host.stop()
+    host.path("s").write_bytes(host.path("s").read_bytes()[:-9] + b"123456789")
+    with closing(sqlite3.connect(host.data / "cache" / "index.sqlite", isolation_level=None)) as db:
+        db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+        await host.start()
+        assert (await host.call("session.verify", sessionId="s"))["problem"]
+        with pytest.raises(StorageError, match="nothing was changed"):
+            await host.call("session.repair", sessionId="s")
+    assert (await host.call("session.repair", sessionId="s"))["lost"][0]["recovered"] == 1

@@ -33,7 +33,7 @@ async def repair(owner: str | None, writer: Writer) -> Repaired:
     session_id = state.header.id if state.header.identity else writer.session_id  # A hashed name does not hold the id.
     remembered = await RememberedHistory.find(writer.index, log)
     header = await _header(log, session_id, remembered.listing if remembered else None)
-    original, recovery = await log.keep_original(), Recovery(log, remembered)
+    original, recovery = await log.keep_original(), Recovery(log, header, remembered)
     async with writer.stage(header.for_new_log(id=session_id, owner=owner), with_whole_turns(recovery)) as staged:
         await writer.publish(staged, replacing=end)
     lost_messages = total(loss.messages for loss in recovery.lost)

@@ -4,26 +4,25 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 
-from msgspec import UNSET, field
+from msgspec import field
 from msgspec.structs import replace
 
 from gateway.sessions.remembered import RememberedHistory
 from gateway.sessions.repair.remains import Hole, Sides, read_remains
+from gateway.sessions.repair.restore import Restorer
 from persistence.schema.events import (
     HISTORY_EVENTS,
     Chunk,
     ContextReplace,
     Event,
     Payload,
-    SessionUpdate,
-    TurnEnd,
     TurnMessage,
     messages_written,
 )
 from persistence.schema.gaps import GAP_EVENT, Gap, total
-from persistence.schema.shapes import MAX_INT, Shape
+from persistence.schema.header import Header
+from persistence.schema.shapes import Shape
 from persistence.store import Log
-from projections.folds.labels import LABELS, Labels
 
 _CUT_SHORT = "the log was cut short"
 _KNOWN_TO_THE_INDEX = {*HISTORY_EVENTS, Chunk.TYPE} - {ContextReplace.TYPE}
@@ -39,31 +38,28 @@ class Loss(Shape):
     cause: str
     messages: int | None = 0  # how many of its messages are lost; null if nothing tells
     recovered: int = 0  # how many were taken from the index, whose rows have checksums
-    unchecked: list[str] = field(
-        default_factory=list
-    )  # the ids of those read from the bad bytes, and may hold wrong text
+    # The ids of the messages that were read from the bad bytes, and may hold wrong text.
+    unchecked: list[str] = field(default_factory=list)
 
 
 class Recovery:
     """Iterating gives the events, in no particular numbering, and counts what is kept and lost."""
 
-    def __init__(self, log: Log, remembered: RememberedHistory | None) -> None:
+    def __init__(self, log: Log, header: Header, remembered: RememberedHistory | None) -> None:
         self.kept = 0
         self.lost: list[Loss] = []
-        self._log, self._remembered = log, remembered
+        self._log = log
+        self._remembered = remembered  # None once the events have passed all that the index knows
+        self._restorer = Restorer(header.cwd)
         self._last: Event | None = None  # the last sound event
         self._last_in_turn: Event | None = None
-        self._time = remembered.listing.created_at if remembered else 0
+        self._time = header.created_at
 
     async def __aiter__(self) -> AsyncIterator[Event]:
-        labels = LABELS.initial
         async for event in self._events():
-            if isinstance(event.data, SessionUpdate):
-                labels = LABELS.fold(labels, event)
+            self._restorer.note(event)
             self._time = event.time = event.time or self._time
             self.kept += event.type != GAP_EVENT
-            yield event
-        for event in self._ending(labels):
             yield event
 
     @property
@@ -84,38 +80,45 @@ class Recovery:
                     async for filled in self._fill(loss, b"\n".join(remains), event):
                         yield filled
                     loss, remains = None, []
-                if self._remembered and self._remembered.parted_at == event.seq:
-                    async for filled in self._fill(
-                        Loss(stretch.offset, 0, self._last_seq, None, _CUT_SHORT), b"", None
-                    ):
+                if self._remembered and self._remembered.extent.parted_at == event.seq:
+                    async for filled in self._fill(Loss(stretch.offset, 0, self._last_seq, None, _CUT_SHORT)):
                         yield filled
-                    self._remembered = None  # From here on, its seqs are those of other events.
                 self._last, self._last_in_turn = event, event if event.turn else self._last_in_turn
                 yield event
-        if loss or (self._remembered and self._remembered.seq > self._last_seq):
+                if self._remembered and self._remembered.extent.seq == event.seq:
+                    async for restored in self._leave_index():
+                        yield restored
+        if loss or (self._remembered and self._remembered.extent.seq > self._last_seq):
             loss = loss or Loss(end, 0, self._last_seq, None, _CUT_SHORT)
-            async for filled in self._fill(loss, b"\n".join(remains), None):
+            async for filled in self._fill(loss, b"\n".join(remains)):
                 yield filled
 
-    async def _fill(self, loss: Loss, text: bytes, following: Event | None) -> AsyncIterator[Event]:
+    async def _fill(self, loss: Loss, text: bytes = b"", following: Event | None = None) -> AsyncIterator[Event]:
         self.lost.append(loss)
         after, remembered = self._last_seq, self._remembered
-        known = min(remembered.seq, following.seq - 1 if following else MAX_INT) if remembered else -1
-        if following or known > after:
-            loss.events = max(0, (following.seq - 1 if following else known) - after)
+        loss.events = max(0, following.seq - 1 - after) if following else None
         remains = await asyncio.to_thread(read_remains, text, Sides(self._last, self._last_in_turn, following))
-        if remembered and known > after:
-            knows_all = known == following.seq - 1 if following else remembered.size >= loss.offset + loss.bytes
-            if knows_all:
-                covered, remains = _events_in(remains), []
+        if remembered and remembered.extent.seq > after:
+            through = min(remembered.extent.seq, following.seq - 1) if following else remembered.extent.seq
+            if loss.cause == _CUT_SHORT or _covers(remembered, loss, following):
+                loss.events, decoded, remains = max(0, through - after), _events_in(remains), []
             else:
-                covered, remains = _split(remains, known, following)
-            async for event in self._merged(covered, remembered.changes(after, known)):
+                decoded, remains = _split(remains, through, following)
+            self._restorer.lost_seqs.append(range(after + 1, through + 1))
+            async for event in self._merged(decoded, remembered.changes(after, through)):
                 loss.recovered += len(messages_written(event.data))
                 yield event
-        if not following and _events_in(remains):
-            self._remembered = None  # The log went on further than the index had followed it.
+            if through == remembered.extent.seq:
+                async for event in self._leave_index():
+                    yield event
         for event in self._with_gaps(loss, remains):
+            yield event
+
+    async def _leave_index(self) -> AsyncIterator[Event]:
+        """The events have now reached the last seq that the index knows, so the two should be in the same state."""
+        remembered, self._remembered = self._remembered, None
+        assert remembered
+        async for event in self._restorer.events(remembered, self._time):
             yield event
 
     async def _merged(self, decoded: list[Event], changes: AsyncIterator[tuple[int, Payload]]) -> AsyncIterator[Event]:
@@ -129,7 +132,7 @@ class Recovery:
             if original and original.type == data.TYPE and isinstance(data, TurnMessage):
                 yield replace(original, data=replace(original.data, message=data.message))
             else:
-                yield self._event(data)
+                yield Event(type=data.TYPE, seq=0, time=self._time, data=data)
         for event in others:
             yield event
 
@@ -152,28 +155,20 @@ class Recovery:
                 yield gap.event(self._time)
             yield from events
 
-    def _ending(self, labels: Labels) -> Iterator[Event]:
-        """If the index had followed the log to its end, it knows how the session's labels and last turn were left."""
-        if not (remembered := self._remembered) or remembered.seq < self._last_seq or remembered.listing.fault:
-            return
-        listed = remembered.listing
-        kept = labels.title or None, labels.pinned is True, labels.archived is True, tuple(labels.tags or ())
-        if (*kept, labels.meta or None) != (listed.set_title, listed.pinned, listed.archived, listed.tags, listed.meta):
-            update = SessionUpdate(listed.set_title, listed.cwd, listed.pinned, listed.archived, list(listed.tags))
-            yield self._event(replace(update, meta=listed.meta or UNSET))
-        if not listed.open_turn:
-            yield self._event(TurnEnd("completed"))  # It is left out if no turn is open.
 
-    def _event(self, data: Payload) -> Event:
-        return Event(type=data.TYPE, seq=0, time=self._time, data=data)
+def _covers(remembered: RememberedHistory, loss: Loss, following: Event | None) -> bool:
+    """Whether the index knows all of a stretch. At the end of a log only the size tells, as a seq may be wrong."""
+    return (
+        remembered.extent.seq >= following.seq - 1 if following else remembered.extent.size >= loss.offset + loss.bytes
+    )
 
 
-def _split(remains: list[Event | Hole], known: int, following: Event | None) -> tuple[list[Event], list[Event | Hole]]:
-    """The events through the last seq that the index knows, and all that is left after them."""
+def _split(remains: list[Event | Hole], seq: int, following: Event | None) -> tuple[list[Event], list[Event | Hole]]:
+    """The events through a seq, and all that is left after them."""
     for at, one in enumerate(remains):
-        if isinstance(one, Event) and one.seq > known:
+        if isinstance(one, Event) and one.seq > seq:
             return _events_in(remains[:at]), remains[at:]
-    return _events_in(remains), [Hole(following.seq - known - 1 if following else None)]
+    return _events_in(remains), [Hole(following.seq - seq - 1 if following else None)]
 
 
 def _events_in(remains: list[Event | Hole]) -> list[Event]:

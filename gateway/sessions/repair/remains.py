@@ -51,11 +51,8 @@ class Sides(NamedTuple):
 
 def read_remains(text: bytes, sides: Sides) -> list[Event | Hole]:
     found: list[Event | Hole] = []
-    last, broken, lines = (
-        sides.before,
-        0,
-        text.split(b"\n"),
-    )  # the last line that was whole, and how many since were not
+    lines = text.split(b"\n")
+    last, broken = sides.before, 0  # the last line that was whole, and how many since were not
     beyond = sides.after.seq if sides.after else _seq(last) + len(lines) + 1
     for line in filter(bytes.strip, lines):
         try:

@@ -6,7 +6,7 @@ from persistence.schema.events import Event, Retract, messages_written
 from persistence.store import START, Log, Position
 from projections.history_rows import RowReader
 from projections.sqlite.reader import SessionRows
-from projections.sqlite.recent import RecentRows
+from projections.sqlite.recent_rows import RecentRows
 
 _MOST_BYTES = 16 * 2**20
 _MOST_MESSAGES = 10_000
