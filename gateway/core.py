@@ -1,7 +1,7 @@
 """The gateway without its transports: its parts, how they are connected, and the order of starting and stopping."""
 
 from contextlib import AsyncExitStack
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from gateway.fiber import Fiber
 from gateway.monitoring.metrics import Metrics
@@ -18,7 +18,6 @@ from gateway.storage import choose_storage
 from persistence.files.store import FileStore
 from projections.folds import BUILT_IN
 from projections.history import History
-from projections.index import SessionIndex
 from projections.registry import Registry, Unit
 
 
@@ -33,7 +32,7 @@ class Gateway:
         self.policy = TurnPolicy(round(settings.turn_timeout * 1000), runner_id, self.storage.has_died)
         self.actors = Actors(self._new_writer, self.policy, settings)
         self.budget = Budget(self.storage.folder)
-        self.history = History(cast(SessionIndex, PagesInTurns(self.index, self.budget)))
+        self.history = History(PagesInTurns(self.index, self.budget))
         probe_max_bytes = settings.cold_blank_probe_max_bytes
         self.cold_list = ColdList(self.store, self.index, self.policy, self.metrics, probe_max_bytes)
         self.session_subscriptions = SessionSubscriptions(self.index, self.budget)

@@ -15,6 +15,7 @@ PIECE_BYTES = 256 * 1024  # Up to this much is handled in one piece.
 _CHECKSUM_FLAG = 0x04
 _CHECKSUM_SIZE = 4
 _DESCRIPTOR_AT = 4
+_LONGEST_HEADER = 18
 _HEADER_SIZES = (
     6,
     7,
@@ -79,7 +80,7 @@ class Frames:
         return self._walk(self._first_block(start))
 
     def _first_block(self, start: int) -> int:
-        head = self._read(start, min(start + 18, self.size))
+        head = self._read(start, min(start + _LONGEST_HEADER, self.size))
         if head[:4] != MAGIC:
             matching = next((at for at, byte in enumerate(head[:4]) if byte != MAGIC[at]), len(head))
             raise BadFrame("no frame starts here", start + matching + 1)
@@ -101,6 +102,15 @@ class Frames:
                     return at + _CHECKSUM_SIZE
                 break
         raise BadFrame("the frame is unfinished", self.size + 1)
+
+    def declared_size(self, start: int) -> int:
+        """How much text the frames from `start` on say that they hold. One that does not say counts as a full piece."""
+        total = 0
+        with suppress(BadFrame, zstandard.ZstdError):
+            while start < self.size:
+                size = zstandard.frame_content_size(self._read(start, min(start + _LONGEST_HEADER, self.size)))
+                total, start = total + (size if size >= 0 else PIECE_BYTES), self.end_of(start)
+        return total
 
     def whole(self, start: int, end: int) -> tuple[bytes, bytes] | None:
         """The frame's bytes and its text, or None if it is too large to hold at once."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 from persistence.fairness import FairSemaphore
 
@@ -11,23 +11,24 @@ class Lane:
     """An owner gets only some of the slots, so that another owner finds one free.
 
     All holders of the shared token are one owner. So that they too are fair to each other, the owner's slots go round
-    its users. A user is whatever tells them apart best, such as the session that is read.
+    its keys. A key is whatever tells them apart best, such as the session that is read, or the connection.
     """
 
     def __init__(
         self,
         slots: int,
         per_owner: int,
-        per_user: int | None = None,
+        per_key: int | None = None,
         rest: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
         self._rest = rest  # It is awaited with the owner's scope before the work begins.
         self._all = FairSemaphore(slots)
-        self._owners, self._users = _Semaphores(per_owner), _Semaphores(per_user or per_owner)
+        self._owners, self._keys = _Semaphores(per_owner), _Semaphores(per_key) if per_key else None
 
     @asynccontextmanager
-    async def slot(self, scope: str, user: str) -> AsyncIterator[None]:
-        async with self._users.slot(f"{scope}/{user}", ""), self._owners.slot(scope, user):
+    async def slot(self, scope: str, key: str = "") -> AsyncIterator[None]:
+        of_key = self._keys.slot(f"{scope}/{key}", "") if self._keys else nullcontext()
+        async with of_key, self._owners.slot(scope, key):
             if self._rest:
                 await self._rest(scope)
             async with self._all.slot(scope):

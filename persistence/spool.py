@@ -35,7 +35,7 @@ class Spools:
         self.by_owner: Counter[str] = Counter()
         self.rest_until: dict[str, float] = {}
 
-    def hold(self, scope: str, data: bytes) -> "Payload":
+    def hold(self, scope: str, data: bytes) -> "Spooled":
         if len(data) <= SMALL_BYTES:
             return data
         (spool := Spool(self, scope)).write(data)
@@ -120,18 +120,18 @@ class Spool:
         self._in_file += written
 
 
-Payload = bytes | Spool
+Spooled = bytes | Spool  # What is small stays plain bytes.
 
 
-def pieces(payload: Payload, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-    end = len(payload) if end is None else end
+def pieces(spooled: Spooled, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    end = len(spooled) if end is None else end
     for at in range(start, end, _PIECE_BYTES):
         until = min(at + _PIECE_BYTES, end)
-        yield payload.read(at, until) if isinstance(payload, Spool) else payload[at:until]
+        yield spooled.read(at, until) if isinstance(spooled, Spool) else spooled[at:until]
 
 
-def whole(payload: Payload) -> bytes:
-    return payload.read(0, len(payload)) if isinstance(payload, Spool) else payload
+def whole(spooled: Spooled) -> bytes:
+    return spooled.read(0, len(spooled)) if isinstance(spooled, Spool) else spooled
 
 
 class SpooledList:
@@ -156,7 +156,7 @@ class SpooledList:
     def __setitem__(self, index: int, item: object) -> None:
         self.put_json(index, encode(item))
 
-    def put_json(self, index: int, text: Payload) -> None:
+    def put_json(self, index: int, text: Spooled) -> None:
         if not text:
             return
         self.size += len(text)
@@ -167,7 +167,7 @@ class SpooledList:
         self.spool.write(whole(text))
         self._ends[index] = len(self.spool)
 
-    async def between(self, before: bytes, after: bytes) -> Payload:
+    async def between(self, before: bytes, after: bytes) -> Spooled:
         """The array's text, inside some other text."""
         joined, unbroken = Spool(self._spools, self._scope), 0
         joined.write(before + b"[")

@@ -4,13 +4,9 @@ import asyncio
 import inspect
 import threading
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from queue import SimpleQueue
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
-
-from persistence.fairness import FairSemaphore
 
 T = TypeVar("T")
 
@@ -80,19 +76,6 @@ class Threads:
                 future.set_exception(error)
             else:
                 future.set_result(result)
-
-
-class Shares:
-    """Slots for long work. One owner can hold only some of them, so the rest are free for others at once."""
-
-    def __init__(self, slots: int, *, each: int = 1) -> None:
-        self._all, self._each = FairSemaphore(slots), each
-        self._by_owner: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-
-    @asynccontextmanager
-    async def slot(self, scope: str) -> AsyncIterator[None]:
-        async with self._by_owner.setdefault(scope, asyncio.Semaphore(self._each)), self._all.slot(scope):
-            yield
 
 
 async def iterate_in_thread(

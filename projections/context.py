@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, aclosing
 from dataclasses import dataclass
 from itertools import chain
@@ -53,7 +53,7 @@ def context_slices(view: View) -> AbstractAsyncContextManager[AsyncIterator[list
     if view.listing.fault:
         raise view.listing.fault.error()
     assert view.rows
-    return aclosing(cast(AsyncGenerator[list[bytes], None], view.rows.context()))
+    return aclosing(view.rows.context())
 
 
 async def read_context(index: SessionIndex, log: Log) -> tuple[int, list[Message]]:
@@ -175,10 +175,6 @@ class OpenAI(Fitter):
         assert call.place is not None
         content = _content(_parts(result.content, images=False))
         self._output[call.place] = {"role": "tool", "tool_call_id": call.id, "content": content}
-
-
-def paired(messages: list[Message]) -> list[Message]:
-    return Native.fit(messages)
 
 
 def as_openai(messages: list[Message]) -> list[Object]:

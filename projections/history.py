@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections.abc import Awaitable, Callable
 from itertools import zip_longest
-from typing import Literal
+from typing import Literal, Protocol, TypeVar
 
 from msgspec import UNSET, Raw, UnsetType
 
@@ -12,9 +12,11 @@ from persistence.schema.gaps import Gap, joined
 from persistence.schema.shapes import Natural, Shape
 from persistence.store import Log
 from projections.history_rows import MessageRow, RowReader, place_at
-from projections.index import SessionIndex, StillIndexing, View
+from projections.index import StillIndexing, TooLarge, View
 from projections.listing import Fault
 from projections.paging import count_fitting, make_cursor, read_cursor
+
+T = TypeVar("T")
 
 PREPARING_AFTER_SECONDS = 2.0
 _VERSIONS_A_PAGE = 1000
@@ -55,8 +57,14 @@ class Versions(Shape):
     next_cursor: str | None
 
 
+class Views(Protocol):
+    """An index, or something that stands in front of one."""
+
+    async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T: ...
+
+
 class History:
-    def __init__(self, index: SessionIndex) -> None:
+    def __init__(self, index: Views) -> None:
         self._index = index
 
     async def page(self, log: Log, limit: int, cursor: str | None = None, as_of: int | None = None) -> Page:
@@ -111,7 +119,7 @@ class History:
             more = None
             if len(rows) > len(taken):
                 more = make_cursor("versions", log.name, view.listing.identity, message_id, taken[-1].version)
-            return Versions(await _items(reader, taken), more)
+            return Versions(await _items(view, taken), more)
 
         return await self._index.read(log, read)
 
@@ -157,8 +165,10 @@ def _seq_to_show(view: View, as_of: int | None) -> int:
     return min(as_of, view.seq)
 
 
-async def _items(reader: RowReader, rows: list[MessageRow]) -> list[Item]:
-    bodies = await reader.bodies([row.id for row in rows])
+async def _items(view: View, rows: list[MessageRow]) -> list[Item]:
+    if (size := sum(row.size for row in rows)) > view.most_bytes:
+        raise TooLarge(size)
+    bodies = await _rows(view).bodies([row.id for row in rows])
     return [Item(Raw(body), row.version, row.seq) for row, body in zip(rows, bodies, strict=True)]
 
 
@@ -169,7 +179,7 @@ async def _page(log: Log, view: View, seq: int, rows: list[MessageRow], *, has_o
     page = Page(
         "ready",
         seq,
-        await _items(_rows(view), rows),
+        await _items(view, rows),
         cursor("older", rows[0].place - 1) if rows and has_older else None,
         cursor("newer", rows[-1].place + 1) if rows and has_newer else None,
     )

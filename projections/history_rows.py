@@ -1,6 +1,6 @@
 """How an index holds a history: one row for each version of each message. Both indexes write and read it this way."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from typing import NamedTuple, Protocol
 
 from persistence.schema.events import ContextReplace, Event, Retract, WholeHistory, messages_written
@@ -49,7 +49,7 @@ class RowReader(Protocol):
 
     async def bodies(self, ids: Sequence[int]) -> list[bytes]: ...
 
-    def context(self) -> AsyncIterator[list[bytes]]:
+    def context(self) -> AsyncGenerator[list[bytes], None]:
         """The messages of the last context/replace and those that followed it, in slices."""
 
 

@@ -1,5 +1,6 @@
 """The interface of an index of sessions. `projections.sqlite` and `projections.postgres` each implement it."""
 
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol, TypeVar
@@ -23,6 +24,7 @@ class View(NamedTuple):
     listing: Listing
     seq: int
     rows: RowReader | None  # None if its log has no readable header
+    most_bytes: float = math.inf  # A read that would fetch more raises TooLarge.
 
 
 class Extent(NamedTuple):
@@ -46,6 +48,11 @@ class Checkpoint(NamedTuple):
 
     position: Position
     states: Saved
+
+
+class TooLarge(Exception):
+    def __init__(self, size: int) -> None:
+        self.size = size
 
 
 class StillIndexing(Exception):

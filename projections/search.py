@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 from persistence.errors import InvalidParams, Unsupported
 from persistence.fairness import FairSemaphore
+from persistence.lanes import Lane
 from persistence.schema.messages import decode_message, texts
 from persistence.schema.shapes import Natural, Shape, Time
 from persistence.store import Log
-from persistence.threads import Shares
 from projections.filters import Filters
 from projections.listing import Listing
 from projections.paging import count_fitting, make_cursor, read_cursor
@@ -22,9 +22,9 @@ _MAX_TOKENS = 1000
 _READ_BYTES = 16 * 2**20  # of messages read for one page's snippets
 _INLINE_BYTES = 32 * 1024
 
-_SEARCHES = Shares(8, each=2)  # Each holds the messages of its page until their snippets are made.
+_SEARCHES = Lane(8, per_owner=2)  # Each holds the messages of its page until their snippets are made.
 _CONNECTIONS = FairSemaphore(3)  # This is fewer than either index has, so that pages and writes always find one.
-_SNIPPET_THREADS = Shares(2)
+_SNIPPET_THREADS = Lane(2, per_owner=1)
 
 _Cursor = tuple[Literal["search"], Time, Natural]
 

@@ -34,20 +34,20 @@ class Renderer:
     """
 
     def __init__(self, seconds_per_text: float = 3) -> None:
-        self.quick, self.slow = _Lane(seconds_per_text, _QUICK_CPU_SECONDS), _Lane(seconds_per_text)
+        self.quick, self.slow = _Worker(seconds_per_text, _QUICK_CPU_SECONDS), _Worker(seconds_per_text)
 
     async def render(self, texts: Sequence[str], scope: str, *, seconds: float = float("inf")) -> list[str]:
         """Owners take turns, one text at a time. After `seconds`, or once the HTML is huge, the rest stay plain."""
         deadline, room = time.monotonic() + seconds, _MAX_HTML_FOR_A_CALL
         rendered: dict[int, str | None] = {}
-        for lane, longest in ((self.quick, _SHORT_CHARACTERS), (self.slow, MAX_CHARACTERS)):
+        for worker, longest in ((self.quick, _SHORT_CHARACTERS), (self.slow, MAX_CHARACTERS)):
             for at, text in enumerate(texts):
                 if at not in rendered and len(text) <= longest and room > 0:
                     try:
-                        rendered[at] = await lane.render(text, scope, deadline)
+                        rendered[at] = await worker.render(text, scope, deadline)
                         room -= len(rendered[at] or "")
                     except _GaveUp as error:
-                        if lane is self.slow:
+                        if worker is self.slow:
                             cause = error.__cause__ if isinstance(error.__cause__, OSError) else "the renderer gave up"
                             logger.warning("A text of %d characters is shown without Markdown: %s", len(text), cause)
         return [await _plain(text) if (html := rendered.get(at)) is None else html for at, text in enumerate(texts)]
@@ -70,7 +70,7 @@ class _GaveUp(Exception):
     """The process ran out of time, died, or gave too much HTML."""
 
 
-class _Lane:
+class _Worker:
     """One process, and the texts that wait for it."""
 
     def __init__(self, seconds: float, cpu_seconds: float = 0) -> None:

@@ -5,7 +5,7 @@ import gc
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
-from gateway.rpc.requests import Checked, Pace, Request, check_large, cost_of_large, decode
+from gateway.rpc.requests import Checked, CheckedRequest, Pace, check_large, cost_of_large, decode
 from gateway.sessions.budget import Budget
 from persistence.errors import SessionError
 from persistence.spool import whole
@@ -15,11 +15,11 @@ _LONGEST_WITHOUT_COLLECTING_SECONDS = 20
 
 
 async def admit(
-    budget: Budget, scope: str, user: str, size: int, load: Callable[[], Awaitable[bytes]], held: AsyncExitStack
-) -> Request:
+    budget: Budget, scope: str, connection: str, size: int, load: Callable[[], Awaitable[bytes]], held: AsyncExitStack
+) -> CheckedRequest:
     """`load` brings the body into memory. `held` keeps the request's slot, until its calls have been answered."""
     lane = budget.lane_for_request(size)
-    await held.enter_async_context(lane.slot(scope, user))
+    await held.enter_async_context(lane.slot(scope, connection))
     pace = Pace()
     body = await load()
     await pace.step()
@@ -29,7 +29,7 @@ async def admit(
             waiting = budget.spools.hold(scope, body)
             del body
             await held.aclose()
-            await held.enter_async_context(budget.lane_for_request(cost).slot(scope, user))
+            await held.enter_async_context(budget.lane_for_request(cost).slot(scope, connection))
             body = whole(waiting)
             del waiting
         if cost - size > _MANY_VALUES_COST:

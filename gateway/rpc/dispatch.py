@@ -23,18 +23,18 @@ from gateway.rpc import (  # noqa: F401 (importing them fills the table of metho
     upkeep_methods,
 )
 from gateway.rpc.errors import error_reply
-from gateway.rpc.requests import NOTIFICATION, Checked, Request, check_small
+from gateway.rpc.requests import NOTIFICATION, Checked, CheckedRequest, check_small
 from gateway.rpc.table import METHODS, SPLICE, Call, Subscriptions
 from persistence.errors import Gone, Overloaded, SessionError, StorageError
 from persistence.schema.events import encode
-from persistence.spool import Payload, SpooledList
+from persistence.spool import Spooled, SpooledList
 
 _READ_RETRIES = 5
 _READS_AT_ONCE = 8
 _BATCH_REPLY_BYTES = 32 * 2**20
 _BATCH_WRITE_REPLY_BYTES = 2**30
 
-Reply = Coroutine[Any, Any, Payload | None]  # It gives None if there is nothing to send back.
+Reply = Coroutine[Any, Any, Spooled | None]  # It gives None if there is nothing to send back.
 
 
 class Exchange(Subscriptions, Protocol):
@@ -58,7 +58,7 @@ class _Batch:
     def is_full(self) -> bool:
         return self.replies.size > _BATCH_REPLY_BYTES
 
-    async def gather(self, calls: list[Reply]) -> Payload | None:
+    async def gather(self, calls: list[Reply]) -> Spooled | None:
         async def keep(index: int, call: Reply) -> None:
             self.replies.put_json(index, await call or b"")
 
@@ -100,7 +100,7 @@ class Dispatcher:
         """Start a small request. A large one has to be admitted first."""
         return self.start(check_small(body), exchange)
 
-    def start(self, request: Request, exchange: Exchange | None = None) -> Reply:
+    def start(self, request: CheckedRequest, exchange: Exchange | None = None) -> Reply:
         """The result must be awaited."""
         if not isinstance(request, list):
             return self._start(request, exchange, None)
@@ -126,10 +126,10 @@ class Dispatcher:
                 raise type(failure)(f"an earlier write to this session failed: {failure}")
             asked.queued_for = session_id
             posted = method.handler(call, params)
-            write = None if method.read_only and asyncio.iscoroutine(posted) else asyncio.ensure_future(posted)
+            write = None if method.finishes_later else asyncio.ensure_future(posted)
             if session_id:
                 self._last_queued[session_id] = asked, write
-            return self._reply(asked, self._write, write) if write else self._reply(asked, self._open, posted)
+            return self._reply(asked, self._write, write) if write else self._reply(asked, self._finish_later, posted)
         except Exception as refusal:
             if asked.queued_for and isinstance(refusal, Overloaded):
                 self.failed_writes[asked.queued_for] = refusal
@@ -143,8 +143,8 @@ class Dispatcher:
         return self._last_queued[session_id][1] or call.post(session_id, lambda _: asyncio.sleep(0))
 
     async def _reply(
-        self, asked: _Asked, answer: Callable[..., Awaitable[Payload | None]], *args: Any
-    ) -> Payload | None:
+        self, asked: _Asked, answer: Callable[..., Awaitable[Spooled | None]], *args: Any
+    ) -> Spooled | None:
         status, session_id = "cancelled", asked.queued_for
         try:
             reply = await answer(asked, *args)
@@ -165,7 +165,7 @@ class Dispatcher:
             if session_id in self._last_queued and self._last_queued[session_id][0] is asked:
                 del self._last_queued[session_id]
 
-    async def _write(self, asked: _Asked, write: asyncio.Future[Any]) -> Payload | None:
+    async def _write(self, asked: _Asked, write: asyncio.Future[Any]) -> Spooled | None:
         result = await write
         if asked.exchange and asked.exchange.must_wait:
             await asked.exchange.wait_for_client()
@@ -173,29 +173,26 @@ class Dispatcher:
             await asked.batch.slow_down()
         return self._encode(asked, result)
 
-    async def _open(self, asked: _Asked, posted: Coroutine[Any, Any, Any]) -> Payload | None:
+    async def _finish_later(self, asked: _Asked, posted: Coroutine[Any, Any, Any]) -> Spooled | None:
         """The call is already in its session's queue, but its page and drafts are only gathered when it is awaited."""
 
-        async def gather() -> Payload | None:
+        async def finish() -> Spooled | None:
             if asked.batch and asked.batch.is_full:
                 await asked.batch.slow_down()
             async with self._budget.opens.slot(self._caller.scope, asked.queued_for or ""):
                 return self._encode(asked, await posted)
 
         with closing(posted):
-            return await self._in_turn(asked, gather)
+            return await self._in_turn(asked, finish)
 
-    async def _read(self, asked: _Asked, call: Call, params: Any, write: asyncio.Future[Any] | None) -> Payload | None:
-        async def attempt() -> Payload | None:
-            if call.method == "session.events":
-                async with self._budget.log_reads.slot(self._caller.scope, params.session_id):
-                    return self._encode(asked, await METHODS[call.method].handler(call, params))
+    async def _read(self, asked: _Asked, call: Call, params: Any, write: asyncio.Future[Any] | None) -> Spooled | None:
+        async def attempt() -> Spooled | None:
             result = await METHODS[call.method].handler(call, params)
             if call.spliced is None or asked.id is NOTIFICATION:
                 return self._encode(asked, result)
             return await call.spliced.between(*_envelope(asked.id, result).split(SPLICE))
 
-        async def read() -> Payload | None:
+        async def read() -> Spooled | None:
             if asked.batch and asked.batch.is_full:
                 raise Overloaded(f"batch replies passed {_BATCH_REPLY_BYTES >> 20} MiB; send this call again")
             for _ in range(_READ_RETRIES):
@@ -207,14 +204,14 @@ class Dispatcher:
             await asyncio.wait([write])
         return await self._in_turn(asked, read)
 
-    async def _in_turn(self, asked: _Asked, read: Callable[[], Awaitable[Payload | None]]) -> Payload | None:
+    async def _in_turn(self, asked: _Asked, read: Callable[[], Awaitable[Spooled | None]]) -> Spooled | None:
         while True:
             async with self._reads:
                 if not (asked.exchange and asked.exchange.must_wait):
                     return await read()
             await asked.exchange.wait_for_client()
 
-    def _encode(self, asked: _Asked, result: Any) -> Payload | None:
+    def _encode(self, asked: _Asked, result: Any) -> Spooled | None:
         if asked.id is NOTIFICATION:
             return None
         return self._budget.spools.hold(self._caller.scope, _envelope(asked.id, result))

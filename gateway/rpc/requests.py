@@ -40,7 +40,7 @@ class Checked(msgspec.Struct):
     error: Exception | None = None
 
 
-Request = Checked | list[Checked]
+CheckedRequest = Checked | list[Checked]
 
 
 class Pace:
@@ -70,7 +70,7 @@ async def cost_of_large(body: bytes) -> int:
     return len(body) + _BYTES_PER_WEIGHT * weight
 
 
-def check_small(body: bytes) -> Request:
+def check_small(body: bytes) -> CheckedRequest:
     try:
         request = decode(body)
     except SessionError as error:
@@ -78,7 +78,7 @@ def check_small(body: bytes) -> Request:
     return [_check(call, body) for call in request] if isinstance(request, list) else _check(request, body)
 
 
-async def check_large(request: Any, pace: Pace) -> Request:
+async def check_large(request: Any, pace: Pace) -> CheckedRequest:
     """This takes a decoded request, so that the caller can drop its text first."""
     calls, items = [], 0
     for call in request if isinstance(request, list) else [request]:

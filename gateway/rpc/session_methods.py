@@ -91,7 +91,7 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
     return call.post(header.id, partial(import_messages, params, header, data, params.once))
 
 
-@method("session.open", queued=True, read_only=True)
+@method("session.open", queued=True, read_only=True, finishes_later=True)
 def open_session(call: Call, params: OpenParams) -> Awaitable[Opened]:
     """All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it."""
     return opening.open_session(partial(call.post, params.session_id), call.gateway.history, params.limit)
@@ -119,7 +119,9 @@ def append(call: Call, params: AppendParams) -> Awaitable[Written]:
 @method("session.events", read_only=True)
 async def events(call: Call, params: EventsParams) -> StoredEvents:
     """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
-    page = await read_events(call.gateway.index, await call.find(params.session_id), params.after_seq, params.limit)
+    async with call.gateway.budget.log_reads.slot(call.caller.scope, params.session_id):
+        log = await call.find(params.session_id)
+        page = await read_events(call.gateway.index, log, params.after_seq, params.limit)
     return StoredEvents(list(map(Raw, page.lines)), page.has_more, Damage.of(page.fault) if page.fault else UNSET)
 
 

@@ -101,6 +101,7 @@ class Method:
     params: type[Shape]
     queued: bool
     read_only: bool
+    finishes_later: bool
     errors: Sequence[type[SessionError]]
 
 
@@ -108,7 +109,12 @@ METHODS: dict[str, Method] = {}
 
 
 def method(
-    name: str, *, queued: bool = False, read_only: bool = False, errors: Sequence[type[SessionError]] = ()
+    name: str,
+    *,
+    queued: bool = False,
+    read_only: bool = False,
+    finishes_later: bool = False,
+    errors: Sequence[type[SessionError]] = (),
 ) -> Callable[[H], H]:
     """Add a method. Its handler's annotations are its schema, and its docstring is its description.
 
@@ -116,11 +122,12 @@ def method(
     `read_only` tells the generated clients that they may send the call again when its reply is lost.
 
     A `queued` handler is not a coroutine: it posts to the session's actor before it returns. That is what keeps
-    pipelined writes in the order sent.
+    pipelined writes in the order sent. One that `finishes_later` returns a coroutine, which gathers a large result
+    and is awaited only when the client is ready for it.
     """
 
     def add(handler: H) -> H:
-        METHODS[name] = Method(handler, handler.__annotations__["params"], queued, read_only, errors)
+        METHODS[name] = Method(handler, handler.__annotations__["params"], queued, read_only, finishes_later, errors)
         return handler
 
     return add

@@ -1,9 +1,9 @@
 """The memory budget that all connections share.
 
 What waits for a client, such as half a request or an unread reply, is kept in a spool, and so holds next to no memory.
-What the gateway is working on is in memory, and takes a slot in a lane. No slot is ever held while waiting for a
-client, so a slow client cannot keep one from anybody. Work of different sizes has different lanes, so that small work
-never waits behind large work.
+What the gateway is working on is in memory, and takes a slot in a lane. No slot is held while waiting for a
+client, except by an export on a full disk. Work of different sizes has different lanes, so that small work never waits
+behind large work.
 """
 
 from pathlib import Path
@@ -26,21 +26,22 @@ class Budget:
         self._small_requests_of: dict[str, int] = {}
         # Each of these lanes is for requests that cost up to so many bytes.
         self._requests = {
-            _MIB // 2: Lane(48, per_owner=32, per_user=24),
-            2 * _MIB: Lane(12, per_owner=8, per_user=6),
-            8 * _MIB: Lane(4, per_owner=3, per_user=2),
+            _MIB // 2: Lane(48, per_owner=32, per_key=24),
+            2 * _MIB: Lane(12, per_owner=8, per_key=6),
+            8 * _MIB: Lane(4, per_owner=3, per_key=2),
             16 * _MIB: Lane(2, per_owner=1),
         }
         self._largest_requests = Lane(1, per_owner=1)
         self.short_reads = Lane(16, per_owner=4)
         self.large_pages = Lane(4, per_owner=2)
-        self.contexts = Lane(4, per_owner=2, per_user=1)
+        self.contexts = Lane(4, per_owner=2, per_key=1)
         self.long_reads = Lane(2, per_owner=1, rest=self.spools.rest)
         self.long_contexts: WeakSet[Log] = WeakSet()  # The logs whose context was long when it was last read.
-        # How much the next two will hold is not known until they have read it, and one event can be 64 MiB.
-        self.log_reads = Lane(6, per_owner=2, per_user=1, rest=self.spools.rest)
-        self.exports = Lane(4, per_owner=2, per_user=1)
-        self.opens = Lane(256, per_owner=64, per_user=2, rest=self.spools.rest)
+        # How much these will hold is not known until they have read it, and one event can be 64 MiB.
+        self.log_reads = Lane(6, per_owner=2, per_key=1, rest=self.spools.rest)
+        self.exports = Lane(4, per_owner=2, per_key=1)
+        # An open is mostly small, but holds whole drafts. It waits for its session's writes, so it has many slots.
+        self.opens = Lane(256, per_owner=64, per_key=2, rest=self.spools.rest)
 
     def count_small_request(self, scope: str, cost: int) -> None:
         """A negative cost takes it back."""

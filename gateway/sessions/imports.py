@@ -13,11 +13,11 @@ from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Conflict, NotFound
+from persistence.lanes import Lane
 from persistence.names import hash_of, scope_of_name
 from persistence.schema.events import EndSeed, Event, LegacyImport, SessionUpdate, messages_written
 from persistence.schema.header import Header
 from persistence.schema.shapes import Shape
-from persistence.threads import Shares
 from projections.folds.history_marks import HISTORY_MARKS
 from projections.history import History
 
@@ -25,7 +25,7 @@ from projections.history import History
 NewEvents = Callable[[AsyncIterator[Event] | None], AsyncIterator[Event]]
 
 # An import holds a thread and a whole event, which may be large. So few run at once, and only one of each owner's.
-_RUNNING = Shares(4)
+_RUNNING = Lane(4, per_owner=1)
 _MARKERS_HELD = 10_000
 
 

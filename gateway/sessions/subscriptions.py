@@ -16,13 +16,13 @@ from gateway.sessions.turn_policy import TurnPolicy
 from persistence.errors import NotFound, SessionError
 from persistence.names import scope_of_name
 from persistence.schema.events import encode
-from persistence.spool import Payload, Spools
+from persistence.spool import Spooled, Spools
 from persistence.store import Log, NewBatch, Position
 from projections.folds.labels import LargeMeta
 from projections.index import SessionIndex
 from projections.listing import Listing
 
-Send = Callable[[Payload], Awaitable[None]]
+Send = Callable[[Spooled], Awaitable[None]]
 Feed = Callable[[Send], Awaitable[None]]  # It sends notifications until it is cancelled.
 
 _RECENT_BYTES = 256 * 1024
@@ -34,7 +34,7 @@ _RETRY_SECONDS = 60
 
 @dataclass
 class _Update:
-    notification: Payload
+    notification: Spooled
     last_seq: int
     near: Position
 

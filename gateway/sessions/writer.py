@@ -15,6 +15,7 @@ from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
 from gateway.sessions.writes import Write, decide_group
 from persistence.errors import Gone, InvalidParams, NotFound, Overloaded
+from persistence.lanes import Lane
 from persistence.names import scope_of_name
 from persistence.schema.events import Event, encode_lines
 from persistence.schema.header import Header
@@ -22,7 +23,6 @@ from persistence.schema.shapes import now_ms
 from persistence.schema.sizes import ALWAYS_FITS
 from persistence.store import Log, LogStore, NewBatch, Position
 from persistence.streams import in_batches
-from persistence.threads import Shares
 from projections.index import SessionIndex
 from projections.listing import Fault, listing_from_states, turn_activity
 from projections.registry import Registry
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 _ATTEMPTS = 1000
 _STEPS_ON_THE_LOOP = 3000  # This takes about 10 ms, and is more than a whole group of ordinary writes needs.
-_LONG_DECISIONS = Shares(2)
+_LONG_DECISIONS = Lane(2, per_owner=1)
 
 
 @dataclass(eq=False)

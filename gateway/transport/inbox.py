@@ -37,6 +37,7 @@ class Inbox:
         self._frames: Spool | None = None  # of that message, as they came
         self._left = 0  # bytes of its present frame
         self._final = False
+        self._held_pong = b""  # One that came between its fragments must not overtake it.
         self._paused = self._failed = False
 
     def attach(self, parser: Parser) -> Self:
@@ -67,6 +68,8 @@ class Inbox:
         self._paused, self.size = False, 0
         if not self._transport.is_closing():
             self._transport.resume_reading()
+        pong, self._held_pong = self._held_pong, b""
+        self._unparsed = pong + self._unparsed
         self.feed_data(b"")
 
     def close(self) -> None:
@@ -83,6 +86,11 @@ class Inbox:
                     return payload_at
                 break
             if payload_at + length > len(data):
+                break
+            if first == _PONG and self._frames is not None:
+                if at == start:
+                    self._held_pong = data[at : payload_at + length]
+                    return payload_at + length
                 break
             at = payload_at + length
         if at > start:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from aiohttp import WSMsgType, web
 
 from gateway.fiber import Fiber
-from persistence.spool import Payload, Spool, pieces
+from persistence.spool import Spool, Spooled, pieces
 
 _FINAL = 0x80
 _WHOLE_TEXT = _FINAL | WSMsgType.TEXT
@@ -21,14 +21,14 @@ class Outbox:
         self._turn = asyncio.Lock()
         self._unsent = 0
 
-    def send_now(self, message: Payload) -> bool:
+    def send_now(self, message: Spooled) -> bool:
         """False if the message would have to wait."""
         if isinstance(message, Spool) or self._unsent or self._turn.locked() or not self._writable.is_set():
             return False
         self._write(_WHOLE_TEXT, message)
         return True
 
-    async def send(self, message: Payload, ping: Callable[[], bytes] | None = None) -> None:
+    async def send(self, message: Spooled, ping: Callable[[], bytes] | None = None) -> None:
         """`ping` gives the text of a ping that must go directly before the message."""
         if ping or not self.send_now(message):
             self._unsent += 1
@@ -37,7 +37,7 @@ class Outbox:
             finally:
                 self._unsent -= 1
 
-    async def _send_in_turn(self, message: Payload, ping: Callable[[], bytes] | None) -> None:
+    async def _send_in_turn(self, message: Spooled, ping: Callable[[], bytes] | None) -> None:
         await self._turn.acquire()
         try:
             await self._writable.wait()

@@ -13,7 +13,7 @@ from gateway.rpc.errors import error_reply
 from gateway.transport.guards import CALLER
 from persistence.errors import Overloaded
 from persistence.schema.limits import MAX_REQUEST_BYTES
-from persistence.spool import SMALL_BYTES, Payload, Spool, Spools, pieces, whole
+from persistence.spool import SMALL_BYTES, Spool, Spooled, Spools, pieces, whole
 
 
 async def answer_post(gateway: Gateway, request: web.Request) -> web.StreamResponse:
@@ -42,7 +42,7 @@ async def write_pieces(response: web.StreamResponse, texts: Iterable[bytes]) -> 
     return size
 
 
-async def _reply(gateway: Gateway, request: web.Request) -> Payload | None:
+async def _reply(gateway: Gateway, request: web.Request) -> Spooled | None:
     caller = request[CALLER]
     dispatcher, body = Dispatcher(gateway, caller), await _read_body(request, gateway.budget.spools, caller.scope)
     if len(body) <= SMALL_BYTES:
@@ -54,11 +54,11 @@ async def _reply(gateway: Gateway, request: web.Request) -> Payload | None:
         return text
 
     async with AsyncExitStack() as held:
-        user = str(id(request.protocol))
-        return await dispatcher.start(await admit(gateway.budget, caller.scope, user, len(body), load, held))
+        connection = str(id(request.protocol))
+        return await dispatcher.start(await admit(gateway.budget, caller.scope, connection, len(body), load, held))
 
 
-async def _read_body(request: web.Request, spools: Spools, scope: str) -> Payload:
+async def _read_body(request: web.Request, spools: Spools, scope: str) -> Spooled:
     if (request.content_length or 0) > MAX_REQUEST_BYTES:
         raise web.HTTPRequestEntityTooLarge(MAX_REQUEST_BYTES, request.content_length or 0)
     piece = await request.content.readany()

@@ -11,6 +11,7 @@ from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 logger = logging.getLogger(__name__)
 
 _HEADER_BYTES = 128 * 1024  # A JWT that lists a user's groups can be far over the usual 8 KiB.
+_MOST_HEADERS = 64  # They are held before any token is checked, so longer ones have to be fewer.
 
 
 def _without_request_text(record: logging.LogRecord) -> bool:
@@ -31,6 +32,7 @@ class HttpProtocol(web.RequestHandler):
             logger=logger,
             access_log=None,  # type: ignore[arg-type]
             max_field_size=_HEADER_BYTES,
+            max_headers=_MOST_HEADERS,
         )
         self.writable = asyncio.Event()  # It is clear while the client is not taking what was written.
         self.writable.set()

@@ -18,16 +18,16 @@ from gateway.sessions.subscriptions import Feed
 from gateway.transport.guards import SUBPROTOCOL
 from gateway.transport.inbox import Inbox
 from gateway.transport.outbox import Outbox
+from gateway.transport.pings import Pings
 from gateway.transport.protocol import HttpProtocol
 from persistence.schema.limits import MAX_REQUEST_BYTES
-from persistence.spool import Payload
+from persistence.spool import Spooled
 
 # When a connection has this much unanswered or unread, we stop reading from it, which makes the client's sends wait.
 _CALLS_AT_ONCE = 512
 _UNREAD_BYTES = 64 * 2**20
 _COST_WHEN_CROWDED = 64 * 1024
 _CALL_COST = 2048  # for its task
-_PONG_SECONDS = 1.0
 
 
 class Connection:
@@ -50,9 +50,8 @@ class Connection:
         self._answered = asyncio.Event()
         self.unread_bytes = 0  # of replies that are waiting for the client
         self._all_read = asyncio.Event()
-        self._failures_untold = 0
-        self._pings = 0
-        self._pong_timeout: asyncio.TimerHandle | None = None
+        self._paused = False
+        self.pings = Pings(self._dispatcher.failed_writes.clear, lambda: self._paused or self._inbox.size > 0)
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         if not self.socket.can_prepare(request):
@@ -65,10 +64,7 @@ class Connection:
         protocol.wrap_parser = self._inbox.attach
         await self.socket.prepare(request)
         async with self._fiber:
-            self._fiber.effect(self._inbox.close)
-            self._fiber.effect(
-                lambda: asyncio.sleep(0)
-            )  # A call that was cancelled before it began would free nothing.
+            self._fiber.effect(self._finish)
             if self._caller.expires is not None:
                 self._fiber.spawn(self._expire(self._caller.expires, transport))
             async for message in self.socket:
@@ -79,12 +75,13 @@ class Connection:
                 elif message.data == self._inbox.large_marker:
                     await self._start_large()
                 elif message.data == self._inbox.no_room_marker:
-                    await self.close(WSCloseCode.TRY_AGAIN_LATER, b"there is no room for another large request")
-                elif message.data == b"%d" % self._pings and not self._failures_untold:
-                    self._dispatcher.failed_writes.clear()
+                    await self._end(transport, WSCloseCode.TRY_AGAIN_LATER, b"there is no room for a large request")
+                    break
+                else:
+                    self.pings.on_pong(message.data)
                 del message  # Otherwise an idle connection would keep its last request in memory.
-                while self._calls >= _CALLS_AT_ONCE or self._is_over_its_share():
-                    await self._wait_for_a_reply()
+                if self._is_full():
+                    await self._pause()
         return self.socket
 
     async def close(self, code: int = WSCloseCode.GOING_AWAY, reason: bytes = b"the gateway is shutting down") -> None:
@@ -115,16 +112,16 @@ class Connection:
             self._all_read.clear()
             await self._all_read.wait()
 
-    def note_failed_write(self) -> None:
-        self._failures_untold += 1
-
     async def _expire(self, expires: float, transport: asyncio.Transport) -> None:
         while not self._caller.has_expired():
             await asyncio.sleep(min(expires - time.time(), 60))  # The wall clock can jump, so check it each minute.
         for key in list(self._feeds):
             self.stop_feed(key)
-        await self.close(WSCloseCode.POLICY_VIOLATION, b"the token has expired")
-        if not self.socket.closed or transport.get_write_buffer_size():  # The client is not reading.
+        await self._end(transport, WSCloseCode.POLICY_VIOLATION, b"the token has expired")
+
+    async def _end(self, transport: asyncio.Transport, code: int, reason: bytes) -> None:
+        await self.close(code, reason)
+        if not self.socket.closed or transport.get_write_buffer_size():  # A call is slow, or the client is not reading.
             transport.abort()
 
     async def _finish(self) -> None:
@@ -139,8 +136,16 @@ class Connection:
         self._large_calls += sign * bool(exchange.held)
         self._budget.count_small_request(self._caller.scope, sign * exchange.cost)
 
-    def _is_over_its_share(self) -> bool:
-        return self._cost > _COST_WHEN_CROWDED and self._budget.is_crowded(self._caller.scope)
+    def _is_full(self) -> bool:
+        over_its_share = self._cost > _COST_WHEN_CROWDED and self._budget.is_crowded(self._caller.scope)
+        return over_its_share or self._calls >= _CALLS_AT_ONCE
+
+    async def _pause(self) -> None:
+        self._paused = True
+        while self._is_full():
+            await self._wait_for_a_reply()
+        self._paused = False
+        self.pings.on_caught_up()
 
     def _start_small(self, body: bytes) -> None:
         if not self._caller.has_expired():
@@ -165,6 +170,7 @@ class Connection:
                 exchange = _Exchange(self, held=held.pop_all())
                 self._start(self._dispatcher.start(request, exchange), exchange)
         self._inbox.resume()
+        self.pings.on_caught_up()
 
     def _start(self, call: Reply, exchange: "_Exchange") -> None:
         self._calls += 1
@@ -181,7 +187,7 @@ class Connection:
                     await exchange.held.aclose()
                     self._answered.set()
             if exchange.write_failed:
-                await self._send(reply or b"", self._ping_before_error)
+                await self._send(reply or b"", self.pings.before_error)
             elif reply and not self._outbox.send_now(reply):
                 await self._send(reply, None)
         except ConnectionError:
@@ -196,7 +202,7 @@ class Connection:
         self._answered.clear()
         await self._answered.wait()
 
-    async def _send(self, reply: Payload, ping: Callable[[], bytes] | None) -> None:
+    async def _send(self, reply: Spooled, ping: Callable[[], bytes] | None) -> None:
         self.unread_bytes += len(reply)
         try:
             await self._outbox.send(reply, ping)
@@ -204,27 +210,6 @@ class Connection:
             self.unread_bytes -= len(reply)
             if not self.unread_bytes:
                 self._all_read.set()
-
-    def _ping_before_error(self) -> bytes:
-        """A ping goes just before a write's error, to tell the client's retries from writes that were already sent.
-
-        A write that arrives before the pong was sent before the client saw the error, so it must fail too.
-        """
-        self._pings += 1
-        self._failures_untold -= 1
-        self._restart_pong_timeout()
-        return b"%d" % self._pings
-
-    def _restart_pong_timeout(self) -> None:
-        if self._pong_timeout:
-            self._pong_timeout.cancel()
-        self._pong_timeout = asyncio.get_running_loop().call_later(_PONG_SECONDS, self._do_without_pong)
-
-    def _do_without_pong(self) -> None:
-        if self._inbox.size:  # The pong may be behind this large request, which was then sent before the error came.
-            self._restart_pong_timeout()
-        elif not self._failures_untold:
-            self._dispatcher.failed_writes.clear()
 
 
 class _Exchange:
@@ -248,7 +233,7 @@ class _Exchange:
     def note_failed_write(self) -> None:
         if not self.write_failed:
             self.write_failed = True
-            self._connection.note_failed_write()
+            self._connection.pings.note_failure()
 
     def start(self, key: str, feed: Feed, stop: Callable[[], object] | None = None) -> None:
         self.answered = self.answered or asyncio.Event()

@@ -68,14 +68,14 @@ class Transfers:
                 request.transport.abort()
         return response
 
-    async def _send(self, export: AsyncIterator[bytes], response: web.StreamResponse, scope: str, user: str) -> None:
+    async def _send(self, export: AsyncIterator[bytes], response: web.StreamResponse, scope: str, key: str) -> None:
         """The export is made at the gateway's pace, and a spool holds what the client has yet to take."""
         budget, grown, all_sent = self._gateway.budget, asyncio.Event(), asyncio.Event()
         spool, sent = Spool(budget.spools, scope), 0
 
         async def make() -> None:
             nonlocal spool, sent
-            async with budget.exports.slot(scope, user):
+            async with budget.exports.slot(scope, key):
                 async for text in export:
                     spool.write(text)
                     spool.check_room()

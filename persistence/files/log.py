@@ -42,6 +42,10 @@ class FileLog(Log):
         """Whether the file still begins with the bytes that `position` was taken from."""
         return await self._with_reader(lambda reader: reader.starts_with(position))
 
+    async def text_size_after(self, position: Position) -> int:
+        """This decompresses nothing, so it tells cheaply what a read would cost."""
+        return await self._with_reader(lambda reader: reader.frames.declared_size(position.offset))
+
     async def read(
         self, after: int = -1, near: Position = START, *, to_end_of_file: bool = False
     ) -> AsyncGenerator[Batch, None]:

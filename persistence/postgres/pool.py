@@ -11,9 +11,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from persistence.errors import StorageError
+from persistence.lanes import Lane
 from persistence.postgres.connection import Connection
 from persistence.postgres.url import Address
-from persistence.threads import Shares
 
 _SIZE = 16
 _MOST_FOR_ONE_OWNER = 12  # Taking turns is not enough, because a statement can keep its connection for minutes.
@@ -35,7 +35,7 @@ class Pool:
         self.connections: set[Connection] = set()
         self.rewinds = 0  # how many times a new server has lacked something that we had seen
         self._failure: str | None = None  # While there is one, every request fails at once.
-        self._slots = Shares(_SIZE, each=_MOST_FOR_ONE_OWNER)
+        self._slots = Lane(_SIZE, per_owner=_MOST_FOR_ONE_OWNER)
         self._idle: list[Connection] = []  # most recently used last
         self._waiting: deque[asyncio.Future[Connection]] = deque()
         self._opening: set[asyncio.Task[None]] = set()

@@ -1,6 +1,6 @@
 """Reading history rows. Each query costs what it returns."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -46,7 +46,7 @@ class SessionRows(RowReader):
     async def bodies(self, ids: Sequence[int]) -> list[bytes]:
         return await read_bodies(self.fetch, ids)
 
-    async def context(self) -> AsyncIterator[list[bytes]]:
+    async def context(self) -> AsyncGenerator[list[bytes], None]:
         replaced = await self.fetch(SQL.replaced_context, sid=self.sid) if self.context_seq >= 0 else []
         while replaced:
             count = count_fitting((row["size"] for row in replaced), _SLICE_ROWS, _SLICE_BYTES)

@@ -1,6 +1,7 @@
 """Reading the cache, inside one read transaction."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
@@ -165,14 +166,16 @@ class SessionRows(RowReader):
     async def bodies(self, ids: Sequence[int]) -> list[bytes]:
         return await self.reader.bodies(ids)
 
-    async def context(self) -> AsyncIterator[list[bytes]]:
+    async def context(self) -> AsyncGenerator[list[bytes], None]:
         values = {"sid": self.sid, "start": place_at(self.progress.context_seq + 1)}
-        async for ids in self._slices(SQL.replaced_context, values):
-            yield [unpack(body, key) for body, key in await self.reader.fetch_for_each(SQL.context_bodies, ids)]
-        async for ids in self._slices(SQL.following_context, values):
-            yield await self.bodies(ids)
+        async with aclosing(self._slices(SQL.replaced_context, values)) as slices:
+            async for ids in slices:
+                yield [unpack(body, key) for body, key in await self.reader.fetch_for_each(SQL.context_bodies, ids)]
+        async with aclosing(self._slices(SQL.following_context, values)) as slices:
+            async for ids in slices:
+                yield await self.bodies(ids)
 
-    async def _slices(self, query: str, values: Object) -> AsyncIterator[list[int]]:
+    async def _slices(self, query: str, values: Object) -> AsyncGenerator[list[int], None]:
         """The ids that a query for ids and sizes gives, in runs of a bounded size."""
         async with self.reader.db.execute(query, values) as cursor:
             while rows := list(await cursor.fetchmany(_IDS_A_QUERY)):

@@ -2,36 +2,37 @@
 
 from contextlib import aclosing
 
+from persistence.files.log import FileLog
 from persistence.schema.events import Event, Retract, messages_written
-from persistence.store import START, Log, Position
+from persistence.store import START, Position
 from projections.history_rows import RowReader
 from projections.sqlite.reader import SessionRows
 from projections.sqlite.recent_rows import RecentRows
 
 _MOST_BYTES = 16 * 2**20
 _MOST_MESSAGES = 10_000
+_MOST_EVENTS = 30_000
 
 
 class TooFarBehind(Exception):
     """Applying the events in memory would cost too much, so the read must wait for the cache."""
 
 
-async def read_recent(log: Log, end: Position, indexed: SessionRows | None) -> RowReader:
+async def read_recent(log: FileLog, end: Position, indexed: SessionRows | None) -> RowReader:
     """The session's rows as far as `end`."""
     start = indexed.progress.position if indexed else START
     if indexed and start.seq >= end.seq:
         return indexed
-    if end.offset - start.offset > _MOST_BYTES:
+    if end.seq - start.seq > _MOST_EVENTS or await log.text_size_after(start) > _MOST_BYTES:
         raise TooFarBehind
     events: list[Event] = []
     ids: list[str] = []
-    size = 0
     async with aclosing(log.read(start.seq, start)) as batches:
         async for batch in batches:
             events += (event for event in batch.events if event.seq <= end.seq)
             for data in (event.data for event in batch.events):
                 ids += data.message_ids if isinstance(data, Retract) else (one.id for one in messages_written(data))
-            if (size := size + batch.text_size) > _MOST_BYTES or len(ids) > _MOST_MESSAGES:
+            if len(ids) > _MOST_MESSAGES:
                 raise TooFarBehind
     rows = RecentRows(indexed, start.seq, indexed.progress.context_seq if indexed else -1)
     rows.apply(events, await indexed.last_versions(ids) if indexed else {})

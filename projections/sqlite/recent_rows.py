@@ -3,7 +3,8 @@
 This keeps a read from waiting while the index is busy with someone else's long work.
 """
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 
 import msgspec
@@ -98,23 +99,25 @@ class RecentRows(RowReader, RowWriter):
         indexed = iter(await self._indexed.bodies([id for id in ids if id > 0]) if self._indexed else ())
         return [next(indexed) if id > 0 else self._bodies[-id - 1] for id in ids]
 
-    async def context(self) -> AsyncIterator[list[bytes]]:
+    async def context(self) -> AsyncGenerator[list[bytes], None]:
         given = set()
-        async for bodies in self._context_before_edits():
-            ids = [msgspec.json.decode(body, type=_OnlyId).id for body in bodies]
-            edited = {id: self._context_edits.get(id, body) for id, body in zip(ids, bodies, strict=True)}
-            given |= {id for id in edited if edited[id] and id in self._versions}
-            yield list(filter(None, edited.values()))
+        async with aclosing(self._context_before_edits()) as slices:
+            async for bodies in slices:
+                ids = [msgspec.json.decode(body, type=_OnlyId).id for body in bodies]
+                edited = {id: self._context_edits.get(id, body) for id, body in zip(ids, bodies, strict=True)}
+                given |= {id for id in edited if edited[id] and id in self._versions}
+                yield list(filter(None, edited.values()))
         start = place_at(max(self._context_seq, self._indexed_seq) + 1)
         added = [last.row for id, (*_, last) in self._versions.items() if last.until == MAX_INT and id not in given]
         yield await self.bodies([row.id for row in sorted(added, key=lambda row: row.place) if row.place >= start])
 
-    async def _context_before_edits(self) -> AsyncIterator[list[bytes]]:
+    async def _context_before_edits(self) -> AsyncGenerator[list[bytes], None]:
         if self._context is not None:
             yield list(self._context.values())
         elif self._indexed:
-            async for bodies in self._indexed.context():
-                yield bodies
+            async with aclosing(self._indexed.context()) as slices:
+                async for bodies in slices:
+                    yield bodies
 
     def _indexed_at(self, seq: int) -> RowReader | None:
         """None if no indexed row is in the history at that seq."""

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from persistence.schema.messages import Message
-from projections.context import as_openai, paired
+from projections.context import Native, as_openai
 from tests.support import event, message
 
 
@@ -101,8 +101,8 @@ def blocks(messages, *types):
 
 def test_every_call_has_one_later_result_whatever_is_stored():
     for stored in jumbles():
-        fit = paired(msgspec.convert(stored, list[Message]))
-        assert paired(fit) == fit
+        fit = Native.fit(msgspec.convert(stored, list[Message]))
+        assert Native.fit(fit) == fit
         sent, waiting = msgspec.to_builtins(fit), Counter()
         assert blocks(sent, "text", "tool-call") == blocks(stored, "text", "tool-call")
         assert len({one["id"] for one in sent}) == len(sent)

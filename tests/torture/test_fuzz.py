@@ -21,6 +21,7 @@ from gateway.rpc.table import METHODS
 from persistence.errors import Damaged, Unsupported
 from persistence.files.reader import LogReader
 from persistence.files.salvage import salvage
+from persistence.spool import whole
 from tests.formats import test_claude_code as claude
 from tests.formats import test_codex as codex
 from tests.formats.dsh_log import Log, call, text
@@ -128,7 +129,7 @@ THREE = [message("a", "word é 日本語"), message("b", "word", "assistant"), m
 async def answer(host, body):
     """The reply, which may be any error but one that blames the gateway."""
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
-    reply = json.loads(await Dispatcher(host.gateway, SHARED).dispatch(body) or "[]")
+    reply = json.loads(whole(await Dispatcher(host.gateway, SHARED).dispatch(body) or b"[]"))
     for one in reply if isinstance(reply, list) else [reply]:
         if "result" not in one:
             assert one["error"]["data"]["kind"] not in ("internal", "storage", "damaged"), (body[:600], one)

@@ -11,10 +11,12 @@ import pytest
 
 from gateway.rpc import requests, session_methods
 from gateway.sessions import budget, reads
+from gateway.transport import pings, socket
 from persistence import spool
 from persistence.errors import InvalidParams
 from persistence.schema.limits import MAX_REQUEST_BYTES
 from projections.history import Page
+from tests.persistence.disks import WatchedDisk
 from tests.support import TOKEN, chunk, message, request, until
 
 MIB = 2**20
@@ -317,3 +319,75 @@ async def test_one_session_takes_one_reader_of_logs(host, monkeypatch):
     assert len(held) == 1
     release.set()
     await calls
+
+
+async def failing_once(cold):
+    """A gateway whose next write fails, and a connection to it that answers no ping by itself."""
+    host = await cold.start(disk=(disk := WatchedDisk()))
+    for name in ("s", "slow"):
+        await host.new(name)
+    disk.failures["write"] = 1
+    client = await Client().socket(host)
+    client.send(request("history.append", 1, sessionId="s", messages=[message("first")]))
+    return client
+
+
+async def hold(host, name):
+    """Keeps a session's actor busy until the event that this returns is set."""
+    free = asyncio.Event()
+    host.gateway.actors.post(name, lambda writer: free.wait())
+    host._stack.callback(free.set)
+    return free
+
+
+async def test_a_write_behind_a_failed_one_fails_however_long_its_reading_was_put_off(cold, monkeypatch):
+    monkeypatch.setattr(pings, "_PONG_SECONDS", 0.2)
+    monkeypatch.setattr(socket, "_CALLS_AT_ONCE", 2)
+    client = await failing_once(cold)
+    free = await hold(cold, "slow")
+    for id in (2, 3):
+        client.send(request("session.peek", id, sessionId="slow"))
+    client.send(request("history.append", 4, sessionId="s", messages=[message("second")]))
+    await client.frame()
+    assert "error" in await client.receive()
+    await asyncio.sleep(0.4)
+    free.set()
+    while (first := await client.frame())[0] != FINAL | TEXT or json.loads(first[1])["id"] != 4:
+        pass
+    assert await cold.ids("s") == []
+
+
+async def test_a_pong_between_fragments_does_not_let_their_write_through(cold):
+    client = await failing_once(cold)
+    text = json.dumps(request("history.append", 2, sessionId="s", messages=[message("second")])).encode()
+    client.writer.write(frame(TEXT, text[:10]))
+    _, ping = await client.frame()
+    assert "error" in await client.receive()
+    client.writer.write(frame(FINAL | PONG, ping) + frame(FINAL, text[10:]))
+    assert "an earlier write" in (await client.receive())["error"]["message"]
+    client.send(request("history.append", 3, sessionId="s", messages=[message("first")]))
+    assert "result" in await client.receive()
+
+
+async def test_a_large_write_keeps_its_slot_after_its_client_has_left(host):
+    await host.new("s")
+    free, actor = await hold(host, "s"), host.gateway.actors._actors["s"]
+    for number in range(2):
+        client = await Client().socket(host)
+        client.send(request("history.append", 1, sessionId="s", messages=[message(f"m{number}", "." * 9 * MIB)]))
+        await until(lambda: len(actor._mailbox) == 1 and (not number or host.gateway.budget.spools.by_owner))  # noqa: B023
+        client.writer.close()
+        await asyncio.sleep(0.5)
+    assert len(actor._mailbox) == 1
+    free.set()
+
+
+async def test_a_socket_that_finds_no_room_is_closed_though_a_call_is_slow(host, monkeypatch):
+    monkeypatch.setattr(spool, "_OWNER_BYTES", -1)
+    await host.new("s")
+    await hold(host, "s")
+    client = await Client().socket(host)
+    client.send(request("session.peek", 1, sessionId="s"))
+    client.send(request("history.append", 2, sessionId="s", messages=[message("m", "." * 9 * MIB)]))
+    await until(lambda: host.gateway.budget.spools.by_owner)
+    await until(lambda: not host.gateway.budget.spools.by_owner)
