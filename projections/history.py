@@ -1,6 +1,6 @@
 """Reading a session's history from an index: pages, windows and versions."""
 
-from bisect import bisect
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable
 from itertools import zip_longest
 from typing import Literal, Protocol, TypeVar
@@ -194,8 +194,8 @@ async def _mark_gaps(page: Page, view: View, rows: list[MessageRow]) -> None:
     places = [before[0].place if before else -1, *(row.place for row in rows)]
     by_index: dict[int, list[Gap]] = {}
     for seq, gap in view.listing.gaps:
-        if seq <= page.seq and place_at(seq) > places[0]:
-            by_index.setdefault(bisect(places, place_at(seq)) - 1, []).append(gap)
+        if seq <= page.seq + 1 and place_at(seq) > places[0]:
+            by_index.setdefault(bisect_left(places, place_at(seq)) - 1, []).append(gap)
     for index, gaps in by_index.items():
         if index < len(rows):
             page.items[index].gap_before = joined(gaps)

@@ -84,9 +84,10 @@ async def repair_command(target: Target, as_json: bool, session_id: str) -> None
         f"Repaired {session_id}: kept {count(result['keptEvents'], 'event')}, and lost {_lost(result['lostMessages'])}."
     )
     for loss in result["lost"]:
-        echo(f"After seq {loss['afterSeq']} ({size(loss['bytes'])}): {loss['cause']}")
+        where = "At the start" if loss["afterSeq"] < 0 else f"After event {loss['afterSeq']}"
+        echo(f"{where}: {loss['cause']}")
         echo(f"  Recovered {count(loss['recovered'], 'message')} from the index, and lost {_lost(loss['messages'])}.")
-        if ids := one_line(", ".join(loss["unchecked"])):
+        if ids := one_line(" to ".join(dict.fromkeys(loss["unchecked"][:1] + loss["unchecked"][-1:]))):
             echo(f"  Read {count(len(loss['unchecked']), 'message')} from the bad bytes, unchecked: {ids}")
     echo(f"The original is kept at {result['original']}.")
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import click
+import msgspec
 
 from gateway.cli.connect import connect
 from gateway.cli.options import Target, client_options, limit_options
@@ -81,7 +82,7 @@ async def _print_json(session: Any, first: Any, items: AsyncIterator[Any]) -> No
 
 def _print_gap(gap: Any) -> None:
     if gap:
-        echo("\n", (describe_gap(Gap(gap["messages"], gap["unchecked"])), "bold red"))
+        echo("\n", (describe_gap(msgspec.convert(gap, Gap)), "bold red"))
 
 
 def _print_message(message: Any) -> None:

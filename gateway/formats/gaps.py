@@ -4,6 +4,8 @@ from persistence.schema.gaps import Gap
 
 
 def describe_gap(gap: Gap) -> str:
+    if gap.repairable:
+        return "The log was cut short here. `sessiongate repair` can bring back what followed."
     sentences = []
     if gap.messages is None:
         sentences.append("An unknown number of messages were lost here.")

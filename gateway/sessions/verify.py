@@ -28,8 +28,8 @@ async def verify(writer: Writer) -> Verified:
             events, end = events + len(batch.events), batch.end or end
     except Unreadable as error:
         problem = Problem(error.kind, str(error))
-    # The index may have been made from bytes that have since decayed, or a temporary fault may have cleared.
-    if (problem and problem.cause) != (state.fault and state.fault.cause):
+    # The index may have been made from bytes that have since decayed or been cut off, or a fault may have cleared.
+    if (problem and problem.cause) != (state.fault and state.fault.cause) or (not problem and end.seq < state.seq):
         writer.index.recheck(state.log, from_scratch=True)
         writer.unload()
         await writer.load()

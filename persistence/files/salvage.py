@@ -15,6 +15,8 @@ from persistence.store import Salvaged
 def salvage(path: Path) -> Generator[Salvaged, None, None]:
     with LogReader(path) as log:
         frames, start = log.frames, 0
+        if not frames.size:
+            yield Salvaged(0, 0, fault="the file is empty")
         while start < frames.size:
             try:
                 end = frames.end_of(start)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from persistence.schema.events import Event
 from persistence.schema.shapes import MAX_INT, Natural, Shape
@@ -11,13 +12,18 @@ GAP_EVENT = "x-repair-gap"
 
 
 class Gap(Shape):
-    """About `messages` were lost here, or an unknown number if null. The next `unchecked` may hold wrong text."""
+    """About `messages` were lost here, or an unknown number if null. The next `unchecked` may hold wrong text.
+
+    If it is `repairable`, the log was cut short here, and `session.repair` can bring the messages back.
+    """
 
     messages: Natural | None
     unchecked: Natural = 0
+    repairable: bool | UnsetType = UNSET
 
     def event(self, time: int) -> Event:
-        return Event(type=GAP_EVENT, seq=0, time=time, data=msgspec.to_builtins(self), ignorable=True)
+        data = msgspec.to_builtins(Gap(self.messages, self.unchecked))
+        return Event(type=GAP_EVENT, seq=0, time=time, data=data, ignorable=True)
 
 
 def total(counts: Iterable[int | None]) -> int | None:
@@ -27,4 +33,5 @@ def total(counts: Iterable[int | None]) -> int | None:
 
 
 def joined(gaps: Sequence[Gap]) -> Gap:
-    return Gap(total(gap.messages for gap in gaps), total(gap.unchecked for gap in gaps) or 0)
+    repairable = any(gap.repairable for gap in gaps) or UNSET
+    return Gap(total(gap.messages for gap in gaps), total(gap.unchecked for gap in gaps) or 0, repairable)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from persistence.errors import StorageError, Unreadable
+from persistence.errors import SessionError, StorageError, Unreadable
 from persistence.files.folder import bytes_in
 from persistence.files.log import FileLog
 from persistence.files.store import FileStore
@@ -58,6 +58,7 @@ class SqliteIndex(SessionIndex):
             logs = await self._store.open({name: row[0].stamp for name, row in cached.items() if row[0].stamp})
             self._tracker.load(logs, cached)
             self.indexer.queue_later(tracked for tracked in self._tracker if tracked.end is None)
+            other_names = [name for name in other_names if not await self._store.trash.deletion_times(name)]
             self.indexer.drop(name for name in (*cached, *other_names) if not self._tracker.get(name))
             del cached, logs
             indexing = asyncio.create_task(self._run())
@@ -92,8 +93,8 @@ class SqliteIndex(SessionIndex):
         if tracked.indexed is None or self.cache.needs_rebuild or self.indexer.is_dropping(log.name):
             return await use_view(View(listing, end.seq, await read_recent(log, end, None)))
         async with self.cache.read() as reader:
-            rows = await read_recent(log, end, await reader.session(log.name, listing.identity))
-            return await use_view(View(listing, end.seq, rows))
+            rows = await reader.session(log.name, listing.identity)
+            return await use_view(View(_with_cut(listing, rows), end.seq, await read_recent(log, end, rows)))
 
     async def _read_indexed(
         self, log: Log, use_view: Callable[[View], Awaitable[T]], deadline: float | None = None
@@ -111,7 +112,8 @@ class SqliteIndex(SessionIndex):
                         if (seq := rows.progress.position.seq) >= reported:
                             # Events after the last change to the history need not be indexed for it to be current.
                             current = seq >= listing.history_seq
-                            return await use_view(View(listing, max(last_seq, seq) if current else seq, rows))
+                            shown_seq = max(last_seq, seq) if current else seq
+                            return await use_view(View(_with_cut(listing, rows), shown_seq, rows))
                     elif not listing.identity:
                         return await use_view(View(listing, -1, None))
                 await self.cache.close_readers()  # They may be looking at a file that has been replaced.
@@ -250,6 +252,9 @@ class SqliteIndex(SessionIndex):
                 yield
             finally:  # A purge that fails may have removed a log, and nobody can then ask for it again.
                 self.indexer.drop(name for name in names if not self._tracker.get(name))
+                for tracked in filter(None, map(self._tracker.get, names)):
+                    with suppress(SessionError):  # Indexing the log that has the name now drops a deleted one's rows.
+                        await self.indexer.wait_for(tracked)
                 clean = await self.indexer.scrub()
             if not clean:
                 raise StorageError("the logs are gone, but the cache folder could not be cleared of their text")
@@ -267,7 +272,7 @@ class SqliteIndex(SessionIndex):
         if old:
             tracked, listing = self._tracker.remove(old)
             self.indexer.unqueue(tracked)
-            self.indexer.drop([old.name])
+            self.indexer.drop([old.name], tracked.end)
         if new:
             listing = stale_listing(listing) if listing else listing_from_name(new.name)
             self.indexer.queue(self._tracker.add(new, listing))
@@ -305,3 +310,8 @@ class SqliteIndex(SessionIndex):
         found = await reader.search(query) if query.phrases else []
         matches = [Match((doc, 0), listing_of(name, identity), row, size) for doc, name, identity, row, size in found]
         return await query.page(matches, reader.bodies)
+
+
+def _with_cut(listing: Listing, rows: SessionRows | None) -> Listing:
+    """Only the cache knows that a log was cut short, so the listing that its writer makes cannot say so."""
+    return replace(listing, gaps=(*listing.gaps, rows.progress.cut)) if rows and rows.progress.cut else listing

@@ -6,7 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice, zip_longest
 
+from msgspec.structs import replace
+
 from persistence.names import Loggable
+from persistence.store import Position
+from projections.listing import Fault
 from projections.sqlite.cache import DiskCache
 from projections.sqlite.jobs import Job, Outcome
 from projections.sqlite.tracker import Tracked, Tracker
@@ -27,8 +31,8 @@ class Indexer:
         # Dicts of None are ordered sets. Each log that is behind waits in one of the first two.
         self._in_use: dict[Tracked, None] = {}
         self._backlog: dict[Tracked, None] = {}  # Nobody has asked for these, so they go last, or never.
-        self._to_drop: dict[str, None] = {}
-        self._dropping: list[str] = []
+        self._to_drop: dict[str, Position | None] = {}
+        self._dropping: dict[str, Position | None] = {}
         self._awaited: dict[Tracked, None] = {}  # Readers ask again after each step, for as long as they wait.
         self._failed: dict[Tracked, Outcome] = {}
         self._offsets: dict[Tracked, int] = {}  # how far each unfinished job has got
@@ -78,9 +82,13 @@ class Indexer:
         """Have a session's rows checked against every byte of its log that they were made from."""
         self._to_recheck.add(tracked)
 
-    def drop(self, names: Iterable[str]) -> None:
-        """Have these sessions' rows removed, ahead of any other work on them."""
-        self._to_drop |= dict.fromkeys(names)
+    def drop(self, names: Iterable[str], end: Position | None = None) -> None:
+        """Have these sessions' rows removed, ahead of any other work on them.
+
+        If a log was only moved, `end` is where it ends. Rows that go further are kept, for a repair if it comes back.
+        """
+        for name in names:
+            self._to_drop[name] = self._to_drop.get(name, end) and end
         self._wake()
 
     async def scrub(self) -> bool:
@@ -132,7 +140,10 @@ class Indexer:
             return False
         self._offsets.pop(tracked, None)
         if is_current := job.size == tracked.log.size and not tracked.log.gone:
-            self._tracker.on_indexed(tracked, outcome.position, outcome.listing)
+            listing = outcome.listing
+            if job.end and outcome.position.seq < job.end.seq and not listing.fault:
+                listing = replace(listing, blank=False, fault=Fault("the log was cut short by another program"))
+            self._tracker.on_indexed(tracked, outcome.position, listing)
         return is_current
 
     async def run(self) -> None:
@@ -144,7 +155,7 @@ class Indexer:
             except Exception:
                 logger.exception("A step of indexing failed")
                 self._cache.failures += 1
-                self._to_drop |= dict.fromkeys(self._dropping)
+                self._to_drop = self._dropping | self._to_drop
                 await self._cache.stop_worker()
                 self._end_step()
 
@@ -196,12 +207,12 @@ class Indexer:
         if self._catch_up and not self._served_readers:
             queued = chain(queued, self._backlog)
         jobs = {tracked: _job(tracked, tracked in self._to_recheck) for tracked in islice(queued, _JOBS_AT_ONCE)}
-        dropped = self._dropping = list(islice(self._to_drop, _JOBS_AT_ONCE))
-        for name in dropped:
-            del self._to_drop[name]
-        outcomes = await self._cache.write([*(Job(name, None) for name in dropped), *jobs.values()])
-        self._dropping = []
-        self._to_drop |= dict.fromkeys(dropped[len(outcomes) :])
+        dropped = self._dropping = {
+            name: self._to_drop.pop(name) for name in list(islice(self._to_drop, _JOBS_AT_ONCE))
+        }
+        outcomes = await self._cache.write([*(Job(name, None, end) for name, end in dropped.items()), *jobs.values()])
+        self._dropping = {}
+        self._to_drop = dict(islice(dropped.items(), len(outcomes), None)) | self._to_drop
         for (tracked, job), outcome in zip(jobs.items(), outcomes[len(dropped) :], strict=False):
             if not tracked.log.gone:
                 self._record(tracked, job, outcome)

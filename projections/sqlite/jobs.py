@@ -13,7 +13,7 @@ class Job(msgspec.Struct, array_like=True):
 
     name: str
     size: int | None  # bytes of the log that are synced; None to drop the session's rows
-    end: Position | None = None  # where they must come out, if that is known
+    end: Position | None = None  # where the log ends, if that is known
     trusted: bool = False  # The rows are already known to be of this log.
     custom_states: Saved = {}  # states at `end` of units that only the gateway's process has
     recheck: bool = False  # The log may have decayed with no change to its stamp.

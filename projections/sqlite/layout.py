@@ -10,6 +10,7 @@ import msgspec
 import zstandard
 
 from persistence.errors import StorageError
+from persistence.schema.gaps import Gap
 from persistence.store import START, Position, Stamp
 from projections.filters import SEARCH_FILTERS, Filter
 from projections.folds import BUILT_IN
@@ -52,6 +53,7 @@ class IndexProgress(msgspec.Struct, array_like=True, gc=False):
     tick: int = 0  # the time and count of its last search entry, which the next one must exceed
     ops: int = 0
     since_waypoint: int = 0  # bytes of JSON since the last waypoint
+    cut: tuple[int, Gap] | None = None  # the seq at which the log was cut short, and what is missing there
 
 
 class Corrupt(Exception):

@@ -20,7 +20,7 @@ from projections.history_rows import write_rows
 from projections.listing import Fault, Listing, listing_from_name, listing_from_states, never_blank
 from projections.registry import Saved
 from projections.sqlite import layout
-from projections.sqlite.earlier import review, set_aside
+from projections.sqlite.earlier import find_cut, review, set_aside, was_used
 from projections.sqlite.jobs import Job, Outcome, Report
 from projections.sqlite.layout import (
     CACHE_VERSION,
@@ -99,7 +99,10 @@ class CacheWriter:
 
     def _do(self, db: sqlite3.Connection, words: Words, job: Job, deadline: float) -> Outcome:
         if job.size is None:
-            drop_session(db, job.name, "current", "earlier")
+            if job.end:
+                set_aside(db, job.name, beyond=job.end.seq)
+            else:
+                drop_session(db, job.name, "current", "earlier")
             return Outcome()
         try:
             log = LogReader(self._folder.path(job.name), job.size)
@@ -158,8 +161,13 @@ class CacheWriter:
             return Outcome(START)
         # With no logId, a whole log that differs from the earlier rows is likely another with the same id and time.
         is_another = not header.log_id and not fault and progress.position.offset == log.frames.size
-        if review(db, job.name, sid, began.seq, progress, is_another=is_another):
-            never_blank(states)
+        if earlier_sid := review(db, job.name, sid, began.seq, progress, is_another=is_another):
+            if was_used(db, earlier_sid):
+                never_blank(states)
+            if done and not fault and not progress.cut:
+                progress.cut = find_cut(db, sid, earlier_sid, progress.position.seq)
+        else:
+            progress.cut = None
 
         custom_states = {
             key: state for key, state in saved.items() if key not in BUILT_IN_KEYS and progress.position == began

@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import os
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from random import Random
 
 import pytest
@@ -14,7 +15,7 @@ from persistence.errors import StorageError
 from persistence.files.reader import LogReader
 from persistence.frames import FRAME_BYTES
 from tests.formats.importing import import_paths
-from tests.support import event, message, turn
+from tests.support import busy_worker, event, message, turn
 from tests.users.people import fetch
 
 
@@ -203,6 +204,7 @@ async def test_writing_to_a_log_that_was_cut_short_does_not_hide_the_cut(host, c
     await host.call("session.open", sessionId="s")
     await host.call("history.append", sessionId="s", messages=[said(n) for n in range(6, 6 + count)])
     await host.settle()
+    assert await gaps(host, 3) == ({"m6": {"messages": 3, "unchecked": 0, "repairable": True}}, None)
     assert "cut short" in (await host.call("session.verify", sessionId="s"))["problem"]["cause"]
     await host.call("session.repair", sessionId="s")
     assert await messages(host) == [said(n) for n in range(6 + count) if n != 5]
@@ -271,3 +273,50 @@ async def test_repair_waits_for_a_locked_cache_that_holds_the_only_copy(host):
         with pytest.raises(StorageError, match="nothing was changed"):
             await host.call("session.repair", sessionId="s")
     assert (await host.call("session.repair", sessionId="s"))["lost"][0]["recovered"] == 1
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+async def test_a_log_that_is_cut_under_its_writer_is_noticed(host, monkeypatch, indexed):
+    await host.new("s", said(0), said(1))
+    size = host.path("s").stat().st_size
+    await host.call("history.append", sessionId="s", messages=[said(2)])
+    await host.settle()
+    with nullcontext() if indexed else busy_worker(host, monkeypatch):
+        await host.call("session.update", sessionId="s", pinned=True)
+        await (host.settle() if indexed else asyncio.sleep(0))
+        os.truncate(host.path("s"), size + 9)
+    async with asyncio.timeout(30):
+        await host.settle()
+        assert (await host.page("s"))["status"] == ("ready" if indexed else "damaged")
+        assert "cut short" in (await host.call("session.verify", sessionId="s"))["problem"]["cause"]
+        await host.call("session.repair", sessionId="s")
+    assert await host.ids("s") == ["m0", "m1", "m2"]
+
+
+@pytest.mark.parametrize("purge", [False, True])
+async def test_what_a_cut_log_lost_outlasts_the_trash_but_not_a_purge(host, purge):
+    await host.new("s", said(0))
+    size = host.path("s").stat().st_size
+    await host.call("history.append", sessionId="s", messages=[said(1)])
+    await host.stop()
+    os.truncate(host.path("s"), size)
+    await host.start(catch_up=False)
+    await host.call("session.delete", sessionId="s")
+    await host.restart()
+    if purge:
+        await host.new("s")
+        await host.call("trash.empty")
+        async with host.gateway.index.cache.read() as reader:
+            assert await reader.fetch("SELECT count(*) FROM messages") == [(0,)]
+        return
+    await host.call("session.restore", sessionId="s")
+    assert await gaps(host, 50) == ({}, {"messages": 1, "unchecked": 0, "repairable": True})
+    assert "The log was cut short here" in (await fetch(host))[1]
+    await host.call("session.repair", sessionId="s")
+    assert (await host.ids("s"), await gaps(host, 50)) == (["m0", "m1"], ({}, None))
+
+
+async def test_an_empty_file_has_lost_an_unknown_number_of_messages(cold):
+    cold.seed("s")
+    cold.path("s").write_bytes(b"")
+    assert (await (await cold.start()).call("session.repair", sessionId="s"))["lostMessages"] is None

@@ -11,7 +11,7 @@ import pytest
 
 from gateway.rpc import requests, session_methods
 from gateway.sessions import budget, reads
-from gateway.transport import pings, socket
+from gateway.transport import pings
 from persistence import spool
 from persistence.errors import InvalidParams
 from persistence.schema.limits import MAX_REQUEST_BYTES
@@ -342,7 +342,7 @@ async def hold(host, name):
 
 async def test_a_write_behind_a_failed_one_fails_however_long_its_reading_was_put_off(cold, monkeypatch):
     monkeypatch.setattr(pings, "_PONG_SECONDS", 0.2)
-    monkeypatch.setattr(socket, "_CALLS_AT_ONCE", 2)
+    monkeypatch.setattr("gateway.transport.socket._CALLS_AT_ONCE", 2)
     client = await failing_once(cold)
     free = await hold(cold, "slow")
     for id in (2, 3):

@@ -107,10 +107,15 @@ export interface EventPage {
   damage?: Damage;
 }
 
-/** About `messages` were lost here, or an unknown number if null. The next `unchecked` may hold wrong text. */
+/**
+ * About `messages` were lost here, or an unknown number if null. The next `unchecked` may hold wrong text.
+ *
+ * If it is `repairable`, the log was cut short here, and `session.repair` can bring the messages back.
+ */
 export interface Gap {
   messages: number | null;
   unchecked: number;
+  repairable?: boolean;
 }
 
 export interface Hit {

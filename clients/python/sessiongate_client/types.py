@@ -160,10 +160,14 @@ class EventPage(TypedDict):
 
 
 class Gap(TypedDict):
-    """About `messages` were lost here, or an unknown number if null. The next `unchecked` may hold wrong text."""
+    """About `messages` were lost here, or an unknown number if null. The next `unchecked` may hold wrong text.
+
+    If it is `repairable`, the log was cut short here, and `session.repair` can bring the messages back.
+    """
 
     messages: int | None
     unchecked: int
+    repairable: NotRequired[bool]
 
 
 class Hit(TypedDict):

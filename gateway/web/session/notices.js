@@ -79,8 +79,10 @@ export const lostText = (count) =>
   count === null ? "An unknown number of messages" : count ? `About ${messages(count)}` : "No messages";
 
 /** Marks where a repair could not save everything. @param {import("/client/types.js").Gap} gap */
-export function gapNotice({ messages: lost, unchecked }) {
-  const title = lost === 0 ? "Repaired after damage" : `${lostText(lost)} lost here to damage`;
-  const detail = unchecked ? `The next ${messages(unchecked)} came from damaged bytes, and may hold wrong text.` : "";
-  return h("div", { class: "session-notice gap", role: "note" }, h("div", {}, h("strong", {}, title), h("p", {}, detail)));
+export function gapNotice({ messages: lost, unchecked, repairable }) {
+  let title = lost === 0 ? "Repaired after damage" : `${lostText(lost)} lost here to damage`;
+  let detail = unchecked ? `The next ${messages(unchecked)} came from damaged bytes, and may hold wrong text.` : "";
+  if (repairable) [title, detail] = ["The log was cut short here", "Run sessiongate repair to bring back what followed."];
+  const text = h("div", {}, h("strong", {}, title), ...(detail ? [h("p", {}, detail)] : []));
+  return h("div", { class: "session-notice gap", role: "note" }, text);
 }
