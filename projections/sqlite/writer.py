@@ -122,21 +122,12 @@ class CacheWriter:
         except Damaged as error:
             set_aside(db, job.name)
             return Outcome(START, listing_from_name(job.name, Fault.of(error)))
-        row = db.execute(_CURRENT, (job.name,)).fetchone()
-        if row and _is_prefix(progress := decode_progress(row[1]), header, job, log):
-            sid, saved = row[0], msgspec.json.decode(unpack(row[2]), type=Saved)
-            states = BUILT_IN.restore(saved)
-            if states.keys() != BUILT_IN_KEYS:
-                raise Corrupt(f"the saved state of {job.name} is unreadable")
-        else:
-            if row and progress.identity != header.identity:
-                drop_session(db, job.name, "current", "earlier")
-            set_aside(db, job.name)
-            # The new search entries will want the rowids that the old ones have.
-            if not sweep_dropped(db, words, deadline, job.name):
-                return Outcome(START)
-            progress, saved, states = IndexProgress(header.identity), {}, BUILT_IN.initial()
-            sid = db.execute(_ADD, (job.name, encode(progress))).lastrowid or 0
+        if not (start := _starting_point(db, words, job, log, header, deadline)):
+            return Outcome(START)
+        sid, progress, saved = start
+        states = BUILT_IN.restore(saved)
+        if states.keys() != BUILT_IN_KEYS:
+            raise Corrupt(f"the saved state of {job.name} is unreadable")
         if job.end is None and progress.stamp != log.stamp:
             self._folder.sync_before_reading(self._folder.path(job.name))
 
@@ -182,6 +173,22 @@ class CacheWriter:
         )
         _set_facets(db, sid, listing)
         return Outcome(progress.position, listing if done else None)
+
+
+def _starting_point(
+    db: sqlite3.Connection, words: Words, job: Job, log: LogReader, header: Header, deadline: float
+) -> tuple[int, IndexProgress, Saved] | None:
+    """The session's rows if they are of this log, or else new ones. None while old ones are still being swept."""
+    for sid, text, states in db.execute(_CURRENT, (job.name,)).fetchall():
+        if _is_prefix(progress := decode_progress(text), header, job, log):
+            return sid, progress, msgspec.json.decode(unpack(states), type=Saved)
+        if progress.identity != header.identity:
+            drop_session(db, job.name, "current", "earlier")
+    set_aside(db, job.name)
+    if not sweep_dropped(db, words, deadline, job.name):  # The new search entries will want the old ones' rowids.
+        return None
+    progress = IndexProgress(header.identity)
+    return db.execute(_ADD, (job.name, encode(progress))).lastrowid or 0, progress, BUILT_IN.save(BUILT_IN.initial())
 
 
 def _set_facets(db: sqlite3.Connection, sid: int, listing: Listing) -> None:
