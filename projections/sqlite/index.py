@@ -90,11 +90,16 @@ class SqliteIndex(SessionIndex):
         log, listing, end = tracked.log, self._tracker.listing(tracked), tracked.end
         if end is None or listing.fault:
             raise TooFarBehind
-        if tracked.indexed is None or self.cache.needs_rebuild or self.indexer.is_dropping(log.name):
-            return await use_view(View(listing, end.seq, await read_recent(log, end, None)))
-        async with self.cache.read() as reader:
-            rows = await reader.session(log.name, listing.identity)
-            return await use_view(View(_with_cut(listing, rows), end.seq, await read_recent(log, end, rows)))
+        if tracked.indexed is not None and not (self.cache.needs_rebuild or self.indexer.is_dropping(log.name)):
+            async with self.cache.read() as reader:
+                if rows := await reader.session(log.name, listing.identity):
+                    return await use_view(View(_with_cut(listing, rows), end.seq, await read_recent(log, end, rows)))
+        with suppress(Unavailable):
+            async with self.cache.read() as reader:
+                remembered = await reader.remembered(log.name, listing.identity)
+            if remembered and remembered.extent.seq > end.seq:
+                raise TooFarBehind  # The log was cut short, and only the worker can say where.
+        return await use_view(View(listing, end.seq, await read_recent(log, end, None)))
 
     async def _read_indexed(
         self, log: Log, use_view: Callable[[View], Awaitable[T]], deadline: float | None = None
@@ -312,6 +317,6 @@ class SqliteIndex(SessionIndex):
         return await query.page(matches, reader.bodies)
 
 
-def _with_cut(listing: Listing, rows: SessionRows | None) -> Listing:
+def _with_cut(listing: Listing, rows: SessionRows) -> Listing:
     """Only the cache knows that a log was cut short, so the listing that its writer makes cannot say so."""
-    return replace(listing, gaps=(*listing.gaps, rows.progress.cut)) if rows and rows.progress.cut else listing
+    return replace(listing, gaps=(*listing.gaps, rows.progress.cut)) if rows.progress.cut else listing

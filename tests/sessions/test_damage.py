@@ -294,7 +294,7 @@ async def test_a_log_that_is_cut_under_its_writer_is_noticed(host, monkeypatch, 
 
 
 @pytest.mark.parametrize("purge", [False, True])
-async def test_what_a_cut_log_lost_outlasts_the_trash_but_not_a_purge(host, purge):
+async def test_what_a_cut_log_lost_outlasts_the_trash_but_not_a_purge(host, monkeypatch, purge):
     await host.new("s", said(0))
     size = host.path("s").stat().st_size
     await host.call("history.append", sessionId="s", messages=[said(1)])
@@ -309,7 +309,10 @@ async def test_what_a_cut_log_lost_outlasts_the_trash_but_not_a_purge(host, purg
         async with host.gateway.index.cache.read() as reader:
             assert await reader.fetch("SELECT count(*) FROM messages") == [(0,)]
         return
-    await host.call("session.restore", sessionId="s")
+    monkeypatch.setattr("projections.history.PREPARING_AFTER_SECONDS", 0.05)
+    with busy_worker(host, monkeypatch):
+        await host.call("session.restore", sessionId="s")
+        assert (await host.call("history.page", sessionId="s"))["status"] == "preparing"
     assert await gaps(host, 50) == ({}, {"messages": 1, "unchecked": 0, "repairable": True})
     assert "The log was cut short here" in (await fetch(host))[1]
     await host.call("session.repair", sessionId="s")
