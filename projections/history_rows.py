@@ -8,6 +8,7 @@ from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 
 OPS_KEPT = 1000
+SLICE_BYTES = 2**20  # `RowReader.context` gives about this much at a time.
 _PLACE_BITS = 24
 
 

@@ -30,10 +30,10 @@ async def show_command(target: Target, as_json: bool, session_id: str, limit: in
     """
     async with connect(target) as gateway:
         session = (await gateway.call("session.peek", sessionId=session_id))["session"]
-        first, ending = await _first_page(gateway, session_id, limit)
+        first = await _first_page(gateway, session_id, limit)
         items = _items_from(gateway, session_id, first)
         if as_json:
-            await _print_json(session, first | ending, items)
+            await _print_json(session, first, items)
         else:
             echo((title_of(session), "bold"))
             facts = (session["sessionId"], local_time(session["updatedAt"]), session["cwd"])
@@ -41,7 +41,7 @@ async def show_command(target: Target, as_json: bool, session_id: str, limit: in
             async for item in items:
                 _print_gap(item.get("gapBefore"))
                 _print_message(item["message"])
-            _print_gap(ending.get("gapAtEnd"))
+            _print_gap(first.get("gapAtEnd"))
             if first["olderCursor"]:
                 note("\nThere are earlier messages: add --all, or a larger --limit.")
     if damage := first.get("damage"):
@@ -49,16 +49,16 @@ async def show_command(target: Target, as_json: bool, session_id: str, limit: in
         raise Damaged(f"the log cannot be read past this point: {damage['cause']}.{hint}")
 
 
-async def _first_page(gateway: Remote, session_id: str, limit: int | None) -> tuple[Any, Any]:
-    """The oldest page to print, and the newest one's gap. Pages are read again afterwards, to hold one at a time."""
-    cursor, seen, ending = None, 0, dict[str, Any]()
+async def _first_page(gateway: Remote, session_id: str, limit: int | None) -> Any:
+    """The oldest page to print, with the newest one's `gapAtEnd`. Newer pages are read again, to hold one at a time."""
+    cursor, seen, gap = None, 0, None
     while True:
         wanted = LARGEST_PAGE if limit is None else min(LARGEST_PAGE, limit - seen)
         page = await history_page(gateway, sessionId=session_id, limit=wanted, cursor=cursor)
         seen += len(page["items"])
-        ending |= {key: page[key] for key in page.keys() & {"gapAtEnd"}}
+        gap = gap or page.get("gapAtEnd")
         if not (cursor := page["olderCursor"]) or seen == limit:
-            return page, ending
+            return page | {"gapAtEnd": gap} if gap else page
 
 
 async def _items_from(gateway: Remote, session_id: str, page: Any) -> AsyncIterator[Any]:

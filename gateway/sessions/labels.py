@@ -34,6 +34,6 @@ async def with_meta(listing: Listing, log: Log, index: SessionIndex | None = Non
 
 
 def unbounded_size(listing: Listing) -> int:
-    """Bytes of the fields that have no limit of their own, and so could make a page too large."""
+    """Bytes of the fields that can be long, and so could make a page too large."""
     size = len(listing.cwd or "") + (listing.large_meta.size if listing.large_meta else 0)
     return size + (len(encode((listing.meta, listing.tags))) if listing.meta or listing.tags else 0)

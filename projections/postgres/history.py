@@ -7,12 +7,11 @@ import msgspec
 
 from persistence.postgres.database import Fetch
 from persistence.schema.shapes import Object
-from projections.history_rows import MessageRow, RowReader, place_at, place_bounds
+from projections.history_rows import SLICE_BYTES, MessageRow, RowReader, place_at, place_bounds
 from projections.paging import count_fitting
 from projections.postgres.queries import SQL
 
 _SLICE_ROWS = 500
-_SLICE_BYTES = 2**20
 
 
 @dataclass
@@ -49,12 +48,12 @@ class SessionRows(RowReader):
     async def context(self) -> AsyncGenerator[list[bytes], None]:
         replaced = await self.fetch(SQL.replaced_context, sid=self.sid) if self.context_seq >= 0 else []
         while replaced:
-            count = count_fitting((row["size"] for row in replaced), _SLICE_ROWS, _SLICE_BYTES)
+            count = count_fitting((row["size"] for row in replaced), _SLICE_ROWS, SLICE_BYTES)
             ids = [row["message_id"] for row in replaced[:count]]
             del replaced[:count]
             yield [row["body"] for row in await self.fetch(SQL.replaced_bodies, sid=self.sid, message_ids=ids)]
         start = place_at(self.context_seq + 1)
-        bounds = {"count": _SLICE_ROWS, "bytes": _SLICE_BYTES}
+        bounds = {"count": _SLICE_ROWS, "bytes": SLICE_BYTES}
         while rows := await self.fetch(SQL.following_context, sid=self.sid, start=start, **bounds):
             yield [row["body"] for row in rows]
             start = rows[-1]["place"] + 1

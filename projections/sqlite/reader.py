@@ -11,7 +11,7 @@ import msgspec
 from persistence.queries import queries_beside
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Position
-from projections.history_rows import MessageRow, RowReader, place_at, place_bounds
+from projections.history_rows import SLICE_BYTES, MessageRow, RowReader, place_at, place_bounds
 from projections.index import Extent, Remembered
 from projections.listing import Listing, decode_listing
 from projections.paging import count_fitting
@@ -25,7 +25,6 @@ SQL = queries_beside(__file__)
 
 _IDS_A_QUERY = 500
 _FEW_SESSIONS = 64
-_SLICE_BYTES = 2**20
 
 
 class Reader:
@@ -179,6 +178,6 @@ class SessionRows(RowReader):
         """The ids that a query for ids and sizes gives, in runs of a bounded size."""
         async with self.reader.db.execute(query, values) as cursor:
             while rows := list(await cursor.fetchmany(_IDS_A_QUERY)):
-                while count := count_fitting((size for _, size in rows), len(rows), _SLICE_BYTES):
+                while count := count_fitting((size for _, size in rows), len(rows), SLICE_BYTES):
                     yield [id for id, _ in rows[:count]]
                     del rows[:count]
