@@ -7,6 +7,7 @@ from contextlib import suppress
 from aiohttp import WSMsgType, web
 
 from gateway.fiber import Fiber
+from gateway.transport.protocol import abort
 from persistence.spool import Spool, Spooled, pieces
 
 _FINAL = 0x80
@@ -65,7 +66,7 @@ class Outbox:
                     await asyncio.sleep(0)
                     await self._writable.wait()
         except OSError:
-            self._transport.abort()  # The spool could not be read, and nothing can follow half a message.
+            abort(self._transport)  # The spool could not be read, and nothing can follow half a message.
             raise
         finally:
             self._turn.release()

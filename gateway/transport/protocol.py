@@ -24,6 +24,12 @@ def _without_request_text(record: logging.LogRecord) -> bool:
 logger.addFilter(_without_request_text)
 
 
+def abort(transport: asyncio.Transport) -> None:
+    """asyncio raises an error when a transport is aborted after it has closed and sent the last of its data."""
+    if not transport.is_closing() or transport.get_write_buffer_size():
+        transport.abort()
+
+
 class HttpProtocol(web.RequestHandler):
     def __init__(self, server: web.Server) -> None:
         super().__init__(

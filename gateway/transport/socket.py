@@ -19,7 +19,7 @@ from gateway.transport.guards import SUBPROTOCOL
 from gateway.transport.inbox import Inbox
 from gateway.transport.outbox import Outbox
 from gateway.transport.pings import Pings
-from gateway.transport.protocol import HttpProtocol
+from gateway.transport.protocol import HttpProtocol, abort
 from persistence.schema.limits import MAX_REQUEST_BYTES
 from persistence.spool import Spooled
 
@@ -122,7 +122,7 @@ class Connection:
     async def _end(self, transport: asyncio.Transport, code: int, reason: bytes) -> None:
         await self.close(code, reason)
         if not self.socket.closed or transport.get_write_buffer_size():  # A call is slow, or the client is not reading.
-            transport.abort()
+            abort(transport)
 
     async def _finish(self) -> None:
         """A write goes on though its client has left, so a large one keeps its slot until it is done."""

@@ -20,6 +20,7 @@ from gateway.sessions.imports import import_events
 from gateway.sessions.snapshot import take_snapshot
 from gateway.transport.guards import CALLER
 from gateway.transport.post import write_pieces
+from gateway.transport.protocol import abort
 from persistence.errors import InvalidParams, SessionError, StorageError
 from persistence.files.staged import UNPUBLISHED
 from persistence.names import Loggable
@@ -65,7 +66,7 @@ class Transfers:
             logger.warning("The export of session %r was cut short: %s", Loggable(session_id), error)
             # With no last chunk, every HTTP client knows that it does not have the whole file.
             if request.transport:
-                request.transport.abort()
+                abort(request.transport)
         return response
 
     async def _send(self, export: AsyncIterator[bytes], response: web.StreamResponse, scope: str, key: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import socket
 import tracemalloc
 from contextlib import contextmanager
 
@@ -12,6 +13,7 @@ import pytest
 from gateway.rpc import requests, session_methods
 from gateway.sessions import budget, reads
 from gateway.transport import pings
+from gateway.transport.protocol import abort
 from persistence import spool
 from persistence.errors import InvalidParams
 from persistence.schema.limits import MAX_REQUEST_BYTES
@@ -29,7 +31,7 @@ class Client:
     async def connect(self, host, line="GET /rpc", *headers):
         url = aiohttp.client.URL(host.url)
         self.reader, self.writer = await asyncio.open_connection(url.host, url.port)
-        host._stack.callback(lambda: self.writer.transport.abort())
+        host._stack.callback(abort, self.writer.transport)
         lines = [f"{line} HTTP/1.0", "Host: localhost", f"Authorization: Bearer {TOKEN}", *headers]
         self.writer.write("\r\n".join([*lines, "", ""]).encode())
         return self
@@ -391,3 +393,14 @@ async def test_a_socket_that_finds_no_room_is_closed_though_a_call_is_slow(host,
     client.send(request("history.append", 2, sessionId="s", messages=[message("m", "." * 9 * MIB)]))
     await until(lambda: host.gateway.budget.spools.by_owner)
     await until(lambda: not host.gateway.budget.spools.by_owner)
+
+
+async def test_a_connection_that_closed_with_data_still_to_send_can_be_aborted():
+    ours, theirs = socket.socketpair()
+    _, writer = await asyncio.open_connection(sock=ours)
+    reader, other_writer = await asyncio.open_connection(sock=theirs)
+    writer.write(bytes(4 * MIB))
+    writer.close()
+    assert len(await reader.read()) == 4 * MIB
+    abort(writer.transport)
+    other_writer.close()
