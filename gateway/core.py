@@ -1,5 +1,6 @@
 """The gateway without its transports: its parts, how they are connected, and the order of starting and stopping."""
 
+from collections.abc import Coroutine, Iterator
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
@@ -10,8 +11,11 @@ from gateway.sessions.actors import Actors
 from gateway.sessions.budget import Budget
 from gateway.sessions.cold_list import ColdList
 from gateway.sessions.reads import PagesInTurns
+from gateway.sessions.redaction.operation import Redactions
+from gateway.sessions.retention import enforce_retention
 from gateway.sessions.subscriptions import ListSubscriptions, SessionSubscriptions
 from gateway.sessions.turn_policy import TurnPolicy, new_runner_id
+from gateway.sessions.unused_attachments import sweep_attachments
 from gateway.sessions.writer import Writer
 from gateway.settings import Settings
 from gateway.storage import choose_storage
@@ -35,8 +39,9 @@ class Gateway:
         self.history = History(PagesInTurns(self.index, self.budget))
         probe_max_bytes = settings.cold_blank_probe_max_bytes
         self.cold_list = ColdList(self.store, self.index, self.policy, self.metrics, probe_max_bytes)
-        self.session_subscriptions = SessionSubscriptions(self.index, self.budget)
+        self.session_subscriptions = SessionSubscriptions(self.index, self.store.blobs, self.budget)
         self.list_subscriptions = ListSubscriptions(self.index, self.cold_list, self.policy, self.budget.spools)
+        self.redactions = Redactions(self.store, self.index, self.actors)
         self.index.watchers.of_all += [self.session_subscriptions.on_change, self.actors.on_change]
         self.metrics.live_actors.set_function(lambda: len(self.actors))
         self.metrics.index_lag.set_function(lambda: self.index.pending(None))
@@ -52,9 +57,10 @@ class Gateway:
             await opened.enter_async_context(self.storage.running())
             self.fiber.effect(self.drain)
             if self.settings.model:
-                self._runner = Runner(self.settings.model, self.policy, self.actors, self.index)
+                self._runner = Runner(self.settings.model, self.policy, self.actors, self.index, self.store.blobs)
                 self.index.watchers.of_all.append(self._runner.on_change)
-            self.fiber.effect(self.fiber.spawn(self.actors.sweep()).cancel)
+            for work in self._background_work():
+                self.fiber.effect(self.fiber.spawn(work).cancel)
         except BaseException:
             await self.fiber.dispose()
             raise
@@ -74,6 +80,13 @@ class Gateway:
             self.index.watchers.of_all.remove(runner.on_change)
             await runner.close()
         await self.actors.close()
+
+    def _background_work(self) -> Iterator[Coroutine[Any, Any, None]]:
+        yield self.actors.sweep()
+        yield self.redactions.report_unfinished()
+        if self.settings.upkeep:
+            yield sweep_attachments(self.store.blobs)
+            yield enforce_retention(self.settings, self.store, self.index, self.actors, self.policy)
 
     def _new_writer(self, session_id: str, name: str) -> Writer:
         on_commit = self.session_subscriptions.on_commit

@@ -29,6 +29,7 @@ class Settings:
     allow_host: tuple[str, ...] = ()
     cold_blank_probe_max_bytes: int = 1024
     catch_up: bool = True
+    upkeep: bool = True  # whether to compact logs, sweep attachments and enforce retention in the background
     turn_timeout: float = 600
     drain_seconds: float = 0
     model: Model | None = None

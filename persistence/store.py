@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
+from persistence.blobs import BlobStore
 from persistence.errors import Gone
 from persistence.names import id_of, scope_of_name
 from persistence.schema.events import Event
@@ -144,6 +145,7 @@ class Log(ABC):
 class LogStore(Protocol):
     """Append-only logs by name. A name begins with a scope, which says whose session it is."""
 
+    blobs: BlobStore
     trash: Trash
     receipts: Receipts
     why_not_compact: str | None  # the reason that this store's logs are never compacted, if there is one

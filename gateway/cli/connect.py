@@ -46,7 +46,7 @@ def _is_data_folder(data: Path) -> bool:
 
 
 async def _local(data: Path, stack: AsyncExitStack, catch_up: bool) -> tuple[str, str]:
-    settings = Settings(data=data, port=0, token=secrets.token_urlsafe(), catch_up=catch_up)
+    settings = Settings(data=data, port=0, token=secrets.token_urlsafe(), catch_up=catch_up, upkeep=False)
     waits = 0
     while True:
         try:

@@ -19,6 +19,7 @@ from gateway.sessions.retry import retry
 from gateway.sessions.turn_policy import TurnPolicy
 from gateway.sessions.writes import Write
 from gateway.settings import Model
+from persistence.blobs import BlobStore
 from persistence.errors import SessionError, TurnClosed
 from persistence.names import id_of
 from persistence.schema.events import AssistantMessage, Payload, TurnEnd, TurnHeartbeat
@@ -39,8 +40,8 @@ logger = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, model: Model, policy: TurnPolicy, actors: Actors, index: SessionIndex) -> None:
-        self._model, self._policy, self._actors, self._index = model, policy, actors, index
+    def __init__(self, model: Model, policy: TurnPolicy, actors: Actors, index: SessionIndex, blobs: BlobStore) -> None:
+        self._model, self._policy, self._actors, self._index, self._blobs = model, policy, actors, index, blobs
         self._fiber = Fiber("the model runner")
         self._turns: dict[Log, tuple[int, Reply, asyncio.Task[None]]] = {}
         # Importing `openai` takes about a second, so it is done in a thread and only the first prompt waits for it.

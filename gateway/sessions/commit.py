@@ -10,6 +10,7 @@ from msgspec import UNSET, UnsetType
 
 from gateway.sessions.labels import check_labels
 from persistence.errors import Conflict, InvalidParams, TurnClosed, TurnOpen
+from persistence.schema.attachments import refuse_detached
 from persistence.schema.events import (
     AssistantMessage,
     Chunk,
@@ -129,6 +130,7 @@ class Commit:
 
     def add(self, data: Payload, turn: int | UnsetType = UNSET) -> None:
         self._check_turn(data, turn)
+        refuse_detached(data)
         if isinstance(data, TurnMessage):
             self._check_unused(data.message.id)
         elif isinstance(data, Chunk):

@@ -13,6 +13,7 @@ from gateway.sessions.event_pages import read_events
 from gateway.sessions.retry import retry
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
+from persistence.blobs import BlobStore
 from persistence.errors import NotFound, SessionError
 from persistence.names import scope_of_name
 from persistence.schema.events import encode
@@ -66,8 +67,8 @@ class _Followed:
 
 
 class SessionSubscriptions:
-    def __init__(self, index: SessionIndex, budget: Budget) -> None:
-        self._index, self._budget = index, budget
+    def __init__(self, index: SessionIndex, blobs: BlobStore, budget: Budget) -> None:
+        self._index, self._blobs, self._budget = index, blobs, budget
         self._followed: dict[Log, _Followed] = {}
         self._newly_kept = 0
 

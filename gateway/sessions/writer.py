@@ -1,8 +1,8 @@
 """A session's writer, which holds its state and stores its commits. An operation, such as a fork, is given one."""
 
 import asyncio
-from collections.abc import AsyncIterable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from gateway.monitoring.metrics import Metrics
 from gateway.sessions.commit import Commit, KnownIds, TooManySteps
 from gateway.sessions.labels import with_meta
+from gateway.sessions.packer import Packer
 from gateway.sessions.state import SessionState
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
@@ -97,12 +98,13 @@ class Writer:
             return Commit(self.registry, self.registry.initial(), KnownIds(cleared=-1), -1, now_ms())
 
         commit, _ = await self._decide(begin, decide)
-        batch = NewBatch(commit.events, encode_lines(commit.events))
-        await _check_sizes(commit, batch.lines)
+        await _check_sizes(commit, lines := encode_lines(commit.events))
         listing = listing_from_states(header, commit.states)
-        await self.index.prepare(None, batch, listing, commit.states)
-        with self.metrics.sync_seconds.time():
-            created = await self.store.create(header, batch)
+        async with Packer(self.store.blobs, self.name) as packer:
+            batch = await packer.detach(NewBatch(commit.events, lines))
+            await self.index.prepare(None, batch, listing, commit.states)
+            with self.metrics.sync_seconds.time():
+                created = await self.store.create(header, batch)
         if created:
             self.state, self.opened_or_written = SessionState(created[0], header, self.index, self.registry), True
             self.state.advance(commit, created[1], listing)
@@ -139,10 +141,15 @@ class Writer:
                 return outcomes
         raise Overloaded(f"other replicas keep writing to session {self.session_id!r} first; try again shortly")
 
-    def stage(
+    @asynccontextmanager
+    async def stage(
         self, header: Header, commits: AsyncIterable[Event | Sequence[Event]], *, compact: bool = False
-    ) -> AbstractAsyncContextManager[Log]:
-        return self.store.stage(header, self.index.prepare_all(header, in_batches(commits)), compact=compact)
+    ) -> AsyncIterator[Log]:
+        """Write a whole log that nobody can find yet. Publish it, or put it in the trash, inside the block."""
+        async with Packer(self.store.blobs, self.name) as packer:
+            batches = (await packer.detach(batch) async for batch in in_batches(commits))
+            async with self.store.stage(header, self.index.prepare_all(header, batches), compact=compact) as staged:
+                yield staged
 
     async def publish(self, staged: Log, replacing: Position | None = None) -> None:
         """Make a staged log this session's. If it has one already, `replacing` is where that one ends."""
@@ -161,10 +168,12 @@ class Writer:
 
     async def _append(self, state: SessionState, commit: Commit, lines: bytes) -> bool:
         """False if another replica wrote first. Nobody is told of the commit until it is durable."""
-        batch, listing = NewBatch(commit.events, lines), listing_from_states(state.header, commit.states)
-        await self.index.prepare(state.log, batch, listing, commit.states)
-        with self.metrics.sync_seconds.time():
-            end = await state.log.append(state.end, batch)
+        listing = listing_from_states(state.header, commit.states)
+        async with Packer(self.store.blobs, self.name) as packer:
+            batch = await packer.detach(NewBatch(commit.events, lines))
+            await self.index.prepare(state.log, batch, listing, commit.states)
+            with self.metrics.sync_seconds.time():
+                end = await state.log.append(state.end, batch)
         if end:
             self.on_commit(state.log, batch, end)
             state.advance(commit, end, listing)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from persistence.errors import Conflict, StorageError
+from persistence.files.blobs import FileBlobs
 from persistence.files.folder import Folder, bytes_in
 from persistence.files.log import FileLog
 from persistence.files.pools import Pools
@@ -31,6 +32,7 @@ class FileStore(LogStore):
         self.folder = folder
         self._pools = Pools(folder)
         self._logs: dict[str, dict[str, FileLog]] = {}  # by scope, then by name
+        self.blobs = FileBlobs(self._pools)
         self.trash = FileTrash(self._pools, self._move)
         self.receipts = FileReceipts(self._pools)
         # Called with the log that had a name and the one that has it now. They are the same log if another program

@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 from persistence.errors import Conflict, Gone, StorageError
 from persistence.names import scope_of_name
+from persistence.postgres.blobs import PostgresBlobs
 from persistence.postgres.database import SQL, Database, Fetch
 from persistence.postgres.log import PostgresLog, append_values
 from persistence.schema.header import Header
@@ -20,7 +21,7 @@ class PostgresStore(LogStore):
 
     def __init__(self, db: Database) -> None:
         self.db = db
-        self.trash, self.receipts = PostgresTrash(self), PostgresReceipts(db)
+        self.blobs, self.trash, self.receipts = PostgresBlobs(db), PostgresTrash(self), PostgresReceipts(db)
         self.in_use: WeakValueDictionary[int, PostgresLog] = WeakValueDictionary()  # by sid
         # Called when this replica has changed a log, or has found it to be gone.
         self.on_change: Callable[[PostgresLog], None] = lambda log: None

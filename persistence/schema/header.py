@@ -11,7 +11,7 @@ from persistence.names import name_of, scope_of_owner
 from persistence.schema.messages import new_id
 from persistence.schema.shapes import Id, Object, Positive, Time
 
-VERSION = 1
+VERSION = 2
 
 
 class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):

@@ -44,11 +44,18 @@ class Image(_Block, tag="image"):
     url: str
 
 
+class File(_Block, tag="file"):
+    url: str
+    media_type: str
+    name: str | UnsetType = UNSET
+
+
 class Data(_Block, tag="data"):
     value: Any
 
 
-Block = Text | Reasoning | ToolCall | ToolResult | Image | Data
+Block = Text | Reasoning | ToolCall | ToolResult | Image | File | Data
+WithUrl = Image | File
 
 
 class _Annotations(Shape, kw_only=True):

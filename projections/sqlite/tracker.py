@@ -119,6 +119,6 @@ def _listing_at_start(found: Found, cached: tuple[IndexProgress, Listing] | None
     if header is None:
         return listing_from_name(found.name, Fault(found.fault or "no header"))
     # Only a logId shows, without reading the whole log, that a changed file is the same log.
-    if cached and header.version == VERSION and header.log_id == cached[0].identity:
+    if cached and header.version <= VERSION and header.log_id == cached[0].identity:
         return cached[1] if cached[0].position.offset == found.stamp.size else stale_listing(cached[1])
     return listing_from_header(header)

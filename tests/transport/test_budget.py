@@ -3,9 +3,9 @@
 import asyncio
 import json
 import random
-import socket
 import tracemalloc
 from contextlib import contextmanager
+from socket import socketpair
 
 import aiohttp
 import pytest
@@ -396,7 +396,7 @@ async def test_a_socket_that_finds_no_room_is_closed_though_a_call_is_slow(host,
 
 
 async def test_a_connection_that_closed_with_data_still_to_send_can_be_aborted():
-    ours, theirs = socket.socketpair()
+    ours, theirs = socketpair()
     _, writer = await asyncio.open_connection(sock=ours)
     reader, other_writer = await asyncio.open_connection(sock=theirs)
     writer.write(bytes(4 * MIB))

@@ -1,0 +1,6 @@
+import click
+
+
+@click.command("backup")
+def backup_command() -> None:
+    raise NotImplementedError

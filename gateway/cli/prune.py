@@ -1,0 +1,6 @@
+import click
+
+
+@click.command("prune")
+def prune_command() -> None:
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+import click
+
+
+@click.command("redact")
+def redact_command() -> None:
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+import click
+
+
+@click.command("secrets")
+def secrets_command() -> None:
+    raise NotImplementedError
