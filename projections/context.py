@@ -1,12 +1,14 @@
 """Reading the model's context, and making it fit to send."""
 
+import base64
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AbstractAsyncContextManager, aclosing
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Protocol, cast
+from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
 
@@ -14,17 +16,21 @@ from persistence.schema.events import encode
 from persistence.schema.messages import (
     Block,
     Data,
+    File,
     Image,
     Message,
     Text,
     ToolCall,
     ToolResult,
+    WithUrl,
     decode_message,
     missing_result,
 )
 from persistence.schema.shapes import Object
 from persistence.store import Log
 from projections.index import SessionIndex, View
+
+_IMAGE_TYPES = "image/png", "image/jpeg", "image/gif", "image/webp"
 
 
 class Output(Protocol):
@@ -155,7 +161,7 @@ class OpenAI(Fitter):
     def add(self, message: Message) -> None:
         made, answered = self._pair(message)
         role = "user" if message.role == "tool" else message.role  # Results go with their calls; this is the rest.
-        parts = _parts(message.content, images=role == "user")
+        parts = _parts(message.content, attachments=shows_attachments(message))
         if parts and not (made and role == "assistant"):
             self._output.append({"role": role, "content": _content(parts)})
             parts = []
@@ -173,7 +179,7 @@ class OpenAI(Fitter):
 
     def _put_result(self, call: _Call, result: ToolResult) -> None:
         assert call.place is not None
-        content = _content(_parts(result.content, images=False))
+        content = _content(_parts(result.content, attachments=False))
         self._output[call.place] = {"role": "tool", "tool_call_id": call.id, "content": content}
 
 
@@ -181,17 +187,45 @@ def as_openai(messages: list[Message]) -> list[Object]:
     return OpenAI.fit(messages)
 
 
-def _parts(blocks: Iterable[Block], *, images: bool) -> list[Object]:
+def shows_attachments(message: Message) -> bool:
+    """Chat Completions takes images and files from the user alone, and not even inside a tool's result."""
+    return message.role in ("user", "tool")
+
+
+def placeholder(block: WithUrl) -> Text:
+    return Text("[image]" if isinstance(block, Image) else f"[file: {block.name or block.media_type}]")
+
+
+def _parts(blocks: Iterable[Block], *, attachments: bool) -> list[Object]:
     parts: list[Object] = []
     for block in blocks:
         if isinstance(block, Text):
             parts.append({"type": "text", "text": block.text})
         elif isinstance(block, Data):
             parts.append({"type": "text", "text": encode(block.value).decode()})
-        elif isinstance(block, Image):
-            image = {"type": "image_url", "image_url": {"url": block.url}}
-            parts.append(image if images else {"type": "text", "text": "[image]"})
+        elif isinstance(block, WithUrl):
+            parts.append(_attachment_part(block) if attachments else {"type": "text", "text": placeholder(block).text})
     return parts
+
+
+def _attachment_part(block: WithUrl) -> Object:
+    """Few servers take a `file` part, so it is used only for what is neither an image nor text. It holds no link."""
+    if isinstance(block, Image) or block.media_type in _IMAGE_TYPES:
+        return {"type": "image_url", "image_url": {"url": block.url}}
+    caption = placeholder(block).text
+    if not block.url.startswith("data:"):
+        return {"type": "text", "text": f"{caption}({block.url})"}
+    if (text := _text_of(block)) is not None:
+        return {"type": "text", "text": f"{caption}\n{text}"}
+    return {"type": "file", "file": {"filename": block.name or "file", "file_data": block.url}}
+
+
+def _text_of(block: File) -> str | None:
+    if block.media_type.startswith(("text/", "application/json")):
+        prefix, _, content = block.url.partition(",")
+        with suppress(ValueError):
+            return (base64.b64decode(content) if prefix.endswith(";base64") else unquote_to_bytes(content)).decode()
+    return None
 
 
 def _content(parts: list[Object]) -> str | list[Object]:

@@ -78,10 +78,10 @@ class History:
                 _check_source(log, view, source)
             seq = _seq_to_show(view, as_of)
             rows = await _rows(view).range(seq, start, limit + 1, older=side == "older")
-            taken = rows[: count_fitting((row.size for row in rows), limit)]
+            taken = await _fitting_items(view, rows, limit)
             more, continued = len(rows) > len(taken), cursor is not None
             if side == "older":
-                return await _page(log, view, seq, taken[::-1], has_older=more, has_newer=continued)
+                return await _page(log, view, seq, taken, has_older=more, has_newer=continued)
             return await _page(log, view, seq, taken, has_older=continued, has_newer=more)
 
         return await self._read_page(log, read)
@@ -95,9 +95,8 @@ class History:
             centre, *older = await rows.range(seq, place, before + 2, older=True)
             newer = await rows.range(seq, place + 1, after + 1, older=False)
             outward = [centre, *(row for pair in zip_longest(older[:before], newer[:after]) for row in pair if row)]
-            taken = outward[: count_fitting((row.size for row in outward), len(outward))]
-            taken.sort(key=lambda row: row.place)
-            at = taken.index(centre)
+            taken = await _fitting_items(view, outward, len(outward))
+            at = sum(row.place < centre.place for row in taken)
             return await _page(
                 log, view, seq, taken, has_older=at < len(older), has_newer=len(taken) - at <= len(newer)
             )
@@ -115,11 +114,11 @@ class History:
             rows = await reader.versions(message_id, after, _VERSIONS_A_PAGE + 1)
             if not rows and cursor is None:
                 raise NotFound(f"session {view.listing.id!r} never had a message {message_id!r}")
-            taken = rows[: count_fitting((row.size for row in rows), _VERSIONS_A_PAGE)]
+            items = list((await _fitting_items(view, rows, _VERSIONS_A_PAGE)).values())
             more = None
-            if len(rows) > len(taken):
-                more = make_cursor("versions", log.name, view.listing.identity, message_id, taken[-1].version)
-            return Versions(await _items(view, taken), more)
+            if len(rows) > len(items):
+                more = make_cursor("versions", log.name, view.listing.identity, message_id, items[-1].version)
+            return Versions(items, more)
 
         return await self._index.read(log, read)
 
@@ -165,21 +164,32 @@ def _seq_to_show(view: View, as_of: int | None) -> int:
     return min(as_of, view.seq)
 
 
-async def _items(view: View, rows: list[MessageRow]) -> list[Item]:
-    if (size := sum(row.size for row in rows)) > view.most_bytes:
-        raise TooLarge(size)
+async def _fitting_items(view: View, rows: list[MessageRow], limit: int) -> dict[MessageRow, Item]:
+    """As many of the leading rows as fit in a page. Only a body shows what its attachments will add to it."""
+    rows = rows[: _count_allowed(view, [row.size for row in rows], limit)]
     bodies = await _rows(view).bodies([row.id for row in rows])
-    return [Item(Raw(body), row.version, row.seq) for row, body in zip(rows, bodies, strict=True)]
+    rows = rows[: _count_allowed(view, list(map(view.size_of, bodies)), limit)]
+    return {row: Item(Raw(body), row.version, row.seq) for row, body in zip(rows, bodies, strict=False)}
 
 
-async def _page(log: Log, view: View, seq: int, rows: list[MessageRow], *, has_older: bool, has_newer: bool) -> Page:
+def _count_allowed(view: View, sizes: list[int], limit: int) -> int:
+    count = count_fitting(sizes, limit)
+    if (size := sum(sizes[:count])) > view.most_bytes:
+        raise TooLarge(size)
+    return count
+
+
+async def _page(
+    log: Log, view: View, seq: int, items: dict[MessageRow, Item], *, has_older: bool, has_newer: bool
+) -> Page:
     def cursor(side: str, place: int) -> str:
         return make_cursor(side, log.name, view.listing.identity, seq, place)
 
+    rows = sorted(items, key=lambda row: row.place)
     page = Page(
         "ready",
         seq,
-        await _items(view, rows),
+        [items[row] for row in rows],
         cursor("older", rows[0].place - 1) if rows and has_older else None,
         cursor("newer", rows[-1].place + 1) if rows and has_newer else None,
     )

@@ -25,6 +25,7 @@ class View(NamedTuple):
     seq: int
     rows: RowReader | None  # None if its log has no readable header
     most_bytes: float = math.inf  # A read that would fetch more raises TooLarge.
+    size_of: Callable[[bytes], int] = len  # how long a stored message will be when its attachments are in it
 
 
 class Extent(NamedTuple):

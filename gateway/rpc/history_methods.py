@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from gateway.rpc.table import Call, Guarded, Limit, OfSession, Seq, method, with_filters
+from gateway.rpc.table import Call, Guarded, Limit, Reading, Seq, method, with_filters
 from gateway.sessions import writes
 from gateway.sessions.reads import spool_context
 from gateway.sessions.writes import Appended, Written
@@ -27,24 +27,24 @@ class Context(Shape):
     messages: list[Any]  # of Message, or of objects in the format asked for
 
 
-class PageParams(OfSession):
+class PageParams(Reading):
     limit: Limit = 50
     cursor: str | None = None
     as_of_seq: Seq | None = None
 
 
-class WindowParams(OfSession):
+class WindowParams(Reading):
     message_id: Id
     before: Reach = 25
     after: Reach = 25
     as_of_seq: Seq | None = None
 
 
-class ContextParams(OfSession):
+class ContextParams(Reading):
     format: Literal["native", "openai"] = "native"
 
 
-class VersionsParams(OfSession):
+class VersionsParams(Reading):
     message_id: Id
     cursor: str | None = None
 
@@ -82,21 +82,23 @@ SearchParams: Any = with_filters(_SearchParams, SEARCH_FILTERS)
 async def page(call: Call, params: PageParams) -> Page:
     """The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own."""
     log = await call.find(params.session_id)
-    return await call.gateway.history.page(log, params.limit, params.cursor, params.as_of_seq)
+    return await call.history(log, params.attachments).page(log, params.limit, params.cursor, params.as_of_seq)
 
 
 @method("history.window", read_only=True)
 async def window(call: Call, params: WindowParams) -> Page:
     """The page centred on one message, with up to `before` older messages and `after` newer ones."""
     log = await call.find(params.session_id)
-    return await call.gateway.history.window(log, params.message_id, params.before, params.after, params.as_of_seq)
+    history = call.history(log, params.attachments)
+    return await history.window(log, params.message_id, params.before, params.after, params.as_of_seq)
 
 
 @method("history.context", read_only=True)
 async def context(call: Call, params: ContextParams) -> Context:
     """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
     log, format = await call.find(params.session_id), OpenAI if params.format == "openai" else Native
-    seq, messages = await spool_context(call.gateway.index, call.gateway.budget, log, format)
+    attachments = call.attachments(log, params.attachments)
+    seq, messages = await spool_context(call.gateway.index, call.gateway.budget, attachments, format)
     return Context(seq, call.splice(messages))
 
 
@@ -104,7 +106,7 @@ async def context(call: Call, params: ContextParams) -> Context:
 async def versions(call: Call, params: VersionsParams) -> Versions:
     """Every version that a message has had, oldest first."""
     log = await call.find(params.session_id)
-    return await call.gateway.history.versions(log, params.message_id, params.cursor)
+    return await call.history(log, params.attachments).versions(log, params.message_id, params.cursor)
 
 
 @method("session.search", read_only=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Raw, UnsetType
 
-from gateway.rpc.table import Call, Guarded, Limit, OfSession, Seq, method, with_filters
+from gateway.rpc.table import Call, Guarded, Limit, OfSession, Reading, Seq, method, with_filters
 from gateway.sessions import opening
 from gateway.sessions.cold_list import SessionList
 from gateway.sessions.create import NewSession, create, update
@@ -46,7 +46,7 @@ class ImportParams(NewSession):
     once: Id | None = None
 
 
-class OpenParams(OfSession):
+class OpenParams(Reading):
     limit: Limit = 50
 
 
@@ -54,7 +54,7 @@ class AppendParams(Guarded):
     events: Annotated[list[NewEvent], Meta(min_length=1)]
 
 
-class EventsParams(OfSession):
+class EventsParams(Reading):
     after_seq: Seq = -1
     limit: Limit = 1000
 
@@ -94,7 +94,8 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
 @method("session.open", queued=True, read_only=True, finishes_later=True)
 def open_session(call: Call, params: OpenParams) -> Awaitable[Opened]:
     """All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it."""
-    return opening.open_session(partial(call.post, params.session_id), call.gateway.history, params.limit)
+    history_of = partial(call.history, form=params.attachments)
+    return opening.open_session(partial(call.post, params.session_id), history_of, params.limit)
 
 
 @method("session.peek", queued=True, read_only=True)
@@ -121,7 +122,8 @@ async def events(call: Call, params: EventsParams) -> StoredEvents:
     """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
     async with call.gateway.budget.log_reads.slot(call.caller.scope, params.session_id):
         log = await call.find(params.session_id)
-        page = await read_events(call.gateway.index, log, params.after_seq, params.limit)
+        attachments = call.attachments(log, params.attachments)
+        page = await read_events(call.gateway.index, log, attachments, params.after_seq, params.limit)
     return StoredEvents(list(map(Raw, page.lines)), page.has_more, Damage.of(page.fault) if page.fault else UNSET)
 
 

@@ -3,7 +3,8 @@
 from functools import partial
 
 from gateway.rpc.errors import InvalidRequest
-from gateway.rpc.table import Call, NoParams, OfSession, Seq, Subscriptions, method
+from gateway.rpc.table import Call, NoParams, OfSession, Reading, Seq, Subscriptions, method
+from persistence.errors import Damaged
 from persistence.schema.shapes import Shape
 
 
@@ -11,19 +12,28 @@ class Subscribed(Shape):
     subscribed: bool
 
 
-class SubscribeParams(OfSession):
+class Following(Subscribed):
+    log_id: str  # as in `session.open`
+
+
+class SubscribeParams(Reading):
     after_seq: Seq
 
 
 @method("session.subscribe", errors=[InvalidRequest])
-async def subscribe(call: Call, params: SubscribeParams) -> Subscribed:
+async def subscribe(call: Call, params: SubscribeParams) -> Following:
     """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only."""
     log = await call.find(params.session_id)
     if listing := await call.gateway.index.listing(log.name):
         listing.check_format()
-    follow = partial(call.gateway.session_subscriptions.follow, log, params.session_id, params.after_seq)
+    try:
+        log_id = (await log.header()).identity
+    except Damaged:  # The subscription reports that itself.
+        log_id = ""
+    subscriptions = call.gateway.session_subscriptions
+    follow = partial(subscriptions.follow, log, params.session_id, params.after_seq, params.attachments)
     _socket(call).start(f"session {params.session_id}", follow)
-    return Subscribed(True)
+    return Following(True, log_id)
 
 
 @method("session.unsubscribe", errors=[InvalidRequest])

@@ -12,7 +12,9 @@ from msgspec import Meta
 from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.sessions.actor import Request
+from gateway.sessions.attachments import Attachments, Form
 from gateway.sessions.commit import Commit
+from gateway.sessions.reads import PagesInTurns, PagesWithAttachments
 from gateway.sessions.subscriptions import Feed
 from gateway.sessions.writes import Op, Write
 from persistence.errors import NotFound, SessionError
@@ -21,6 +23,7 @@ from persistence.schema.shapes import MAX_INT, Id, Object, Shape
 from persistence.spool import SpooledList
 from persistence.store import Log
 from projections.filters import Filter
+from projections.history import History
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Seq = Annotated[int, Meta(ge=-1, le=MAX_INT - 1)]
@@ -34,6 +37,12 @@ class NoParams(Shape):
 
 class OfSession(Shape):
     session_id: Id
+
+
+class Reading(OfSession, kw_only=True):
+    """A read that can give a link in place of each large `data:` URL."""
+
+    attachments: Form = "inline"
 
 
 class Guarded(OfSession, kw_only=True):
@@ -82,6 +91,13 @@ class Call:
         if log is None or (listing and listing.is_alias(session_id)):
             raise NotFound(f"no session {session_id!r}")
         return log
+
+    def attachments(self, log: Log, form: Form) -> Attachments:
+        return Attachments(self.gateway.store.blobs, log, form)
+
+    def history(self, log: Log, form: Form) -> History:
+        pages = PagesWithAttachments(self.gateway.index, self.attachments(log, form))
+        return History(PagesInTurns(pages, self.gateway.budget))
 
     def write(self, params: Guarded, decide: Callable[[Commit], Any], ids: list[str] | None = None) -> Awaitable[Any]:
         op = None

@@ -14,7 +14,9 @@ from msgspec import UNSET
 from gateway.fiber import Fiber
 from gateway.runners.reply import ModelFailure, Reply, well_formed
 from gateway.sessions.actors import Actors
+from gateway.sessions.attachments import Attachments
 from gateway.sessions.commit import Commit
+from gateway.sessions.model_attachments import ModelAttachments
 from gateway.sessions.retry import retry
 from gateway.sessions.turn_policy import TurnPolicy
 from gateway.sessions.writes import Write
@@ -90,11 +92,18 @@ class Runner:
 
     async def _request(self, log: Log, reply: Reply) -> None:
         provider = await asyncio.shield(self._provider)
-        _, context = await retry(partial(read_context, self._index, log), _CONTEXT_SECONDS)
-        messages = as_openai(context)
+        messages = as_openai(await retry(partial(self._context, log), _CONTEXT_SECONDS))
         if self._model.system_prompt:
             messages.insert(0, {"role": "system", "content": self._model.system_prompt})
         await provider.stream(messages, reply)
+
+    async def _context(self, log: Log) -> list[Message]:
+        _, context = await read_context(self._index, log)
+        attachments = ModelAttachments(Attachments(self._blobs, log))
+        for message in context:
+            attachments.note(message)
+        await attachments.measure()
+        return [await attachments.in_message(message) for message in context]
 
     async def _relay(self, log: Log, turn: int, reply: Reply, done: Callable[[], bool]) -> None:
         """Store what arrives as chunks, and show that the turn is alive while nothing does."""

@@ -32,6 +32,7 @@ class Budget:
             16 * _MIB: Lane(2, per_owner=1),
         }
         self._largest_requests = Lane(1, per_owner=1)
+        self.pages_being_read = 0  # While they are few, short ones skip their lane.
         self.short_reads = Lane(16, per_owner=4)
         self.large_pages = Lane(4, per_owner=2)
         self.contexts = Lane(4, per_owner=2, per_key=1)

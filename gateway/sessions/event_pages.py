@@ -1,9 +1,12 @@
 """Reading a session's events a page at a time. It starts no actor, and waits for no indexing."""
 
+from collections.abc import Callable
 from contextlib import aclosing
 from typing import NamedTuple
 
+from gateway.sessions.attachments import Attachments
 from persistence.errors import NewerFormat, Unreadable
+from persistence.schema.attachments import may_hold_detached
 from persistence.schema.events import encode
 from persistence.store import Log, Position
 from projections.index import SessionIndex
@@ -19,7 +22,29 @@ class EventPage(NamedTuple):
 
 
 async def read_events(
-    index: SessionIndex, log: Log, after: int, limit: int, near: Position | None = None, budget: int = PAGE_BYTES
+    index: SessionIndex,
+    log: Log,
+    attachments: Attachments,
+    after: int,
+    limit: int,
+    near: Position | None = None,
+    budget: int = PAGE_BYTES,
+) -> EventPage:
+    page = await _read_stored(index, log, attachments.size_of, after, limit, near, budget)
+    for at, line in enumerate(page.lines):
+        if may_hold_detached(line):
+            page.lines[at] = await attachments.in_event_json(line)
+    return page
+
+
+async def _read_stored(
+    index: SessionIndex,
+    log: Log,
+    size_of: Callable[[bytes], int],
+    after: int,
+    limit: int,
+    near: Position | None,
+    budget: int,
 ) -> EventPage:
     lines: list[bytes] = []
     near = near or await index.position_before(log, after + 1)
@@ -27,7 +52,7 @@ async def read_events(
         async with aclosing(log.read(after, near)) as batches:
             async for batch in batches:
                 for line in map(encode, batch.events):
-                    budget -= len(line)
+                    budget -= size_of(line)
                     if len(lines) == limit or (lines and budget < 0):
                         return EventPage(lines, True, near)
                     lines.append(line)

@@ -22,6 +22,7 @@ class Peeked(OneSession):
     seq: int
     turn: int
     projections: dict[str, Any]
+    log_id: str  # It changes when the events do, as in a redaction or a repair.
 
 
 class DraftText(Shape):
@@ -40,20 +41,22 @@ async def peek(writer: Writer) -> Peeked:
     state.listing.check_format()
     await state.fold_new_projections()
     views = writer.registry.views(state.states) if state.header.identity else {}
-    return Peeked(await writer.summary(), state.seq, TURN.of(state.states).number, views)
+    return Peeked(await writer.summary(), state.seq, TURN.of(state.states).number, views, state.header.identity)
 
 
-def open_session(post: Callable[[Operation], Awaitable[Any]], history: History, limit: int) -> Awaitable[Opened]:
+def open_session(
+    post: Callable[[Operation], Awaitable[Any]], history_of: Callable[[Log], History], limit: int
+) -> Awaitable[Opened]:
     """The page is read outside the actor, so that a wait for indexing holds up no write."""
 
     async def add_page(looking: Awaitable[tuple[Log, Peeked, Turn]]) -> Opened:
         log, peeked, turn = await looking
         try:
-            page = await history.page(log, limit, as_of=peeked.seq)
+            page = await history_of(log).page(log, limit, as_of=peeked.seq)
         except Gone:  # The log may only have been compacted or repaired.
-            return await open_session(post, history, limit)
+            return await open_session(post, history_of, limit)
         drafts = [DraftText(d.message_id, d.kind, d.text) for d in turn.open.drafts] if turn.open else []
-        return Opened(peeked.session, peeked.seq, peeked.turn, peeked.projections, drafts, page)
+        return Opened(peeked.session, peeked.seq, peeked.turn, peeked.projections, peeked.log_id, drafts, page)
 
     return add_page(post(_mark_and_peek))
 

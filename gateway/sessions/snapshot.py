@@ -3,7 +3,9 @@
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
+from gateway.sessions.attachments import Attachments
 from gateway.sessions.event_pages import read_events
+from gateway.sessions.reads import PagesWithAttachments
 from gateway.sessions.summary import Summary
 from gateway.sessions.writer import Writer
 from persistence.errors import Gone
@@ -20,6 +22,7 @@ _PAGE = 1000
 class Snapshot:
     index: SessionIndex
     log: Log
+    attachments: Attachments
     header: Header
     summary: Summary
     title_is_set: bool
@@ -30,8 +33,9 @@ class Snapshot:
     async def items(self) -> AsyncIterator[list[Item]]:
         """The history, oldest first."""
         cursor = first_page_cursor(self.log.name, self.header.identity, self.seq) if self.seq >= 0 else None
+        history = History(PagesWithAttachments(self.index, self.attachments))
         while cursor:
-            page = await History(self.index).page(self.log, _PAGE, cursor)
+            page = await history.page(self.log, _PAGE, cursor)
             if page.status != "preparing":
                 if page.damage:
                     self.damage = page.damage.cause
@@ -41,7 +45,7 @@ class Snapshot:
     async def events(self) -> AsyncIterator[list[bytes]]:
         after, near = -1, START
         while after < self.seq:
-            page = await read_events(self.index, self.log, after, min(_PAGE, self.seq - after), near)
+            page = await read_events(self.index, self.log, self.attachments, after, min(_PAGE, self.seq - after), near)
             after, near = after + len(page.lines), page.near
             yield page.lines
             if page.fault:
@@ -56,4 +60,5 @@ async def take_snapshot(writer: Writer) -> Snapshot:
     if state.fault and (state.fault.newer_format or not state.header.identity):
         raise state.fault.error()
     titled, damage = bool(state.listing.set_title), state.fault.cause if state.fault else None
-    return Snapshot(writer.index, state.log, state.header, await writer.summary(), titled, state.seq, damage)
+    attachments, summary = Attachments(writer.store.blobs, state.log), await writer.summary()
+    return Snapshot(writer.index, state.log, attachments, state.header, summary, titled, state.seq, damage)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from weakref import WeakValueDictionary
 
+from gateway.sessions.attachments import FORMS, Attachments, Form
 from gateway.sessions.budget import Budget
 from gateway.sessions.cold_list import ColdList
 from gateway.sessions.event_pages import read_events
@@ -16,6 +17,7 @@ from gateway.sessions.turn_policy import TurnPolicy
 from persistence.blobs import BlobStore
 from persistence.errors import NotFound, SessionError
 from persistence.names import scope_of_name
+from persistence.schema.attachments import may_hold_detached
 from persistence.schema.events import encode
 from persistence.spool import Spooled, Spools
 from persistence.store import Log, NewBatch, Position
@@ -69,25 +71,28 @@ class _Followed:
 class SessionSubscriptions:
     def __init__(self, index: SessionIndex, blobs: BlobStore, budget: Budget) -> None:
         self._index, self._blobs, self._budget = index, blobs, budget
-        self._followed: dict[Log, _Followed] = {}
+        self._followed: dict[tuple[Log, Form], _Followed] = {}
         self._newly_kept = 0
 
     def is_followed(self, log: Log) -> bool:
-        return log in self._followed
+        return bool(self._in_each_form(log))
 
     def on_commit(self, log: Log, batch: NewBatch, end: Position) -> None:
-        if (followed := self._followed.get(log)) and len(batch.lines) <= _RECENT_BYTES:
-            events = batch.lines[:-1].replace(b"\n", b",")
-            self._keep(followed, followed.add(batch.events[0].seq - 1, [events], end.seq, end))
+        """A commit that is large, or has attachments, is left for its subscribers to read from the log."""
+        for followed in self._in_each_form(log):
+            if len(batch.lines) <= _RECENT_BYTES and not may_hold_detached(batch.lines):
+                events = batch.lines[:-1].replace(b"\n", b",")
+                self._keep(followed, followed.add(batch.events[0].seq - 1, [events], end.seq, end))
 
     def on_change(self, log: Log, listing: Listing) -> None:
-        if followed := self._followed.get(log):
+        for followed in self._in_each_form(log):
             for waker in followed.wakers:
                 waker.set()
 
-    async def follow(self, log: Log, session_id: str, after: int, send: Send) -> None:
+    async def follow(self, log: Log, session_id: str, after: int, form: Form, send: Send) -> None:
         """Send every event after `after`, once and in order, until cancelled or the log can give no more."""
-        followed = self._followed.setdefault(log, _Followed(session_id, scope_of_name(log.name), self._budget.spools))
+        followed = self._followed.setdefault((log, form), _Followed(session_id, log.scope, self._budget.spools))
+        attachments = Attachments(self._blobs, log, form)
         followed.wakers.add(waker := asyncio.Event())
         near: Position | None = None
         seq_at_start = log.seq
@@ -98,7 +103,7 @@ class SessionSubscriptions:
                 if not update and (log.seq is None or after < log.seq):
                     # An event that was written just now is very likely readable, so a failure is worth waiting out.
                     patience = _RETRY_SECONDS if seq_at_start is not None and after >= seq_at_start else 0
-                    update = await retry(partial(self._read, log, followed, after, near), patience)
+                    update = await retry(partial(self._read, attachments, followed, after, near), patience)
                 if update:
                     after, near = update.last_seq, update.near
                     await send(update.notification)
@@ -110,15 +115,22 @@ class SessionSubscriptions:
         finally:
             followed.wakers.discard(waker)
             if not followed.wakers:
-                del self._followed[log]
+                del self._followed[log, form]
 
-    async def _read(self, log: Log, followed: _Followed, after: int, near: Position | None) -> _Update | None:
+    def _in_each_form(self, log: Log) -> list[_Followed]:
+        return [followed for form in FORMS if (followed := self._followed.get((log, form)))]
+
+    async def _read(
+        self, attachments: Attachments, followed: _Followed, after: int, near: Position | None
+    ) -> _Update | None:
         """For a subscriber that has fallen behind, or for events that another replica wrote."""
         # The lane takes one read of a session at a time, so subscribers that wait for the same events share it.
         async with self._budget.log_reads.slot(followed.scope, followed.session_id):
             if update := followed.updates.get(after):
                 return update
-            page = await read_events(self._index, log, after, _EVENTS_AT_ONCE, near, _RECENT_BYTES)
+            page = await read_events(
+                self._index, attachments.log, attachments, after, _EVENTS_AT_ONCE, near, _RECENT_BYTES
+            )
         if page.fault and not page.lines:
             raise page.fault.error()
         if not page.lines:

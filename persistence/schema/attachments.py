@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from persistence.errors import InvalidParams
@@ -26,6 +27,7 @@ _LINK = re.compile(LINK_PREFIX + _DIGEST)
 _LINK_IN_JSON = re.compile(_LINK.pattern.encode())
 _DETACHED = re.compile(LINK_PREFIX + _DIGEST + r"#([0-9]{1,12}),(data:.*,|)", re.DOTALL)
 _DETACHED_IN_JSON = re.compile(_LINK_IN_JSON.pattern + b"#")
+_DETACHED_LENGTH_IN_JSON = re.compile(b'"url":"' + _DETACHED_IN_JSON.pattern + b'([0-9]{1,12}),("?)')
 _BASE64_PREFIX = re.compile(r"data:[^,]{0,200};base64,")
 
 Payloads = dict[str, bytes]  # the contents of attachments, by digest
@@ -46,8 +48,11 @@ class Detached(NamedTuple):
     def url(self) -> str:
         return f"{link_to(self.digest)}#{self.length},{self.prefix}"
 
-    def data_url(self, content: bytes) -> str:
-        return self.prefix + (binascii.b2a_base64(content, newline=False) if self.prefix else content).decode()
+    def data_url(self, content: bytes | bytearray) -> str:
+        if not self.prefix:
+            return content.decode()
+        # Cutting it to its length takes off the padding, if it was sent with none.
+        return (self.prefix + binascii.b2a_base64(content, newline=False).decode())[: self.length]
 
 
 def link_to(digest: str) -> str:
@@ -63,9 +68,23 @@ def digests_in(text: bytes) -> set[str]:
     return {digest.decode() for digest in _LINK_IN_JSON.findall(text)}
 
 
-def may_hold_detached(text: bytes) -> bool:
+def may_hold_link(text: bytes) -> bool:
+    """Whether some JSON may have a block whose URL is a link, or is detached."""
+    return b'"url":"/blobs/' in text
+
+
+def may_hold_detached(text: bytes | Raw) -> bool:
     """A quick test of JSON, which saves decoding nearly all of it."""
     return _DETACHED_IN_JSON.search(text) is not None
+
+
+def detached_length(text: bytes, *, only_unlinkable: bool) -> int:
+    """The length of the `data:` URLs that some JSON stands for, or of those that were not in Base64.
+
+    The JSON is not decoded, so a lookalike in `meta` counts too.
+    """
+    found = _DETACHED_LENGTH_IN_JSON.findall(text) if may_hold_detached(text) else ()
+    return sum(int(length) for _, length, has_no_prefix in found if has_no_prefix or not only_unlinkable)
 
 
 def may_hold_data_url(text: bytes) -> bool:
@@ -140,10 +159,11 @@ def _are_same(ones: Sequence[object], others: Sequence[object]) -> bool:
 
 
 def _split(url: str) -> tuple[str, bytes]:
-    """Base64 is decoded only if encoding it again gives the same text. Line breaks or missing padding would not."""
+    """Base64 is decoded only if encoding it again gives the same text. With line breaks, it would not."""
     if prefix := _BASE64_PREFIX.match(url):
         with suppress(ValueError):
             text = url[prefix.end() :].encode("ascii")
+            text += b"=" * (-len(text) % 4)
             if binascii.b2a_base64(content := binascii.a2b_base64(text), newline=False) == text:
                 return prefix[0], content
     return "", url.encode()
