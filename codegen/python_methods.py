@@ -5,7 +5,6 @@ import re
 
 from codegen.api import Api, Field, Method
 from codegen.python_types import annotation, docstring
-from gateway.rpc.schemas import ref
 
 _MODULE = '''\
 """A typed method for each of the gateway's: `history.page` is `history_page`, and `asOfSeq` is `as_of_seq`."""
@@ -43,7 +42,7 @@ _SESSION_ID_ALONE_IS_POSITIONAL = {"session.create", "session.import", "trash.em
 
 def module(api: Api) -> str:
     # Subscribing needs a WebSocket, so `Client.subscribe` and `Client.subscribe_list` make those calls.
-    methods = {method.name: method for method in api.methods if method.result != ref("Subscribed")}
+    methods = {method.name: method for method in api.methods if not method.name.endswith("subscribe")}
     source = "\n\n".join(map(_method, methods.values()))
     list_params, list_arguments = _filters(methods["session.list"])
     search_params, search_arguments = _filters(methods["session.search"])

@@ -9,6 +9,7 @@ import pytest
 from playwright.async_api import expect
 
 from gateway.settings import Model
+from projections.history import History
 from tests.runners.stand_in import StandIn, delta
 from tests.support import chunk, event, message, turn, until
 
@@ -260,17 +261,17 @@ async def test_a_blank_session_taken_meanwhile_keeps_the_unsent_text(host, page,
 async def test_indexing_shows_its_progress(host, page, visit, monkeypatch):
     await host.new("a", message("ready"))
     indexed = asyncio.Event()
-    real_page = host.gateway.history.page
+    real_page = History.page
 
     async def slow_page(*args, **options):
-        monkeypatch.setattr(host.gateway.history, "page", held_page)
+        monkeypatch.setattr(History, "page", held_page)
         return {"status": "preparing", "progress": 0.4, "items": []}
 
     async def held_page(*args, **options):
         await indexed.wait()
         return await real_page(*args, **options)
 
-    monkeypatch.setattr(host.gateway.history, "page", slow_page)
+    monkeypatch.setattr(History, "page", slow_page)
     await visit(host, "session=a")
     await expect(page.get_by_role("progressbar", name="Indexing")).to_have_attribute("value", "0.4")
     indexed.set()

@@ -23,7 +23,7 @@ export interface Appended {
   seq: number;
 }
 
-export type Block = TextBlock | ReasoningBlock | ToolCallBlock | ToolResultBlock | ImageBlock | DataBlock;
+export type Block = TextBlock | ReasoningBlock | ToolCallBlock | ToolResultBlock | ImageBlock | FileBlock | DataBlock;
 
 export interface Compacted {
   bytesBefore: number;
@@ -105,6 +105,19 @@ export interface EventPage {
   events: Event[];
   hasMore: boolean;
   damage?: Damage;
+}
+
+export interface FileBlock {
+  type: "file";
+  url: string;
+  mediaType: string;
+  name?: string;
+  meta?: Fields;
+}
+
+export interface Following {
+  subscribed: boolean;
+  logId: string;
 }
 
 /**
@@ -230,6 +243,7 @@ export interface Opened {
   seq: number;
   turn: number;
   projections: Fields;
+  logId: string;
   drafts: Draft[];
   history: Page;
 }
@@ -250,6 +264,7 @@ export interface Peeked {
   seq: number;
   turn: number;
   projections: Fields;
+  logId: string;
 }
 
 export interface Problem {
@@ -412,13 +427,18 @@ export interface Methods {
     baseSeq?: number | null;
   }, Appended];
   /** The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format. */
-  "history.context": [{ sessionId: string; format?: "native" | "openai" }, Context];
+  "history.context": [{
+    sessionId: string;
+    format?: "native" | "openai";
+    attachments?: "inline" | "links";
+  }, Context];
   /** The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own. */
   "history.page": [{
     sessionId: string;
     limit?: number;
     cursor?: string | null;
     asOfSeq?: number | null;
+    attachments?: "inline" | "links";
   }, Page];
   /** Make these messages the whole history of an idle session. */
   "history.replace": [{
@@ -446,7 +466,12 @@ export interface Methods {
     baseSeq?: number | null;
   }, Written];
   /** Every version that a message has had, oldest first. */
-  "history.versions": [{ sessionId: string; messageId: string; cursor?: string | null }, Versions];
+  "history.versions": [{
+    sessionId: string;
+    messageId: string;
+    cursor?: string | null;
+    attachments?: "inline" | "links";
+  }, Versions];
   /** The page centred on one message, with up to `before` older messages and `after` newer ones. */
   "history.window": [{
     sessionId: string;
@@ -454,6 +479,7 @@ export interface Methods {
     before?: number;
     after?: number;
     asOfSeq?: number | null;
+    attachments?: "inline" | "links";
   }, Page];
   /** Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only. */
   "list.subscribe": [Record<string, never>, Subscribed];
@@ -494,7 +520,12 @@ export interface Methods {
    */
   "session.delete": [{ sessionId: string; purge?: boolean }, Deleted];
   /** The log itself, a page at a time. `damage` says why, if it ends before the log does. */
-  "session.events": [{ sessionId: string; afterSeq?: number; limit?: number }, EventPage];
+  "session.events": [{
+    sessionId: string;
+    afterSeq?: number;
+    limit?: number;
+    attachments?: "inline" | "links";
+  }, EventPage];
   /**
    * Copy a session through `atSeq` and the rest of that turn; by default, all but an open turn.
    *
@@ -537,7 +568,7 @@ export interface Methods {
     tag?: string | null;
   }, SessionList];
   /** All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it. */
-  "session.open": [{ sessionId: string; limit?: number }, Opened];
+  "session.open": [{ sessionId: string; limit?: number; attachments?: "inline" | "links" }, Opened];
   /** A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing. */
   "session.peek": [{ sessionId: string }, Peeked];
   /** Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may. */
@@ -571,7 +602,7 @@ export interface Methods {
   /** Close the open turn as cancelled, keeping what was streamed. `discard` also retracts what the turn added. */
   "session.stop": [{ sessionId: string; turn?: number | null; discard?: boolean }, Stopped];
   /** Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only. */
-  "session.subscribe": [{ sessionId: string; afterSeq: number }, Subscribed];
+  "session.subscribe": [{ sessionId: string; afterSeq: number; attachments?: "inline" | "links" }, Following];
   /** End this connection's subscription to a session. */
   "session.unsubscribe": [{ sessionId: string }, Subscribed];
   /**

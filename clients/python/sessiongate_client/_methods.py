@@ -72,16 +72,38 @@ class Methods(Calls):
             {"sessionId": session_id, "messages": messages, "opId": op_id, "baseSeq": base_seq},
         )
 
-    async def history_context(self, session_id: str, *, format: Literal["native", "openai"] | None = None) -> t.Context:
+    async def history_context(
+        self,
+        session_id: str,
+        *,
+        format: Literal["native", "openai"] | None = None,
+        attachments: Literal["inline", "links"] | None = None,
+    ) -> t.Context:
         """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
-        return await self._call_typed(t.Context, "history.context", {"sessionId": session_id, "format": format})
+        return await self._call_typed(
+            t.Context, "history.context", {"sessionId": session_id, "format": format, "attachments": attachments}
+        )
 
     async def history_page(
-        self, session_id: str, *, limit: int | None = None, cursor: str | None = None, as_of_seq: int | None = None
+        self,
+        session_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        as_of_seq: int | None = None,
+        attachments: Literal["inline", "links"] | None = None,
     ) -> t.Page:
         """The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own."""
         return await self._call_typed(
-            t.Page, "history.page", {"sessionId": session_id, "limit": limit, "cursor": cursor, "asOfSeq": as_of_seq}
+            t.Page,
+            "history.page",
+            {
+                "sessionId": session_id,
+                "limit": limit,
+                "cursor": cursor,
+                "asOfSeq": as_of_seq,
+                "attachments": attachments,
+            },
         )
 
     async def history_replace(
@@ -140,10 +162,19 @@ class Methods(Calls):
             {"sessionId": session_id, "message": message, "reason": reason, "opId": op_id, "baseSeq": base_seq},
         )
 
-    async def history_versions(self, session_id: str, message_id: str, *, cursor: str | None = None) -> t.Versions:
+    async def history_versions(
+        self,
+        session_id: str,
+        message_id: str,
+        *,
+        cursor: str | None = None,
+        attachments: Literal["inline", "links"] | None = None,
+    ) -> t.Versions:
         """Every version that a message has had, oldest first."""
         return await self._call_typed(
-            t.Versions, "history.versions", {"sessionId": session_id, "messageId": message_id, "cursor": cursor}
+            t.Versions,
+            "history.versions",
+            {"sessionId": session_id, "messageId": message_id, "cursor": cursor, "attachments": attachments},
         )
 
     async def history_window(
@@ -154,12 +185,20 @@ class Methods(Calls):
         before: int | None = None,
         after: int | None = None,
         as_of_seq: int | None = None,
+        attachments: Literal["inline", "links"] | None = None,
     ) -> t.Page:
         """The page centred on one message, with up to `before` older messages and `after` newer ones."""
         return await self._call_typed(
             t.Page,
             "history.window",
-            {"sessionId": session_id, "messageId": message_id, "before": before, "after": after, "asOfSeq": as_of_seq},
+            {
+                "sessionId": session_id,
+                "messageId": message_id,
+                "before": before,
+                "after": after,
+                "asOfSeq": as_of_seq,
+                "attachments": attachments,
+            },
         )
 
     async def markdown_render(self, texts: list[str]) -> t.Rendered:
@@ -221,11 +260,18 @@ class Methods(Calls):
         return await self._call_typed(t.Deleted, "session.delete", {"sessionId": session_id, "purge": purge})
 
     async def session_events(
-        self, session_id: str, *, after_seq: int | None = None, limit: int | None = None
+        self,
+        session_id: str,
+        *,
+        after_seq: int | None = None,
+        limit: int | None = None,
+        attachments: Literal["inline", "links"] | None = None,
     ) -> t.EventPage:
         """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
         return await self._call_typed(
-            t.EventPage, "session.events", {"sessionId": session_id, "afterSeq": after_seq, "limit": limit}
+            t.EventPage,
+            "session.events",
+            {"sessionId": session_id, "afterSeq": after_seq, "limit": limit, "attachments": attachments},
         )
 
     async def session_fork(
@@ -309,9 +355,13 @@ class Methods(Calls):
             },
         )
 
-    async def session_open(self, session_id: str, *, limit: int | None = None) -> t.Opened:
+    async def session_open(
+        self, session_id: str, *, limit: int | None = None, attachments: Literal["inline", "links"] | None = None
+    ) -> t.Opened:
         """All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it."""
-        return await self._call_typed(t.Opened, "session.open", {"sessionId": session_id, "limit": limit})
+        return await self._call_typed(
+            t.Opened, "session.open", {"sessionId": session_id, "limit": limit, "attachments": attachments}
+        )
 
     async def session_peek(self, session_id: str) -> t.Peeked:
         """A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing."""

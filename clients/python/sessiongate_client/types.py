@@ -35,13 +35,21 @@ class ImageBlock(TypedDict):
     meta: NotRequired[Object]
 
 
+class FileBlock(TypedDict):
+    type: Literal["file"]
+    url: str
+    mediaType: str
+    name: NotRequired[str]
+    meta: NotRequired[Object]
+
+
 class DataBlock(TypedDict):
     type: Literal["data"]
     value: Any
     meta: NotRequired[Object]
 
 
-Block = TextBlock | ToolCallBlock | ToolResultBlock | ImageBlock | DataBlock
+Block = TextBlock | ToolCallBlock | ToolResultBlock | ImageBlock | FileBlock | DataBlock
 Content = str | list[Block]
 
 
@@ -159,6 +167,11 @@ class EventPage(TypedDict):
     damage: NotRequired[Damage]
 
 
+class Following(TypedDict):
+    subscribed: bool
+    logId: str
+
+
 class Gap(TypedDict):
     """About `messages` were lost here, or an unknown number if null. The next `unchecked` may hold wrong text.
 
@@ -237,6 +250,7 @@ class Opened(TypedDict):
     seq: int
     turn: int
     projections: Object
+    logId: str
     drafts: list[Draft]
     history: Page
 
@@ -246,6 +260,7 @@ class Peeked(TypedDict):
     seq: int
     turn: int
     projections: Object
+    logId: str
 
 
 class Problem(TypedDict):
