@@ -60,7 +60,7 @@ async def delete(writer: Writer) -> Deleted:
 async def purge(writer: Writer) -> Deleted:
     if not await writer.store.trash.deletion_times(writer.name):
         writer.readable()
-    async with writer.index.purging([writer.name]):
+    async with writer.store.blobs.releasing([writer.name]), writer.index.purging([writer.name]):
         await writer.store.trash.purge(writer.name, keep_present=False)
     return Deleted(True)
 

@@ -46,8 +46,8 @@ class Guards:
             return web.Response(
                 status=204,
                 headers={
-                    "Access-Control-Allow-Methods": "GET, POST",
-                    "Access-Control-Allow-Headers": "Authorization, Content-Type",
+                    "Access-Control-Allow-Methods": "GET, HEAD, POST",
+                    "Access-Control-Allow-Headers": "Authorization, Content-Type, If-None-Match, If-Range, Range",
                     "Access-Control-Max-Age": "600",
                 },
             )
@@ -72,6 +72,7 @@ class Guards:
         response.headers["Vary"] = "Origin"
         if (origin := request.headers.get("Origin", "")).lower() in self._origins:
             response.headers["Access-Control-Allow-Origin"] = origin
+            response.headers["Access-Control-Expose-Headers"] = "Accept-Ranges, Content-Range, ETag"
 
     def _allows(self, origin: str, request: web.Request) -> bool:
         # Both schemes are accepted, because a proxy in front of the gateway may have terminated TLS.

@@ -15,6 +15,7 @@ from gateway import data_folder
 from gateway.core import Gateway
 from gateway.data_folder import Address, CannotServe
 from gateway.rendering.renderer import RENDERER
+from gateway.transport.blobs import download, upload
 from gateway.transport.guards import CALLER, Guards
 from gateway.transport.page import add_page_routes, serve_page
 from gateway.transport.post import answer_post
@@ -72,6 +73,8 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
     transfers = Transfers(gateway)
     app.router.add_get("/export", transfers.export, allow_head=False)
     app.router.add_post("/import", transfers.receive)
+    app.router.add_post("/blobs", partial(upload, gateway.store.blobs))
+    app.router.add_get("/blobs/{name}", partial(download, gateway.store.blobs))
     app.router.add_get("/healthz", routes.health)
     app.router.add_get("/readyz", routes.ready)
     app.router.add_get("/metrics", routes.metrics)

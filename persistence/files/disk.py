@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 _WRITING = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
 # File systems differ in how they say that they have no such operation.
 _UNSUPPORTED = errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY
+
+RENAMING = threading.Lock()  # Whoever holds this can list several folders without a file slipping between them.
 
 if sys.platform == "darwin":
     import fcntl
@@ -48,7 +51,8 @@ class Disk:
         os.close(fd)
 
     def rename(self, old: Path, new: Path) -> None:
-        os.replace(old, new)
+        with RENAMING:
+            os.replace(old, new)
 
     def remove(self, path: Path) -> None:
         path.unlink(missing_ok=True)

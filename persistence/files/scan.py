@@ -32,7 +32,7 @@ def clean_up(folder: Folder) -> None:
     """Finish what a crash interrupted. This is only safe before any session is written."""
     if not folder.sessions.is_dir():
         folder.disk.make_folder(folder.sessions)
-    parts = [folder.data / part for part in ("sessions", "trash", "aside", "imported")]
+    parts = [folder.data / part for part in ("sessions", "trash", "aside", "imported", "blobs")]
     for file in (file for part in parts for file in files_in(part) if file.name.endswith(UNPUBLISHED)):
         with suppress(OSError):
             folder.disk.remove(Path(file.path))

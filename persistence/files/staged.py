@@ -26,11 +26,15 @@ class StagedFile:
             self._disk.write_all(self._fd, data)
             self.size, self.crc = self.size + len(data), crc32(data, self.crc)
 
-    def finish(self) -> None:
-        """Make the contents durable, so that the file is ready to be renamed."""
+    def sync(self) -> None:
         with self._lock:
             assert self._fd is not None
             self._disk.sync(self._fd)
+
+    def finish(self) -> None:
+        """Make the contents durable, so that the file is ready to be renamed."""
+        self.sync()
+        with self._lock:
             self._close()
 
     def discard(self) -> None:

@@ -151,3 +151,139 @@ INSERT INTO receipts SELECT unnest(:receipts::text[]) ON CONFLICT DO NOTHING;
 
 -- name: receipts
 SELECT digest FROM receipts;
+
+-- name: add_blob_piece
+WITH begun AS (
+    INSERT INTO blobs (id, scope, kept_until) VALUES (:id, :scope, now() + :seconds::integer * interval '1 second')
+    ON CONFLICT DO NOTHING
+)
+INSERT INTO blob_pieces VALUES (:id, :start, :bytes);
+
+-- name: publish_blob
+SELECT publish_blob(:scope, :id, :digest, :size, :seconds) AS id;
+
+-- name: hide_unused_blobs
+SELECT hide_unused_blobs(:scope, :digests) AS id;
+
+-- name: delete_hidden_blob
+-- A blob that did get published, though the answer was lost, is left alone.
+DELETE FROM blobs WHERE id = :id AND digest IS NULL;
+
+-- name: blob_size
+SELECT size FROM blobs WHERE scope = :scope AND digest = :digest;
+
+-- name: blob_piece
+-- The rest of the piece that holds a byte. A piece is found by digest, as an upload may replace the blob at any time.
+SELECT size, (
+    SELECT substring(bytes FROM least(:start::bigint - start, length(bytes))::integer + 1 FOR :count::integer)
+    FROM blob_pieces WHERE blob = blobs.id AND start <= :start ORDER BY start DESC LIMIT 1
+) AS bytes
+FROM blobs WHERE scope = :scope AND digest = :digest;
+
+-- name: hold_blobs
+SELECT digest, size FROM hold_blobs(:scope, :name, :digests, :write, :seconds);
+
+-- name: finish_blob_uses
+-- This write's rows stand in for those of earlier ones. Skipping rows that are locked rules out a deadlock.
+WITH earlier AS (
+    DELETE FROM blob_uses WHERE (name, digest, write) IN (
+        SELECT name, digest, write FROM blob_uses
+        WHERE name = :name AND digest = ANY (:digests) AND write <> :write AND (check_at IS NULL OR check_at <= now())
+        FOR UPDATE SKIP LOCKED
+    )
+), uploads AS (
+    UPDATE blobs SET used = true WHERE id IN (
+        SELECT id FROM blobs WHERE scope = :scope AND digest = ANY (:digests) AND kept_until > now() AND NOT used
+        FOR NO KEY UPDATE SKIP LOCKED
+    )
+)
+UPDATE blob_uses SET check_at = now() WHERE name = :name AND digest = ANY (:digests) AND write = :write;
+
+-- name: abandon_blob_uses
+UPDATE blob_uses SET check_at = now() + :seconds::integer * interval '1 second'
+WHERE name = :name AND digest = ANY (:digests) AND write = :write;
+
+-- name: doubt_blob_uses
+-- Says which of these names have uses, and leaves what a sweep needs if the replica dies before it has checked them.
+WITH doubted AS (
+    UPDATE blob_uses SET check_at = now() WHERE (name, digest, write) IN (
+        SELECT name, digest, write FROM blob_uses WHERE name = ANY (:names) AND check_at IS NULL FOR UPDATE SKIP LOCKED
+    )
+), uploads AS (
+    UPDATE blobs SET kept_until = now() WHERE id IN (
+        SELECT id FROM blobs WHERE scope = :scope AND used AND kept_until > now()
+            AND digest = ANY (ARRAY(SELECT digest FROM blob_uses WHERE name = ANY (:names)))
+        FOR NO KEY UPDATE SKIP LOCKED
+    )
+)
+SELECT DISTINCT name FROM blob_uses WHERE name = ANY (:names);
+
+-- name: finished_blob_uses
+SELECT digest, write FROM blob_uses WHERE name = :name AND (check_at <= now() OR check_at IS NULL AND :all);
+
+-- name: settle_blob_uses
+WITH checked AS (
+    SELECT digest, write, digest = ANY (:unnamed) AS unnamed FROM blob_uses
+    WHERE name = :name AND (digest, write) IN (SELECT * FROM unnest(:digests::text[], :writes::uuid[]))
+    ORDER BY digest, write FOR UPDATE
+), confirmed AS (
+    UPDATE blob_uses SET check_at = NULL
+    WHERE name = :name AND (digest, write) IN (SELECT digest, write FROM checked WHERE NOT unnamed)
+)
+DELETE FROM blob_uses WHERE name = :name AND (digest, write) IN (SELECT digest, write FROM checked WHERE unnamed);
+
+-- name: logs_of_name
+SELECT sid, seq FROM sessions WHERE name = :name AND state = 'present'
+UNION ALL
+SELECT sid, seq FROM sessions WHERE scope = :scope AND state <> 'present' AND state <> 'staged' AND name = :name;
+
+-- name: doubted_names
+-- A name may also have lost its logs to a replica of an older release.
+SELECT name, false AS all FROM blob_uses WHERE check_at <= now()
+UNION
+SELECT name, true FROM blob_uses uses
+WHERE NOT EXISTS (SELECT FROM sessions WHERE name = uses.name AND state <> 'staged');
+
+-- name: unused_blobs
+SELECT scope, array_agg(digest) AS digests FROM blobs
+WHERE digest IS NOT NULL AND kept_until <= now()
+    AND NOT EXISTS (SELECT FROM blob_uses WHERE scope = blobs.scope AND digest = blobs.digest)
+GROUP BY scope;
+
+-- name: blobs_without_uses
+SELECT digest FROM blobs WHERE scope = :scope AND digest IS NOT NULL
+    AND NOT EXISTS (SELECT FROM blob_uses WHERE scope = :scope AND digest = blobs.digest)
+ORDER BY digest;
+
+-- name: expire_uploads
+UPDATE blobs SET kept_until = now() WHERE scope = :scope AND digest = ANY (:digests);
+
+-- name: abandoned_blobs
+SELECT scope, id FROM blobs WHERE digest IS NULL AND kept_until <= now();
+
+-- name: unused_uploads
+SELECT scope, digest FROM blobs WHERE digest IS NOT NULL AND kept_until > now() AND NOT used;
+
+-- name: blob_usage
+SELECT count(*), coalesce(sum(size), 0)::bigint FROM blobs WHERE scope = :scope AND digest IS NOT NULL;
+
+-- name: logs_of_owner
+SELECT sid, name, session_id, state, seq, size, header, deleted_at FROM sessions
+WHERE scope = :scope AND state = ANY (:states::text[]) ORDER BY sid;
+
+-- name: replace_trashed
+-- The lock waits for a restore or a purge on another replica, after which there is nothing to replace.
+WITH old AS (SELECT sid FROM sessions WHERE sid = :replaced AND deleted_at = :deleted_at AND seq = :seq FOR UPDATE)
+SELECT true, drop_logs(ARRAY[sid]) FROM old WHERE move_log(:sid, 'staged', 'trashed', :deleted_at, NULL, NULL, :replica);
+
+-- name: drop_original
+SELECT drop_logs(ARRAY(SELECT sid FROM sessions WHERE sid = :sid AND state IN ('aside', 'staged') FOR UPDATE));
+
+-- name: add_redaction
+INSERT INTO redactions VALUES (:name) ON CONFLICT DO NOTHING;
+
+-- name: remove_redactions
+DELETE FROM redactions WHERE name = ANY (:names::text[]);
+
+-- name: redactions
+SELECT name FROM redactions;

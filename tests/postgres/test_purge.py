@@ -93,8 +93,8 @@ async def test_no_text_is_left_in_the_statistics_even_from_before_the_upgrade(da
             context = event("context/replace", messages=said)
             await host.call("session.append", sessionId=id, events=[context], opId="walrus")
         await host.sql("ANALYZE")
-        for n in range(3):
-            await host.call("session.delete", sessionId=f"walrus{n}", purge=True)
+        for n in range(3):  # The method would look for attachments, which the old schema has no tables for.
+            await host.gateway.store.trash.purge(f"walrus{n}", keep_present=False)
 
     async def leaks():
         query = "SELECT tablename || '.' || attname, s::text FROM pg_stats s WHERE schemaname = 'sessiongate'"
