@@ -18,6 +18,7 @@ from persistence.errors import Gone
 from persistence.names import id_of, scope_of_name
 from persistence.schema.events import Event
 from persistence.schema.header import Header
+from persistence.schema.shapes import MAX_INT
 
 
 class Position(NamedTuple):
@@ -179,7 +180,8 @@ class LogStore(Protocol):
 class Trash(Protocol):
     """Deleted logs. One name may be here several times, each with its own time of deletion."""
 
-    async def put(self, log: Log, deleted_at: int, listing: bytes) -> None: ...
+    async def put(self, log: Log, deleted_at: int, listing: bytes, *, at_seq: int | None = None) -> None:
+        """With `at_seq`, this raises Conflict if another replica has written past that event, or moved the log."""
 
     async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
         """Most recently deleted first, starting after the item with this time and name."""
@@ -191,8 +193,11 @@ class Trash(Protocol):
 
     async def restore(self, name: str, deleted_at: int) -> None: ...
 
-    async def purge(self, name: str, *, keep_present: bool) -> None:
-        """Remove every log of this name and all that was kept of them, except perhaps the one that is not deleted."""
+    async def purge(self, name: str, *, keep_present: bool, deleted_before: int = MAX_INT) -> None:
+        """Remove every log of this name and all that was kept of them.
+
+        `keep_present` spares the one that is not deleted, and those that were deleted at `deleted_before` or later.
+        """
 
 
 class Receipts(Protocol):

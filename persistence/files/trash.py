@@ -12,6 +12,7 @@ from persistence.files.log import FileLog
 from persistence.files.pools import Pools
 from persistence.files.sharing import when_free
 from persistence.names import scope_of_name
+from persistence.schema.shapes import MAX_INT
 from persistence.store import Log, Stamp, Trash, Trashed
 
 _LISTING = ".json"
@@ -59,7 +60,7 @@ class FileTrash(Trash):
     async def deletion_times(self, name: str) -> list[int]:
         return [time for time in reversed(self._times.get(name, ())) if os.path.lexists(self._log(name, time))]
 
-    async def put(self, log: Log, deleted_at: int, listing: bytes) -> None:
+    async def put(self, log: Log, deleted_at: int, listing: bytes, *, at_seq: int | None = None) -> None:
         assert isinstance(log, FileLog)
         if log.gone:
             raise log.gone_error()
@@ -87,9 +88,10 @@ class FileTrash(Trash):
 
         await self._change(name, [deleted_at], restore)
 
-    async def purge(self, name: str, *, keep_present: bool) -> None:
-        folder, times = self._folder, list(self._times.get(name, ()))
-        keep_present = keep_present and os.path.lexists(folder.path(name))
+    async def purge(self, name: str, *, keep_present: bool, deleted_before: int = MAX_INT) -> None:
+        folder, all_times = self._folder, self._times.get(name, [])
+        times = [time for time in all_times if time < deleted_before or not keep_present]
+        keep_present = keep_present and (times != all_times or os.path.lexists(folder.path(name)))
 
         def is_of_a_deleted_log(path: Path) -> bool:
             if path.parent == folder.aside:

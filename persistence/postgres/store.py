@@ -92,7 +92,7 @@ class PostgresStore(LogStore):
 
     async def move(self, sid: int, old_state: str, new_state: str, **values: object) -> bool:
         """False if the log was not in the old state, if its name is taken, or if the replaced log has moved on."""
-        values = dict.fromkeys(["deleted_at", "replaced", "replaced_seq"]) | values
+        values = dict.fromkeys(["deleted_at", "replaced", "replaced_seq", "at_seq"]) | values
         states = {"old_state": old_state, "new_state": new_state}
         return bool(await self.db.value(SQL.move, sid=sid, replica=self.db.runner_hash, **states, **values))
 
@@ -131,10 +131,12 @@ class PostgresTrash(Trash):
     def __init__(self, store: PostgresStore) -> None:
         self._store, self._db = store, store.db
 
-    async def put(self, log: Log, deleted_at: int, listing: bytes) -> None:
+    async def put(self, log: Log, deleted_at: int, listing: bytes, *, at_seq: int | None = None) -> None:
         assert isinstance(log, PostgresLog)
-        values = {"scope": log.scope, "deleted_at": deleted_at}
+        values = {"scope": log.scope, "deleted_at": deleted_at, "at_seq": at_seq}
         moved = not log.gone and await self._store.move(log.sid, log.state, "trashed", **values)
+        if not moved and at_seq is not None:
+            raise Conflict("another replica changed that session just now")
         log.mark_gone()
         if not moved:
             raise log.gone_error()
@@ -158,9 +160,9 @@ class PostgresTrash(Trash):
         if log := await self._store.find(name):
             self._store.on_change(log)
 
-    async def purge(self, name: str, *, keep_present: bool) -> None:
+    async def purge(self, name: str, *, keep_present: bool, deleted_before: int = MAX_INT) -> None:
         values = {"name": name, "scope": scope_of_name(name), "replica": self._db.runner_hash}
-        (purged,) = await self._db.fetch(SQL.purge, keep_present=keep_present, **values)
+        (purged,) = await self._db.fetch(SQL.purge, keep_present=keep_present, deleted_before=deleted_before, **values)
         if log := self._store.in_use.get(purged["present"]):
             log.mark_gone()
 
