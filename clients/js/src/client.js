@@ -1,3 +1,4 @@
+import { download, upload } from "./attachments.js";
 import { Connection, authError } from "./connection.js";
 import { SurrogateBuffer } from "./encoding.js";
 import { RpcError, runCallback } from "./errors.js";
@@ -76,8 +77,8 @@ export class Client {
   }
 
   /** @type {Declared["subscribe"]} */
-  subscribe(sessionId, afterSeq, handlers) {
-    return this.#sessions.add(sessionId, afterSeq, handlers);
+  subscribe(sessionId, afterSeq, handlers, options = {}) {
+    return this.#sessions.add(sessionId, afterSeq, handlers, options);
   }
 
   /** @type {Declared["subscribeList"]} */
@@ -96,19 +97,40 @@ export class Client {
    * @param {import("./index.js").ExportFormat} [format]
    */
   async exportSession(sessionId, format = "markdown") {
-    if (this.#error) throw this.#error;
-    const response = await this.#connection.fetch(`export?${new URLSearchParams({ sessionId, format })}`).catch((error) => {
-      throw new RpcError("disconnected", `the gateway cannot be reached: ${error.message}`);
-    });
-    if (response.ok) return response;
-    const refusal = await authError(response);
-    if (refusal) throw refusal;
-    const { error } = await response.json().catch(() => ({}));
-    throw new RpcError(error?.kind ?? "internal", error?.message ?? `the export failed with HTTP ${response.status}`);
+    return this.#fetch(`export?${new URLSearchParams({ sessionId, format })}`, {});
+  }
+
+  /** @type {Declared["upload"]} */
+  upload(source, options = {}) {
+    return upload((path, init) => this.#fetch(path, init), source, options.signal);
+  }
+
+  /** @type {Declared["download"]} */
+  download(url, options = {}) {
+    return download((path, init) => this.#fetch(path, init), url, options);
   }
 
   close() {
     this.#end(new RpcError("closed", "the client was closed"), null);
+  }
+
+  /**
+   * Resolves to a successful response, or to one that says that the range asked for is empty.
+   * @param {string} path
+   * @param {RequestInit} init
+   */
+  async #fetch(path, init) {
+    if (this.#error) throw this.#error;
+    const response = await this.#connection.fetch(path, init).catch((error) => {
+      init.signal?.throwIfAborted();
+      throw new RpcError("disconnected", `the gateway cannot be reached: ${error.cause?.message ?? error.message}`);
+    });
+    if (response.ok || response.status === 416) return response;
+    const refusal = await authError(response);
+    if (refusal) throw refusal;
+    const { error } = await response.json().catch(() => ({}));
+    const kind = error?.kind ?? (response.status === 413 ? "too_large" : "internal");
+    throw new RpcError(kind, error?.message ?? `the gateway answered HTTP ${response.status}`);
   }
 
   /** @type {Outbox["add"]} */

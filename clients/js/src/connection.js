@@ -53,7 +53,8 @@ export class Connection {
    * @param {RequestInit} [init]
    */
   fetch(path, init) {
-    return fetch(new URL(path, this.#base), { ...init, headers: { Authorization: `Bearer ${this.#options.token}` } });
+    const headers = { ...init?.headers, Authorization: `Bearer ${this.#options.token}` };
+    return fetch(new URL(path, this.#base), { ...init, headers });
   }
 
   close() {

@@ -6,8 +6,8 @@ import { RpcError, runCallback } from "./errors.js";
  * @typedef {(method: string, params: Record<string, any>) => Promise<any>} Request
  * @typedef {import("./types.js").Event} Event
  * @typedef {import("./index.js").ListHandlers} ListHandlers
- * @typedef {{handlers: import("./index.js").SessionHandlers, seq: number, time?: number}} Subscriber
- * @typedef {{subscribers: Set<Subscriber>, stale: boolean, syncing: boolean, resumed: boolean}} Feed
+ * @typedef {{handlers: import("./index.js").SessionHandlers, seq: number, time?: number, links: boolean, logId?: string}} Subscriber
+ * @typedef {{subscribers: Set<Subscriber>, stale: boolean, syncing: boolean, resumed: boolean, links?: boolean}} Feed
  */
 
 export class SessionFeeds {
@@ -24,11 +24,13 @@ export class SessionFeeds {
    * @param {string} sessionId
    * @param {number} seq
    * @param {Subscriber["handlers"]} handlers
+   * @param {import("./index.js").SubscribeOptions} options
    */
-  add(sessionId, seq, handlers) {
+  add(sessionId, seq, handlers, { attachments = "inline", logId }) {
+    if (attachments !== "inline" && attachments !== "links") throw new TypeError('attachments must be "inline" or "links"');
     if (!Number.isInteger(seq) || seq < -1) throw new TypeError("afterSeq must be an integer, -1 or more");
     const feed = this.#feeds.get(sessionId) ?? { subscribers: new Set(), stale: false, syncing: false, resumed: false };
-    const subscriber = { handlers, seq };
+    const subscriber = { handlers, seq, logId, links: attachments === "links" };
     this.#feeds.set(sessionId, feed);
     feed.subscribers.add(subscriber);
     this.#sync(sessionId, feed);
@@ -49,7 +51,9 @@ export class SessionFeeds {
    * @param {Event[]} events
    */
   committed(sessionId, events) {
-    for (const subscriber of this.#feeds.get(sessionId)?.subscribers ?? []) {
+    const feed = this.#feeds.get(sessionId);
+    for (const subscriber of feed?.subscribers ?? []) {
+      if (feed?.links && !subscriber.links) continue; // The subscription made for it will send these again, inline.
       const fresh = events.filter((event) => event.seq > subscriber.seq);
       // A new subscriber may need earlier events first. The subscription made for it will send these again.
       if (fresh[0]?.seq !== subscriber.seq + 1) continue;
@@ -95,9 +99,15 @@ export class SessionFeeds {
       try {
         if (feed.resumed) await this.#checkLog(sessionId, current);
         feed.resumed = false;
-        const afterSeq = Math.min(...Array.from(feed.subscribers, (subscriber) => subscriber.seq));
-        if (feed.subscribers.size) await this.#request("session.subscribe", { sessionId, afterSeq });
-        else await this.#request("session.unsubscribe", { sessionId });
+        const links = [...feed.subscribers].every((subscriber) => subscriber.links);
+        if (feed.subscribers.size && (links || !feed.links)) {
+          await this.#subscribe(sessionId, feed, links);
+        } else {
+          // Events with links may be on their way until this is answered, so a change to inline also waits for it.
+          await this.#request("session.unsubscribe", { sessionId });
+          feed.links = false;
+          feed.stale ||= feed.subscribers.size > 0;
+        }
       } catch (caught) {
         const error = /** @type {RpcError} */ (caught);
         if (current.length && error.kind !== "disconnected") this.closed(sessionId, error, current);
@@ -105,6 +115,30 @@ export class SessionFeeds {
     }
     feed.syncing = false;
     if (!feed.subscribers.size) this.#feeds.delete(sessionId);
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {Feed} feed
+   * @param {boolean} links
+   */
+  async #subscribe(sessionId, feed, links) {
+    const subscribers = [...feed.subscribers];
+    const afterSeq = Math.min(...subscribers.map((subscriber) => subscriber.seq));
+    feed.links = links;
+    const { logId } = await this.#request("session.subscribe", { sessionId, afterSeq, ...(links && { attachments: "links" }) });
+    // A redaction keeps every `seq` and time, so only the id shows one that happened while we were away.
+    for (const subscriber of subscribers) {
+      if ((subscriber.logId ??= logId) !== logId) this.#replaced(sessionId, subscriber);
+    }
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {Subscriber} subscriber
+   */
+  #replaced(sessionId, subscriber) {
+    this.closed(sessionId, new RpcError("not_found", `the log of session ${sessionId} was replaced`), [subscriber]);
   }
 
   /**
@@ -118,7 +152,7 @@ export class SessionFeeds {
       if (seq < 0) continue;
       const { events: [last], damage } = await this.#request("session.events", { sessionId, afterSeq: seq - 1, limit: 1 });
       if (last ? time === undefined || time === last.time : damage) continue;
-      this.closed(sessionId, new RpcError("not_found", `the log of session ${sessionId} was replaced`), [subscriber]);
+      this.#replaced(sessionId, subscriber);
     }
   }
 }

@@ -23,6 +23,20 @@ export interface SessionHandlers {
   /** The subscription is over, because the log is gone, replaced or damaged, or the token is refused. */
   onClosed?(error: RpcError): void;
 }
+export interface SubscribeOptions {
+  /** With `links`, a large `data:` URL comes as a link, unless another subscriber to the session wants it inline. */
+  attachments?: "inline" | "links";
+  /** The `logId` that `session.open` gave. If the log has been replaced since, the subscription is closed. */
+  logId?: string;
+}
+/** A string is the path of a file, under Node. */
+export type UploadSource = Blob | ArrayBuffer | ArrayBufferView | ReadableStream | AsyncIterable<Uint8Array> | string;
+export interface DownloadOptions {
+  /** The first byte, and the one after the last, as for `slice`. */
+  start?: number;
+  end?: number;
+  signal?: AbortSignal;
+}
 export interface ListHandlers {
   onChanged?(summary: T.Summary): void;
   onRemoved?(sessionId: string): void;
@@ -45,9 +59,13 @@ export class Client {
   /** Waits for the connection. One session's calls keep their order. Rejects with an `RpcError`. */
   call<M extends keyof T.Methods>(method: M, ...params: T.Arguments<M>): Promise<T.Result<M>>;
   /** Every event after `afterSeq`, once and in order, across reconnects. Returns the function that unsubscribes. */
-  subscribe(sessionId: string, afterSeq: number, handlers: SessionHandlers): () => void;
+  subscribe(sessionId: string, afterSeq: number, handlers: SessionHandlers, options?: SubscribeOptions): () => void;
   subscribeList(handlers: ListHandlers): () => void;
   onState(listener: (state: State) => void): () => void;
   exportSession(sessionId: string, format?: ExportFormat): Promise<Response>;
+  /** Stores an attachment, and resolves to the URL for an `image` or `file` block. */
+  upload(source: UploadSource, options?: { signal?: AbortSignal }): Promise<string>;
+  /** Reads a link or a `data:` URL. Any other URL is refused, so the token goes nowhere but to the gateway. */
+  download(url: string, options?: DownloadOptions): Promise<Response>;
   close(): void;
 }

@@ -7,10 +7,18 @@ from functools import partial
 from typing import Any, ClassVar, Self, TypeVar, cast
 from uuid import uuid4
 
-from ._errors import Closed, Conflict, GatewayError, NotFound, OutcomeUnknown, Overloaded, StorageError, Unreachable
+from ._errors import (
+    TEMPORARY_ERRORS,
+    Closed,
+    Conflict,
+    GatewayError,
+    NotFound,
+    OutcomeUnknown,
+    StorageError,
+    Unreachable,
+)
 from ._link import Backoff, Link, encode
 
-_TEMPORARY_ERRORS = (Unreachable, StorageError, Overloaded)
 _MAX_CONNECTIONS = 64
 _Write = asyncio.Task[dict[str, Any]]
 _Result = TypeVar("_Result")
@@ -86,7 +94,7 @@ class Calls:
         if previous:
             await asyncio.wait([previous])
             # When we give up on a write, those queued behind it fail too, so that the session has no gap.
-            if isinstance(error := previous.exception(), _TEMPORARY_ERRORS):
+            if isinstance(error := previous.exception(), TEMPORARY_ERRORS):
                 raise (Unreachable if isinstance(error, Unreachable) else type(error))(str(error))
         return await self._send(body, write=True, repeatable=repeatable)
 
@@ -98,7 +106,7 @@ class Calls:
                 async with self._connections:
                     result: dict[str, Any] = await self._link.post(body)
                 return result
-            except (*_TEMPORARY_ERRORS, Closed) as error:
+            except (*TEMPORARY_ERRORS, Closed) as error:
                 failure = error
             maybe_stored |= write and isinstance(failure, OutcomeUnknown)
             unsafe_to_retry = not repeatable and isinstance(failure, OutcomeUnknown | StorageError)

@@ -3,24 +3,32 @@
 from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager
 from functools import partial
+from typing import Literal
 
 from . import types as t
+from ._attachments import Source, download, upload
 from ._errors import Damaged
 from ._feeds import follow_list, follow_session
 from ._methods import Methods
 from ._turn import Turn, run_turn
 
 _PAGE = 1000
+_Attachments = Literal["inline", "links"] | None
 
 
 class Client(Methods):
     """With no `url`: SESSIONGATE_URL, else the gateway that runs on SESSIONGATE_DATA or on the default folder."""
 
     async def history(
-        self, session_id: str, *, newest_first: bool = False, as_of_seq: int | None = None
+        self,
+        session_id: str,
+        *,
+        newest_first: bool = False,
+        as_of_seq: int | None = None,
+        attachments: _Attachments = None,
     ) -> AsyncGenerator[t.Item, None]:
         """The messages of one snapshot. If the log is damaged, `Damaged` follows those that can be read."""
-        fetch = partial(self.history_page, session_id, limit=100 if newest_first else _PAGE)
+        fetch = partial(self.history_page, session_id, limit=100 if newest_first else _PAGE, attachments=attachments)
         page = await fetch(as_of_seq=as_of_seq)
         damage = page.get("damage")
         # Paging can only begin at the newest end. We walk back to the oldest page and then forward again, so that only
@@ -36,10 +44,12 @@ class Client(Methods):
         if damage := damage or page.get("damage"):
             raise Damaged(damage["cause"])
 
-    async def events(self, session_id: str, after_seq: int = -1) -> AsyncGenerator[t.Event, None]:
+    async def events(
+        self, session_id: str, after_seq: int = -1, *, attachments: _Attachments = None
+    ) -> AsyncGenerator[t.Event, None]:
         """The stored events. If the log is damaged, `Damaged` follows those that can be read."""
         while True:
-            page = await self.session_events(session_id, after_seq=after_seq)
+            page = await self.session_events(session_id, after_seq=after_seq, attachments=attachments)
             for event in page["events"]:
                 after_seq = event["seq"]
                 yield event
@@ -48,13 +58,27 @@ class Client(Methods):
             if not page["hasMore"]:
                 return
 
-    def subscribe(self, session_id: str, after_seq: int = -1) -> AsyncGenerator[t.Event, None]:
-        """Every event after `after_seq`, stored or yet to come, once and in order."""
-        return follow_session(self, self._link, session_id, after_seq)
+    def subscribe(
+        self, session_id: str, after_seq: int = -1, *, attachments: _Attachments = None, log_id: str | None = None
+    ) -> AsyncGenerator[t.Event, None]:
+        """Every event after `after_seq`, stored or yet to come, once and in order.
+
+        Raises `NotFound` once the log is deleted or replaced, as by a redaction. To learn of a replacement since
+        `session_open`, pass its `logId` as `log_id`.
+        """
+        return follow_session(self, self._link, session_id, after_seq, attachments, log_id)
 
     def subscribe_list(self) -> AsyncGenerator[t.ListChange, None]:
         """Changes to the list. A `reset` comes first and after each reconnect: load the list then."""
         return follow_list(self._link)
+
+    async def upload(self, source: Source) -> str:
+        """Store bytes, the file at a path, a binary file or an async iterable of bytes. Returns the URL for a block."""
+        return await upload(self._link, source)
+
+    def download(self, url: str, *, start: int = 0, end: int | None = None) -> AsyncGenerator[bytes, None]:
+        """The bytes `[start:end]` of a link or a `data:` URL, in pieces. Any other URL raises `InvalidParams`."""
+        return download(self._link, url, start, end)
 
     def turn(
         self,

@@ -40,7 +40,7 @@ class InternalError(GatewayError):
 
 
 class NotFound(GatewayError):
-    """The session or message does not exist."""
+    """The session, message or attachment does not exist."""
 
     kind = "not_found"
 
@@ -64,7 +64,7 @@ class TurnClosed(GatewayError):
 
 
 class Damaged(GatewayError):
-    """The log cannot be read to its end."""
+    """The log cannot be read to its end, or an attachment does not match its hash."""
 
     kind = "damaged"
 
@@ -111,6 +111,7 @@ class Closed(GatewayError):
     kind = "closed"
 
 
+TEMPORARY_ERRORS = (Unreachable, StorageError, Overloaded)
 _BY_KIND = {error.kind: error for error in GatewayError.__subclasses__()}
 
 

@@ -17,18 +17,24 @@ from ._methods import Methods
 from .types import Event, ListChange
 
 
-async def follow_session(client: Methods, link: Link, session_id: str, seq: int) -> AsyncGenerator[Event, None]:
+async def follow_session(
+    client: Methods, link: Link, session_id: str, seq: int, attachments: str | None, log_id: str | None
+) -> AsyncGenerator[Event, None]:
     time, resumed = None, False
+    options = {"attachments": attachments} if attachments else {}
 
     def request() -> bytes:
-        return encode("session.subscribe", {"sessionId": session_id, "afterSeq": seq})
+        return encode("session.subscribe", {"sessionId": session_id, "afterSeq": seq, **options})
 
     async with aclosing(_notifications(link, request)) as notifications:
         async for method, params in notifications:
             if method is None:
+                # A redaction keeps every `seq` and time, so only the id shows one that happened while we were away.
+                if log_id not in (None, params.get("logId")):
+                    raise NotFound(f"the log of session {session_id!r} was replaced")
                 if resumed and seq >= 0:
                     await _check_log(client, session_id, seq, time)
-                resumed = True
+                log_id, resumed = params.get("logId"), True
             elif method == "session.committed":
                 for event in params["events"]:
                     seq, time = event["seq"], event["time"]
@@ -49,7 +55,7 @@ async def _check_log(client: Methods, session_id: str, seq: int, time: int | Non
 
 
 async def _notifications(link: Link, request: Callable[[], bytes]) -> AsyncGenerator[tuple[str | None, Any], None]:
-    """Each notification's method and parameters. A method of None marks the start of a connection."""
+    """Each notification's method and parameters. A method of None marks a new connection, and has the result."""
     backoff = Backoff(link.retry_for)
     while True:
         try:
@@ -62,7 +68,7 @@ async def _notifications(link: Link, request: Callable[[], bytes]) -> AsyncGener
                     message = json.loads(frame.data)
                     method, params = message.get("method"), message.get("params")
                     if method is None:
-                        result_of(message)
+                        params = result_of(message)
                     elif method == "session.closed":
                         raise error_of(params["kind"], params["message"])
                     backoff.reset()

@@ -7,13 +7,16 @@ import os
 import random
 import re
 import time
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 import platformdirs
 
-from ._errors import Closed, GatewayError, InvalidParams, OutcomeUnknown, Unauthorized, Unreachable, result_of
+from ._errors import Closed, GatewayError, InvalidParams, OutcomeUnknown, Unauthorized, Unreachable, error_of, result_of
 
 _MAX_BYTES = 64 * 2**20
 
@@ -76,18 +79,26 @@ class Link:
 
     async def post(self, body: bytes) -> Any:
         """Raises `OutcomeUnknown` if the request may have arrived, and a plain `Unreachable` if it did not."""
+        payload = aiohttp.BytesIOPayload(io.BytesIO(body), content_type="application/json")
+        return await self._post("/rpc", payload, {}, result_of)
+
+    async def upload(self, pieces: AsyncIterable[bytes], size: int | None) -> str:
+        headers = {"Content-Length": str(size)} if size else {}
+        return str(await self._post("/blobs", pieces, headers, itemgetter("url")))
+
+    async def download(self, route: str, start: int, end: int | None) -> AsyncGenerator[bytes, None]:
         url, headers = self._locate()
-        request = asyncio.create_task(self._post(url, headers, body))
-        try:
-            # A call may take any time, so it has no timeout. But a lost route or a frozen gateway does not close the
-            # connection, so while we wait we check that the gateway still answers.
-            while not (await asyncio.wait([request], timeout=self._probe_seconds))[0]:
-                if not await self._alive(url) and not request.done():
-                    raise OutcomeUnknown(f"the gateway at {url} has stopped answering")
-            return request.result()
-        finally:
-            request.cancel()
-            request.add_done_callback(lambda done: done.cancelled() or done.exception())
+        if ranged := (start, end) != (0, None):
+            headers["Range"] = f"bytes={start}-{'' if end is None else end - 1}"
+        timeout = aiohttp.ClientTimeout(sock_connect=self._probe_seconds, sock_read=3 * self._probe_seconds)
+        with _network_errors(url):
+            async with self._session().get(url + route, headers=headers, timeout=timeout) as response:
+                if response.status == 416:  # The range starts past the end, so it is empty, as a slice would be.
+                    return
+                if response.status != (206 if ranged else 200):
+                    raise _refusal(url, response.status, await response.read())
+                async for piece in response.content.iter_any():
+                    yield piece
 
     async def socket(self) -> aiohttp.ClientWebSocketResponse:
         url, headers = self._locate()
@@ -105,23 +116,31 @@ class Link:
         except (aiohttp.ClientError, OSError) as error:
             raise Unreachable(f"cannot reach the gateway at {url}: {error!r}") from None
 
-    async def _post(self, url: str, headers: dict[str, str], body: bytes) -> Any:
-        payload = aiohttp.BytesIOPayload(io.BytesIO(body), content_type="application/json")
+    async def _post(self, route: str, body: object, headers: dict[str, str], unpack: Callable[[Any], Any]) -> Any:
+        url, authorization = self._locate()
+        request = asyncio.create_task(self._exchange(url, route, authorization | headers, body))
         try:
-            async with self._session().post(f"{url}/rpc", data=payload, headers=headers) as response:
-                text = await response.read()
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise Unreachable(f"cannot reach the gateway at {url}: {error}") from None
-        except aiohttp.InvalidURL:
-            raise ValueError(f"{url} is not a valid address") from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise OutcomeUnknown(f"lost the connection to the gateway at {url}: {error}") from None
-        if response.status != 200:
-            raise _http_error(url, response.status, text[:200].decode(errors="replace").strip())
+            # A call may take any time, so it has no timeout. But a lost route or a frozen gateway does not close the
+            # connection, so while we wait we check that the gateway still answers.
+            while not (await asyncio.wait([request], timeout=self._probe_seconds))[0]:
+                if not await self._alive(url) and not request.done():
+                    raise OutcomeUnknown(f"the gateway at {url} has stopped answering")
+            text = request.result()
+        finally:
+            request.cancel()
+            request.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
-            return result_of(json.loads(text))
+            return unpack(json.loads(text))
         except (ValueError, KeyError, AttributeError, TypeError):
             raise GatewayError(f"{url} is not a sessiongate: it did not answer in JSON-RPC") from None
+
+    async def _exchange(self, url: str, route: str, headers: dict[str, str], body: object) -> bytes:
+        with _network_errors(url):
+            async with self._session().post(url + route, data=body, headers=headers) as response:
+                text = await response.read()
+        if response.status != 200:
+            raise _refusal(url, response.status, text)
+        return text
 
     async def _alive(self, url: str) -> bool:
         try:
@@ -152,6 +171,27 @@ class Link:
             connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(sock_connect=self._probe_seconds)
         )
         return self._http
+
+
+@contextmanager
+def _network_errors(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        raise Unreachable(f"cannot reach the gateway at {url}: {error}") from None
+    except aiohttp.InvalidURL:
+        raise ValueError(f"{url} is not a valid address") from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise OutcomeUnknown(f"lost the connection to the gateway at {url}: {error}") from None
+
+
+def _refusal(url: str, status: int, body: bytes) -> GatewayError:
+    """The routes for attachments name the kind of an error. The token check and proxies give only a status."""
+    if status not in (401, 403):
+        with suppress(ValueError, KeyError, TypeError):
+            error = json.loads(body)["error"]
+            return error_of(error["kind"], error["message"])
+    return _http_error(url, status, body[:200].decode(errors="replace").strip())
 
 
 def _http_error(url: str, status: int, text: str) -> GatewayError:
