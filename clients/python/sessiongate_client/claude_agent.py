@@ -17,7 +17,19 @@ from claude_agent_sdk import (
 )
 
 from sessiongate_client import Client, Conflict, NotFound, TurnClosed, TurnOpen
-from sessiongate_client.claude_agent_log import ENTRIES, META, Log, digest, gateway_id, parts, tag_of, uuid_of
+from sessiongate_client.claude_agent_attachments import attach
+from sessiongate_client.claude_agent_log import (
+    ENTRIES,
+    META,
+    Log,
+    digest,
+    gateway_id,
+    parts,
+    stored_form,
+    tag_of,
+    to_line,
+    uuid_of,
+)
 from sessiongate_client.claude_agent_messages import Json, written_at
 
 __all__ = ["GatewayStore"]
@@ -43,7 +55,7 @@ class GatewayStore(SessionStore):
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         session_id = gateway_id(key)
-        lines = [json.dumps(entry, separators=(",", ":")) for entry in entries]
+        lines = list(map(to_line, entries))
         if not lines:
             return
         content = digest(lines)
@@ -60,9 +72,12 @@ class GatewayStore(SessionStore):
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         entries: dict[str | int, SessionStoreEntry] = {}
         try:
-            async for event in self._client.events(gateway_id(key)):
+            async for event in self._client.events(gateway_id(key), attachments="links"):
                 if event["type"] == ENTRIES:
-                    for entry in map(json.loads, event["data"]["lines"]):
+                    batch = [json.loads(line) for line in event["data"]["lines"]]
+                    for at, path in json.loads(event["data"].get("attached", "[]")):
+                        await attach(self._client, batch[at], path)
+                    for entry in batch:
                         entries[uuid_of(entry) or len(entries)] = entry
         except NotFound:
             return None
@@ -117,8 +132,11 @@ class GatewayStore(SessionStore):
         log = await self._caught_up(key, peek)
         if batch in log.batches or not (lines := log.unseen(lines)):
             return
+        fields, attachments = stored_form(lines)
+        for content in attachments:
+            await self._client.upload(content)
         self._mtime = max(time.time_ns() // 10**6, self._mtime + 1)
-        events = log.commit(batch, lines, peek, self._mtime)
+        events = log.commit(batch, lines, fields, peek, self._mtime)
         stored = await self._client.call(
             "session.append", sessionId=gateway_id(key), events=events, baseSeq=peek["seq"]
         )
@@ -128,10 +146,11 @@ class GatewayStore(SessionStore):
     async def _caught_up(self, key: SessionKey, peek: Json) -> Log:
         session_id = gateway_id(key)
         log = self._logs.pop(session_id, None)
-        if log is None or log.seq > peek["seq"] or log.origin != peek["session"]["meta"].get(META, {}).get("origin"):
-            log = Log(key.copy())
+        origin = peek["session"]["meta"].get(META, {}).get("origin")
+        if log is None or log.seq > peek["seq"] or (log.origin, log.log_id) != (origin, peek.get("logId")):
+            log = Log(key.copy(), log_id=peek.get("logId"))
         if log.seq < peek["seq"]:
-            async for event in self._client.events(session_id, after_seq=log.seq):
+            async for event in self._client.events(session_id, after_seq=log.seq, attachments="links"):
                 if event["seq"] > peek["seq"]:
                     break
                 if event["type"] == ENTRIES:

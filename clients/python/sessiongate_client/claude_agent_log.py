@@ -1,7 +1,8 @@
 """How a Claude transcript is laid out in a gateway session. No I/O.
 
 Entries are kept as JSON text in `x-claude-entries` events, which alone are loaded. Text escapes the gateway's limits
-on depth, integers and surrogates. Messages, the title and the list's data are derived, in the same commit.
+on depth, integers and surrogates. Large Base64 is stored as links, whose places are in the event's `attached`.
+Messages, the title and the list's data are derived, in the same commit.
 """
 
 import hashlib
@@ -14,6 +15,7 @@ from typing import Any
 
 from claude_agent_sdk import SessionKey, SessionSummaryEntry, fold_session_summary
 
+from sessiongate_client.claude_agent_attachments import detach
 from sessiongate_client.claude_agent_messages import Json, clean, messages_of
 
 __all__: list[str] = []
@@ -59,12 +61,27 @@ def parts(lines: list[str]) -> Iterator[list[str]]:
     yield lines[start:]
 
 
+def to_line(entry: object) -> str:
+    return json.dumps(entry, separators=(",", ":"))
+
+
+def stored_form(lines: list[str]) -> tuple[Json, set[bytes]]:
+    """The fields of the event that holds these entries, and the attachments that must be uploaded before it."""
+    entries = [json.loads(line) for line in lines]
+    found = [(at, path, content) for at, entry in enumerate(entries) for path, content in detach(entry)]
+    if not found:
+        return {"lines": lines}, set()
+    attached = json.dumps([[at, path] for at, path, _ in found])  # As text, because a key may hold a lone surrogate.
+    return {"lines": list(map(to_line, entries)), "attached": attached}, {content for _, _, content in found}
+
+
 @dataclass
 class Log:
     """What a writer must know of a session's events up to `seq`."""
 
     key: SessionKey
     origin: str | None = None  # The first batch's nonce, which tells this log from a deleted one with its id.
+    log_id: str | None = None  # A redaction changes this, and what we remember may then hold the text that it removed.
     seq: int = -1
     summary: SessionSummaryEntry | None = None
     batches: set[str] = field(default_factory=set)
@@ -94,10 +111,10 @@ class Log:
             fresh.append(line)
         return fresh
 
-    def commit(self, batch: str, lines: list[str], peek: Json, mtime: int) -> list[Json]:
+    def commit(self, batch: str, lines: list[str], stored: Json, peek: Json, mtime: int) -> list[Json]:
         """The events that store `lines`, the entries first. They fail if another writer came after `peek`."""
         entries = [json.loads(line) for line in lines]
-        data = {"batch": batch, "nonce": secrets.token_hex(8), "lines": lines}
+        data = {"batch": batch, "nonce": secrets.token_hex(8), **stored}
         shown = list(self._shown(entries, lines))
         if peek["session"]["running"]:
             # Someone prompted through the gateway. Join that turn; an edit makes a rival's `baseSeq` fail.
@@ -147,6 +164,8 @@ class Log:
 
 
 def _identity(entry: Json) -> str:
+    """The same for an entry and for its stored form."""
+    detach(entry := json.loads(to_line(entry)))
     return digest(json.dumps(entry, sort_keys=True))
 
 

@@ -108,6 +108,9 @@ def _block(part: object, depth_left: int) -> Json:
             return {"type": "image", "url": f"data:{kind};base64,{data}"}
         case {"type": "image", "source": {"url": str(url)}}:
             return {"type": "image", "url": url}
+        case {"type": "document", "source": {"type": "base64", "media_type": str(kind), "data": str(data)}, **rest}:
+            named = {"name": rest["title"]} if rest.get("title") and isinstance(rest["title"], str) else {}
+            return {"type": "file", "url": f"data:{kind};base64,{data}", "mediaType": kind, **named}
     # A value that the gateway would refuse is kept as JSON text, because a refusal would lose the whole batch.
     return {"type": "data", "value": part if _storable(part, depth_left) else _json(part)}
 

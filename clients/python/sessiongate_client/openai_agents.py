@@ -9,6 +9,7 @@ from agents import SessionSettings, TResponseInputItem
 from agents.memory import await_session_mutation
 
 from sessiongate_client import Client, Conflict, Damaged, NotFound, TurnClosed, TurnOpen
+from sessiongate_client.openai_agents_attachments import with_bytes
 from sessiongate_client.openai_agents_items import Json, to_items, to_message, without_last_item
 
 __all__ = ["GatewaySession"]
@@ -46,7 +47,7 @@ class GatewaySession:
             return []
         items: list[Json] = []
         async for message, _ in self._newest_first(min(limit or _MAX_PAGE, _MAX_PAGE)):
-            items += reversed(to_items(message))
+            items += reversed(to_items(await with_bytes(self._client, message)))
             if limit and len(items) >= limit:
                 break
         return cast("list[TResponseInputItem]", items[:limit][::-1])
@@ -77,7 +78,7 @@ class GatewaySession:
             # Either error means that another writer got in first, so look again.
             with suppress(Conflict, NotFound):
                 async for message, seq in self._newest_first(1):
-                    if items := to_items(message):
+                    if items := to_items(await with_bytes(self._client, message)):
                         if left := without_last_item(message):
                             await self._write("history.upsert", {"message": left}, baseSeq=seq)
                         else:

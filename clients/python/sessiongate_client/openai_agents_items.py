@@ -6,6 +6,7 @@ the path that each block field came from. Reading puts the fields back, so an ed
 
 import json
 import math
+import mimetypes
 import re
 from collections.abc import Iterator
 from itertools import groupby
@@ -22,11 +23,13 @@ _FIELDS = {
     "text": ("text",),
     "reasoning": ("text",),
     "image": ("url",),
+    "file": ("url",),
     "data": ("value",),
     "tool-call": ("id", "name", "arguments"),
     "tool-result": ("callId",),
 }
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_MEDIA_TYPE = re.compile(r"[\w.+-]{1,80}/[\w.+-]{1,100}", re.ASCII)
 _MAX_ID = 200
 _MAX_DEPTH = 80  # The gateway takes 100 levels, the request around the value included.
 
@@ -43,8 +46,9 @@ def to_message(item: object) -> Json:
             continue
         holder, key = _locate(root, block[field])
         paths.append(None if holder[key] is None else block[field])  # A null at a saved path then always means "moved".
-        block[field] = _storable_form(field, holder[key])
-        if block[field] == holder[key]:  # If the block holds only an approximation, the original must stay.
+        value = _storable_form(field, holder[key])
+        block[field] = prefix + value if (prefix := _added_prefix(block)) else value
+        if value == holder[key]:  # If the block holds only an approximation, the original must stay.
             holder[key] = None
     saved = {"rest": json.dumps(root["item"], separators=(",", ":")), "paths": paths, "shape": _shape(role, blocks)}
     return {"role": role, "content": blocks, "meta": {_META: saved}}
@@ -74,6 +78,10 @@ def without_last_item(message: Json) -> Json | None:
     return left
 
 
+def data_url_prefix(media_type: str) -> str:
+    return f"data:{_plain_type(media_type)};base64,"
+
+
 def _layout(item: Json) -> tuple[str, list[Json]]:
     """The role and blocks for an item. A field that comes from the item holds its path, as a tuple."""
     kind, role = str(item.get("type") or "message"), _ROLES.get(str(item.get("role")))
@@ -90,6 +98,9 @@ def _layout(item: Json) -> tuple[str, list[Json]]:
     if "call_id" in item and kind.endswith("_call_output"):
         content = _parts(item.get("output"), ("output",))
         return "tool", [{"type": "tool-result", "callId": ("call_id",), "content": content}]
+    if kind == "image_generation_call" and _has_text(item, "result"):
+        image = _bare_base64(("result",), f"image/{item.get('output_format') or 'png'}")
+        return "assistant", [{"type": "image", **image}]
     return "assistant", [{"type": "data", "value": ()}]
 
 
@@ -105,9 +116,41 @@ def _part(part: Any, path: Path) -> list[Json]:
     if isinstance(part, dict):
         if keys := [key for key in ("text", "refusal", "stdout", "stderr") if isinstance(part.get(key), str)]:
             return [{"type": "text", "text": (*path, key)} for key in keys]
-        if isinstance(part.get("image_url"), str) and part["image_url"]:
+        if _has_text(part, "image_url"):
             return [{"type": "image", "url": (*path, "image_url")}]
+        if _has_text(part, "file_data"):
+            return [_file(part, (*path, "file_data"))]
+        if _has_text(audio := part.get("input_audio", {}), "data"):
+            media_type = _plain_type(f"audio/{audio.get('format')}")
+            return [
+                {"type": "file", "mediaType": media_type, **_bare_base64((*path, "input_audio", "data"), media_type)}
+            ]
     return [{"type": "data", "value": path}]
+
+
+def _file(part: Json, path: Path) -> Json:
+    named = {"name": _storable_form("name", part["filename"])} if _has_text(part, "filename") else {}
+    if part["file_data"].startswith("data:"):
+        return {"type": "file", "url": path, "mediaType": _plain_type(part["file_data"][5:200]), **named}
+    media_type = _plain_type(mimetypes.guess_type(f"./{named.get('name')}")[0] or "")
+    return {"type": "file", "mediaType": media_type, **named, **_bare_base64(path, media_type)}
+
+
+def _bare_base64(path: Path, media_type: str) -> Json:
+    """The fields of a block for Base64 that is not a URL. The gateway stores it apart only if we make it one."""
+    return {"url": path, "meta": {_META: {"addedPrefix": data_url_prefix(media_type)}}}
+
+
+def _added_prefix(block: Json) -> str:
+    return str(block.get("meta", {}).get(_META, {}).get("addedPrefix", ""))
+
+
+def _plain_type(media_type: str) -> str:
+    return found[0] if (found := _MEDIA_TYPE.match(media_type)) else "application/octet-stream"
+
+
+def _has_text(value: Any, key: str) -> bool:
+    return isinstance(value, dict) and isinstance(value.get(key), str) and bool(value[key])
 
 
 def _fields(blocks: list[Json]) -> Iterator[tuple[Json, str]]:
@@ -159,8 +202,9 @@ def _restore(saved: Json, blocks: list[Json]) -> Json:
     for (block, field), path in zip(_fields(blocks), saved["paths"], strict=True):
         if path is not None:
             holder, key = _locate(root, path)
-            if holder[key] is None or block[field] != _storable_form(field, holder[key]):
-                holder[key] = block[field]
+            value = block[field].partition(",")[2] if _added_prefix(block) else block[field]
+            if holder[key] is None or value != _storable_form(field, holder[key]):
+                holder[key] = value
     return root["item"]
 
 
@@ -193,6 +237,10 @@ def _content(blocks: list[Json]) -> str | list[Json]:
 def _input_part(block: Json) -> Json:
     if block["type"] == "image":
         return {"type": "input_image", "image_url": block["url"], "detail": "auto"}
+    if block["type"] == "file" and block["url"].startswith("data:"):
+        return {"type": "input_file", "file_data": block["url"], "filename": block.get("name") or "attachment"}
+    if block["type"] == "file":
+        return {"type": "input_file", "file_url": block["url"]}
     value = block.get("value")
     if isinstance(value, dict) and value.get("type") in ("input_file", "input_image", "input_audio"):
         return value
@@ -202,4 +250,6 @@ def _input_part(block: Json) -> Json:
 def _text(block: Json) -> str:
     if block["type"] == "image":
         return "[image]"
+    if block["type"] == "file":
+        return f"[file: {block.get('name') or block['mediaType']}]"
     return str(block["text"]) if "text" in block else json.dumps(block.get("value", block), ensure_ascii=False)
