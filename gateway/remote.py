@@ -11,7 +11,7 @@ import msgspec
 from gateway.formats.errors import SourceError
 from persistence.errors import BY_KIND, InvalidParams, SessionError
 
-_BROKE_OFF = "the transfer broke off: the session was deleted or rewritten, or the gateway quit"
+_BROKE_OFF = "the transfer broke off: what it was reading was deleted or rewritten, or the gateway quit"
 
 
 class Unreachable(Exception):
@@ -66,23 +66,23 @@ class Remote:
 
     @asynccontextmanager
     async def transfer(self, method: str, route: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response of `/export` or `/import`. A failure raises the same errors as `call`."""
+        """A successful response of a route other than `/rpc`. A failure raises the same errors as `call`."""
         try:
             async with self.http.request(method, self.url + route, **options) as response:
                 if response.status != 200:
-                    raise self._refusal(response.status, await response.read(), upload=method == "POST")
+                    raise self._refusal(response.status, await response.read(), importing=route == "/import")
                 yield response
         except aiohttp.ClientPayloadError:
             raise Unreachable(_BROKE_OFF) from None
         except aiohttp.ClientError as error:
             raise Unreachable(f"cannot reach the gateway at {self.url}: {error}") from None
 
-    def _refusal(self, status: int, body: bytes, *, upload: bool) -> Exception:
+    def _refusal(self, status: int, body: bytes, *, importing: bool) -> Exception:
         try:
             error = msgspec.json.decode(body)["error"]
             kind, message = error["kind"], error["message"]
         except (msgspec.DecodeError, ValueError, KeyError, TypeError):
             return Unreachable(f"{self.url} answered {status}: {body[:200].decode(errors='replace').strip()}")
-        if upload and kind == InvalidParams.kind:
+        if importing and kind == InvalidParams.kind:
             return SourceError(message, error.get("line"))
         return BY_KIND.get(kind, SessionError)(message)

@@ -1,6 +1,7 @@
 """`sessiongate show`."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from functools import partial
 from typing import Any
 
 import click
@@ -12,11 +13,11 @@ from gateway.cli.output import echo, local_time, note, one_line, title_of
 from gateway.cli.requests import LARGEST_PAGE, history_page
 from gateway.cli.terminal import plain_json
 from gateway.formats.gaps import describe_gap
-from gateway.remote import Remote
 from persistence.errors import Damaged
 from persistence.schema.gaps import Gap
 
 _ROLE_STYLES = {"user": "bold green", "assistant": "bold blue"}
+_ReadPage = Callable[..., Awaitable[Any]]
 
 
 @click.command("show")
@@ -30,8 +31,11 @@ async def show_command(target: Target, as_json: bool, session_id: str, limit: in
     """
     async with connect(target) as gateway:
         session = (await gateway.call("session.peek", sessionId=session_id))["session"]
-        first = await _first_page(gateway, session_id, limit)
-        items = _items_from(gateway, session_id, first)
+        read_page = partial(history_page, gateway, sessionId=session_id)
+        if not as_json:  # The text only names each attachment, so their bytes need not be read.
+            read_page = partial(read_page, attachments="links")
+        first = await _first_page(read_page, limit)
+        items = _items_from(read_page, first)
         if as_json:
             await _print_json(session, first, items)
         else:
@@ -49,25 +53,25 @@ async def show_command(target: Target, as_json: bool, session_id: str, limit: in
         raise Damaged(f"the log cannot be read past this point: {damage['cause']}.{hint}")
 
 
-async def _first_page(gateway: Remote, session_id: str, limit: int | None) -> Any:
+async def _first_page(read_page: _ReadPage, limit: int | None) -> Any:
     """The oldest page to print, with the newest one's `gapAtEnd`. Newer pages are read again, to hold one at a time."""
     cursor, seen, gap = None, 0, None
     while True:
         wanted = LARGEST_PAGE if limit is None else min(LARGEST_PAGE, limit - seen)
-        page = await history_page(gateway, sessionId=session_id, limit=wanted, cursor=cursor)
+        page = await read_page(limit=wanted, cursor=cursor)
         seen += len(page["items"])
         gap = gap or page.get("gapAtEnd")
         if not (cursor := page["olderCursor"]) or seen == limit:
             return page | {"gapAtEnd": gap} if gap else page
 
 
-async def _items_from(gateway: Remote, session_id: str, page: Any) -> AsyncIterator[Any]:
+async def _items_from(read_page: _ReadPage, page: Any) -> AsyncIterator[Any]:
     while True:
         for item in page["items"]:
             yield item
         if not page["newerCursor"]:
             return
-        page = await history_page(gateway, sessionId=session_id, limit=LARGEST_PAGE, cursor=page["newerCursor"])
+        page = await read_page(limit=LARGEST_PAGE, cursor=page["newerCursor"])
 
 
 async def _print_json(session: Any, first: Any, items: AsyncIterator[Any]) -> None:
@@ -113,7 +117,13 @@ def _paragraphs(blocks: list[Any]) -> Iterator[tuple[str, str]]:
                     yield f"[error {block['code']}]" if "code" in block else "[error]", "red"
                 yield from _paragraphs(block["content"])
             case "image":
-                url = block["url"]
-                yield f"[image] {url.partition(',')[0] if url.startswith('data:') else url}", "dim"
+                yield f"[image] {_without_bytes(block['url'])}", "dim"
+            case "file":
+                facts = filter(None, (block.get("name"), block["mediaType"], _without_bytes(block["url"])))
+                yield one_line(f"[file] {'  '.join(facts)}"), "dim"
             case _:
                 yield f"[{block['type']}] {plain_json(block.get('value'))}", "dim"
+
+
+def _without_bytes(url: str) -> str:
+    return url.partition(",")[0] if url.startswith("data:") else url
