@@ -3,6 +3,7 @@
 const PATHS = {
   archive: "M3 5h18v4H3zM5 9v10h14V9M10 13h4",
   "arrow-down": "M12 5v14M6 13l6 6 6-6",
+  attach: "M17 7.5V16a5 5 0 0 1-10 0V6.5a3.25 3.25 0 0 1 6.5 0V16a1.5 1.5 0 0 1-3 0V8",
   chat: "M6 4h12a3 3 0 0 1 3 3v7a3 3 0 0 1-3 3h-7l-5 4v-4a3 3 0 0 1-3-3V7a3 3 0 0 1 3-3zM8 9h8M8 12.5h5",
   check: "M5 13l4.5 4.5L19 7",
   close: "M6 6l12 12M18 6L6 18",

@@ -2,6 +2,10 @@
 
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
+import { Tray } from "./tray.js";
+
+/** @import { Client } from "/client/index.js" */
+/** @import { Block } from "./history.js" */
 
 // Safari ends an IME composition before the key press that confirms it, so only this key code identifies that press.
 const IME_KEY_CODE = 229;
@@ -13,7 +17,7 @@ const composers = new Map();
 export const isSubmit = (event) =>
   event.key === "Enter" && !event.shiftKey && !event.isComposing && event.keyCode !== IME_KEY_CODE;
 
-/** @typedef {{send: (text: string) => Promise<boolean>, stop: () => void}} Handlers */
+/** @typedef {{send: (content: Block[]) => Promise<boolean>, stop: () => void}} Handlers */
 
 export class Composer {
   #input = h("textarea", { rows: "1", "aria-label": "Message" });
@@ -23,26 +27,50 @@ export class Composer {
     icon("send"),
   );
   #stop = h("button", { type: "button", class: "composer-button", "aria-label": "Stop", title: "Stop" }, icon("stop"));
-  element = h("form", { class: "composer" }, this.#input, this.#send, this.#stop);
+  #picker = h("input", { type: "file", multiple: true, hidden: true });
+  #attach = h(
+    "button",
+    { type: "button", class: "icon-button", "aria-label": "Attach files", title: "Attach files" },
+    icon("attach"),
+  );
+  element = h("form", { class: "composer" }, this.#picker, this.#attach, this.#input, this.#send, this.#stop);
+  #tray;
   /** @type {"loading" | "idle" | "running" | "damaged"} */
   #state = "loading";
   #sending = false;
-  #sendOnceOpen = false;
+  #sendOnceReady = false;
   #key;
   /** @type {Handlers | null} */
   #handlers = null;
 
-  /** @param {string} sessionId @param {Handlers} handlers */
-  static of(sessionId, handlers) {
-    const composer = composers.get(sessionId) ?? new Composer(sessionId);
+  /** @param {Client} client @param {string} sessionId @param {Handlers} handlers */
+  static of(client, sessionId, handlers) {
+    const composer = composers.get(sessionId) ?? new Composer(client, sessionId);
     composers.set(sessionId, composer);
     composer.#handlers = handlers;
     composer.show("loading");
     return composer;
   }
 
-  /** @param {string} sessionId */
-  constructor(sessionId) {
+  /** @param {Client} client @param {string} sessionId */
+  constructor(client, sessionId) {
+    this.#tray = new Tray(client, (lostOne) => {
+      if (lostOne) this.#sendOnceReady = false; // A prompt that was waiting for a file must not go without it.
+      this.show(this.#state);
+    });
+    this.element.prepend(this.#tray.element);
+    this.#attach.addEventListener("click", () => this.#picker.click());
+    this.#picker.addEventListener("change", () => {
+      this.#add(this.#picker.files);
+      this.#picker.value = "";
+    });
+    this.#input.addEventListener("paste", (event) => {
+      // A word processor copies a picture of the text along with it, and then it is the text that is wanted.
+      const data = event.clipboardData;
+      if (!data?.files.length || (data.types.includes("text/html") && data.getData("text/plain"))) return;
+      event.preventDefault();
+      this.#add(data.files);
+    });
     this.#key = `sessiongate.unsent.${sessionId}`;
     this.#input.value = sessionStorage.getItem(this.#key) ?? "";
     this.#input.addEventListener("input", () => this.#changed());
@@ -62,10 +90,22 @@ export class Composer {
     });
   }
 
+  /** @param {HTMLElement} area */
+  takeDropsOn(area) {
+    area.addEventListener("dragover", (event) => {
+      if (event.dataTransfer?.types.includes("Files")) event.preventDefault();
+    });
+    area.addEventListener("drop", (event) => {
+      if (!event.dataTransfer?.files.length) return;
+      event.preventDefault();
+      this.#add(event.dataTransfer.files);
+    });
+  }
+
   /** Drops the references to the view, which would otherwise stay in memory with all its messages. */
   release() {
     this.#handlers = null;
-    this.#sendOnceOpen = false;
+    this.#sendOnceReady = false;
     this.element.remove();
   }
 
@@ -78,9 +118,9 @@ export class Composer {
     this.#state = state;
     this.#send.hidden = state === "running";
     this.#stop.hidden = state !== "running";
-    this.#send.disabled = state !== "idle" || this.#sending || !this.#input.value.trim();
+    this.#send.disabled = state !== "idle" || this.#sending || this.#tray.uploading || !this.#content().length;
     this.#input.placeholder = state === "damaged" ? "This session cannot be continued yet" : "Write a message";
-    if (state !== "loading" && this.#sendOnceOpen) this.#submit();
+    if (this.#sendOnceReady) this.#submit();
   }
 
   /** Sets the height to that of the text. */
@@ -89,14 +129,28 @@ export class Composer {
     if (this.#input.value) this.#input.style.height = `${this.#input.scrollHeight}px`;
   }
 
-  async #submit() {
-    this.#sendOnceOpen = this.#state === "loading";
+  /** @param {FileList | null} files */
+  #add(files) {
+    for (const file of files ?? []) this.#tray.add(file);
+    this.focus();
+  }
+
+  /** @returns {Block[]} */
+  #content() {
     const text = this.#input.value;
-    if (this.#state !== "idle" || this.#sending || !text.trim()) return;
+    return text.trim() ? [...this.#tray.blocks, { type: "text", text }] : this.#tray.blocks;
+  }
+
+  async #submit() {
+    this.#sendOnceReady = this.#state === "loading" || (this.#state === "idle" && this.#tray.uploading);
+    const text = this.#input.value;
+    const content = this.#content();
+    if (this.#sendOnceReady || this.#state !== "idle" || this.#sending || !content.length) return;
     this.#sending = true;
     this.show(this.#state);
-    const stored = await this.#handlers?.send(text);
+    const stored = await this.#handlers?.send(content);
     this.#sending = false;
+    if (stored) this.#tray.clear(content);
     // Only the sent text is removed, so that anything typed while it was being sent stays.
     if (stored && this.#input.value.startsWith(text)) this.#input.value = this.#input.value.slice(text.length);
     this.#changed();

@@ -6,8 +6,8 @@ import { isKind, isPrompt, reasonOf, textOf } from "./history.js";
 import { messageBody } from "./message.js";
 import { button, notice } from "./notices.js";
 
-/** @import { History, Message } from "./history.js" */
-/** @import { Markdown } from "./markdown.js" */
+/** @import { History, Item, Message } from "./history.js" */
+/** @import { Renderers } from "./message.js" */
 
 /** `crypto.randomUUID` is missing on a page served over plain HTTP from another machine. */
 export const newOpId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -28,12 +28,24 @@ function withText(message, text) {
 }
 
 export class Edits {
-  /** @param {History} history @param {Markdown} markdown @param {(notice?: HTMLElement) => void} say */
-  constructor(history, markdown, say) {
+  /** @type {HTMLDialogElement | undefined} */
+  #openDialog;
+  /** @type {HTMLElement | undefined} */
+  #undoOffer;
+
+  /** @param {History} history @param {Renderers} renderers @param {(notice?: HTMLElement) => void} say */
+  constructor(history, renderers, say) {
     this.history = history;
     this.client = history.client;
-    this.markdown = markdown;
+    this.renderers = renderers;
     this.say = say;
+    history.closed.addEventListener("abort", () => this.abandon());
+  }
+
+  /** After a redaction, a dialog may still show the text that was removed, and an undo could write it back. */
+  abandon() {
+    this.#openDialog?.close();
+    this.#undoOffer?.remove();
   }
 
   /** @param {Message} message */
@@ -45,8 +57,9 @@ export class Edits {
     });
   }
 
-  /** @param {Message} message */
-  edit(message) {
+  /** @param {Item} item */
+  edit(item) {
+    const { message } = item;
     let before = this.history.seq;
     let busy = false;
     const input = h("textarea", { rows: "8", "aria-label": "Message text" });
@@ -58,10 +71,11 @@ export class Edits {
       if (!input.value.trim()) return problem.replaceChildren("Write something, or remove the message instead.");
       busy = true;
       try {
-        const changed = withText(message, input.value);
+        const old = await this.history.inline(item);
+        const changed = withText(old, input.value);
         await (resend
           ? this.#resend(changed, before, "Message edited and resent")
-          : this.#overwrite(message, changed, before));
+          : this.#overwrite(old, changed, before));
         dialog.close();
       } catch (error) {
         problem.replaceChildren(explain(error));
@@ -84,26 +98,31 @@ export class Edits {
     ]);
   }
 
-  /** Asks again with the same prompt. @param {Message} prompt */
+  /** Asks again with the same prompt. @param {Item} prompt */
   retry(prompt) {
-    return this.#attempt("The message was not resent", () => this.#resend(prompt, this.history.seq, "Message resent"));
+    const before = this.history.seq;
+    return this.#attempt("The message was not resent", async () =>
+      this.#resend(await this.history.inline(prompt), before, "Message resent"),
+    );
   }
 
-  /** @param {Message} message */
-  async showVersions(message) {
+  /** @param {Item} item */
+  async showVersions(item) {
     const before = this.history.seq;
     await this.#attempt("The versions could not be read", async () => {
-      const versions = await this.history.versions(message.id);
+      const versions = await this.history.versions(item.message.id);
       const sections = await Promise.all(
-        versions.map(async ({ message: old }, at) => {
+        versions.map(async (old, at) => {
           const restore = () => {
             dialog.close();
-            return this.#attempt("The version was not restored", () => this.#overwrite(message, old, before));
+            return this.#attempt("The version was not restored", async () =>
+              this.#overwrite(await this.history.inline(item), await this.history.inline(old), before),
+            );
           };
           const action =
             at === versions.length - 1 ? h("span", { class: "badge" }, "Current") : button("Restore", restore);
           const head = h("div", { class: "version-head" }, h("h3", {}, `Version ${at + 1}`), action);
-          return h("section", { class: "version" }, head, await messageBody(old, this.markdown, true));
+          return h("section", { class: "version" }, head, await messageBody(old.message, this.renderers, true));
         }),
       );
       const dialog = this.#dialog("Versions", sections.reverse(), "Close", []);
@@ -118,7 +137,7 @@ export class Edits {
 
   /** The prompt keeps its id, which makes the new text a version of it. @param {Message} prompt @param {number} before @param {string} done */
   async #resend({ id, content }, before, done) {
-    const messageIds = (await this.history.from(id, before)).map((message) => message.id);
+    const messageIds = (await this.history.from(id, before, "links")).map((message) => message.id);
     const cut = await this.client.call("history.retract", { ...this.#guards(before), messageIds, reason: "resend" });
     const putBack = () => this.#restore(id, before, cut.seq, []);
     const params = { ...this.#guards(cut.seq), messageId: id, content };
@@ -130,7 +149,7 @@ export class Edits {
       // Undo also removes the answer to the resent prompt, but nothing that came after that turn.
       await this.client.call("session.stop", { sessionId: this.history.sessionId, turn });
       const end = await this.history.nextEnd(cut.seq);
-      await this.#restore(id, before, end, await this.history.from(id, end));
+      await this.#restore(id, before, end, await this.history.from(id, end, "links"));
     });
   }
 
@@ -139,7 +158,7 @@ export class Edits {
    * @param {string} id @param {number} before @param {number} baseSeq @param {Message[]} added
    */
   async #restore(id, before, baseSeq, added) {
-    const messages = await this.history.from(id, before);
+    const messages = await this.history.from(id, before, "inline");
     const messageIds = [...new Set([...messages, ...added].map((message) => message.id))];
     const reason = "undo";
     const upserts = messages.map((message) => ({
@@ -160,15 +179,9 @@ export class Edits {
   /** @param {string} title @param {() => Promise<unknown>} undo */
   #offerUndo(title, undo) {
     const run = () => this.#attempt("The edit was not undone", () => undo().then(() => this.say()));
-    this.say(
-      notice(
-        "status",
-        title,
-        "",
-        button("Undo", run),
-        button("Dismiss", () => this.say()),
-      ),
-    );
+    const dismiss = button("Dismiss", () => this.say());
+    this.#undoOffer = notice("status", title, "", button("Undo", run), dismiss);
+    this.say(this.#undoOffer);
   }
 
   /** @param {string} failure @param {() => Promise<unknown>} work */
@@ -200,7 +213,8 @@ export class Edits {
     /** @type {HTMLDialogElement} */
     const dialog = h("dialog", { class: "session-dialog", "aria-label": title }, h("h2", {}, title), ...content, foot);
     dialog.addEventListener("close", () => dialog.remove());
-    this.history.closed.addEventListener("abort", () => dialog.close());
+    this.#openDialog?.close();
+    this.#openDialog = dialog;
     document.body.append(dialog);
     dialog.showModal();
     return dialog;

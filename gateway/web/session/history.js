@@ -1,14 +1,20 @@
 // Reads of one session's history. Each asks for the history as of one `seq`, so that pages and live events always fit together.
+// What is shown is read with links. What is written back is read inline, or its `data:` URLs would become links for everyone.
 
 /** @import { Client } from "/client/index.js" */
 /** @typedef {import("/client/types.js").Page} Page */
 /** @typedef {Page["items"][number]} Item */
 /** @typedef {Item["message"]} Message */
 /** @typedef {Message["content"][number]} Block */
+/** @typedef {"inline" | "links"} Form */
 
 export const PAGE = 50;
 const TAIL_STEP = 20;
 const TAIL_REACH = 400;
+const LINKS = /** @type {const} */ ({ attachments: "links" });
+
+/** @param {string} url */
+export const isLink = (url) => /^\/blobs\/[0-9a-f]{64}$/.test(url);
 
 /** @param {unknown} error @param {string} kind */
 export const isKind = (error, kind) => error instanceof Error && "kind" in error && error.kind === kind;
@@ -40,25 +46,25 @@ export class History {
   }
 
   open() {
-    const params = { sessionId: this.sessionId, limit: PAGE };
+    const params = { sessionId: this.sessionId, limit: PAGE, ...LINKS };
     return this.#prepared(
       () => this.client.call("session.open", params),
       (opened) => opened.history,
     );
   }
 
-  /** @param {{cursor?: string, limit?: number}} [params] */
+  /** @param {{cursor?: string, limit?: number, attachments?: Form}} [params] */
   page(params) {
-    const all = { sessionId: this.sessionId, limit: PAGE, asOfSeq: this.seq, ...params };
+    const all = { sessionId: this.sessionId, limit: PAGE, asOfSeq: this.seq, ...LINKS, ...params };
     return this.#prepared(
       () => this.client.call("history.page", all),
       (page) => page,
     );
   }
 
-  /** @param {string} messageId @param {number} before @param {number} after */
-  around(messageId, before, after, asOfSeq = this.seq) {
-    const params = { sessionId: this.sessionId, messageId, before, after, asOfSeq };
+  /** @param {string} messageId @param {number} before @param {number} after @param {Form} attachments */
+  around(messageId, before, after, asOfSeq = this.seq, attachments = "links") {
+    const params = { sessionId: this.sessionId, messageId, before, after, asOfSeq, attachments };
     return this.#prepared(
       () => this.client.call("history.window", params),
       (page) => page,
@@ -74,12 +80,17 @@ export class History {
     return !items.length && cursor ? this.page({ cursor }) : { ...page, items };
   }
 
-  /** A message and all that followed it. @param {string} messageId @param {number} asOfSeq */
-  async from(messageId, asOfSeq) {
-    let page = await this.around(messageId, 0, 1000, asOfSeq);
+  /** The version of a message that an item shows, with its attachments inline. @param {Item} item */
+  async inline({ message, seq }) {
+    return (await this.around(message.id, 0, 0, seq, "inline")).items[0].message;
+  }
+
+  /** A message and all that followed it. @param {string} messageId @param {number} asOfSeq @param {Form} attachments */
+  async from(messageId, asOfSeq, attachments) {
+    let page = await this.around(messageId, 0, 1000, asOfSeq, attachments);
     const items = [...page.items];
     while (page.newerCursor) {
-      page = await this.page({ cursor: page.newerCursor, limit: 1000 });
+      page = await this.page({ cursor: page.newerCursor, limit: 1000, attachments });
       items.push(...page.items);
     }
     return items.map((item) => item.message);
@@ -87,13 +98,14 @@ export class History {
 
   /** A message's versions, oldest first, without the repeats that an undo writes. @param {string} messageId */
   async versions(messageId) {
+    const params = { sessionId: this.sessionId, messageId, ...LINKS };
     /** @type {Item[]} */
     const found = [];
     /** @type {string | null} */
     let cursor = null;
     do {
       /** @type {{items: Item[], nextCursor: string | null}} */
-      const page = await this.client.call("history.versions", { sessionId: this.sessionId, messageId, cursor });
+      const page = await this.client.call("history.versions", { ...params, cursor });
       found.push(...page.items);
       cursor = page.nextCursor;
     } while (cursor);
@@ -106,7 +118,7 @@ export class History {
     for (let last = this.seq; last >= 0 && last > this.seq - TAIL_REACH; last -= TAIL_STEP) {
       const events = [];
       for (let afterSeq = Math.max(-1, last - TAIL_STEP); afterSeq < last;) {
-        const params = { sessionId: this.sessionId, afterSeq, limit: last - afterSeq };
+        const params = { sessionId: this.sessionId, afterSeq, limit: last - afterSeq, ...LINKS };
         const page = await this.client.call("session.events", params);
         events.push(...page.events);
         afterSeq = page.hasMore ? afterSeq + page.events.length : last;
@@ -120,7 +132,8 @@ export class History {
   /** The `seq` of the first end of a turn after an event. @param {number} afterSeq */
   async nextEnd(afterSeq) {
     for (;;) {
-      const { events, hasMore } = await this.client.call("session.events", { sessionId: this.sessionId, afterSeq });
+      const params = { sessionId: this.sessionId, afterSeq, ...LINKS };
+      const { events, hasMore } = await this.client.call("session.events", params);
       const end = events.find((event) => event.type === "turn/end");
       if (end) return end.seq;
       if (!hasMore) throw new Error("The turn has not ended.");

@@ -8,6 +8,8 @@ import { copyButton } from "./markdown.js";
 /** @import { Block, Item, Message } from "./history.js" */
 /** @import { Markdown } from "./markdown.js" */
 /** @import { Edits } from "./edits.js" */
+/** @import { Attachments } from "./attachments.js" */
+/** @typedef {{markdown: Markdown, attachments: Attachments}} Renderers */
 
 const HINT_LENGTH = 120;
 
@@ -36,40 +38,24 @@ function fold(label, hint, fill) {
 /** @param {string} text */
 const verbatim = (text) => h("pre", { class: "verbatim" }, text);
 
-/** @param {string} url */
-async function picture(url) {
-  if (/^data:image\//i.test(url)) {
-    const image = Object.assign(new Image(), { src: url, alt: "Attached image" });
-    // The image's height must be known before it is placed, or the page would jump.
-    return image.decode().then(
-      () => image,
-      () => h("p", { class: "aside" }, "An image that cannot be shown"),
-    );
-  }
-  const link = { href: url, class: "remote-image", target: "_blank", rel: "noopener noreferrer" };
-  return h(
-    "p",
-    { class: "aside" },
-    "Image: ",
-    /^https?:\/\//i.test(url) ? h("a", link, url) : url.slice(0, HINT_LENGTH),
-  );
-}
-
-/** @param {Block} block @param {Markdown} markdown @returns {Promise<Node> | Node} */
-function blockNode(block, markdown) {
+/** @param {Block} block @param {Renderers} renderers @returns {Promise<Node> | Node} */
+function blockNode(block, renderers) {
+  const { markdown, attachments } = renderers;
   switch (block.type) {
     case "text":
       return markdown.render(block.text);
     case "reasoning":
       return fold("Reasoning", "", async () => [await markdown.render(block.text)]);
     case "image":
-      return picture(block.url);
+      return attachments.image(block.url);
+    case "file":
+      return attachments.file(block);
     case "tool-call":
       return fold(`Tool call: ${block.name}`, block.arguments, () => [verbatim(block.arguments)]);
     case "tool-result": {
       const hint = block.content.find((inner) => inner.type === "text")?.text ?? block.code ?? "";
       const fill = () =>
-        Promise.all(block.content.map((b) => (b.type === "text" ? verbatim(b.text) : blockNode(b, markdown))));
+        Promise.all(block.content.map((b) => (b.type === "text" ? verbatim(b.text) : blockNode(b, renderers))));
       const frame = fold(block.isError ? "Tool error" : "Tool result", hint, fill);
       frame.classList.toggle("failed", Boolean(block.isError));
       return frame;
@@ -79,19 +65,20 @@ function blockNode(block, markdown) {
   }
 }
 
-/** @param {Message} message @param {Markdown} markdown @param {boolean} unfolded */
-export async function messageBody(message, markdown, unfolded) {
-  const blocks = () => Promise.all(message.content.map((block) => blockNode(block, markdown)));
+/** @param {Message} message @param {Renderers} renderers @param {boolean} unfolded */
+export async function messageBody(message, renderers, unfolded) {
+  const blocks = () => Promise.all(message.content.map((block) => blockNode(block, renderers)));
   const injected = message.role === "system" || (message.role === "user" && !isPrompt(message));
   const label = message.role === "system" ? "System" : `Context: ${message.source?.kind}`;
   const nodes = injected && !unfolded ? [fold(label, textOf(message), blocks)] : await blocks();
   return h("div", { class: "message-body" }, ...(nodes.length ? nodes : [h("p", { class: "aside" }, "Empty message")]));
 }
 
-/** @param {Item} item @param {Markdown} markdown @param {Edits} edits @param {boolean} sought */
-export async function messageRow({ message, version }, markdown, edits, sought) {
+/** @param {Item} item @param {Renderers} renderers @param {Edits} edits @param {boolean} sought */
+export async function messageRow(item, renderers, edits, sought) {
+  const { message, version } = item;
   const [body, edited] = await Promise.all([
-    messageBody(message, markdown, false),
+    messageBody(message, renderers, false),
     version > 1 && edits.history.versions(message.id).then((versions) => versions.length > 1),
   ]);
   /** @param {"edit" | "trash"} name @param {string} label @param {() => void} onclick */
@@ -106,14 +93,14 @@ export async function messageRow({ message, version }, markdown, edits, sought) 
   if (message.interrupted) marks.push(h("span", { class: "badge" }, "Interrupted"));
   if (message.meta?.finishReason === "length") marks.push(h("span", { class: "badge" }, "Cut off at the length limit"));
   if (edited) {
-    const onclick = () => edits.showVersions(message);
+    const onclick = () => edits.showVersions(item);
     marks.push(h("button", { type: "button", class: "badge", title: "See its versions", onclick }, "Edited"));
   }
   const actions = h(
     "div",
     { class: "message-actions" },
     ...(text
-      ? [copyButton("Copy message", () => text), action("edit", "Edit message", () => edits.edit(message))]
+      ? [copyButton("Copy message", () => text), action("edit", "Edit message", () => edits.edit(item))]
       : []),
     action("trash", "Remove message", () => edits.remove(message)),
   );

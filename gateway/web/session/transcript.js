@@ -51,8 +51,8 @@ export class Transcript {
     history.closed.addEventListener("abort", () => sizes.disconnect());
   }
 
-  get messages() {
-    return this.#rows.map((row) => row.item.message);
+  get items() {
+    return this.#rows.map((row) => row.item);
   }
 
   get #below() {
@@ -111,6 +111,17 @@ export class Transcript {
     this.#moved();
   }
 
+  /** Replaces part of a message. What is in the middle of the view stays there. @param {Element} old @param {Element} node */
+  swap(old, node) {
+    const view = this.#scroller.getBoundingClientRect();
+    const above = old.getBoundingClientRect().bottom < view.top + view.height / 2;
+    const { scrollTop, scrollHeight } = this.#scroller;
+    this.follow(() => {
+      old.replaceWith(node);
+      if (above) this.#scroller.scrollTop = scrollTop + this.#scroller.scrollHeight - scrollHeight;
+    });
+  }
+
   /** @param {Page} page */
   #showPage(page) {
     this.#noteEnd(page);
@@ -130,7 +141,7 @@ export class Transcript {
 
   /** @param {"older" | "newer"} side */
   async #extend(side) {
-    const items = this.#rows.map((row) => row.item);
+    const { items } = this;
     const edge = items.at(side === "older" ? 0 : -1);
     if (!edge) return;
     const page = await this.history.beside(edge.message.id, side);

@@ -1,6 +1,7 @@
 // One session on screen: opens it, follows its events, and sends what is typed.
 
 import { h, report } from "../dom.js";
+import { Attachments } from "./attachments.js";
 import { Composer } from "./composer.js";
 import { Drafts } from "./drafts.js";
 import { Edits, explain, newOpId } from "./edits.js";
@@ -12,7 +13,7 @@ import { Transcript } from "./transcript.js";
 
 /** @import { Client } from "/client/index.js" */
 /** @import { Event, Summary } from "/client/types.js" */
-/** @import { Message } from "./history.js" */
+/** @import { Block, Item } from "./history.js" */
 /**
  * @typedef {object} Options
  * @property {string} sessionId
@@ -20,6 +21,7 @@ import { Transcript } from "./transcript.js";
  * @property {string | null} model
  * @property {(summary: Summary) => void} onSummary
  * @property {() => void} onGone
+ * @property {() => void} onReplaced The log was replaced, as by a redaction, and the view is loading it again.
  */
 
 const ADDS = new Set(["user/message", "assistant/message", "tool/result"]);
@@ -61,10 +63,12 @@ export class SessionView {
     this.#history = new History(client, options.sessionId, this.#life.signal, (progress) =>
       this.#progress.replaceChildren(...(progress === null ? [] : [preparing(progress)])),
     );
-    this.#edits = new Edits(this.#history, markdown, (node) => this.#say(node));
+    const attachments = new Attachments(client, this.#life.signal, (old, node) => this.#transcript.swap(old, node));
+    const renderers = { markdown, attachments };
+    this.#edits = new Edits(this.#history, renderers, (node) => this.#say(node));
     this.#transcript = new Transcript(
       this.#history,
-      (item) => messageRow(item, markdown, this.#edits, item.message.id === options.messageId),
+      (item) => messageRow(item, renderers, this.#edits, item.message.id === options.messageId),
       (work) =>
         this.#inOrder(async () => {
           await work();
@@ -74,9 +78,13 @@ export class SessionView {
     );
     this.#drafts = new Drafts(markdown, (change) => this.#transcript.follow(change));
     this.#transcript.tail.append(this.#drafts.element, this.#status);
-    this.#composer = Composer.of(options.sessionId, { send: (text) => this.#send(text), stop: () => this.#stop() });
+    this.#composer = Composer.of(client, options.sessionId, {
+      send: (content) => this.#send(content),
+      stop: () => this.#stop(),
+    });
     const dock = h("div", { class: "session-dock" }, this.#progress, this.#health, this.#said, this.#composer.element);
     this.#element = h("div", { class: "session-view" }, this.#transcript.element, dock);
+    this.#composer.takeDropsOn(this.#element);
     root.replaceChildren(this.#element);
     this.#composer.fit();
     this.#progress.append(opening());
@@ -114,9 +122,13 @@ export class SessionView {
   /** The view may have missed a change, so it stops following instead of showing a history with a gap. @param {unknown} error */
   #lost(error) {
     this.#leave();
-    // A repair replaces the log, which looks like a deletion from here. Opening the session again shows which it was.
+    // A repair or a redaction replaces the log, which looks like a deletion. Opening it again shows which it was.
     const replaced = isKind(error, "not_found") || isKind(error, "conflict");
-    if (replaced && this.#ready) return void this.#reopen();
+    if (replaced && this.#ready) {
+      this.#edits.abandon();
+      this.#options.onReplaced();
+      return void this.#reopen();
+    }
     if (isKind(error, "not_found")) return this.#options.onGone();
     if (isKind(error, "damaged")) return this.#showDamage(reasonOf(error));
     this.#health.replaceChildren(
@@ -143,7 +155,7 @@ export class SessionView {
   async #open(messageId) {
     this.#leave();
     this.#ready = false;
-    const { session, seq, turn, drafts, history } = await this.#history.open();
+    const { session, logId, seq, turn, drafts, history } = await this.#history.open();
     this.#history.seq = seq;
     this.#blank = session.blank;
     this.#turn = turn;
@@ -165,13 +177,15 @@ export class SessionView {
       this.#showState();
     });
     if (this.#damaged) return this.#showDamage(history.damage?.cause ?? "", history.damage?.kind);
-    this.#unsubscribe = this.#client.subscribe(session.sessionId, seq, {
+    /** @type {import("/client/index.js").SessionHandlers} */
+    const handlers = {
       onEvents: (events) => {
         if (!this.#arrived.length) this.#inOrder(() => this.#apply(this.#arrived.splice(0)));
         this.#arrived = this.#arrived.concat(events);
       },
       onClosed: (error) => this.#lost(error),
-    });
+    };
+    this.#unsubscribe = this.#client.subscribe(session.sessionId, seq, handlers, { attachments: "links", logId });
   }
 
   /** @param {string} messageId */
@@ -242,17 +256,17 @@ export class SessionView {
     const state = this.#damaged ? "damaged" : !this.#ready ? "loading" : this.#running ? "running" : "idle";
     this.#composer.show(state);
     this.#element.dataset.state = state;
-    const last = this.#transcript.messages.at(-1);
+    const last = this.#transcript.items.at(-1)?.message;
     const unanswered = Boolean(last && isPrompt(last)) && this.#drafts.empty;
-    const prompt = this.#transcript.messages.filter(isPrompt).at(-1);
+    const prompt = this.#transcript.items.findLast((item) => isPrompt(item.message));
     // Redrawing on every chunk would restart animations and repeat announcements.
-    const key = JSON.stringify([state, unanswered, !last, this.#end, prompt?.id]);
+    const key = JSON.stringify([state, unanswered, !last, this.#end, prompt?.message.id, prompt?.seq]);
     if (key === this.#statusKey) return;
     this.#statusKey = key;
     this.#status.replaceChildren(this.#statusNode(unanswered, !last, prompt) ?? "");
   }
 
-  /** @param {boolean} unanswered @param {boolean} empty @param {Message} [prompt] The latest. */
+  /** @param {boolean} unanswered @param {boolean} empty @param {Item} [prompt] The latest. */
   #statusNode(unanswered, empty, prompt) {
     const { model } = this.#options;
     if (this.#damaged) return null;
@@ -305,7 +319,7 @@ export class SessionView {
     }
   }
 
-  /** @param {string} content */
+  /** @param {Block[]} content */
   async #send(content) {
     // Another window may have prompted the same blank session, and `baseSeq` makes the gateway refuse ours if so.
     const guard = this.#blank ? { baseSeq: this.#history.seq } : {};

@@ -1,6 +1,6 @@
 /** What can be done to a whole session. The lists learn of each result from their subscription. */
 
-import { h, toast } from "../dom.js";
+import { h, save, toast } from "../dom.js";
 import { ask } from "./controls.js";
 import { titleOf } from "./labels.js";
 import { currentRoute, go } from "./route.js";
@@ -91,8 +91,5 @@ async function download(client, session) {
   if (!(await ask("Export session", group, "Download", "primary"))) return;
   const [format, suffix] = FORMATS.find((_, at) => radios[at]?.checked) ?? FORMATS[0];
   const response = await client.exportSession(session.sessionId, format);
-  const url = URL.createObjectURL(await response.blob());
-  // The title needs no escaping, because the browser replaces characters that a file name cannot hold.
-  h("a", { href: url, download: `${[...titleOf(session)].slice(0, 60).join("")}.${suffix}` }).click();
-  setTimeout(() => URL.revokeObjectURL(url), 60_000);
+  save(await response.blob(), `${[...titleOf(session)].slice(0, 60).join("")}.${suffix}`);
 }

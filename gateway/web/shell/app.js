@@ -66,6 +66,7 @@ export class App {
   /** Anything may have changed while there was no connection, the model included. */
   async #reset() {
     for (const follower of this.#followers) follower.reload();
+    this.#search.refresh();
     const { model } = await this.#client.call("gateway.status", {});
     if (model !== this.#model) {
       this.#model = model;
@@ -141,6 +142,7 @@ export class App {
         model,
         onSummary: (session) => place.isConnected && this.#select(session),
         onGone: () => place.isConnected && this.#gone(sessionId),
+        onReplaced: () => this.#search.refresh(),
       });
       // The focus stays on the search hits while the user steps through them, and on a phone it would open the keyboard.
       if (!messageId && matchMedia("(hover: hover)").matches) this.#view.focus();

@@ -80,6 +80,10 @@ export class Search {
     this.#hits?.edit((hits) => hits.filter((hit) => hit.sessionId !== sessionId));
   }
 
+  refresh() {
+    void this.#hits?.reload();
+  }
+
   markCurrent() {
     for (const link of this.#links.values()) link.ariaCurrent = link.hash === location.hash ? "page" : "false";
   }
