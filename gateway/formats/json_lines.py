@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from io import BytesIO
@@ -104,6 +104,17 @@ def replace_lone_surrogates(text: bytes) -> bytes:
     if not _SURROGATE.search(text):  # This search is many times faster than the substitution.
         return text
     return _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", text)
+
+
+def holds_any(pieces: Iterable[bytes], *texts: bytes) -> bool:
+    """Whether one of these texts is anywhere in the pieces, or across two of them."""
+    end, overlap = b"", max(map(len, texts))
+    for piece in pieces:
+        piece = end + piece
+        if any(text in piece for text in texts):
+            return True
+        end = piece[-overlap:]
+    return False
 
 
 def split_lines(pieces: Iterator[bytes], longest: int) -> Iterator[bytes]:

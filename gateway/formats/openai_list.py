@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from gateway.formats.attached import attached
 from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json, JsonLines
 from gateway.formats.steps import Header, Message, Step, Title, Transcript, TurnEnd, digest_of
@@ -121,4 +122,4 @@ def _block(part: Json | str) -> Json:
             return {"type": "text", "text": text}
         case {"image_url": {"url": str(url)} | str(url)}:
             return {"type": "image", "url": url}
-    return {"type": "data", "value": part}
+    return attached(part) or {"type": "data", "value": part}

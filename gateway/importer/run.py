@@ -1,15 +1,19 @@
 """Imports one file, and says what became of it."""
 
+import asyncio
+import tempfile
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 from gateway.formats.detect import read_transcript
 from gateway.formats.errors import SourceError, UnknownFormat
 from gateway.formats.json_lines import JsonLines, read_errors
 from gateway.formats.sessiongate import format_of
+from gateway.formats.sessiongate.stored_log import export_stored_log, needs_its_folder
 from gateway.formats.steps import answer_open_calls
 from gateway.importer.destination import Deleted, candidates
 from gateway.importer.sender import Diverged, Sender
@@ -70,11 +74,17 @@ async def import_source(
 
 
 async def upload_export(gateway: Remote, path: Path, *, again: bool) -> tuple[str, int, bool]:
-    """Send one of the gateway's own exports as it is, for the gateway to check and store.
+    """Send one of the gateway's own exports or logs, for the gateway to check and store.
 
     Returns the session's id, the number of messages stored, and whether anything was written.
     """
-    with read_errors(), path.open("rb") as file:
+    with read_errors(), ExitStack() as files:
+        file: IO[bytes]
+        if await asyncio.to_thread(needs_its_folder, path):
+            await export_stored_log(path, file := files.enter_context(tempfile.TemporaryFile()))
+            file.seek(0)
+        else:
+            file = files.enter_context(path.open("rb"))
         async with gateway.transfer("POST", "/import", params={"again": str(again).lower()}, data=file) as response:
             stored = await response.json()
     return stored["sessionId"], stored["messages"], stored["wrote"]

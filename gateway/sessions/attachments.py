@@ -4,13 +4,12 @@ These methods read blobs, which takes a database connection. So they must not be
 which holds one already: enough such reads at once would use up the pool and wait for each other.
 """
 
-import hashlib
-from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from persistence.blobs import BlobStore
+from persistence.blobs import BlobStore, read_checked
 from persistence.errors import Damaged, NotFound
 from persistence.schema.attachments import (
     Detached,
@@ -71,28 +70,21 @@ class Attachments:
         """None if it is missing or corrupt, or has more than so many bytes."""
         content = bytearray()
         with suppress(Damaged):
-            async with aclosing(self.pieces(digest)) as pieces:
-                async for piece in pieces:
-                    content += piece
-                    if len(content) > most:
-                        return None
+            async for piece in self.pieces(digest):
+                content += piece
+                if len(content) > most:
+                    return None
             return content
         return None
 
-    async def pieces(self, digest: str) -> AsyncGenerator[bytes, None]:
+    async def pieces(self, digest: str) -> AsyncIterator[bytes]:
         """Stream an attachment. It ends in Damaged if that is missing or corrupt."""
-        found = hashlib.sha256()
         try:
-            async with aclosing(self.blobs.read(self.log.scope, digest)) as pieces:
-                async for piece in pieces:
-                    found.update(piece)
-                    yield piece
-        except NotFound:
-            if self.log.gone:  # A redaction or a purge took the attachment along with the log.
-                raise self.log.gone_error() from None
-            raise Damaged(f"the attachment {digest} is missing") from None
-        if found.hexdigest() != digest:
-            raise Damaged(f"the attachment {digest} is corrupt")
+            async for piece in read_checked(self.blobs, self.log.scope, digest):
+                yield piece
+        except NotFound as error:
+            # A redaction or a purge may have taken the attachment along with the log.
+            raise self.log.gone_error() if self.log.gone else Damaged(str(error)) from None
 
     async def _urls_for(self, messages: Iterable[Message]) -> dict[str, str]:
         stored = {url for message in messages for url in urls_in(message.content) if Detached.parse(url)}

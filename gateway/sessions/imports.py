@@ -15,6 +15,7 @@ from gateway.sessions.writes import Write
 from persistence.errors import Conflict, NotFound
 from persistence.lanes import Lane
 from persistence.names import hash_of, scope_of_name
+from persistence.schema.attachments import as_link, event_with_urls
 from persistence.schema.events import EndSeed, Event, LegacyImport, SessionUpdate, messages_written
 from persistence.schema.header import Header
 from persistence.schema.shapes import Shape
@@ -96,7 +97,9 @@ async def new_in_log(
     """What an exported log has after all that is here. Opening a session, on either side, is no change."""
 
     def content(event: Event) -> bytes:
-        return json.encode([event.type, event.time, event.turn or None, event.data], order="sorted")
+        return json.encode(
+            [event.type, event.time, event.turn or None, event_with_urls(event, as_link).data], order="sorted"
+        )
 
     if stored:
         changes = (event async for event in exported if not isinstance(event.data, EndSeed))

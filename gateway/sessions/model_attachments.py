@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from gateway.sessions.attachments import Attachments
 from gateway.sessions.media_types import media_type_of
 from persistence.schema.attachments import digest_in_link
-from persistence.schema.messages import Block, Message, WithUrl
+from persistence.schema.messages import Block, File, Message, WithUrl
 from projections.context import placeholder, shows_attachments
 
 UPLOAD_BYTES = 20 * 2**20
@@ -61,4 +61,5 @@ class ModelAttachments:
             return block.url
         if (content := await self._attachments.content(digest, UPLOAD_BYTES)) is None:
             return block.url
-        return f"data:{media_type_of(block, content)};base64,{binascii.b2a_base64(content, newline=False).decode()}"
+        media_type = media_type_of(block.media_type if isinstance(block, File) else "", content)
+        return f"data:{media_type};base64,{binascii.b2a_base64(content, newline=False).decode()}"

@@ -13,7 +13,6 @@ from urllib.parse import quote
 from aiohttp import web
 
 from gateway.core import Gateway
-from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate.merge import open_export
 from gateway.formats.table import EXPORTS
 from gateway.sessions.imports import import_events
@@ -21,6 +20,7 @@ from gateway.sessions.snapshot import take_snapshot
 from gateway.transport.guards import CALLER
 from gateway.transport.post import write_pieces
 from gateway.transport.protocol import abort
+from gateway.transport.refusals import refusal
 from persistence.errors import InvalidParams, SessionError, StorageError
 from persistence.files.staged import UNPUBLISHED
 from persistence.names import Loggable
@@ -31,8 +31,6 @@ from persistence.spool import Spool, pieces
 logger = logging.getLogger(__name__)
 
 _PIECE = 2**20
-_STATUS = {"invalid_params": 400, "not_found": 404, "conflict": 409, "damaged": 422, "unsupported": 422}
-_STATUS |= {"overloaded": 503, "storage": 507}
 
 
 class Transfers:
@@ -50,7 +48,7 @@ class Transfers:
                 raise InvalidParams(f"`format` must be one of {', '.join(EXPORTS)}")
             snapshot = await self._gateway.actors.post(session_id, take_snapshot, request[CALLER].scope)
         except SessionError as error:
-            return _refusal(error)
+            return refusal(error)
         response = web.StreamResponse(
             headers={
                 "Content-Type": format.content_type,
@@ -115,28 +113,23 @@ class Transfers:
                     async for piece in request.content.iter_chunked(_PIECE):
                         await asyncio.to_thread(spool.write, piece)
                     await asyncio.to_thread(spool.flush)
-                header, new_events = await asyncio.to_thread(open_export, Path(name))
+                blobs = self._gateway.store.blobs
+                header, new_events = await asyncio.to_thread(open_export, Path(name), blobs, caller.scope)
                 store = partial(import_events, header.replace(owner=caller.owner), new_events, again=again == "true")
                 stored = await self._gateway.actors.post(header.id, store, caller.scope)
             finally:
                 with suppress(OSError):
                     await asyncio.to_thread(Path(name).unlink)
         except SessionError as error:
-            return _refusal(error)
+            return refusal(error)
         except OSError as error:
-            return _refusal(StorageError(f"the file could not be received: {error}"))
+            return refusal(StorageError(f"the file could not be received: {error}"))
         return web.Response(body=encode(stored), content_type="application/json")
 
 
 def _allow_only(request: web.Request, *names: str) -> None:
     if unknown := request.query.keys() - set(names):
         raise InvalidParams(f"unknown parameter {min(unknown)[:100]!r}; use {' and '.join(names)}")
-
-
-def _refusal(error: SessionError) -> web.Response:
-    line = error.line if isinstance(error, SourceError) else None
-    body = {"kind": error.kind, "message": str(error)[:2000], **({"line": line} if line else {})}
-    return web.json_response({"error": body}, status=_STATUS.get(error.kind, 500))
 
 
 def _attachment(session_id: str, suffix: str) -> str:

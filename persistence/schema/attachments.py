@@ -100,6 +100,12 @@ def detach(url: str, payloads: Payloads) -> str:
     return Detached(digest, len(url), prefix).url
 
 
+def as_link(url: str) -> str:
+    """The form in which URLs are compared. It is the same whether an attachment is inline, detached or lost."""
+    detached = Detached.parse(detach(url, {}))
+    return link_to(detached.digest) if detached else url
+
+
 def detach_all(events: Sequence[Event]) -> tuple[list[Event], Payloads]:
     payloads = Payloads()
     return [event_with_urls(event, lambda url: detach(url, payloads)) for event in events], payloads

@@ -7,6 +7,7 @@ import re
 
 import msgspec
 
+from gateway.formats.attached import file_block
 from gateway.formats.json_lines import Json
 
 # Claude Code writes these under the user's role, though no person typed them. The key becomes the message's source.
@@ -66,4 +67,6 @@ def _block(block: object) -> Json:
             return {"type": "image", "url": f"data:{media_type};base64,{data}"}
         case {"type": "image", "source": {"url": str(url)}}:
             return {"type": "image", "url": url}
+        case {"type": "document", "source": {"type": "base64", "media_type": str(kind), "data": str(data)}, **rest}:
+            return file_block(kind, data, rest.get("title"))
     return {"type": "data", "value": block}

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from gateway.formats.attached import attached
 from gateway.formats.json_lines import Json
 
 _ID_LENGTH = 200
@@ -68,7 +69,7 @@ def blocks(content: object) -> list[Json]:
             return [{"type": "text", "text": text}]
         case {"image_url": str(url)}:
             return [{"type": "image", "url": url}]
-    return [{"type": "data", "value": content}]
+    return [attached(content) or {"type": "data", "value": content}]
 
 
 def _message(item: Json) -> list[Json]:

@@ -24,9 +24,9 @@ def check_data(data: object, text: bytes) -> None:
 
 
 @contextmanager
-def errors_at(line: int | None, prefix: str = "") -> Iterator[None]:
+def errors_at(line: int | None, prefix: str = "", suffix: str = "") -> Iterator[None]:
     """Turn a failed parse or check into a SourceError that names the line."""
     try:
         yield
     except (SessionError, msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise SourceError(f"{prefix}{error}", line) from None
+        raise SourceError(f"{prefix}{error}{suffix}", line) from None

@@ -12,10 +12,14 @@ from typing import Any, Literal
 import msgspec
 
 from gateway.formats.errors import SourceError
+from gateway.formats.json_lines import JsonLines, holds_any, read_errors
 from gateway.formats.sessiongate.checks import check_data, decode_within_limits, errors_at
 from gateway.formats.sessiongate.parts import Part, first_line, parts_of
+from gateway.formats.sessiongate.pieces import Piece, pieces_of
+from gateway.formats.uploads import Uploads
 from gateway.sessions.snapshot import Snapshot
-from persistence.schema.events import encode
+from persistence.schema.attachments import digests_in, refuse_detached
+from persistence.schema.events import Upsert, encode
 from persistence.schema.gaps import Gap
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Id, Object, Positive, Time, Title
@@ -62,12 +66,17 @@ async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:
         "seq": snapshot.seq,
         "messages": [],
     }
-    yield encode(preamble).removesuffix(b"]}")
-    separator = b"\n"
+    yield (text := encode(preamble).removesuffix(b"]}"))
+    separator, digests = b"\n", digests_in(text)
     async for items in snapshot.items():
         if items:
-            yield separator + b",\n".join(map(encode, items))
+            yield (text := separator + b",\n".join(map(encode, items)))
             separator = b",\n"
+            digests |= digests_in(text)
+    separator = b'\n],"uploads":[\n'
+    async for piece in pieces_of(Uploads(snapshot.attachments), digests):
+        yield separator + encode(piece)
+        separator = b",\n"
     damage = b',"damage":' + encode({"cause": snapshot.damage}) if snapshot.damage else b""
     gap = b',"gapAtEnd":' + encode(snapshot.gap_at_end) if snapshot.gap_at_end else b""
     yield b"\n]" + gap + damage + b"}\n"
@@ -78,9 +87,9 @@ def read_preamble(path: Path) -> Preamble:
     parts = parts_of(path)
     around = [head := next(parts)]
     if head.text.endswith(b"[") and all(key in head.text for key in _PREAMBLE_KEYS):
-        around.append(Part(head.line, b"]}", is_message=False))
+        around.append(Part(head.line, b"]}", is_item=False))
     else:
-        around += (part for part in parts if not part.is_message)
+        around += (part for part in parts if not part.is_item)
     with _decoded(around, "the summary") as (fields, text):
         preamble = msgspec.convert(fields, Preamble)
         check_data({"meta": preamble.session.meta}, text)
@@ -92,7 +101,7 @@ def read_messages(path: Path) -> Iterator[tuple[Versioned, int]]:
     parts, seen = parts_of(path), set[str]()
     next(parts)
     for count, part in enumerate(parts, 1):
-        if not part.is_message:
+        if not part.is_item:
             with _decoded([part._replace(text=b'{"messages":[' + part.text)], "the end") as (rest, _):
                 if rest["messages"]:
                     raise ValueError(f"message {count} is not an object")
@@ -100,10 +109,23 @@ def read_messages(path: Path) -> Iterator[tuple[Versioned, int]]:
         with _decoded([part], "it", f"message {count}: ") as (item, text):
             check_data(item, text)
             versioned = msgspec.convert(item, Versioned)
+            refuse_detached(Upsert(versioned.message))
             if versioned.message.id in seen:
                 raise ValueError(f"the id {versioned.message.id!r} is there twice")
         seen.add(versioned.message.id)
         yield versioned, len(text)
+
+
+def read_document_uploads(path: Path) -> Iterator[tuple[Piece, int]]:
+    """Each piece of each upload, with the length of its text."""
+    with read_errors():  # Most documents have none, and this search is much faster than cutting them up.
+        if not holds_any(JsonLines(path).pieces(), b'"uploads"'):
+            return
+    for part in parts_of(path, "uploads"):
+        if part.is_item:
+            with _decoded([part], "it", "a piece of an upload: ") as (item, text):
+                piece = msgspec.convert(item, Piece)
+            yield piece, len(text)
 
 
 @contextmanager

@@ -15,9 +15,12 @@ from msgspec import UNSET
 
 from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate import format_of
-from gateway.formats.sessiongate.document import read_messages, read_preamble
-from gateway.formats.sessiongate.log import read_header, read_log
+from gateway.formats.sessiongate.document import read_document_uploads, read_messages, read_preamble
+from gateway.formats.sessiongate.log import read_header, read_log, read_log_uploads
+from gateway.formats.sessiongate.pieces import store_pieces
 from gateway.sessions.imports import NewEvents, diverged, new_in_log
+from persistence.blobs import BlobStore
+from persistence.schema.attachments import as_link, message_with_urls
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
     EndSeed,
@@ -39,23 +42,38 @@ _IMPORTED = "x-export-imported"  # This ends what a JSON export wrote. Whatever 
 _FREE_VERSIONS = 50_000
 
 
-def open_export(path: Path) -> tuple[Header, NewEvents]:
+def open_export(path: Path, blobs: BlobStore, scope: str) -> tuple[Header, NewEvents]:
     """This blocks while it reads the start of the file. Only the header is kept, because an import may have to wait."""
     kind = format_of(path)
     if kind is None:
         raise SourceError("not a sessiongate export in the format json or events")
+    new_events: NewEvents
     if kind == "events":
         header = read_header(path)
-        return header, partial(new_in_log, header.id, _stream(read_log(path)))
-    session = read_preamble(path).session
-    header = new_header(session.session_id, session.created_at, session.cwd, session.parent_session_id)
-    return header, partial(_new_in_document, path, _FREE_VERSIONS + path.stat().st_size)
+        new_events, pieces = partial(new_in_log, header.id, _stream(read_log(path))), _stream(read_log_uploads(path))
+    else:
+        session = read_preamble(path).session
+        header = new_header(session.session_id, session.created_at, session.cwd, session.parent_session_id)
+        new_events = partial(_new_in_document, path, _FREE_VERSIONS + path.stat().st_size)
+        pieces = _stream(read_document_uploads(path))
+
+    async def after_uploads(stored: AsyncIterator[Event] | None) -> AsyncIterator[Event]:
+        """An export that adds nothing, or is refused at once, stores no uploads either."""
+        events = new_events(stored)
+        if first := await anext(events, None):
+            await store_pieces(pieces, blobs, scope)
+            yield first
+            async for event in events:
+                yield event
+
+    return header, after_uploads
 
 
 async def _stream(sized_items: Any) -> AsyncIterator[Any]:
     async with aclosing(iterate_in_thread(sized_items, itemgetter(1))) as items:
         async for item, _ in items:
-            yield item
+            if item is not None:
+                yield item
 
 
 @dataclass
@@ -79,7 +97,8 @@ class _StoredMessages:
 
 
 def _digest(message: Message, version: int) -> bytes:
-    return hashlib.blake2b(msgspec.json.encode([version, message], order="sorted"), digest_size=16).digest()
+    text = msgspec.json.encode([version, message_with_urls(message, as_link)], order="sorted")
+    return hashlib.blake2b(text, digest_size=16).digest()
 
 
 async def _new_in_document(path: Path, max_versions: int, stored: AsyncIterator[Event] | None) -> AsyncIterator[Event]:

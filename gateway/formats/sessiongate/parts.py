@@ -1,4 +1,4 @@
-"""Cutting a `json` export into its messages without parsing it, so that any size and layout can be read."""
+"""Cutting a `json` export into the items of its lists without parsing it, so that any size and layout can be read."""
 
 import codecs
 import re
@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import JsonLines, read_errors
@@ -14,25 +14,29 @@ from persistence.schema.sizes import MAX_EVENT_BYTES
 
 _BRACKET = re.compile(rb"[][{}]")
 _AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff"), bytes(set(range(256)) - set(b"[{]}"))
-_OPENS_MESSAGES = re.compile(rb'"messages"\s*:\s*\[\Z')
+_OPENS_LIST = re.compile(rb'"(messages|uploads)"\s*:\s*\[\Z')
 _KEY_BYTES = 200  # The key of a list is looked for this far before its bracket.
-_IN_MESSAGES = 2  # This is the depth inside the document and its list of messages.
+_IN_LIST = 2  # This is the depth inside the document and one of its lists.
 
 
 class Part(NamedTuple):
     line: int  # on which the text begins
     text: bytes
-    is_message: bool
+    is_item: bool
 
 
-def parts_of(path: Path) -> Iterator[Part]:
-    """The text through the `[` of the messages, then each message with the comma before it, and then the rest."""
+def parts_of(path: Path, key: Literal["messages", "uploads"] = "messages") -> Iterator[Part]:
+    """The text through the `[` of one list, then each item with the comma before it, and then the rest.
+
+    The items of the other list are left out.
+    """
     held, line, depth = bytearray(), 1, 0
-    found = in_messages = False
+    found: set[str] = set()
+    inside, item_start = None, 0
 
-    def take(is_message: bool) -> Part:
+    def take(is_item: bool) -> Part:
         nonlocal line
-        part = Part(line, bytes(held).removeprefix(codecs.BOM_UTF8), is_message)
+        part = Part(line, bytes(held).removeprefix(codecs.BOM_UTF8), is_item)
         line += held.count(b"\n")
         held.clear()
         return part
@@ -40,28 +44,37 @@ def parts_of(path: Path) -> Iterator[Part]:
     with read_errors():
         for piece, outline in outlined(JsonLines(path).pieces()):
             start, steps = 0, array("b", outline.translate(*_AS_STEPS))
-            if min(accumulate(steps, initial=depth)) > _IN_MESSAGES:
+            if min(accumulate(steps, initial=depth)) > _IN_LIST:
                 depth, outline = depth + sum(steps), b""  # No part ends in this piece, so its brackets are skipped.
             for bracket in _BRACKET.finditer(outline):
                 opens = bracket[0] in b"[{"
                 depth += 1 if opens else -1
-                if depth < _IN_MESSAGES:
-                    in_messages = False
-                elif depth == _IN_MESSAGES:
+                if depth < _IN_LIST:
+                    inside = None
+                elif depth == _IN_LIST:
                     held += piece[start : (start := bracket.end())]
-                    if in_messages:
-                        yield take(is_message=True)
-                    elif opens and not found and _OPENS_MESSAGES.search(held[-_KEY_BYTES:]):
-                        found = in_messages = True
-                        yield take(is_message=False)
+                    if inside == key:
+                        yield take(is_item=True)
+                    elif inside:
+                        line += held.count(b"\n", item_start)
+                        del held[item_start:]
+                    elif opens and (name := _list_opened_by(held)) and name not in found:
+                        found.add(inside := name)
+                        item_start = len(held)
+                        if inside == key:
+                            yield take(is_item=False)
             held += piece[start:]
             if len(held) > MAX_EVENT_BYTES:
                 held.clear()  # Otherwise the error's traceback would keep it all in memory.
                 raise SourceError(f"a part of the document is longer than {MAX_EVENT_BYTES >> 20} MiB", line)
-    if in_messages:
-        rest = take(is_message=True)
-        raise SourceError("the document ends before its list of messages does; export it again", first_line(rest))
-    yield take(is_message=False)
+    if inside:
+        rest = take(is_item=True)
+        raise SourceError(f"the document ends before its list of {inside} does; export it again", first_line(rest))
+    yield take(is_item=False)
+
+
+def _list_opened_by(text: bytearray) -> str | None:
+    return found[1].decode() if (found := _OPENS_LIST.search(text[-_KEY_BYTES:])) else None
 
 
 def outlined(pieces: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
