@@ -16,8 +16,10 @@ import msgspec
 from persistence.blobs import BlobStore
 from persistence.errors import Gone
 from persistence.names import id_of, scope_of_name
+from persistence.schema.deltas import Source
 from persistence.schema.events import Event
 from persistence.schema.header import Header
+from persistence.schema.messages import Message
 from persistence.schema.shapes import MAX_INT
 
 
@@ -41,7 +43,7 @@ class Batch(msgspec.Struct, gc=False):
 
 
 class NewBatch(msgspec.Struct, gc=False):
-    """Events to store, with the JSON lines that they encode to."""
+    """Events to store, with the lines that they encode to, one for each."""
 
     events: list[Event]
     lines: bytes
@@ -120,6 +122,10 @@ class Log(ABC):
         `near` is a position at or before `after`, which saves reading from the start. Only what is durable is read,
         unless `to_end_of_file` asks for every byte that is there.
         """
+
+    @abstractmethod
+    async def messages_at(self, sources: Collection[Source]) -> dict[Source, Message]:
+        """The message at each source, unless it cannot be read. This costs what their events do."""
 
     @abstractmethod
     def salvage(self) -> AsyncGenerator[Salvaged, None]:

@@ -4,7 +4,9 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Sequen
 from contextlib import aclosing
 
 from persistence.frames import FRAME_BYTES
-from persistence.schema.events import Event, encode_lines
+from persistence.schema.deltas import weight_of_deltas
+from persistence.schema.events import Event
+from persistence.schema.lines import encode_stored
 from persistence.store import Batch, NewBatch
 
 
@@ -29,14 +31,16 @@ async def commits_of(batches: AsyncGenerator[Batch, None]) -> AsyncIterator[list
 async def in_batches(commits: AsyncIterable[Event | Sequence[Event]]) -> AsyncIterator[NewBatch]:
     """Gather events into batches that each fill a frame. Events that come as one sequence stay in one batch."""
     events: list[Event] = []
-    lines = bytearray()
+    lines, size = bytearray(), 0
     async for commit in commits:
         added = (commit,) if isinstance(commit, Event) else commit
-        text = encode_lines(added)
-        if events and len(lines) + len(text) > FRAME_BYTES:
+        text = encode_stored(added)
+        weight = len(text) + weight_of_deltas(added)
+        if events and size + weight > FRAME_BYTES:
             yield NewBatch(events, bytes(lines))
-            events, lines = [], bytearray()
+            events, lines, size = [], bytearray(), 0
         events += added
         lines += text
+        size += weight
     if events:
         yield NewBatch(events, bytes(lines))

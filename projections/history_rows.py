@@ -1,15 +1,20 @@
-"""How an index holds a history: one row for each version of each message. Both indexes write and read it this way."""
+"""How an index holds a history: one row for each version of each message. Both indexes write and read it this way.
 
-from collections.abc import AsyncGenerator, Sequence
+A message that a delta keeps gets a new version, but no new row. So each row records how many deltas there had been when
+it was written, and a reader adds those that have come since.
+"""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from persistence.schema.deltas import Source, sources_of
+from persistence.schema.deltas import place_at as place_at
 from persistence.schema.events import ContextReplace, Event, Retract, WholeHistory, messages_written
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 
 OPS_KEPT = 1000
 SLICE_BYTES = 2**20  # `RowReader.context` gives about this much at a time.
-_PLACE_BITS = 24
 
 
 class MessageRow(NamedTuple):
@@ -22,6 +27,14 @@ class MessageRow(NamedTuple):
     size: int
 
 
+class LastReplacement(NamedTuple):
+    """The last replacement of the whole history, as of some seq."""
+
+    seq: int = -1
+    deltas: int = 0  # how many the session has had, with this one
+    first_place: int = 0  # No message of the history has a lower place, until the next replacement.
+
+
 class RowWriter(Protocol):
     def put(self, message: Message, seq: int, time: int, place: int) -> None:
         """Add the id's next version: in place if it is in the history, else at `place`. The context gets it too."""
@@ -29,7 +42,8 @@ class RowWriter(Protocol):
     def retract(self, message_id: str, seq: int) -> None:
         """Take a message out of the history and the context, if it is in either."""
 
-    def retract_all(self, seq: int) -> None: ...
+    def replace_all(self, seq: int, kept: Mapping[str, Source], first_place: int) -> None:
+        """Take every message out of the history, except that those which a delta keeps go on to their next version."""
 
     def set_context(self, seq: int, messages: list[Message]) -> None:
         """With a seq of -1, the context is the history again."""
@@ -40,8 +54,13 @@ class RowWriter(Protocol):
 class RowReader(Protocol):
     """One session's rows, inside one read transaction."""
 
+    async def sources(self, message_ids: Sequence[str], seq: int) -> dict[str, Source]:
+        """The source of each of these messages that was in the history at `seq`."""
+
     async def places(self, message_ids: Sequence[str], seq: int) -> dict[str, int]:
-        """The place of each of these messages that was in the history at `seq`."""
+        return {id: source.place for id, source in (await self.sources(message_ids, seq)).items()}
+
+    async def last_replacement(self, seq: int) -> LastReplacement: ...
 
     async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
         """Rows of the history as it was at `seq`, nearest first, from the place `start` (included) or from its end."""
@@ -54,18 +73,9 @@ class RowReader(Protocol):
         """The messages of the last context/replace and those that followed it, in slices."""
 
 
-def place_at(seq: int, index: int = 0) -> int:
-    """The place of a message that the event `seq` added. Every earlier one has a lower place."""
-    return seq << _PLACE_BITS | index
-
-
-def seq_of_place(place: int) -> int:
-    return place >> _PLACE_BITS
-
-
-def place_bounds(seq: int, replaced_at: int, start: int | None, *, older: bool) -> tuple[int, int]:
-    """The lowest and highest place for `RowReader.range`, if the whole history was last replaced at `replaced_at`."""
-    low, high = place_at(replaced_at), place_at(seq + 1) - 1
+def place_bounds(seq: int, replaced: LastReplacement, start: int | None, *, older: bool) -> tuple[int, int]:
+    """The lowest and highest place for `RowReader.range`."""
+    low, high = replaced.first_place, place_at(seq + 1) - 1
     if start is None:
         return low, high
     return (low, min(high, start)) if older else (max(low, start), high)
@@ -73,15 +83,18 @@ def place_bounds(seq: int, replaced_at: int, start: int | None, *, older: bool) 
 
 def write_rows(event: Event, rows: RowWriter) -> None:
     data = event.data
+    written = list(zip(messages, sources_of(event), strict=True)) if (messages := messages_written(data)) else []
     if isinstance(data, WholeHistory):
-        rows.retract_all(event.seq)
+        kept = {message.id: source for message, source in written if source.seq < event.seq}
+        rows.replace_all(event.seq, kept, written[0][1].place if written else place_at(event.seq))
         rows.set_context(-1, [])
     elif isinstance(data, ContextReplace):
         rows.set_context(event.seq, data.messages)
     elif isinstance(data, Retract):
         for message_id in data.message_ids:
             rows.retract(message_id, event.seq)
-    for index, message in enumerate(messages_written(data)):
-        rows.put(message, event.seq, event.time, place_at(event.seq, index))
+    for message, source in written:
+        if source.seq == event.seq:
+            rows.put(message, event.seq, event.time, source.place)
     if event.op:
         rows.keep_op(event.op, event.seq)

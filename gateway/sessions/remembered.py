@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from persistence.errors import StorageError
+from persistence.schema.deltas import place_at, seq_of_place
 from persistence.schema.events import MESSAGE_EVENT_BY_ROLE, HistoryReplace, Payload, Retract, Upsert
 from persistence.schema.messages import Message, decode_message
 from persistence.schema.shapes import Object
 from persistence.store import Log
-from projections.history_rows import MessageRow, place_at, seq_of_place
+from projections.history_rows import MessageRow
 from projections.index import Extent, Remembered, SessionIndex
 from projections.listing import Listing
 from projections.paging import count_fitting
@@ -35,12 +36,14 @@ class RememberedHistory:
 
     async def changes(self, after: int, through: int) -> AsyncIterator[tuple[int, Payload]]:
         """What turns the history as it was at one seq into that at another, each with the seq that it belongs at."""
+        if (replaced_at := (await self._read(lambda found: found.rows.last_replacement(through))).seq) > after:
+            yield after + 1, HistoryReplace([], "repair")
+            async for place, message in self._messages(through, [row.place async for row in self._rows(through)]):
+                yield max(replaced_at, seq_of_place(place)), MESSAGE_EVENT_BY_ROLE[message.role](message)
+            return
         kept = {row.place async for row in self._rows(through)}
-        earlier = [row.place async for row in self._rows(after)]
-        removed = [place for place in earlier if place not in kept]
-        if removed and removed == earlier and not 0 <= self.extent.context_seq <= after:
-            yield after + 1, HistoryReplace([], "repair")  # Unlike retracting them, this resets the context too.
-        elif ids := [message.id async for _, message in self._messages(after, removed)]:
+        removed = [row.place async for row in self._rows(after) if row.place not in kept]
+        if ids := [message.id async for _, message in self._messages(after, removed)]:
             yield after + 1, Retract(ids, "repair")
         written = [row.place async for row in self._rows(through) if row.seq > after]
         async for place, message in self._messages(through, written):
@@ -48,6 +51,9 @@ class RememberedHistory:
                 yield after + 1, Upsert(message, "repair")
             else:
                 yield seq_of_place(place), MESSAGE_EVENT_BY_ROLE[message.role](message)
+
+    async def history(self, seq: int) -> list[Message]:
+        return [message async for _, message in self._messages(seq, [row.place async for row in self._rows(seq)])]
 
     async def context(self) -> list[Message]:
         async def read(found: Remembered) -> list[Message]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from gateway.monitoring.metrics import Metrics
 from gateway.sessions.commit import Commit, KnownIds, TooManySteps
+from gateway.sessions.deltas import as_stored, differ_for
 from gateway.sessions.labels import with_meta
 from gateway.sessions.packer import Packer
 from gateway.sessions.state import SessionState
@@ -18,6 +19,7 @@ from gateway.sessions.writes import Write, decide_group
 from persistence.errors import Gone, InvalidParams, NotFound, Overloaded
 from persistence.lanes import Lane
 from persistence.names import scope_of_name
+from persistence.schema.deltas import Differ
 from persistence.schema.events import Event, encode_lines
 from persistence.schema.header import Header
 from persistence.schema.shapes import now_ms
@@ -101,7 +103,7 @@ class Writer:
         await _check_sizes(commit, lines := encode_lines(commit.events))
         listing = listing_from_states(header, commit.states)
         async with Packer(self.store.blobs, self.name) as packer:
-            batch = await packer.detach(NewBatch(commit.events, lines))
+            batch = await as_stored(await packer.detach(NewBatch(commit.events, lines)), None)
             await self.index.prepare(None, batch, listing, commit.states)
             with self.metrics.sync_seconds.time():
                 created = await self.store.create(header, batch)
@@ -147,7 +149,8 @@ class Writer:
     ) -> AsyncIterator[Log]:
         """Write a whole log that nobody can find yet. Publish it, or put it in the trash, inside the block."""
         async with Packer(self.store.blobs, self.name) as packer:
-            batches = (await packer.detach(batch) async for batch in in_batches(commits))
+            differ = None if compact else Differ()
+            batches = (await as_stored(await packer.detach(batch), differ) async for batch in in_batches(commits))
             async with self.store.stage(header, self.index.prepare_all(header, batches), compact=compact) as staged:
                 yield staged
 
@@ -171,9 +174,10 @@ class Writer:
         listing = listing_from_states(state.header, commit.states)
         async with Packer(self.store.blobs, self.name) as packer:
             batch = await packer.detach(NewBatch(commit.events, lines))
-            await self.index.prepare(state.log, batch, listing, commit.states)
+            stored = await as_stored(batch, await differ_for(batch, state.log, self.index))
+            await self.index.prepare(state.log, stored, listing, commit.states)
             with self.metrics.sync_seconds.time():
-                end = await state.log.append(state.end, batch)
+                end = await state.log.append(state.end, stored)
         if end:
             self.on_commit(state.log, batch, end)
             state.advance(commit, end, listing)

@@ -1,7 +1,7 @@
 """One log in a file."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Collection, Generator
 from contextlib import aclosing
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +10,9 @@ from persistence.errors import Unreadable
 from persistence.files.pools import Pools
 from persistence.files.reader import LogReader
 from persistence.files.salvage import salvage
+from persistence.schema.deltas import Source
 from persistence.schema.header import Header
+from persistence.schema.messages import Message
 from persistence.store import START, Batch, Log, NewBatch, Position, Salvaged, Stamp
 from persistence.threads import iterate_in_thread
 
@@ -54,18 +56,20 @@ class FileLog(Log):
         overtaken = True
         while overtaken and (to_end_of_file or near.offset != self.size or near == START):
             size, may_be_torn, overtaken = self.size, self.seq is None, False
-            frames = self._batches(near, None if to_end_of_file else size, sync=may_be_torn)
+            frames = self._batches(after, near, None if to_end_of_file else size, sync=may_be_torn)
             try:
                 async with aclosing(self._stream(frames, lambda batch: batch.text_size)) as batches:
                     async for batch in batches:
                         if overtaken := may_be_torn and self.size != size:
                             break
-                        batch.events = [event for event in batch.events if event.seq > after]
                         after, near = batch.events[-1].seq if batch.events else after, batch.end or near
                         yield batch
             except Unreadable:
                 if not (overtaken := may_be_torn and self.size != size):
                     raise
+
+    async def messages_at(self, sources: Collection[Source]) -> dict[Source, Message]:
+        return await self._with_reader(lambda reader: reader.messages_at(sources))
 
     def salvage(self) -> AsyncGenerator[Salvaged, None]:
         return self._stream(salvage(self.path), lambda stretch: stretch.size)
@@ -100,11 +104,11 @@ class FileLog(Log):
 
         return await self._in_thread(read)
 
-    def _batches(self, near: Position, size: int | None, *, sync: bool) -> Generator[Batch, None, None]:
+    def _batches(self, after: int, near: Position, size: int | None, *, sync: bool) -> Generator[Batch, None, None]:
         with LogReader(self.path, size) as reader:
             if sync:
                 self._pools.folder.sync_before_reading(self.path)
-            yield from reader.batches(near)
+            yield from reader.batches(near, after)
 
     def _stream(self, items: Generator[T, None, None], size_of: Callable[[T], int]) -> AsyncGenerator[T, None]:
         return iterate_in_thread(items, size_of, self._in_thread)

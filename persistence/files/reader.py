@@ -9,9 +9,13 @@ from zlib import crc32
 
 from persistence.errors import Damaged
 from persistence.files.sharing import open_to_read
+from persistence.files.sources import find_sources
 from persistence.frames import PIECE_BYTES, BadFrame, Frames
-from persistence.schema.events import Event, check_order, decode_lines
+from persistence.schema.deltas import Patch, Resolver, Source
+from persistence.schema.events import Event
 from persistence.schema.header import VERSION, Header, decode_header
+from persistence.schema.lines import check_order, decode_line, decode_lines, split_lines
+from persistence.schema.messages import Message
 from persistence.store import START, Batch, Position, Stamp
 
 # Earlier releases let a draft grow to a line of 480 MiB, so this is well above what the writer makes now.
@@ -50,8 +54,32 @@ class LogReader:
             raise Damaged(f"the header is unreadable: {fault}") from None
         return header, Position(end, -1, crc32(whole[0]) if whole else self._crc(0, end, 0))
 
-    def batches(self, at: Position = START) -> Iterator[Batch]:
-        """The events after `at`, a frame or a slice of one at a time. Nothing of a faulty frame is given."""
+    def batches(self, at: Position = START, after: int = -1) -> Iterator[Batch]:
+        """The events after `at` and that seq, a frame or a slice of one at a time. Nothing of a bad frame is given."""
+        resolver = Resolver()
+        for batch in self._decoded(at):
+            if at.seq < after:
+                batch.events = [event for event in batch.events if event.seq > after]
+            if any(type(event.data) is Patch for event in batch.events):
+                batch.events = [self.resolve(event, resolver) for event in batch.events]
+                batch.text_size = max(batch.text_size, PIECE_BYTES)
+            yield batch
+
+    def resolve(self, event: Event, resolver: Resolver) -> Event:
+        if not isinstance(event.data, Patch):
+            return event
+        return resolver.resolve(event, self.messages_at(resolver.missing(event)))
+
+    def messages_at(self, sources: Iterable[Source]) -> dict[Source, Message]:
+        return find_sources(self.frames, self._events_in, sources)
+
+    def _events_in(self, start: int, end: int) -> Iterator[Event]:
+        whole = self.frames.whole(start, end)
+        for text in [whole[1]] if whole else self.runs_of_lines(start, end):
+            for line in split_lines(text) if start else ():  # The first frame is the header's.
+                yield from decode_line(line)
+
+    def _decoded(self, at: Position) -> Iterator[Batch]:
         if at == START:
             header, at = self.header()
             header.check_version()

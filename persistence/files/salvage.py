@@ -7,21 +7,22 @@ from pathlib import Path
 from persistence.errors import Damaged
 from persistence.files.reader import LogReader
 from persistence.frames import BadFrame, decompress_unchecked
-from persistence.schema.events import decode_lines
+from persistence.schema.deltas import Resolver
 from persistence.schema.header import decode_header
+from persistence.schema.lines import decode_lines
 from persistence.store import Salvaged
 
 
 def salvage(path: Path) -> Generator[Salvaged, None, None]:
     with LogReader(path) as log:
-        frames, start = log.frames, 0
+        frames, start, resolver = log.frames, 0, Resolver(leave_holes=True)
         if not frames.size:
             yield Salvaged(0, 0, fault="the file is empty")
         while start < frames.size:
             try:
                 end = frames.end_of(start)
                 # A frame is sound as a whole or not at all. It may be large, so it is read twice.
-                faults = [piece for piece in _pieces(log, start, end) if piece.fault]
+                faults = [piece for piece in _pieces(log, start, end, resolver) if piece.fault]
             except BadFrame as fault:
                 end = frames.next_start(start + 1)
                 faults = [Salvaged(start, end - start, fault=str(fault))]
@@ -30,11 +31,11 @@ def salvage(path: Path) -> Generator[Salvaged, None, None]:
             if faults:
                 yield faults[0]._replace(remains=decompress_unchecked(b"".join(frames.raw(start, end))))
             else:
-                yield from _pieces(log, start, end)
+                yield from _pieces(log, start, end, resolver)
             start = end
 
 
-def _pieces(log: LogReader, start: int, end: int) -> Iterator[Salvaged]:
+def _pieces(log: LogReader, start: int, end: int, resolver: Resolver) -> Iterator[Salvaged]:
     may_hold_header = start == 0
     for lines in log.runs_of_lines(start, end):
         if may_hold_header and lines.strip():
@@ -45,6 +46,6 @@ def _pieces(log: LogReader, start: int, end: int) -> Iterator[Salvaged]:
                 header.check_version()
                 yield Salvaged(start, end - start, header=header)
         try:
-            yield Salvaged(start, end - start, decode_lines(lines))
+            yield Salvaged(start, end - start, [log.resolve(event, resolver) for event in decode_lines(lines)])
         except Damaged as fault:
             yield Salvaged(start, end - start, fault=str(fault))

@@ -1,7 +1,9 @@
 """One log in PostgreSQL: a row of `sessions`, and the same Zstandard frames as in a file, one to a row of `frames`."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from bisect import bisect_right
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import zstandard
@@ -9,8 +11,11 @@ import zstandard
 from persistence.errors import Damaged
 from persistence.frames import FRAME_BYTES, PIECE_BYTES, decompress_unchecked, make_frame
 from persistence.postgres.database import SQL, Database
-from persistence.schema.events import Event, check_order, decode_lines
+from persistence.schema.deltas import Patch, Resolver, Source, find_messages, places_by_seq
+from persistence.schema.events import Event
 from persistence.schema.header import Header, decode_header
+from persistence.schema.lines import check_order, decode_lines
+from persistence.schema.messages import Message
 from persistence.store import START, Batch, Log, NewBatch, Position, Salvaged
 
 _FIRST_FETCH, _LARGEST_FETCH = 16, 256  # in frames
@@ -48,24 +53,46 @@ class PostgresLog(Log):
         self, after: int = -1, near: Position = START, *, to_end_of_file: bool = False
     ) -> AsyncGenerator[Batch, None]:
         (await self.header()).check_version()
-        through = self.seq
+        through, resolver = self.seq, Resolver()
         async for last_seq, frame in self._frames(after, through):
             text = _decompress(frame, last_seq)
             events = [event for event in decode_lines(text) if after < event.seq <= through]
             after = check_order(events, after)
-            yield Batch(events, Position(0, after, 0), len(text))
+            yield Batch(await self._resolved(events, resolver), Position(0, after, 0), len(text))
         if after < through:
             raise Damaged(f"gap in seq: the log's events after {after} are missing")
 
+    async def messages_at(self, sources: Collection[Source]) -> dict[Source, Message]:
+        def find(rows: list[Any]) -> None:
+            for last_seq, frame in rows:
+                with suppress(Damaged):
+                    for event in decode_lines(_decompress(frame, last_seq)):
+                        if event.seq in places:
+                            found.update(find_messages(event, places[event.seq]))
+
+        places, found = places_by_seq(sources), dict[Source, Message]()
+        seqs = sorted(places)
+        while seqs:
+            wanted = {"sid": self.sid, "seqs": seqs[:_LARGEST_FETCH], "budget": 4 * PIECE_BYTES}
+            rows = await self._db.fetch(SQL.frames_holding, scope=self.scope, **wanted)
+            await asyncio.to_thread(find, rows)
+            del seqs[: bisect_right(seqs, rows[-1]["last_seq"]) if rows else len(seqs)]
+        if len(found) < len(sources):
+            await self.refresh()
+            if self.gone:
+                raise self.gone_error()
+        return found
+
     async def salvage(self) -> AsyncGenerator[Salvaged, None]:
-        offset, last_seq, through = 0, -1, self.seq
+        offset, last_seq, through, resolver = 0, -1, self.seq, Resolver(leave_holes=True)
         try:
             yield Salvaged(0, 0, header=await self.header())
         except Damaged as fault:
             yield Salvaged(0, 0, fault=str(fault))
         async for last_seq, frame in self._frames(-1, through):
             try:
-                yield Salvaged(offset, len(frame), decode_lines(_decompress(frame, last_seq)))
+                events = await self._resolved(decode_lines(_decompress(frame, last_seq)), resolver)
+                yield Salvaged(offset, len(frame), events)
             except Damaged as fault:
                 yield Salvaged(offset, len(frame), fault=str(fault), remains=decompress_unchecked(frame))
             offset += len(frame)
@@ -129,6 +156,13 @@ class PostgresLog(Log):
         if not self.gone:
             self.gone = True
             self._on_change(self)
+
+    async def _resolved(self, events: list[Event], resolver: Resolver) -> list[Event]:
+        for at, event in enumerate(events):
+            if type(event.data) is Patch:
+                found = await self.messages_at(await asyncio.to_thread(resolver.missing, event))
+                events[at] = await asyncio.to_thread(resolver.resolve, event, found)
+        return events
 
     async def _claim(self) -> bool:
         return bool(await self._value(SQL.claim, replica=self._db.runner_hash))

@@ -76,6 +76,17 @@ SELECT last_seq, frame FROM (
 ) next
 WHERE ahead < :budget::bigint ORDER BY last_seq;
 
+-- name: frames_holding
+-- The frames that hold these seqs: the first, and more while they fit the budget.
+SELECT last_seq, frame FROM (
+    SELECT last_seq, frame, sum(text_size) OVER (ORDER BY last_seq ROWS UNBOUNDED PRECEDING) - text_size AS ahead
+    FROM frames WHERE sid = :sid AND last_seq = ANY (ARRAY(
+        SELECT (SELECT min(last_seq) FROM frames WHERE sid = :sid AND last_seq >= wanted)
+        FROM unnest(:seqs::bigint[]) wanted
+    ))
+) holding
+WHERE ahead < :budget::bigint ORDER BY last_seq;
+
 -- name: keep_original
 -- The lock waits for a purge on another replica, after which there is nothing to copy.
 WITH copy AS (

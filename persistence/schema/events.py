@@ -215,27 +215,6 @@ def decode_event(text: bytes) -> Event:
     )
 
 
-def decode_lines(text: bytes) -> list[Event]:
-    """Unsupported is raised in preference to Damaged, because a repair would drop all of these lines together."""
-    # The text is split as bytes, because str.splitlines() would also split at U+2028 inside a JSON string.
-    lines = [line for line in text.split(b"\n") if line and not line.isspace()]
-    try:
-        return [decode_event(line) for line in lines]
-    except Damaged:
-        for line in lines:
-            with suppress(Damaged):
-                decode_event(line)
-        raise
-
-
-def check_order(events: list[Event], last_seq: int) -> int:
-    """Check that the events follow `last_seq` with no gap, and return the new last seq."""
-    for expected, event in enumerate(events, last_seq + 1):
-        if event.seq != expected:
-            raise Damaged(f"gap in seq: expected {expected}, found {event.seq}")
-    return last_seq + len(events)
-
-
 def accept_event(sent: NewEvent, index: int) -> NewEvent:
     """Check the event at this index of a request against the shapes that `decode_event` reads, and type its data."""
     payload, at, path = PAYLOADS.get(sent.type), f"$.events[{index}]", ("events", index, "data")

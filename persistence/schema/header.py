@@ -45,7 +45,7 @@ class Header(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, f
 
     def for_new_log(self, **changes: Any) -> "Header":
         """The header of a log that is to replace this one, with other events."""
-        return self.replace(log_id=new_id(), **changes)
+        return self.replace(version=VERSION, log_id=new_id(), **changes)
 
     def line(self) -> bytes:
         return msgspec.json.encode(msgspec.to_builtins(self) | self.unknown_fields) + b"\n"

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import msgspec
 
 from persistence.postgres.database import Fetch
+from persistence.schema.deltas import Source
 from persistence.schema.shapes import Object
-from projections.history_rows import SLICE_BYTES, MessageRow, RowReader, place_at, place_bounds
+from projections.history_rows import SLICE_BYTES, LastReplacement, MessageRow, RowReader, place_at, place_bounds
 from projections.paging import count_fitting
 from projections.postgres.queries import SQL
 
@@ -20,22 +21,26 @@ class SessionRows(RowReader):
     sid: int
     edited_seq: int = -1  # of the last event that ended a row
     context_seq: int = -1  # of the context/replace in force
+    deltas: int = 0
 
     async def ops(self, seq: int) -> list[Object]:
         return [msgspec.json.decode(row["op"], type=Object) for row in await self.fetch(SQL.ops, sid=self.sid, seq=seq)]
 
-    async def places(self, message_ids: Sequence[str], seq: int) -> dict[str, int]:
-        rows = await self.fetch(SQL.places, sid=self.sid, message_ids=[id.encode() for id in message_ids], seq=seq)
-        return {row["message_id"].decode(): row["place"] for row in rows}
+    async def sources(self, message_ids: Sequence[str], seq: int) -> dict[str, Source]:
+        rows = await self.fetch(SQL.sources, sid=self.sid, message_ids=[id.encode() for id in message_ids], seq=seq)
+        return {row["message_id"].decode(): Source(row["seq"], row["place"]) for row in rows}
+
+    async def last_replacement(self, seq: int) -> LastReplacement:
+        rows = await self.fetch(SQL.last_replacement, sid=self.sid, seq=seq)
+        return LastReplacement(*rows[0]) if rows else LastReplacement()
 
     async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
-        query, replaced_at = SQL.current_rows, 0
-        if self.edited_seq > seq:
-            query += SQL.and_past_rows
-            replaced_at = (await self.fetch(SQL.last_replacement, sid=self.sid, seq=seq))[0]["seq"]
-        low, high = place_bounds(seq, replaced_at, start, older=older)
-        query = query.format(direction="DESC" if older else "ASC")
-        rows = await self.fetch(query, sid=self.sid, low=low, high=high, seq=seq, count=count)
+        was_edited = self.edited_seq > seq
+        replaced = await self.last_replacement(seq) if was_edited or self.deltas else LastReplacement()
+        low, high = place_bounds(seq, replaced, start, older=older)
+        query = (SQL.current_rows + SQL.and_past_rows * was_edited).format(direction="DESC" if older else "ASC")
+        values = {"deltas": replaced.deltas, "replaced_at": replaced.seq, "low": low, "high": high}
+        rows = await self.fetch(query, sid=self.sid, seq=seq, count=count, **values)
         return list(map(MessageRow._make, rows))
 
     async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]:

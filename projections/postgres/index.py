@@ -59,7 +59,7 @@ class PostgresIndex(SessionIndex):
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
         async with self._db.snapshot(log.scope) as fetch:
             for row in await fetch(SQL.session, sid=_sid(log)):
-                rows = SessionRows(fetch, _sid(log), row["edited"], row["context"])
+                rows = SessionRows(fetch, _sid(log), row["edited"], row["context"], row["deltas"])
                 return await use_view(View(decode_listing(row["listing"]), row["seq"], rows))
         raise log.gone_error()
 

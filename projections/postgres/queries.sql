@@ -25,33 +25,46 @@ SELECT seq, size, states_seq, states FROM sessions WHERE sid = :sid;
 SELECT op FROM ops WHERE sid = :sid AND seq <= :seq ORDER BY number;
 
 -- name: session
-SELECT seq, edited, context, listing FROM sessions WHERE sid = :sid AND state = 'present';
+SELECT seq, edited, context, deltas, listing FROM sessions WHERE sid = :sid AND state = 'present';
 
--- name: places
-SELECT wanted AS message_id, place FROM unnest(:message_ids::bytea[]) wanted, LATERAL (
-    SELECT place, until FROM messages WHERE sid = :sid AND message_id = wanted AND seq <= :seq
+-- name: sources
+SELECT wanted AS message_id, seq, place FROM unnest(:message_ids::bytea[]) wanted, LATERAL (
+    SELECT seq, place, until FROM messages WHERE sid = :sid AND message_id = wanted AND seq <= :seq
     ORDER BY version DESC LIMIT 1
 ) latest
 WHERE until IS NULL OR until > :seq;
 
 -- name: last_replacement
-SELECT coalesce(max(seq), 0) AS seq FROM replacements WHERE sid = :sid AND seq <= :seq;
+SELECT seq, deltas, coalesce(first_place, seq << 24) FROM replacements WHERE sid = :sid AND seq <= :seq
+ORDER BY seq DESC LIMIT 1;
 
 -- name: current_rows
-(SELECT id, place, version, seq, size FROM messages
+(SELECT id, place, version - deltas + :deltas, greatest(seq, :replaced_at), size FROM messages
 WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NULL
 ORDER BY place {direction} LIMIT :count)
 
 -- name: and_past_rows
 -- This follows current_rows. The two use different indexes, so old edits do not slow a read of the present.
-UNION ALL (SELECT id, place, version, seq, size FROM messages
+UNION ALL (SELECT id, place, version - deltas + :deltas, greatest(seq, :replaced_at), size FROM messages
 WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NOT NULL AND until > :seq
 ORDER BY place {direction} LIMIT :count)
 ORDER BY place {direction} LIMIT :count;
 
 -- name: versions
-SELECT id, place, version, seq, size FROM messages
-WHERE sid = :sid AND message_id = :message_id AND version > :after::bigint ORDER BY version LIMIT :count;
+-- Each row gives its own version, and one more for each delta that kept it.
+WITH some_rows AS (
+    SELECT id, place, version, seq, until, deltas, size FROM messages
+    WHERE sid = :sid AND message_id = :message_id AND version >= (
+        SELECT coalesce(max(version), 0) FROM messages
+        WHERE sid = :sid AND message_id = :message_id AND version <= :after::bigint
+    ) ORDER BY version LIMIT :count::bigint + 1
+)
+SELECT id, place, version, seq, size FROM (
+    SELECT id, place, version, seq, size FROM some_rows
+    UNION ALL
+    SELECT id, place, version - m.deltas + r.deltas, r.seq, size FROM some_rows m JOIN replacements r
+    ON r.sid = :sid AND r.seq > m.seq AND r.seq < coalesce(until, 9223372036854775807)
+) versions WHERE version > :after::bigint ORDER BY version LIMIT :count;
 
 -- name: bodies
 SELECT id, body FROM messages WHERE id = ANY (:ids);

@@ -1,8 +1,10 @@
 """Turning events and their listing into arguments for the SQL function `append`. No I/O."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from persistence.names import hash_of
+from persistence.schema.deltas import Source
 from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message, texts
 from persistence.schema.shapes import Object
@@ -38,8 +40,10 @@ class RowChanges(list[RowChange]):
     def retract(self, message_id: str, seq: int) -> None:
         self.append(RowChange("remove", seq, message_id=message_id.encode()))
 
-    def retract_all(self, seq: int) -> None:
-        self.append(RowChange("remove all", seq))
+    def replace_all(self, seq: int, kept: Mapping[str, Source], first_place: int) -> None:
+        # The SQL type has no field for a list, and cannot get one while replicas of an earlier release use it.
+        places = ",".join(str(source.place) for source in kept.values())
+        self.append(RowChange("remove all", seq, place=first_place, tokens=places or None))
 
     def set_context(self, seq: int, messages: list[Message]) -> None:
         self.append(RowChange("set context", seq))

@@ -52,6 +52,7 @@ class IndexProgress(msgspec.Struct, array_like=True, gc=False):
     context_seq: int = -1  # of the context/replace in force
     tick: int = 0  # the time and count of its last search entry, which the next one must exceed
     ops: int = 0
+    deltas: int = 0
     since_waypoint: int = 0  # bytes of JSON since the last waypoint
     cut: tuple[int, Gap] | None = None  # the seq at which the log was cut short, and what is missing there
 

@@ -34,11 +34,11 @@ INSERT INTO sessions (name, state, progress, listing, states, checksum)
 SELECT name, 'earlier', progress, listing, '', checksum FROM sessions WHERE sid = :sid;
 
 -- name: copy_messages
-INSERT INTO messages (sid, message_id, version, place, seq, until, size, body)
-SELECT :copy, message_id, version, place, seq, until, size, body FROM messages WHERE sid = :sid;
+INSERT INTO messages (sid, message_id, version, place, seq, until, deltas, size, body)
+SELECT :copy, message_id, version, place, seq, until, deltas, size, body FROM messages WHERE sid = :sid;
 
 -- name: copy_replacements
-INSERT INTO replacements SELECT :copy, seq FROM replacements WHERE sid = :sid;
+INSERT INTO replacements SELECT :copy, seq, deltas, first_place FROM replacements WHERE sid = :sid;
 
 -- name: copy_context
 INSERT INTO context (sid, message_id, size, body)
@@ -53,36 +53,54 @@ SELECT op FROM ops WHERE sid = :sid ORDER BY number;
 -- name: waypoint
 SELECT offset, seq, crc FROM waypoints WHERE sid = :sid AND seq < :seq ORDER BY seq DESC LIMIT 1;
 
--- name: places
+-- name: sources
 -- SQLite has no arrays, so the caller fills in one mark for each id.
-SELECT message_id, place FROM messages INDEXED BY messages_by_id
+SELECT message_id, seq, place FROM messages INDEXED BY messages_by_id
 WHERE sid = ?1 AND seq <= ?2 AND (until IS NULL OR until > ?2) AND message_id IN ({marks});
 
 -- name: last_versions
 -- With max(), SQLite takes the other columns from the row that has the highest version.
-SELECT message_id, until, id, place, max(version), seq, size FROM messages INDEXED BY messages_by_id
-WHERE sid = ? AND message_id IN ({marks}) GROUP BY message_id;
+SELECT message_id, until, id, place, version - deltas + coalesce((
+    SELECT deltas FROM replacements WHERE sid = ?1 AND seq < coalesce(until, ?2) ORDER BY seq DESC LIMIT 1
+), 0), seq, size FROM (
+    SELECT message_id, until, id, place, max(version) AS version, deltas, seq, size
+    FROM messages INDEXED BY messages_by_id WHERE sid = ?1 AND message_id IN ({marks}) GROUP BY message_id
+);
 
 -- name: bodies
 SELECT id, body, message_id FROM messages WHERE id IN ({marks});
 
 -- name: last_replacement
-SELECT coalesce(max(seq), 0) FROM replacements WHERE sid = :sid AND seq <= :seq;
+SELECT seq, deltas, first_place FROM replacements WHERE sid = :sid AND seq <= :seq ORDER BY seq DESC LIMIT 1;
 
 -- name: rows
 -- past_rows goes in the gap only if a row has ended since :seq, so old edits do not slow a read of the present.
-SELECT id, place, version, seq, size FROM messages INDEXED BY messages_current
+SELECT id, place, version - deltas + :deltas, max(seq, :replaced_at), size
+FROM messages INDEXED BY messages_current
 WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NULL
 {past_rows}
 ORDER BY place {direction} LIMIT :count;
 
 -- name: past_rows
-UNION ALL SELECT id, place, version, seq, size FROM messages INDEXED BY messages_past
+UNION ALL SELECT id, place, version - deltas + :deltas, max(seq, :replaced_at), size
+FROM messages INDEXED BY messages_past
 WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until > :seq
 
 -- name: versions
-SELECT id, place, version, seq, size FROM messages
-WHERE sid = :sid AND message_id = :message_id AND version > :after ORDER BY version LIMIT :count;
+-- Each row gives its own version, and one more for each delta that kept it.
+WITH some_rows AS (
+    SELECT id, place, version, seq, until, deltas, size FROM messages
+    WHERE sid = :sid AND message_id = :message_id AND version >= (
+        SELECT coalesce(max(version), 0) FROM messages
+        WHERE sid = :sid AND message_id = :message_id AND version <= :after
+    ) ORDER BY version LIMIT :count + 1
+)
+SELECT id, place, version, seq, size FROM (
+    SELECT id, place, version, seq, size FROM some_rows
+    UNION ALL
+    SELECT id, place, version - m.deltas + r.deltas, r.seq, size FROM some_rows m JOIN replacements r
+    ON r.sid = :sid AND r.seq > m.seq AND r.seq < coalesce(until, 9223372036854775807)
+) versions WHERE version > :after ORDER BY version LIMIT :count;
 
 -- name: replaced_context
 SELECT id, size FROM context WHERE sid = :sid ORDER BY id;

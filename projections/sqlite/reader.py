@@ -9,9 +9,10 @@ import aiosqlite
 import msgspec
 
 from persistence.queries import queries_beside
+from persistence.schema.deltas import Source
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Position
-from projections.history_rows import SLICE_BYTES, MessageRow, RowReader, place_at, place_bounds
+from projections.history_rows import SLICE_BYTES, LastReplacement, MessageRow, RowReader, place_at, place_bounds
 from projections.index import Extent, Remembered
 from projections.listing import Listing, decode_listing
 from projections.paging import count_fitting
@@ -138,23 +139,29 @@ class SessionRows(RowReader):
         rows = await self.reader.fetch(SQL.waypoint, sid=self.sid, seq=seq)
         return Position(*rows[0]) if rows else START
 
-    async def places(self, message_ids: Sequence[str], seq: int) -> dict[str, int]:
+    async def sources(self, message_ids: Sequence[str], seq: int) -> dict[str, Source]:
         ids = {key_of(id): id for id in message_ids}
-        return {ids[key]: place for key, place in await self.reader.fetch_for_each(SQL.places, [*ids], self.sid, seq)}
+        rows = await self.reader.fetch_for_each(SQL.sources, [*ids], self.sid, seq)
+        return {ids[key]: Source(*source) for key, *source in rows}
+
+    async def last_replacement(self, seq: int) -> LastReplacement:
+        rows = await self.reader.fetch(SQL.last_replacement, sid=self.sid, seq=seq)
+        return LastReplacement(*rows[0]) if rows else LastReplacement()
 
     async def last_versions(self, message_ids: Iterable[str]) -> dict[str, Version]:
         ids = {key_of(id): id for id in message_ids}
-        rows = await self.reader.fetch_for_each(SQL.last_versions, [*ids], self.sid)
-        return {ids[key]: Version(MessageRow(*row), until or MAX_INT) for key, until, *row in rows}
+        rows = await self.reader.fetch_for_each(SQL.last_versions, [*ids], self.sid, MAX_INT)
+        return {
+            ids[key]: Version(row := MessageRow(*fields), row.seq, until or MAX_INT) for key, until, *fields in rows
+        }
 
     async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
-        past_rows, replaced_at = "", 0
-        if self.progress.edited_seq > seq:
-            past_rows = SQL.past_rows
-            ((replaced_at,),) = await self.reader.fetch(SQL.last_replacement, sid=self.sid, seq=seq)
-        low, high = place_bounds(seq, replaced_at, start, older=older)
-        query = SQL.rows.format(past_rows=past_rows, direction="DESC" if older else "ASC")
-        rows = await self.reader.fetch(query, sid=self.sid, low=low, high=high, seq=seq, count=count)
+        was_edited = self.progress.edited_seq > seq
+        replaced = await self.last_replacement(seq) if was_edited or self.progress.deltas else LastReplacement()
+        low, high = place_bounds(seq, replaced, start, older=older)
+        query = SQL.rows.format(past_rows=SQL.past_rows * was_edited, direction="DESC" if older else "ASC")
+        values = {"deltas": replaced.deltas, "replaced_at": replaced.seq, "low": low, "high": high}
+        rows = await self.reader.fetch(query, sid=self.sid, seq=seq, count=count, **values)
         return list(map(MessageRow._make, rows))
 
     async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]:

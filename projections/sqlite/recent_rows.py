@@ -9,15 +9,25 @@ from dataclasses import dataclass
 
 import msgspec
 
+from persistence.schema.deltas import Source
 from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import MAX_INT, Object
-from projections.history_rows import MessageRow, RowReader, RowWriter, place_at, place_bounds, write_rows
+from projections.history_rows import (
+    LastReplacement,
+    MessageRow,
+    RowReader,
+    RowWriter,
+    place_at,
+    place_bounds,
+    write_rows,
+)
 
 
 @dataclass
 class Version:
     row: MessageRow
+    source_seq: int  # of the event that holds its text
     until: int = MAX_INT  # the seq that took it out of the history
 
 
@@ -26,13 +36,13 @@ class _OnlyId(msgspec.Struct):
 
 
 class RecentRows(RowReader, RowWriter):
-    """Rows that are only in memory have negative ids."""
+    """Bodies that are only in memory have negative ids."""
 
     def __init__(self, indexed: RowReader | None, indexed_seq: int, context_seq: int) -> None:
         self._indexed, self._indexed_seq, self._context_seq = indexed, indexed_seq, context_seq
         self._versions: dict[str, list[Version]] = {}  # of each id that the events name, from its last indexed one on
         self._bodies: list[bytes] = []
-        self._replacements: list[int] = []
+        self._replacements: list[LastReplacement] = []
         self._context: dict[str, bytes] | None = None  # None while the indexed context holds
         self._context_edits: dict[str, bytes | None] = {}
 
@@ -48,7 +58,7 @@ class RecentRows(RowReader, RowWriter):
             versions[-1].until, place = seq, versions[-1].row.place
         self._bodies.append(body)
         number = versions[-1].row.version + 1 if versions else 1
-        versions.append(Version(MessageRow(-len(self._bodies), place, number, seq, len(body))))
+        versions.append(Version(MessageRow(-len(self._bodies), place, number, seq, len(body)), seq))
         if self._context_edits.get(message.id, body):  # What was retracted does not come back in its old place.
             self._context_edits[message.id] = body
 
@@ -57,10 +67,13 @@ class RecentRows(RowReader, RowWriter):
             last.until = min(last.until, seq)
         self._context_edits[message_id] = None
 
-    def retract_all(self, seq: int) -> None:
-        self._replacements.append(seq)
-        for versions in self._versions.values():
-            versions[-1].until = min(versions[-1].until, seq)
+    def replace_all(self, seq: int, kept: Mapping[str, Source], first_place: int) -> None:
+        self._replacements.append(LastReplacement(seq))  # Each version here has its own row, so nothing counts deltas.
+        for id, versions in self._versions.items():
+            last = versions[-1]
+            if id in kept and last.until == MAX_INT:
+                versions.append(Version(last.row._replace(version=last.row.version + 1, seq=seq), last.source_seq))
+            last.until = min(last.until, seq)
 
     def set_context(self, seq: int, messages: list[Message]) -> None:
         self._context_seq, self._context_edits = seq, {}
@@ -69,31 +82,36 @@ class RecentRows(RowReader, RowWriter):
     def keep_op(self, op: Object, seq: int) -> None:
         """Only a session's writer needs these, and it has them."""
 
-    async def places(self, message_ids: Sequence[str], seq: int) -> dict[str, int]:
+    async def sources(self, message_ids: Sequence[str], seq: int) -> dict[str, Source]:
         indexed = self._indexed_at(seq)
         others = [id for id in message_ids if seq <= self._indexed_seq or id not in self._versions]
-        places = await indexed.places(others, min(seq, self._indexed_seq)) if indexed else {}
+        sources = await indexed.sources(others, min(seq, self._indexed_seq)) if indexed else {}
         for id in message_ids:
             for one in self._versions.get(id, ()):
                 if one.row.seq <= seq < one.until:
-                    places[id] = one.row.place
-        return places
+                    sources[id] = Source(one.source_seq, one.row.place)
+        return sources
+
+    async def last_replacement(self, seq: int) -> LastReplacement:
+        if indexed := self._indexed_at(seq):
+            return await indexed.last_replacement(min(seq, self._indexed_seq))
+        return max((one for one in self._replacements if one.seq <= seq), default=LastReplacement())
 
     async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
         known = [version for versions in self._versions.values() for version in versions]
-        low, high = place_bounds(seq, 0, start, older=older)
-        rows = [one.row for one in known if one.row.id < 0 and one.row.seq <= seq < one.until]
+        low, high = place_bounds(seq, LastReplacement(), start, older=older)
+        rows = [one.row for one in known if self._indexed_seq < one.row.seq <= seq < one.until]
         rows = [row for row in rows if low <= row.place <= high]
         if indexed := self._indexed_at(seq):
-            ended = {one.row.id for one in known if one.row.id > 0 and one.until <= seq}
+            ended = {one.row.id for one in known if one.row.seq <= self._indexed_seq and one.until <= seq}
             found = await indexed.range(min(seq, self._indexed_seq), start, count + len(ended), older=older)
             rows += [row for row in found if row.id not in ended]
         return sorted(rows, key=lambda row: row.place, reverse=older)[:count]
 
     async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]:
         rows = await self._indexed.versions(message_id, after, count) if self._indexed else []
-        rows += [one.row for one in self._versions.get(message_id, ()) if one.row.id < 0 and one.row.version > after]
-        return rows[:count]
+        recent = (one.row for one in self._versions.get(message_id, ()) if one.row.seq > self._indexed_seq)
+        return [*rows, *(row for row in recent if row.version > after)][:count]
 
     async def bodies(self, ids: Sequence[int]) -> list[bytes]:
         indexed = iter(await self._indexed.bodies([id for id in ids if id > 0]) if self._indexed else ())
@@ -107,7 +125,7 @@ class RecentRows(RowReader, RowWriter):
                 edited = {id: self._context_edits.get(id, body) for id, body in zip(ids, bodies, strict=True)}
                 given |= {id for id in edited if edited[id] and id in self._versions}
                 yield list(filter(None, edited.values()))
-        start = place_at(max(self._context_seq, self._indexed_seq) + 1)
+        start = place_at((self._indexed_seq if self._context is None else self._context_seq) + 1)
         added = [last.row for id, (*_, last) in self._versions.items() if last.until == MAX_INT and id not in given]
         yield await self.bodies([row.id for row in sorted(added, key=lambda row: row.place) if row.place >= start])
 
@@ -121,4 +139,4 @@ class RecentRows(RowReader, RowWriter):
 
     def _indexed_at(self, seq: int) -> RowReader | None:
         """None if no indexed row is in the history at that seq."""
-        return None if self._replacements and self._replacements[0] <= seq else self._indexed
+        return None if self._replacements and self._replacements[0].seq <= seq else self._indexed

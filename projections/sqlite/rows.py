@@ -1,19 +1,25 @@
 """Turning events into history, context and search rows, inside the writer's transaction."""
 
 import sqlite3
+from collections.abc import Mapping
 from zlib import crc32
 
+from persistence.queries import queries_beside
+from persistence.schema.deltas import Source
 from persistence.schema.events import encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
-from projections.history_rows import OPS_KEPT, RowWriter
+from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter
 from projections.sqlite.layout import IndexProgress, Key, key_of, pack
 from projections.sqlite.words import Words, scope_tokens_of, search_text
+
+SQL = queries_beside(__file__)
 
 # A search entry's rowid is a time, a count within that millisecond, and a hash of the session's name. It comes
 # from the log alone, so results keep their order through a rebuild.
 _TIME_BITS, _COUNT_BITS, _HASH_BITS = 42, 8, 12
-_ADD = "INSERT INTO messages (sid, message_id, version, place, seq, doc, size, body) VALUES (?,?,?,?,?,?,?,?)"
+_ADD = """INSERT INTO messages (sid, message_id, version, place, seq, deltas, doc, size, body)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _ADD_IF_NEW = _ADD.replace("INSERT", "INSERT OR IGNORE")
 
 
@@ -35,11 +41,12 @@ class SqliteRowWriter(RowWriter):
         tick = max(self._progress.tick + 1, min(time, 2**_TIME_BITS) << _COUNT_BITS)
         doc = _doc(tick, self._hash) if words else None
         # Nearly always both the id and the doc are new, and the unique indexes say so without a query.
-        if not self._db.execute(_ADD_IF_NEW, (self._sid, key, 1, place, seq, doc, len(text), body)).rowcount:
+        deltas = self._progress.deltas
+        if not self._db.execute(_ADD_IF_NEW, (self._sid, key, 1, place, seq, deltas, doc, len(text), body)).rowcount:
             version, held = self._end(key, seq)
             doc = self._free_doc(tick) if words else None
             place = place if held is None else held
-            self._db.execute(_ADD, (self._sid, key, version + 1, place, seq, doc, len(text), body))
+            self._db.execute(_ADD, (self._sid, key, version + 1, place, seq, deltas, doc, len(text), body))
         if doc:
             self._progress.tick = doc >> _HASH_BITS
             self._words.add(doc, words)
@@ -50,13 +57,16 @@ class SqliteRowWriter(RowWriter):
     def _end(self, key: Key, seq: int) -> tuple[int, int | None]:
         """Take a message out of the history. Returns its highest version, and its place if it had one."""
         latest = self._db.execute(
-            "SELECT id, version, place, until, doc FROM messages WHERE sid = ? AND message_id = ?"
+            "SELECT id, version - deltas, place, until, doc FROM messages WHERE sid = ? AND message_id = ?"
             " ORDER BY version DESC LIMIT 1",
             (self._sid, key),
         ).fetchone()
         if latest is None:
             return 0, None
         row, version, place, until, doc = latest
+        if self._progress.deltas:
+            replaced = self._db.execute(SQL.last_replacement, {"sid": self._sid, "seq": (until or seq) - 1}).fetchone()
+            version += LastReplacement(*replaced or ()).deltas
         if until is not None:
             return version, None
         if doc:
@@ -66,15 +76,16 @@ class SqliteRowWriter(RowWriter):
         self._progress.edited_seq = seq
         return version, place
 
-    def retract_all(self, seq: int) -> None:
-        # The rows keep their `doc`, by which `sweep_replaced` finds their search entries later.
-        ended = self._db.execute(
-            "UPDATE messages INDEXED BY messages_current SET until = ? WHERE sid = ? AND until IS NULL",
-            (seq, self._sid),
-        )
-        if ended.rowcount:
+    def replace_all(self, seq: int, kept: Mapping[str, Source], first_place: int) -> None:
+        places = {source.place for source in kept.values()}
+        current = "SELECT id, place FROM messages INDEXED BY messages_current WHERE sid = ? AND until IS NULL"
+        if ended := [(seq, row) for row, place in self._db.execute(current, (self._sid,)) if place not in places]:
+            # The rows keep their `doc`, by which `sweep_replaced` finds their search entries later.
+            self._db.executemany("UPDATE messages SET until = ? WHERE id = ?", ended)
             self._progress.edited_seq = seq
-        self._db.execute("INSERT INTO replacements VALUES (?, ?)", (self._sid, seq))
+        self._progress.deltas += bool(kept)
+        replacement = self._sid, seq, self._progress.deltas, first_place
+        self._db.execute("INSERT INTO replacements VALUES (?, ?, ?, ?)", replacement)
 
     def set_context(self, seq: int, messages: list[Message]) -> None:
         self._progress.context_seq = seq

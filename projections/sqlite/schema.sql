@@ -32,6 +32,7 @@ CREATE TABLE messages (
     place INTEGER NOT NULL,  -- orders the history; an edit in place keeps it
     seq INTEGER NOT NULL,
     until INTEGER,
+    deltas INTEGER NOT NULL, -- how many the session had had: each later one adds a version, until the row ends
     doc INTEGER,             -- its rowid in `words`, if it has text, until the entry is removed
     size INTEGER NOT NULL,
     body BLOB NOT NULL       -- packed JSON
@@ -44,8 +45,11 @@ CREATE INDEX messages_past ON messages (sid, place, seq, until) WHERE until IS N
 CREATE UNIQUE INDEX messages_by_doc ON messages (doc) WHERE doc IS NOT NULL;
 CREATE INDEX messages_unswept ON messages (doc) WHERE until IS NOT NULL AND doc IS NOT NULL;
 
--- Each replacement of the whole history: a snapshot looks no further back than the last one before it.
-CREATE TABLE replacements (sid INTEGER NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (sid, seq)) WITHOUT ROWID;
+-- Each replacement of the whole history: see LastReplacement.
+CREATE TABLE replacements (
+    sid INTEGER NOT NULL, seq INTEGER NOT NULL, deltas INTEGER NOT NULL, first_place INTEGER NOT NULL,
+    PRIMARY KEY (sid, seq)
+) WITHOUT ROWID;
 
 -- The messages of the last context/replace, as since edited.
 CREATE TABLE context (

@@ -13,6 +13,12 @@ from tests.support import busy_worker, chunk, event, message, turn
 IDS = [f"m{n}" for n in range(12)]
 
 
+@pytest.fixture(autouse=True)
+def deltas_of_any_size(monkeypatch):
+    monkeypatch.setattr("persistence.schema.deltas.SMALLEST_DELTA", 0)
+    monkeypatch.setattr("gateway.sessions.deltas.SMALLEST_DELTA", 0)
+
+
 class Model:
     """The history as dicts. A dict keeps a key's place when it is written again, as an upsert does."""
 
@@ -22,9 +28,11 @@ class Model:
         self.snapshots = {-1: []}
         self.seq = -1
         self.turns = 0
+        self.sent = []
 
     def apply(self, sent):
         self.seq += 1
+        self.sent.append(sent["data"])
         kind, data = sent["type"], sent["data"]
         if kind == "turn/start":
             self.turns += 1
@@ -55,6 +63,15 @@ def random_commit(rng, model):
         chosen = rng.sample(ids, rng.randint(0, min(most, len(ids))))
         return [message(id, f"{id} at {model.seq}", rng.choice(["user", "assistant", "system"])) for id in chosen]
 
+    def revised():
+        """The history as an agent sends it again: mostly the same, with messages added, changed, dropped or moved."""
+        messages = [item["message"] for item in model.history.values() if rng.random() < 0.9]
+        for one in said(IDS, 2) + rng.sample(messages, bool(messages) and rng.random() < 0.2):
+            at = rng.choice([0, len(messages), len(messages), rng.randint(0, len(messages))])
+            messages = [other for other in messages if other["id"] != one["id"]]
+            messages.insert(at, one)
+        return messages
+
     def edit():
         upsert = event("message/upsert", message=message(rng.choice(IDS), f"edit {rng.random()}"))
         edits = [
@@ -62,6 +79,7 @@ def random_commit(rng, model):
             (event("message/retract", messageIds=rng.sample(IDS, rng.randint(1, 3))), 3),
             (event("context/replace", messages=said(IDS, 4)), 2),
             (event("history/replace", messages=said(IDS, 9)), 1),
+            (event("history/replace", messages=revised(), reason="stop"), 8),
             (event("legacy/import", source={}, messages=said(IDS, 9)), 0.5),
             (event("session/update", title="renamed"), 0.5),
             (event("x-note", anything=[1]), 0.5),
@@ -135,6 +153,11 @@ async def test_steps_a_restart_and_a_rebuild_agree_with_the_model(host, seed):
         for id, versions in model.versions.items():
             found = await host.call("history.versions", sessionId="s", messageId=id)
             assert found == {"items": versions, "nextCursor": None}
+        assert [one["data"] for one in await host.events("s")] == model.sent
+        await host.call("session.compact", sessionId="s")
+        await host.call("session.fork", sessionId="s", newSessionId=way)
+        assert await host.history(way) == model.snapshots[model.seq]
+        await host.call("session.delete", sessionId=way)
         assert sorted(await host.search("edit")) == sorted(
             id for id, item in model.history.items() if "edit" in item["message"]["content"][0]["text"]
         )

@@ -8,6 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from gateway.sessions.remembered import RememberedHistory
+from gateway.sessions.repair.deltas import DeltaMender
 from gateway.sessions.repair.remains import Hole, Sides, read_remains
 from gateway.sessions.repair.restore import Restorer
 from persistence.schema.events import (
@@ -51,6 +52,7 @@ class Recovery:
         self._log = log
         self._remembered = remembered  # None once the events have passed all that the index knows
         self._restorer = Restorer(header.cwd)
+        self._deltas = DeltaMender()
         self._last: Event | None = None  # the last sound event
         self._last_in_turn: Event | None = None
         self._time = header.created_at
@@ -84,7 +86,8 @@ class Recovery:
                     async for filled in self._fill(Loss(stretch.offset, 0, self._last_seq, None, _CUT_SHORT)):
                         yield filled
                 self._last, self._last_in_turn = event, event if event.turn else self._last_in_turn
-                yield event
+                for mended in await self._deltas.mend(event, self._remembered):
+                    yield mended
                 if self._remembered and self._remembered.extent.seq == event.seq:
                     async for restored in self._leave_index():
                         yield restored
@@ -107,12 +110,15 @@ class Recovery:
             self._restorer.lost_seqs.append(range(after + 1, through + 1))
             async for event in self._merged(decoded, remembered.changes(after, through)):
                 loss.recovered += len(messages_written(event.data))
+                self._deltas.note(after, event)
                 yield event
             if through == remembered.extent.seq:
                 async for event in self._leave_index():
                     yield event
         for event in self._with_gaps(loss, remains):
+            self._deltas.note(after, event)
             yield event
+        self._deltas.unchecked.update(loss.unchecked)
 
     async def _leave_index(self) -> AsyncIterator[Event]:
         """The events have now reached the last seq that the index knows, so the two should be in the same state."""

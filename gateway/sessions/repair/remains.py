@@ -10,6 +10,7 @@ import msgspec
 from msgspec import UNSET
 
 from persistence.errors import InvalidParams, Unreadable
+from persistence.schema.deltas import Patch
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
     ContextReplace,
@@ -19,11 +20,11 @@ from persistence.schema.events import (
     Payload,
     TurnEnd,
     TurnStart,
-    decode_event,
     encode,
     messages_written,
 )
 from persistence.schema.limits import check_values
+from persistence.schema.lines import decode_line
 from persistence.schema.messages import Message
 
 _MESSAGE_START = re.compile(r'\{\s*"id"\s*:')
@@ -32,6 +33,7 @@ _NO_MESSAGE = re.compile(
     rb'"type": ?"(?:assistant/chunk|tool/start|turn/heartbeat|message/retract|context/|session/|x-)'
 )
 _TURN_MARK = re.compile(rb'"type": ?"turn/(?:start|end)')
+_DELTA = re.compile(r'.{0,20}("kept"|\[\[)')
 _TYPE_CHARACTERS = 100  # An event's type is within this many of the start of its line.
 
 
@@ -56,15 +58,18 @@ def read_remains(text: bytes, sides: Sides) -> list[Event | Hole]:
     beyond = sides.after.seq if sides.after else _seq(last) + len(lines) + 1
     for line in filter(bytes.strip, lines):
         try:
-            event = decode_event(line)
+            events = decode_line(line)
         except Unreadable:
+            events = []
+        if not events or isinstance(events[0].data, Patch):  # The numbers that name its kept messages may be wrong.
             found += _parts_of(line.decode(errors="replace"), last)
             broken += 1
             continue
-        if not _seq(last) < event.seq < beyond:  # A digit of it is wrong.
-            event.seq = _seq(last) + broken + 1
-        found.append(event)
-        last, broken = event, 0
+        for event in events:
+            if not _seq(last) < event.seq < beyond + len(events) * (not sides.after):  # A digit of it is wrong.
+                event.seq = _seq(last) + broken + 1
+            found.append(event)
+            last, broken = event, 0
     if sides.after:
         seen = sum(one.messages or 0 if isinstance(one, Hole) else len(messages_written(one.data)) for one in found)
         found.append(Hole(max(0, _messages_held(text, sides.before, sides.last_in_turn, sides.after) - seen)))
@@ -82,6 +87,7 @@ def _parts_of(line: str, last: Event | None) -> Iterator[Event | Hole]:
     if ContextReplace.TYPE in line[:_TYPE_CHARACTERS]:  # These are not messages of the history.
         return
     replaces = any(type.TYPE in line[:_TYPE_CHARACTERS] for type in (HistoryReplace, LegacyImport))
+    replaces &= not _DELTA.match(line)  # It holds only what changed, so what came before it stays.
     read_to = 0
     for start in _MESSAGE_START.finditer(line):
         if start.start() >= read_to and (read := _message_at(line, start.start())):
