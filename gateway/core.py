@@ -10,7 +10,7 @@ from gateway.runners.runner import Runner
 from gateway.sessions.actors import Actors
 from gateway.sessions.budget import Budget
 from gateway.sessions.cold_list import ColdList
-from gateway.sessions.reads import PagesInTurns
+from gateway.sessions.compact import Compactor
 from gateway.sessions.redaction.operation import Redactions
 from gateway.sessions.retention import enforce_retention
 from gateway.sessions.subscriptions import ListSubscriptions, SessionSubscriptions
@@ -21,7 +21,6 @@ from gateway.settings import Settings
 from gateway.storage import choose_storage
 from persistence.files.store import FileStore
 from projections.folds import BUILT_IN
-from projections.history import History
 from projections.registry import Registry, Unit
 
 
@@ -36,12 +35,12 @@ class Gateway:
         self.policy = TurnPolicy(round(settings.turn_timeout * 1000), runner_id, self.storage.has_died)
         self.actors = Actors(self._new_writer, self.policy, settings)
         self.budget = Budget(self.storage.folder)
-        self.history = History(PagesInTurns(self.index, self.budget))
         probe_max_bytes = settings.cold_blank_probe_max_bytes
         self.cold_list = ColdList(self.store, self.index, self.policy, self.metrics, probe_max_bytes)
         self.session_subscriptions = SessionSubscriptions(self.index, self.store.blobs, self.budget)
         self.list_subscriptions = ListSubscriptions(self.index, self.cold_list, self.policy, self.budget.spools)
         self.redactions = Redactions(self.store, self.index, self.actors)
+        self._compactor = Compactor(self.store, self.actors)
         self.index.watchers.of_all += [self.session_subscriptions.on_change, self.actors.on_change]
         self.metrics.live_actors.set_function(lambda: len(self.actors))
         self.metrics.index_lag.set_function(lambda: self.index.pending(None))
@@ -85,6 +84,8 @@ class Gateway:
         yield self.actors.sweep()
         yield self.redactions.report_unfinished()
         if self.settings.upkeep:
+            self.index.watchers.of_all.append(self._compactor.on_change)
+            yield self._compactor.run()
             yield sweep_attachments(self.store.blobs)
             yield enforce_retention(self.settings, self.store, self.index, self.actors, self.policy)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -32,6 +32,8 @@ class Position(NamedTuple):
 
 
 START = Position(0, -1, 0)
+
+Switch = Callable[[], Awaitable[Position]]  # It puts a compacted log in place, and returns where that ends.
 
 
 class Batch(msgspec.Struct, gc=False):
@@ -155,7 +157,6 @@ class LogStore(Protocol):
     blobs: BlobStore
     trash: Trash
     receipts: Receipts
-    why_not_compact: str | None  # the reason that this store's logs are never compacted, if there is one
 
     async def find(self, name: str, *, writing: bool = False) -> Log | None:
         """The log with this name. A caller that is `writing` must close it."""
@@ -169,15 +170,25 @@ class LogStore(Protocol):
     async def create(self, header: Header, batch: NewBatch) -> tuple[Log, Position] | None:
         """Store a new log, open for writing, and return it with its end. Returns None if the name is taken."""
 
-    def stage(
-        self, header: Header, batches: AsyncIterator[NewBatch], *, compact: bool = False
-    ) -> AbstractAsyncContextManager[Log]:
+    def stage(self, header: Header, batches: AsyncIterator[NewBatch]) -> AbstractAsyncContextManager[Log]:
         """Write a whole log that nobody can find yet. It is discarded unless it is published or put in the trash."""
 
     async def publish(self, staged: Log, replacing: tuple[Log, Position] | None = None) -> None:
         """Give a staged log its name in one step, perhaps in place of a log that ends at that position.
 
         Raises Conflict if the name is taken, or if the log to be replaced has been written to since.
+        """
+
+    async def maybe_loose(self, count: int) -> list[str]:
+        """The names of up to so many recent logs that compacting might shrink."""
+
+    async def is_loose(self, log: Log) -> bool:
+        """Whether compacting the log is worth its cost. This decompresses nothing."""
+
+    def compacting(self, log: Log, end: Position) -> AbstractAsyncContextManager[Switch]:
+        """Pack a log's events into fewer frames, while others go on reading and writing. It stays the same Log.
+
+        Its writer then calls the Switch, if the log still ends at `end`. Otherwise the work may be discarded.
         """
 
     async def usage(self, scope: str, largest: int) -> Usage: ...

@@ -35,6 +35,10 @@ class Stats(Shape):
     largest: list[SessionSize]
 
 
+class CompactParams(OfSession):
+    upgrade: bool = False
+
+
 class StatsParams(Shape):
     limit: Limit = 10
 
@@ -67,9 +71,13 @@ def repair_session(call: Call, params: OfSession) -> Awaitable[Repaired]:
 
 
 @method("session.compact", queued=True)
-def compact_session(call: Call, params: OfSession) -> Awaitable[Compacted]:
-    """Repack an idle log into large frames. Its events, and cursors into it, stay the same."""
-    return call.post(params.session_id, partial(compact, call.gateway.session_subscriptions.is_followed))
+def compact_session(call: Call, params: CompactParams) -> Awaitable[Compacted]:
+    """Repack an idle log into large frames now. Its events, and cursors into it, stay the same.
+
+    With `upgrade`, a log of format version 1 is first stored again in the present format, which stores each thing once.
+    Its events stay the same, but its cursors and subscriptions end.
+    """
+    return call.post(params.session_id, partial(compact, upgrade=params.upgrade))
 
 
 @method("gateway.reindex")

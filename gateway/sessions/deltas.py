@@ -40,4 +40,8 @@ async def as_stored(batch: NewBatch, differ: Differ | None) -> NewBatch:
 
     if not (differ or may_hold_detached(batch.lines)):
         return batch
-    return await asyncio.to_thread(convert) if len(batch.lines) > PIECE_BYTES or weight_of_deltas(batch.events) else convert()
+    return (
+        await asyncio.to_thread(convert)
+        if len(batch.lines) > PIECE_BYTES or weight_of_deltas(batch.events)
+        else convert()
+    )

@@ -4,7 +4,9 @@ from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing, suppress
 from typing import Self
 
+from gateway.sessions.attachments import Attachments
 from gateway.sessions.commit import Commit, KnownIds
+from persistence.blobs import BlobStore
 from persistence.errors import Damaged, Gone, StorageError, Unreadable
 from persistence.names import id_of
 from persistence.schema.events import Chunk, Edit, Event, messages_written
@@ -12,6 +14,7 @@ from persistence.schema.header import VERSION, Header
 from persistence.schema.shapes import Object, now_ms
 from persistence.store import START, Batch, Log, Position
 from persistence.streams import events_of
+from projections.folds import BUILT_IN_KEYS
 from projections.history_rows import OPS_KEPT
 from projections.index import SessionIndex
 from projections.listing import Fault, Listing, is_blank, listing_from_states, never_blank
@@ -23,27 +26,27 @@ _IDS_HELD = 10_000
 class SessionState:
     """The result of folding a log as far as `end`. The index only saves time: if it cannot answer, the log does."""
 
-    def __init__(self, log: Log, header: Header, index: SessionIndex, registry: Registry) -> None:
+    def __init__(self, log: Log, header: Header, index: SessionIndex, blobs: BlobStore, registry: Registry) -> None:
         self.log, self.header = log, header
         self.end = START
         self.fault: Fault | None = None
         self.states: States = registry.initial()
         self.ids = KnownIds(cleared=-1)
         self.ops: dict[str, Object] = {}  # by opId, oldest first
-        self._index, self._registry = index, registry
+        self._index, self._registry, self._attachments = index, registry, Attachments(blobs, log)
         self._units = registry.units()  # those that `states` was folded with
         self._has_all_ops = True
         self._base = -1  # The ids and ops of events through this seq may be left to the index.
         self._trim_at = _IDS_HELD
 
     @classmethod
-    async def load(cls, log: Log, index: SessionIndex, registry: Registry) -> Self:
+    async def load(cls, log: Log, index: SessionIndex, blobs: BlobStore, registry: Registry) -> Self:
         """Start from the index's checkpoint if there is a usable one, and fold only the events after it."""
         try:
-            state = cls(log, await log.header(), index, registry)
+            state = cls(log, await log.header(), index, blobs, registry)
         except Damaged as error:
             header = Header(type="session", version=VERSION, id=id_of(log.name) or log.name, created_at=0, log_id="")
-            state = cls(log, header, index, registry)
+            state = cls(log, header, index, blobs, registry)
             state.fault = Fault.of(error)
         else:
             checkpoint = await index.checkpoint(log, state.header)
@@ -96,7 +99,7 @@ class SessionState:
         fresh = {key: unit.initial for key, unit in units.items() if self._units.get(key) is not unit}
         if new := list(fresh):
             async for event in self.events():
-                self._registry.apply(fresh, event)
+                self._registry.apply(fresh, await self._attachments.in_event(event))
             self.states = {key: state for key, state in self.states.items() if key not in new} | fresh
             self._update_index(self.listing)
         self._units = units
@@ -157,11 +160,13 @@ class SessionState:
 
     async def _fold_rest(self) -> None:
         self.states = dict(self.states)  # The index may still hold the old ones.
+        # An application's projections must see an event as it was sent. Ours look at no URL, so they read no blob.
+        as_sent = not self.states.keys() <= BUILT_IN_KEYS
         try:
             async with aclosing(self.log.read(self.seq, self.end)) as batches:
                 async for batch in batches:
                     for event in batch.events:
-                        self._registry.apply(self.states, event)
+                        self._registry.apply(self.states, await self._attachments.in_event(event) if as_sent else event)
                         self.ids.apply(event)
                         _remember(self.ops, event.op or None)
                     self.end = batch.end or self.end

@@ -74,9 +74,6 @@ class SessionSubscriptions:
         self._followed: dict[tuple[Log, Form], _Followed] = {}
         self._newly_kept = 0
 
-    def is_followed(self, log: Log) -> bool:
-        return bool(self._in_each_form(log))
-
     def on_commit(self, log: Log, batch: NewBatch, end: Position) -> None:
         """A commit that is large, or has attachments, is left for its subscribers to read from the log."""
         for followed in self._in_each_form(log):

@@ -77,7 +77,7 @@ class Writer:
         while self.state is None and (log := await self.store.find(self.name, writing=True)):
             try:
                 with suppress(Gone):  # Another log may have taken its name.
-                    self.state = await SessionState.load(log, self.index, self.registry)
+                    self.state = await SessionState.load(log, self.index, self.store.blobs, self.registry)
             finally:
                 if self.state is None:
                     log.close()
@@ -108,7 +108,10 @@ class Writer:
             with self.metrics.sync_seconds.time():
                 created = await self.store.create(header, batch)
         if created:
-            self.state, self.opened_or_written = SessionState(created[0], header, self.index, self.registry), True
+            self.state, self.opened_or_written = (
+                SessionState(created[0], header, self.index, self.store.blobs, self.registry),
+                True,
+            )
             self.state.advance(commit, created[1], listing)
         await self.load()
         return created is not None
@@ -144,14 +147,12 @@ class Writer:
         raise Overloaded(f"other replicas keep writing to session {self.session_id!r} first; try again shortly")
 
     @asynccontextmanager
-    async def stage(
-        self, header: Header, commits: AsyncIterable[Event | Sequence[Event]], *, compact: bool = False
-    ) -> AsyncIterator[Log]:
+    async def stage(self, header: Header, commits: AsyncIterable[Event | Sequence[Event]]) -> AsyncIterator[Log]:
         """Write a whole log that nobody can find yet. Publish it, or put it in the trash, inside the block."""
         async with Packer(self.store.blobs, self.name) as packer:
-            differ = None if compact else Differ()
+            differ = Differ()
             batches = (await as_stored(await packer.detach(batch), differ) async for batch in in_batches(commits))
-            async with self.store.stage(header, self.index.prepare_all(header, batches), compact=compact) as staged:
+            async with self.store.stage(header, self.index.prepare_all(header, batches)) as staged:
                 yield staged
 
     async def publish(self, staged: Log, replacing: Position | None = None) -> None:

@@ -1,28 +1,35 @@
 """One log in a file."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Collection, Generator
-from contextlib import aclosing
+from bisect import bisect_right
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Generator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from persistence.errors import Unreadable
+from persistence.errors import Gone, Unreadable
+from persistence.files.compaction import copy_compactly, is_loose, replace_file
 from persistence.files.pools import Pools
 from persistence.files.reader import LogReader
 from persistence.files.salvage import salvage
+from persistence.files.staged import StagedFile
+from persistence.frames import FRAME_BYTES
 from persistence.schema.deltas import Source
 from persistence.schema.header import Header
 from persistence.schema.messages import Message
-from persistence.store import START, Batch, Log, NewBatch, Position, Salvaged, Stamp
+from persistence.store import START, Batch, Log, NewBatch, Position, Salvaged, Stamp, Switch
 from persistence.threads import iterate_in_thread
 
 T = TypeVar("T")
+
+_WORTHWHILE = 0.95  # A compact copy is used only if it is at most this fraction of the old size.
 
 
 class FileLog(Log):
     """`size` counts the bytes that readers may look at. An append in progress lies beyond it."""
 
-    __slots__ = ("_path", "_pools", "moving", "stamp", "writing")
+    __slots__ = ("_path", "_pools", "moving", "stamp", "waypoints", "writing")
 
     def __init__(
         self, pools: Pools, name: str, stamp: Stamp, path: Path | None = None, deleted_at: int | None = None
@@ -32,6 +39,7 @@ class FileLog(Log):
         self.stamp = stamp  # of the file when it last had no writer
         self.writing = False
         self.moving: asyncio.Event | None = None  # present while the store may be renaming or removing the file
+        self.waypoints: Sequence[Position] = ()  # after each frame that the last compaction wrote
 
     @property
     def path(self) -> Path:
@@ -52,21 +60,25 @@ class FileLog(Log):
         self, after: int = -1, near: Position = START, *, to_end_of_file: bool = False
     ) -> AsyncGenerator[Batch, None]:
         # The first append goes where a torn tail was, so a read that it overtakes could meet bytes that are not yet
-        # synced. Such a read starts again from where it had got to.
+        # synced. A compaction moves every frame. A read that either overtakes starts again from where it had got to.
+        def is_overtaken() -> bool:
+            return (may_be_torn and self.size != size) or self.waypoints is not waypoints
+
         overtaken = True
-        while overtaken and (to_end_of_file or near.offset != self.size or near == START):
-            size, may_be_torn, overtaken = self.size, self.seq is None, False
+        while overtaken and ((near := self._in_this_file(near)).offset != self.size or to_end_of_file or near == START):
+            size, may_be_torn, waypoints, overtaken = self.size, self.seq is None, self.waypoints, False
             frames = self._batches(after, near, None if to_end_of_file else size, sync=may_be_torn)
             try:
                 async with aclosing(self._stream(frames, lambda batch: batch.text_size)) as batches:
                     async for batch in batches:
-                        if overtaken := may_be_torn and self.size != size:
+                        if overtaken := is_overtaken():
                             break
                         after, near = batch.events[-1].seq if batch.events else after, batch.end or near
                         yield batch
-            except Unreadable:
-                if not (overtaken := may_be_torn and self.size != size):
+            except (Unreadable, Gone):
+                if self.gone or not is_overtaken():
                     raise
+            overtaken = overtaken or self.waypoints is not waypoints
 
     async def messages_at(self, sources: Collection[Source]) -> dict[Source, Message]:
         return await self._with_reader(lambda reader: reader.messages_at(sources))
@@ -82,6 +94,37 @@ class FileLog(Log):
         self.size, self.seq = end.offset, end.seq
         return end
 
+    async def is_loose(self) -> bool:
+        return await self._in_thread(partial(is_loose, self.path))
+
+    @asynccontextmanager
+    async def compacting(
+        self, end: Position, on_switch: Callable[["FileLog", Position], None]
+    ) -> AsyncIterator[Switch]:
+        async def switch() -> Position:
+            if copy.size > end.offset * _WORTHWHILE:
+                return end
+            self.moving = moving = asyncio.Event()
+            try:
+                await self._pools.write(replace_file, self._pools.folder, self.name, end, copy)
+                self.waypoints, self.size = waypoints, copy.size
+                self.stamp = self._pools.folder.stamp(self.name) or self.stamp
+                on_switch(self, end)
+            finally:
+                self.moving = None
+                moving.set()
+            return waypoints[-1]
+
+        copy = await self._pools.upkeep(StagedFile, self._pools.folder.disk, self.path.parent)
+        try:
+            frames = iterate_in_thread(copy_compactly(self.path, end, copy), lambda _: FRAME_BYTES, self._pools.upkeep)
+            async with aclosing(frames):
+                waypoints = [position async for position in frames]
+            await self._pools.upkeep(copy.finish)
+            yield switch
+        finally:
+            await self._pools.upkeep(copy.discard)
+
     async def keep_original(self) -> str:
         copy = await self._pools.upkeep(self._pools.folder.set_aside, self.name, 0, "damaged")
         return f"{copy.parent.name}/{copy.name}"
@@ -96,6 +139,12 @@ class FileLog(Log):
         # With any other size, the old stamp stays, and the next `find` sees that the file has changed.
         if (stamp := self._pools.folder.stamp(self.name)) and stamp.size == self.size:
             self.stamp = stamp
+
+    def _in_this_file(self, near: Position) -> Position:
+        """A position that was taken before a compaction means nothing after it, except for its seq."""
+        if not self.waypoints or near == START or near.seq > self.waypoints[-1].seq:
+            return near
+        return self.waypoints[bisect_right(self.waypoints, near.seq, key=lambda waypoint: waypoint.seq) - 1]
 
     async def _with_reader(self, use: Callable[[LogReader], T]) -> T:
         def read() -> T:

@@ -57,7 +57,7 @@ class LogReader:
     def batches(self, at: Position = START, after: int = -1) -> Iterator[Batch]:
         """The events after `at` and that seq, a frame or a slice of one at a time. Nothing of a bad frame is given."""
         resolver = Resolver()
-        for batch in self._decoded(at):
+        for batch in self.stored_batches(at):
             if at.seq < after:
                 batch.events = [event for event in batch.events if event.seq > after]
             if any(type(event.data) is Patch for event in batch.events):
@@ -73,13 +73,8 @@ class LogReader:
     def messages_at(self, sources: Iterable[Source]) -> dict[Source, Message]:
         return find_sources(self.frames, self._events_in, sources)
 
-    def _events_in(self, start: int, end: int) -> Iterator[Event]:
-        whole = self.frames.whole(start, end)
-        for text in [whole[1]] if whole else self.runs_of_lines(start, end):
-            for line in split_lines(text) if start else ():  # The first frame is the header's.
-                yield from decode_line(line)
-
-    def _decoded(self, at: Position) -> Iterator[Batch]:
+    def stored_batches(self, at: Position) -> Iterator[Batch]:
+        """As `batches`, but with each delta left as a Patch."""
         if at == START:
             header, at = self.header()
             header.check_version()
@@ -93,6 +88,12 @@ class LogReader:
                 if self.frames.is_torn(at.offset, fault):
                     return
                 raise Damaged(f"bad frame at byte {at.offset}, after event {at.seq}: {fault}") from None
+
+    def _events_in(self, start: int, end: int) -> Iterator[Event]:
+        whole = self.frames.whole(start, end)
+        for text in [whole[1]] if whole else self.runs_of_lines(start, end):
+            for line in split_lines(text) if start else ():  # The first frame is the header's.
+                yield from decode_line(line)
 
     def _frame(self, at: Position) -> Iterator[Batch]:
         """The events of the one frame at `at`."""

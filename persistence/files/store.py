@@ -4,7 +4,7 @@ import asyncio
 import heapq
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 from persistence.errors import Conflict, StorageError
 from persistence.files.blobs import FileBlobs
@@ -19,14 +19,13 @@ from persistence.files.trash import FileTrash
 from persistence.frames import make_frame
 from persistence.names import scope_of_name
 from persistence.schema.header import Header
-from persistence.store import Log, LogStore, NewBatch, Position, Stamp, Usage
+from persistence.store import Log, LogStore, NewBatch, Position, Stamp, Switch, Usage
 
 
 class FileStore(LogStore):
     """It knows every log from `open` on, so finding one costs no search."""
 
     trash: FileTrash
-    why_not_compact = None
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
@@ -38,6 +37,7 @@ class FileStore(LogStore):
         # Called with the log that had a name and the one that has it now. They are the same log if another program
         # has changed its file.
         self.on_change: Callable[[FileLog | None, FileLog | None], None] = lambda old, new: None
+        self.on_compacted: Callable[[FileLog, Position], None] = lambda log, old_end: None
 
     async def open(self, known: Mapping[str, Stamp], *, read_only: bool = False) -> list[tuple[FileLog, Found]]:
         """Find the logs. A folder that another process owns can be opened `read_only`, which tidies nothing."""
@@ -64,7 +64,7 @@ class FileStore(LogStore):
         if (log := self._get(name)) and not log.writing:
             try:
                 if (stamp := stamp_of(os.stat(log.path))) != log.stamp:
-                    log.stamp, log.size, log.seq = stamp, stamp.size, None
+                    log.stamp, log.size, log.seq, log.waypoints = stamp, stamp.size, None, ()
                     self.on_change(log, log)
             except OSError as error:
                 if isinstance(error, FileNotFoundError):  # Any other error must not make the session vanish.
@@ -87,11 +87,9 @@ class FileStore(LogStore):
         return log, end
 
     @asynccontextmanager
-    async def stage(
-        self, header: Header, batches: AsyncIterator[NewBatch], *, compact: bool = False
-    ) -> AsyncIterator[FileLog]:
+    async def stage(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[FileLog]:
         def write(lines: bytes) -> None:
-            staged.write(make_frame(lines, compact=compact))
+            staged.write(make_frame(lines))
 
         staged = await self._pools.upkeep(StagedFile, self.folder.disk, self.folder.sessions)
         try:
@@ -119,6 +117,18 @@ class FileStore(LogStore):
             self.folder.rename(staged.path, path)
 
         await self._move(name, rename)
+
+    async def maybe_loose(self, count: int) -> list[str]:
+        logs = (log for logs in self._logs.values() for log in logs.values())
+        return [log.name for log in heapq.nlargest(count, logs, key=lambda log: log.stamp.modified_ns)]
+
+    async def is_loose(self, log: Log) -> bool:
+        assert isinstance(log, FileLog)
+        return await log.is_loose()
+
+    def compacting(self, log: Log, end: Position) -> AbstractAsyncContextManager[Switch]:
+        assert isinstance(log, FileLog)
+        return log.compacting(end, self.on_compacted)
 
     async def usage(self, scope: str, largest: int) -> Usage:
         trash, aside = [await self._pools.read(bytes_in, part, scope) for part in (self.trash.path, self.folder.aside)]

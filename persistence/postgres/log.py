@@ -55,7 +55,7 @@ class PostgresLog(Log):
         (await self.header()).check_version()
         through, resolver = self.seq, Resolver()
         async for last_seq, frame in self._frames(after, through):
-            text = _decompress(frame, last_seq)
+            text = decompress(frame, last_seq)
             events = [event for event in decode_lines(text) if after < event.seq <= through]
             after = check_order(events, after)
             yield Batch(await self._resolved(events, resolver), Position(0, after, 0), len(text))
@@ -66,7 +66,7 @@ class PostgresLog(Log):
         def find(rows: list[Any]) -> None:
             for last_seq, frame in rows:
                 with suppress(Damaged):
-                    for event in decode_lines(_decompress(frame, last_seq)):
+                    for event in decode_lines(decompress(frame, last_seq)):
                         if event.seq in places:
                             found.update(find_messages(event, places[event.seq]))
 
@@ -91,7 +91,7 @@ class PostgresLog(Log):
             yield Salvaged(0, 0, fault=str(fault))
         async for last_seq, frame in self._frames(-1, through):
             try:
-                events = await self._resolved(decode_lines(_decompress(frame, last_seq)), resolver)
+                events = await self._resolved(decode_lines(decompress(frame, last_seq)), resolver)
                 yield Salvaged(offset, len(frame), events)
             except Damaged as fault:
                 yield Salvaged(offset, len(frame), fault=str(fault), remains=decompress_unchecked(frame))
@@ -157,6 +157,12 @@ class PostgresLog(Log):
             self.gone = True
             self._on_change(self)
 
+    async def fetch_frames(self, after: int, count: int = _LARGEST_FETCH) -> list[Any]:
+        """The last seq and the bytes of the next few frames."""
+        return await self._db.fetch(
+            SQL.frames, scope=self.scope, sid=self.sid, after=after, count=count, budget=PIECE_BYTES
+        )
+
     async def _resolved(self, events: list[Event], resolver: Resolver) -> list[Event]:
         for at, event in enumerate(events):
             if type(event.data) is Patch:
@@ -173,8 +179,7 @@ class PostgresLog(Log):
     async def _frames(self, after: int, through: int) -> AsyncIterator[tuple[int, bytes]]:
         count = _FIRST_FETCH  # Many readers want only a few events, so the fetches start small.
         while after < through:
-            wanted = {"sid": self.sid, "after": after, "count": count, "budget": PIECE_BYTES}
-            rows = await self._db.fetch(SQL.frames, scope=self.scope, **wanted)
+            rows = await self.fetch_frames(after, count)
             if not rows:
                 await self.refresh()
                 if self.gone:
@@ -205,7 +210,7 @@ def _cut(events: list[Event], lines: bytes) -> list[tuple[int, int, bytes]]:
     return frames
 
 
-def _decompress(frame: bytes, last_seq: int) -> bytes:
+def decompress(frame: bytes, last_seq: int) -> bytes:
     try:
         return zstandard.decompress(frame)
     except zstandard.ZstdError as error:

@@ -38,7 +38,7 @@ WHERE NOT EXISTS (
     SELECT FROM sessiongate.sessions s WHERE s.sid = seen.sid AND s.header = seen.header AND s.seq >= seen.seq
 ) OR seen.checksum IS NOT NULL AND seen.checksum IS DISTINCT FROM (
     SELECT substring(frame FROM length(frame) - 3) FROM sessiongate.frames WHERE sid = seen.sid AND last_seq = frame_seq
-);
+) AND frame_seq > (SELECT compacted FROM sessiongate.sessions WHERE sid = seen.sid);  -- Compaction changes checksums.
 
 -- name: confirm
 -- Locking a row is the smallest write whose commit waits for the standby, which then has all earlier commits too.
@@ -86,6 +86,35 @@ SELECT last_seq, frame FROM (
     ))
 ) holding
 WHERE ahead < :budget::bigint ORDER BY last_seq;
+
+-- name: maybe_loose
+SELECT name FROM sessions WHERE state = 'present' AND seq - compacted >= :fewest ORDER BY sid DESC LIMIT :count;
+
+-- name: is_loose
+SELECT true FROM frames WHERE sid = :sid AND last_seq > (SELECT compacted FROM sessions WHERE sid = :sid)
+OFFSET :fewest LIMIT 1;
+
+-- name: compacted
+SELECT compacted FROM sessions WHERE sid = :sid;
+
+-- name: merge_frames
+-- Puts one frame in place of all those after a seq and through its last. Returns the log's size, unless it lost a race.
+-- A single frame that would not shrink is left as it is.
+WITH old AS (
+    SELECT count(*) AS frames, sum(length(frame)) AS size FROM frames
+    WHERE sid = :sid AND last_seq > :after AND last_seq <= :last_seq
+), merge AS (
+    SELECT size - length(:frame::bytea) AS saved FROM old WHERE frames > 1 OR size * 0.95 > length(:frame::bytea)
+), won AS (
+    UPDATE sessions SET compacted = :last_seq, size = size - coalesce((SELECT saved FROM merge), 0)
+    WHERE sid = :sid AND compacted = :after AND state = 'present' RETURNING size
+), removed AS (
+    DELETE FROM frames USING won, merge WHERE sid = :sid AND last_seq > :after AND last_seq < :last_seq
+), replaced AS (
+    UPDATE frames SET text_size = :text_size, frame = :frame::bytea FROM won, merge
+    WHERE sid = :sid AND last_seq = :last_seq
+)
+SELECT size FROM won;
 
 -- name: keep_original
 -- The lock waits for a purge on another replica, after which there is nothing to copy.

@@ -5,20 +5,19 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
+from persistence.compaction import FEWEST_LOOSE_FRAMES
 from persistence.errors import Conflict, Gone, StorageError
 from persistence.names import scope_of_name
 from persistence.postgres.blobs import PostgresBlobs
+from persistence.postgres.compaction import merge_frames
 from persistence.postgres.database import SQL, Database, Fetch
 from persistence.postgres.log import PostgresLog, append_values
 from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT
-from persistence.store import START, Log, LogStore, NewBatch, Position, Receipts, Trash, Trashed, Usage
+from persistence.store import START, Log, LogStore, NewBatch, Position, Receipts, Switch, Trash, Trashed, Usage
 
 
 class PostgresStore(LogStore):
-    # Replacing a log would end the subscriptions to it on other replicas, which this one cannot see.
-    why_not_compact = "logs in PostgreSQL are not repacked"
-
     def __init__(self, db: Database) -> None:
         self.db = db
         self.blobs, self.trash, self.receipts = PostgresBlobs(db), PostgresTrash(self), PostgresReceipts(db)
@@ -49,9 +48,7 @@ class PostgresStore(LogStore):
         return log, Position(row["size"], row["seq"], 0)
 
     @asynccontextmanager
-    async def stage(
-        self, header: Header, batches: AsyncIterator[NewBatch], *, compact: bool = False
-    ) -> AsyncIterator[PostgresLog]:
+    async def stage(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[PostgresLog]:
         row = await self._insert(header, await anext(batches), "staged")
         assert row is not None  # Only present logs compete for a name.
         log = PostgresLog(self.db, row, lambda log: None)
@@ -76,6 +73,22 @@ class PostgresStore(LogStore):
         staged.mark_gone()
         if old:
             old.mark_gone()
+
+    async def maybe_loose(self, count: int) -> list[str]:
+        return [row["name"] for row in await self.db.fetch(SQL.maybe_loose, fewest=FEWEST_LOOSE_FRAMES, count=count)]
+
+    async def is_loose(self, log: Log) -> bool:
+        assert isinstance(log, PostgresLog)
+        return bool(await self.db.value(SQL.is_loose, sid=log.sid, fewest=FEWEST_LOOSE_FRAMES))
+
+    @asynccontextmanager
+    async def compacting(self, log: Log, end: Position) -> AsyncIterator[Switch]:
+        async def nothing_to_switch() -> Position:
+            return end
+
+        assert isinstance(log, PostgresLog)
+        await merge_frames(self.db, log, end.seq)
+        yield nothing_to_switch
 
     async def usage(self, scope: str, largest: int) -> Usage:
         (totals,) = await self.db.fetch(SQL.usage, scope=scope)

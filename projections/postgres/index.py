@@ -15,12 +15,14 @@ from persistence.frames import PIECE_BYTES
 from persistence.names import Loggable
 from persistence.postgres.log import IndexRows, PostgresLog
 from persistence.postgres.store import PostgresStore
+from persistence.schema.attachments import may_hold_detached
 from persistence.schema.events import encode
 from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Log, NewBatch, Position
 from persistence.streams import commits_of, in_batches
 from projections.filters import Filters
+from projections.folds import BUILT_IN_KEYS
 from projections.index import Checkpoint, Extent, Remembered, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
 from projections.postgres.history import SessionRows
@@ -101,6 +103,8 @@ class PostgresIndex(SessionIndex):
         states = self._registry.initial()
         batch: NewBatch | None = NewBatch([], b"")  # The store makes the session's row from the first batch.
         while batch:
+            if may_hold_detached(batch.lines):  # An application's projections are left to the actor, which reads blobs.
+                states = {key: states[key] for key in BUILT_IN_KEYS}
             for event in batch.events:
                 self._registry.apply(states, event)
             batch.index_rows = await self._rows(batch, listing_from_states(header, states), states, announce=False)

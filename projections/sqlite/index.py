@@ -44,7 +44,7 @@ class SqliteIndex(SessionIndex):
         self._catalog, self.watchers = self._tracker.catalog, self._tracker.watchers
         self.cache = DiskCache(store.folder.data)
         self.indexer = Indexer(self.cache, self._tracker, store.check_file, catch_up=catch_up)
-        store.on_change = self._on_change
+        store.on_change, store.on_compacted = self._on_change, self._on_compacted
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -281,6 +281,10 @@ class SqliteIndex(SessionIndex):
         if new:
             listing = stale_listing(listing) if listing else listing_from_name(new.name)
             self.indexer.queue(self._tracker.add(new, listing))
+
+    def _on_compacted(self, log: FileLog, old_end: Position) -> None:
+        self._tracker.compacted(tracked := self._tracker.of(log), old_end)
+        self.indexer.queue(tracked)
 
     def _invalidate(self, tracked: Tracked) -> None:
         self._tracker.invalidate(tracked)

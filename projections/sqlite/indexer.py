@@ -186,6 +186,7 @@ class Indexer:
             self._skip_delay.clear()
             self._end_step()
             if not await _is_set_within(self._has_work, _WORKER_IDLE_SECONDS):
+                await self._cache.close_readers()  # The last connection to close removes the write-ahead log.
                 await self._cache.stop_worker()
             return False
         elif not self._offsets:
@@ -270,7 +271,7 @@ class Indexer:
 
 def _job(tracked: Tracked, recheck: bool) -> Job:
     log, trusted = tracked.log, tracked.indexed is not None
-    return Job(log.name, log.size, tracked.end, trusted, tracked.custom_states or {}, recheck)
+    return Job(log.name, log.size, tracked.end, trusted, tracked.custom_states or {}, recheck, tracked.compaction)
 
 
 async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:

@@ -1,11 +1,20 @@
 """What the indexer asks of the cache's writer, and what it hears back."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from persistence.errors import SessionError, StorageError
 from persistence.store import Log, Position
 from projections.listing import Listing
 from projections.registry import Saved
+
+
+class Compaction(msgspec.Struct, array_like=True):
+    """Rows that reach the log's `old_end` hold all that the compacted file does, as far as its last waypoint."""
+
+    old_end: Position
+    waypoints: Sequence[Position]
 
 
 class Job(msgspec.Struct, array_like=True):
@@ -17,6 +26,7 @@ class Job(msgspec.Struct, array_like=True):
     trusted: bool = False  # The rows are already known to be of this log.
     custom_states: Saved = {}  # states at `end` of units that only the gateway's process has
     recheck: bool = False  # The log may have decayed with no change to its stamp.
+    compaction: Compaction | None = None
 
 
 class Outcome(msgspec.Struct, array_like=True):

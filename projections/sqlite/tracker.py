@@ -11,6 +11,7 @@ from persistence.store import Log, Position
 from projections.listing import Fault, Listing, listing_from_header, listing_from_name, stale_listing
 from projections.registry import Saved
 from projections.sqlite.catalog import Catalog
+from projections.sqlite.jobs import Compaction
 from projections.sqlite.layout import IndexProgress
 from projections.watchers import Watchers
 
@@ -18,7 +19,7 @@ from projections.watchers import Watchers
 class Tracked:
     """Only the Tracker changes these fields."""
 
-    __slots__ = ("custom_states", "end", "has_writer", "indexed", "log")
+    __slots__ = ("compaction", "custom_states", "end", "has_writer", "indexed", "log")
 
     def __init__(self, log: FileLog) -> None:
         self.log = log
@@ -26,6 +27,7 @@ class Tracked:
         self.indexed: int | None = None  # seq through which the cache is known to hold this very log
         self.has_writer = False  # A writer keeps `end` and the listing exact.
         self.custom_states: Saved | None = None  # the states at `end` of projections that are not built in
+        self.compaction: Compaction | None = None  # one that the cache has yet to hear of
 
 
 class Tracker:
@@ -80,12 +82,17 @@ class Tracker:
         self._set_listing(tracked, listing)
         return tracked
 
+    def compacted(self, tracked: Tracked, old_end: Position) -> None:
+        tracked.end, tracked.compaction = tracked.log.waypoints[-1], Compaction(old_end, tracked.log.waypoints)
+
     def released(self, tracked: Tracked, *, behind: bool) -> None:
         tracked.has_writer, tracked.custom_states = False, tracked.custom_states if behind else None
         self.catalog.put(tracked.log.name, _without_writer(self.listing(tracked)))
 
     def on_indexed(self, tracked: Tracked, end: Position, listing: Listing) -> None:
         """The cache's writer has read all of the log. The session's writer knows better, unless there is a fault."""
+        if tracked.compaction and end != tracked.compaction.old_end:
+            tracked.compaction = None
         if not tracked.has_writer or listing.fault:
             tracked.end, tracked.custom_states = end, None
             self._set_listing(tracked, _without_writer(listing))

@@ -29,4 +29,5 @@ def main(uri: str, data: str) -> None:
                 break
             reports.write(msgspec.json.encode(writer.run(*decode(line))) + b"\n")
             reports.flush()
+    writer.give_back_space()
     writer.close()

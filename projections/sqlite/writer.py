@@ -40,6 +40,7 @@ _SLICE_SECONDS = 0.1
 _WAYPOINT_BYTES = 64 * 1024
 _LOCK_WAIT_SECONDS = 0.25
 _CHECKPOINT_TRIES = 12
+_PAGES_FREED = 4096
 _ADD = "INSERT INTO sessions (name, state, progress, listing, states) VALUES (?, 'current', ?, '', '')"
 _CURRENT = "SELECT sid, progress, states FROM sessions WHERE name = ? AND state = 'current'"
 
@@ -76,6 +77,12 @@ class CacheWriter:
             return Report(failure=f"{type(error).__name__}: {error}", corrupt=is_corruption(error))
         return report
 
+    def give_back_space(self) -> None:
+        """Free pages are kept for reuse while there is work. This moves only so many as takes a moment."""
+        if self._db:
+            with suppress(sqlite3.Error):
+                self._db.executescript(f"PRAGMA incremental_vacuum({_PAGES_FREED}); PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         if self._db:
             with suppress(sqlite3.Error):
@@ -89,6 +96,7 @@ class CacheWriter:
         )
         # A page is one disk block, because SQLite notices a lost page but would read a lost half page as rows.
         db.execute("PRAGMA page_size = 4096")
+        db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         # A power cut may lose the last transactions. The logs still have them.
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304")
         if not db.execute("SELECT 1 FROM sqlite_schema").fetchall():
@@ -180,7 +188,12 @@ def _starting_point(
 ) -> tuple[int, IndexProgress, Saved] | None:
     """The session's rows if they are of this log, or else new ones. None while old ones are still being swept."""
     for sid, text, states in db.execute(_CURRENT, (job.name,)).fetchall():
-        if _is_prefix(progress := decode_progress(text), header, job, log):
+        progress = decode_progress(text)
+        if job.compaction and job.compaction.old_end == progress.position:
+            db.execute("DELETE FROM waypoints WHERE sid = ?", (sid,))
+            for waypoint in job.compaction.waypoints:
+                _add_waypoint(db, sid, progress, waypoint)
+        if _is_prefix(progress, header, job, log):
             return sid, progress, msgspec.json.decode(unpack(states), type=Saved)
         if progress.identity != header.identity:
             drop_session(db, job.name, "current", "earlier")
@@ -225,5 +238,9 @@ def _is_prefix(progress: IndexProgress, header: Header, job: Job, log: LogReader
 def _advance(db: sqlite3.Connection, sid: int, progress: IndexProgress, end: Position) -> None:
     progress.position = end
     if progress.since_waypoint >= _WAYPOINT_BYTES:
-        progress.since_waypoint = 0
-        db.execute("INSERT OR REPLACE INTO waypoints VALUES (?, ?, ?, ?)", (sid, end.seq, end.offset, end.crc))
+        _add_waypoint(db, sid, progress, end)
+
+
+def _add_waypoint(db: sqlite3.Connection, sid: int, progress: IndexProgress, end: Position) -> None:
+    progress.position, progress.since_waypoint = end, 0
+    db.execute("INSERT OR REPLACE INTO waypoints VALUES (?, ?, ?, ?)", (sid, end.seq, end.offset, end.crc))

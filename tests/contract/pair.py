@@ -68,11 +68,11 @@ class Pair:
         writer = Writer(self, new_header(id, time, **header))
         return writer if await writer.create(events) else None
 
-    def stage(self, id, *events, compact=False, **header):
-        return self.stage_stream(new_header(id, T0, **header), stream(numbered(events)), compact=compact)
+    def stage(self, id, *events, **header):
+        return self.stage_stream(new_header(id, T0, **header), stream(numbered(events)))
 
-    def stage_stream(self, header, events, compact=False):
-        return self.store.stage(header, self.index.prepare_all(header, in_batches(events)), compact=compact)
+    def stage_stream(self, header, events):
+        return self.store.stage(header, self.index.prepare_all(header, in_batches(events)))
 
     async def sql(self, query, *values):
         connection = await asyncpg.connect(self.database, server_settings={"search_path": "sessiongate"})

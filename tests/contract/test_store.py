@@ -136,9 +136,9 @@ async def test_locate_gives_a_stamp_only_for_a_file(pair, backend):
 # Staging
 
 
-@pytest.mark.parametrize(("events", "compact"), [([], False), ([note()], True), (large_notes(), False)])
-async def test_a_staged_log_is_unseen_until_it_is_published(pair, events, compact):
-    async with pair.stage("s", *events, compact=compact) as staged:
+@pytest.mark.parametrize("events", [[], [note()], large_notes()])
+async def test_a_staged_log_is_unseen_until_it_is_published(pair, events):
+    async with pair.stage("s", *events) as staged:
         assert await events_in(staged) == numbered(events)
         assert await pair.store.find("s") is None and not await pair.store.logs()
         assert await pair.store.usage("", 1) == (0, 0, 0, 0, [])
