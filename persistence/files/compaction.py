@@ -59,5 +59,4 @@ def replace_file(folder: Folder, name: str, end: Position, copy: StagedFile) -> 
         folder.set_aside(name, end.offset, "torn")
     folder.close_handle(name)
     when_free(folder.disk.rename, copy.path, path)
-    with suppress(OSError):  # Either file holds every write so far, and the next one will repeat a sync that fails.
-        folder.syncs.sync(path.parent)
+    folder.syncs.mark_pending(path.parent)  # Either file holds every write so far, and the next one will sync this.

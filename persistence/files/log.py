@@ -122,6 +122,7 @@ class FileLog(Log):
                 waypoints = [position async for position in frames]
             await self._pools.upkeep(copy.finish)
             yield switch
+            await self.sync()
         finally:
             await self._pools.upkeep(copy.discard)
 

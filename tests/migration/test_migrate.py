@@ -82,7 +82,7 @@ async def test_a_rerun_catches_up_and_reports_each_problem(cold, database, tmp_p
     cold.seed("differs", [OTHER], [NOTE])
     cold.seed("shorter")
     cold.seed("other", [NOTE], logId="new")
-    cold.seed("newer", version=2)
+    cold.seed("newer", version=3)
     cold.seed("damaged", [NOTE], [{**NOTE, "seq": 5}])
     cold.path("headless").write_bytes(b"not a log")
     (cold.data / "trash").mkdir()

@@ -54,7 +54,7 @@ async def windows(cold, monkeypatch):
     return await cold.start(disk=cold.disk)
 
 
-MOVES = [("session.delete", {}), ("session.delete", {"purge": True}), ("session.compact", {})]
+MOVES = [("session.delete", {}), ("session.delete", {"purge": True}), ("session.compact", {"upgrade": True})]
 
 
 @pytest.mark.parametrize(("method", "params"), MOVES)
@@ -76,6 +76,14 @@ async def test_a_log_is_moved_once_another_program_lets_go_of_it(windows, method
         await until(lambda: windows.disk.refusals > 1 or moving.done())
     await moving
     assert log.gone
+
+
+async def test_a_stalled_reader_goes_on_after_a_compaction(windows):
+    log = await windows.gateway.store.find("s")
+    async with aclosing(log.read()) as batches:
+        await anext(batches)
+        assert (await windows.call("session.compact", sessionId="s"))["skipped"] is None
+        assert [event.seq async for batch in batches for event in batch.events] == list(range(3 * 199))
 
 
 async def test_a_log_that_stays_in_use_is_kept_and_the_cause_is_given(windows, monkeypatch):

@@ -113,7 +113,7 @@ def test_nothing_of_a_commit_with_a_bad_event_is_given(read, record, kind, cause
 
 
 def test_a_newer_version_is_not_damage(read):
-    assert isinstance(read(frame([{**HEADER, "version": 2, "novel": 1}]))[1], Unsupported)
+    assert isinstance(read(frame([{**HEADER, "version": 3, "novel": 1}]))[1], Unsupported)
 
 
 def test_lines_longer_than_a_slice_come_back_whole(read):

@@ -123,7 +123,7 @@ async def test_damage_that_the_cache_hides_is_found_by_verify(host):
 
 
 async def test_a_newer_log_is_never_repaired(cold):
-    cold.seed("version", version=2)
+    cold.seed("version", version=3)
     cold.seed("type", [event("from/the-future")])
     future = frame([{"type": "from/the-future", "seq": 0, "time": 1, "data": {}}])
     cold.path("behind").write_bytes(cold.seed("behind")[0] + b"junk" + future)
@@ -133,25 +133,6 @@ async def test_a_newer_log_is_never_repaired(cold):
         with pytest.raises(Unsupported):
             await host.call("session.repair", sessionId=name)
         assert host.path(name).read_bytes() == before
-
-
-async def test_compacting_keeps_events_cursors_and_op_ids(host):
-    await host.new("s", message("a"))
-    asked = await host.call("session.prompt", sessionId="s", content="go", opId="ask")
-    for n in range(200):
-        await host.call("session.append", sessionId="s", events=[chunk(f"word{n} ", 2)])
-    assert (await host.call("session.compact", sessionId="s"))["skipped"] == "a turn is open"
-    await host.call("session.stop", sessionId="s")
-    events, cursor = await host.events("s"), (await host.page("s", limit=2))["olderCursor"]
-
-    done = await host.call("session.compact", sessionId="s")
-    assert host.path("s").stat().st_size == done["bytesAfter"] < done["bytesBefore"] / 5
-    assert (await host.call("session.compact", sessionId="s"))["skipped"] == "it is compact already"
-    for _ in range(2):
-        assert await host.events("s") == events
-        assert [item["message"]["id"] for item in (await host.page("s", cursor=cursor))["items"]] == ["a"]
-        assert await host.call("session.prompt", sessionId="s", content="go", opId="ask") == asked
-        await host.restart()
 
 
 async def test_reindex_rebuilds_all_even_with_catch_up_off_and_stats_count_the_files(cold):

@@ -143,6 +143,26 @@ async def test_a_call_that_fails_at_any_step_can_be_retried(host, kind, tally):
     await check_against_rebuild(host, ["new", "last"])
 
 
+async def test_a_delta_that_fails_at_any_step_can_be_retried(host, tally):
+    history = [message("first", "text " * 1000)]
+    await host.new("s", *history)
+    for lasting in (False, True):
+        for at in count():
+            before, history = history, [*history, message(f"m{lasting}{at}")]
+            replace = {"sessionId": "s", "messages": history, "opId": history[-1]["id"]}
+            host.disk.fail(at, lasting=lasting)
+            if not await refusal(host, "history.replace", **replace):
+                break
+            assert await host.ids("s") == [one["id"] for one in before]
+            host.disk.fail(None)
+            await host.call("history.replace", **replace)
+            host.disk.assert_durable()
+        host.disk.fail(None)
+        assert at >= 2
+        tally("I/O errors", at)
+    assert [item["message"] for item in await (await host.rebuild()).history("s")] == history
+
+
 async def test_an_append_is_not_acknowledged_in_a_log_whose_name_is_not_synced(host, monkeypatch):
     await prepare(host, "compact", "a")
 

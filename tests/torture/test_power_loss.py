@@ -8,9 +8,11 @@ from typing import NamedTuple
 import pytest
 
 from persistence.files.folder import SUFFIX, Folder
-from tests.support import Host, frame, message
+from tests.support import Host, chunk, frame, message, turn
 from tests.torture.power import Platter, RecordingDisk, logs_in
 from tests.torture.scale import sized
+
+LONG = [message(f"long{n}", "text " * 500) for n in range(3)]
 
 
 class Call(NamedTuple):
@@ -42,6 +44,10 @@ async def record(data):
         await do("fork", "session.fork", "a", newSessionId="b")
         await do("compact", "session.compact", "a")
         await do("append", "history.append", "a", messages=[message("compacted")])
+        await do("replace", "history.replace", "a", messages=LONG[:2])
+        await do("delta", "history.replace", "a", messages=LONG)
+        await do("joined chunks", "session.append", "a", events=[*turn(7)[:1], *[chunk("word ", 7)] * 50, turn(7)[1]])
+        await do("compact", "session.compact", "a")
         await do("import", "session.import", "c", source={"kind": "test"}, once="key", messages=[message("old")])
         await do("delete", "session.delete", "b")
         await do("restore", "session.restore", "b")
