@@ -8,12 +8,12 @@ const LINK = /^\/blobs\/[0-9a-f]{64}$/;
 
 /**
  * @param {Fetch} send
- * @param {import("./index.js").UploadSource} source
+ * @param {import("./index.js").UploadSource} body
  * @param {AbortSignal} [signal]
  * @returns {Promise<string>}
  */
-export async function upload(send, source, signal) {
-  const body = typeof source === "string" ? await openFile(source) : source;
+export async function upload(send, body, signal) {
+  if (typeof body === "string") return uploadFile(send, body, signal);
   const isBytes = body instanceof Blob || body instanceof ArrayBuffer || ArrayBuffer.isView(body);
   // `fetch` would turn any other value into text, and upload that.
   if (!isBytes && !(body instanceof ReadableStream) && !body?.[Symbol.asyncIterator]) {
@@ -53,9 +53,21 @@ export async function download(send, url, { start = 0, end = Infinity, signal })
   return new Response(""); // The range starts past the end, so it is empty, as a slice would be.
 }
 
-/** Node's module is looked up and not imported, so that bundlers for the browser have nothing to resolve. @param {string} path */
-async function openFile(path) {
-  const files = /** @type {any} */ (globalThis).process?.getBuiltinModule?.("node:fs/promises");
-  if (!files) throw new TypeError("uploading a path needs Node 20.16 or later: pass a Blob or a stream");
-  return (await files.open(path)).createReadStream({ highWaterMark: 2 ** 20 });
+/**
+ * @param {Fetch} send
+ * @param {string} path
+ * @param {AbortSignal} [signal]
+ */
+async function uploadFile(send, path, signal) {
+  // The module is looked up and not imported, so that bundlers for the browser have nothing to resolve.
+  const fs = /** @type {any} */ (globalThis).process?.getBuiltinModule?.("node:fs");
+  if (!fs) throw new TypeError("uploading a path needs Node 20.16 or later: pass a Blob or a stream");
+  const stream = (await fs.promises.open(path)).createReadStream({ highWaterMark: 2 ** 20 });
+  try {
+    return await upload(send, stream, signal);
+  } catch (error) {
+    throw stream.errored?.syscall ? stream.errored : error; // `fetch` reports a failed read as a failed connection.
+  } finally {
+    stream.destroy();
+  }
 }
