@@ -501,8 +501,13 @@ export interface Methods {
     opId?: string | null;
     baseSeq?: number | null;
   }, Written];
-  /** Repack an idle log into large frames. Its events, and cursors into it, stay the same. */
-  "session.compact": [{ sessionId: string }, Compacted];
+  /**
+   * Repack an idle log into large frames now. Its events, and cursors into it, stay the same.
+   *
+   * With `upgrade`, a log of format version 1 is first stored again in the present format, which stores each
+   * thing once. Its events stay the same, but its cursors and subscriptions end.
+   */
+  "session.compact": [{ sessionId: string; upgrade?: boolean }, Compacted];
   /** Make a session. The same id again returns it unchanged, or is a `conflict` if it comes with another `cwd`. */
   "session.create": [{
     sessionId?: string | null;

@@ -221,9 +221,13 @@ class Methods(Calls):
             t.Written, "session.append", {"sessionId": session_id, "events": events, "opId": op_id, "baseSeq": base_seq}
         )
 
-    async def session_compact(self, session_id: str) -> t.Compacted:
-        """Repack an idle log into large frames. Its events, and cursors into it, stay the same."""
-        return await self._call_typed(t.Compacted, "session.compact", {"sessionId": session_id})
+    async def session_compact(self, session_id: str, *, upgrade: bool | None = None) -> t.Compacted:
+        """Repack an idle log into large frames now. Its events, and cursors into it, stay the same.
+
+        With `upgrade`, a log of format version 1 is first stored again in the present format, which stores each
+        thing once. Its events stay the same, but its cursors and subscriptions end.
+        """
+        return await self._call_typed(t.Compacted, "session.compact", {"sessionId": session_id, "upgrade": upgrade})
 
     async def session_create(
         self,
