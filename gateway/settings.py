@@ -30,6 +30,8 @@ class Settings:
     cold_blank_probe_max_bytes: int = 1024
     catch_up: bool = True
     upkeep: bool = True  # whether to compact logs, sweep attachments and enforce retention in the background
+    keep_days: int | None = None
+    trash_days: int | None = None
     turn_timeout: float = 600
     drain_seconds: float = 0
     model: Model | None = None

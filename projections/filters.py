@@ -1,7 +1,7 @@
 """The filters of the list and of search. The parameters, the flags and both indexes are all made from this table."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from projections.listing import Listing
@@ -63,6 +63,13 @@ FILTERS = (
     ),
 )
 SEARCH_FILTERS = tuple(filter for filter in FILTERS if filter.in_search)
+# Archiving only tidies the list, so pruning takes both kinds of session unless it is told otherwise.
+PRUNE_FILTERS = tuple(
+    replace(filter, default=None, help="Only archived sessions, or only the others.")
+    if filter.name == "archived"
+    else filter
+    for filter in FILTERS
+)
 
 # The filters that a call uses, each with the value that it was given.
 Filters = dict[Filter, Any]

@@ -1,54 +1,28 @@
 """`sessiongate list` and `search`."""
 
-import os
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
 from gateway.cli.connect import connect
+from gateway.cli.filters import filter_options, with_stored_cwd
 from gateway.cli.options import Target, client_options, cursor_option, limit_options
 from gateway.cli.output import count, echo, echo_json, local_time, note, note_more, one_line, table, title_of
 from gateway.cli.requests import history_page, read_pages, wait_for_index
-from projections.filters import FILTERS, SEARCH_FILTERS, Filter
+from projections.filters import FILTERS, SEARCH_FILTERS
 
 _FLAGS = ("damaged", "running", "pinned", "archived", "blank")
 
 
-def _resolve(context: click.Context, option: click.Parameter, cwd: str | None) -> str | None:
-    # Only "." and ".." are resolved. Anything else is matched as typed, because it may be a path on another machine.
-    return os.path.abspath(cwd) if cwd and cwd.replace(os.sep, "/").split("/")[0] in (".", "..") else cwd
-
-
-def _filter_options(filters: Sequence[Filter]) -> Callable[[Any], Any]:
-    """One option for each filter. The command gets its value under the name that the API has for it."""
-
-    def add(command: Any) -> Any:
-        for filter in reversed(filters):
-            flag, (first, *rest) = filter.name.replace("_", "-"), filter.name.split("_")
-            extras = _EXTRAS.get(filter.name, {})
-            if filter.type is bool:
-                flag += f"/--un{flag}" if filter.default is None else ""
-                extras = {"is_flag": True, "default": filter.default}
-            name = first + "".join(map(str.capitalize, rest))
-            command = click.option(f"--{flag}", name, help=filter.help, **extras)(command)
-        return command
-
-    return add
-
-
-_EXTRAS: dict[str, dict[str, Any]] = {"cwd": {"metavar": "DIR", "callback": _resolve}}
-
-
 @click.command("list")
-@_filter_options(FILTERS)
+@filter_options(FILTERS)
 @limit_options(50, "sessions")
 @cursor_option
 @client_options
 async def list_command(target: Target, as_json: bool, **params: Any) -> None:
     """List sessions, most recently prompted first."""
     async with connect(target, indexed=True) as gateway:
-        listed = await read_pages(gateway, "session.list", **params)
+        listed = await read_pages(gateway, "session.list", **await with_stored_cwd(gateway, params))
     if as_json:
         return echo_json(listed)
     if listed["items"]:
@@ -69,7 +43,7 @@ def _label(row: Any) -> str:
 @click.command("search")
 @click.argument("words", metavar="QUERY...", nargs=-1, required=True)
 @click.option("--session", "session_id", metavar="ID", help="Only this session.")
-@_filter_options(SEARCH_FILTERS)
+@filter_options(SEARCH_FILTERS)
 @limit_options(20, "matches")
 @cursor_option
 @client_options
@@ -85,6 +59,7 @@ async def search_command(
             await wait_for_index(gateway)
         else:
             await history_page(gateway, sessionId=session_id, limit=1)
+        params = await with_stored_cwd(gateway, params)
         found = await read_pages(gateway, "session.search", query=" ".join(words), sessionId=session_id, **params)
     if as_json:
         return echo_json(found)

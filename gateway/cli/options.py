@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import click
 from click.core import ParameterSource
 
 from gateway import data_folder
+from gateway.cli.terminal import plain
 
 data_option = click.option(
     "--data",
@@ -22,6 +24,7 @@ data_option = click.option(
     help="The data folder.  [default: the platform's user data folder]",
 )
 cursor_option = click.option("--cursor", help="Go on from where an earlier answer stopped.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is ever asked.")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
             raise click.UsageError("--token must be printable ASCII with no spaces")
         if url and not token:
             raise click.UsageError("--url needs --token, or SESSIONGATE_TOKEN in the environment")
+        if not url and source("token") is ParameterSource.COMMANDLINE:
+            click.echo(plain(f"--token has no effect without --url. Using the data folder {data}."), err=True)
         if asyncio.iscoroutine(result := command(target=Target(data, url, token), **options)):
             asyncio.run(result)
 
@@ -75,3 +80,9 @@ def limit_options(default: int, noun: str) -> Callable[[Callable[..., Any]], Cal
         return with_limit
 
     return add
+
+
+def confirm(yes: bool, question: str) -> None:
+    """Call this before connecting, so that the data folder is not locked while the user thinks."""
+    if not yes and sys.stdin and sys.stdin.isatty():
+        click.confirm(plain(question), abort=True, err=True)

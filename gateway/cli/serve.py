@@ -21,6 +21,8 @@ from gateway.monitoring.logs import start_logging
 from gateway.settings import Model, Settings
 from gateway.transport.server import listen
 
+_DAYS = click.IntRange(1, 1_000_000)  # 0 is refused, because it could be taken for "never" or for "at once".
+
 
 class _Repeatable(click.types.StringParamType):
     """In the environment, a repeatable flag's values are separated by commas or spaces."""
@@ -110,6 +112,8 @@ def _check_jwt_options(options: dict[str, Any]) -> None:
     default=Settings.drain_seconds,
     help="After SIGTERM, go on serving for this long while /readyz answers 503.",
 )
+@_flag("--keep-days", type=_DAYS, metavar="N", help="Move unpinned sessions to the trash once unused for this long.")
+@_flag("--trash-days", type=_DAYS, metavar="N", help="Purge sessions once they have been in the trash for this long.")
 @_flag("--log-format", type=click.Choice(["text", "json"]), default="text", help="JSON logs hold no message text.")
 @_flag("--model-url", metavar="URL", help="An OpenAI-compatible API, such as http://127.0.0.1:11434/v1.")
 @_flag("--model", metavar="NAME", help="The model that answers prompts. Its key is read from SESSIONGATE_MODEL_KEY.")

@@ -1,19 +1,16 @@
 """`sessiongate rename`, `archive`, `fork`, `delete`, `restore` and `trash`."""
 
 import asyncio
-import sys
 from typing import Any
 
 import click
 
 from gateway.cli.connect import connect
-from gateway.cli.options import Target, client_options, cursor_option, limit_options
+from gateway.cli.options import Target, client_options, confirm, cursor_option, limit_options, yes_option
 from gateway.cli.output import count, echo_json, local_time, note, note_more, report, size, table, title_of
 from gateway.cli.requests import read_pages
-from gateway.cli.terminal import plain
 
 _id_argument = click.argument("session_id", metavar="ID")
-_yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is ever asked.")
 
 
 def _call(target: Target, method: str, **params: Any) -> Any:
@@ -22,12 +19,6 @@ def _call(target: Target, method: str, **params: Any) -> Any:
             return await gateway.call(method, **params)
 
     return asyncio.run(ask())
-
-
-def _confirm(yes: bool, question: str) -> None:
-    """Call this before connecting, so that the data folder is not locked while the user thinks."""
-    if not yes and sys.stdin and sys.stdin.isatty():
-        click.confirm(plain(question), abort=True, err=True)
 
 
 @click.command("rename")
@@ -73,11 +64,11 @@ def fork_command(target: Target, as_json: bool, session_id: str, at_seq: int | N
 @click.command("delete")
 @_id_argument
 @click.option("--purge", is_flag=True, help="Remove its text for good, from the trash and the caches too.")
-@_yes_option
+@yes_option
 @client_options
 def delete_command(target: Target, as_json: bool, session_id: str, purge: bool, yes: bool) -> None:
     """Move a session to the trash, or purge it."""
-    _confirm(yes, f"Purge {session_id}? This cannot be undone." if purge else f"Move {session_id} to the trash?")
+    confirm(yes, f"Purge {session_id}? This cannot be undone." if purge else f"Move {session_id} to the trash?")
     result = _call(target, "session.delete", sessionId=session_id, purge=purge)
     trashed = f"Moved {session_id} to the trash. `sessiongate restore` brings it back."
     report(as_json, result, f"Purged {session_id}" if purge else trashed)
@@ -95,14 +86,14 @@ def restore_command(target: Target, as_json: bool, session_id: str, deleted_at: 
 
 @click.command("trash")
 @click.option("--empty", is_flag=True, help="Purge everything in the trash.")
-@_yes_option
+@yes_option
 @limit_options(50, "sessions to list")
 @cursor_option
 @client_options
 def trash_command(target: Target, as_json: bool, empty: bool, yes: bool, limit: int | None, cursor: str | None) -> None:
     """List deleted sessions, or purge them all."""
     if empty:
-        _confirm(yes, "Purge every session in the trash? This cannot be undone.")
+        confirm(yes, "Purge every session in the trash? This cannot be undone.")
         result = _call(target, "trash.empty")
         report(as_json, result, f"Purged {count(result['purged'], 'session')}")
     else:

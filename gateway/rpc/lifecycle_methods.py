@@ -1,16 +1,19 @@
-"""Methods that fork, delete and restore sessions."""
+"""Methods that fork, delete, prune and restore sessions."""
 
 from collections.abc import Awaitable
 from functools import partial
+from typing import Any
 
-from gateway.rpc.table import Call, Limit, OfSession, Seq, method
-from gateway.sessions import trash
+from gateway.rpc.table import Call, Limit, OfSession, Seq, method, with_filters
+from gateway.sessions import retention, trash
 from gateway.sessions.fork import fork
+from gateway.sessions.retention import Pruned
 from gateway.sessions.summary import OneSession
 from gateway.sessions.trash import Deleted, Emptied, TrashList
-from persistence.errors import Conflict, TurnOpen
+from persistence.errors import Conflict, InvalidParams, TurnOpen
 from persistence.schema.messages import new_id
-from persistence.schema.shapes import Id, Shape, Time
+from persistence.schema.shapes import Id, Natural, Shape, Time, now_ms
+from projections.filters import PRUNE_FILTERS, filters_in
 
 
 class ForkParams(OfSession):
@@ -33,6 +36,16 @@ class EmptyParams(Shape):
 class TrashParams(Shape):
     limit: Limit = 50
     cursor: str | None = None
+
+
+class _PruneParams(Shape):
+    older_than_ms: Natural
+    dry_run: bool = False
+    limit: Limit = 50
+    cursor: str | None = None
+
+
+PruneParams: Any = with_filters(_PruneParams, PRUNE_FILTERS)
 
 
 @method("session.fork", queued=True, errors=[Conflict, TurnOpen])
@@ -58,9 +71,31 @@ def delete(call: Call, params: DeleteParams) -> Awaitable[Deleted]:
 def restore(call: Call, params: RestoreParams) -> Awaitable[OneSession]:
     """Bring a session back from the trash: the one deleted at `deletedAt`, or else the last with this id.
 
-    It is a `conflict` if the id is in use.
+    It is a `conflict` if the id is in use. A session that was idle for over an hour is resumed, as by `session.open`,
+    so that it counts as used when old sessions are pruned.
     """
-    return call.post(params.session_id, partial(trash.restore, params.deleted_at))
+    return call.post(params.session_id, partial(retention.restore, params.deleted_at))
+
+
+@method("gateway.prune")
+async def prune(call: Call, params: PruneParams) -> Pruned:
+    """Move to the trash the sessions whose logs have had no event for `olderThanMs`, archived ones too.
+
+    A call looks at up to `limit` sessions whose last prompt is that old, so repeat it until `nextCursor` is null.
+    `items` are those that were moved, or with `dryRun` would be. `spared` says why each of the others stays.
+    """
+    if params.pinned:
+        raise InvalidParams("pinned sessions are never pruned; unpin or delete them instead - at `$.pinned`")
+    return await retention.prune(
+        call.gateway.index,
+        call.gateway.actors,
+        call.caller.scope,
+        filters_in(params),
+        before=now_ms() - params.older_than_ms,
+        limit=params.limit,
+        cursor=params.cursor,
+        dry_run=params.dry_run,
+    )
 
 
 @method("trash.list", read_only=True)
@@ -77,4 +112,4 @@ async def empty_trash(call: Call, params: EmptyParams) -> Emptied:
     `purged` is how many were removed.
     """
     gateway, scope = call.gateway, call.caller.scope
-    return await trash.empty_trash(gateway.store.trash, gateway.index, gateway.actors, scope, params.session_id)
+    return await trash.empty_trash(gateway.store, gateway.index, gateway.actors, scope, params.session_id)

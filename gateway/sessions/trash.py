@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gateway.sessions.actors import Actors
 from gateway.sessions.labels import unbounded_size, with_meta
+from gateway.sessions.state import SessionState
 from gateway.sessions.stop import stop_turn
 from gateway.sessions.summary import OneSession, Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
@@ -18,7 +19,7 @@ from persistence.errors import Conflict, NotFound, SessionError
 from persistence.names import id_of, name_of
 from persistence.schema.events import encode
 from persistence.schema.shapes import Shape, Time, now_ms
-from persistence.store import Trash, Trashed
+from persistence.store import LogStore, Trash, Trashed
 from projections.index import SessionIndex
 from projections.listing import Listing, decode_listing, listing_from_name
 from projections.paging import count_fitting, make_cursor, read_cursor
@@ -50,11 +51,14 @@ class Emptied(Shape):
 async def delete(writer: Writer) -> Deleted:
     with suppress(SessionError):  # A log that cannot be written to can still be deleted.
         await writer.commit(Write(partial(stop_turn, None)))
-    state, trash = writer.readable(), writer.store.trash
-    # The time tells this log from earlier ones with its id, so it must be later even if the clock has stepped back.
-    deleted_at = max([now_ms(), *(earlier + 1 for earlier in await trash.deletion_times(writer.name))])
-    await trash.put(state.log, deleted_at, encode(state.listing))
+    await put_in_trash(writer.store.trash, writer.readable())
     return Deleted(False)
+
+
+async def put_in_trash(trash: Trash, state: SessionState, *, at_seq: int | None = None) -> None:
+    # The time tells this log from earlier ones with its id, so it must be later even if the clock has stepped back.
+    deleted_at = max([now_ms(), *(earlier + 1 for earlier in await trash.deletion_times(state.log.name))])
+    await trash.put(state.log, deleted_at, encode(state.listing), at_seq=at_seq)
 
 
 async def purge(writer: Writer) -> Deleted:
@@ -88,11 +92,13 @@ async def list_trash(trash: Trash, policy: TurnPolicy, scope: str, limit: int, c
     return TrashList(items, last and make_cursor("trash", last.deleted_at, last.name))
 
 
-async def empty_trash(trash: Trash, index: SessionIndex, actors: Actors, scope: str, session_id: str | None) -> Emptied:
+async def empty_trash(
+    store: LogStore, index: SessionIndex, actors: Actors, scope: str, session_id: str | None
+) -> Emptied:
     async def purge_deleted(writer: Writer) -> None:
         await trash.purge(writer.name, keep_present=True)
 
-    names: list[str] = []
+    trash, names = store.trash, list[str]()
     if session_id:
         names = [name_of(session_id, scope)] * len(await trash.deletion_times(name_of(session_id, scope)))
     else:
@@ -101,7 +107,7 @@ async def empty_trash(trash: Trash, index: SessionIndex, actors: Actors, scope: 
             names += [item.name for item in page]
             before = page[-1].deleted_at, page[-1].name
     if names:
-        async with index.purging(names):
+        async with store.blobs.releasing(names), index.purging(names):
             for name in dict.fromkeys(names):  # Going through each actor keeps this from racing a restore.
                 await actors.post_by_name(name, id_of(name) or name, purge_deleted)
     return Emptied(len(names))

@@ -128,7 +128,9 @@ WITH copy AS (
 SELECT sid FROM copy;
 
 -- name: move
-SELECT move_log(:sid, :old_state, :new_state, :deleted_at, :replaced, :replaced_seq, :replica);
+-- Given a seq, the log moves only if it still ends there. The lock keeps an append from slipping in after that check.
+SELECT move_log(:sid, :old_state, :new_state, :deleted_at, :replaced, :replaced_seq, :replica)
+WHERE :at_seq::bigint IS NULL OR EXISTS (SELECT FROM sessions WHERE sid = :sid AND seq = :at_seq FOR UPDATE);
 
 -- name: discard
 -- The lock makes this wait for a move whose answer was lost, so a log that did get published is left alone.
@@ -161,9 +163,10 @@ WITH named AS (
     )) ORDER BY sid FOR UPDATE
 ), doomed AS (
     SELECT * FROM named
-    WHERE NOT :keep_present OR state = 'trashed' OR NOT EXISTS (SELECT FROM named WHERE state = 'present')
-        OR state <> 'present' AND EXISTS (
-            SELECT FROM named deleted WHERE deleted.state = 'trashed'
+    WHERE NOT :keep_present OR deleted_at < :deleted_before
+        OR NOT EXISTS (SELECT FROM named WHERE state = 'present' OR deleted_at >= :deleted_before)
+        OR state IN ('staged', 'aside') AND EXISTS (
+            SELECT FROM named deleted WHERE deleted.deleted_at < :deleted_before
                 AND (named.sid < deleted.sid OR extract(epoch FROM named.made_at) * 1000 < deleted.deleted_at)
         )
 ), announced AS (

@@ -119,6 +119,7 @@ CALLS = {
     "history.replace": WRITE | {"messages": [SAID], "reason": "edit", "sourceSequences": [1]},
     "history.upsert": WRITE | {"message": SAID, "reason": "edit"},
     "history.retract": WRITE | {"messageIds": ["a"], "reason": "edit"},
+    "gateway.prune": {"olderThanMs": 0, "dryRun": True, "limit": 1, "tag": "t", "archived": False},
     "trash.list": {"limit": 1},
     "trash.empty": S,
     "markdown.render": {"texts": ["*a*"]},
