@@ -157,12 +157,15 @@ class LogStore(Protocol):
     blobs: BlobStore
     trash: Trash
     receipts: Receipts
+    redactions: RedactionMarks
 
     async def find(self, name: str, *, writing: bool = False) -> Log | None:
         """The log with this name. A caller that is `writing` must close it."""
 
-    async def logs(self) -> Sequence[Log]:
-        """Every log, those in the trash too."""
+    async def logs(self, scope: str | None = None) -> Sequence[Log]:
+        """Every log, or every log of one owner, those in the trash too."""
+
+    async def originals(self, scope: str) -> Sequence[Original]: ...
 
     async def locate(self, names: Sequence[str]) -> Sequence[Stamp | None]:
         """The stamp of each log's file, or None where there is no such file."""
@@ -210,11 +213,36 @@ class Trash(Protocol):
 
     async def restore(self, name: str, deleted_at: int) -> None: ...
 
+    async def replace(self, old: Log, staged: Log, listing: bytes) -> None:
+        """Put a staged log in place of one that `find` gave. Raises Conflict if that has left the trash since."""
+
     async def purge(self, name: str, *, keep_present: bool, deleted_before: int = MAX_INT) -> None:
         """Remove every log of this name and all that was kept of them.
 
         `keep_present` spares the one that is not deleted, and those that were deleted at `deleted_before` or later.
         """
+
+
+class Original(Protocol):
+    """Bytes of a session that no read returns, such as the damaged log that a repair set aside."""
+
+    log: Log  # It can only be salvaged.
+    where: str
+
+    def raw(self) -> AsyncGenerator[bytes, None]:
+        """Stream the bytes as they are stored."""
+
+    async def remove(self) -> None: ...
+
+
+class RedactionMarks(Protocol):
+    """A durable mark for each redaction that has begun and not finished. Each is a name that begins with a scope."""
+
+    async def add(self, name: str) -> None: ...
+
+    async def remove(self, names: Collection[str]) -> None: ...
+
+    async def all(self) -> set[str]: ...
 
 
 class Receipts(Protocol):

@@ -16,6 +16,7 @@ from gateway.rpc import (  # noqa: F401 (importing them fills the table of metho
     discover,
     history_methods,
     lifecycle_methods,
+    redaction_methods,
     render_methods,
     session_methods,
     subscription_methods,

@@ -10,9 +10,11 @@ from persistence.errors import Conflict, StorageError
 from persistence.files.blobs import FileBlobs
 from persistence.files.folder import Folder, bytes_in
 from persistence.files.log import FileLog
+from persistence.files.originals import FileOriginal
 from persistence.files.pools import Pools
 from persistence.files.reader import stamp_of
 from persistence.files.receipts import FileReceipts
+from persistence.files.redactions import FileRedactionMarks
 from persistence.files.scan import Found, clean_up, scan
 from persistence.files.staged import StagedFile
 from persistence.files.trash import FileTrash
@@ -34,6 +36,7 @@ class FileStore(LogStore):
         self.blobs = FileBlobs(self._pools)
         self.trash = FileTrash(self._pools, self._move)
         self.receipts = FileReceipts(self._pools)
+        self.redactions = FileRedactionMarks(self._pools)
         # Called with the log that had a name and the one that has it now. They are the same log if another program
         # has changed its file.
         self.on_change: Callable[[FileLog | None, FileLog | None], None] = lambda old, new: None
@@ -70,8 +73,14 @@ class FileStore(LogStore):
                 if isinstance(error, FileNotFoundError):  # Any other error must not make the session vanish.
                     self._replace(name, None)
 
-    async def logs(self) -> list[FileLog]:
-        return [logs[name] for logs in self._logs.values() for name in sorted(logs)] + await self.trash.logs()
+    async def logs(self, scope: str | None = None) -> list[FileLog]:
+        present = [logs[name] for owner, logs in self._logs.items() if scope in (None, owner) for name in sorted(logs)]
+        return present + await self.trash.logs(scope)
+
+    async def originals(self, scope: str) -> list[FileOriginal]:
+        names = [name for name in list(self.folder.side_files) if scope_of_name(name) == scope]
+        paths = await self._pools.read(lambda: [(name, path) for name in names for path in self.folder.side_files_of(name)])
+        return [FileOriginal(self._pools, name, path) for name, path in sorted(paths)]
 
     async def locate(self, names: Sequence[str]) -> Sequence[Stamp | None]:
         if len(names) == 1:  # One stat costs far less than the trip to a thread.

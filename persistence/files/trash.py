@@ -40,8 +40,9 @@ class FileTrash(Trash):
         for deleted_at, name in sorted(logs):
             self._add(name, deleted_at)
 
-    async def logs(self) -> list[FileLog]:
-        return await self._logs([item for order in self._order.values() for item in order])
+    async def logs(self, scope: str | None) -> list[FileLog]:
+        orders = [order for owner, order in self._order.items() if scope in (None, owner)]
+        return await self._logs([item for order in orders for item in order])
 
     async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
         page: list[Trashed] = []
@@ -87,6 +88,19 @@ class FileTrash(Trash):
                 self._folder.disk.remove(self._listing(name, deleted_at))
 
         await self._change(name, [deleted_at], restore)
+
+    async def replace(self, old: Log, staged: Log, listing: bytes) -> None:
+        assert isinstance(staged, FileLog) and old.deleted_at is not None
+        name, deleted_at = old.name, old.deleted_at
+
+        def replace() -> None:
+            if not os.path.lexists(path := self._log(name, deleted_at)):
+                raise Conflict("the session left the trash just now")
+            # The log goes last. As long as the old one is there, a rewrite that was cut short is seen to be needed.
+            self._folder.write_file(self._listing(name, deleted_at), [listing])
+            self._folder.rename(staged.path, path)
+
+        await self._pools.upkeep(replace)
 
     async def purge(self, name: str, *, keep_present: bool, deleted_before: int = MAX_INT) -> None:
         folder, all_times = self._folder, self._times.get(name, [])

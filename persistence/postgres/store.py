@@ -1,12 +1,13 @@
 """The logs of one database. Any replica may write to any of them, and each log's head decides who came first."""
 
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 from persistence.compaction import FEWEST_LOOSE_FRAMES
 from persistence.errors import Conflict, Gone, StorageError
+from persistence.frames import PIECE_BYTES
 from persistence.names import scope_of_name
 from persistence.postgres.blobs import PostgresBlobs
 from persistence.postgres.compaction import merge_frames
@@ -14,13 +15,14 @@ from persistence.postgres.database import SQL, Database, Fetch
 from persistence.postgres.log import PostgresLog, append_values
 from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT
-from persistence.store import START, Log, LogStore, NewBatch, Position, Receipts, Switch, Trash, Trashed, Usage
+from persistence.store import START, Log, LogStore, NewBatch, Original, Position, Receipts, RedactionMarks, Switch, Trash, Trashed, Usage
 
 
 class PostgresStore(LogStore):
     def __init__(self, db: Database) -> None:
         self.db = db
         self.blobs, self.trash, self.receipts = PostgresBlobs(db), PostgresTrash(self), PostgresReceipts(db)
+        self.redactions = PostgresRedactionMarks(db)
         self.in_use: WeakValueDictionary[int, PostgresLog] = WeakValueDictionary()  # by sid
         # Called when this replica has changed a log, or has found it to be gone.
         self.on_change: Callable[[PostgresLog], None] = lambda log: None
@@ -33,8 +35,14 @@ class PostgresStore(LogStore):
             return log
         return None
 
-    async def logs(self) -> list[PostgresLog]:
+    async def logs(self, scope: str | None = None) -> list[PostgresLog]:
+        if scope is not None:
+            return await self._logs_in(scope, ["present", "trashed"])
         return [PostgresLog(self.db, row, lambda log: None) for row in await self.db.fetch(SQL.logs)]
+
+    async def originals(self, scope: str) -> list[Original]:
+        """A replica that dies leaves its staged logs behind for a day, so those count too."""
+        return [PostgresOriginal(self.db, log) for log in await self._logs_in(scope, ["aside", "staged"])]
 
     async def locate(self, names: Sequence[str]) -> list[None]:
         return [None] * len(names)
@@ -109,6 +117,10 @@ class PostgresStore(LogStore):
         states = {"old_state": old_state, "new_state": new_state}
         return bool(await self.db.value(SQL.move, sid=sid, replica=self.db.runner_hash, **states, **values))
 
+    async def _logs_in(self, scope: str, states: list[str]) -> list[PostgresLog]:
+        rows = await self.db.fetch(SQL.logs_of_owner, scope=scope, states=states)
+        return [PostgresLog(self.db, row, lambda log: None) for row in rows]
+
     async def _forget_lost_logs(self, fetch: Fetch) -> bool:
         """A standby that was promoted may lack the latest commits, and other replicas may have written in their place.
 
@@ -173,6 +185,13 @@ class PostgresTrash(Trash):
         if log := await self._store.find(name):
             self._store.on_change(log)
 
+    async def replace(self, old: Log, staged: Log, listing: bytes) -> None:
+        assert isinstance(old, PostgresLog) and isinstance(staged, PostgresLog)
+        values = {"replaced": old.sid, "seq": old.seq, "deleted_at": old.deleted_at, "replica": self._db.runner_hash}
+        if not await self._db.value(SQL.replace_trashed, scope=old.scope, sid=staged.sid, **values):
+            raise Conflict("the session left the trash just now")
+        staged.mark_gone()
+
     async def purge(self, name: str, *, keep_present: bool, deleted_before: int = MAX_INT) -> None:
         values = {"name": name, "scope": scope_of_name(name), "replica": self._db.runner_hash}
         (purged,) = await self._db.fetch(SQL.purge, keep_present=keep_present, deleted_before=deleted_before, **values)
@@ -182,6 +201,36 @@ class PostgresTrash(Trash):
     async def _sids(self, name: str) -> dict[int, int]:
         rows = await self._db.fetch(SQL.trashed, scope=scope_of_name(name), name=name)
         return {row["deleted_at"]: row["sid"] for row in rows}
+
+
+class PostgresOriginal(Original):
+    log: PostgresLog
+
+    def __init__(self, db: Database, log: PostgresLog) -> None:
+        self._db, self.log, self.where = db, log, f"sessiongate.frames, sid {log.sid}"
+
+    async def raw(self) -> AsyncGenerator[bytes, None]:
+        after, wanted = -1, {"scope": self.log.scope, "sid": self.log.sid, "count": 256, "budget": PIECE_BYTES}
+        while rows := await self._db.fetch(SQL.frames, after=after, **wanted):
+            after = rows[-1]["last_seq"]
+            yield b"".join(row["frame"] for row in rows)
+
+    async def remove(self) -> None:
+        await self._db.fetch(SQL.drop_original, scope=self.log.scope, sid=self.log.sid)
+
+
+class PostgresRedactionMarks(RedactionMarks):
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def add(self, name: str) -> None:
+        await self._db.fetch(SQL.add_redaction, name=name)
+
+    async def remove(self, names: Collection[str]) -> None:
+        await self._db.fetch(SQL.remove_redactions, names=list(names))
+
+    async def all(self) -> set[str]:
+        return {row["name"] for row in await self._db.fetch(SQL.redactions)}
 
 
 class PostgresReceipts(Receipts):

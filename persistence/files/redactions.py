@@ -1,0 +1,36 @@
+"""The marks of redactions that have not finished, as empty files in the folder `redacting`."""
+
+from collections.abc import Collection
+
+from persistence.files.folder import files_in
+from persistence.files.pools import Pools
+from persistence.files.sharing import when_free
+from persistence.store import RedactionMarks
+
+
+class FileRedactionMarks(RedactionMarks):
+    def __init__(self, pools: Pools) -> None:
+        self._pools, self._folder, self._path = pools, pools.folder, pools.folder.data / "redacting"
+
+    async def add(self, name: str) -> None:
+        def add() -> None:
+            self._folder.make_folder(self._path)
+            if not (self._path / name).exists():
+                self._folder.disk.close(self._folder.disk.create(self._path / name))
+            self._folder.syncs.sync(self._path)
+
+        await self._pools.upkeep(add)
+
+    async def remove(self, names: Collection[str]) -> None:
+        def remove() -> None:
+            # An earlier attempt may have replaced a log and then failed to sync, so that a power cut could undo it.
+            self._folder.syncs.retry()
+            for name in names:
+                when_free(self._folder.disk.remove, self._path / name)
+            self._folder.syncs.sync(self._path)
+
+        await self._pools.upkeep(remove)
+
+    async def all(self) -> set[str]:
+        files = await self._pools.read(files_in, self._path)
+        return {file.name for file in files if "." not in file.name}  # A name never holds a dot, but `.DS_Store` does.
