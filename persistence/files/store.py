@@ -79,7 +79,9 @@ class FileStore(LogStore):
 
     async def originals(self, scope: str) -> list[FileOriginal]:
         names = [name for name in list(self.folder.side_files) if scope_of_name(name) == scope]
-        paths = await self._pools.read(lambda: [(name, path) for name in names for path in self.folder.side_files_of(name)])
+        paths = await self._pools.read(
+            lambda: [(name, path) for name in names for path in self.folder.side_files_of(name)]
+        )
         return [FileOriginal(self._pools, name, path) for name, path in sorted(paths)]
 
     async def locate(self, names: Sequence[str]) -> Sequence[Stamp | None]:

@@ -15,7 +15,20 @@ from persistence.postgres.database import SQL, Database, Fetch
 from persistence.postgres.log import PostgresLog, append_values
 from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT
-from persistence.store import START, Log, LogStore, NewBatch, Original, Position, Receipts, RedactionMarks, Switch, Trash, Trashed, Usage
+from persistence.store import (
+    START,
+    Log,
+    LogStore,
+    NewBatch,
+    Original,
+    Position,
+    Receipts,
+    RedactionMarks,
+    Switch,
+    Trash,
+    Trashed,
+    Usage,
+)
 
 
 class PostgresStore(LogStore):

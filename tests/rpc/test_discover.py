@@ -166,6 +166,8 @@ async def test_real_traffic_fits_the_schemas(host, checked):
         checked.params(note["method"]).validate(note["params"])
         unseen.discard(note["method"])
     assert (await call("trash.list"))["items"]
+    assert (await call("session.redact", **s, text="lighthouse"))["items"]
+    await call("gateway.redact", text="lighthouse")
     await call("session.restore", **s)
     await call("session.unsubscribe", **s)
     await call("markdown.render", texts=["*a*"])

@@ -50,7 +50,9 @@ class Redactions:
             marks = sorted(await self._store.redactions.all())
             for mark in marks:
                 what = "all sessions of an owner" if mark.endswith(_EVERYTHING) else f"the session {mark}"
-                logger.warning("A redaction of %s has not finished, so the text may remain: run it again", Loggable(what))
+                logger.warning(
+                    "A redaction of %s has not finished, so the text may remain: run it again", Loggable(what)
+                )
             for scope in set(map(scope_of_name, marks)):
                 async with self._store.blobs.releasing(await self._names(scope)):
                     pass

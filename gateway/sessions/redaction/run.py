@@ -32,7 +32,7 @@ _CAUSES: dict[LeftKind, str] = {
     "busy": "other replicas kept writing to it; redact again once they have stopped",
     "session_id": "the text is in its id or its parent's, and an id cannot change",
     "binary_attachment": "the text is in an attachment that is not text, which a mark would corrupt",
-    "shared_attachment": "a session that was not redacted still has an attachment that holds the text",
+    "shared_attachment": "an attachment that holds the text was kept for another session, or a damaged one",
 }
 
 _Place = tuple[str, int | None]  # a log's name, and when it was deleted
@@ -61,23 +61,33 @@ class Run:
             await self._remove(await self._doomed_originals(holding, holding))  # Publishing sets a torn tail aside.
 
     async def remove_unused_uploads(self) -> None:
-        blobs, doomed = self._store.blobs, []
-        for digest in await blobs.unused(self._scope):
+        doomed = []
+        for digest in await self._store.blobs.unused(self._scope):
             with suppress(NotFound):
                 if await self._attachments.holds(digest):
                     doomed.append(digest)
                 elif digest in self._attachments.binary:
-                    self.report.left.append(LeftAlone(None, None, "binary_attachment", _CAUSES["binary_attachment"]))
-        await blobs.discard(self._scope, doomed)
-        self.report.removed_uploads = len(doomed)
+                    self._leave(("", None), None, "binary_attachment")
+        self.report.removed_uploads = len(doomed) - len(kept := await self._discard(doomed))
+        if kept:
+            self._leave(("", None), None, "shared_attachment")
 
     async def finish(self) -> Redacted:
-        for digest, header in self._had.items():
-            if await self._store.blobs.size(self._scope, digest) is not None:
-                self._leave((header.name, None), header.id, "shared_attachment")
+        # An old attachment is still there if another log names it, or if it was uploaded again and so counts as new.
+        for header in map(self._had.__getitem__, await self._discard(await self._still_stored(self._had))):
+            self._leave((header.name, None), header.id, "shared_attachment")
         self.report.left += self._left.values()
         self.report.replacements = sum(item.replacements for item in self.report.items)
         return self.report
+
+    async def _discard(self, digests: list[str]) -> list[str]:
+        """Returns those that could not be removed."""
+        if digests:
+            await self._store.blobs.discard(self._scope, digests)
+        return await self._still_stored(digests)
+
+    async def _still_stored(self, digests: Collection[str]) -> list[str]:
+        return [digest for digest in digests if await self._store.blobs.size(self._scope, digest) is not None]
 
     async def _may_hold(self, name: str) -> bool:
         """This starts no actor, and holds up no writer. If a log moves meanwhile, the actor has to decide."""
@@ -176,11 +186,15 @@ class Run:
         wanted, doomed = set(names), []
         for original in await self._store.originals(self._scope):
             with suppress(Gone):
-                if original.log.name in wanted and await self._is_doomed(original, suspect=original.log.name in holding):
+                if original.log.name in wanted and await self._is_doomed(
+                    original, suspect=original.log.name in holding
+                ):
                     doomed.append(original)
         return doomed
 
     async def _is_doomed(self, original: Original, *, suspect: bool) -> bool:
+        scan, found = Scan(self._target, self._attachments), False
+
         async def runs() -> AsyncIterator[list[Event]]:
             nonlocal found
             async for stretch in original.log.salvage():
@@ -188,7 +202,6 @@ class Run:
                 found |= (suspect and stretch.fault is not None) or await self._is_in(text)
                 yield list(stretch.events)
 
-        scan, found = Scan(self._target, self._attachments), False
         try:
             await scan.search(None, runs())
         except Unsupported:
@@ -212,8 +225,8 @@ class Run:
             self.report.items.append(RedactedLog(self._shown(header.id), deleted_at, scan.replacements, stopped))
         self._had |= dict.fromkeys(scan.digests & self._attachments.copies.keys(), header)
 
-    def _leave(self, place: _Place, session_id: str, kind: LeftKind) -> None:
-        self._left[place, kind] = LeftAlone(self._shown(session_id), place[1], kind, _CAUSES[kind])
+    def _leave(self, place: _Place, session_id: str | None, kind: LeftKind) -> None:
+        self._left[place, kind] = LeftAlone(session_id and self._shown(session_id), place[1], kind, _CAUSES[kind])
 
     def _shown(self, name: str) -> str:
         return self._target.replace(name)[0]

@@ -51,7 +51,7 @@ class Target:
 
 def with_marks(text: str, spans: list[Span]) -> str:
     """A span that starts before the text is the rest of a match whose mark was given already."""
-    pieces, done = [], 0
+    pieces, done = list[str](), 0
     for start, end in spans:
         if start >= 0:
             pieces += text[done:start], MARK
