@@ -3,22 +3,21 @@
 import base64
 import json
 import sqlite3
-import zlib
 from contextlib import closing, suppress
 
 import zstandard
 
 from persistence.frames import MAGIC
+from projections.sqlite.layout import unpack
 
 KEY = "kx7lighthouse/Qz9keeper42"  # It has words that search would find, and a character that JSON may escape.
 MARK = "[redacted]"
+_PACKED_IN_CACHE = ["SELECT body, message_id FROM messages", "SELECT states FROM sessions WHERE length(states)"]
 
 
 def _inflated(data):
-    """The bytes, and whatever the Zstandard frames or the zlib stream in them hold."""
+    """The bytes, and whatever the Zstandard frames in them hold."""
     yield data
-    with suppress(zlib.error):
-        yield zlib.decompress(data)
     for frame in data.split(MAGIC)[1:]:
         with suppress(zstandard.ZstdError):
             yield zstandard.ZstdDecompressor().decompressobj().decompress(MAGIC + frame)
@@ -34,9 +33,9 @@ async def _stored(host):
                 yield table, value if isinstance(value, bytes) else str(value).encode()
     elif (cache := host.data / "cache" / "index.sqlite").exists():
         with closing(sqlite3.connect(cache)) as db:
-            for table in ("messages", "context", "sessions", "ops"):
-                for value in (value for row in db.execute(f"SELECT * FROM {table}").fetchall() for value in row):
-                    yield f"cache: {table}", value if isinstance(value, bytes) else b""
+            for query in _PACKED_IN_CACHE:
+                for row in db.execute(query).fetchall():
+                    yield query, unpack(*row)
 
 
 async def places_of(host, *texts):

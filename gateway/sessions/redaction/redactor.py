@@ -12,8 +12,10 @@ from msgspec.structs import replace
 from gateway.sessions.redaction.content import Content
 from gateway.sessions.redaction.target import Span, Target, with_marks
 from persistence.schema.attachments import LINK_PREFIX, Detached, digest_in_link, link_to
-from persistence.schema.events import Event, Payload
+from persistence.schema.deltas import Delta
+from persistence.schema.events import Event, Payload, Replacement, encode
 from persistence.schema.gaps import GAP_EVENT
+from persistence.schema.messages import Message
 
 _ID_LENGTH, _TITLE_LENGTH = 200, 500
 _LINK = re.compile(LINK_PREFIX + "([0-9a-f]{64})")
@@ -42,18 +44,26 @@ class Redactor:
         self.in_binary = False  # A binary attachment holds the text, and was left as it is.
         self._target, self._copies = target, {} if copies is None else copies
         self._own_words = {*_OWN_WORDS, session_id}  # An import finds its session by the id in its source.
+        self._last_history: dict[int, tuple[Message, Message]] = {}  # each message and what it became, by identity
         self._by_field: dict[str, Callable[[Any], Any]] = {
             **dict.fromkeys(["role", "status", "kind"], lambda choice: choice),
             **dict.fromkeys(["id", "message_id", "call_id"], self._id),
             "message_ids": lambda ids: list(map(self._id, ids)),
+            "messages": self._history,
             "title": lambda title: self.text(title)[:_TITLE_LENGTH],
             "url": self.url,
             "source": lambda source: self._own(source, self.text),
         }
 
+    def may_change(self, json: bytes) -> bool:
+        """Searching JSON is many times quicker than walking through what it decodes to."""
+        return b";base64," in json or LINK_PREFIX.encode() in json or self._target.is_in(json.decode())
+
     def event(self, event: Event, cuts: list[Span] | None = None) -> Event:
         """`cuts` are the matches in a chunk's draft that touch this chunk. The mark goes where a match starts."""
         type, data = event.type, event.data
+        if not (cuts or isinstance(data, Replacement) or self.may_change(encode(event))):
+            return event
         if cuts:
             self.replacements += sum(start >= 0 for start, _ in cuts)
             data = replace(data, text=with_marks(data.text, cuts))
@@ -63,6 +73,8 @@ class Redactor:
             data = self.value(data)
             if not isinstance(data, Payload):
                 type = ("x-" if type.startswith("x-") else "") + self.text(type.removeprefix("x-"))
+            elif isinstance(data, Delta):
+                data.sources.extend(event.data.sources)  # Without them, each replacement would be encoded whole.
         return replace(event, type=type, data=data, op=self._own(event.op, self._id))
 
     def value(self, value: Any) -> Any:
@@ -103,6 +115,15 @@ class Redactor:
             if field == "value" or (isinstance(value, str | list | dict | Struct) and field != "source_sequences"):
                 changes[field] = self._by_field.get(field, self.value)(value)
         return replace(shape, **changes)
+
+    def _history(self, messages: list[Message]) -> list[Message]:
+        """A replacement shares with the last one the messages that it keeps, so those are not searched again."""
+
+        def redacted(message: Message) -> tuple[Message, Message]:
+            return message, self.value(message) if self.may_change(encode(message)) else message
+
+        self._last_history = {id(one): self._last_history.get(id(one)) or redacted(one) for one in messages}
+        return [self._last_history[id(message)][1] for message in messages]
 
     def _own(self, value: Any, redact: Callable[[str], str]) -> Any:
         match value:

@@ -161,7 +161,7 @@ class Run:
             await writer.commit(Write(partial(stop_turn, None)))
             if not _needs_rewriting(scan := await self._scan(state.log)):
                 return
-        async with writer.stage(scan.new_header(state.header), scan.new_commits(state.log), compact=True) as staged:
+        async with writer.stage(scan.new_header(state.header), scan.new_commits(state.log)) as staged:
             if writer.state is not state:
                 raise state.log.gone_error()
             await writer.publish(staged, replacing=scan.end)
@@ -176,7 +176,7 @@ class Run:
 
         if _needs_rewriting(scan := await self._scan(log)):
             header, states = scan.new_header(await log.header()), writer.registry.initial()
-            async with writer.stage(header, folded(), compact=True) as staged:
+            async with writer.stage(header, folded()) as staged:
                 # The listing is made anew, because a title that was cut from a prompt may hold only part of the text.
                 await self._store.trash.replace(log, staged, encode(listing_from_states(header, states)))
             self._note(header, log.deleted_at, scan)

@@ -9,8 +9,8 @@ from gateway.sessions.redaction.drafts import Drafts
 from gateway.sessions.redaction.redactor import Redactor
 from gateway.sessions.redaction.target import Target
 from persistence.errors import Unreadable
-from persistence.schema.attachments import LINK_PREFIX, digests_in
-from persistence.schema.events import Event, encode
+from persistence.schema.attachments import digests_in
+from persistence.schema.events import Event
 from persistence.schema.header import Header
 from persistence.store import START, Log, NewBatch
 from persistence.streams import commits_of, in_batches
@@ -69,9 +69,9 @@ class Scan:
         """The events that were searched, redacted."""
 
         def redact(events: list[Event]) -> list[Event]:
-            return [self._redact(event, redactor) for event in events if event.seq <= self.end.seq]
+            return [redactor.event(event, cuts.get(event.seq)) for event in events if event.seq <= self.end.seq]
 
-        redactor = self._redactor(await log.header())
+        redactor, cuts = self._redactor(await log.header()), self._drafts.cuts
         async for batch in in_batches(commits_of(log.read())):
             yield await asyncio.to_thread(redact, batch.events)
         self.replacements += redactor.replacements
@@ -82,17 +82,10 @@ class Scan:
     def _search(self, batch: NewBatch, redactor: Redactor) -> None:
         for event in batch.events:
             self._drafts.add(event)
-        if self._may_hold(batch.lines):
-            for event in batch.events:
-                self._redact(event, redactor)
-
-    def _redact(self, event: Event, redactor: Redactor) -> Event:
-        cuts = self._drafts.cuts.get(event.seq)
-        return redactor.event(event, cuts) if cuts or self._may_hold(encode(event)) else event
-
-    def _may_hold(self, lines: bytes) -> bool:
-        """Searching JSON is many times quicker than walking through what it decodes to."""
-        return b";base64," in lines or LINK_PREFIX.encode() in lines or self._target.is_in(lines.decode())
+        if not redactor.may_change(batch.lines):
+            return
+        for event in batch.events:
+            redactor.event(event)
 
 
 def _redacted_header(header: Header, redactor: Redactor) -> Header:
