@@ -24,14 +24,15 @@ def _inflated(data):
 
 
 async def _stored(host):
-    for path in filter(lambda path: path.is_file(), host.data.rglob("*")):
-        with suppress(FileNotFoundError):
-            yield path.relative_to(host.data), path.read_bytes()
     if host.database:
         for (table,) in await host.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'sessiongate'"):
             for value in (value for row in await host.sql(f"SELECT * FROM {table}") for value in row):
                 yield table, value if isinstance(value, bytes) else str(value).encode()
-    elif (cache := host.data / "cache" / "index.sqlite").exists():
+        return
+    for path in filter(lambda path: path.is_file(), host.data.rglob("*")):
+        with suppress(FileNotFoundError):
+            yield path.relative_to(host.data), path.read_bytes()
+    if (cache := host.data / "cache" / "index.sqlite").exists():
         with closing(sqlite3.connect(cache)) as db:
             for query in _PACKED_IN_CACHE:
                 for row in db.execute(query).fetchall():
