@@ -164,6 +164,14 @@ export interface Item {
   gapBefore?: Gap;
 }
 
+/** A place where the text is, or may be, and from which it was not removed. `sessionId` is null for an upload. */
+export interface LeftAlone {
+  sessionId: string | null;
+  deletedAt: number | null;
+  kind: "binary_attachment" | "busy" | "damaged" | "session_id" | "shared_attachment" | "unsupported";
+  cause: string;
+}
+
 /** A stretch of the original file that could not be read as it was. */
 export interface Loss {
   offset: number;
@@ -278,10 +286,39 @@ export interface Prompted {
   turn: number;
 }
 
+export interface Pruned {
+  items: PrunedSession[];
+  spared: SparedSession[];
+  nextCursor: string | null;
+}
+
+export interface PrunedSession {
+  sessionId: string;
+  title: string | null;
+  writtenAt: number;
+  bytes: number;
+}
+
 export interface ReasoningBlock {
   type: "reasoning";
   text: string;
   meta?: Fields;
+}
+
+export interface Redacted {
+  replacements: number;
+  items: RedactedLog[];
+  removedOriginals: string[];
+  removedUploads: number;
+  left: LeftAlone[];
+}
+
+/** A session that was rewritten, or with `deletedAt`, one in the trash. */
+export interface RedactedLog {
+  sessionId: string;
+  deletedAt: number | null;
+  replacements: number;
+  stoppedReply: boolean;
 }
 
 export interface Rendered {
@@ -307,6 +344,11 @@ export interface SessionSize {
   sessionId: string;
   title: string | null;
   bytes: number;
+}
+
+export interface SparedSession {
+  sessionId: string;
+  reason: "failed" | "pinned" | "running" | "unreadable" | "written";
 }
 
 export interface Stats {
@@ -404,6 +446,26 @@ export interface Written {
 
 /** Each method's parameters and result. */
 export interface Methods {
+  /**
+   * Move to the trash the sessions whose logs have had no event for `olderThanMs`, archived ones too.
+   *
+   * A call looks at up to `limit` sessions whose last prompt is that old, so repeat it until `nextCursor` is
+   * null. `items` are those that were moved, or with `dryRun` would be. `spared` says why each of the others
+   * stays.
+   */
+  "gateway.prune": [{
+    olderThanMs: number;
+    dryRun?: boolean;
+    limit?: number;
+    cursor?: string | null;
+    cwd?: string | null;
+    hideBlank?: boolean;
+    archived?: boolean | null;
+    pinned?: boolean | null;
+    tag?: string | null;
+  }, Pruned];
+  /** Do what `session.redact` does for all of the caller's sessions, and remove unused uploads that hold the text. */
+  "gateway.redact": [{ text: string }, Redacted];
   /**
    * Make the list, history and search indexes again from the logs. It is done when `pending` is 0.
    *
@@ -585,6 +647,14 @@ export interface Methods {
     baseSeq?: number | null;
   }, Prompted];
   /**
+   * Put `[redacted]` in place of a text in a session and its forks, and in their copies in the trash.
+   *
+   * Seqs and versions stay, and followers get `session.closed`. `items` has each log that was rewritten, and
+   * `left` each place where the text may still be. The text must have at least 4 bytes, and at most 16,384
+   * characters.
+   */
+  "session.redact": [{ sessionId: string; text: string }, Redacted];
+  /**
    * Keep a damaged log aside, and make a new one of all that can be saved. A sound log is left alone.
    *
    * Bad stretches are filled from the index, or else from what still decodes. `lost` describes each one.
@@ -593,7 +663,8 @@ export interface Methods {
   /**
    * Bring a session back from the trash: the one deleted at `deletedAt`, or else the last with this id.
    *
-   * It is a `conflict` if the id is in use.
+   * It is a `conflict` if the id is in use. A session that was idle for over an hour is resumed, as by
+   * `session.open`, so that it counts as used when old sessions are pruned.
    */
   "session.restore": [{ sessionId: string; deletedAt?: number | null }, OneSession];
   /** Current messages that hold every word and "quoted phrase" of the query, most recently written first. */

@@ -35,6 +35,47 @@ class Methods(Calls):
         ["history.append", "history.replace", "history.retract", "history.upsert", "session.append", "session.prompt"]
     )
 
+    async def gateway_prune(
+        self,
+        older_than_ms: int,
+        *,
+        dry_run: bool | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        cwd: str | None = None,
+        hide_blank: bool | None = None,
+        archived: bool | None = None,
+        pinned: bool | None = None,
+        tag: str | None = None,
+    ) -> t.Pruned:
+        """Move to the trash the sessions whose logs have had no event for `olderThanMs`, archived ones too.
+
+        A call looks at up to `limit` sessions whose last prompt is that old, so repeat it until `nextCursor` is
+        null. `items` are those that were moved, or with `dryRun` would be. `spared` says why each of the others
+        stays.
+        """
+        return await self._call_typed(
+            t.Pruned,
+            "gateway.prune",
+            {
+                "olderThanMs": older_than_ms,
+                "dryRun": dry_run,
+                "limit": limit,
+                "cursor": cursor,
+                "cwd": cwd,
+                "hideBlank": hide_blank,
+                "archived": archived,
+                "pinned": pinned,
+                "tag": tag,
+            },
+        )
+
+    async def gateway_redact(self, text: str) -> t.Redacted:
+        """Do what `session.redact` does for all of the caller's sessions, and remove unused uploads that hold the
+        text.
+        """
+        return await self._call_typed(t.Redacted, "gateway.redact", {"text": text})
+
     async def gateway_reindex(self) -> t.Status:
         """Make the list, history and search indexes again from the logs. It is done when `pending` is 0.
 
@@ -389,6 +430,15 @@ class Methods(Calls):
             {"sessionId": session_id, "content": content, "messageId": message_id, "opId": op_id, "baseSeq": base_seq},
         )
 
+    async def session_redact(self, session_id: str, text: str) -> t.Redacted:
+        """Put `[redacted]` in place of a text in a session and its forks, and in their copies in the trash.
+
+        Seqs and versions stay, and followers get `session.closed`. `items` has each log that was rewritten, and
+        `left` each place where the text may still be. The text must have at least 4 bytes, and at most 16,384
+        characters.
+        """
+        return await self._call_typed(t.Redacted, "session.redact", {"sessionId": session_id, "text": text})
+
     async def session_repair(self, session_id: str) -> t.Repaired:
         """Keep a damaged log aside, and make a new one of all that can be saved. A sound log is left alone.
 
@@ -399,7 +449,8 @@ class Methods(Calls):
     async def session_restore(self, session_id: str, *, deleted_at: int | None = None) -> t.OneSession:
         """Bring a session back from the trash: the one deleted at `deletedAt`, or else the last with this id.
 
-        It is a `conflict` if the id is in use.
+        It is a `conflict` if the id is in use. A session that was idle for over an hour is resumed, as by
+        `session.open`, so that it counts as used when old sessions are pruned.
         """
         return await self._call_typed(
             t.OneSession, "session.restore", {"sessionId": session_id, "deletedAt": deleted_at}

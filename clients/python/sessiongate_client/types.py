@@ -209,6 +209,15 @@ class Item(TypedDict):
     gapBefore: NotRequired[Gap]
 
 
+class LeftAlone(TypedDict):
+    """A place where the text is, or may be, and from which it was not removed. `sessionId` is null for an upload."""
+
+    sessionId: str | None
+    deletedAt: int | None
+    kind: Literal["binary_attachment", "busy", "damaged", "session_id", "shared_attachment", "unsupported"]
+    cause: str
+
+
 class Loss(TypedDict):
     """A stretch of the original file that could not be read as it was."""
 
@@ -272,6 +281,41 @@ class Prompted(TypedDict):
     messageId: str
     seq: int
     turn: int
+
+
+class PrunedSession(TypedDict):
+    sessionId: str
+    title: str | None
+    writtenAt: int
+    bytes: int
+
+
+class SparedSession(TypedDict):
+    sessionId: str
+    reason: Literal["failed", "pinned", "running", "unreadable", "written"]
+
+
+class Pruned(TypedDict):
+    items: list[PrunedSession]
+    spared: list[SparedSession]
+    nextCursor: str | None
+
+
+class RedactedLog(TypedDict):
+    """A session that was rewritten, or with `deletedAt`, one in the trash."""
+
+    sessionId: str
+    deletedAt: int | None
+    replacements: int
+    stoppedReply: bool
+
+
+class Redacted(TypedDict):
+    replacements: int
+    items: list[RedactedLog]
+    removedOriginals: list[str]
+    removedUploads: int
+    left: list[LeftAlone]
 
 
 class Rendered(TypedDict):
