@@ -72,6 +72,16 @@ async def read_checked(blobs: BlobStore, scope: str, digest: str) -> AsyncIterat
         raise Damaged(f"the attachment {link_to(digest)} does not have the bytes that were stored")
 
 
+async def check_blob(blobs: BlobStore, scope: str, digest: str) -> NotFound | Damaged | None:
+    """What is wrong with a blob, if anything."""
+    try:
+        async for _ in read_checked(blobs, scope, digest):
+            pass
+    except (NotFound, Damaged) as fault:
+        return fault
+    return None
+
+
 async def in_even_pieces(pieces: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
     """The same bytes in pieces of PIECE_BYTES, and then the rest, which may be empty."""
     held = bytearray()

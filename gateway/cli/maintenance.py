@@ -39,11 +39,15 @@ def _report(as_json: bool, results: list[Any], totals: Any, describe: Callable[[
             echo((result["sessionId"], "cyan"), "  ", (problem["kind"], "red"), f": {problem['cause']}")
         elif text := describe(result):
             echo((result["sessionId"], "cyan"), f"  {text}")
+        for bad in result.get("badAttachments", ()):
+            echo((result["sessionId"], "cyan"), "  ", (f"{bad['kind']} attachment", "red"), f": {bad['url']}")
     report(as_json, {"items": results, **totals}, summary)
     kinds = {result["problem"]["kind"] for result in results if result["problem"]}
     if "damaged" in kinds:
         note("`sessiongate repair ID` salvages a damaged session, and keeps the original.")
-    if kinds:
+    if has_bad_attachments := any(result.get("badAttachments") for result in results):
+        note("A bad attachment harms only its own block. Uploading the same bytes again heals it.")
+    if kinds or has_bad_attachments:
         raise SystemExit(1)
 
 
@@ -51,7 +55,7 @@ def _report(as_json: bool, results: list[Any], totals: Any, describe: Callable[[
 @_ids_argument
 @client_options
 async def verify_command(target: Target, as_json: bool, ids: tuple[str, ...]) -> None:
-    """Check every checksum and event of the logs.
+    """Check every checksum and event of the logs, and their attachments.
 
     With no ID it checks all sessions, archived ones too. It changes no log, and exits with 1 if any has a problem.
     """
@@ -60,7 +64,7 @@ async def verify_command(target: Target, as_json: bool, ids: tuple[str, ...]) ->
         return f"sound; ends in {size(torn)} of a write that never finished" if (torn := result["tornBytes"]) else ""
 
     results = await _for_each(target, "session.verify", "Verifying", ids)
-    problems = count(sum(1 for result in results if result["problem"]), "problem")
+    problems = count(sum(bool(one["problem"]) + len(one.get("badAttachments", ())) for one in results), "problem")
     events = count(sum(result.get("events", 0) for result in results), "event")
     _report(as_json, results, {}, describe, f"Checked {count(len(results), 'session')}, {events}: {problems}.")
 
@@ -146,7 +150,9 @@ async def stats_command(target: Target, as_json: bool, limit: int) -> None:
     echo((f"{'Sessions':11}", "bold"), f"{stats['sessions']:,}")
     for label, key in parts.items():
         echo((f"{label:11}", "bold"), size(stats[key]))
-    echo((f"{'Total':11}", "bold"), size(sum(stats[key] for key in parts.values())))
+    attached = stats.get("attachmentBytes", 0)  # An older gateway has none.
+    echo((f"{'Attached':11}", "bold"), f"{size(attached)} in {count(stats.get('attachments', 0), 'attachment')}")
+    echo((f"{'Total':11}", "bold"), size(attached + sum(stats[key] for key in parts.values())))
     if stats["largest"]:
         echo()
         table(("ID", "SIZE", "TITLE"), [(r["sessionId"], size(r["bytes"]), title_of(r)) for r in stats["largest"]])

@@ -44,17 +44,18 @@ def migrate_command(source: str | Path, target: str | Path, as_json: bool) -> No
     if importlib.util.find_spec("asyncpg") is None:
         raise click.ClickException("migrate needs the `postgres` extra: install sessiongate[postgres]")
     done = asyncio.run(_run(source, target))
-    for problem in [] if as_json else done.problems:
+    for problem in [] if as_json else done.problems + done.bad_attachments:
         owner = "" if problem.owner is None else f" of {problem.owner!r}"
         where = "" if problem.deleted_at is None else " in the trash"
         note(f"{problem.session_id!r}{owner}{where}: {problem.kind}: {problem.cause}")
     report(
         as_json,
         msgspec.to_builtins(done),
-        f"Copied {count(done.copied, 'session')} and {count(done.receipts, 'import receipt')}; "
+        f"Copied {count(done.copied, 'session')}, {count(done.attachments, 'attachment')} and "
+        f"{count(done.receipts, 'import receipt')}; "
         f"{done.updated:,} brought up to date, {done.skipped:,} already there, {len(done.problems):,} not migrated.",
     )
-    if done.problems:
+    if done.problems or done.bad_attachments:
         raise SystemExit(1)
 
 

@@ -21,6 +21,7 @@ class End(NamedTuple):
     store: LogStore
     prepare_all: Callable[[Header, AsyncIterator[NewBatch]], AsyncIterator[NewBatch]]  # as SessionIndex does
     check: Callable[[], Awaitable[object]]  # raises if the whole store is out of reach
+    has_blobs: bool = True  # A database that is only read may be from before attachments.
 
 
 def open_end(where: str | Path, *, source: bool) -> AbstractAsyncContextManager[End]:
@@ -47,4 +48,5 @@ async def _database(url: str, *, source: bool) -> AsyncIterator[End]:
     """A source keeps its schema as it is, which works because every version so far stores logs in the same way."""
     store = PostgresStore(db := Database(url, f"migrate-{new_id()}"))
     async with db.opened(upgrade=not source):
-        yield End(store, PostgresIndex(store, BUILT_IN).prepare_all, lambda: db.value("SELECT 1"))
+        has_blobs = await db.value("SELECT to_regclass('sessiongate.blobs') IS NOT NULL")
+        yield End(store, PostgresIndex(store, BUILT_IN).prepare_all, lambda: db.value("SELECT 1"), has_blobs)

@@ -6,7 +6,9 @@ from contextlib import aclosing, suppress
 
 import msgspec
 
+from gateway.migration.blobs import BlobCopier
 from gateway.migration.ends import End
+from gateway.sessions.named_attachments import NamedAttachments
 from persistence.errors import Conflict, Damaged, SessionError, StorageError, Unreadable
 from persistence.names import id_of
 from persistence.schema.events import encode, encode_lines
@@ -31,6 +33,8 @@ class Outcome(msgspec.Struct):
     skipped: int = 0
     receipts: int = 0
     problems: list[Problem] = []
+    attachments: int = 0
+    bad_attachments: list[Problem] = []  # Their sessions were copied without them.
 
 
 async def migrate(source: End, target: End, show_progress: Callable[[float], None]) -> Outcome:
@@ -42,6 +46,7 @@ async def migrate(source: End, target: End, show_progress: Callable[[float], Non
     only_in_target: dict[str, list[Log]] = {}
     for key in in_target.keys() - in_source:
         only_in_target.setdefault(key[0], []).append(in_target[key])
+    copier = BlobCopier(source.store.blobs if source.has_blobs else None, target.store.blobs)
     for done, log in enumerate(logs):
         show_progress(done / len(logs))
         header = None
@@ -50,21 +55,25 @@ async def migrate(source: End, target: End, show_progress: Callable[[float], Non
             if header.name != log.name:
                 raise Damaged(f"it is stored under the name {log.name!r}, which is another session's")
             header.check_version()
+            named = NamedAttachments()
             if not (theirs := in_target.get((log.name, log.deleted_at))):
                 await _refuse_if_moved(header, only_in_target.get(log.name, []))
-                await _copy(log, header, target, None)
+                faults = await _copy(log, header, target, copier, None)
                 outcome.copied += 1
-            elif end := await _end_if_behind(log, header, theirs):
-                await _copy(log, header, target, (theirs, end))
+            elif end := await _end_if_behind(log, header, theirs, named):
+                faults = await _copy(log, header, target, copier, (theirs, end))
                 outcome.updated += 1
             else:
-                outcome.skipped += 1
+                async with copier.copying(log.name, named) as faults:  # An earlier run may have lacked some.
+                    outcome.skipped += 1
+            outcome.bad_attachments += [_problem(log, header, fault) for fault in faults]
         except SessionError as error:
-            session_id, owner = (header.id, header.owner) if header else (id_of(log.name) or log.name, None)
-            outcome.problems.append(Problem(session_id, owner, log.deleted_at, error.kind, str(error)))
+            outcome.problems.append(_problem(log, header, error))
             if isinstance(error, StorageError):  # An outage ends the run, or each log would wait for it in turn.
                 await source.check()
                 await target.check()
+    await copier.copy_unused_uploads()
+    outcome.attachments = copier.copied
     if receipts:
         await target.store.receipts.add(receipts)
         if receipts - await target.store.receipts.all():
@@ -72,8 +81,16 @@ async def migrate(source: End, target: End, show_progress: Callable[[float], Non
     return outcome
 
 
-async def _copy(log: Log, header: Header, target: End, replacing: tuple[Log, Position] | None) -> None:
-    """The copy is read back and compared before anyone can see it."""
+def _problem(log: Log, header: Header | None, error: SessionError) -> Problem:
+    session_id, owner = (header.id, header.owner) if header else (id_of(log.name) or log.name, None)
+    return Problem(session_id, owner, log.deleted_at, error.kind, str(error))
+
+
+async def _copy(
+    log: Log, header: Header, target: End, copier: BlobCopier, replacing: tuple[Log, Position] | None
+) -> list[SessionError]:
+    """The copy is read back and compared before anyone can see it. Returns the faults of its attachments."""
+    named = NamedAttachments()
     sent, received, states = hashlib.sha256(), hashlib.sha256(), BUILT_IN.initial()
 
     async def batches() -> AsyncIterator[NewBatch]:
@@ -86,20 +103,24 @@ async def _copy(log: Log, header: Header, target: End, replacing: tuple[Log, Pos
     async with target.store.stage(header, target.prepare_all(header, batches())) as staged:
         async for batch in staged.read():
             received.update(encode_lines(batch.events))
+            named.add(batch.events)
         if received.digest() != sent.digest() or await staged.header() != header:
             raise StorageError("the copy did not read back the same")
-        if log.deleted_at is None:
-            await target.store.publish(staged, replacing)
-        else:
-            await target.store.trash.put(staged, log.deleted_at, encode(listing_from_states(header, states)))
+        async with copier.copying(log.name, named) as faults:
+            if log.deleted_at is None:
+                await target.store.publish(staged, replacing)
+            else:
+                await target.store.trash.put(staged, log.deleted_at, encode(listing_from_states(header, states)))
+    return faults
 
 
-async def _end_if_behind(log: Log, header: Header, theirs: Log) -> Position | None:
+async def _end_if_behind(log: Log, header: Header, theirs: Log, named: NamedAttachments) -> Position | None:
     """Where the target's log ends, if the source has more. Any other difference between them is a Conflict."""
     end = START
     async with aclosing(events_of(_read_source(log))) as wanted, aclosing(_read_target(theirs, header)) as batches:
         async for batch in batches:
             end = batch.end or end
+            named.add(batch.events)
             for event in batch.events:
                 if not (ours := await anext(wanted, None)):
                     raise Conflict(f"the target has events that the source lacks, from event {event.seq} on")

@@ -6,8 +6,9 @@ from importlib.metadata import version
 
 from gateway.rpc.table import Call, Limit, NoParams, OfSession, method
 from gateway.sessions.compact import Compacted, compact
+from gateway.sessions.named_attachments import NamedAttachments
 from gateway.sessions.repair.operation import Repaired, repair
-from gateway.sessions.verify import Verified, verify
+from gateway.sessions.verify import Verified, verify, with_attachments
 from persistence.schema.shapes import Shape
 
 
@@ -33,6 +34,8 @@ class Stats(Shape):
     trash_bytes: int
     aside_bytes: int
     largest: list[SessionSize]
+    attachments: int
+    attachment_bytes: int
 
 
 class CompactParams(OfSession):
@@ -57,8 +60,13 @@ async def status(call: Call, params: NoParams) -> Status:
 
 @method("session.verify", queued=True, read_only=True)
 def verify_session(call: Call, params: OfSession) -> Awaitable[Verified]:
-    """Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing."""
-    return call.post(params.session_id, verify)
+    """Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing.
+
+    `badAttachments` has the first 1,000 of its attachments that are missing, or whose bytes have changed. They are no
+    `problem` of the log. Uploading the same bytes again heals one.
+    """
+    log = call.post(params.session_id, partial(verify, named=(named := NamedAttachments())))
+    return with_attachments(log, named, call.gateway.store.blobs, call.caller.scope)
 
 
 @method("session.repair", queued=True)
@@ -92,12 +100,11 @@ async def reindex(call: Call, params: NoParams) -> Status:
 
 @method("gateway.stats", read_only=True)
 async def stats(call: Call, params: StatsParams) -> Stats:
-    """Bytes on disk, and the largest sessions."""
+    """Bytes on disk, and the largest sessions. A session's `bytes` leaves out attachments, which sessions share."""
     index, scope = call.gateway.index, call.caller.scope
     usage, largest = await call.gateway.store.usage(scope, params.limit), []
     for name, size in usage.largest:
         if listing := await index.listing(name):
             largest.append(SessionSize(listing.id, listing.title, size))
-    return Stats(
-        usage.sessions, usage.log_bytes, await index.size(scope), usage.trash_bytes, usage.aside_bytes, largest
-    )
+    sizes = usage.log_bytes, await index.size(scope), usage.trash_bytes, usage.aside_bytes
+    return Stats(usage.sessions, *sizes, largest, *await call.gateway.store.blobs.usage(scope))
