@@ -27,7 +27,7 @@ class Problem(msgspec.Struct, rename="camel"):
     cause: str
 
 
-class Outcome(msgspec.Struct):
+class Outcome(msgspec.Struct, rename="camel"):
     copied: int = 0
     updated: int = 0
     skipped: int = 0
