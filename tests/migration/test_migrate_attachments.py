@@ -3,7 +3,7 @@
 import json
 
 from persistence.names import scope_of_owner
-from tests.blobs import a_day_passes, digest, inline, link, picture, showing, spoil, stored, upload
+from tests.attachments import a_day_passes, data_url, digest, link, picture, showing, spoil, stored, upload
 from tests.migration.test_migrate import run
 from tests.support import Host, event, message
 
@@ -19,8 +19,8 @@ async def migrate(source, target):
 
 async def test_attachments_go_there_and_back_with_their_uses(host, database, tmp_path):
     ann, large = scope_of_owner("ann"), picture(5, 600_000)
-    await host.new("s", showing(inline(A), await upload(host, large)), message("text", link(b"never uploaded")))
-    await host.new("binned", showing(inline(A), inline(B)))
+    await host.new("s", showing(data_url(A), await upload(host, large)), message("text", link(b"never uploaded")))
+    await host.new("binned", showing(data_url(A), data_url(B)))
     await host.call("session.delete", sessionId="binned")
     await upload(host, C, ann)
     history, back = await host.history("s"), tmp_path / "back"
@@ -42,7 +42,7 @@ async def test_attachments_go_there_and_back_with_their_uses(host, database, tmp
 
 
 async def test_a_bad_attachment_is_reported_and_copied_once_it_is_healed(host, database):
-    await host.new("s", showing(inline(A), inline(B), inline(D)))
+    await host.new("s", showing(data_url(A), data_url(B), data_url(D)))
     await spoil(host, A, None)
     await spoil(host, B, B[::-1])
     assert await migrate(host.data, database) == (1, 1, ["damaged", "not_found"])

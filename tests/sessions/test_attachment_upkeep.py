@@ -10,7 +10,7 @@ from persistence.errors import StorageError
 from persistence.files import mentions
 from persistence.frames import PIECE_BYTES
 from persistence.postgres.blobs import PostgresBlobs
-from tests.blobs import a_day_passes, digest, inline, link, picture, showing, spoil, stored, upload
+from tests.attachments import a_day_passes, data_url, digest, link, picture, showing, spoil, stored, upload
 from tests.cli.running import run
 from tests.support import Host, event, frame, message, stream, until
 
@@ -27,7 +27,7 @@ async def sweep(host):
 
 @pytest.mark.contract
 async def test_an_attachment_goes_with_the_last_log_that_names_it(host):
-    await host.new("s", showing(inline(A), await upload(host, B), await upload(host, C)))
+    await host.new("s", showing(data_url(A), await upload(host, B), await upload(host, C)))
     await host.new("mention", message("m", f"See ![this]({link(C)})."))
     await host.call("session.fork", sessionId="s", newSessionId="fork")
     await host.call("session.delete", sessionId="fork")
@@ -46,7 +46,7 @@ async def test_an_attachment_goes_with_the_last_log_that_names_it(host):
 @pytest.mark.contract
 async def test_an_original_that_was_set_aside_keeps_its_attachments(host):
     store = host.gateway.store
-    await host.new("s", showing(inline(A)))
+    await host.new("s", showing(data_url(A)))
     await (log := await store.find("s")).keep_original()
 
     async def rewrite(writer):
@@ -62,7 +62,7 @@ async def test_an_original_that_was_set_aside_keeps_its_attachments(host):
 
 @pytest.mark.contract
 async def test_an_upload_waits_a_day_to_be_used(host):
-    await host.new("s", showing(inline(A), await upload(host, B)))
+    await host.new("s", showing(data_url(A), await upload(host, B)))
     await upload(host, A)  # Someone means to use it elsewhere, and cannot know that it was there already.
     await host.new("kept", showing(link(B)))
     await purge(host, "s")
@@ -89,7 +89,7 @@ async def test_discarding_takes_fresh_uploads_but_nothing_that_is_named(host):
 
 @pytest.mark.contract
 async def test_a_write_in_flight_keeps_its_attachments_and_a_sweep_takes_them_if_it_fails(host):
-    await host.new("s", showing(inline(A)))
+    await host.new("s", showing(data_url(A)))
     # In PostgreSQL, another replica makes the write.
     blobs = PostgresBlobs(host.gateway.store.db) if host.database else host.gateway.store.blobs
     with pytest.raises(StorageError):
@@ -109,7 +109,7 @@ async def test_a_write_in_flight_keeps_its_attachments_and_a_sweep_takes_them_if
 @pytest.mark.contract
 @pytest.mark.parametrize("finish", ["sweep", "release"])
 async def test_a_purge_that_was_cut_short_is_finished_later(host, finish):
-    await host.new("s", showing(inline(A), await upload(host, B)))
+    await host.new("s", showing(data_url(A), await upload(host, B)))
     await sweep(host)
     await host.restart()
     with pytest.raises(InterruptedError):
@@ -131,21 +131,21 @@ async def test_a_payload_is_written_again_only_to_heal_it(host):
     async def identity():
         return await host.sql("SELECT id FROM blobs") if host.database else (host.data / link(A)[1:]).stat().st_ctime_ns
 
-    await host.new("s", showing(inline(A)))
+    await host.new("s", showing(data_url(A)))
     first = await identity()
     for number in range(3):
-        await host.call("history.append", sessionId="s", messages=[showing(inline(A), id=f"again {number}")])
+        await host.call("history.append", sessionId="s", messages=[showing(data_url(A), id=f"again {number}")])
     assert await identity() == first
     assert not host.database or len(await host.sql("TABLE blob_uses")) == 1
     for id, replacement in {"missing": None, "short": A[:-1]}.items():
         await spoil(host, A, replacement)
-        await host.call("history.append", sessionId="s", messages=[showing(inline(A), id=id)])
+        await host.call("history.append", sessionId="s", messages=[showing(data_url(A), id=id)])
         assert (await host.call("session.verify", sessionId="s"))["badAttachments"] == []
 
 
 @pytest.mark.contract
 async def test_verify_reports_bad_attachments_and_uploads_heal_them(host):
-    await host.new("s", showing(inline(A), await upload(host, B)), message("text", link(C)))
+    await host.new("s", showing(data_url(A), await upload(host, B)), message("text", link(C)))
     stats = await host.call("gateway.stats")
     assert (stats["attachments"], stats["attachmentBytes"]) == (2, len(A) + len(B))
     await spoil(host, A, None)
@@ -162,14 +162,14 @@ async def test_verify_reports_bad_attachments_and_uploads_heal_them(host):
 
 
 async def test_the_commands_show_attachments(host):
-    await host.new("s", showing(inline(A), link(B)))
+    await host.new("s", showing(data_url(A), link(B)))
     verified, stats = await asyncio.gather(run(host.data, "verify", status=1), run(host.data, "stats"))
     assert f"s  missing attachment: {link(B)}" in verified.out and "1 problem" in verified.out
     assert "in 1 attachment" in stats.out
 
 
 async def test_logs_that_were_put_there_by_hand_keep_their_attachments(host):
-    await host.new("s", showing(inline(A), inline(B), inline(C)))
+    await host.new("s", showing(data_url(A), data_url(B), data_url(C)))
     # The link lies across two pieces of a large frame.
     before = len(b'{"seq": 0, "time": 1700000000000, "type": "x-note", "data": {"text": "')
     host.seed("large", [event("x-note", text="x" * (PIECE_BYTES - before - 30) + link(A))])
@@ -181,8 +181,8 @@ async def test_logs_that_were_put_there_by_hand_keep_their_attachments(host):
 
 
 async def test_a_damaged_log_keeps_whatever_it_may_name_until_it_goes(host, caplog):
-    await host.new("s", showing(inline(A)))
-    await host.new("damaged", showing(inline(B)))
+    await host.new("s", showing(data_url(A)))
+    await host.new("damaged", showing(data_url(B)))
     await sweep(host)
     await host.stop()
     host.path("damaged").write_bytes(host.path("damaged").read_bytes()[:200] + b"\xff" * 100 + frame([{}]))
@@ -196,7 +196,7 @@ async def test_a_damaged_log_keeps_whatever_it_may_name_until_it_goes(host, capl
 
 @pytest.mark.parametrize("meanwhile", ["delete", "restore", "write"])
 async def test_a_search_misses_nothing_that_happens_while_it_runs(host, monkeypatch, meanwhile):
-    await host.new("s", showing(inline(A)))
+    await host.new("s", showing(data_url(A)))
     await host.new("other", message("m") if meanwhile == "write" else showing(link(A)))
     if meanwhile == "restore":
         await host.call("session.delete", sessionId="other")
@@ -221,7 +221,7 @@ async def test_a_search_misses_nothing_that_happens_while_it_runs(host, monkeypa
 
 
 async def test_a_purge_of_a_log_without_attachments_searches_no_other(host, monkeypatch):
-    await host.new("pictures", showing(inline(A)))
+    await host.new("pictures", showing(data_url(A)))
     await sweep(host)
     await host.new("s", message("m"))
     monkeypatch.setattr("persistence.files.blobs.named_by_owner", None)
@@ -240,7 +240,7 @@ async def test_a_write_on_another_replica_during_the_check_keeps_its_use(databas
         return found
 
     try:
-        await one.new("s", showing(inline(A)))
+        await one.new("s", showing(data_url(A)))
         monkeypatch.setattr(PostgresBlobs, "_not_named", overtaken)
         await purge(one, "s")
         assert await stored(one) == {digest(A)}

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.blobs import inline, link, picture, showing
+from tests.attachments import data_url, link, picture, showing
 from tests.support import TOKEN
 from tests.users.people import SECRET, sign_in, token
 
@@ -26,7 +26,7 @@ async def test_nothing_tells_that_another_owner_has_an_attachment(cold):
     ann, *others = [await sign_in(cold, bearer) for bearer in (token("ann"), token("bob"), TOKEN)]
     absent = await all_that_is_seen(ann)
     first = await ask(ann, "POST", "/blobs", data=CONTENT)
-    await ann.new("s", showing(inline(CONTENT)))
+    await ann.new("s", showing(data_url(CONTENT)))
     for other in others:
         await other.new("s", showing(URL))
         assert await all_that_is_seen(other) == absent
