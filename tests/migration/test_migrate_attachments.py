@@ -5,7 +5,7 @@ import json
 from persistence.names import scope_of_owner
 from tests.attachments import a_day_passes, data_url, digest, link, picture, showing, spoil, stored, upload
 from tests.migration.test_migrate import run
-from tests.support import Host, event, message
+from tests.support import Host, message, turn
 
 A, B, C, D = (picture(seed) for seed in range(4))
 
@@ -53,7 +53,7 @@ async def test_a_bad_attachment_is_reported_and_copied_once_it_is_healed(host, d
 
 
 async def test_a_database_from_before_attachments_is_a_source(cold, database, tmp_path):
-    cold.seed("s", [event("user/message", message=message("m", link(A)))])
-    await run(cold.data, database)
+    cold.seed("s", turn(1, message("m", link(A))))
+    assert await migrate(cold.data, database) == (1, 0, [])
     await Host(None, database).sql("DROP TABLE blobs, blob_pieces, blob_uses CASCADE")
     assert await migrate(database, tmp_path / "back") == (1, 0, [])
