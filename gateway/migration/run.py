@@ -11,8 +11,9 @@ from gateway.migration.ends import End
 from gateway.sessions.named_attachments import NamedAttachments
 from persistence.errors import Conflict, Damaged, SessionError, StorageError, Unreadable
 from persistence.names import id_of
-from persistence.schema.events import encode, encode_lines
+from persistence.schema.events import encode
 from persistence.schema.header import Header
+from persistence.schema.lines import encode_stored
 from persistence.store import START, Batch, Log, NewBatch, Position
 from persistence.streams import commits_of, events_of, in_batches
 from projections.folds import BUILT_IN
@@ -102,7 +103,7 @@ async def _copy(
 
     async with target.store.stage(header, target.prepare_all(header, batches())) as staged:
         async for batch in staged.read():
-            received.update(encode_lines(batch.events))
+            received.update(encode_stored(batch.events))
             named.add(batch.events)
         if received.digest() != sent.digest() or await staged.header() != header:
             raise StorageError("the copy did not read back the same")

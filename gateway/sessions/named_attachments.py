@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from persistence.schema.attachments import Detached, digest_in_link, digests_in, messages_in, urls_in
-from persistence.schema.events import Event, encode_lines
+from persistence.schema.events import Event
+from persistence.schema.lines import encode_stored
 
 
 class NamedAttachments:
@@ -13,7 +14,7 @@ class NamedAttachments:
         self.needed: set[str] = set()
 
     def add(self, events: Sequence[Event]) -> None:
-        if digests := digests_in(encode_lines(events)):
+        if digests := digests_in(encode_stored(events)):
             self.digests |= digests
             messages = (message for event in events for message in messages_in(event.data))
             for url in {url for message in messages for url in urls_in(message.content)}:

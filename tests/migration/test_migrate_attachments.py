@@ -20,6 +20,8 @@ async def migrate(source, target):
 async def test_attachments_go_there_and_back_with_their_uses(host, database, tmp_path):
     ann, large = scope_of_owner("ann"), picture(5, 600_000)
     await host.new("s", showing(data_url(A), await upload(host, large)), message("text", link(b"never uploaded")))
+    replaced = [item["message"] for item in await host.history("s")]
+    await host.call("history.replace", sessionId="s", messages=[*replaced, message("added")])
     await host.new("binned", showing(data_url(A), data_url(B)))
     await host.call("session.delete", sessionId="binned")
     await upload(host, C, ann)
