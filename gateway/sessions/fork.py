@@ -44,6 +44,9 @@ def fork(actors: Actors, caller: Caller, source_id: str, fork_id: str, at_seq: i
         header = new_header(fork_id, now_ms(), source.listing.cwd, source.header.id, caller.owner)
         events = _forked_events(source, _fork_point(source, at_seq), header.created_at)
         async with writer.stage(header, events) as staged:
+            await source.log.refresh()
+            if source.log.gone:  # If another replica purged it meanwhile, its attachments may have gone with it.
+                raise source.log.gone_error()
             copied.set()
             await writer.publish(staged)
         return OneSession(await writer.summary())

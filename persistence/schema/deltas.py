@@ -5,10 +5,11 @@ the event that holds its text. A **delta** holds only the messages that are new,
 """
 
 import hashlib
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -187,12 +188,22 @@ class Differ:
         return event
 
     def _keepable(self, messages: list[Message], digests: list[bytes]) -> dict[int, Source]:
-        """The unchanged messages, by index. Each must have free places before it for the new ones that it follows."""
-        kept, last_index, last_place = {}, -1, -1
+        """As many of the unchanged messages as can stay in their places, by index.
+
+        Between two that stay there must be a free place for each message that comes between them. That is so exactly
+        if their place less their index never falls, so this finds a longest such subsequence by patience sorting.
+        """
+        tops, chains = list[int](), list[Any]()  # For each length: the lowest last value, and that subsequence.
         for index, (message, digest) in enumerate(zip(messages, digests, strict=True)):
             source, held_digest = self._held.get(message.id, (None, None))
-            if source and held_digest == digest and source.place - last_place >= index - last_index:
-                kept[index], last_index, last_place = source, index, source.place
+            if source and held_digest == digest and source.place >= index:
+                at = bisect_right(tops, source.place - index)
+                tops[at : at + 1] = [source.place - index]
+                chains[at : at + 1] = [(index, source, chains[at - 1] if at else None)]
+        kept, chain = {}, chains[-1] if chains else None
+        while chain:
+            index, source, chain = chain
+            kept[index] = source
         return kept
 
 

@@ -74,7 +74,7 @@ async def test_what_was_streamed_in_a_turn_is_kept_at_its_stop_even_after_a_rest
         if number == 5:
             await host.restart()
     await host.call("session.fork", sessionId="s", newSessionId="fork")
-    assert await stored(host) == await stored(host, "fork") == (26, 26)  # The first two histories were small.
+    assert await stored(host) == await stored(host, "fork") == (22, 22)  # The first history was too small.
     events = await host.events("s")
     assert events[-2]["data"] == {"messages": HISTORY} and await host.events("fork") == events
     assert (await host.call("session.events", sessionId="s", afterSeq=len(events) - 3))["events"] == events[-2:]
