@@ -36,11 +36,11 @@ def _zipf_words(size: int) -> list[str]:
     return [word for rank, word in enumerate(words, 1) for _ in range(round(4 * size / rank))]
 
 
-_WORDS = _zipf_words(5000)
+WORDS = _zipf_words(5000)
 
 
 def message(rng: random.Random, role: str = "user", suffix: str = "") -> Json:
-    text = " ".join(rng.choices(_WORDS, k=20 if role == "user" else 80)) + suffix
+    text = " ".join(rng.choices(WORDS, k=20 if role == "user" else 80)) + suffix
     message_id = str(uuid.UUID(int=rng.getrandbits(128), version=4))
     return {"id": message_id, "role": role, "content": [{"type": "text", "text": text}]}
 

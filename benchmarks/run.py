@@ -16,8 +16,8 @@ class Run:
     work: Path
     scale: float
     dsh: Dsh | None
-    database: str | None = None  # for the bystander, as are the cases
-    cases: list[str] = field(default_factory=list)
+    database: str | None = None
+    cases: list[str] = field(default_factory=list)  # of the bystander
     rows: list[Row] = field(default_factory=list)
     curves: dict[str, dict[int, float]] = field(default_factory=dict)
 

@@ -1,20 +1,16 @@
 """Runs each case on a gateway and a store of its own."""
 
-import asyncio
 import multiprocessing
-import secrets
 import tempfile
 import time
-from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from benchmarks.bystander import rounds
 from benchmarks.bystander.cases import CASES, Case, Work
 from benchmarks.bystander.users import SECRET, User
+from benchmarks.databases import scratch_database
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import Gateway, timed
@@ -30,7 +26,7 @@ def bystander(run: Run) -> None:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as heavy_client:
         for database in dict.fromkeys([None, run.database]):
             for name in run.cases or CASES:
-                with tempfile.TemporaryDirectory(dir=run.work) as data, _scratch_database(database) as flags:
+                with tempfile.TemporaryDirectory(dir=run.work) as data, scratch_database(database) as flags:
                     _measure(run, CASES[name], heavy_client, Path(data), flags)
 
 
@@ -67,27 +63,3 @@ def _work_and_drain(work: Work, user: User, scale: float) -> None:
     """Indexing what the heavy user wrote is part of its work."""
     work(user, scale)
     user.drain()
-
-
-@contextmanager
-def _scratch_database(url: str | None) -> Iterator[list[str]]:
-    """The flags for a new database on that server, which is dropped afterwards. With no URL there are none."""
-    if url is None:
-        yield []
-        return
-    name = f"sessiongate_bystander_{secrets.token_hex(6)}"
-    asyncio.run(_execute(url, f"CREATE DATABASE {name}"))
-    try:
-        yield ["--database", urlsplit(url)._replace(path=f"/{name}").geturl()]
-    finally:
-        asyncio.run(_execute(url, f"DROP DATABASE {name} WITH (FORCE)"))
-
-
-async def _execute(url: str, statement: str) -> None:
-    import asyncpg  # The other sections run without it.
-
-    connection = await asyncpg.connect(url)
-    try:
-        await connection.execute(statement)
-    finally:
-        await connection.close()

@@ -19,6 +19,7 @@ pytest.importorskip("psutil")
     [
         ("growth,rebuild", ["First page of 50, 100 sessions", "Search 1,000 messages, rare word", "allocated blocks"]),
         ("replace,subscribers", ["`history.replace` of 10 messages", "none of 40 lost"]),
+        ("disk", ["10 forks: two minutes later", "times its text"]),
     ],
 )
 def test_a_tiny_run_prints_its_table(tmp_path, sections, rows):
