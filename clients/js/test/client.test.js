@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { createHash, randomBytes } from "node:crypto";
+import { createReadStream, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, test } from "node:test";
 import { Client } from "../src/index.js";
 import { Gateway, meddled, until } from "./gateway.js";
@@ -113,3 +115,77 @@ for (const signal of ["SIGTERM", "SIGKILL"]) {
     await until(() => closed === "not_found");
   });
 }
+
+const BYTES = randomBytes(300_000);
+const LINK = `/blobs/${createHash("sha256").update(BYTES).digest("hex")}`;
+const DATA_URL = `data:image/png;base64,${BYTES.toString("base64")}`;
+
+test("every kind of source is uploaded, and a range is a slice", async (t) => {
+  const client = connect(t);
+  const path = join(gateway.data, "photo");
+  writeFileSync(path, BYTES);
+  for (const source of [BYTES, new Blob([BYTES]), new Blob([BYTES]).stream(), path, createReadStream(path)]) {
+    assert.equal(await client.upload(source), LINK);
+  }
+  for (const [start, end] of [[], [0, 1], [5, 5], [7], [299_990, 400_000], [300_000]]) {
+    for (const url of [LINK, DATA_URL]) {
+      const response = await client.download(url, { start, end });
+      assert.deepEqual(Buffer.from(await response.arrayBuffer()), BYTES.subarray(start, end));
+    }
+  }
+});
+
+test("a transfer's error names its cause, and nothing but a link is requested", async (t) => {
+  const client = connect(t);
+  await assert.rejects(client.upload({}), TypeError);
+  await assert.rejects(client.upload(join(gateway.data, "absent")), { code: "ENOENT" });
+  await assert.rejects(client.upload(gateway.data), { code: "EISDIR" });
+  await assert.rejects(client.upload(BYTES, { signal: AbortSignal.abort() }), { name: "AbortError" });
+  await assert.rejects(connect(t, { token: "wrong" }).upload(BYTES), { kind: "unauthorized" });
+  await assert.rejects(client.download(`/blobs/${"0".repeat(64)}`), { kind: "not_found" });
+  for (const url of [gateway.url + LINK, gateway.url.slice("http:".length) + LINK, `${LINK}/../../healthz`]) {
+    await assert.rejects(client.download(url), { kind: "invalid_params", message: /not an attachment/ });
+  }
+});
+
+test("a subscriber that wants attachments inline never gets another's links", async (t) => {
+  const client = connect(t);
+  const { sessionId, append } = await begin(client);
+  const show = (id) => append("assistant/message", { message: { id, role: "assistant", content: [{ type: "image", url: DATA_URL }] } });
+  const follow = (urls, afterSeq, options) => {
+    const onEvents = (events) => urls.push(...events.flatMap((event) => event.data.message?.content[0].url ?? []));
+    client.subscribe(sessionId, afterSeq, { onEvents }, options);
+  };
+  const [links, inline] = [[], []];
+  follow(links, -1, { attachments: "links" });
+  const { seq } = await show("one");
+  await until(() => links.length);
+  const shown = show("two");
+  follow(inline, seq);
+  await shown;
+  await until(() => inline.length && links.length === 2);
+  assert.deepEqual([links[0], inline], [LINK, [DATA_URL]]);
+});
+
+test("a subscriber learns of a redaction, even one that it missed", async (t) => {
+  let offline = false;
+  let socket;
+  const WebSocket = meddled((sender) => ((socket = sender), offline && !sender.terminate()));
+  const [client, away] = [connect(t), connect(t, { WebSocket })];
+  const { sessionId } = await begin(client);
+  const { seq, logId } = await client.call("session.open", { sessionId });
+  const closed = [];
+  let following = 0;
+  const handlers = { onEvents: () => following++, onClosed: (error) => closed.push(error.kind) };
+  for (const each of [client, away]) each.subscribe(sessionId, -1, handlers);
+  await until(() => following === 2);
+  offline = true;
+  socket.terminate();
+  await client.call("session.redact", { sessionId, text: "hello" });
+  offline = false;
+  await until(() => closed.length === 2);
+  client.subscribe(sessionId, seq, handlers, { logId });
+  await until(() => closed.length === 3);
+  assert.deepEqual(closed, ["not_found", "not_found", "not_found"]);
+  assert.doesNotMatch(JSON.stringify(await away.call("session.open", { sessionId })), /hello/);
+});
