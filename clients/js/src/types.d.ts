@@ -23,6 +23,11 @@ export interface Appended {
   seq: number;
 }
 
+export interface BadAttachment {
+  url: string;
+  kind: "damaged" | "missing";
+}
+
 export type Block = TextBlock | ReasoningBlock | ToolCallBlock | ToolResultBlock | ImageBlock | FileBlock | DataBlock;
 
 export interface Compacted {
@@ -358,6 +363,8 @@ export interface Stats {
   trashBytes: number;
   asideBytes: number;
   largest: SessionSize[];
+  attachments: number;
+  attachmentBytes: number;
 }
 
 export interface Status {
@@ -433,6 +440,7 @@ export interface Verified {
   bytes: number;
   tornBytes: number;
   problem: Problem | null;
+  badAttachments: BadAttachment[];
 }
 
 export interface Versions {
@@ -472,7 +480,7 @@ export interface Methods {
    * The shared token does this for every user's sessions, and a user's token for their own.
    */
   "gateway.reindex": [Record<string, never>, Status];
-  /** Bytes on disk, and the largest sessions. */
+  /** Bytes on disk, and the largest sessions. A session's `bytes` leaves out attachments, which sessions share. */
   "gateway.stats": [{ limit?: number }, Stats];
   /**
    * The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind.
@@ -695,7 +703,12 @@ export interface Methods {
     tags?: string[];
     meta?: Fields;
   }, OneSession];
-  /** Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing. */
+  /**
+   * Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing.
+   *
+   * `badAttachments` has the first 1,000 of its attachments that are missing, or whose bytes have changed. They
+   * are no `problem` of the log. Uploading the same bytes again heals one.
+   */
   "session.verify": [{ sessionId: string }, Verified];
   /**
    * Purge what is in the trash: all of it, or what has this id. A session that now has the id is not touched.

@@ -84,7 +84,9 @@ class Methods(Calls):
         return await self._call_typed(t.Status, "gateway.reindex", {})
 
     async def gateway_stats(self, *, limit: int | None = None) -> t.Stats:
-        """Bytes on disk, and the largest sessions."""
+        """Bytes on disk, and the largest sessions. A session's `bytes` leaves out attachments, which sessions
+        share.
+        """
         return await self._call_typed(t.Stats, "gateway.stats", {"limit": limit})
 
     async def gateway_status(self) -> t.Status:
@@ -509,7 +511,11 @@ class Methods(Calls):
         )
 
     async def session_verify(self, session_id: str) -> t.Verified:
-        """Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing."""
+        """Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing.
+
+        `badAttachments` has the first 1,000 of its attachments that are missing, or whose bytes have changed. They
+        are no `problem` of the log. Uploading the same bytes again heals one.
+        """
         return await self._call_typed(t.Verified, "session.verify", {"sessionId": session_id})
 
     async def trash_empty(self, session_id: str | None = None) -> t.Emptied:

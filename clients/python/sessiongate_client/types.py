@@ -118,6 +118,11 @@ class Appended(TypedDict):
     seq: int
 
 
+class BadAttachment(TypedDict):
+    url: str
+    kind: Literal["damaged", "missing"]
+
+
 class Compacted(TypedDict):
     bytesBefore: int
     bytesAfter: int
@@ -350,6 +355,8 @@ class Stats(TypedDict):
     trashBytes: int
     asideBytes: int
     largest: list[SessionSize]
+    attachments: int
+    attachmentBytes: int
 
 
 class Status(TypedDict):
@@ -386,6 +393,7 @@ class Verified(TypedDict):
     bytes: int
     tornBytes: int
     problem: Problem | None
+    badAttachments: list[BadAttachment]
 
 
 class Versions(TypedDict):
