@@ -34,6 +34,7 @@ class FileBlobs(BlobStore):
         self._pools, self._folder, self._files = pools, pools.folder, BlobFolder(pools.folder)
         self._pins: Counter[str] = Counter()  # by key
         self._suspects: dict[str, set[str]] = {}  # by scope, the keys that a running search may remove
+        self._writers: dict[str, set[str]] = {}  # by scope, the logs that have named a blob since the last sweep
         self._up_to_date: set[str] = set()  # the scopes that no crash or failure has left with half a release
         # These lanes leave most of the threads to the logs.
         self._writes, self._reads, self._searches = Lane(8, per_owner=4), Lane(3, per_owner=2), Lane(2, per_owner=1)
@@ -82,6 +83,7 @@ class FileBlobs(BlobStore):
 
         with ExitStack() as pins:
             yield keep
+            self._writers.setdefault(scope, set()).add(name)
             with suppress(StorageError):  # The commit is durable. An upload that seems unused only stays for longer.
                 await self._write(scope, self._files.mark_used, kept)
 
@@ -108,8 +110,9 @@ class FileBlobs(BlobStore):
 
     async def sweep(self) -> None:
         marked = await self._pools.upkeep(lambda: self._files.keys(DOUBTED) | self._files.keys(UNUSED))
+        writers, self._writers = self._writers, {}
         for scope, keys in groupby(sorted(marked, key=scope_of_name), scope_of_name):
-            await self._remove_unnamed(scope, set(keys))
+            await self._remove_unnamed(scope, set(keys), writers.get(scope, ()))
 
     async def unused(self, scope: str) -> list[str]:
         def find() -> list[str]:
@@ -146,14 +149,14 @@ class FileBlobs(BlobStore):
                 if not self._pins[key]:
                     del self._pins[key]
 
-    async def _remove_unnamed(self, scope: str, keys: set[str]) -> None:
+    async def _remove_unnamed(self, scope: str, keys: set[str], likely: Collection[str] = ()) -> None:
         """A blob that is pinned keeps its marks, so a later sweep looks at it again."""
         if not keys:
             return
         async with self._searches.slot(scope):
             self._suspects[scope] = suspects = {key for key in keys if key not in self._pins}
             try:
-                await self._pools.upkeep(_reporting, "removed", self._search, scope, suspects)
+                await self._pools.upkeep(_reporting, "removed", self._search, scope, suspects, likely)
             finally:
                 self._suspects.pop(scope).clear()  # If this was cancelled, the thread stops and removes no more.
 
@@ -165,12 +168,12 @@ class FileBlobs(BlobStore):
             return self._files.keys_of(scope)
         return {key for key in keys if self._files.size(key) is not None}
 
-    def _search(self, scope: str, suspects: set[str]) -> None:
+    def _search(self, scope: str, suspects: set[str], likely: Collection[str]) -> None:
         """The event loop takes keys out of `suspects` while this runs."""
         if not (unnamed := {key for key in list(suspects) if not self._files.is_fresh(key)}):
             return
         try:
-            for digests in named_by_owner(self._folder, scope):
+            for digests in named_by_owner(self._folder, scope, likely):
                 for key in unnamed.intersection(scope + digest for digest in digests):
                     unnamed.remove(key)
                     self._files.settle(key, suspects, is_named=True)

@@ -22,9 +22,10 @@ _LINK_LENGTH = len(link_to("0" * 64))
 _File = tuple[str, int]  # its path and inode
 
 
-def named_by_owner(folder: Folder, scope: str) -> Iterator[set[str]]:
-    """The digests in all logs of an owner, a few at a time, and the newest logs first.
+def named_by_owner(folder: Folder, scope: str, likely: Collection[str] = ()) -> Iterator[set[str]]:
+    """The digests in all logs of an owner, a few at a time.
 
+    The logs with the `likely` names come first, before any folder is listed, and then the newest.
     This ends in Damaged if a log could not be read whole, as a repair may yet bring back what that one named.
     """
 
@@ -34,7 +35,9 @@ def named_by_owner(folder: Folder, scope: str) -> Iterator[set[str]]:
             folder, [name for name in list(folder.side_files) if scope_of_name(name) == scope]
         )
 
-    return _search(folder, find)
+    with suppress(Damaged):
+        yield from _search(folder, lambda: _identify(map(folder.path, likely)))
+    yield from _search(folder, find)
 
 
 def named_by_sessions(folder: Folder, names: Collection[str]) -> Iterator[set[str]]:

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from gateway.remote import Remote
-from tests.support import TOKEN, Socket, message, request, serving, until
+from tests.support import TOKEN, Socket, message, request, serving, stream, until
 from tests.users.people import SECRET, check_large_tokens
 
 ROOT = Path(__file__).parents[2]
@@ -81,7 +81,7 @@ async def test_a_browser_is_served_through_the_proxy_and_outlives_a_replica(prox
         assert sent == later
 
 
-async def test_the_largest_call_an_export_and_an_import_pass_through(proxy):
+async def test_the_largest_call_a_larger_upload_an_export_and_an_import_pass_through(proxy):
     url, remote, _ = proxy
     body = json.dumps(request("session.create", 1, sessionId="s")).encode().ljust(64 * 2**20)
 
@@ -91,6 +91,8 @@ async def test_the_largest_call_an_export_and_an_import_pass_through(proxy):
 
     async with remote.http.post(f"{url}/rpc", data=pieces(), headers={"Content-Length": str(len(body))}) as response:
         assert (await response.json())["result"]["session"]["sessionId"] == "s"
+    async with remote.http.post(f"{url}/blobs", data=stream([body, b"more"])) as response:
+        assert (await response.json())["size"] == len(body) + 4
     said = message("long", "a lighthouse " * 100_000)
     await remote.call("history.append", sessionId="s", messages=[said])
     async with remote.http.get(f"{url}/export", params={"sessionId": "s", "format": "events"}) as response:

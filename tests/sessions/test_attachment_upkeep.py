@@ -230,6 +230,13 @@ async def test_a_purge_of_a_log_without_attachments_searches_no_other(host, monk
     assert await stored(host) == {digest(A)}
 
 
+async def test_a_sweep_finds_new_attachments_in_their_own_logs_without_listing_the_rest(host, monkeypatch):
+    await host.new("s", showing(data_url(A), await upload(host, B)))
+    monkeypatch.setattr(mentions, "_list", None)
+    await sweep(host)
+    assert {file.name for file in host.data.glob("blobs/*")} == {digest(A), digest(B)}
+
+
 async def test_a_write_on_another_replica_during_the_check_keeps_its_use(database, tmp_path, monkeypatch):
     one, other = [await Host(tmp_path, database).start() for _ in range(2)]
     not_named = PostgresBlobs._not_named
