@@ -5,7 +5,7 @@ a run can be killed at any point, and the session's own log tells the next run w
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -15,7 +15,9 @@ import msgspec
 from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import Compaction, Message, Step, Title, TurnEnd, Unfinished, Withdraw, digest_of
+from gateway.importer.redacted import RedactedTexts, stored_events
 from gateway.remote import Remote
+from gateway.sessions.redaction.traces import is_redaction_of
 from persistence.errors import Conflict, InvalidParams, NotFound
 from persistence.frames import FRAME_BYTES
 from persistence.schema.events import MESSAGE_EVENT_BY_ROLE, NewEvent, accept_event
@@ -43,12 +45,17 @@ class _Progress(msgspec.Struct, rename="camel"):
 
 
 class Sender:
-    """Sends one transcript to one session. `peek` is the result of `session.peek` for that session."""
+    """Sends one transcript to one session. `peek` is the result of `session.peek` for that session.
 
-    def __init__(self, gateway: Remote, peek: Json) -> None:
+    `read_again` gives the transcript's steps from its start, without disturbing those that are being sent.
+    """
+
+    def __init__(
+        self, gateway: Remote, peek: Json, read_again: Callable[[], Iterator[Step]] = lambda: iter(())
+    ) -> None:
         self.wrote = False
         self.messages = 0
-        self._gateway = gateway
+        self._gateway, self._read_again, self._redacted = gateway, read_again, RedactedTexts()
         self._id: str = peek["session"]["sessionId"]
         self._stored_title: str | None = peek["session"]["title"]
         self._seq: int = peek["seq"]
@@ -112,7 +119,7 @@ class Sender:
                 page = await self._gateway.call("history.versions", sessionId=self._id, messageId=id, cursor=cursor)
             except NotFound:
                 return False
-            if any(_texts(item["message"]) == _texts(message) for item in page["items"]):
+            if any(is_redaction_of(_texts(item["message"]), _texts(message)) for item in page["items"]):
                 return True
             if not (cursor := page["nextCursor"]):
                 return False
@@ -122,9 +129,11 @@ class Sender:
         if self._started:
             return
         self._started = True
-        untouched = []
-        for message_id, digest in self._progress.stand_ins.items():
-            if digest_of(await self._stored_message(message_id)) == digest:
+        untouched, stored, stand_ins = [], self._progress.steps, self._progress.stand_ins
+        if stored or stand_ins:
+            self._redacted = await RedactedTexts.find(self._gateway, self._id, self._read_again, stored, stand_ins)
+        for message_id, digest in stand_ins.items():
+            if digest_of(await self._stored_message(message_id)) in (digest, self._redacted.stand_ins.get(message_id)):
                 untouched.append(message_id)
             else:
                 self._edited_by_user.add(message_id)
@@ -201,6 +210,7 @@ class Sender:
         if self._title is not None and not await self._renamed_by_user():
             self._event("session/update", {"title": self._title})
             self._stored_title, self._progress.title = self._title, digest_of(self._title)
+        self._events = list(map(self._redacted.remove_from, self._events))
         self._event("x-import", msgspec.to_builtins(self._progress))
         try:
             done = await self._append()
@@ -236,11 +246,8 @@ class Sender:
         if self._stored_title is None:
             return False
         # A summary does not say whether its title was set or is the start of the first prompt.
-        page: Json = {"events": [{"seq": -1}], "hasMore": True}
-        while page["hasMore"]:
-            after = page["events"][-1]["seq"]
-            page = await self._gateway.call("session.events", sessionId=self._id, afterSeq=after, limit=1000)
-            if any(event["type"] == "session/update" and "title" in event["data"] for event in page["events"]):
+        async for event in stored_events(self._gateway, self._id):
+            if event["type"] == "session/update" and "title" in event["data"]:
                 return True
         return False
 

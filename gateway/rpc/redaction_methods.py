@@ -1,8 +1,21 @@
-"""Methods that take a text out of sessions for good."""
+"""Methods that take a text out of sessions for good, and that let a client look for one in the trash."""
 
-from gateway.rpc.table import Call, OfSession, method
+from typing import Literal
+
+from msgspec import UNSET, Raw, UnsetType
+
+from gateway.rpc.table import Call, Limit, OfSession, Reading, Seq, method
+from gateway.sessions.event_pages import read_events
 from gateway.sessions.redaction.report import Redacted
-from persistence.schema.shapes import Shape
+from persistence.errors import Conflict, NotFound
+from persistence.names import name_of
+from persistence.schema.shapes import Natural, Shape, Time
+from persistence.store import START, Position
+from projections.history import Damage
+from projections.paging import make_cursor, read_cursor
+
+# No index knows the way into a deleted log, so a cursor holds its identity, the last seq given, and a Position.
+_Cursor = tuple[Literal["trash.events"], str, Seq, tuple[Natural, Seq, Natural]]
 
 
 class SessionRedactParams(OfSession):
@@ -11,6 +24,19 @@ class SessionRedactParams(OfSession):
 
 class RedactParams(Shape):
     text: str
+
+
+class TrashedEventsParams(Reading, kw_only=True):
+    deleted_at: Time
+    limit: Limit = 1000
+    cursor: str | None = None
+
+
+class TrashedEvents(Shape):
+    events: list[Raw]
+    has_more: bool
+    next_cursor: str | None
+    damage: Damage | UnsetType = UNSET
 
 
 @method("session.redact")
@@ -27,3 +53,22 @@ async def redact_session(call: Call, params: SessionRedactParams) -> Redacted:
 async def redact_all(call: Call, params: RedactParams) -> Redacted:
     """Do what `session.redact` does for all of the caller's sessions, and remove unused uploads that hold the text."""
     return await call.gateway.redactions.of_all(call.caller.scope, params.text)
+
+
+@method("trash.events", read_only=True, errors=[Conflict])
+async def trashed_events(call: Call, params: TrashedEventsParams) -> TrashedEvents:
+    """What `session.events` gives, for a session in the trash. A cursor from before a redaction is a `conflict`."""
+    gateway, scope = call.gateway, call.caller.scope
+    async with gateway.budget.log_reads.slot(scope, params.session_id):
+        if not (log := await gateway.store.trash.find(name_of(params.session_id, scope), params.deleted_at)):
+            raise NotFound(f"no session {params.session_id!r} was moved to the trash at {params.deleted_at}")
+        identity = (await log.header()).identity
+        _, of_log, after, near = read_cursor(params.cursor, _Cursor) if params.cursor else ("", identity, -1, START)
+        if of_log != identity:
+            raise Conflict("the log has been rewritten since this cursor was given; start again")
+        attachments = call.attachments(log, params.attachments)
+        page = await read_events(gateway.index, log, attachments, after, params.limit, Position(*near))
+    cursor = make_cursor("trash.events", identity, after + len(page.lines), page.near) if page.has_more else None
+    return TrashedEvents(
+        list(map(Raw, page.lines)), page.has_more, cursor, Damage.of(page.fault) if page.fault else UNSET
+    )

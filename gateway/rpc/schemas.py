@@ -29,7 +29,8 @@ def describe(types: Sequence[Any]) -> tuple[dict[Any, Object], dict[str, Object]
 
     # msgspec cannot describe these fields, because they hold JSON that is already encoded, or a union of lists.
     named["Item"]["properties"]["message"] = ref("Message")
-    named["StoredEvents"]["properties"]["events"] = _list_of(ref("Event"))
+    for page in ("StoredEvents", "TrashedEvents"):
+        named[page]["properties"]["events"] = _list_of(ref("Event"))
     named["Context"]["properties"]["messages"] = {"anyOf": [_list_of(ref("Message")), _list_of({"type": "object"})]}
 
     data = {kind: named.pop(name_of(schemas[payload])) for kind, payload in PAYLOADS.items()}

@@ -19,6 +19,7 @@ class Status(Shape):
     pending: int
     pending_rows: int
     model: str | None
+    unfinished_redactions: list[str | None]
 
 
 class SessionSize(Shape):
@@ -51,11 +52,13 @@ async def status(call: Call, params: NoParams) -> Status:
     """The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind.
 
     These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be exact yet.
+    `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null for one of all.
     """
     gateway, index, scope = call.gateway, call.gateway.index, call.caller.scope
     model = gateway.settings.model.name if gateway.settings.model else None
     counts = await index.count(scope), gateway.actors.count(scope), index.pending(scope)
-    return Status(version("sessiongate"), *counts, index.pending(scope, listings=True), model)
+    pending_rows, unfinished = index.pending(scope, listings=True), await gateway.redactions.unfinished(scope)
+    return Status(version("sessiongate"), *counts, pending_rows, model, unfinished)
 
 
 @method("session.verify", queued=True, read_only=True)

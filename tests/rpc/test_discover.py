@@ -165,7 +165,8 @@ async def test_real_traffic_fits_the_schemas(host, checked):
         note = await checked.socket.note()
         checked.params(note["method"]).validate(note["params"])
         unseen.discard(note["method"])
-    assert (await call("trash.list"))["items"]
+    (deleted,) = (await call("trash.list"))["items"]
+    assert (await call("trash.events", **s, deletedAt=deleted["deletedAt"], limit=2))["nextCursor"]
     assert (await call("session.redact", **s, text="lighthouse"))["items"]
     await call("gateway.redact", text="lighthouse")
     await call("session.restore", **s)

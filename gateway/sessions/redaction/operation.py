@@ -53,9 +53,8 @@ class Redactions:
                 logger.warning(
                     "A redaction of %s has not finished, so the text may remain: run it again", Loggable(what)
                 )
-            for scope in set(map(scope_of_name, marks)):
-                async with self._store.blobs.releasing(await self._names(scope)):
-                    pass
+            if marks:
+                await self._store.blobs.sweep()
 
     async def _redact(self, mark: str, covered: Callable[[], Awaitable[Collection[str]]], text: str) -> Redacted:
         scope, of_all = scope_of_name(mark), mark.endswith(_EVERYTHING)

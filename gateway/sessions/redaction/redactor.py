@@ -20,7 +20,7 @@ from persistence.schema.messages import Message
 _ID_LENGTH, _TITLE_LENGTH = 200, 500
 _LINK = re.compile(LINK_PREFIX + "([0-9a-f]{64})")
 _WHOLE_DATA_URL = re.compile(r"(data:[^,]{0,200};base64,)([\w\s+/=%-]*)", re.ASCII)
-_DATA_URL_IN_TEXT = re.compile(r"(data:[^,\s]{0,200};base64,)([A-Za-z0-9+/]+=*)")
+DATA_URL_IN_TEXT = re.compile(r"(data:[^,\s]{0,200};base64,)([A-Za-z0-9+/]+=*)")
 
 # The gateway and the importer read these events and sources again, and need to find their own words in them.
 _OWN_EVENTS = {GAP_EVENT, "x-import", "x-export-imported"}
@@ -95,7 +95,7 @@ class Redactor:
     def text(self, text: str) -> str:
         if self._copies:
             text = _LINK.sub(lambda link: link_to(self._copied(link[1])), text)
-        return self._replace(_DATA_URL_IN_TEXT.sub(lambda url: url[1] + self._base64(url[2]), text))
+        return self._replace(DATA_URL_IN_TEXT.sub(lambda url: url[1] + self._base64(url[2]), text))
 
     def url(self, url: str) -> str:
         """A digest or Base64 that spells the text does so by chance, and a mark there would lose the attachment."""
@@ -173,9 +173,7 @@ class Redactor:
         return prefix and f"data:{self._replace(prefix.removeprefix('data:').removesuffix(';base64,'))};base64,"
 
     def _base64(self, text: str) -> str:
-        try:
-            original = b64decode(unquote(text) + "==", altchars=b"-_" if "_" in text or "-" in text else None)
-        except ValueError:
+        if (original := decode_base64(text)) is None:
             return self._replace(text)
         content = Content(self._target, original)
         redacted = content.redact(original, last=True)
@@ -184,3 +182,11 @@ class Redactor:
             return b64encode(redacted).decode()
         self.in_binary = self.in_binary or content.matches > 0
         return text
+
+
+def decode_base64(text: str) -> bytes | None:
+    """Line breaks, missing padding, percent signs and the alphabet for URLs are all met in `data:` URLs."""
+    try:
+        return b64decode(unquote(text) + "==", altchars=b"-_" if "_" in text or "-" in text else None)
+    except ValueError:
+        return None
