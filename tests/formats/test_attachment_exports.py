@@ -115,7 +115,7 @@ async def test_a_changed_or_oversized_upload_and_a_detached_url_are_refused(host
 
 
 async def test_a_large_upload_travels_in_bounded_memory(host, other, tmp_path):
-    await host.new("s", holding("a", file(await upload(host, bytes(size := 24 * 2**20)))))
+    await host.new("s", holding("a", file(await upload(host, bytes(size := 32 * 2**20)))))
     tracemalloc.start()
     try:
         for name, format in EXPORTS.items():

@@ -59,6 +59,8 @@ SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {
 FOUND = {"type": "web_search_tool_result", "tool_use_id": "s", "content": [{"type": "web_search_result", "url": "u"}]}
 PNG = {"media_type": "image/png", "data": "AA=="}
 IMAGE = {"type": "image", "url": "data:image/png;base64,AA=="}
+PDF = {"media_type": "application/pdf", "data": "AA=="}
+FILE = {"type": "file", "url": "data:application/pdf;base64,AA==", "mediaType": "application/pdf", "name": "a.pdf"}
 
 CASES = {
     "prompt": user_case("hi", None),
@@ -84,6 +86,7 @@ CASES = {
     "image": block_case({"type": "image", "source": {"type": "base64", **PNG}}, IMAGE),
     "image with no source type": block_case({"type": "image", "source": PNG}, IMAGE),
     "linked image": block_case({"type": "image", "source": {"url": "u"}}, {"type": "image", "url": "u"}),
+    "document": block_case({"type": "document", "source": {"type": "base64", **PDF}, "title": "a.pdf"}, FILE),
     "half a surrogate pair": block_case(text("cut \ud83d"), text("cut \ufffd")),
     "empty parts": (line("assistant", ["", None]), [message("assistant", text(""), data(None))]),
     "no content": (line("assistant", ""), []),

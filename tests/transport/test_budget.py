@@ -243,7 +243,8 @@ async def test_fragments_that_add_up_to_too_much_close_the_socket(host):
 async def test_an_owner_with_too_much_waiting_is_refused_only_what_is_large(host, monkeypatch):
     monkeypatch.setattr(spool, "_OWNER_BYTES", MIB)
     body = b" " * 2 * MIB
-    (await Client().socket(host)).writer.write(frame(TEXT, body))
+    unfinished = await Client().socket(host)  # Its connection would be closed if nothing referred to it.
+    unfinished.writer.write(frame(TEXT, body))
     await until(lambda: waiting(host) > len(body))
     refused = await Client().post(host, request("session.create", 1, meta={"v": body.decode()}))
     assert json.loads(await refused.body())["error"]["data"]["kind"] == "overloaded"
