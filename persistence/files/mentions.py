@@ -29,11 +29,12 @@ def named_by_owner(folder: Folder, scope: str, likely: Collection[str] = ()) -> 
     This ends in Damaged if a log could not be read whole, as a repair may yet bring back what that one named.
     """
 
+    def is_theirs(name: str) -> bool:
+        return scope_of_name(name) == scope
+
     def find() -> set[_File]:
-        files = _list(folder, ["sessions", "trash", "aside"], lambda name: scope_of_name(name) == scope)
-        return files | _second_copies(
-            folder, [name for name in list(folder.side_files) if scope_of_name(name) == scope]
-        )
+        files = _list(folder, ["sessions", "trash", "aside"], is_theirs)
+        return files | _second_copies(folder, filter(is_theirs, list(folder.side_files)))
 
     with suppress(Damaged):
         yield from _search(folder, lambda: _identify(map(folder.path, likely)))
@@ -96,9 +97,7 @@ def _list(folder: Folder, parts: list[str], is_wanted: Callable[[str], bool]) ->
         if is_log and is_wanted(file.name.partition(".")[0]) and not file.is_dir():
             try:
                 found.add((file.path, file.inode()))
-            except (
-                FileNotFoundError
-            ):  # Windows looks the inode up only now. The next listing shows where the file went.
+            except FileNotFoundError:  # Windows looks the inode up only now, and the file has moved.
                 found.add((file.path, 0))
     return found
 

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -16,11 +17,8 @@ from persistence.names import scope_of_name
 from persistence.postgres.database import SQL, Database
 from persistence.schema.attachments import Payloads, digests_in
 
-_LONGEST_WRITE_SECONDS = (
-    24 * 3600
-)  # After this, a replica that has not finished a write or an upload is taken for dead.
+_LONGEST_WRITE_SECONDS = 24 * 3600  # A write or an upload that takes longer is taken to have died with its replica.
 _LATE_COMMIT_SECONDS = 600  # A statement whose answer was lost may yet commit.
-_FRAMES_AT_ONCE = 256
 
 
 class PostgresBlobs(BlobStore):
@@ -109,11 +107,10 @@ class PostgresBlobs(BlobStore):
     async def _store(self, scope: str, pieces: AsyncIterable[bytes], kept_seconds: int) -> str:
         """Each piece is a statement of its own, so no connection waits for the sender."""
         blob, digest, size = {"scope": scope, "id": uuid4()}, hashlib.sha256(), 0
+        add_piece = partial(self._db.fetch, SQL.add_blob_piece, seconds=_LONGEST_WRITE_SECONDS, **blob)
         try:
             async for piece in in_even_pieces(pieces):
-                await self._db.fetch(
-                    SQL.add_blob_piece, start=size, bytes=piece, seconds=_LONGEST_WRITE_SECONDS, **blob
-                )
+                await add_piece(start=size, bytes=piece)
                 digest.update(piece)
                 size += len(piece)
             whole = {"digest": digest.hexdigest(), "size": size, "seconds": kept_seconds}
@@ -142,18 +139,20 @@ class PostgresBlobs(BlobStore):
             logs = await self._db.fetch(SQL.logs_of_name, scope=scope, name=name)
             if not (sids := {log["sid"] for log in logs} - searched):
                 break
-            for sid in sids:
-                after, limits = -1, {"count": _FRAMES_AT_ONCE, "budget": 4 * PIECE_BYTES}
-                while digests and (
-                    rows := await self._db.fetch(SQL.frames, scope=scope, sid=sid, after=after, **limits)
-                ):
-                    try:
-                        digests -= await asyncio.to_thread(_digests_in_frames, rows)
-                    except zstandard.ZstdError:  # A repair may yet bring back what the frame named.
-                        return set()
-                    after = rows[-1]["last_seq"]
+            try:
+                for sid in sids:
+                    await self._take_out_named(scope, sid, digests)
+            except zstandard.ZstdError:  # A repair may yet bring back what the bad frame named.
+                return set()
             searched |= sids
         return digests
+
+    async def _take_out_named(self, scope: str, sid: int, digests: set[str]) -> None:
+        frames_after = partial(self._db.fetch, SQL.frames, scope=scope, sid=sid, count=256, budget=4 * PIECE_BYTES)
+        after = -1
+        while digests and (rows := await frames_after(after=after)):
+            digests -= await asyncio.to_thread(_digests_in_frames, rows)
+            after = rows[-1]["last_seq"]
 
     async def _remove_unused(self, scope: str, digests: list[str]) -> None:
         if digests:
