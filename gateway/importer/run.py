@@ -104,7 +104,7 @@ async def _import_transcript(gateway: Remote, lines: JsonLines, outcome: Outcome
     async for peek, created in candidates(gateway, transcript.header, lines.path, again):
         outcome.session_id, outcome.unknown_kinds = peek["session"]["sessionId"], transcript.unknown_kinds
         outcome.claimed_id = own_id if outcome.session_id != own_id else None
-        sender = Sender(gateway, peek)
+        sender = Sender(gateway, peek, lambda: answer_open_calls(read_transcript(JsonLines(lines.path)).steps))
         try:
             whole = await sender.send(answer_open_calls(transcript.steps))
         except Diverged:

@@ -60,6 +60,7 @@ async def _read_stored(
     except NewerFormat:
         raise
     except Unreadable as error:
-        index.recheck(log)
+        if log.deleted_at is None:
+            index.recheck(log)
         return EventPage(lines, False, near, Fault.of(error))
     return EventPage(lines, False, near)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from gateway.sessions.commit import Commit
 from gateway.sessions.create import NewSession, create_or_match
 from gateway.sessions.labels import check_labels
+from gateway.sessions.redaction.traces import is_redaction_of
 from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
@@ -94,7 +95,10 @@ async def import_events(header: Header, new_events: NewEvents, writer: Writer, *
 async def new_in_log(
     session_id: str, exported: AsyncIterator[Event], stored: AsyncIterator[Event] | None
 ) -> AsyncIterator[Event]:
-    """What an exported log has after all that is here. Opening a session, on either side, is no change."""
+    """What an exported log has after all that is here. Opening a session, on either side, is no change.
+
+    An export from before a redaction is recognised, but may add nothing, because that could repeat the text.
+    """
 
     def content(event: Event) -> bytes:
         return json.encode(
@@ -102,13 +106,20 @@ async def new_in_log(
         )
 
     if stored:
+        redacted_at = None
         changes = (event async for event in exported if not isinstance(event.data, EndSeed))
         async for ours in stored:
             if not isinstance(ours.data, EndSeed):
                 if not (theirs := await anext(changes, None)):
                     return
-                if content(ours) != content(theirs):
-                    raise diverged(session_id, f"they differ at seq {ours.seq}")
+                if (here := content(ours)) != (there := content(theirs)):
+                    if not is_redaction_of(json.decode(here), json.decode(there)):
+                        raise diverged(session_id, f"they differ at seq {ours.seq}")
+                    redacted_at = ours.seq
+        if redacted_at is not None:
+            if await anext(changes, None):
+                raise diverged(session_id, f"seq {redacted_at} was redacted here, and the export goes further")
+            return
     markers: list[Event] = []  # They are held back, so that an export which adds only markers adds nothing.
     async for event in exported:
         if stored and isinstance(event.data, EndSeed) and len(markers) < _MARKERS_HELD:

@@ -19,6 +19,7 @@ from gateway.formats.sessiongate.document import read_document_uploads, read_mes
 from gateway.formats.sessiongate.log import read_header, read_log, read_log_uploads
 from gateway.formats.sessiongate.pieces import store_pieces
 from gateway.sessions.imports import NewEvents, diverged, new_in_log
+from gateway.sessions.redaction.traces import is_redaction_of, may_be_redacted
 from persistence.blobs import BlobStore
 from persistence.schema.attachments import as_link, message_with_urls
 from persistence.schema.events import (
@@ -78,27 +79,38 @@ async def _stream(sized_items: Any) -> AsyncIterator[Any]:
 
 @dataclass
 class _StoredMessages:
-    """The messages that a log has had, without their text."""
+    """The messages that a log has had, without their text unless a redaction may have changed it."""
 
     versions: dict[str, int] = field(default_factory=dict)  # the highest of each id, in order of first writing
     digests: set[bytes] = field(default_factory=set)
+    redacted: dict[tuple[str, int], bytes] = field(default_factory=dict)  # by id and version
     turn: int = 0
     changed: bool = False  # since the last import, labels aside
+    _texts: dict[bytes, bytes] = field(default_factory=dict)  # Versions that are equal share their bytes.
 
     def add(self, event: Event) -> None:
         for message in messages_written(event.data):
             version = self.versions[message.id] = self.versions.get(message.id, 0) + 1
             self.digests.add(_digest(message, version))
+            if may_be_redacted(text := _json(message)):
+                self.redacted[message.id, version] = self._texts.setdefault(text, text)
         self.turn = max(self.turn, event.turn or 0)
         if event.type == _IMPORTED:
             self.changed = False
         elif isinstance(event.data, Payload) and not isinstance(event.data, EndSeed | SessionUpdate):
             self.changed = True
 
+    def has_redacted(self, message: Message, version: int) -> bool:
+        stored = self.redacted.get((message.id, version))
+        return stored is not None and is_redaction_of(*map(msgspec.json.decode, (stored, _json(message))))
+
+
+def _json(message: Message) -> bytes:
+    return msgspec.json.encode(message_with_urls(message, as_link), order="sorted")
+
 
 def _digest(message: Message, version: int) -> bytes:
-    text = msgspec.json.encode([version, message_with_urls(message, as_link)], order="sorted")
-    return hashlib.blake2b(text, digest_size=16).digest()
+    return hashlib.blake2b(b"%d%b" % (version, _json(message)), digest_size=16).digest()
 
 
 async def _new_in_document(path: Path, max_versions: int, stored: AsyncIterator[Event] | None) -> AsyncIterator[Event]:
@@ -120,6 +132,9 @@ async def _new_in_document(path: Path, max_versions: int, stored: AsyncIterator[
         message, had = item.message, known.versions.get(item.message.id, 0)
         in_order = in_order and next(order, message.id) == message.id
         if had and _digest(message, item.version) in known.digests:
+            continue
+        if known.has_redacted(message, item.version):
+            known.changed = True  # Whatever else the export has could repeat the text, so it may add nothing.
             continue
         if known.changed or item.version <= had:
             how = f"the history changed here, and the export has a new message {message.id!r}"
