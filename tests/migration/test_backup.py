@@ -95,6 +95,26 @@ async def test_purged_text_leaves_a_backup_that_was_served_and_read(host, dest):
         assert await restored.events("s") == await host.events("s")
 
 
+@pytest.mark.contract
+async def test_replaces_and_compaction_are_not_taken_for_decay(host, dest):
+    history = [message(f"m{number}", os.urandom(500).hex()) for number in range(4)]
+    await host.new("s", *history[:2])
+    for count in (3, 4):
+        await backup(host, dest)
+        await host.call("history.replace", sessionId="s", messages=history[:count])
+    await host.call("session.append", sessionId="s", events=[event("turn/start", 3)])
+    for _ in range(40):
+        await host.call("session.append", sessionId="s", events=[chunk("word ", 3)])
+    await host.call("session.stop", sessionId="s")
+    assert (await backup(host, dest)).problems == []
+    loose = len(files(dest)[LOG])
+    await host.call("session.compact", sessionId="s")
+    assert (await backup(host, dest)).problems == []
+    assert len(files(dest)[LOG]) < loose
+    async with served(dest) as restored:
+        assert await restored.events("s") == await host.events("s")
+
+
 @pytest.mark.parametrize("stride", [1, 3])
 async def test_no_session_is_missed_or_doubled_as_it_moves(host, dest, stride, monkeypatch):
     """The backup stops before it lists or opens anything in the source, while the gateway moves sessions about."""

@@ -17,7 +17,7 @@ from gateway.migration.backup.source import is_attachment, is_log, name_in
 from persistence.files.blob_folder import DOUBTED
 from persistence.files.folder import Folder, files_in
 from persistence.files.staged import UNPUBLISHED
-from persistence.schema.events import EndSeed, Event, TurnEnd
+from persistence.schema.events import AssistantMessage, EndSeed, Event, ToolMessage, TurnEnd
 
 MANIFEST = "backup.json"
 _HARMLESS = "gateway.lock", "lost+found", ".DS_Store"
@@ -89,6 +89,11 @@ def _was_written_to(file: Path, copy: Copy, known: Copy | None, begun_at: int | 
                 if not isinstance(event.data, EndSeed):
                     yield event
 
-    # A gateway closes a turn that was open in the backup, in one commit, whose events share a time.
-    commits = (list(events) for _, events in groupby(added(), lambda event: event.time))
-    return any(not (isinstance(end := events[-1].data, TurnEnd) and end.status == "interrupted") for events in commits)
+    return not all(_closes_a_turn(list(events)) for _, events in groupby(added(), lambda event: event.time))
+
+
+def _closes_a_turn(events: list[Event]) -> bool:
+    """Whether these are what a gateway writes, all with one time, for a turn that was left open."""
+    *drafts, end = (event.data for event in events)
+    is_interrupted = isinstance(end, TurnEnd) and end.status == "interrupted"
+    return is_interrupted and all(isinstance(data, AssistantMessage | ToolMessage) for data in drafts)

@@ -186,7 +186,8 @@ async def _shares_a_session(listed: Listed, copies: dict[str, Copy]) -> bool:
 def _clear_leftovers(folder: Folder) -> None:
     """Unfinished copies, and the cache of a gateway that served the backup, may hold text that was since purged."""
     clean_up(folder)
-    os.chmod(folder.data / "gateway.lock", 0o600)
+    with suppress(OSError):  # Some removable disks have no permissions.
+        os.chmod(folder.data / "gateway.lock", 0o600)
     for file in files_in(folder.data):
         if file.name.endswith(UNPUBLISHED):
             folder.disk.remove(Path(file.path))
