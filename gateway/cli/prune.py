@@ -19,7 +19,7 @@ _SPARED = {
     "pinned": "pinned",
     "running": "with a running turn",
     "written": "imported, opened or changed since then",
-    "unreadable": "that `sessiongate verify` finds a problem in",
+    "unreadable": "that `sessiongate verify` finds unreadable",
     "failed": "on which the disk or the database failed",
 }
 

@@ -96,6 +96,18 @@ async def test_purged_text_leaves_a_backup_that_was_served_and_read(host, dest):
 
 
 @pytest.mark.contract
+async def test_redacted_text_leaves_a_backup(host, dest):
+    for id in ("s", "binned"):
+        await host.new(id, message("q", "the key is xyzzy-key"), with_file("f", "xyzzy-key ")[0])
+    await host.call("session.delete", sessionId="binned")
+    await backup(host, dest)
+    await host.call("gateway.redact", text="xyzzy-key")
+    done = await backup(host, dest)
+    assert (done.sessions, done.trashed, done.attachments, done.problems) == (1, 1, 1, [])
+    assert not holds(dest, "xyzzy") and holds(dest, "[redacted]")
+
+
+@pytest.mark.contract
 async def test_replaces_and_compaction_are_not_taken_for_decay(host, dest):
     history = [message(f"m{number}", os.urandom(500).hex()) for number in range(4)]
     await host.new("s", *history[:2])

@@ -10,11 +10,11 @@ from pathlib import Path
 import msgspec
 
 from gateway.migration.backup.source import ENDING_BYTES, is_attachment, is_log
+from gateway.sessions.named_attachments import NamedAttachments
 from persistence.errors import Damaged, Unreadable
 from persistence.files.reader import LogReader
-from persistence.schema.attachments import LINK_PREFIX, digests_in, messages_in, urls_in
-from persistence.schema.events import Event, encode, encode_lines
-from persistence.store import START, Position
+from persistence.schema.events import Event, encode
+from persistence.store import Position
 
 
 class Copy(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -29,7 +29,8 @@ class Copy(msgspec.Struct, rename="camel", omit_defaults=True):
     created_at: int | None = None
     seq: int = -1  # of the last sound event that came from the source
     ending: bytes = b""  # its last bytes, if more of the source's frames can be put after them
-    attachments: dict[str, bool] = {}  # the digests that it names, and whether a block is among what names each
+    attachments: set[str] = set()  # the digests that it names
+    needed: set[str] = set()  # those of them that blocks need
     rival: str | None = None  # If this copy outlived the source's log, the path of what has become of that.
 
     @property
@@ -54,31 +55,24 @@ def examine(file: Path, path: str, earlier: Copy | None = None) -> Copy:
             copy.problem = Damaged.kind, "the attachment does not have the bytes that were stored"
     elif is_log(path):
         try:
-            _examine_log(file, copy, earlier)
+            _examine_log(file, copy, earlier or Copy())
         except Unreadable as error:
             copy.problem = error.kind, str(error)
     return copy
 
 
-def _examine_log(file: Path, copy: Copy, earlier: Copy | None) -> None:
-    end = earlier.end if earlier else START
-    copy.seq, copy.attachments = end.seq, dict(earlier.attachments if earlier else {})
+def _examine_log(file: Path, copy: Copy, earlier: Copy) -> None:
+    named, end = NamedAttachments(), earlier.end
+    named.digests, named.needed = set(earlier.attachments), set(earlier.needed)
+    copy.attachments, copy.needed = named.digests, named.needed  # Shared, so that they are right even after damage.
     with LogReader(file) as reader:
         header = reader.header()[0]
-        copy.identity, copy.created_at = header.identity, header.created_at
+        copy.identity, copy.created_at, copy.seq = header.identity, header.created_at, end.seq
         for batch in reader.batches(end):
-            if named := digests_in(encode_lines(batch.events)):
-                shown = _shown(batch.events)
-                copy.attachments |= {one: one in shown or copy.attachments.get(one, False) for one in named}
+            named.add(batch.events)
             end = batch.end or end
             copy.seq = end.seq
         copy.size, copy.ending = end.offset, b"".join(reader.frames.raw(end.offset - ENDING_BYTES, end.offset))
-
-
-def _shown(events: list[Event]) -> set[str]:
-    """The attachments that blocks need. A link anywhere else may be to one that was never here."""
-    urls = (url for event in events for message in messages_in(event.data) for url in urls_in(message.content))
-    return {digest for url in urls if url.startswith(LINK_PREFIX) for digest in digests_in(url.encode())}
 
 
 def events_in(file: Path) -> Generator[Event, None, None]:

@@ -152,8 +152,8 @@ class _Run:
         problems += [
             Problem(log, NotFound.kind, f"the source has lost its attachment {link_to(digest)}")
             for log in logs
-            for digest, is_shown in copies[log].attachments.items()
-            if is_shown and _attachment_path(log, digest) not in copies
+            for digest in sorted(copies[log].needed)
+            if _attachment_path(log, digest) not in copies
         ]
         return Outcome(
             sessions=sum(path.startswith("sessions/") for path in logs),
