@@ -26,6 +26,7 @@ OF_A_SESSION = {
     "session.open": {},
     "session.peek": {},
     "session.prompt": {"content": "hello"},
+    "session.redact": {"text": "private words"},
     "session.repair": {},
     "session.restore": {},
     "session.search": {"query": "private"},
@@ -33,10 +34,13 @@ OF_A_SESSION = {
     "session.subscribe": {"afterSeq": -1},
     "session.update": {"title": "taken"},
     "session.verify": {},
+    "trash.events": {"deletedAt": 1},
 }
 # These must answer just as they did before anyone else had sessions.
 UNCHANGED = [
     ("gateway.stats", {}),
+    ("gateway.prune", {"olderThanMs": 0}),
+    ("gateway.redact", {"text": "private words"}),
     ("gateway.status", {}),
     ("gateway.reindex", {}),
     ("list.subscribe", {}),
@@ -92,6 +96,10 @@ async def test_no_method_reaches_another_owners_sessions(pair):
     for id in ("s", "binned"):
         for method, params in OF_A_SESSION.items():
             assert await answer(socket, method, sessionId=id, **params) == "not_found", (method, id)
+    for item in (await owner.call("trash.list"))["items"]:
+        binned = {"sessionId": item["session"]["sessionId"], "deletedAt": item["deletedAt"]}
+        assert (await owner.call("trash.events", **binned))["events"]
+        assert await answer(socket, "trash.events", **binned) == "not_found"
     assert (await fetch(other))[0] == 404
     await other.new("mine")
     assert (await listener.note())["params"]["session"]["sessionId"] == "mine"
