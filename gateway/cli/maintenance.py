@@ -14,7 +14,7 @@ from persistence.errors import NotFound, SessionError
 _ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1)
 
 
-async def _for_each(target: Target, method: str, label: str, ids: tuple[str, ...]) -> list[Any]:
+async def _for_each(target: Target, method: str, label: str, ids: tuple[str, ...], **params: Any) -> list[Any]:
     """Call the method for each of the ids, or for every session. A failure becomes that result's `problem`."""
     results = []
     async with connect(target) as gateway:
@@ -23,7 +23,7 @@ async def _for_each(target: Target, method: str, label: str, ids: tuple[str, ...
             for done, session_id in enumerate(chosen):
                 advance(done / len(chosen))
                 try:
-                    result = await gateway.call(method, sessionId=session_id)
+                    result = await gateway.call(method, sessionId=session_id, **params)
                 except SessionError as error:
                     if isinstance(error, NotFound) and not ids:
                         continue  # It was deleted meanwhile.
@@ -115,12 +115,13 @@ async def reindex_command(target: Target, as_json: bool) -> None:
 
 @click.command("compact")
 @_ids_argument
+@click.option("--upgrade", is_flag=True, help="Also rewrite logs of format version 1, to store each thing once.")
 @client_options
-async def compact_command(target: Target, as_json: bool, ids: tuple[str, ...]) -> None:
-    """Repack idle logs so that they take less disk.
+async def compact_command(target: Target, as_json: bool, ids: tuple[str, ...], upgrade: bool) -> None:
+    """Repack logs now, so that they take less disk.
 
-    With no ID it repacks all sessions. The events stay the same, and it is safe to interrupt. A session with an open
-    turn, or that a client is following, is skipped.
+    A running gateway does this by itself. With no ID it repacks all sessions. The events stay the same, and it is safe
+    to interrupt. A session with an open turn is skipped.
     """
 
     def describe(result: Any) -> str:
@@ -128,7 +129,7 @@ async def compact_command(target: Target, as_json: bool, ids: tuple[str, ...]) -
             return f"{result['bytesBefore']:,} -> {result['bytesAfter']:,} bytes"
         return f"skipped: {skipped}" if ids or not result.get("alreadyCompact") else ""
 
-    results = await _for_each(target, "session.compact", "Compacting", ids)
+    results = await _for_each(target, "session.compact", "Compacting", ids, **({"upgrade": True} if upgrade else {}))
     before, after = (sum(result.get(key, 0) for result in results) for key in ("bytesBefore", "bytesAfter"))
     done = sum(1 for result in results if not (result["problem"] or result["skipped"]))
     summary = f"Compacted {done:,} of {count(len(results), 'session')}: {before:,} -> {after:,} bytes."

@@ -1,6 +1,6 @@
 """Writes a data folder with a real gateway, and records its answers: python -m tests.promises.make_folder FOLDER
 
-This made format-1/, which stands for users' data and is never made again. A new format version gets a new folder.
+Each format-N/ was made by this script as it stood then. They stand for users' data, and are never made again.
 """
 
 import asyncio
@@ -43,7 +43,27 @@ def every_event():
     ]
 
 
+async def write_version_2(host):
+    """Attachments of each kind, deltas that keep, insert and drop messages, and joined chunks."""
+    async with host.remote.transfer("POST", "/blobs", data=b"An upload") as response:
+        upload = {"type": "file", "url": (await response.json())["url"], "mediaType": "text/plain", "name": "a.txt"}
+    inline = [
+        {"type": "image", "url": url} for url in ("data:image/png;base64," + "AAEC" * 1100, "data:," + "a%20" * 1100)
+    ]
+    first, *rest = [message(f"m{n}", f"Part {n}. " * 200) for n in range(5)]
+    await host.new("once", first)
+    await host.call("history.upsert", sessionId="once", message=first | {"content": [upload, *inline]})
+    for messages in (rest[:3], rest, [first, *rest[1:]], [first, rest[1], message("m3", "Edited"), rest[3]]):
+        await host.call("history.replace", sessionId="once", messages=messages)
+    await host.call("session.prompt", sessionId="once", content="Count")
+    for number in range(20):
+        await host.call("session.append", sessionId="once", events=[chunk(f"{number} 🚆 ", 2)])
+    await host.call("session.stop", sessionId="once")
+    await host.call("session.compact", sessionId="once")
+
+
 async def write(host):
+    await write_version_2(host)
     await host.call("session.import", sessionId="all", source={"kind": "test"}, messages=MESSAGES[:1], cwd="/project")
     await host.call("session.append", sessionId="all", events=every_event(), opId="op-1")
     await host.call("session.update", sessionId="all", title="Everything", pinned=True, tags=["a"], meta={"k": 1})
@@ -69,8 +89,9 @@ async def record(host):
     calls = [("session.list", {}), ("session.list", {"archived": True}), ("trash.list", {})]
     calls += [("session.search", {"query": query}) for query in ("bergen", "東京", "train", "crash")]
     calls += [("history.versions", {"sessionId": "all", "messageId": "q"})]
+    calls += [("history.versions", {"sessionId": "once", "messageId": id}) for id in ("m0", "m2", "m3")]
     calls += [("history.context", {"sessionId": "all", "format": format}) for format in ("native", "openai")]
-    for session_id in ["all", "fork", "torn", *ODD_IDS]:
+    for session_id in ["all", "fork", "once", "torn", *ODD_IDS]:
         calls += [(method, {"sessionId": session_id}) for method in ("session.events", "history.page", "session.peek")]
     return [[method, params, await host.call(method, **params)] for method, params in calls]
 

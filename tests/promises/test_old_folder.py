@@ -1,4 +1,4 @@
-"""A folder written in format version 1 opens whole. If this fails, mend the code: users have such folders."""
+"""A folder written in each format version opens whole. If this fails, mend the code: users have such folders."""
 
 import json
 import shutil
@@ -13,8 +13,11 @@ from persistence.schema.messages import Block
 from tests.promises.make_folder import MESSAGES, every_event
 from tests.support import message
 
-KEPT = Path(__file__).with_name("format-1")
-ANSWERS = [json.loads(line) for line in (KEPT / "answers.jsonl").read_bytes().splitlines()]
+FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
+
+
+def answers(folder):
+    return [json.loads(line) for line in (folder / "answers.jsonl").read_bytes().splitlines()]
 
 
 def known_part(now, then):
@@ -26,9 +29,14 @@ def known_part(now, then):
     return now
 
 
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def kept(request):
+    return request.param
+
+
 @pytest.fixture(params=["old cache", "no cache"])
-async def old(cold, request):
-    shutil.copytree(KEPT / "data", cold.data)
+async def old(cold, kept, request):
+    shutil.copytree(kept / "data", cold.data)
     if request.param == "no cache":
         shutil.rmtree(cold.data / "cache")
     await cold.start()
@@ -36,10 +44,10 @@ async def old(cold, request):
     return cold
 
 
-async def test_it_gives_the_recorded_answers_and_reading_changes_no_log(old):
-    for method, params, then in ANSWERS:
+async def test_it_gives_the_recorded_answers_and_reading_changes_no_log(old, kept):
+    for method, params, then in answers(kept):
         assert known_part(await old.call(method, **params), then) == then, (method, params)
-    for log in (KEPT / "data" / "sessions").iterdir():
+    for log in (kept / "data" / "sessions").iterdir():
         assert (old.data / "sessions" / log.name).read_bytes() == log.read_bytes()
 
 
@@ -59,8 +67,9 @@ async def test_its_op_receipt_trash_and_torn_tail_still_work(old):
     assert len(list((old.data / "aside").glob("torn.*.torn"))) == 1
 
 
-def test_it_holds_every_event_type_and_block_type():
-    events = [event for method, _, result in ANSWERS if method == "session.events" for event in result["events"]]
+def test_the_latest_holds_every_event_type_and_block_type():
+    recorded = answers(FOLDERS[-1])
+    events = [event for method, _, result in recorded if method == "session.events" for event in result["events"]]
     blocks = [block for event in events for block in event["data"].get("message", {}).get("content", ())]
     assert {event["type"] for event in events} == {*PAYLOADS, "x-note"}
     assert {block["type"] for block in blocks} == {block.__struct_config__.tag for block in get_args(Block)}

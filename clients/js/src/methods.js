@@ -16,6 +16,7 @@ export const READ_ONLY = new Set([
   "session.peek",
   "session.search",
   "session.verify",
+  "trash.events",
   "trash.list",
 ]);
 

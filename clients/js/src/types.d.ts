@@ -374,6 +374,7 @@ export interface Status {
   pending: number;
   pendingRows: number;
   model: string | null;
+  unfinishedRedactions: (string | null)[];
 }
 
 export interface Stopped {
@@ -435,6 +436,13 @@ export interface TrashList {
   nextCursor: string | null;
 }
 
+export interface TrashedEvents {
+  events: Event[];
+  hasMore: boolean;
+  nextCursor: string | null;
+  damage?: Damage;
+}
+
 export interface Verified {
   events: number;
   bytes: number;
@@ -486,7 +494,8 @@ export interface Methods {
    * The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind.
    *
    * These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be exact
-   * yet.
+   * yet. `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null for
+   * one of all.
    */
   "gateway.status": [Record<string, never>, Status];
   /** Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt. */
@@ -716,6 +725,14 @@ export interface Methods {
    * `purged` is how many were removed.
    */
   "trash.empty": [{ sessionId?: string | null }, Emptied];
+  /** What `session.events` gives, for a session in the trash. A cursor from before a redaction is a `conflict`. */
+  "trash.events": [{
+    sessionId: string;
+    deletedAt: number;
+    attachments?: "inline" | "links";
+    limit?: number;
+    cursor?: string | null;
+  }, TrashedEvents];
   /** Deleted sessions, most recently deleted first. They stay until they are restored or purged. */
   "trash.list": [{ limit?: number; cursor?: string | null }, TrashList];
 }

@@ -28,6 +28,7 @@ class Methods(Calls):
             "session.peek",
             "session.search",
             "session.verify",
+            "trash.events",
             "trash.list",
         ]
     )
@@ -94,7 +95,8 @@ class Methods(Calls):
         behind.
 
         These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be
-        exact yet.
+        exact yet. `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null
+        for one of all.
         """
         return await self._call_typed(t.Status, "gateway.status", {})
 
@@ -524,6 +526,30 @@ class Methods(Calls):
         `purged` is how many were removed.
         """
         return await self._call_typed(t.Emptied, "trash.empty", {"sessionId": session_id})
+
+    async def trash_events(
+        self,
+        session_id: str,
+        deleted_at: int,
+        *,
+        attachments: Literal["inline", "links"] | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> t.TrashedEvents:
+        """What `session.events` gives, for a session in the trash. A cursor from before a redaction is a
+        `conflict`.
+        """
+        return await self._call_typed(
+            t.TrashedEvents,
+            "trash.events",
+            {
+                "sessionId": session_id,
+                "deletedAt": deleted_at,
+                "attachments": attachments,
+                "limit": limit,
+                "cursor": cursor,
+            },
+        )
 
     async def trash_list(self, *, limit: int | None = None, cursor: str | None = None) -> t.TrashList:
         """Deleted sessions, most recently deleted first. They stay until they are restored or purged."""

@@ -366,6 +366,7 @@ class Status(TypedDict):
     pending: int
     pendingRows: int
     model: str | None
+    unfinishedRedactions: list[str | None]
 
 
 class Stopped(TypedDict):
@@ -386,6 +387,13 @@ class TrashItem(TypedDict):
 class TrashList(TypedDict):
     items: list[TrashItem]
     nextCursor: str | None
+
+
+class TrashedEvents(TypedDict):
+    events: list[Event]
+    hasMore: bool
+    nextCursor: str | None
+    damage: NotRequired[Damage]
 
 
 class Verified(TypedDict):
