@@ -52,7 +52,6 @@ class Mirror:
             return None
         if paths[0] != item.path:
             self._rename(self._data / paths[0], item.path, self.copies.pop(paths[0]))
-            self.sync()  # Another log may be about to take the path that it left.
         return self.copies[item.path]
 
     async def _extend(self, item: Item, earlier: Copy) -> bool:
