@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support import Host, chunk, event, message
+from tests.support import Host, chunk, event, frame, message
 
 ODD_IDS = ["Demo/1", "con", "../日本語", "長" * 60]
 MESSAGES = [message("q", "Plan a trip to Oslo"), message("a", "Take the train\r\n\u2028🚆", "assistant")]
@@ -78,9 +78,9 @@ async def write(host):
     await host.call("session.delete", sessionId="gone")
     await host.restart()
     await host.call("session.open", sessionId="all")
-    await host.call("history.append", sessionId="torn", messages=[message("never", "Cut by a crash")])
     await host.stop()
-    host.path("torn").write_bytes(host.path("torn").read_bytes()[:-9])
+    with host.path("torn").open("ab") as log:
+        log.write(frame([{"cut by": "a crash"}])[:-9])
 
 
 async def record(host):
