@@ -33,6 +33,7 @@ class Folder:
         # The other files that may hold a session's text, by its name. A purge finds them here without a search.
         self.side_files: dict[str, set[Path]] = {}
         self._abandoned: dict[str, Stamp | None] = {}  # logs that a failed `create` could not remove
+        self._undiscarded: set[Path] = set()  # staged files that could not be removed
         self._max_handles = max_handles
         self._idle_handles: dict[str, int] = {}  # least recently used first
         self._lock = threading.Lock()
@@ -105,9 +106,20 @@ class Folder:
             staged.finish()
             self.rename(staged.path, path)
         except BaseException:
-            staged.discard()
+            self.discard(staged)
             raise
         return staged
+
+    def discard(self, staged: StagedFile) -> None:
+        staged.discard()
+        if os.path.lexists(staged.path):
+            self._undiscarded.add(staged.path)
+
+    def retry_discards(self) -> None:
+        """The next start would remove these files, which is too late for a redaction."""
+        for path in list(self._undiscarded):
+            when_free(self.disk.remove, path)
+            self._undiscarded.discard(path)
 
     def rename(self, old: Path, new: Path) -> None:
         when_free(self.disk.rename, old, new)

@@ -25,6 +25,7 @@ class FileRedactionMarks(RedactionMarks):
         def remove() -> None:
             # An earlier attempt may have replaced a log and then failed to sync, so that a power cut could undo it.
             self._folder.syncs.retry()
+            self._folder.retry_discards()
             for name in names:
                 when_free(self._folder.disk.remove, self._path / name)
             self._folder.syncs.sync(self._path)

@@ -110,7 +110,7 @@ class FileStore(LogStore):
             await self._pools.upkeep(staged.finish)
             yield FileLog(self._pools, header.name, Stamp(staged.size), staged.path)
         finally:
-            await self._pools.upkeep(staged.discard)
+            await self._pools.upkeep(self.folder.discard, staged)
 
     async def publish(self, staged: Log, replacing: tuple[Log, Position] | None = None) -> None:
         assert isinstance(staged, FileLog)

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import logging
+import secrets
 from urllib.parse import quote
 
 import pytest
@@ -213,6 +214,32 @@ async def test_a_damaged_log_is_reported_and_its_original_goes_after_the_repair(
     assert (await cold.call("session.redact", sessionId="s", text=KEY))["removedOriginals"] == [original]
     assert await text_of(cold, "s") == [redacted(SAID), "sound", "sound"]
     assert await places_of(cold) == set()
+
+
+async def test_a_log_that_was_cut_short_keeps_what_only_the_index_has_until_it_is_repaired(cold):
+    if cold.database:
+        pytest.skip("rows commit with their events")
+    frames = cold.seed("s", turn(1, message("a")), turn(2, message("b", SAID)))
+    await cold.start()
+    await cold.settle()
+    await cold.stop()
+    cold.path("s").write_bytes(b"".join(frames[:-1]))
+    await cold.start()
+    assert left(await cold.call("gateway.redact", text=KEY)) == [("s", "damaged")]
+    await cold.call("session.repair", sessionId="s")
+    assert left(await cold.call("gateway.redact", text=KEY)) == []
+    assert (await text_of(cold, "s"), await places_of(cold)) == (["a", redacted(SAID)], set())
+
+
+async def test_a_replaced_history_is_still_stored_once(host):
+    history = [message(f"m{n}", f"{secrets.token_hex(1000)} {KEY}") for n in range(40)]
+    await host.new("s")
+    for count in range(1, len(history) + 1):
+        await host.call("history.replace", sessionId="s", messages=history[:count])
+    before, size = await host.events("s"), len(await host.stored_commits("s"))
+    await host.call("session.redact", sessionId="s", text=KEY)
+    assert await host.events("s") == redacted(before)
+    assert len(await host.stored_commits("s")) <= size
 
 
 @pytest.mark.parametrize("text", ["user", "text", "role", "kind", "completed", "message", "1700"])

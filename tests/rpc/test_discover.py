@@ -168,6 +168,7 @@ async def test_real_traffic_fits_the_schemas(host, checked):
     (deleted,) = (await call("trash.list"))["items"]
     assert (await call("trash.events", **s, deletedAt=deleted["deletedAt"], limit=2))["nextCursor"]
     assert (await call("session.redact", **s, text="lighthouse"))["items"]
+    await call("gateway.prune", olderThanMs=10**9)
     await call("gateway.redact", text="lighthouse")
     await call("session.restore", **s)
     await call("session.unsubscribe", **s)
