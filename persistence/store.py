@@ -182,6 +182,9 @@ class LogStore(Protocol):
         Raises Conflict if the name is taken, or if the log to be replaced has been written to since.
         """
 
+    async def claim(self, log: Log) -> None:
+        """Make other replicas' appends wait for a moment, so that the log can be replaced before it grows again."""
+
     async def maybe_loose(self, count: int) -> list[str]:
         """The names of up to so many recent logs that compacting might shrink."""
 

@@ -14,11 +14,12 @@ from gateway.cli.key_rules import Key, Rules, lines_of
 from gateway.remote import Remote
 from gateway.sessions.redaction.content import encoding_of
 from gateway.sessions.redaction.redactor import DATA_URL_IN_TEXT, decode_base64
-from gateway.sessions.redaction.target import LONGEST
 from persistence.errors import NotFound, Unreadable
 from persistence.frames import PIECE_BYTES
 from persistence.schema.attachments import digests_in, link_to
 from persistence.schema.events import PAYLOADS
+
+_LONGEST_KEY = 32 * 1024
 
 
 @dataclass
@@ -92,7 +93,7 @@ class KeySearch:
                         found = self._rules.keys_in(text)
                         # The windows overlap, so a key that this one may cut off is whole in the next.
                         keys += (key for key in found if not (piece and text.endswith(key.text)))
-                        text = text[-LONGEST:]
+                        text = text[-_LONGEST_KEY:]
         return keys
 
 

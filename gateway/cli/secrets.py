@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Collection, Sequence
 from hashlib import sha256
+from math import ceil
 from typing import Any
 
 import click
@@ -16,6 +17,7 @@ from gateway.cli.output import count, echo, echo_json, note, progress, table
 from gateway.cli.redact import note_unfinished, place_of, redact, show_redacted
 from gateway.cli.requests import all_session_ids, read_pages
 from gateway.remote import Remote
+from gateway.sessions.redaction.target import LONGEST
 from persistence.errors import NotFound
 
 _CONFIDENCES = "high", "medium", "low"
@@ -89,7 +91,13 @@ def _texts_of(keys: Sequence[Found], chosen: Collection[str]) -> list[str]:
         # What was given is not repeated, in case it is the key itself.
         raise click.ClickException("no key has that id, so nothing was redacted; give one from the column KEY")
     texts = [found.key.text for found in keys if "all" in chosen or _id_of(found.key.text) in chosen]
-    return sorted(texts, key=len, reverse=True)
+    return [part for text in sorted(texts, key=len, reverse=True) for part in _in_parts(text)]
+
+
+def _in_parts(text: str) -> list[str]:
+    """A private key can be longer than one redaction takes."""
+    length = ceil(len(text) / ceil(len(text) / LONGEST))
+    return [text[start : start + length] for start in range(0, len(text), length)]
 
 
 def _show(listed: Any) -> None:

@@ -50,9 +50,7 @@ class Sender:
     `read_again` gives the transcript's steps from its start, without disturbing those that are being sent.
     """
 
-    def __init__(
-        self, gateway: Remote, peek: Json, read_again: Callable[[], Iterator[Step]] = lambda: iter(())
-    ) -> None:
+    def __init__(self, gateway: Remote, peek: Json, read_again: Callable[[], Iterator[Step]]) -> None:
         self.wrote = False
         self.messages = 0
         self._gateway, self._read_again, self._redacted = gateway, read_again, RedactedTexts()

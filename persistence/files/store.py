@@ -129,6 +129,9 @@ class FileStore(LogStore):
 
         await self._move(name, rename)
 
+    async def claim(self, log: Log) -> None:
+        """No other process writes to a data folder."""
+
     async def maybe_loose(self, count: int) -> list[str]:
         logs = (log for logs in self._logs.values() for log in logs.values())
         return [log.name for log in heapq.nlargest(count, logs, key=lambda log: log.stamp.modified_ns)]

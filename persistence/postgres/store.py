@@ -95,6 +95,10 @@ class PostgresStore(LogStore):
         if old:
             old.mark_gone()
 
+    async def claim(self, log: Log) -> None:
+        assert isinstance(log, PostgresLog)
+        await self.db.fetch(SQL.claim, scope=log.scope, sid=log.sid, replica=self.db.runner_hash)
+
     async def maybe_loose(self, count: int) -> list[str]:
         return [row["name"] for row in await self.db.fetch(SQL.maybe_loose, fewest=FEWEST_LOOSE_FRAMES, count=count)]
 

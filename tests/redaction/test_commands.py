@@ -2,6 +2,7 @@ import json
 import random
 import string
 import sys
+from importlib.util import find_spec
 
 import click
 import pytest
@@ -12,6 +13,7 @@ from tests.cli.running import on_terminal, run, run_json
 from tests.redaction.traces import KEY, MARK, data_url, places_of, upload, with_file
 from tests.support import chunk, event, message, turn
 
+needs_rules = pytest.mark.skipif(not find_spec("betterleaks"), reason="needs the `secrets` extra")
 _random = random.Random(1)
 
 
@@ -39,6 +41,7 @@ async def test_redact_reads_its_text_from_standard_input(host):
     assert "at least 4 bytes" in (await run(host.data, "redact", status=1)).err
 
 
+@needs_rules
 async def test_secrets_finds_keys_wherever_they_stand_and_never_prints_one(host):
     call = {"type": "tool-call", "id": "c", "name": "write", "arguments": json.dumps({"content": PRIVATE})}
     env = f"{'#' * 300_000}\nAWS_ACCESS_KEY_ID={AWS_ID}\nAWS_SECRET_ACCESS_KEY={AWS_SECRET}\n".encode()
@@ -63,6 +66,7 @@ async def test_secrets_finds_keys_wherever_they_stand_and_never_prints_one(host)
     assert [key for key in ALL if key[len(key) // 2 :][:10] in printed] == []
 
 
+@needs_rules
 async def test_secrets_asks_on_a_terminal(host):
     await host.new("s", message("m", f"Take {GITHUB}."))
     shown = await on_terminal(host.data, "secrets", columns=160, typed=b"all\n")
@@ -91,6 +95,7 @@ async def test_the_trash_is_read_a_page_at_a_time(host):
         await host.call("trash.events", sessionId="s", deletedAt=1)
 
 
+@needs_rules
 async def test_damage_in_the_trash_is_reported_by_both_commands(cold):
     frames = cold.seed("s", turn(1, message("m", GITHUB)), turn(2, message("n")), turn(3, message("o")))
     await cold.overwrite_commit("s", 1, frames[2][:-1] + bytes([frames[2][-1] ^ 1]))

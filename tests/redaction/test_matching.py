@@ -9,6 +9,7 @@ from gateway.sessions.redaction import drafts
 from gateway.sessions.redaction.content import Content
 from gateway.sessions.redaction.redactor import Redactor
 from gateway.sessions.redaction.target import MARK, Target
+from persistence.errors import InvalidParams
 from persistence.schema.events import Chunk, Event
 
 TEXTS = ['pa/ss "wörd"\n🔑', "C:\\keys\\\\new\\", "/100%+25", "-----BEGIN\r\nkey\t"]
@@ -56,3 +57,10 @@ def test_an_attachment_in_pieces_becomes_what_it_would_whole(texts):
     )
     redacted = b"".join(map(content.redact, pieces)) + content.redact(b"", last=True)
     assert redacted == b"".join(pieces).replace(b"abab", MARK.encode())
+
+
+def test_a_search_that_would_take_hours_is_given_up(monkeypatch):
+    monkeypatch.setattr("gateway.sessions.redaction.target._LEAST_SECONDS", 0.01)
+    monkeypatch.setattr("gateway.sessions.redaction.target._CHARACTERS_A_SECOND", 10**9)
+    with pytest.raises(InvalidParams, match="repeats itself"):
+        Target("a" * 500 + "b").is_in("a" * 1_000_000)

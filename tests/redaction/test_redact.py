@@ -11,12 +11,18 @@ from gateway.settings import Model
 from persistence.errors import InvalidParams, NotFound, StorageError
 from tests.redaction.traces import KEY, MARK, data_url, download, places_of, redacted, upload, with_file
 from tests.runners.stand_in import StandIn, delta
-from tests.support import chunk, event, frame, message, turn, until
+from tests.support import Host, chunk, event, frame, message, turn, until
 from tests.users.people import SECRET, sign_in, token
 
-pytestmark = pytest.mark.contract
-
 SAID = f"before {KEY} after"
+
+
+@pytest.fixture
+async def other_replica(host):
+    """A data folder has only its one gateway."""
+    other = Host(host.data, host.database)
+    yield await other.start() if host.database else host
+    await other.stop()
 
 
 async def text_of(host, session_id):
@@ -31,6 +37,7 @@ def left(report):
     return sorted((item["sessionId"] or "", item["kind"]) for item in report["left"])
 
 
+@pytest.mark.contract
 async def test_the_text_goes_from_every_field_and_all_else_stays(host, caplog):
     caplog.set_level(logging.INFO)
     free = {f"key {KEY}": [SAID, {"deep": KEY}], "n": 1}
@@ -75,6 +82,7 @@ async def test_the_text_goes_from_every_field_and_all_else_stays(host, caplog):
     assert "lighthouse" not in caplog.text
 
 
+@pytest.mark.contract
 async def test_a_session_redaction_covers_forks_and_the_trash_and_nothing_else(host):
     await host.new("s", message("old", "x" * 64 + KEY))  # Its title holds only a piece of the text.
     await host.call("session.delete", sessionId="s")
@@ -99,6 +107,7 @@ async def test_a_session_redaction_covers_forks_and_the_trash_and_nothing_else(h
         await host.call("session.redact", sessionId="none", text=KEY)
 
 
+@pytest.mark.contract
 async def test_a_gateway_redaction_touches_only_the_callers_logs_that_hold_the_text(cold):
     await cold.start(jwt_secret=SECRET)
     ann, bob = await sign_in(cold, token("ann")), await sign_in(cold, token("bob"))
@@ -121,6 +130,7 @@ async def test_a_gateway_redaction_touches_only_the_callers_logs_that_hold_the_t
     assert (await follower.note())["params"]["events"][0]["seq"] == 3
 
 
+@pytest.mark.contract
 async def test_an_open_turn_goes_on_with_its_split_chunks_redacted(host):
     await host.new("s")
     pieces = [one for letter in SAID for one in (chunk(letter), chunk(letter, kind="reasoning"), event("x-tick"))]
@@ -138,6 +148,7 @@ async def test_an_open_turn_goes_on_with_its_split_chunks_redacted(host):
 
 
 @pytest.mark.parametrize("finishes", [True, False])
+@pytest.mark.contract
 async def test_a_models_reply_may_finish_first_or_is_stopped(cold, monkeypatch, finishes):
     monkeypatch.setattr(run, "_REPLY_SECONDS", 30 if finishes else 0.05)
     async with StandIn() as model:
@@ -156,6 +167,7 @@ async def test_a_models_reply_may_finish_first_or_is_stopped(cold, monkeypatch, 
         assert (len(model.requests), await places_of(cold)) == (1, set())
 
 
+@pytest.mark.contract
 async def test_text_attachments_are_replaced_by_redacted_copies(host):
     small, large = SAID.encode(), b"caf\xe9 " * 52_426 + SAID.encode()  # The text lies across two pieces of this.
     wrapped = data_url(large)[:99] + "\n" + data_url(large)[99:]
@@ -186,6 +198,7 @@ async def test_text_attachments_are_replaced_by_redacted_copies(host):
     assert [int(url[url.index("#") + 1 : url.index(",")]) for url in detached] == [len(inline[at]) for at in (1, 3, 4)]
 
 
+@pytest.mark.contract
 async def test_what_cannot_be_removed_is_reported(host):
     binary, shared = await upload(host, b"\0" + KEY.encode()), await upload(host, SAID.encode())
     await host.new(f"id {KEY}", with_file("a", binary), with_file("b", shared))
@@ -196,6 +209,7 @@ async def test_what_cannot_be_removed_is_reported(host):
     assert [await download(host, link) for link in (binary, shared)] == [b"\0" + KEY.encode(), SAID.encode()]
 
 
+@pytest.mark.contract
 async def test_a_damaged_log_is_reported_and_its_original_goes_after_the_repair(cold):
     frames = cold.seed("s", *(turn(n, message(f"m{n}", SAID if n == 1 else "sound")) for n in (1, 2, 3)))
     cold.seed("newer", turn(1, message("m")), [event("turn/start", 2)])
@@ -216,10 +230,18 @@ async def test_a_damaged_log_is_reported_and_its_original_goes_after_the_repair(
     assert await places_of(cold) == set()
 
 
+async def test_a_torn_tail_goes_only_if_it_holds_the_text(cold):
+    for name, text in (("s", KEY), ("other", "innocent")):
+        frames = cold.seed(name, turn(1, message("m")), turn(2, message("n", text)))
+        cold.path(name).write_bytes(b"".join(frames)[:-2])
+    await cold.start()
+    (removed,) = (await cold.call("gateway.redact", text=KEY))["removedOriginals"]
+    (kept,) = await places_of(cold, "innocent")
+    assert (removed[:8], kept[6:12], await places_of(cold)) == ("aside/s.", "other.", set())
+
+
 async def test_a_log_that_was_cut_short_keeps_what_only_the_index_has_until_it_is_repaired(cold):
-    if cold.database:
-        pytest.skip("rows commit with their events")
-    frames = cold.seed("s", turn(1, message("a")), turn(2, message("b", SAID)))
+    frames = cold.seed("s", turn(1, message("a")), turn(2, message("b", SAID)), logId="one")
     await cold.start()
     await cold.settle()
     await cold.stop()
@@ -231,6 +253,7 @@ async def test_a_log_that_was_cut_short_keeps_what_only_the_index_has_until_it_i
     assert (await text_of(cold, "s"), await places_of(cold)) == (["a", redacted(SAID)], set())
 
 
+@pytest.mark.contract
 async def test_a_replaced_history_is_still_stored_once(host):
     history = [message(f"m{n}", f"{secrets.token_hex(1000)} {KEY}") for n in range(40)]
     await host.new("s")
@@ -255,6 +278,7 @@ async def test_words_of_the_schema_leave_a_readable_log(cold, text):
     ]
 
 
+@pytest.mark.contract
 async def test_ids_and_keys_stay_distinct_and_within_their_limits(host):
     ids = ["abcd", MARK, "abcd" * 50, "%61bcd"]
     await host.new("s", *(message(id, "first") for id in ids), title="abcd" * 125, meta={"abcd": 1, MARK: 2})
@@ -276,15 +300,17 @@ async def test_a_text_that_cannot_be_redacted_is_refused_without_being_quoted(ho
     assert (await host.call("gateway.status"))["unfinishedRedactions"] == []
 
 
-async def test_writes_during_a_redaction_are_all_kept(host):
+@pytest.mark.contract
+async def test_writes_during_a_redaction_are_all_kept(host, other_replica):
     await host.new("s", *(message(f"m{n}", SAID * 50) for n in range(300)))
     redaction, count = asyncio.ensure_future(host.call("gateway.redact", text=KEY)), 0
     while not redaction.done():
-        await host.call("history.append", sessionId="s", messages=[message(f"n{count}")])
+        await other_replica.call("history.append", sessionId="s", messages=[message(f"n{count}")])
         count += 1
     assert (redaction.result()["replacements"], len(await host.ids("s"))) == (15_000, 300 + count)
 
 
+@pytest.mark.contract
 async def test_a_redaction_that_was_cut_short_is_reported_until_it_is_run_again(host, monkeypatch, caplog):
     async def die(*args):
         raise StorageError("the database went away")

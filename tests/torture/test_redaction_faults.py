@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from persistence.errors import StorageError
-from persistence.files.folder import SUFFIX, Folder
+from persistence.files.folder import Folder
 from persistence.schema.attachments import digests_in
 from tests.redaction.traces import KEY, MARK, download, places_of, upload, with_file
 from tests.support import Host, frame, message

@@ -45,12 +45,13 @@ class Run:
         self._store, self._index, self._actors, self._scope, self._target = store, index, actors, scope, target
         self._attachments = Attachments(store.blobs, scope, target)
         self._left: dict[tuple[_Place, LeftKind], LeftAlone] = {}
+        self._held: set[str] = set()  # the names of the logs in which the text was found
         self._had: dict[str, Header] = {}  # a session that had each attachment that was copied, by the old digest
 
     async def redact(self, names: Collection[str], *, release_all: bool) -> None:
         """With `release_all`, attachments that an earlier redaction left behind are removed too."""
         holding = {name for name in names if await self._may_hold(name)}
-        originals = await self._doomed_originals(names, holding)
+        originals = await self._doomed_originals(names)
         released = names if release_all else holding | {original.log.name for original in originals}
         async with self._store.blobs.releasing(released):
             # Originals go first. After a crash, a log that still holds the text is what shows that they may hold it.
@@ -58,7 +59,7 @@ class Run:
             for name in sorted(holding):
                 await self._let_reply_finish(name)
                 await self._actors.post_by_name(name, id_of(name) or name, self._rewrite_all)
-            await self._remove(await self._doomed_originals(holding, holding))  # Publishing sets a torn tail aside.
+            await self._remove(await self._doomed_originals(holding))  # Publishing sets a torn tail aside.
 
     async def remove_unused_uploads(self) -> None:
         doomed = []
@@ -114,6 +115,8 @@ class Run:
             self._leave(place, ids[0], "unsupported" if isinstance(scan.fault, Unsupported) else "damaged")
         elif log.deleted_at is not None:
             self.stale.add(log.name)  # The index can keep rows of a deleted log that the log itself has lost.
+        if scan.holds:
+            self._held.add(log.name)
         if scan.in_binary:
             self._leave(place, ids[0], "binary_attachment")
         if any(map(self._target.is_in, ids)):
@@ -161,11 +164,22 @@ class Run:
             await writer.commit(Write(partial(stop_turn, None)))
             if not _needs_rewriting(scan := await self._scan(state.log)):
                 return
-        async with writer.stage(scan.new_header(state.header), scan.new_commits(state.log)) as staged:
+        async with writer.stage(scan.new_header(state.header), self._caught_up(scan, state.log)) as staged:
             if writer.state is not state:
                 raise state.log.gone_error()
             await writer.publish(staged, replacing=scan.end)
         self._note(state.header, None, scan, stopped=stopped)
+
+    async def _caught_up(self, scan: Scan, log: Log) -> AsyncIterator[list[Event]]:
+        """An agent that streams a reply through another replica would otherwise always be ahead of the new log."""
+        after = -1
+        while True:
+            async for events in scan.new_commits(log, after):
+                yield events
+            await self._store.claim(log)
+            await log.refresh()
+            if log.seq is None or log.seq <= (after := scan.end.seq):
+                return
 
     async def _rewrite_deleted(self, log: Log, writer: Writer) -> None:
         async def folded() -> AsyncIterator[list[Event]]:
@@ -181,19 +195,17 @@ class Run:
                 await self._store.trash.replace(log, staged, encode(listing_from_states(header, states)))
             self._note(header, log.deleted_at, scan)
 
-    async def _doomed_originals(self, names: Collection[str], holding: Collection[str]) -> list[Original]:
+    async def _doomed_originals(self, names: Collection[str]) -> list[Original]:
         """Those that hold the text, and those of a session that held it if they cannot be searched to their end."""
         wanted, doomed = set(names), []
         for original in await self._store.originals(self._scope):
             with suppress(Gone):
-                if original.log.name in wanted and await self._is_doomed(
-                    original, suspect=original.log.name in holding
-                ):
+                if original.log.name in wanted and await self._is_doomed(original):
                     doomed.append(original)
         return doomed
 
-    async def _is_doomed(self, original: Original, *, suspect: bool) -> bool:
-        scan, found = Scan(self._target, self._attachments), False
+    async def _is_doomed(self, original: Original) -> bool:
+        scan, suspect, found = Scan(self._target, self._attachments), original.log.name in self._held, False
 
         async def runs() -> AsyncIterator[list[Event]]:
             nonlocal found

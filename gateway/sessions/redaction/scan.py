@@ -65,15 +65,16 @@ class Scan:
         self.replacements += redactor.replacements
         return header
 
-    async def new_commits(self, log: Log) -> AsyncIterator[list[Event]]:
-        """The events that were searched, redacted."""
+    async def new_commits(self, log: Log, after: int = -1) -> AsyncIterator[list[Event]]:
+        """The events after a seq, redacted. `end` moves on if the log has grown since it was searched."""
 
         def redact(events: list[Event]) -> list[Event]:
-            return [redactor.event(event, cuts.get(event.seq)) for event in events if event.seq <= self.end.seq]
+            return [redactor.event(event, cuts.get(event.seq)) for event in events]
 
         redactor, cuts = self._redactor(await log.header()), self._drafts.cuts
-        async for batch in in_batches(commits_of(log.read())):
+        async for batch in in_batches(commits_of(log.read(after))):
             yield await asyncio.to_thread(redact, batch.events)
+            self.end = self.end._replace(seq=batch.events[-1].seq)
         self.replacements += redactor.replacements
 
     def _redactor(self, header: Header | None) -> Redactor:
