@@ -242,6 +242,12 @@ def set_clock(monkeypatch, milliseconds):
     monkeypatch.setattr(shapes, "time", SimpleNamespace(time_ns=lambda: milliseconds() * 10**6))
 
 
+async def stored_text(host, name="s"):
+    """The lines of a log after its header, as they are stored."""
+    frames = await host.stored_commits(name)
+    return zstandard.ZstdDecompressor().stream_reader(frames, read_across_frames=True).read()
+
+
 async def stream(items):
     for item in items:
         yield item

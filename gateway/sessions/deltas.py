@@ -5,10 +5,9 @@ from contextlib import suppress
 
 from persistence.errors import SessionError
 from persistence.frames import PIECE_BYTES
-from persistence.schema.attachments import may_hold_detached
 from persistence.schema.deltas import SMALLEST_DELTA, Differ, Source, weight_of_deltas
 from persistence.schema.events import HistoryReplace
-from persistence.schema.lines import encode_stored
+from persistence.schema.lines import encode_stored, may_need_version_2
 from persistence.store import Log, NewBatch
 from projections.index import SessionIndex, StillIndexing, View
 
@@ -38,7 +37,7 @@ async def as_stored(batch: NewBatch, differ: Differ | None) -> NewBatch:
         events = list(map(differ.apply, batch.events)) if differ else batch.events
         return NewBatch(events, encode_stored(events))
 
-    if not (differ or may_hold_detached(batch.lines)):
+    if not (differ or may_need_version_2(batch.lines)):
         return batch
     return (
         await asyncio.to_thread(convert)

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from gateway.monitoring.metrics import Metrics
 from gateway.sessions.commit import Commit, KnownIds, TooManySteps
 from gateway.sessions.deltas import as_stored, differ_for
+from gateway.sessions.detacher import Detacher
 from gateway.sessions.labels import with_meta
-from gateway.sessions.packer import Packer
 from gateway.sessions.state import SessionState
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
@@ -102,8 +102,8 @@ class Writer:
         commit, _ = await self._decide(begin, decide)
         await _check_sizes(commit, lines := encode_lines(commit.events))
         listing = listing_from_states(header, commit.states)
-        async with Packer(self.store.blobs, self.name) as packer:
-            batch = await as_stored(await packer.detach(NewBatch(commit.events, lines)), None)
+        async with Detacher(self.store.blobs, self.name) as detacher:
+            batch = await as_stored(await detacher.detach(NewBatch(commit.events, lines)), None)
             await self.index.prepare(None, batch, listing, commit.states)
             with self.metrics.sync_seconds.time():
                 created = await self.store.create(header, batch)
@@ -149,9 +149,9 @@ class Writer:
     @asynccontextmanager
     async def stage(self, header: Header, commits: AsyncIterable[Event | Sequence[Event]]) -> AsyncIterator[Log]:
         """Write a whole log that nobody can find yet. Publish it, or put it in the trash, inside the block."""
-        async with Packer(self.store.blobs, self.name) as packer:
+        async with Detacher(self.store.blobs, self.name) as detacher:
             differ = Differ()
-            batches = (await as_stored(await packer.detach(batch), differ) async for batch in in_batches(commits))
+            batches = (await as_stored(await detacher.detach(batch), differ) async for batch in in_batches(commits))
             async with self.store.stage(header, self.index.prepare_all(header, batches)) as staged:
                 yield staged
 
@@ -173,8 +173,8 @@ class Writer:
     async def _append(self, state: SessionState, commit: Commit, lines: bytes) -> bool:
         """False if another replica wrote first. Nobody is told of the commit until it is durable."""
         listing = listing_from_states(state.header, commit.states)
-        async with Packer(self.store.blobs, self.name) as packer:
-            batch = await packer.detach(NewBatch(commit.events, lines))
+        async with Detacher(self.store.blobs, self.name) as detacher:
+            batch = await detacher.detach(NewBatch(commit.events, lines))
             stored = await as_stored(batch, await differ_for(batch, state.log, self.index))
             await self.index.prepare(state.log, stored, listing, commit.states)
             with self.metrics.sync_seconds.time():

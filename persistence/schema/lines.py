@@ -1,7 +1,8 @@
 """Events as the lines of a log.
 
-Most lines are an event's JSON. A line that holds anything of format version 2 begins with `"version":2`, which makes an
-earlier release report it as unsupported, even in a log that was begun in version 1.
+Most lines are an event's JSON. A line that holds anything of format version 2 has `v2:` before its type, even in a log
+that was begun in version 1. An earlier release takes an unknown type for a later release's, and anything else that it
+does not know for damage, which it would offer to repair.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,18 +14,22 @@ from msgspec import UNSET, Raw
 from msgspec.structs import replace
 
 from persistence.errors import Damaged
-from persistence.schema.attachments import may_hold_detached
+from persistence.schema.attachments import Detached, may_hold_detached, messages_in
 from persistence.schema.deltas import Delta, Patch, patch_of
 from persistence.schema.events import Chunk, Event, HistoryReplace, decode_event, encode, encode_lines
-from persistence.schema.shapes import Natural, Time
+from persistence.schema.messages import Block, File, Image, ToolResult
+from persistence.schema.shapes import Natural, Object, Time
 
-VERSION_2 = b'{"version":2,'
+VERSION_2 = "v2:"
+_START = b'{"type":"'
+_START_OF_VERSION_2 = _START + VERSION_2.encode()
+_DATA = b',"data":{'
+_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class _Additions(msgspec.Struct, omit_defaults=True):
-    """The fields that a line of version 2 has beside those of its event."""
+    """The fields that a line of version 2 has in its `data`, beside those of its event."""
 
-    version: int
     kept: Raw = Raw()  # in a delta, whose `messages` are then only the new ones
     offsets: list[Time] = []
     lengths: list[Natural] = []  # in chunks that are joined: the characters of each
@@ -33,11 +38,15 @@ class _Additions(msgspec.Struct, omit_defaults=True):
 
 def encode_stored(events: Sequence[Event]) -> bytes:
     """One line for each event."""
-    if not any(isinstance(event.data, Delta | Patch) for event in events) and not may_hold_detached(
-        text := encode_lines(events)
-    ):
+    has_delta = any(isinstance(event.data, Delta | Patch) for event in events)
+    if not has_delta and not may_need_version_2(text := encode_lines(events)):
         return text
     return b"".join(map(_line, events))
+
+
+def may_need_version_2(text: bytes) -> bool:
+    """A quick test of the JSON of events that are not deltas."""
+    return b'{"type":"file"' in text or may_hold_detached(text)
 
 
 def encode_joined(events: Sequence[Event]) -> bytes:
@@ -59,7 +68,7 @@ def decode_lines(text: bytes) -> list[Event]:
     """
     lines = split_lines(text)
     try:
-        if VERSION_2 not in text:
+        if _START_OF_VERSION_2 not in text:
             return [decode_event(line) for line in lines]
         return [event for line in lines for event in decode_line(line)]
     except Damaged:
@@ -75,11 +84,14 @@ def split_lines(text: bytes) -> list[bytes]:
 
 
 def decode_line(line: bytes) -> list[Event]:
-    if not line.startswith(VERSION_2):
+    if not line.startswith(_START_OF_VERSION_2):
         return [decode_event(line)]
     try:
-        added, fields = msgspec.json.decode(line, type=_Additions), msgspec.json.decode(line, type=dict[str, Raw])
-        event = decode_event(encode({key: fields[key] for key in fields if key not in _Additions.__struct_fields__}))
+        fields: Object = _decode_fields(_START + line.removeprefix(_START_OF_VERSION_2))
+        data = fields.get("data", b"null")
+        added = msgspec.json.decode(data, type=_Additions)
+        own = {key: value for key, value in _decode_fields(data).items() if key not in _Additions.__struct_fields__}
+        event = decode_event(encode(fields | {"data": own}))
         if added.kept:
             return [replace(event, data=_patch(event, added))]
         return list(_split_chunks(event, added)) if added.lengths else [event]
@@ -97,20 +109,33 @@ def check_order(events: list[Event], last_seq: int) -> int:
 
 def _line(event: Event) -> bytes:
     if patch := patch_of(event):
-        return _with(_Additions(2, Raw(patch.kept), patch.offsets), encode_lines([replace(event, data=patch.new)]))
-    return _with(_Additions(2), line) if may_hold_detached(line := encode_lines([event])) else line
+        return _with(_Additions(Raw(patch.kept), patch.offsets), encode_lines([replace(event, data=patch.new)]))
+    line = encode_lines([event])
+    is_new = may_need_version_2(line) and any(_has_new_block(one.content) for one in messages_in(event.data))
+    return _with(_Additions(), line) if is_new else line
+
+
+def _has_new_block(blocks: list[Block]) -> bool:
+    def is_new(block: Block) -> bool:
+        if isinstance(block, ToolResult):
+            return _has_new_block(block.content)
+        return isinstance(block, File) or (isinstance(block, Image) and Detached.parse(block.url) is not None)
+
+    return any(map(is_new, blocks))
 
 
 def _joined_line(chunks: list[Event]) -> bytes:
     texts = [chunk.data.text for chunk in chunks]
-    added = _Additions(2, lengths=list(map(len, texts)), delays=[b.time - a.time for a, b in pairwise(chunks)])
+    added = _Additions(lengths=list(map(len, texts)), delays=[b.time - a.time for a, b in pairwise(chunks)])
     if max(map(abs, added.delays)) >= 2**63:
         return encode_stored(chunks)
     return _with(added, encode_lines([replace(chunks[0], data=replace(chunks[0].data, text="".join(texts)))]))
 
 
 def _with(added: _Additions, line: bytes) -> bytes:
-    return b"%b,%b" % (encode(added)[:-1], line[1:])
+    before, _, data = line.removeprefix(_START).partition(_DATA)
+    fields = encode(added)[1:-1]
+    return b"".join([_START_OF_VERSION_2, before, _DATA, fields, b"," if fields else b"", data])
 
 
 def _patch(event: Event, added: _Additions) -> Patch:

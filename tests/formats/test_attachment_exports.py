@@ -172,7 +172,7 @@ async def test_a_log_is_imported_from_its_folder_with_its_attachments(host, othe
 
 async def test_the_route_refuses_lines_in_a_stored_form(host):
     header = {"type": "session", "version": 2, "id": "s", "createdAt": 1, "logId": "log"}
-    line = {"type": "history/replace", "seq": 0, "time": 1, "version": 2, "data": {}}
+    line = {"type": "v2:history/replace", "seq": 0, "time": 1, "data": {}}
     async with host.remote.http.post(f"{host.url}/import", data=frame([header]) + frame([line])) as response:
         error = (await response.json())["error"]
     assert (response.status, error["line"], "`sessiongate import`" in error["message"]) == (400, 2, True)

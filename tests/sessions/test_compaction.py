@@ -5,13 +5,12 @@ from contextlib import aclosing
 from random import Random
 
 import pytest
-import zstandard
 
 from gateway.sessions import compact
 from persistence.errors import Conflict, Damaged
 from persistence.schema.events import Chunk, Event, TurnHeartbeat
 from persistence.schema.lines import decode_lines, encode_joined
-from tests.support import busy_worker, chunk, event, message, turn
+from tests.support import busy_worker, chunk, event, message, stored_text, turn
 
 
 async def stream_reply(host, number=1, chunks=60):
@@ -19,10 +18,6 @@ async def stream_reply(host, number=1, chunks=60):
     for n in range(chunks):
         await host.call("session.append", sessionId="s", events=[chunk(f"word{n} ", number, f"reply{number}")])
     await host.call("session.append", sessionId="s", events=[event("turn/end", number, status="completed")])
-
-
-async def stored_text(host):
-    return zstandard.ZstdDecompressor().stream_reader(await host.stored_commits("s"), read_across_frames=True).read()
 
 
 async def until_smaller(host, size):
@@ -172,7 +167,7 @@ async def test_a_log_of_version_1_stays_in_that_format_until_it_is_upgraded(cold
         (await host.page("s", limit=1))["olderCursor"],
     )
     await host.call("session.compact", sessionId="s")
-    assert b'"version"' not in await stored_text(host)
+    assert b'"v2:' not in await stored_text(host)
 
     done = await host.call("session.compact", sessionId="s", upgrade=True)
     assert done["bytesAfter"] < done["bytesBefore"] / 10 and b"AAAAAAAA" not in await stored_text(host)

@@ -1,13 +1,13 @@
 """A replacement stores what it changes, and reads as if it had stored everything."""
 
+import json
 import shutil
 from random import Random
 
 import pytest
-import zstandard
 
 from gateway import Unit
-from tests.support import busy_worker, event, message, turn
+from tests.support import busy_worker, event, message, stored_text, turn
 
 
 def said(number, role=None):
@@ -39,9 +39,7 @@ async def messages(host, session="s", **params):
 
 async def stored(host, session="s"):
     """How many messages the log holds the text of, and how many rows the index has."""
-    text = (
-        zstandard.ZstdDecompressor().stream_reader(await host.stored_commits(session), read_across_frames=True).read()
-    )
+    text = await stored_text(host, session)
     query = f"SELECT count(*) FROM messages JOIN sessions USING (sid) WHERE name = '{session}'"
     if host.database:
         return text.count(b'"role"'), (await host.sql(query))[0][0]
@@ -168,3 +166,23 @@ async def test_without_the_cache_it_puts_back_what_still_decodes_and_marks_it(ho
     await (await host.start()).call("session.repair", sessionId="s")
     assert await messages(host) == HISTORY
     assert (await host.page("s"))["gapAtEnd"] == {"messages": 0, "unchecked": (10, 5)[spoiled]}
+
+
+@pytest.mark.contract
+async def test_what_version_2_adds_to_an_old_log_has_a_type_that_an_earlier_release_does_not_know(cold):
+    """Such a release calls an unknown type unsupported. An unknown field or block it calls damage, and would repair."""
+    cold.seed("s", turn(1, *HISTORY))
+    host, file = await cold.start(), {"type": "file", "url": "elsewhere", "mediaType": "text/plain"}
+    await replace(host, HISTORY)
+    await host.call("session.append", sessionId="s", events=[event("x-note", like=file)])
+    image, result = {"type": "image", "url": "data:," + "a" * 5000}, {"type": "tool-result", "callId": "c"}
+    for block in ({"type": "data", "value": file}, file, image, result | {"content": [file]}):
+        await host.call("history.upsert", sessionId="s", message={"id": "m0", "role": "user", "content": [block]})
+    lines = [json.loads(line) for line in (await stored_text(host)).splitlines()[-6:]]
+    assert [line["type"] for line in lines] == [
+        "v2:history/replace",
+        "x-note",
+        "message/upsert",
+        *["v2:message/upsert"] * 3,
+    ]
+    assert all(line.keys() <= {"type", "seq", "time", "data", "ignorable"} for line in lines)

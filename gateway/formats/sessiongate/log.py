@@ -22,6 +22,7 @@ from persistence.schema.attachments import digests_in, refuse_detached
 from persistence.schema.events import Event, decode_event, encode_lines
 from persistence.schema.header import VERSION, Header, decode_header
 from persistence.schema.limits import check_values
+from persistence.schema.lines import VERSION_2
 from persistence.schema.sizes import MAX_EVENT_BYTES
 
 _MAX_BLANK_LINES = 100  # in a row. Billions of them would compress to almost nothing, and take hours to skip.
@@ -129,7 +130,7 @@ def _check(number: int, text: bytes, *, finished: bool) -> _Line | None:
         return None
     if not isinstance(row, dict):
         raise ValueError("not a JSON object")
-    if row.get("version") == VERSION and row.get("type") != "session":
+    if str(row.get("type")).startswith(VERSION_2):
         raise ValueError(f"the line is in a stored form, which may refer to other lines; {_FROM_A_FOLDER}")
     check_values(row, text)
     return _Line(number, text, msgspec.convert(row.get("data"), Piece) if row.get("type") == _UPLOAD else None)

@@ -22,7 +22,7 @@ from persistence.files.reader import LogReader
 from persistence.frames import BadFrame
 from persistence.schema.attachments import LINK_PREFIX, may_hold_detached
 from persistence.schema.events import encode
-from persistence.schema.header import VERSION
+from persistence.schema.lines import VERSION_2
 from persistence.threads import iterate_in_thread
 
 
@@ -31,7 +31,7 @@ def needs_its_folder(path: Path) -> bool:
     with LogReader(path) as log, suppress(BadFrame):
         if is_stored_log(log.frames):
             text = stored_text(log.frames, log.frames.end_of(0))
-            return holds_any(text, LINK_PREFIX.encode(), b'"version":%d' % VERSION)
+            return holds_any(text, LINK_PREFIX.encode(), f'"type":"{VERSION_2}'.encode())
     return False
 
 

@@ -33,7 +33,7 @@ _NO_MESSAGE = re.compile(
     rb'"type": ?"(?:assistant/chunk|tool/start|turn/heartbeat|message/retract|context/|session/|x-)'
 )
 _TURN_MARK = re.compile(rb'"type": ?"turn/(?:start|end)')
-_DELTA = re.compile(r'.{0,20}("kept"|\[\[)')
+_DELTA = re.compile(r'.{0,150}("kept":|"data":\{"\w+":\[\[)')  # The damage may have hit either of these signs.
 _TYPE_CHARACTERS = 100  # An event's type is within this many of the start of its line.
 
 
