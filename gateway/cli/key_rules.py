@@ -45,7 +45,7 @@ class Rules:
             keys += (key for key in self._scan(spaced) if key.confidence == "high")
         keys += (Key(found, rule, "medium") for rule, pattern in _MORE_RULES.items() for found in pattern.findall(text))
         # A rule may match only the start of a longer key, and redacting that would leave the rest.
-        whole = ((key, re.search(re.escape(key.text) + _REST_OF_WORD, text)) for key in keys if MARK not in key.text)
+        whole = ((key, re.search(re.escape(key.text) + _REST_OF_WORD, text)) for key in keys if not _is_mark(key))
         return [key._replace(text=found[0]) for key, found in whole if found]
 
     def _scan(self, text: str) -> Iterator[Key]:
@@ -54,6 +54,11 @@ class Rules:
             for part in (part for parts in finding.component_sets for part in parts["components"]):
                 if "secret" in part["rule_id"]:  # Other parts of a credential, such as a user's name, are not secret.
                     yield Key(part["match"]["value"], part["rule_id"], finding.confidence)
+
+
+def _is_mark(key: Key) -> bool:
+    """What is left of `password=[redacted]` still looks like a password."""
+    return MARK.strip("[]") in key.text
 
 
 def lines_of(value: Any, name: str = "") -> Iterator[str]:

@@ -46,7 +46,7 @@ async def redact(gateway: Remote, texts: Sequence[str], ids: Sequence[str]) -> A
 
 
 async def note_unfinished(gateway: Remote) -> None:
-    for session_id in (await gateway.call("gateway.status"))["unfinishedRedactions"]:
+    for session_id in (await gateway.call("gateway.status")).get("unfinishedRedactions", ()):
         what = "all sessions" if session_id is None else f"session {session_id}"
         note(f"An earlier redaction of {what} has not finished. Its text may remain until it is redacted again.")
 

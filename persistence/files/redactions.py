@@ -1,6 +1,8 @@
 """The marks of redactions that have not finished, as empty files in the folder `redacting`."""
 
-from collections.abc import Collection
+import threading
+from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from persistence.files.folder import files_in
 from persistence.files.pools import Pools
@@ -11,6 +13,8 @@ from persistence.store import RedactionMarks
 class FileRedactionMarks(RedactionMarks):
     def __init__(self, pools: Pools) -> None:
         self._pools, self._folder, self._path = pools, pools.folder, pools.folder.data / "redacting"
+        self._names: set[str] = set()  # `gateway.status` asks for these, and must answer even if the disk cannot.
+        self._lock = threading.Lock()
 
     async def add(self, name: str) -> None:
         def add() -> None:
@@ -19,7 +23,7 @@ class FileRedactionMarks(RedactionMarks):
                 self._folder.disk.close(self._folder.disk.create(self._path / name))
             self._folder.syncs.sync(self._path)
 
-        await self._pools.upkeep(add)
+        await self._change(add)
 
     async def remove(self, names: Collection[str]) -> None:
         def remove() -> None:
@@ -30,8 +34,21 @@ class FileRedactionMarks(RedactionMarks):
                 when_free(self._folder.disk.remove, self._path / name)
             self._folder.syncs.sync(self._path)
 
-        await self._pools.upkeep(remove)
+        await self._change(remove)
 
     async def all(self) -> set[str]:
-        files = await self._pools.read(files_in, self._path)
-        return {file.name for file in files if "." not in file.name}  # A name never holds a dot, but `.DS_Store` does.
+        return set(self._names)
+
+    def load(self) -> None:
+        with suppress(OSError):  # A name never holds a dot, but `.DS_Store` does.
+            self._names = {file.name for file in files_in(self._path) if "." not in file.name}
+
+    async def _change(self, work: Callable[[], None]) -> None:
+        def change() -> None:
+            with self._lock:
+                try:
+                    work()
+                finally:
+                    self.load()
+
+        await self._pools.upkeep(change)

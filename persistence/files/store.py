@@ -28,6 +28,7 @@ class FileStore(LogStore):
     """It knows every log from `open` on, so finding one costs no search."""
 
     trash: FileTrash
+    redactions: FileRedactionMarks
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
@@ -47,6 +48,7 @@ class FileStore(LogStore):
         if not read_only:
             await self._pools.upkeep(clean_up, self.folder)
         await self.trash.load()
+        await self._pools.read(self.redactions.load)
         files = await self._pools.read(lambda: scan(self.folder, known, rename=not read_only))
         return [(self._add(FileLog(self._pools, found.name, found.stamp, found.path)), found) for found in files]
 

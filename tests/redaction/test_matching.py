@@ -59,6 +59,12 @@ def test_an_attachment_in_pieces_becomes_what_it_would_whole(texts):
     assert redacted == b"".join(pieces).replace(b"abab", MARK.encode())
 
 
+def test_only_a_long_text_is_taken_out_of_base64_itself():
+    url = "data:image/png;base64,AAAAabababababababab"
+    assert Redactor(TARGET).url(url) == url
+    assert Redactor(Target("ab" * 8)).url(url) == f"data:image/png;base64,AAAA{MARK}"
+
+
 def test_a_search_that_would_take_hours_is_given_up(monkeypatch):
     monkeypatch.setattr("gateway.sessions.redaction.target._LEAST_SECONDS", 0.01)
     monkeypatch.setattr("gateway.sessions.redaction.target._CHARACTERS_A_SECOND", 10**9)

@@ -438,7 +438,7 @@ class Methods(Calls):
         """Put `[redacted]` in place of a text in a session and its forks, and in their copies in the trash.
 
         Seqs and versions stay, and followers get `session.closed`. `items` has each log that was rewritten, and
-        `left` each place where the text may still be. The text must have at least 4 bytes, and at most 16,384
+        `left` each place where the text may still be. The text must have at least 4 bytes, and at most 8,192
         characters.
         """
         return await self._call_typed(t.Redacted, "session.redact", {"sessionId": session_id, "text": text})

@@ -18,6 +18,7 @@ from persistence.schema.gaps import GAP_EVENT
 from persistence.schema.messages import Message
 
 _ID_LENGTH, _TITLE_LENGTH = 200, 500
+_NO_CHANCE = 12  # No Base64 spells so many given characters by chance.
 _LINK = re.compile(LINK_PREFIX + "([0-9a-f]{64})")
 _WHOLE_DATA_URL = re.compile(r"(data:[^,]{0,200};base64,)([\w\s+/=%-]*)", re.ASCII)
 DATA_URL_IN_TEXT = re.compile(r"(data:[^,\s]{0,200};base64,)([A-Za-z0-9+/]+=*)")
@@ -98,13 +99,14 @@ class Redactor:
         return self._replace(DATA_URL_IN_TEXT.sub(lambda url: url[1] + self._base64(url[2]), text))
 
     def url(self, url: str) -> str:
-        """A digest or Base64 that spells the text does so by chance, and a mark there would lose the attachment."""
+        """A digest or Base64 that spells a short text does so by chance, and a mark there would lose the attachment."""
         if detached := Detached.parse(url):
             return self._detached(detached).url
         if digest := digest_in_link(url):
             return link_to(self._copied(digest))
         if found := _WHOLE_DATA_URL.fullmatch(url):
-            return self._prefix(found[1]) + self._base64(found[2])
+            base64 = self._base64(found[2])
+            return self._prefix(found[1]) + (self._replace(base64) if len(self._target.text) >= _NO_CHANCE else base64)
         return self.text(url)
 
     def _shape(self, shape: Struct) -> Struct:
