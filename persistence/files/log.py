@@ -124,7 +124,7 @@ class FileLog(Log):
             yield switch
             await self.sync()
         finally:
-            await self._pools.upkeep(copy.discard)
+            await self._pools.upkeep(self._pools.folder.discard, copy)
 
     async def keep_original(self) -> str:
         copy = await self._pools.upkeep(self._pools.folder.set_aside, self.name, 0, "damaged")

@@ -12,7 +12,7 @@ from gateway.data_folder import own
 from persistence.names import scope_of_owner
 from persistence.postgres.log import PostgresLog
 from persistence.postgres.store import PostgresStore
-from tests.promises.test_old_folder import ANSWERS, KEPT
+from tests.promises.test_old_folder import FOLDERS, recorded_answers
 from tests.support import Host, message
 
 NOTE = {"type": "x-note", "ignorable": True, "data": {"text": "a\0b"}}
@@ -43,14 +43,14 @@ async def answers(host):
         rows = await host.rows() | await host.rows(archived=True)
         trash = [{**item, "bytes": 0} for item in (await host.call("trash.list"))["items"]]
         logs = {id: (await host.events(id), await host.history(id)) for id in rows}
-        queries = [params["query"] for method, params, _ in ANSWERS if method == "session.search"]
+        queries = [params["query"] for method, params, _ in recorded_answers(FOLDERS[0]) if method == "session.search"]
         return rows, trash, logs, [sorted(await host.search(query)) for query in queries]
     finally:
         await host.stop()
 
 
 async def test_there_and_back_gives_equal_answers_and_leaves_the_source(cold, database, tmp_path):
-    shutil.copytree(KEPT / "data", cold.data)
+    shutil.copytree(FOLDERS[0] / "data", cold.data)
     await cold.start()
     await cold.new("nul", {"id": "m", "role": "user", "content": "a\0b"})
     await cold.stop()

@@ -67,7 +67,7 @@ def _python_requests():
 
     client = Recorder("http://127.0.0.1:1", "unused")
     for name, method in inspect.getmembers(client, inspect.iscoroutinefunction):
-        if name.startswith("_") or name in ("call", "close"):
+        if name.startswith("_") or name in ("call", "close", "upload"):  # These make no JSON-RPC request.
             continue
         params = inspect.signature(method).parameters.values()
         required = {param.name: param.name for param in params if param.default is param.empty}

@@ -16,7 +16,7 @@ from tests.support import message
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 
 
-def answers(folder):
+def recorded_answers(folder):
     return [json.loads(line) for line in (folder / "answers.jsonl").read_bytes().splitlines()]
 
 
@@ -45,7 +45,7 @@ async def old(cold, kept, request):
 
 
 async def test_it_gives_the_recorded_answers_and_reading_changes_no_log(old, kept):
-    for method, params, then in answers(kept):
+    for method, params, then in recorded_answers(kept):
         assert known_part(await old.call(method, **params), then) == then, (method, params)
     for log in (kept / "data" / "sessions").iterdir():
         assert (old.data / "sessions" / log.name).read_bytes() == log.read_bytes()
@@ -68,7 +68,7 @@ async def test_its_op_receipt_trash_and_torn_tail_still_work(old):
 
 
 def test_the_latest_holds_every_event_type_and_block_type():
-    recorded = answers(FOLDERS[-1])
+    recorded = recorded_answers(FOLDERS[-1])
     events = [event for method, _, result in recorded if method == "session.events" for event in result["events"]]
     blocks = [block for event in events for block in event["data"].get("message", {}).get("content", ())]
     assert {event["type"] for event in events} == {*PAYLOADS, "x-note"}

@@ -10,7 +10,7 @@ from tests.support import Host, event, frame, message, turn
 pytestmark = pytest.mark.contract
 
 TEXT = {"type": "text", "text": "t"}
-FILE = {"type": "file", "url": "blob:1"}
+VIDEO = {"type": "video", "url": "blob:1"}
 
 
 def said(**fields):
@@ -18,8 +18,8 @@ def said(**fields):
 
 
 ADDITIONS = {
-    "block type": said(content=[FILE]),
-    "nested block type": said(content=[{"type": "tool-result", "callId": "c", "content": [FILE]}]),
+    "block type": said(content=[VIDEO]),
+    "nested block type": said(content=[{"type": "tool-result", "callId": "c", "content": [VIDEO]}]),
     "block field": said(content=[TEXT | {"citations": []}]),
     "message field": said(author="critic"),
     "role": said(role="developer"),
@@ -102,7 +102,7 @@ async def test_a_message_that_a_newer_replica_indexed_fails_only_what_must_under
     host = await Host(tmp_path, database).start()
     try:
         await host.new("s", message("old", "walrus"), message("new", "walrus"))
-        newer = message("new", content=[FILE])
+        newer = message("new", content=[VIDEO])
         await host.sql("UPDATE messages SET body = $1 WHERE message_id = 'new'", json.dumps(newer).encode())
         assert (await host.history("s"))[-1]["message"] == newer
         assert await host.search("walrus") == ["old"]

@@ -122,6 +122,9 @@ CALLS = {
     "gateway.prune": {"olderThanMs": 0, "dryRun": True, "limit": 1, "tag": "t", "archived": False},
     "trash.list": {"limit": 1},
     "trash.empty": S,
+    "trash.events": S | {"deletedAt": T0, "limit": 1, "attachments": "links"},
+    "session.redact": S | {"text": "word"},
+    "gateway.redact": {"text": "word"},
     "markdown.render": {"texts": ["*a*"]},
 }
 THREE = [message("a", "word é 日本語"), message("b", "word", "assistant"), message("c", "word", "assistant")]

@@ -133,6 +133,7 @@ async def test_a_gateway_reads_and_writes_what_a_power_cut_left(recording, tmp_p
                 assert bool(rows[name].get("damaged")) == damaged
                 if damaged:
                     await host.call("session.repair", sessionId=name)
+                await host.call("session.stop", sessionId=name)  # The damage may have taken the end of a turn.
                 await host.call("history.append", sessionId=name, messages=[message("power is back")])
                 assert (await host.ids(name))[-1] == "power is back"
         finally:
