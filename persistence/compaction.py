@@ -9,10 +9,9 @@ from persistence.frames import FRAME_BYTES, PIECE_BYTES, make_frame
 from persistence.schema.deltas import weight_of_deltas
 from persistence.schema.events import AssistantMessage, Chunk, Event
 from persistence.schema.header import Header
-from persistence.schema.lines import encode_joined, encode_stored
+from persistence.schema.lines import encode_joined, encode_stored, joined_size
 
 FEWEST_LOOSE_FRAMES = 32  # Packing fewer would hardly free a block of the disk.
-_JOINED_CHUNK_BYTES = 4  # that a chunk takes beside its text
 _MOST_EVENTS = 16_384  # in a frame, all of which are decoded to read any of them
 
 
@@ -33,7 +32,9 @@ class FramePacker:
 
     def add(self, commit: list[Event]) -> list[Packed]:
         """The frame that is finished by this commit's not fitting into it, if there is one."""
-        size = sum(map(self._size_of, commit)) + weight_of_deltas(commit)
+        previous = self._events[-1] if self._events else None
+        size = joined_size(commit, previous) if self._joins_chunks else len(encode_stored(commit))
+        size += weight_of_deltas(commit)
         finished = [] if self._has_room(commit, size) else self.finish()
         self._events += commit
         self._size += size
@@ -45,11 +46,6 @@ class FramePacker:
             return []
         text = (encode_joined if self._joins_chunks else encode_stored)(events)
         return [Packed(events[-1].seq, len(text), make_frame(text, compact=True))]
-
-    def _size_of(self, event: Event) -> int:
-        if self._joins_chunks and isinstance(event.data, Chunk) and not event.op:
-            return len(event.data.text.encode()) + _JOINED_CHUNK_BYTES
-        return len(encode_stored([event]))
 
     def _has_room(self, commit: list[Event], size: int) -> bool:
         """A reply's message repeats the text of its chunks, which takes next to no room if they share a frame."""

@@ -45,7 +45,7 @@ class Batch(msgspec.Struct, gc=False):
 
 
 class NewBatch(msgspec.Struct, gc=False):
-    """Events to store, with the lines that they encode to, one for each."""
+    """Events to store, with the lines that they encode to. A store is given those of `schema/lines.py`."""
 
     events: list[Event]
     lines: bytes

@@ -5,8 +5,8 @@ from contextlib import aclosing
 
 from persistence.frames import FRAME_BYTES
 from persistence.schema.deltas import weight_of_deltas
-from persistence.schema.events import Event
-from persistence.schema.lines import encode_stored
+from persistence.schema.events import Chunk, Event
+from persistence.schema.lines import encode_joined, encode_stored, joined_size
 from persistence.store import Batch, NewBatch
 
 
@@ -28,19 +28,26 @@ async def commits_of(batches: AsyncGenerator[Batch, None]) -> AsyncIterator[list
                 events = []
 
 
-async def in_batches(commits: AsyncIterable[Event | Sequence[Event]]) -> AsyncIterator[NewBatch]:
+async def in_batches(
+    commits: AsyncIterable[Event | Sequence[Event]], *, join_chunks: bool = False
+) -> AsyncIterator[NewBatch]:
     """Gather events into batches that each fill a frame. Events that come as one sequence stay in one batch."""
-    events: list[Event] = []
-    lines, size = bytearray(), 0
+
+    def batch() -> NewBatch:
+        return NewBatch(events, encode_joined(events) if has_chunks else b"".join(lines))
+
+    events, lines, size, has_chunks = list[Event](), list[bytes](), 0, False
     async for commit in commits:
         added = (commit,) if isinstance(commit, Event) else commit
-        text = encode_stored(added)
-        weight = len(text) + weight_of_deltas(added)
+        adds_chunks = join_chunks and any(isinstance(event.data, Chunk) for event in added)
+        text = b"" if adds_chunks else encode_stored(added)
+        weight = joined_size(added, events[-1] if events else None) if adds_chunks else len(text)
+        weight += weight_of_deltas(added)
         if events and size + weight > FRAME_BYTES:
-            yield NewBatch(events, bytes(lines))
-            events, lines, size = [], bytearray(), 0
+            yield batch()
+            events, lines, size, has_chunks = [], [], 0, False
         events += added
-        lines += text
-        size += weight
+        lines.append(text)
+        size, has_chunks = size + weight, has_chunks or adds_chunks
     if events:
-        yield NewBatch(events, bytes(lines))
+        yield batch()

@@ -8,10 +8,11 @@ from typing import Literal, Protocol, TypeVar
 from msgspec import UNSET, Raw, UnsetType
 
 from persistence.errors import Conflict, NotFound
+from persistence.schema.deltas import place_at
 from persistence.schema.gaps import Gap, joined
 from persistence.schema.shapes import Natural, Shape
 from persistence.store import Log
-from projections.history_rows import MessageRow, RowReader, place_at
+from projections.history_rows import MessageRow, RowReader
 from projections.index import StillIndexing, TooLarge, View
 from projections.listing import Fault
 from projections.paging import count_fitting, make_cursor, read_cursor

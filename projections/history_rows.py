@@ -7,8 +7,7 @@ it was written, and a reader adds those that have come since.
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from persistence.schema.deltas import Source, sources_of
-from persistence.schema.deltas import place_at as place_at
+from persistence.schema.deltas import Source, place_at, sources_of
 from persistence.schema.events import ContextReplace, Event, Retract, WholeHistory, messages_written
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
@@ -23,7 +22,7 @@ class MessageRow(NamedTuple):
     id: int
     place: int  # orders the history
     version: int
-    seq: int
+    seq: int  # of the event that made this version, which may be a delta that kept it and not its `Source`
     size: int
 
 

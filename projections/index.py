@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequ
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol, TypeVar
 
-from persistence.schema.header import Header
+from persistence.schema.header import VERSION, Header
 from persistence.schema.shapes import Object
 from persistence.store import Log, NewBatch, Position
 from projections.filters import Filters
@@ -87,6 +87,11 @@ class SessionIndex(Protocol):
         """How many sessions the index is behind on, or only those whose listing is. No scope means everyone's."""
 
     # For a session's writer. None of these waits for indexing, so the index can never hold up a write.
+
+    @property
+    def log_version(self) -> int:
+        """The format to write. It is an earlier one while a replica that knows no other is sharing this index."""
+        return VERSION
 
     async def checkpoint(self, log: Log, header: Header) -> Checkpoint | None: ...
 

@@ -95,8 +95,8 @@ async def _copy(
     sent, received, states = hashlib.sha256(), hashlib.sha256(), BUILT_IN.initial()
 
     async def batches() -> AsyncIterator[NewBatch]:
-        async for batch in in_batches(commits_of(_read_source(log))):
-            sent.update(batch.lines)
+        async for batch in in_batches(commits_of(_read_source(log)), join_chunks=header.version > 1):
+            sent.update(encode_stored(batch.events))
             for event in batch.events if log.deleted_at is not None else ():  # The trash needs a listing.
                 BUILT_IN.apply(states, event)
             yield batch

@@ -10,6 +10,7 @@ from typing import Any
 
 from gateway.sessions.actor import Operation
 from gateway.sessions.actors import Actors
+from gateway.sessions.remembered import find_cut
 from gateway.sessions.writer import Writer
 from persistence.errors import Gone, SessionError, StorageError
 from persistence.names import Loggable, id_of
@@ -40,6 +41,10 @@ async def compact(writer: Writer, *, upgrade: bool = False) -> Compacted:
     if TURN.of(state.states).open:
         return Compacted(before, before, "a turn is open")
     if upgrade and state.header.version < VERSION:
+        if writer.index.log_version < VERSION:
+            return Compacted(before, before, "a replica of an earlier release is running")
+        if cut := await find_cut(writer.index, state.log, state.seq):
+            raise cut
         async with writer.stage(state.header.for_new_log(), commits_of(state.batches())) as staged:
             await writer.publish(staged, replacing=state.end)
         state, changed = writer.writable(), True

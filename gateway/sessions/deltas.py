@@ -7,7 +7,7 @@ from persistence.errors import SessionError
 from persistence.frames import PIECE_BYTES
 from persistence.schema.deltas import SMALLEST_DELTA, Differ, Source, weight_of_deltas
 from persistence.schema.events import HistoryReplace
-from persistence.schema.lines import encode_stored, may_need_version_2
+from persistence.schema.lines import encode_joined, encode_stored, may_need_version_2
 from persistence.store import Log, NewBatch
 from projections.index import SessionIndex, StillIndexing, View
 
@@ -16,7 +16,7 @@ _INDEX_SECONDS = 1  # If the index is further behind than this, the history is s
 
 async def differ_for(batch: NewBatch, log: Log, index: SessionIndex) -> Differ | None:
     """A Differ for a batch that is to follow the log's end, if it has a replacement that is worth it."""
-    if len(batch.lines) < SMALLEST_DELTA:
+    if len(batch.lines) < SMALLEST_DELTA or index.log_version == 1:
         return None
     replacements = [event.data for event in batch.events if isinstance(event.data, HistoryReplace)]
     if not (ids := list({message.id for data in replacements for message in data.messages})):
@@ -28,14 +28,16 @@ async def differ_for(batch: NewBatch, log: Log, index: SessionIndex) -> Differ |
     with suppress(StillIndexing, SessionError):
         # The index only says where to look. Were a message taken from there, the log might keep one that it lacks.
         sources = await index.read(log, look_up, _INDEX_SECONDS)
-        return await asyncio.to_thread(Differ, await log.messages_at(sources)) if sources else None
+        # If one of them has decayed, the Differ would not know the place that an edit of it keeps.
+        if sources and len(known := await log.messages_at(sources)) == len(sources):
+            return await asyncio.to_thread(Differ, known)
     return None
 
 
-async def as_stored(batch: NewBatch, differ: Differ | None) -> NewBatch:
+async def as_stored(batch: NewBatch, differ: Differ | None, *, join_chunks: bool = False) -> NewBatch:
     def convert() -> NewBatch:
         events = list(map(differ.apply, batch.events)) if differ else batch.events
-        return NewBatch(events, encode_stored(events))
+        return NewBatch(events, (encode_joined if join_chunks else encode_stored)(events))
 
     if not (differ or may_need_version_2(batch.lines)):
         return batch

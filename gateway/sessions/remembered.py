@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from persistence.errors import StorageError
+from persistence.errors import Damaged, StorageError
 from persistence.schema.deltas import place_at, seq_of_place
 from persistence.schema.events import MESSAGE_EVENT_BY_ROLE, HistoryReplace, Payload, Retract, Upsert
 from persistence.schema.messages import Message, decode_message
@@ -96,3 +96,21 @@ class RememberedHistory:
         if (result := await self.index.remember(self.log, use)) is None:
             raise StorageError("the index changed or failed during the repair; nothing was changed, so try again")
         return result
+
+
+async def find_cut(index: SessionIndex, log: Log, last_seq: int) -> Damaged | None:
+    """A log that was cut short is sound in itself, and only the index shows that it once went beyond `last_seq`.
+
+    The index then has the only copy of the lost messages, and drops it if the log is given a new `logId`.
+    """
+    if not (remembered := await RememberedHistory.find(index, log)):
+        return None
+    if (extent := remembered.extent).seq > last_seq:
+        await log.refresh()  # It may have been written to since it was read.
+    if extent.parted_at is not None:
+        cause = f"the log was cut short and then written to: events {extent.parted_at} to {extent.seq} were"
+    elif extent.seq > max(last_seq, log.seq or -1):
+        cause = f"the log was cut short: events {last_seq + 1} to {extent.seq} were"
+    else:
+        return None
+    return Damaged(f"{cause} acknowledged, and are missing")

@@ -1,12 +1,13 @@
 """Checking a whole log against its checksums, the schema, and what the index knows of it, and its attachments."""
 
 from collections.abc import Awaitable
+from contextlib import suppress
 from typing import Literal
 
 from msgspec.structs import replace
 
 from gateway.sessions.named_attachments import NamedAttachments
-from gateway.sessions.remembered import RememberedHistory
+from gateway.sessions.remembered import find_cut
 from gateway.sessions.writer import Writer
 from persistence.blobs import BlobStore, check_blob
 from persistence.errors import Damaged, StorageError, Unreadable
@@ -52,7 +53,10 @@ async def verify(writer: Writer, named: NamedAttachments | None = None) -> Verif
         writer.index.recheck(state.log, from_scratch=True)
         writer.unload()
         await writer.load()
-    problem = problem or await _cut_short(writer, end.seq)
+    # A cache that is locked must not keep logs from being checked.
+    with suppress(StorageError):
+        if not problem and (cut := await find_cut(writer.index, writer.readable().log, end.seq)):
+            problem = Problem(cut.kind, str(cut))
     torn = file.size - end.offset if file and not problem else 0
     return Verified(events, file.size if file else state.log.size, torn, problem, [])
 
@@ -66,22 +70,3 @@ async def with_attachments(log: Awaitable[Verified], named: NamedAttachments, bl
         elif fault and digest in named.needed:
             bad.append(BadAttachment(link_to(digest), "missing"))
     return replace(verified, bad_attachments=bad[:_MOST_BAD_ATTACHMENTS])
-
-
-async def _cut_short(writer: Writer, last_seq: int) -> Problem | None:
-    """A log that was cut is sound in itself. Only the index can show that it once held more."""
-    log = writer.readable().log
-    try:
-        remembered = await RememberedHistory.find(writer.index, log)
-    except StorageError:  # A cache that is locked must not keep logs from being checked.
-        remembered = None
-    if not remembered:
-        return None
-    await log.refresh()  # Another replica may have added to it since it was read.
-    if (extent := remembered.extent).parted_at is not None:
-        cause = f"the log was cut short and then written to: events {extent.parted_at} to {extent.seq} were"
-    elif extent.seq > max(last_seq, log.seq or -1):
-        cause = f"the log was cut short: events {last_seq + 1} to {extent.seq} were"
-    else:
-        return None
-    return Problem(Damaged.kind, f"{cause} acknowledged, and are missing")

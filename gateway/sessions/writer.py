@@ -99,10 +99,11 @@ class Writer:
         def begin() -> Commit:
             return Commit(self.registry, self.registry.initial(), KnownIds(cleared=-1), -1, now_ms())
 
+        header = header.replace(version=self.index.log_version)
         commit, _ = await self._decide(begin, decide)
         await _check_sizes(commit, lines := encode_lines(commit.events))
         listing = listing_from_states(header, commit.states)
-        async with Detacher(self.store.blobs, self.name) as detacher:
+        async with self._detacher() as detacher:
             batch = await as_stored(await detacher.detach(NewBatch(commit.events, lines)), None)
             await self.index.prepare(None, batch, listing, commit.states)
             with self.metrics.sync_seconds.time():
@@ -149,9 +150,13 @@ class Writer:
     @asynccontextmanager
     async def stage(self, header: Header, commits: AsyncIterable[Event | Sequence[Event]]) -> AsyncIterator[Log]:
         """Write a whole log that nobody can find yet. Publish it, or put it in the trash, inside the block."""
-        async with Detacher(self.store.blobs, self.name) as detacher:
-            differ = Differ()
-            batches = (await as_stored(await detacher.detach(batch), differ) async for batch in in_batches(commits))
+        header = header.replace(version=self.index.log_version)
+        differ, join = (Differ(), True) if header.version > 1 else (None, False)
+        async with self._detacher() as detacher:
+            batches = (
+                await as_stored(await detacher.detach(batch), differ, join_chunks=join)
+                async for batch in in_batches(commits, join_chunks=join)
+            )
             async with self.store.stage(header, self.index.prepare_all(header, batches)) as staged:
                 yield staged
 
@@ -159,6 +164,9 @@ class Writer:
         """Make a staged log this session's. If it has one already, `replacing` is where that one ends."""
         await self.store.publish(staged, replacing and (self.readable().log, replacing))
         await self.load()
+
+    def _detacher(self) -> Detacher:
+        return Detacher(self.store.blobs, self.name, leave_inline=self.index.log_version == 1)
 
     async def _decide(self, begin: Callable[[], Commit], decide: Callable[[Commit], T]) -> tuple[Commit, T]:
         """Deciding changes nothing but its commit. So one that proves long is dropped, and done again in a thread."""
@@ -173,7 +181,7 @@ class Writer:
     async def _append(self, state: SessionState, commit: Commit, lines: bytes) -> bool:
         """False if another replica wrote first. Nobody is told of the commit until it is durable."""
         listing = listing_from_states(state.header, commit.states)
-        async with Detacher(self.store.blobs, self.name) as detacher:
+        async with self._detacher() as detacher:
             batch = await detacher.detach(NewBatch(commit.events, lines))
             stored = await as_stored(batch, await differ_for(batch, state.log, self.index))
             await self.index.prepare(state.log, stored, listing, commit.states)

@@ -11,7 +11,7 @@ from persistence.errors import Damaged
 from persistence.files.sharing import open_to_read
 from persistence.files.sources import find_sources
 from persistence.frames import PIECE_BYTES, BadFrame, Frames
-from persistence.schema.deltas import Patch, Resolver, Source
+from persistence.schema.deltas import Resolver, Source, StoredDelta
 from persistence.schema.events import Event
 from persistence.schema.header import VERSION, Header, decode_header
 from persistence.schema.lines import check_order, decode_line, decode_lines, split_lines
@@ -60,13 +60,13 @@ class LogReader:
         for batch in self.stored_batches(at):
             if at.seq < after:
                 batch.events = [event for event in batch.events if event.seq > after]
-            if any(type(event.data) is Patch for event in batch.events):
+            if any(type(event.data) is StoredDelta for event in batch.events):
                 batch.events = [self.resolve(event, resolver) for event in batch.events]
                 batch.text_size = max(batch.text_size, PIECE_BYTES)
             yield batch
 
     def resolve(self, event: Event, resolver: Resolver) -> Event:
-        if not isinstance(event.data, Patch):
+        if not isinstance(event.data, StoredDelta):
             return event
         return resolver.resolve(event, self.messages_at(resolver.missing(event)))
 
@@ -74,7 +74,7 @@ class LogReader:
         return find_sources(self.frames, self._events_in, sources)
 
     def stored_batches(self, at: Position) -> Iterator[Batch]:
-        """As `batches`, but with each delta left as a Patch."""
+        """As `batches`, but with each delta left as a StoredDelta."""
         if at == START:
             header, at = self.header()
             header.check_version()

@@ -69,7 +69,9 @@ class FileStore(LogStore):
         if (log := self._get(name)) and not log.writing:
             try:
                 if (stamp := stamp_of(os.stat(log.path))) != log.stamp:
-                    log.stamp, log.size, log.seq, log.waypoints = stamp, stamp.size, None, ()
+                    if (stamp.inode, stamp.size) != (log.stamp.inode, log.size):  # A `chmod` moves no frame.
+                        log.waypoints = ()
+                    log.stamp, log.size, log.seq = stamp, stamp.size, None
                     self.on_change(log, log)
             except OSError as error:
                 if isinstance(error, FileNotFoundError):  # Any other error must not make the session vanish.

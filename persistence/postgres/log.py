@@ -11,7 +11,7 @@ import zstandard
 from persistence.errors import Damaged
 from persistence.frames import FRAME_BYTES, PIECE_BYTES, decompress_unchecked, make_frame
 from persistence.postgres.database import SQL, Database
-from persistence.schema.deltas import Patch, Resolver, Source, find_messages, places_by_seq
+from persistence.schema.deltas import Resolver, Source, StoredDelta, find_messages, places_by_seq
 from persistence.schema.events import Event
 from persistence.schema.header import Header, decode_header
 from persistence.schema.lines import check_order, decode_lines
@@ -165,7 +165,7 @@ class PostgresLog(Log):
 
     async def _resolved(self, events: list[Event], resolver: Resolver) -> list[Event]:
         for at, event in enumerate(events):
-            if type(event.data) is Patch:
+            if type(event.data) is StoredDelta:
                 found = await self.messages_at(await asyncio.to_thread(resolver.missing, event))
                 events[at] = await asyncio.to_thread(resolver.resolve, event, found)
         return events
@@ -201,6 +201,8 @@ async def append_values(db: Database, batch: NewBatch) -> dict[str, Any]:
 
 def _cut(events: list[Event], lines: bytes) -> list[tuple[int, int, bytes]]:
     """The transaction keeps a commit whole, so it can be cut into frames that are cheap to read one at a time."""
+    if lines.count(b"\n") != len(events):  # Joined chunks are best left beside their message, which repeats them.
+        return [(events[-1].seq, len(lines), make_frame(lines))]
     frames, start, count = [], 0, 0
     while start < len(lines):
         end = lines.rfind(b"\n", start, start + FRAME_BYTES) + 1 or lines.index(b"\n", start) + 1

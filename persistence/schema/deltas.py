@@ -38,7 +38,7 @@ class Source(NamedTuple):
     place: int
 
 
-class Patch(NamedTuple):
+class StoredDelta(NamedTuple):
     """A delta as it is stored. Sorting its new and its kept messages by their places gives the history.
 
     A place is stored as its **offset** from `place_at` its event's seq, which is usually the message's index there.
@@ -74,41 +74,43 @@ def sources_of(event: Event) -> list[Source]:
     return [Source(event.seq, place_at(event.seq, index)) for index in range(len(messages_written(event.data)))]
 
 
-def patch_of(event: Event) -> Patch | None:
+def stored_delta_of(event: Event) -> StoredDelta | None:
     """None unless the event is a delta."""
     if not (isinstance(data := event.data, Delta) and data.sources):
-        return data if isinstance(data, Patch) else None
-    patch = Patch(HistoryReplace([], data.reason, data.source_sequences), [], b"")
+        return data if isinstance(data, StoredDelta) else None
+    stored = StoredDelta(HistoryReplace([], data.reason, data.source_sequences), [], b"")
     runs, last = list[list[int]](), None
     for message, (seq, place) in zip(data.messages, data.sources, strict=True):
         if seq == event.seq:
-            patch.new.messages.append(message)
-            patch.offsets.append(place - place_at(seq))
+            stored.new.messages.append(message)
+            stored.offsets.append(place - place_at(seq))
         elif last == (seq, place - 1):
             runs[-1][2] += 1
         else:
             runs.append([seq, place - place_at(seq), 1])
         last = seq, place
-    return patch._replace(kept=encode(runs))
+    return stored._replace(kept=encode(runs))
 
 
 def weight_of_deltas(events: Iterable[Event]) -> int:
     """Bytes to count for deltas when filling a frame. Their lines are short, but a reader makes them all whole."""
     weight = 0
     for event in events:
-        if isinstance(event.data, Delta | Patch):
+        if isinstance(event.data, Delta | StoredDelta):
             kept = event.data.sources if isinstance(event.data, Delta) else _kept_in(event)
             weight += _BYTES_PER_KEPT * len(kept)
     return weight
 
 
 def find_messages(event: Event, places: Iterable[int]) -> dict[Source, Message]:
-    """The messages at these places, of those that an event holds itself. It is as decoded, so perhaps a Patch."""
+    """The messages at these places, of those that an event holds itself. It is as decoded, so perhaps a StoredDelta."""
     data, wanted = event.data, [Source(event.seq, place) for place in places]
     if isinstance(data, OneMessage):
         return dict.fromkeys(wanted[:1], data.message)
     held = (
-        _new_in(event) if isinstance(data, Patch) else dict(zip(sources_of(event), messages_written(data), strict=True))
+        _new_in(event)
+        if isinstance(data, StoredDelta)
+        else dict(zip(sources_of(event), messages_written(data), strict=True))
     )
     return {source: held[source] for source in wanted if source in held}
 
@@ -121,7 +123,7 @@ def places_by_seq(sources: Iterable[Source]) -> dict[int, list[int]]:
 
 
 class Resolver:
-    """Makes the patches of one reading of a log whole. It remembers the last, as the next mostly keeps the same."""
+    """Makes the deltas of one reading of a log whole. It remembers the last, as the next mostly keeps the same."""
 
     def __init__(self, *, leave_holes: bool = False) -> None:
         self._leave_holes = leave_holes
@@ -132,7 +134,7 @@ class Resolver:
         return [source for source in _kept_in(event) if source not in self._last]
 
     def resolve(self, event: Event, found: Mapping[Source, Message]) -> Event:
-        patch, new = event.data, _new_in(event)
+        stored, new = event.data, _new_in(event)
         whole, holes = dict[Source, Message](), list[tuple[int, int]]()
         for source in sorted([*_kept_in(event), *new], key=attrgetter("place")):
             if message := self._last.get(source) or found.get(source) or new.get(source):
@@ -143,7 +145,7 @@ class Resolver:
                 raise Damaged(f"event {event.seq} keeps a message of event {source.seq}, which cannot be read")
         self._last = whole
         try:
-            data = Delta(list(whole.values()), patch.new.reason, patch.new.source_sequences)
+            data = Delta(list(whole.values()), stored.new.reason, stored.new.source_sequences)
         except ValueError as error:
             raise Damaged(f"event {event.seq} ({event.type}) breaks the schema: {error}") from None
         data.sources.extend(whole)
@@ -208,9 +210,9 @@ class Differ:
 
 
 def _new_in(event: Event) -> dict[Source, Message]:
-    patch: Patch = event.data
-    sources = (Source(event.seq, place_at(event.seq, offset)) for offset in patch.offsets)
-    return dict(zip(sources, patch.new.messages, strict=True))
+    stored: StoredDelta = event.data
+    sources = (Source(event.seq, place_at(event.seq, offset)) for offset in stored.offsets)
+    return dict(zip(sources, stored.new.messages, strict=True))
 
 
 def _kept_in(event: Event) -> list[Source]:

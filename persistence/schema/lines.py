@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from persistence.errors import Damaged
 from persistence.schema.attachments import Detached, may_hold_detached, messages_in
-from persistence.schema.deltas import Delta, Patch, patch_of
+from persistence.schema.deltas import Delta, StoredDelta, stored_delta_of
 from persistence.schema.events import Chunk, Event, HistoryReplace, decode_event, encode, encode_lines
 from persistence.schema.messages import Block, File, Image, ToolResult
 from persistence.schema.shapes import Natural, Object, Time
@@ -23,6 +23,7 @@ from persistence.schema.shapes import Natural, Object, Time
 VERSION_2 = "v2:"
 _START = b'{"type":"'
 _START_OF_VERSION_2 = _START + VERSION_2.encode()
+_JOINED_CHUNK_BYTES = 4  # for its length and its delay
 _DATA = b',"data":{'
 _decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 
@@ -38,7 +39,7 @@ class _Additions(msgspec.Struct, omit_defaults=True):
 
 def encode_stored(events: Sequence[Event]) -> bytes:
     """One line for each event."""
-    has_delta = any(isinstance(event.data, Delta | Patch) for event in events)
+    has_delta = any(isinstance(event.data, Delta | StoredDelta) for event in events)
     if not has_delta and not may_need_version_2(text := encode_lines(events)):
         return text
     return b"".join(map(_line, events))
@@ -52,17 +53,22 @@ def may_need_version_2(text: bytes) -> bool:
 def encode_joined(events: Sequence[Event]) -> bytes:
     """The same, with one line for each run of chunks that differ only in their text and time."""
 
-    def run_of(event: Event) -> object:
-        if isinstance(event.data, Chunk) and event.op is UNSET and event.ignorable is UNSET:
-            return event.turn, event.data.message_id, event.data.kind
-        return event.seq
-
-    runs = (list(run) for _, run in groupby(events, run_of))
+    runs = (list(run) for _, run in groupby(events, _run_of))
     return b"".join(_joined_line(run) if len(run) > 1 else _line(run[0]) for run in runs)
 
 
+def joined_size(events: Sequence[Event], previous: Event | None) -> int:
+    """About how many bytes these events add to `encode_joined` of those before them."""
+    size = 0
+    for event in events:
+        joins = previous is not None and isinstance(event.data, Chunk) and _run_of(event) == _run_of(previous)
+        size += len(event.data.text.encode()) + _JOINED_CHUNK_BYTES if joins else len(_line(event))
+        previous = event
+    return size
+
+
 def decode_lines(text: bytes) -> list[Event]:
-    """A delta comes as a Patch, for a Resolver to make whole.
+    """A delta comes as a StoredDelta, for a Resolver to make whole.
 
     Unsupported is raised in preference to Damaged, because a repair would drop all of these lines together.
     """
@@ -93,7 +99,7 @@ def decode_line(line: bytes) -> list[Event]:
         own = {key: value for key, value in _decode_fields(data).items() if key not in _Additions.__struct_fields__}
         event = decode_event(encode(fields | {"data": own}))
         if added.kept:
-            return [replace(event, data=_patch(event, added))]
+            return [replace(event, data=_stored_delta(event, added))]
         return list(_split_chunks(event, added)) if added.lengths else [event]
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise Damaged(f"an event breaks the schema: {error}") from None
@@ -107,9 +113,15 @@ def check_order(events: list[Event], last_seq: int) -> int:
     return last_seq + len(events)
 
 
+def _run_of(event: Event) -> object:
+    if isinstance(event.data, Chunk) and event.op is UNSET and event.ignorable is UNSET:
+        return event.turn, event.data.message_id, event.data.kind
+    return event.seq
+
+
 def _line(event: Event) -> bytes:
-    if patch := patch_of(event):
-        return _with(_Additions(Raw(patch.kept), patch.offsets), encode_lines([replace(event, data=patch.new)]))
+    if stored := stored_delta_of(event):
+        return _with(_Additions(Raw(stored.kept), stored.offsets), encode_lines([replace(event, data=stored.new)]))
     line = encode_lines([event])
     is_new = may_need_version_2(line) and any(_has_new_block(one.content) for one in messages_in(event.data))
     return _with(_Additions(), line) if is_new else line
@@ -138,10 +150,10 @@ def _with(added: _Additions, line: bytes) -> bytes:
     return b"".join([_START_OF_VERSION_2, before, _DATA, fields, b"," if fields else b"", data])
 
 
-def _patch(event: Event, added: _Additions) -> Patch:
+def _stored_delta(event: Event, added: _Additions) -> StoredDelta:
     if not isinstance(event.data, HistoryReplace) or len(added.offsets) != len(event.data.messages):
         raise ValueError("`kept` needs a history/replace, and an offset for each of its messages")
-    return Patch(event.data, added.offsets, added.kept)
+    return StoredDelta(event.data, added.offsets, added.kept)
 
 
 def _split_chunks(event: Event, added: _Additions) -> Iterator[Event]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import msgspec
 
 from persistence.postgres.database import Fetch
-from persistence.schema.deltas import Source
+from persistence.schema.deltas import Source, place_at
 from persistence.schema.shapes import Object
-from projections.history_rows import SLICE_BYTES, LastReplacement, MessageRow, RowReader, place_at, place_bounds
+from projections.history_rows import SLICE_BYTES, LastReplacement, MessageRow, RowReader, place_bounds
 from projections.paging import count_fitting
 from projections.postgres.queries import SQL
 

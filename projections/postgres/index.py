@@ -78,6 +78,10 @@ class PostgresIndex(SessionIndex):
     def pending(self, scope: str | None, *, listings: bool = False) -> int:
         return 0
 
+    @property
+    def log_version(self) -> int:
+        return self.replicas.log_version
+
     async def checkpoint(self, log: Log, header: Header) -> Checkpoint | None:
         assert isinstance(log, PostgresLog)
         for row in await self._db.fetch(SQL.checkpoint, scope=log.scope, sid=log.sid):
@@ -153,7 +157,7 @@ class PostgresIndex(SessionIndex):
         header, end, listing = await log.header(), log.end, await self.listing(log.name)
         if listing and listing.open_turn and listing.open_turn.runner:
             return  # Replacing the log would cut off the reply that a model is writing to it.
-        batches = self.prepare_all(header, in_batches(commits_of(log.read())))
+        batches = self.prepare_all(header, in_batches(commits_of(log.read()), join_chunks=header.version > 1))
         async with self._store.stage(header, batches) as staged:
             await self._store.publish(staged, (log, end))
 

@@ -109,10 +109,13 @@ WHERE string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
 WHERE sid = :sid AND string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
 
 -- name: heartbeat
--- Returns the other replicas that have left, or have been silent for ten seconds in which the database was up.
-WITH beat AS (INSERT INTO replicas VALUES (:runner, now()) ON CONFLICT (runner) DO UPDATE SET seen_at = now())
-SELECT runner FROM replicas WHERE runner <> :runner
-    AND (seen_at = '-infinity' OR greatest(seen_at, pg_postmaster_start_time()) < now() - interval '10 seconds');
+-- Returns the other replicas. A silent one has left, or has not been heard for ten seconds in which the database was up.
+WITH beat AS (
+    INSERT INTO replicas VALUES (:runner, now(), :log_version) ON CONFLICT (runner) DO UPDATE SET seen_at = now()
+)
+SELECT runner, log_version,
+    seen_at = '-infinity' OR greatest(seen_at, pg_postmaster_start_time()) < now() - interval '10 seconds' AS silent
+FROM replicas WHERE runner <> :runner;
 
 -- name: leave
 UPDATE replicas SET seen_at = '-infinity' WHERE runner = :runner;

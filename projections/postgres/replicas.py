@@ -13,6 +13,7 @@ from persistence.errors import StorageError
 from persistence.names import hash_of
 from persistence.postgres.log import PostgresLog
 from persistence.postgres.store import PostgresStore
+from persistence.schema.header import VERSION
 from persistence.store import Log
 from projections.listing import Listing, decode_listing
 from projections.postgres.queries import SQL
@@ -37,6 +38,7 @@ class Replicas:
         self._store, self._db = store, store.db
         self.watchers = Watchers()
         self.dead: set[str] = set()
+        self.log_version = VERSION  # the latest that every live replica can read
         self._notified: WeakKeyDictionary[Log, tuple[int, Listing]] = WeakKeyDictionary()  # the last seq and listing
         self._changed_here: set[int] = set()  # sids that the other replicas have yet to hear of
         self._changed_elsewhere: set[int] = set()
@@ -138,12 +140,14 @@ class Replicas:
             await self._db.fetch(SQL.forget_originals)
 
     async def _heartbeat(self) -> None:
-        silent = {row["runner"] for row in await self._db.fetch(SQL.heartbeat, runner=self._db.runner_id)}
+        others = await self._db.fetch(SQL.heartbeat, runner=self._db.runner_id, log_version=VERSION)
+        silent = {row["runner"] for row in others if row["silent"]}
         # An outage that stopped our heartbeats stopped the others' too, so they get time to come back.
         now = monotonic()
         if self._beat_at is not None and now - self._beat_at > _OUTAGE_SECONDS:
             self._judge_from = now + _RETURN_SECONDS
         self._beat_at, self.dead = now, silent if now >= self._judge_from else silent & self.dead
+        self.log_version = min([VERSION, *(row["log_version"] for row in others if row["runner"] not in self.dead)])
 
     async def _read_list_changes(self) -> None:
         scopes = list(self.watchers.of_scope)

@@ -9,10 +9,10 @@ import aiosqlite
 import msgspec
 
 from persistence.queries import queries_beside
-from persistence.schema.deltas import Source
+from persistence.schema.deltas import Source, place_at
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Position
-from projections.history_rows import SLICE_BYTES, LastReplacement, MessageRow, RowReader, place_at, place_bounds
+from projections.history_rows import SLICE_BYTES, LastReplacement, MessageRow, RowReader, place_bounds
 from projections.index import Extent, Remembered
 from projections.listing import Listing, decode_listing
 from projections.paging import count_fitting

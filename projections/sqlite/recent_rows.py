@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from persistence.schema.deltas import Source
+from persistence.schema.deltas import Source, place_at
 from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import MAX_INT, Object
@@ -18,7 +18,6 @@ from projections.history_rows import (
     MessageRow,
     RowReader,
     RowWriter,
-    place_at,
     place_bounds,
     write_rows,
 )

@@ -1,6 +1,7 @@
 """Compaction shrinks a log and changes nothing else, whoever is reading or writing it."""
 
 import asyncio
+import os
 from contextlib import aclosing
 from random import Random
 
@@ -10,7 +11,7 @@ from gateway.sessions import compact
 from persistence.errors import Conflict, Damaged
 from persistence.schema.events import Chunk, Event, TurnHeartbeat
 from persistence.schema.lines import decode_lines, encode_joined
-from tests.support import busy_worker, chunk, event, message, stored_text, turn
+from tests.support import busy_worker, chunk, event, message, stored_text, turn, until
 
 
 async def stream_reply(host, number=1, chunks=60):
@@ -174,6 +175,54 @@ async def test_a_log_of_version_1_stays_in_that_format_until_it_is_upgraded(cold
     assert (await host.events("s"), await host.history("s")) == (events, items)
     with pytest.raises(Conflict):
         await host.page("s", cursor=cursor)
+
+
+async def test_an_upgrade_keeps_what_the_cache_remembers_of_a_log_that_was_cut_short(cold):
+    frames = cold.seed("s", *(turn(n, message(f"m{n}")) for n in range(1, 5)), logId="log")
+    await (await cold.start()).settle()
+    await cold.stop()
+    cold.path("s").write_bytes(b"".join(frames[:3]))
+    with pytest.raises(Damaged, match="cut short"):
+        await (await cold.start()).call("session.compact", sessionId="s", upgrade=True)
+    await cold.call("session.repair", sessionId="s")
+    assert await cold.ids("s") == ["m1", "m2", "m3", "m4"]
+
+
+async def test_a_position_from_before_it_still_works_once_the_files_status_has_changed(host):
+    await host.new("s")
+    await stream_reply(host)
+    log = await host.gateway.store.find("s")
+    *_, before = [batch.end async for batch in log.read()]
+    await host.call("session.compact", sessionId="s")
+    host.gateway.actors._actors["s"].retire()
+    await until(lambda: not host.gateway.actors)
+    os.utime(host.path("s"), (1, 1))
+    await host.call("history.append", sessionId="s", messages=[message("next")])
+    assert len([one async for batch in log.read(before.seq, before) for one in batch.events]) == 3
+
+
+@pytest.mark.contract
+async def test_a_fork_a_redaction_and_a_reindex_keep_chunks_joined(host):
+    await host.new("s")
+    await stream_reply(host)
+    await host.call("session.fork", sessionId="s", newSessionId="fork")
+    await host.call("session.redact", sessionId="s", text="word7 word8")
+    await host.call("gateway.reindex")
+    for name in ("s", "fork"):
+        assert (await stored_text(host, name)).count(b"assistant/chunk") == 1
+        assert len(await host.events(name)) == 64
+
+
+async def test_a_repair_does_not_take_joined_chunks_for_lost_messages(host):
+    await host.new("s")
+    await stream_reply(host)
+    size = (await host.call("session.compact", sessionId="s"))["bytesAfter"]
+    await host.call("history.append", sessionId="s", messages=[message("next")])
+    data = bytearray(host.path("s").read_bytes())
+    data[size - 2] ^= 1
+    host.path("s").write_bytes(data)
+    assert (await (await host.rebuild()).call("session.repair", sessionId="s"))["lostMessages"] == 0
+    assert await host.ids("s") == ["ask1", "reply1", "next"]
 
 
 @pytest.mark.parametrize("seed", range(5))

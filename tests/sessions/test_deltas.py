@@ -7,7 +7,9 @@ from random import Random
 import pytest
 
 from gateway import Unit
-from tests.support import busy_worker, event, message, stored_text, turn
+from persistence.files import reader
+from persistence.schema.lines import decode_line
+from tests.support import busy_worker, event, message, stored_text, turn, until
 
 
 def said(number, role=None):
@@ -127,7 +129,7 @@ async def test_an_applications_projection_sees_what_was_sent(host):
         assert (await host.call("session.peek", sessionId=session))["projections"]["seen"] == [[11, True], [21, True]]
 
 
-async def spoil_commit(host, number):
+async def spoil_commit(host, number, *, restart=True):
     """Make one commit fail its checksum. Its text can still be read."""
     if host.database:
         last_seq = "(SELECT last_seq FROM frames ORDER BY last_seq OFFSET $1 LIMIT 1)"
@@ -136,11 +138,11 @@ async def spoil_commit(host, number):
     log = await host.gateway.store.find("s")
     ends = [batch.end.offset async for batch in log.read()]
     await host.settle()
-    await host.stop()
     data = bytearray(host.path("s").read_bytes())
     data[ends[number + 1] - 2] ^= 1
     host.path("s").write_bytes(data)
-    await host.start()
+    if restart:
+        await host.restart()
 
 
 @pytest.mark.parametrize("spoiled", range(3))
@@ -186,3 +188,60 @@ async def test_what_version_2_adds_to_an_old_log_has_a_type_that_an_earlier_rele
         *["v2:message/upsert"] * 3,
     ]
     assert all(line.keys() <= {"type", "seq", "time", "data", "ignorable"} for line in lines)
+
+
+@pytest.mark.contract
+async def test_a_message_that_has_decayed_unnoticed_is_stored_again(host):
+    await host.new("s", HISTORY[0])
+    await host.call("history.append", sessionId="s", messages=HISTORY[1:])
+    await host.settle()
+    await spoil_commit(host, 0, restart=False)
+    edited = message("m0", "edited")
+    events = [event("message/upsert", message=edited), event("history/replace", messages=[*HISTORY[1:], edited])]
+    await host.call("session.append", sessionId="s", events=events)
+    assert await messages(host) == [*HISTORY[1:], edited]
+
+
+async def test_a_repair_that_cannot_tell_which_messages_a_delta_kept_leaves_a_gap(host):
+    await host.new("s")
+    await replace(host, HISTORY)
+    await host.settle()
+    await host.stop()
+    older_cache = shutil.copytree(host.data / "cache", host.data.parent / "older")
+    await replace(await host.start(), HISTORY[5:])
+    await spoil_commit(host, 0, restart=False)
+    await host.stop()
+    shutil.rmtree(host.data / "cache")
+    older_cache.rename(host.data / "cache")
+    await (await host.start()).call("session.repair", sessionId="s")
+    assert await messages(host) == HISTORY
+    assert (await host.page("s"))["gapAtEnd"] == {"messages": 0, "unchecked": 20}
+
+
+async def test_finding_kept_messages_decodes_no_large_commit_around_them(host, monkeypatch):
+    await host.new("s")
+    for one in HISTORY[:5]:
+        large = event("x-large", text=Random(one["id"]).randbytes(200_000).hex())
+        await host.call("session.append", sessionId="s", events=[large])
+        await host.call("history.append", sessionId="s", messages=[one])
+    decoded = []
+    monkeypatch.setattr(reader, "decode_line", lambda line: decoded.append(len(line)) or decode_line(line))
+    await replace(host, HISTORY[:5])
+    assert await stored(host) == (5, 5) and 0 < max(decoded) < 2000
+
+
+@pytest.mark.parametrize("backend", ["postgres"])
+async def test_replicas_write_version_1_while_one_that_knows_no_other_is_running(host):
+    await host.sql("INSERT INTO replicas VALUES ('an earlier release', now() + interval '1 hour')")
+    await until(lambda: host.gateway.index.log_version == 1)
+    history = [*HISTORY, {"id": "p", "role": "user", "content": [{"type": "image", "url": "data:," + "a" * 5000}]}]
+    await host.new("s", *history)
+    await replace(host, history)
+    await host.call("session.fork", sessionId="s", newSessionId="fork")
+    assert b'"v2:' not in await stored_text(host) + await stored_text(host, "fork")
+    assert [json.loads(row["header"])["version"] for row in await host.sql("SELECT header FROM sessions")] == [1, 1]
+
+    await host.sql("UPDATE replicas SET seen_at = '-infinity' WHERE log_version = 1")
+    await until(lambda: host.gateway.index.log_version == 2)
+    await replace(host, history)
+    assert await stored(host) == (43, 43) and await messages(host) == history

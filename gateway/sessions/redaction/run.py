@@ -10,16 +10,17 @@ from gateway.sessions.redaction.attachments import Attachments
 from gateway.sessions.redaction.report import LeftAlone, LeftKind, Redacted, RedactedLog
 from gateway.sessions.redaction.scan import Scan
 from gateway.sessions.redaction.target import Target
+from gateway.sessions.remembered import find_cut
 from gateway.sessions.stop import stop_turn
 from gateway.sessions.turn_policy import GATEWAY_RUNNER
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
-from persistence.errors import Conflict, Damaged, Gone, NotFound, Unreadable, Unsupported
+from persistence.errors import Conflict, Gone, NotFound, Unreadable, Unsupported
 from persistence.names import id_of
 from persistence.schema.events import Event, encode
 from persistence.schema.header import Header
 from persistence.store import Log, LogStore, Original
-from projections.index import Extent, Remembered, SessionIndex
+from projections.index import SessionIndex
 from projections.listing import Listing, listing_from_states
 
 _ATTEMPTS = 10
@@ -105,8 +106,8 @@ class Run:
         """Search a log, and note what cannot be removed from it."""
         scan, place = Scan(self._target, self._attachments), (log.name, log.deleted_at)
         await scan.read(log)
-        if not scan.fault and log.deleted_at is None and await self._was_cut_short(log, scan.end.seq):
-            scan.fault = Damaged("the log was cut short")
+        if not scan.fault and log.deleted_at is None:
+            scan.fault = await find_cut(self._index, log, scan.end.seq)
         ids = [id_of(log.name) or log.name]
         with suppress(Unreadable):
             header = await log.header()
@@ -122,18 +123,6 @@ class Run:
         if any(map(self._target.is_in, ids)):
             self._leave(place, ids[0], "session_id")
         return scan
-
-    async def _was_cut_short(self, log: Log, last_seq: int) -> bool:
-        """The index then has the only copy of the lost messages, which a new log would make it drop."""
-
-        async def extent_of(remembered: Remembered) -> Extent:
-            return remembered.extent
-
-        if not (extent := await self._index.remember(log, extent_of)):
-            return False
-        if extent.seq > last_seq:
-            await log.refresh()  # It may have been written to since it was read.
-        return extent.parted_at is not None or extent.seq > max(last_seq, log.seq or -1)
 
     async def _let_reply_finish(self, name: str) -> None:
         with suppress(TimeoutError):

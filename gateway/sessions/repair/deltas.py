@@ -34,7 +34,8 @@ class DeltaMender:
             rescued = self._rescued.get(stretch, {})
             messages[index:index] = [one for id, one in rescued.items() if id not in sound and id not in added]
             added |= rescued.keys() - sound
-        gap = Gap(max(0, len(data.holes) - len(added)), len(added & self.unchecked))
+        doubtful = added if len(added) > len(data.holes) else added & self.unchecked  # Some had been removed.
+        gap = Gap(max(0, len(data.holes) - len(added)), len(doubtful))
         return [_with_messages(event, messages), *([] if gap == Gap(0) else [gap.event(event.time)])]
 
     def _stretch_of(self, seq: int) -> int:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import UNSET
 
 from persistence.errors import InvalidParams, Unreadable
-from persistence.schema.deltas import Patch
+from persistence.schema.deltas import StoredDelta
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
     ContextReplace,
@@ -30,8 +30,9 @@ from persistence.schema.messages import Message
 _MESSAGE_START = re.compile(r'\{\s*"id"\s*:')
 _MESSAGE_KEYS = ('"role"', '"content"')
 _NO_MESSAGE = re.compile(
-    rb'"type": ?"(?:assistant/chunk|tool/start|turn/heartbeat|message/retract|context/|session/|x-)'
+    rb'"type": ?"(?:(?:v2:)?assistant/chunk|tool/start|turn/heartbeat|message/retract|context/|session/|x-)'
 )
+_JOINED_CHUNKS = re.compile(rb'"data":\{"lengths":\[([\d,]*)')
 _TURN_MARK = re.compile(rb'"type": ?"turn/(?:start|end)')
 _DELTA = re.compile(r'.{0,150}("kept":|"data":\{"\w+":\[\[)')  # The damage may have hit either of these signs.
 _TYPE_CHARACTERS = 100  # An event's type is within this many of the start of its line.
@@ -61,7 +62,8 @@ def read_remains(text: bytes, sides: Sides) -> list[Event | Hole]:
             events = decode_line(line)
         except Unreadable:
             events = []
-        if not events or isinstance(events[0].data, Patch):  # The numbers that name its kept messages may be wrong.
+        # In a delta, the numbers that name its kept messages may be wrong.
+        if not events or isinstance(events[0].data, StoredDelta):
             found += _parts_of(line.decode(errors="replace"), last)
             broken += 1
             continue
@@ -115,6 +117,7 @@ def _hole(text: str) -> Hole:
 def _messages_held(text: bytes, before: Event | None, last_in_turn: Event | None, after: Event) -> int:
     """Each event of the stretch counts as a message, unless its text or the numbers of the turns show otherwise."""
     count = after.seq - _seq(before) - 1 - len(_NO_MESSAGE.findall(text))
+    count -= sum(lengths.count(b",") for lengths in _JOINED_CHUNKS.findall(text))
     if after.turn is UNSET:
         return count - len(_TURN_MARK.findall(text))
     turns = after.turn - ((last_in_turn.turn or 0) if last_in_turn else 0)

@@ -2,6 +2,9 @@
 -- These columns have constant defaults, so no table is rewritten. The locks are taken in the order that an append does.
 LOCK TABLE sessions, messages, replacements;
 
+-- The latest format that a replica can read. Those of an earlier release leave it at its default.
+ALTER TABLE replicas ADD log_version integer NOT NULL DEFAULT 1;
+
 ALTER TABLE sessions
     ADD deltas integer NOT NULL DEFAULT 0,
     ADD compacted bigint NOT NULL DEFAULT -1;  -- the seq through which its frames are compact
