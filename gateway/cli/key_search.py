@@ -118,5 +118,7 @@ async def _parts(cwd: str | None, events: AsyncIterator[Any]) -> AsyncIterator[t
 
 
 def _inline_files(line: str) -> list[bytes]:
-    files = [decode_base64(found[2]) or b"" for found in DATA_URL_IN_TEXT.finditer(line)]
-    return [unquote_to_bytes(line.partition(",")[2])] if line.startswith("url: data:") and not files else files
+    if not line.startswith("url: data:"):
+        return [decode_base64(found[2]) or b"" for found in DATA_URL_IN_TEXT.finditer(line)]
+    prefix, _, payload = line.partition(",")
+    return [decode_base64(payload) or b"" if prefix.endswith(";base64") else unquote_to_bytes(payload)]

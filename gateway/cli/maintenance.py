@@ -47,6 +47,7 @@ def _report(as_json: bool, results: list[Any], totals: Any, describe: Callable[[
         note("`sessiongate repair ID` salvages a damaged session, and keeps the original.")
     if has_bad_attachments := any(result.get("badAttachments") for result in results):
         note("A bad attachment harms only its own block. Uploading the same bytes again heals it.")
+        note("A link that was written back after a redaction counts as missing too. Do not upload that file again.")
     if kinds or has_bad_attachments:
         raise SystemExit(1)
 

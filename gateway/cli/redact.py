@@ -12,6 +12,7 @@ from gateway.cli.options import Target, client_options
 from gateway.cli.output import count, echo, local_time, note, report
 from gateway.remote import Remote
 from gateway.sessions.redaction.target import LONGEST
+from persistence.errors import NotFound
 
 _MOST_BYTES = 4 * LONGEST + 8  # Anything longer is refused by the gateway, whatever its encoding.
 
@@ -31,7 +32,10 @@ def redact_command(target: Target, as_json: bool, ids: tuple[str, ...]) -> Any:
 async def _redact(target: Target, as_json: bool, ids: Sequence[str], text: str) -> None:
     async with connect(target) as gateway:
         await note_unfinished(gateway)
-        result = await redact(gateway, [text], ids)
+        try:
+            result = await redact(gateway, [text], ids)
+        except NotFound:  # The id is not repeated, in case it is the text itself.
+            raise NotFound("no session has that id; the text to redact is read from standard input") from None
     show_redacted(result, result, as_json)
 
 
@@ -53,17 +57,20 @@ async def note_unfinished(gateway: Remote) -> None:
 
 def show_redacted(result: Any, json: Any, as_json: bool) -> None:
     """This exits with 1 if the text was left anywhere."""
+    by_place: dict[str, list[Any]] = {}  # A session has an item for each text.
+    for item in result["items"]:
+        by_place.setdefault(place_of(item), []).append(item)
     if not as_json:
-        for item in result["items"]:
-            stopped = "; the model's reply was stopped" if item["stoppedReply"] else ""
-            echo((place_of(item), "cyan"), f"  {count(item['replacements'], 'place')}{stopped}")
+        for place, items in by_place.items():
+            stopped = "; the model's reply was stopped" if any(item["stoppedReply"] for item in items) else ""
+            echo((place, "cyan"), f"  {count(sum(item['replacements'] for item in items), 'place')}{stopped}")
         for original in result["removedOriginals"]:
             echo(f"Removed the original {original}.")
         if result["removedUploads"]:
             echo(f"Removed {count(result['removedUploads'], 'unused upload')}.")
         for item in result["left"]:
-            echo((place_of(item), "cyan"), "  ", ("not redacted", "red"), f": {item['cause']}")
-    sessions = count(len(set(map(place_of, result["items"]))), "session")
+            echo((place_of(item), "cyan"), "  ", ("text may remain", "red"), f": {item['cause']}")
+    sessions = count(len(by_place), "session")
     report(as_json, json, f"Redacted {count(result['replacements'], 'place')} in {sessions}.")
     if result["left"]:
         raise SystemExit(1)

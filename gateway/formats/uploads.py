@@ -4,10 +4,10 @@ import binascii
 from collections.abc import AsyncIterator
 
 from gateway.sessions.attachments import Attachments
+from gateway.sessions.media_types import SNIFFED_BYTES
 from persistence.errors import Damaged
 
 _PIECE_BYTES = 3 * 2**18  # A multiple of three needs no padding in Base64, so the pieces' texts can be joined.
-_START_BYTES = 8192  # This is as much as `filetype` looks at.
 
 
 class Uploads:
@@ -28,7 +28,7 @@ class Uploads:
         start = b""
         try:
             async for piece in self._attachments.pieces(digest):
-                start += piece[: _START_BYTES - len(start)]
+                start += piece[: SNIFFED_BYTES - len(start)]
         except Damaged:
             self._is_sound[digest] = False
             return None

@@ -1,6 +1,6 @@
 """Opening a data folder or a database as the source or the target of a migration."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class End(NamedTuple):
     store: LogStore
     prepare_all: Callable[[Header, AsyncIterator[NewBatch]], AsyncIterator[NewBatch]]  # as SessionIndex does
     check: Callable[[], Awaitable[object]]  # raises if the whole store is out of reach
-    has_blobs: bool = True  # A database that is only read may be from before attachments.
+    lacks: Collection[str] = ()  # A database that is only read may be from before some tables were added.
 
 
 def open_end(where: str | Path, *, source: bool) -> AbstractAsyncContextManager[End]:
@@ -48,5 +48,6 @@ async def _database(url: str, *, source: bool) -> AsyncIterator[End]:
     """A source keeps its schema as it is, which works because every version so far stores logs in the same way."""
     store = PostgresStore(db := Database(url, f"migrate-{new_id()}"))
     async with db.opened(upgrade=not source):
-        has_blobs = await db.value("SELECT to_regclass('sessiongate.blobs') IS NOT NULL")
-        yield End(store, PostgresIndex(store, BUILT_IN).prepare_all, lambda: db.value("SELECT 1"), has_blobs)
+        tables = {row[0] for row in await db.fetch("SELECT tablename FROM pg_tables WHERE schemaname = 'sessiongate'")}
+        lacks = {"blobs", "redactions"} - tables
+        yield End(store, PostgresIndex(store, BUILT_IN).prepare_all, lambda: db.value("SELECT 1"), lacks)

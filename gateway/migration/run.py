@@ -47,7 +47,9 @@ async def migrate(source: End, target: End, show_progress: Callable[[float], Non
     only_in_target: dict[str, list[Log]] = {}
     for key in in_target.keys() - in_source:
         only_in_target.setdefault(key[0], []).append(in_target[key])
-    copier = BlobCopier(source.store.blobs if source.has_blobs else None, target.store.blobs)
+    copier = BlobCopier(None if "blobs" in source.lacks else source.store.blobs, target.store.blobs)
+    for mark in () if "redactions" in source.lacks else await source.store.redactions.all():
+        await target.store.redactions.add(mark)
     for done, log in enumerate(logs):
         show_progress(done / len(logs))
         header = None
@@ -151,7 +153,9 @@ def _read_source(log: Log) -> AsyncGenerator[Batch, None]:
 async def _read_target(log: Log, header: Header) -> AsyncGenerator[Batch, None]:
     try:
         if await log.header() != header:
-            raise Conflict("the target has another session with this id")
+            raise Conflict(
+                "the target has another session with this id, or one side has since been repaired or redacted"
+            )
         async for batch in log.read():
             yield batch
     except Unreadable as error:

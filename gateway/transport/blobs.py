@@ -5,9 +5,9 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-import filetype
 from aiohttp import web
 
+from gateway.sessions.media_types import SNIFFED_BYTES, UNKNOWN_TYPE, media_type_of
 from gateway.transport.guards import CALLER
 from gateway.transport.protocol import abort
 from gateway.transport.refusals import refusal
@@ -20,7 +20,6 @@ logger = logging.getLogger(__name__)
 # An attachment may be a web page or an SVG from anywhere. If a browser ran one, it could read the page's token.
 _NEVER_RUN = {"Content-Security-Policy": "sandbox; default-src 'none'", "Content-Disposition": "attachment"}
 _RASTER = {f"image/{kind}" for kind in ("apng", "avif", "bmp", "gif", "heic", "jpeg", "png", "tiff", "webp", "x-icon")}
-_SIGNATURE_BYTES = 8192  # as much as `filetype` looks at
 _ONE_RANGE = re.compile(r"bytes=(?:([0-9]{1,30})-([0-9]{0,30})|-([0-9]{1,30}))", re.IGNORECASE)
 
 
@@ -57,7 +56,7 @@ async def download(blobs: BlobStore, request: web.Request) -> web.StreamResponse
     try:
         if not digest or (size := await blobs.size(scope, digest)) is None:
             raise NotFound("no such attachment")
-        kind = filetype.image_match(b"".join([piece async for piece in blobs.read(scope, digest, 0, _SIGNATURE_BYTES)]))
+        start = b"".join([piece async for piece in blobs.read(scope, digest, 0, SNIFFED_BYTES)])
     except SessionError as error:
         return refusal(error)
     # A browser must ask before it uses its copy, because by then it may have another user's token.
@@ -74,7 +73,7 @@ async def download(blobs: BlobStore, request: web.Request) -> web.StreamResponse
         response = refusal(InvalidParams(f"the range is outside the attachment, which has {size:,} bytes"), 416)
         response.headers["Content-Range"] = f"bytes */{size}"
         return response
-    response.content_type = kind.mime if kind and kind.mime in _RASTER else "application/octet-stream"
+    response.content_type = shown if (shown := media_type_of("", start)) in _RASTER else UNKNOWN_TYPE
     response.content_length = len(wanted)
     try:
         with suppress(ConnectionError):  # Players drop a connection whenever they seek.

@@ -3,16 +3,24 @@
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from pathlib import Path
 
 from persistence.files.folder import files_in
 from persistence.files.pools import Pools
 from persistence.files.sharing import when_free
 from persistence.store import RedactionMarks
 
+_FOLDER = "redacting"
+
+
+def marks_in(data: Path) -> set[str]:
+    """A name never holds a dot, but `.DS_Store` does."""
+    return {file.name for file in files_in(data / _FOLDER) if "." not in file.name}
+
 
 class FileRedactionMarks(RedactionMarks):
     def __init__(self, pools: Pools) -> None:
-        self._pools, self._folder, self._path = pools, pools.folder, pools.folder.data / "redacting"
+        self._pools, self._folder, self._path = pools, pools.folder, pools.folder.data / _FOLDER
         self._names: set[str] = set()  # `gateway.status` asks for these, and must answer even if the disk cannot.
         self._lock = threading.Lock()
 
@@ -40,8 +48,8 @@ class FileRedactionMarks(RedactionMarks):
         return set(self._names)
 
     def load(self) -> None:
-        with suppress(OSError):  # A name never holds a dot, but `.DS_Store` does.
-            self._names = {file.name for file in files_in(self._path) if "." not in file.name}
+        with suppress(OSError):
+            self._names = marks_in(self._folder.data)
 
     async def _change(self, work: Callable[[], None]) -> None:
         def change() -> None:

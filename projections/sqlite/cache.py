@@ -18,7 +18,7 @@ import msgspec
 from persistence.files.folder import Folder
 from projections.listing import Listing
 from projections.sqlite.jobs import Job, Outcome, Report
-from projections.sqlite.layout import IndexProgress, is_corruption
+from projections.sqlite.layout import Corrupt, IndexProgress, is_corruption
 from projections.sqlite.reader import Reader
 from projections.sqlite.writer import CacheWriter
 
@@ -69,7 +69,8 @@ class Cache:
                     db = None
             except Exception as error:
                 if isinstance(error, sqlite3.Error) or is_corruption(error):
-                    raise Unavailable(f"{type(error).__name__}: {error}", is_corruption(error)) from error
+                    cause = str(error) if isinstance(error, Corrupt) else f"{type(error).__name__}: {error}"
+                    raise Unavailable(cause, is_corruption(error)) from error
                 raise
             finally:
                 if db:

@@ -108,6 +108,17 @@ async def test_redacted_text_leaves_a_backup(host, dest):
 
 
 @pytest.mark.contract
+async def test_a_backup_reports_an_unfinished_redaction_for_as_long_as_its_source_does(host, dest):
+    await host.new("s", message("q", "the key is xyzzy-key"))
+    await host.gateway.store.redactions.add("s")
+    for unfinished in (["s"], []):
+        await backup(host, dest)
+        async with served(dest) as restored:
+            assert (await restored.call("gateway.status"))["unfinishedRedactions"] == unfinished
+        await host.call("gateway.redact", text="xyzzy-key")
+
+
+@pytest.mark.contract
 async def test_replaces_and_compaction_are_not_taken_for_decay(host, dest):
     history = [message(f"m{number}", os.urandom(500).hex()) for number in range(4)]
     await host.new("s", *history[:2])

@@ -12,6 +12,7 @@ from gateway.data_folder import own
 from persistence.names import scope_of_owner
 from persistence.postgres.log import PostgresLog
 from persistence.postgres.store import PostgresStore
+from tests.migration.backups import served
 from tests.promises.test_old_folder import FOLDERS, recorded_answers
 from tests.support import Host, message
 
@@ -140,3 +141,12 @@ async def test_a_password_is_not_printed(url, tmp_path):
     result = await run(url, tmp_path)
     assert result.exit_code == 2
     assert "hush" not in result.output
+
+
+async def test_an_unfinished_redaction_is_still_reported_there_and_back(host, database, tmp_path):
+    await host.new("s", message("m"))
+    await host.gateway.store.redactions.add("s")
+    await migrate(host.data, database)
+    await migrate(database, tmp_path / "back")
+    async with served(tmp_path / "back") as back:
+        assert (await back.call("gateway.status"))["unfinishedRedactions"] == ["s"]

@@ -1,3 +1,4 @@
+import base64
 import json
 import random
 import string
@@ -39,6 +40,8 @@ async def test_redact_reads_its_text_from_standard_input(host):
     assert [[item["sessionId"] for item in result[part]] for part in ("items", "left")] == [["other"], ["binary"]]
     assert (await host.history("other"))[0]["message"] == message("m", f"a {MARK} b")
     assert "at least 4 bytes" in (await run(host.data, "redact", status=1)).err
+    mistaken = (await run(host.data, "redact", KEY, input=b"something", status=1)).err
+    assert "standard input" in mistaken and KEY not in mistaken
 
 
 @needs_rules
@@ -64,6 +67,17 @@ async def test_secrets_finds_keys_wherever_they_stand_and_never_prints_one(host)
     assert await places_of(host, *(key[-40:-28] or key for key in ALL), *(key[-12:] for key in ALL[:-1])) == set()
     printed = "".join(done.out + done.err for done in (listed, one, wrong, rest))
     assert [key for key in ALL if key[len(key) // 2 :][:10] in printed] == []
+
+
+@needs_rules
+@pytest.mark.parametrize("padding", [100, 10_000])
+async def test_a_text_is_searched_whatever_it_begins_with_and_however_its_base64_is_wrapped(host, padding):
+    like_a_bitmap = await upload(host, f"BMI,weight\n{GITHUB}\n".encode())
+    wrapped = "data:text/plain;base64," + base64.encodebytes(f"{'#' * padding}\n{GITHUB_FINE}\n".encode()).decode()
+    await host.new("s", with_file("a", like_a_bitmap), with_file("b", wrapped))
+    done = await run(host.data, "secrets", "--redact", "all")
+    assert done.out.splitlines()[-3:] == ["Found 2 likely keys.", "s  2 places", "Redacted 2 places in 1 session."]
+    assert (await run_json(host.data, "secrets"))["items"] == []
 
 
 @needs_rules
@@ -102,4 +116,4 @@ async def test_damage_in_the_trash_is_reported_by_both_commands(cold):
     await cold.start()
     await cold.call("session.delete", sessionId="s")
     done = await run(cold.data, "secrets", "--redact", "all", status=1)
-    assert "not searched to its end" in done.out and "not redacted: the log is damaged" in done.out
+    assert "not searched to its end" in done.out and "text may remain: the log is damaged" in done.out

@@ -42,9 +42,13 @@ class _DatabaseSource(Source):
     async def receipts(self) -> set[str]:
         return {row["digest"] for row in await self._fetch(STORE_SQL.receipts)}
 
+    async def unfinished_redactions(self) -> set[str]:
+        rows = await self._fetch(STORE_SQL.redactions) if await self._fetch(SQL.has_table, name="redactions") else []
+        return {row["name"] for row in rows}
+
     async def list(self) -> Listed:
         items = [item for row in await self._fetch(SQL.logs) for item in self._files_of_log(row)]
-        if await self._fetch(SQL.has_attachments):
+        if await self._fetch(SQL.has_table, name="blobs"):
             items += [item for row in await self._fetch(SQL.attachments) for item in self._files_of_attachment(row)]
         return Listed(items, set())
 

@@ -21,6 +21,7 @@ from gateway.migration.backup.source import (
 from persistence.errors import Damaged
 from persistence.files.folder import files_in
 from persistence.files.reader import LogReader
+from persistence.files.redactions import marks_in
 from persistence.files.staged import UNPUBLISHED
 from persistence.schema.header import Header
 from persistence.store import START, Position
@@ -38,6 +39,9 @@ class FolderSource(Source):
 
     async def receipts(self) -> set[str]:
         return {file.name for file in files_in(self._data / "imported")}
+
+    async def unfinished_redactions(self) -> set[str]:
+        return marks_in(self._data)
 
     async def list(self) -> Listed:
         """A log that moves between two folders can be missed in both, so they are looked at until they keep still."""

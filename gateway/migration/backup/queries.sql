@@ -14,9 +14,9 @@ FROM sessions WHERE state <> 'staged';
 -- name: ending
 SELECT substring(frame FROM length(frame) - :count::integer + 1) FROM frames WHERE sid = :sid AND last_seq = :seq;
 
--- name: has_attachments
--- A source keeps the schema that it has, which may be from before there were any.
-SELECT FROM pg_class WHERE oid = to_regclass('blobs');
+-- name: has_table
+-- A source keeps the schema that it has, which may be from an earlier release.
+SELECT FROM pg_class WHERE oid = to_regclass(:name::text);
 
 -- name: attachments
 SELECT id, scope, digest, size, used, (extract(epoch FROM kept_until) * 1000)::bigint AS kept_until

@@ -18,6 +18,7 @@ from persistence.errors import NotFound, StorageError
 from persistence.files.folder import Folder, files_in
 from persistence.files.pools import Pools
 from persistence.files.receipts import FileReceipts
+from persistence.files.redactions import FileRedactionMarks, marks_in
 from persistence.files.scan import clean_up
 from persistence.files.staged import UNPUBLISHED
 from persistence.names import scope_of_name
@@ -59,7 +60,8 @@ async def back_up(
             raise Refused(f"{folder.data} is a backup of {manifest.source}, not of {source.place}", _FORCE)
         copies = survey(folder.data, manifest, read_all=read_all)
         # Receipts are listed first, or an import made meanwhile could have its receipt copied without its session.
-        receipts, listed = await source.receipts(), await source.list()
+        receipts, redactions = await source.receipts(), await source.unfinished_redactions()
+        listed = await source.list()
         if not (force or await _shares_a_session(listed, copies)):
             raise Refused(f"{source.place} has none of the sessions that {folder.data} holds", _FORCE)
 
@@ -67,10 +69,15 @@ async def back_up(
         unfinished = {name_in(item.path) for item in listed.items if not run.mirror.is_current(item)} | listed.moving
         Manifest(source.place, copies, now_ms(), unfinished).save(folder)
         _clear_leftovers(folder)
-        await run.copy_all(listed)
         with closing(Pools(folder)) as pools:
+            marks = FileRedactionMarks(pools)
+            for name in redactions:
+                await marks.add(name)
+            await run.copy_all(listed)
             await (held := FileReceipts(pools)).add(receipts - await held.all())
-        run.remove_the_rest()
+            run.remove_the_rest()
+            if finished := marks_in(folder.data) - redactions:  # Only now is their text gone from the backup.
+                await marks.remove(finished)
         Manifest(source.place, copies).save(folder)
         return run.outcome()
 

@@ -51,6 +51,8 @@ class Source(Protocol):
 
     async def receipts(self) -> set[str]: ...
 
+    async def unfinished_redactions(self) -> set[str]: ...
+
     async def list(self) -> Listed:
         """The logs and what belongs to them, and at least the attachments that those logs name."""
 

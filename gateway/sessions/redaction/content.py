@@ -2,18 +2,16 @@
 
 import codecs
 
-import filetype
-
+from gateway.sessions.media_types import SNIFFED_BYTES, binary_type_of
 from gateway.sessions.redaction.target import Target, with_marks
 
-_SNIFFED_BYTES = 8192
 _BY_MARK = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def encoding_of(start: bytes) -> str | None:
     """How a file that begins so is encoded, or None if it is binary. The type that its sender gave it may be wrong."""
-    start = start[:_SNIFFED_BYTES]
-    return _BY_MARK.get(start[:2]) or (None if b"\0" in start or (start and filetype.guess(start)) else "utf-8")
+    start = start[:SNIFFED_BYTES]
+    return _BY_MARK.get(start[:2]) or (None if b"\0" in start or binary_type_of(start) else "utf-8")
 
 
 class Content:

@@ -33,7 +33,7 @@ _CAUSES: dict[LeftKind, str] = {
     "busy": "other replicas kept writing to it; redact again once they have stopped",
     "session_id": "the text is in its id or its parent's, and an id cannot change",
     "binary_attachment": "the text is in an attachment that is not text, which a mark would corrupt",
-    "shared_attachment": "an attachment that holds the text was kept for another session, or a damaged one",
+    "shared_attachment": "its old attachment is kept for another session; repair any damaged one, and redact from all",
 }
 
 _Place = tuple[str, int | None]  # a log's name, and when it was deleted
