@@ -10,6 +10,7 @@ from persistence.errors import NotFound
 from persistence.postgres import database as schema
 from persistence.postgres.database import SQL, numbered
 from projections.postgres.queries import SQL as INDEX_SQL
+from projections.postgres.replicas import Replicas
 from tests.support import Host, event, message
 
 
@@ -103,6 +104,7 @@ async def test_no_text_is_left_in_the_statistics_even_from_before_the_upgrade(da
 
     with monkeypatch.context() as patch:
         patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:2])
+        patch.setattr(Replicas, "_heartbeat", lambda self: asyncio.sleep(0))  # It writes a column that came later.
         host = await start(database.replace("postgres@", f"{name}@"))
         await write_analyse_and_purge(host)
     assert {"words_by_token.string_to_array", "context.body", "ops.op", "frames.frame"} < await leaks()
