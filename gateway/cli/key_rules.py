@@ -37,9 +37,8 @@ class Rules:
         self._scan_string = scan_string
 
     def keys_in(self, text: str) -> list[Key]:
-        text = DATA_URL_IN_TEXT.sub(" ", text).replace(
-            "\0", " "
-        )  # The library would take a NUL for the end of the text.
+        # The library would take a NUL for the end of the text.
+        text = DATA_URL_IN_TEXT.sub(" ", text).replace("\0", " ")
         keys = list(self._scan(text))
         if (spaced := _END_IN_PROSE.sub(" ", text)) != text:
             keys += (key for key in self._scan(spaced) if key.confidence == "high")

@@ -109,10 +109,8 @@ class Writer:
             with self.metrics.sync_seconds.time():
                 created = await self.store.create(header, batch)
         if created:
-            self.state, self.opened_or_written = (
-                SessionState(created[0], header, self.index, self.store.blobs, self.registry),
-                True,
-            )
+            self.state = SessionState(created[0], header, self.index, self.store.blobs, self.registry)
+            self.opened_or_written = True
             self.state.advance(commit, created[1], listing)
         await self.load()
         return created is not None

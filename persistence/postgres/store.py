@@ -7,7 +7,6 @@ from weakref import WeakValueDictionary
 
 from persistence.compaction import FEWEST_LOOSE_FRAMES
 from persistence.errors import Conflict, Gone, StorageError
-from persistence.frames import PIECE_BYTES
 from persistence.names import scope_of_name
 from persistence.postgres.blobs import PostgresBlobs
 from persistence.postgres.compaction import merge_frames
@@ -227,8 +226,8 @@ class PostgresOriginal(Original):
         self._db, self.log, self.where = db, log, f"sessiongate.frames, sid {log.sid}"
 
     async def raw(self) -> AsyncGenerator[bytes, None]:
-        after, wanted = -1, {"scope": self.log.scope, "sid": self.log.sid, "count": 256, "budget": PIECE_BYTES}
-        while rows := await self._db.fetch(SQL.frames, after=after, **wanted):
+        after = -1
+        while rows := await self.log.fetch_frames(after, 256):
             after = rows[-1]["last_seq"]
             yield b"".join(row["frame"] for row in rows)
 

@@ -17,14 +17,14 @@ from msgspec.structs import replace
 
 from persistence.errors import InvalidParams
 from persistence.schema.events import Event, OneMessage, Replacement
-from persistence.schema.messages import Block, Message, ToolResult, WithUrl
+from persistence.schema.messages import Block, Message, ToolResult, WithUrl, flatten
 
 LINK_PREFIX = "/blobs/"
 SHORTEST_DETACHED = 4096  # A file of its own would take more disk than a shorter URL does.
 
 _DIGEST = "([0-9a-f]{64})"
-_LINK = re.compile(LINK_PREFIX + _DIGEST)
-_LINK_IN_JSON = re.compile(_LINK.pattern.encode())
+LINK = re.compile(LINK_PREFIX + _DIGEST)
+_LINK_IN_JSON = re.compile(LINK.pattern.encode())
 _DETACHED = re.compile(LINK_PREFIX + _DIGEST + r"#([0-9]{1,12}),(data:.*,|)", re.DOTALL)
 _DETACHED_IN_JSON = re.compile(_LINK_IN_JSON.pattern + b"#")
 _DETACHED_LENGTH_IN_JSON = re.compile(b'"url":"' + _DETACHED_IN_JSON.pattern + b'([0-9]{1,12}),("?)')
@@ -60,7 +60,7 @@ def link_to(digest: str) -> str:
 
 
 def digest_in_link(url: str) -> str | None:
-    return found[1] if (found := _LINK.fullmatch(url)) else None
+    return found[1] if (found := LINK.fullmatch(url)) else None
 
 
 def digests_in(text: bytes) -> set[str]:
@@ -127,11 +127,7 @@ def messages_in(data: object) -> Sequence[Message]:
 
 
 def urls_in(blocks: Iterable[Block]) -> Iterator[str]:
-    for block in blocks:
-        if isinstance(block, WithUrl):
-            yield block.url
-        elif isinstance(block, ToolResult):
-            yield from urls_in(block.content)
+    return (block.url for block in flatten(blocks) if isinstance(block, WithUrl))
 
 
 def event_with_urls(event: Event, change: ChangeUrl) -> Event:

@@ -17,7 +17,7 @@ from persistence.errors import Damaged
 from persistence.schema.attachments import Detached, may_hold_detached, messages_in
 from persistence.schema.deltas import Delta, StoredDelta, stored_delta_of
 from persistence.schema.events import Chunk, Event, HistoryReplace, decode_event, encode, encode_lines
-from persistence.schema.messages import Block, File, Image, ToolResult
+from persistence.schema.messages import Block, File, Image, flatten
 from persistence.schema.shapes import Natural, Object, Time
 
 VERSION_2 = "v2:"
@@ -128,12 +128,9 @@ def _line(event: Event) -> bytes:
 
 
 def _has_new_block(blocks: list[Block]) -> bool:
-    def is_new(block: Block) -> bool:
-        if isinstance(block, ToolResult):
-            return _has_new_block(block.content)
-        return isinstance(block, File) or (isinstance(block, Image) and Detached.parse(block.url) is not None)
-
-    return any(map(is_new, blocks))
+    return any(
+        isinstance(block, File) or (isinstance(block, Image) and Detached.parse(block.url)) for block in flatten(blocks)
+    )
 
 
 def _joined_line(chunks: list[Event]) -> bytes:

@@ -115,13 +115,18 @@ def new_id() -> str:
     return secrets.token_hex(12)
 
 
+def flatten(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The blocks in order, with the content of each tool result in its place."""
+    for block in blocks:
+        if isinstance(block, ToolResult):
+            yield from flatten(block.content)
+        else:
+            yield block
+
+
 def texts(blocks: Iterable[Block]) -> Iterator[str]:
     """The text of each text block, those inside tool results too."""
-    for block in blocks:
-        if isinstance(block, Text):
-            yield block.text
-        elif isinstance(block, ToolResult):
-            yield from texts(block.content)
+    return (block.text for block in flatten(blocks) if isinstance(block, Text))
 
 
 def missing_result(call_id: str, *, started: bool) -> ToolResult:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gateway.sessions.redaction.content import Content
 from gateway.sessions.redaction.target import Span, Target, with_marks
-from persistence.schema.attachments import LINK_PREFIX, Detached, digest_in_link, link_to
+from persistence.schema.attachments import LINK, LINK_PREFIX, Detached, digest_in_link, link_to
 from persistence.schema.deltas import Delta
 from persistence.schema.events import Event, Payload, Replacement, encode
 from persistence.schema.gaps import GAP_EVENT
@@ -19,7 +19,6 @@ from persistence.schema.messages import Message
 
 _ID_LENGTH, _TITLE_LENGTH = 200, 500
 _NO_CHANCE = 12  # No Base64 spells so many given characters by chance.
-_LINK = re.compile(LINK_PREFIX + "([0-9a-f]{64})")
 _WHOLE_DATA_URL = re.compile(r"(data:[^,]{0,200};base64,)([\w\s+/=%-]*)", re.ASCII)
 DATA_URL_IN_TEXT = re.compile(r"(data:[^,\s]{0,200};base64,)([A-Za-z0-9+/]+=*)")
 
@@ -95,7 +94,7 @@ class Redactor:
 
     def text(self, text: str) -> str:
         if self._copies:
-            text = _LINK.sub(lambda link: link_to(self._copied(link[1])), text)
+            text = LINK.sub(lambda link: link_to(self._copied(link[1])), text)
         return self._replace(DATA_URL_IN_TEXT.sub(lambda url: url[1] + self._base64(url[2]), text))
 
     def url(self, url: str) -> str:
