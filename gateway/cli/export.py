@@ -8,7 +8,7 @@ import click
 from gateway.cli.connect import connect
 from gateway.cli.destination import Write, destination, output_option
 from gateway.cli.options import Target, target_options
-from gateway.formats.table import EXPORTS
+from gateway.formats.exports import EXPORTS
 
 
 @click.command("export")

@@ -61,7 +61,7 @@ def import_command(
 
 
 def _sources(paths: tuple[Path, ...], watch: bool) -> list[Source]:
-    return find_sources(paths or filter(Path.is_dir, usual_folders()), may_be_empty=watch or not paths)
+    return find_sources(paths or usual_folders(), may_be_empty=watch or not paths)
 
 
 async def _watch(paths: tuple[Path, ...], target: Target, interval: float, again: bool, as_json: bool) -> None:

@@ -15,3 +15,7 @@ class SourceError(InvalidParams):
 
 class UnknownFormat(SourceError):
     """The file is not a transcript, or comes from a tool that has no reader."""
+
+
+class CannotResume(Exception):
+    """A reader cannot go on from its bookmark, so the file has to be read from its start."""

@@ -11,7 +11,8 @@ import ijson
 import orjson
 
 from gateway.formats.errors import TOO_DEEP, SourceError
-from gateway.formats.json_lines import Json, JsonLines, read_errors, replace_lone_surrogates
+from gateway.formats.json_lines import Json, replace_lone_surrogates
+from gateway.formats.source_file import SourceFile, read_errors
 
 # The bytes that an escape, a number or a byte order mark can hold. `_clean` has to see each of those whole.
 _UNSPLITTABLE = b"\\u0123456789abcdefABCDEF" + codecs.BOM_UTF8
@@ -30,7 +31,7 @@ class _BadJson(SourceError):
 class JsonDocument:
     """The items of `[...]` or of `{"messages": [...]}`, with their line numbers. It can be read only once."""
 
-    def __init__(self, file: JsonLines) -> None:
+    def __init__(self, file: SourceFile) -> None:
         self.fields: Json = {}  # What the object holds before "messages".
         self._file = file
         self._line = 1

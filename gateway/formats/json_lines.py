@@ -1,83 +1,94 @@
-"""Reads a JSON Lines file, plain or Zstandard, one line at a time."""
+"""Reads JSON Lines, one line at a time."""
 
 import codecs
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from io import BytesIO
-from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import msgspec
 import orjson
-import zstandard
 
-from gateway.formats.errors import SourceError
+from gateway.formats.errors import CannotResume, SourceError
 from persistence.files.reader import MAX_LINE
 
 Json = dict[str, Any]
+Place = Sequence[int]  # A line's offset in the file, its number, its row, and a checksum of it.
 
 _LARGE_LINE = 8 * 2**20
-_READ_BYTES = 256 * 1024
 _SURROGATE = re.compile(rb"\\u[dD]")
 # Escaped backslashes and whole surrogate pairs are matched too, so that neither is mistaken for half a pair.
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 
 
-class JsonLines:
-    """The objects of a file, with their line numbers. Each iteration reads the file anew."""
+class Lines:
+    """The objects in some pieces of text, with their line numbers. A bad line is reported, and costs only itself."""
 
-    def __init__(self, path: Path, on_read: Callable[[int], None] | None = None) -> None:
-        self.path = path
-        self.last_line: int | None = None  # The number of the line that was yielded last.
-        self._on_read = on_read  # Called with the position in the file, to show progress.
-        self.cut_line: int | None = None  # The number of the last line, if its writer has not finished it.
+    def __init__(
+        self,
+        pieces: Iterator[bytes],
+        start: Place | None,
+        on_bad: Callable[[int, str], None],
+        on_cut: Callable[[int], None],
+    ) -> None:
+        self._offset, number, row = start[:3] if start else (0, 1, 1)
+        self._checksum = start[3] if start else None
+        self.number = number - 1
+        self.row = row - 1  # This counts bad lines but no blank ones, so it can be part of an id.
+        self._line = b""
+        self._objects = self._read(pieces, on_bad, on_cut)
 
     def __iter__(self) -> Iterator[tuple[int, Json]]:
-        for number, line, finished in self._raw_lines():
-            try:
-                value = _parse_line(line)
-            except orjson.JSONDecodeError as error:
-                if finished:
-                    raise SourceError(f"not a line of UTF-8 JSON: {error.msg}", number) from None
-                self.cut_line = number
-                return
-            if not isinstance(value, dict):
-                raise SourceError("not a JSON object", number)
-            self.last_line = number
-            yield number, value
+        return self._objects
 
-    def _raw_lines(self) -> Iterator[tuple[int, bytes, bool]]:
-        """The number and the text of each line that is not blank, and whether a line feed ends it."""
-        number = 0
-        with read_errors(lambda: number + 1):
-            for number, raw in enumerate(split_lines(self.pieces(), MAX_LINE), 1):
-                if line := raw.removeprefix(codecs.BOM_UTF8).strip():
-                    yield number, line, raw.endswith(b"\n")
+    def __next__(self) -> tuple[int, Json]:
+        return next(self._objects)
 
-    def pieces(self) -> Iterator[bytes]:
-        """The file's content, decompressed."""
-        with self.path.open("rb") as file:
-            read = file.read1
-            if file.peek(4).startswith(zstandard.FRAME_HEADER):
-                # read1 stops at each frame's end, so damage in one frame does not cost the frames before it.
-                read = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read1
-            while piece := read(_READ_BYTES):
-                if self._on_read:
-                    self._on_read(file.tell())
-                yield piece
+    @property
+    def place(self) -> Place:
+        """Where to start, in order to read the last line again."""
+        return [self._offset, self.number, self.row, crc32(self._line.rstrip())]
+
+    def _read(
+        self, pieces: Iterator[bytes], on_bad: Callable[[int, str], None], on_cut: Callable[[int], None]
+    ) -> Iterator[tuple[int, Json]]:
+        for line in split_lines(pieces, MAX_LINE):
+            self._offset += len(self._line)
+            self._line = line
+            self.number += 1
+            if self._checksum is not None:
+                if self._checksum != crc32(line.rstrip()):
+                    raise CannotResume
+                self._checksum = None
+            if isinstance(value := parse_line(line), dict):
+                self.row += 1
+                yield self.number, value
+            elif line.removeprefix(codecs.BOM_UTF8).strip():
+                self.row += 1
+                if line.endswith(b"\n"):
+                    on_bad(self.number, value)
+                else:
+                    on_cut(self.number)
 
 
-@contextmanager
-def read_errors(line: Callable[[], int | None] = lambda: None) -> Iterator[None]:
-    """Turn the errors of reading a file into SourceError. `line` returns the number of the line that was being read."""
+def parse_line(line: bytes) -> Json | str:
+    """The line's object, or else what is wrong with it."""
     try:
-        yield
-    except zstandard.ZstdError as error:
-        raise SourceError(f"the compressed data is damaged: {error}", line()) from None
-    except OSError as error:
-        raise SourceError(error.strerror or str(error)) from None
+        value = _parse(line)
+    except orjson.JSONDecodeError as error:
+        return f"not a line of UTF-8 JSON: {error.msg}"
+    return value if isinstance(value, dict) else "not a JSON object"
+
+
+def string(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
 
 
 def time_of(*rows: Json) -> int | None:
@@ -89,14 +100,14 @@ def time_of(*rows: Json) -> int | None:
     return None
 
 
-def _parse_line(line: bytes) -> object:
+def _parse(line: bytes) -> object:
     if len(line) > _LARGE_LINE:  # orjson would reserve over ten times its length.
         with suppress(ValueError, RecursionError, msgspec.DecodeError):
             return msgspec.json.decode(line)
     try:
         return orjson.loads(line)
     except orjson.JSONDecodeError:
-        return orjson.loads(replace_lone_surrogates(line))
+        return orjson.loads(replace_lone_surrogates(line.removeprefix(codecs.BOM_UTF8)))
 
 
 def replace_lone_surrogates(text: bytes) -> bytes:
@@ -129,6 +140,10 @@ def split_lines(pieces: Iterator[bytes], longest: int) -> Iterator[bytes]:
 
     for piece in pieces:
         for part in BytesIO(piece):
+            if not start and part.endswith(b"\n"):
+                number += 1
+                yield part
+                continue
             start += part
             if len(start) > longest:
                 start.clear()  # Otherwise the error's traceback would keep the whole line in memory.

@@ -1,16 +1,16 @@
 """A plain list of messages in the style of OpenAI's Chat Completions."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from gateway.formats.attached import attached
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import Json, JsonLines
+from gateway.formats.json_document import JsonDocument
+from gateway.formats.json_lines import Json
+from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Header, Message, Step, Title, Transcript, TurnEnd, digest_of
 
 _ROLES = {"developer": "system", "function": "tool"} | {role: role for role in ("system", "user", "assistant", "tool")}
@@ -39,7 +39,19 @@ class _Row(msgspec.Struct):
     function_call: _Function | None = None
 
 
-def recognises(first: object) -> bool:
+def recognises(file: SourceFile) -> bool:
+    return _is_message(next(_rows(file)[0], (0, None))[1])
+
+
+def _rows(file: SourceFile) -> tuple[Iterator[tuple[int, object]], Json]:
+    """The list, and what comes before it if it is inside an object."""
+    document = JsonDocument(file)
+    if document.find_list():
+        return iter(document), document.fields
+    return iter(file.lines() if file.first else ()), {}
+
+
+def _is_message(first: object) -> bool:
     match first:
         case {"source": {"kind": _}}:  # These are DeepSeek Harness messages, whose blocks would be misread.
             return False
@@ -48,13 +60,8 @@ def recognises(first: object) -> bool:
     return False
 
 
-def read(lines: JsonLines) -> Transcript:
-    return read_rows(lines.path, lines, {})
-
-
-def read_rows(path: Path, source: Iterable[tuple[int, object]], fields: Json) -> Transcript:
-    """If the list is inside an object, `fields` holds what comes before it there."""
-    rows, opening = iter(source), []
+def read(file: SourceFile) -> list[Transcript]:
+    path, rows, opening = file.path, _rows(file)[0], []
     for line, row in rows:
         opening.append((line, row))
         if not isinstance(row, dict) or row.get("role") not in ("system", "developer"):
@@ -62,9 +69,12 @@ def read_rows(path: Path, source: Iterable[tuple[int, object]], fields: Json) ->
     # The list has no id, so one is made from what stays the same when the file grows or moves.
     session_id = "openai-" + digest_of([path.name.partition(".json")[0], [row for _, row in opening]])
     saved_at = max(0, path.stat().st_mtime_ns // 1_000_000)
-    unknown_kinds: Counter[str] = Counter()
-    steps = _steps(chain(opening, rows), fields.get("title"), saved_at, unknown_kinds)
-    return Transcript(Header("openai", 1, session_id, saved_at, dated=False), steps, unknown_kinds)
+
+    def steps(_: Json | None) -> Iterator[Step]:
+        rows, fields = _rows(file)
+        return _steps(rows, fields.get("title"), saved_at, file.unknown_kinds)
+
+    return [Transcript(Header("openai", 1, session_id, saved_at, dated=False), steps)]
 
 
 def _steps(rows: Iterator[tuple[int, object]], title: object, time: int, unknown: Counter[str]) -> Iterator[Step]:

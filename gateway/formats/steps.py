@@ -1,14 +1,14 @@
 """The steps that every tool's transcript is read into, and what the readers share.
 
-A reader must give the same steps for the same file, and for a file that has grown it must give the old steps first.
-Only what follows `Unfinished` may change. That lets a later import continue from a count of the steps already stored.
-The digest of an import's progress includes the names of the step classes, so they must not be renamed.
+A reader must give the same steps for the same file, and for a file that has grown it should give the old steps first.
+Only titles, bookmarks and what follows `Unfinished` may change. That lets a later import simply add the new steps. If
+the old ones have changed after all, it compares the whole session with the file, by the ids of the messages.
 """
 
 import hashlib
 import uuid
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal
 
 import msgspec
 
@@ -24,6 +24,9 @@ class Header(msgspec.Struct, frozen=True):
     cwd: str | None = None
     parent_id: str | None = None
     dated: bool = True  # False if `created_at` is a guess, which may differ from run to run.
+    relation: Literal["fork", "subagent"] | None = None  # What it is to its parent.
+    rewritten: bool = False  # The tool changes and removes what it has written, and does not only add to it.
+    formerly: tuple["Header", ...] = ()  # The other sessions that an earlier release made of this conversation.
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -34,7 +37,7 @@ class Message(Step, frozen=True):
     """A message that the person saw, in the gateway's shape and with an id. It opens a turn if none is open."""
 
     message: Json
-    usage: Json | None = None
+    usage: Json | None = None  # The tool's own figures, for the event. The message has them in the common shape.
 
 
 class Compaction(Step, frozen=True):
@@ -51,6 +54,8 @@ class Withdraw(Step, frozen=True):
 
 
 class Title(Step, frozen=True):
+    """The last one counts. An empty one means that there is none."""
+
     title: str
 
 
@@ -60,13 +65,29 @@ class TurnEnd(Step, frozen=True):
 
 
 class Unfinished(Step, frozen=True):
-    """The file ends inside a turn. The messages after this step are "stand-ins", which are withdrawn if it grows."""
+    """The file ends inside a turn. The messages after this step are "stand-ins", which may change as it grows.
+
+    If tool calls are still open, the last step should be a `TurnEnd` with the status "interrupted".
+    """
+
+
+class Bookmark(Step, frozen=True):
+    """Given this state, the reader gives the steps that follow here, without reading what came before.
+
+    The state is stored with the session, so it must be small and hold no text of the conversation.
+    """
+
+    state: Json
 
 
 class Transcript(msgspec.Struct, frozen=True):
+    """One conversation. Its steps can be read any number of times, until the next one in its file is asked for."""
+
     header: Header
-    steps: Iterator[Step]
-    unknown_kinds: Counter[str]  # It is filled in while `steps` is read.
+    read: Callable[[Json | None], Iterator[Step]]  # From the start, or from a bookmark. It may raise CannotResume.
+    # These two are for a conversation that shares a file with others, because that changes when any of them does.
+    stamp: str = ""  # It changes whenever this conversation does.
+    modified_at: int | None = None
 
 
 def digest_of(value: object) -> str:
@@ -91,6 +112,8 @@ def answer_open_calls(steps: Iterable[Step]) -> Iterator[Step]:
                 for call_id, asked_in in waiting.items():
                     yield Message(step.line, _missing_result(call_id, asked_in))
             waiting.clear()
+        elif waiting and isinstance(step, Bookmark):
+            continue  # A reading that began here would not know of these calls.
         yield step
 
 

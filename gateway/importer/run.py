@@ -3,18 +3,18 @@
 import asyncio
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal
 
-from gateway.formats.detect import read_transcript
+from gateway.formats.detect import read_transcripts
 from gateway.formats.errors import SourceError, UnknownFormat
-from gateway.formats.json_lines import JsonLines, read_errors
 from gateway.formats.sessiongate import format_of
 from gateway.formats.sessiongate.stored_log import export_stored_log, needs_its_folder
-from gateway.formats.steps import answer_open_calls
+from gateway.formats.source_file import SourceFile, read_errors
+from gateway.formats.steps import Bookmark, Step, Transcript, answer_open_calls
 from gateway.importer.destination import Deleted, candidates
 from gateway.importer.sender import Diverged, Sender
 from gateway.importer.sources import Source
@@ -41,7 +41,7 @@ async def import_source(
 ) -> Outcome | None:
     """Returns None for the other JSON files that tools keep beside transcripts. Raises only Unreachable."""
     outcome = Outcome(source.path)
-    lines = JsonLines(source.path, on_read)
+    lines = SourceFile(source.path, on_read)
     try:
         if source.problem:
             raise SourceError(source.problem)
@@ -50,7 +50,8 @@ async def import_source(
         if format_of(source.path):
             await _import_export(gateway, outcome, again)
         else:
-            await _import_transcript(gateway, lines, outcome, again)
+            for transcript in read_transcripts(lines):
+                await _import_transcript(gateway, lines, transcript, outcome, again)
     except UnknownFormat as error:
         if not source.named and source.path.suffix.lower() == ".json":
             return None
@@ -68,7 +69,7 @@ async def import_source(
     except Unreachable:
         raise
     except Exception as error:  # One file must not stop the import of the others, whatever it holds.
-        outcome.cause, outcome.line = f"{type(error).__name__}: {error}", lines.last_line
+        outcome.cause, outcome.line = f"{type(error).__name__}: {error}", None
     outcome.cut_line = lines.cut_line
     return outcome
 
@@ -98,17 +99,20 @@ async def _import_export(gateway: Remote, outcome: Outcome, again: bool) -> None
     outcome.status = "imported" if wrote else "unchanged"
 
 
-async def _import_transcript(gateway: Remote, lines: JsonLines, outcome: Outcome, again: bool) -> None:
-    transcript = read_transcript(lines)
+async def _import_transcript(
+    gateway: Remote, lines: SourceFile, transcript: Transcript, outcome: Outcome, again: bool
+) -> None:
+    def steps() -> Iterator[Step]:
+        return (step for step in answer_open_calls(transcript.read(None)) if not isinstance(step, Bookmark))
+
     own_id = outcome.session_id = transcript.header.session_id
     async for peek, created in candidates(gateway, transcript.header, lines.path, again):
-        outcome.session_id, outcome.unknown_kinds = peek["session"]["sessionId"], transcript.unknown_kinds
+        outcome.session_id, outcome.unknown_kinds = peek["session"]["sessionId"], lines.unknown_kinds
         outcome.claimed_id = own_id if outcome.session_id != own_id else None
-        sender = Sender(gateway, peek, lambda: answer_open_calls(read_transcript(JsonLines(lines.path)).steps))
+        sender = Sender(gateway, peek, steps)
         try:
-            whole = await sender.send(answer_open_calls(transcript.steps))
+            whole = await sender.send(steps())
         except Diverged:
-            transcript = read_transcript(lines)
             continue
         finally:
             outcome.messages = sender.messages

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.formats.dsh.reader import generation
-from gateway.formats.table import TOOLS
+from gateway.formats.tools import TOOLS
 
 _SUFFIXES = (".json", ".jsonl", ".jsonl.zstd", ".jsonl.zst")
 
@@ -25,9 +25,10 @@ class Source:
 def usual_folders() -> list[Path]:
     """Where the tools keep their transcripts, whether or not they are installed."""
     return [
-        Path(os.environ.get(tool.home_variable) or Path.home() / tool.home).expanduser() / folder
-        for tool in TOOLS
-        for folder in tool.folders
+        place
+        for tool in TOOLS.values()
+        for pattern in tool.places
+        for place in Path(os.environ.get(tool.home_variable) or Path.home() / tool.home).expanduser().glob(pattern)
     ]
 
 

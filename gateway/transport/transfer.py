@@ -13,8 +13,8 @@ from urllib.parse import quote
 from aiohttp import web
 
 from gateway.core import Gateway
+from gateway.formats.exports import EXPORTS
 from gateway.formats.sessiongate.merge import open_export
-from gateway.formats.table import EXPORTS
 from gateway.sessions.imports import import_events
 from gateway.sessions.snapshot import take_snapshot
 from gateway.transport.guards import CALLER

@@ -12,9 +12,9 @@ from gateway.formats.claude_code.messages import blocks as claude_blocks
 from gateway.formats.codex.items import blocks as codex_blocks
 from gateway.formats.detect import read_transcript
 from gateway.formats.errors import SourceError
+from gateway.formats.exports import EXPORTS
 from gateway.formats.json_lines import JsonLines
 from gateway.formats.sessiongate import pieces
-from gateway.formats.table import EXPORTS
 from gateway.importer.run import upload_export
 from gateway.sessions.snapshot import take_snapshot
 from persistence.names import scope_of_owner

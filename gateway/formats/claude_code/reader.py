@@ -1,16 +1,17 @@
 """Reads a Claude Code transcript, or that of one of its subagents, into steps."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from gateway.formats.claude_code.messages import blocks, injected_kind, mapping, string
+from gateway.formats.anthropic import blocks
+from gateway.formats.claude_code.messages import injected_kind
 from gateway.formats.claude_code.tree import Node, Tree
 from gateway.formats.errors import SourceError, UnknownFormat
-from gateway.formats.json_lines import Json, JsonLines, time_of
+from gateway.formats.json_lines import Json, mapping, string, time_of
+from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Compaction, Header, Message, Step, Title, Transcript, TurnEnd, Unfinished, Withdraw
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -27,7 +28,8 @@ _CWD_LINES = 20  # How far past the first message to look for a folder.
 _HELD_MESSAGES = 200  # To bound memory, a reply counts as complete once this many messages have followed it.
 
 
-def recognises(first: Json) -> bool:
+def recognises(file: SourceFile) -> bool:
+    first = file.first
     kind = first.get("type")
     if not isinstance(kind, str) or kind in ("session", "session_meta"):  # Those begin other tools' files.
         return False
@@ -38,9 +40,9 @@ def recognises(first: Json) -> bool:
     )
 
 
-def read(lines: JsonLines) -> Transcript:
+def read(file: SourceFile) -> list[Transcript]:
     # The header has to stay the same as the file grows, so it is taken from the first message.
-    rows = (row for _, row in lines)
+    rows = (row for _, row in file.lines())
     earlier: Json = {}
     for first in rows:
         if first.get("type") in _MESSAGE_KINDS:
@@ -52,10 +54,9 @@ def read(lines: JsonLines) -> Transcript:
     cwd = string(first.get("cwd"))
     with suppress(SourceError):  # Reading the steps raises it again, once the lines before it are stored.
         cwd = cwd or next(filter(None, (string(row.get("cwd")) for row in islice(rows, _CWD_LINES))), None)
-    session_id, parent_id = _identity(first, lines.path.absolute())
-    reader = _Reader(lines.path, first)
+    session_id, parent_id = _identity(first, file.path.absolute())
     header = Header("claude-code", 1, session_id, time_of(first) or 0, cwd, parent_id)
-    return Transcript(header, reader.steps(lines), reader.unknown_kinds)
+    return [Transcript(header, lambda _: _Reader(file, first).steps())]
 
 
 def _identity(first: Json, path: Path) -> tuple[str, str | None]:
@@ -73,9 +74,9 @@ def _identity(first: Json, path: Path) -> tuple[str, str | None]:
 
 
 class _Reader:
-    def __init__(self, path: Path, first: Json, *, replaying: bool = False) -> None:
-        self.unknown_kinds: Counter[str] = Counter()
-        self._path, self._first, self._replaying = path, first, replaying
+    def __init__(self, file: SourceFile, first: Json, *, replaying: bool = False) -> None:
+        self.unknown_kinds = file.unknown_kinds
+        self._file, self._first, self._replaying = file, first, replaying
         self._line = 0
         self._tree = Tree()
         self._nodes: dict[str, Node | None] = {}  # The node of each uuid. Another session's line has None.
@@ -88,7 +89,8 @@ class _Reader:
         self._has_messages = False
         self._title = (0, "")
 
-    def steps(self, lines: JsonLines) -> Iterator[Step]:
+    def steps(self) -> Iterator[Step]:
+        lines = self._file.lines()
         for self._line, row in lines:
             yield from self._row(row)
         if self._held or self._open_calls:
@@ -254,7 +256,7 @@ class _Reader:
     def _read_again(self, ids: list[str]) -> Iterator[Message]:
         """Read earlier messages from the file again, because their text is not kept in memory."""
         wanted = set(ids)
-        steps = _Reader(self._path, self._first, replaying=True).steps(JsonLines(self._path))
+        steps = _Reader(SourceFile(self._file.path), self._first, replaying=True).steps()
         while wanted and (step := next(steps, None)):
             if isinstance(step, Compaction):
                 step = Message(step.line, step.messages[0])

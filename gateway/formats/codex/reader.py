@@ -1,7 +1,7 @@
 """Reads a Codex transcript into steps. Newer ones wrap each line as `{timestamp, type, payload}`."""
 
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
@@ -12,7 +12,8 @@ from gateway.formats.codex.duplicates import Duplicates, convert_event
 from gateway.formats.codex.items import blocks, convert_item, is_prompt, usable_id
 from gateway.formats.codex.message_ids import MessageIds
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import Json, JsonLines, time_of
+from gateway.formats.json_lines import Json, time_of
+from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Compaction, Header, Message, Step, Title, Transcript, TurnEnd, Unfinished, Withdraw
 
 _KEPT_PROMPT_BYTES = 80_000  # About the 20,000 tokens of prompts that Codex keeps beside a summary.
@@ -28,15 +29,15 @@ _BOOKKEEPING = re.compile(
 )
 
 
-def recognises(first: Json) -> bool:
+def recognises(file: SourceFile) -> bool:
+    first = file.first
     if "type" in first:
         return first["type"] == "session_meta" and "payload" in first
     return "id" in first and "timestamp" in first and not first.keys() & {"role", "content", "messages"}
 
 
-def read(lines: JsonLines) -> Transcript:
-    rows = iter(lines)
-    line, first = next(rows)
+def read(file: SourceFile) -> list[Transcript]:
+    line, first = next(file.lines())
     enveloped = "payload" in first
     meta = first.get("payload", first)
     if not isinstance(meta, dict) or not (session_id := usable_id(meta.get("id"))):
@@ -44,10 +45,9 @@ def read(lines: JsonLines) -> Transcript:
     created_at = time_of(meta, first)
     if created_at is None:
         raise SourceError("bad header: it needs a `timestamp` such as 2026-01-31T09:30:00Z", line)
-    cwd = meta["cwd"] if isinstance(meta.get("cwd"), str) else _early_cwd(lines)
-    reader = _Reader()
+    cwd = meta["cwd"] if isinstance(meta.get("cwd"), str) else _early_cwd(file)
     header = Header("codex", int(enveloped), session_id, created_at, cwd, _parent(meta))
-    return Transcript(header, reader.steps(rows), reader.unknown_kinds)
+    return [Transcript(header, lambda _: _Reader(file).steps(islice(file.lines(), 1, None)))]
 
 
 def _parent(meta: Json) -> str | None:
@@ -61,10 +61,10 @@ def _parent(meta: Json) -> str | None:
     return None
 
 
-def _early_cwd(lines: JsonLines) -> str | None:
+def _early_cwd(file: SourceFile) -> str | None:
     """The oldest headers have no folder, but the first lines tell it to the model."""
     with suppress(SourceError):  # Reading the steps raises it again, once the lines before it are stored.
-        for _, row in islice(lines, 8):
+        for _, row in islice(file.lines(), 8):
             match row.get("payload", row):
                 case {"cwd": str(cwd)}:
                     return cwd
@@ -75,8 +75,8 @@ def _early_cwd(lines: JsonLines) -> str | None:
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self.unknown_kinds: Counter[str] = Counter()
+    def __init__(self, file: SourceFile) -> None:
+        self.unknown_kinds = file.unknown_kinds
         self._line = 0
         self._row_number = 0  # Ids are made from this, because a blank line would change a line number.
         self._time: int | None = None

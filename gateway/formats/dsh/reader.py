@@ -4,15 +4,16 @@ The harness migrates a log by renumbering its events, so no id made here depends
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, Literal
 
 import msgspec
 
 from gateway.formats.dsh.messages import Draft, convert_message
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import Json, JsonLines
+from gateway.formats.json_lines import Json
+from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Compaction, Header, Message, Step, Title, Transcript, TurnEnd, Unfinished
 
 _FILE_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(?:\.zstd)?")
@@ -87,14 +88,14 @@ def generation(file_name: str) -> int | None:
     return int(match[1] or 0) if match else None
 
 
-def recognises(first: Json) -> bool:
+def recognises(file: SourceFile) -> bool:
+    first = file.first
     # The gateway's own logs begin in the same way, but with a logId.
     return first.get("type") == "session" and "version" in first and "logId" not in first
 
 
-def read(lines: JsonLines) -> Transcript:
-    rows = iter(lines)
-    line, first = next(rows)
+def read(file: SourceFile) -> list[Transcript]:
+    line, first = next(file.lines())
     if first["version"] not in _GENERATIONS:
         cause = f"a DeepSeek Harness log of generation {first['version']!r}; 0 to {_GENERATIONS[-1]} can be imported"
         raise SourceError(cause, line)
@@ -102,14 +103,13 @@ def read(lines: JsonLines) -> Transcript:
         head = msgspec.convert(first, _Header)
     except msgspec.ValidationError as error:
         raise SourceError(f"bad header: {error}", line) from None
-    reader = _Reader(head.id)
     header = Header("dsh", head.version, head.id, head.created_at, head.cwd, head.parent_session)
-    return Transcript(header, reader.steps(rows), reader.unknown_kinds)
+    return [Transcript(header, lambda _: _Reader(file, head.id).steps(islice(file.lines(), 1, None)))]
 
 
 class _Reader:
-    def __init__(self, session_id: str) -> None:
-        self.unknown_kinds: Counter[str] = Counter()
+    def __init__(self, file: SourceFile, session_id: str) -> None:
+        self.unknown_kinds = file.unknown_kinds
         self._session_id = session_id
         self._line = 0
         self._in_turn = False

@@ -12,10 +12,11 @@ from typing import Any, Literal
 import msgspec
 
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import JsonLines, holds_any, read_errors
+from gateway.formats.json_lines import holds_any
 from gateway.formats.sessiongate.checks import check_data, decode_within_limits, errors_at
 from gateway.formats.sessiongate.parts import Part, first_line, parts_of
 from gateway.formats.sessiongate.pieces import Piece, pieces_of
+from gateway.formats.source_file import SourceFile, read_errors
 from gateway.formats.uploads import Uploads
 from gateway.sessions.snapshot import Snapshot
 from persistence.schema.attachments import digests_in, refuse_detached
@@ -119,7 +120,7 @@ def read_messages(path: Path) -> Iterator[tuple[Versioned, int]]:
 def read_document_uploads(path: Path) -> Iterator[tuple[Piece, int]]:
     """Each piece of each upload, with the length of its text."""
     with read_errors():  # Most documents have none, and this search is much faster than cutting them up.
-        if not holds_any(JsonLines(path).pieces(), b'"uploads"'):
+        if not holds_any(SourceFile(path).pieces(), b'"uploads"'):
             return
     for part in parts_of(path, "uploads"):
         if part.is_item:

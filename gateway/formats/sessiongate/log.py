@@ -11,9 +11,10 @@ from typing import NamedTuple
 import msgspec
 
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import JsonLines, read_errors, replace_lone_surrogates, split_lines
+from gateway.formats.json_lines import replace_lone_surrogates, split_lines
 from gateway.formats.sessiongate.checks import decode_within_limits, errors_at
 from gateway.formats.sessiongate.pieces import Piece, pieces_of
+from gateway.formats.source_file import SourceFile, read_errors
 from gateway.formats.uploads import Uploads
 from gateway.sessions.attachments import Attachments
 from gateway.sessions.snapshot import Snapshot
@@ -140,7 +141,7 @@ def _pieces(path: Path) -> Iterator[bytes]:
     """A file from a data folder is read as a stored log, so that a half-written commit at its end is left out."""
     with path.open("rb") as file:
         frames = Frames(file, os.fstat(file.fileno()).st_size)
-        yield from stored_text(frames) if is_stored_log(frames) else JsonLines(path).pieces()
+        yield from stored_text(frames) if is_stored_log(frames) else SourceFile(path).pieces()
 
 
 def is_stored_log(frames: Frames) -> bool:

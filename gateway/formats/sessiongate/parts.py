@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import JsonLines, read_errors
+from gateway.formats.source_file import SourceFile, read_errors
 from persistence.schema.sizes import MAX_EVENT_BYTES
 
 _BRACKET = re.compile(rb"[][{}]")
@@ -42,7 +42,7 @@ def parts_of(path: Path, key: Literal["messages", "uploads"] = "messages") -> It
         return part
 
     with read_errors():
-        for piece, outline in outlined(JsonLines(path).pieces()):
+        for piece, outline in outlined(SourceFile(path).pieces()):
             start, steps = 0, array("b", outline.translate(*_AS_STEPS))
             if min(accumulate(steps, initial=depth)) > _IN_LIST:
                 depth, outline = depth + sum(steps), b""  # No part ends in this piece, so its brackets are skipped.

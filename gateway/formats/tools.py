@@ -1,0 +1,30 @@
+"""The table of tools whose transcripts can be imported. To add one, write its module and list it here."""
+
+from typing import NamedTuple
+
+
+class Tool(NamedTuple):
+    # The module that has `recognises(file)` and `read(file)`. It is named and not imported, because an import that
+    # finds nothing new should not pay for loading it.
+    reader: str
+    home: str = ""  # The tool's folder in the user's home,
+    home_variable: str = ""  # the environment variable that moves that folder,
+    places: tuple[str, ...] = ()  # and glob patterns for the folders and files in it that hold transcripts.
+    resume: str = ""  # The command that carries on the session `{id}`.
+
+
+# The first tool that recognises a file reads it, so those with the loosest checks come last.
+TOOLS = {
+    "opencode": Tool("opencode", ".local/share", "XDG_DATA_HOME", ("opencode/opencode*.db",), "opencode -s {id}"),
+    "chatgpt": Tool("chatgpt"),
+    "claude-ai": Tool("claude_ai"),
+    "gemini-cli": Tool("gemini_cli", "", "GEMINI_CLI_HOME", (".gemini/tmp/*/chats",), "gemini --resume {id}"),
+    "copilot-cli": Tool("copilot_cli", ".copilot", "COPILOT_HOME", ("session-state",), "copilot --resume {id}"),
+    "pi": Tool("pi", ".pi/agent", "PI_CODING_AGENT_DIR", ("sessions",), "pi --session {id}"),
+    "reasonix": Tool("reasonix"),
+    "cline": Tool("cline"),
+    "dsh": Tool("dsh.reader", ".dsh", "DSH_HOME", ("sessions",)),
+    "claude-code": Tool("claude_code.reader", ".claude", "CLAUDE_CONFIG_DIR", ("projects",), "claude --resume {id}"),
+    "codex": Tool("codex.reader", ".codex", "CODEX_HOME", ("sessions", "archived_sessions"), "codex resume {id}"),
+    "openai": Tool("openai_list"),
+}
