@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import filelock
 import msgspec
 
 from persistence.files.folder import Folder
@@ -34,6 +33,8 @@ def default_folder() -> Path:
 @contextmanager
 def own(data: Path) -> Iterator[None]:
     """Hold the folder's lock. The system lets go of it if the process dies."""
+    import filelock
+
     lock = filelock.FileLock(data / "gateway.lock", thread_local=False)
     try:
         if not data.is_dir():

@@ -1,15 +1,19 @@
-"""Calling a gateway over HTTP, for the commands."""
+"""Calling a gateway over HTTP, for the commands. aiohttp is slow to import, so that waits for the first request."""
+
+from __future__ import annotations
 
 import io
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import aiohttp
 import msgspec
 
 from gateway.formats.errors import SourceError
 from persistence.errors import BY_KIND, InvalidParams, SessionError
+
+if TYPE_CHECKING:
+    import aiohttp
 
 _BROKE_OFF = "the transfer broke off: what it was reading was deleted or rewritten, or the gateway quit"
 
@@ -31,31 +35,31 @@ class _Reply(msgspec.Struct):
 
 class Remote:
     def __init__(self, url: str, token: str) -> None:
-        self.url = url.rstrip("/")
-        self.http = aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {token}"}, timeout=aiohttp.ClientTimeout(sock_connect=10)
+        self.url, self._token = url.rstrip("/"), token
+        self._http: aiohttp.ClientSession | None = None
+
+    @property
+    def http(self) -> aiohttp.ClientSession:
+        import aiohttp
+
+        self._http = self._http or aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {self._token}"}, timeout=aiohttp.ClientTimeout(sock_connect=10)
         )
+        return self._http
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.http.close()
+        if self._http:
+            await self._http.close()
 
     async def call(self, method: str, /, **params: Any) -> Any:
         try:
             body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         except UnicodeEncodeError:
             raise InvalidParams("the text is not valid Unicode") from None
-        try:
-            payload = aiohttp.BytesIOPayload(io.BytesIO(body), content_type="application/json")
-            async with self.http.post(f"{self.url}/rpc", data=payload) as response:
-                text = await response.read()
-        except aiohttp.ClientError as error:
-            raise Unreachable(f"cannot reach the gateway at {self.url}: {error}") from None
-        if response.status != 200:
-            refusal = InvalidParams if response.status == 413 else Unreachable
-            raise refusal(f"{self.url} answered {response.status}: {text[:200].decode(errors='replace').strip()}")
+        text = await self._post(body)
         try:
             reply = msgspec.json.decode(text, type=_Reply)
         except msgspec.DecodeError:
@@ -67,6 +71,8 @@ class Remote:
     @asynccontextmanager
     async def transfer(self, method: str, route: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response of a route other than `/rpc`. A failure raises the same errors as `call`."""
+        import aiohttp
+
         try:
             async with self.http.request(method, self.url + route, **options) as response:
                 if response.status != 200:
@@ -76,6 +82,20 @@ class Remote:
             raise Unreachable(_BROKE_OFF) from None
         except aiohttp.ClientError as error:
             raise Unreachable(f"cannot reach the gateway at {self.url}: {error}") from None
+
+    async def _post(self, body: bytes) -> bytes:
+        import aiohttp
+
+        try:
+            payload = aiohttp.BytesIOPayload(io.BytesIO(body), content_type="application/json")
+            async with self.http.post(f"{self.url}/rpc", data=payload) as response:
+                text = await response.read()
+        except aiohttp.ClientError as error:
+            raise Unreachable(f"cannot reach the gateway at {self.url}: {error}") from None
+        if response.status != 200:
+            refusal = InvalidParams if response.status == 413 else Unreachable
+            raise refusal(f"{self.url} answered {response.status}: {text[:200].decode(errors='replace').strip()}")
+        return text
 
     def _refusal(self, status: int, body: bytes, *, importing: bool) -> Exception:
         try:

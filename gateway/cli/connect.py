@@ -9,10 +9,8 @@ from pathlib import Path
 from gateway import data_folder
 from gateway.cli.options import Target
 from gateway.cli.requests import wait_for_index
-from gateway.core import Gateway
 from gateway.remote import Remote
 from gateway.settings import Settings
-from gateway.transport.server import listen
 
 _WAITS = 100
 _WAIT_SECONDS = 0.1
@@ -32,8 +30,8 @@ async def connect(
         )
     async with AsyncExitStack() as stack:
         catch_up = catch_up or indexed
-        url, token = (target.url, target.token or "") if target.url else await _local(target.data, stack, catch_up)
-        gateway = await stack.enter_async_context(Remote(url, token))
+        gateway = Remote(target.url, target.token or "") if target.url else await _local(target.data, stack, catch_up)
+        await stack.enter_async_context(gateway)
         if indexed and not (target.url or data_folder.announced(target.data)):
             await wait_for_index(gateway)
         yield gateway
@@ -45,19 +43,20 @@ def _is_data_folder(data: Path) -> bool:
     return (data / "sessions").is_dir() or (data / "gateway.lock").exists() or not any(data.iterdir())
 
 
-async def _local(data: Path, stack: AsyncExitStack, catch_up: bool) -> tuple[str, str]:
+async def _local(data: Path, stack: AsyncExitStack, catch_up: bool) -> Remote:
+    # These are slow to import, and a command may finish without connecting.
+    from gateway.cli.embedded import Embedded
+    from gateway.core import Gateway
+
     settings = Settings(data=data, port=0, token=secrets.token_urlsafe(), catch_up=catch_up, upkeep=False)
     waits = 0
     while True:
         try:
-            gateway = await stack.enter_async_context(Gateway(settings))
+            return Embedded(await stack.enter_async_context(Gateway(settings)))
         except data_folder.FolderInUse:
             if address := data_folder.announced(data):
-                return address.url, address.token
+                return Remote(address.url, address.token)
             # The folder is held by a gateway that is still starting, or by another command, so it is worth waiting.
             if (waits := waits + 1) > _WAITS:
                 raise
             await asyncio.sleep(_WAIT_SECONDS)
-        else:
-            address = await stack.enter_async_context(listen(gateway, announce=False))
-            return address.url, address.token

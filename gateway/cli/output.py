@@ -1,32 +1,43 @@
-"""What commands print: lines, tables and progress for people, JSON for scripts."""
+"""What commands print: lines, tables and progress for people, JSON for scripts.
+
+rich is slow to import, and only a terminal or a table needs it, so it is imported where it is used.
+"""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import click
-from rich.cells import cell_len
-from rich.console import Console
 from rich.filesize import decimal
-from rich.progress import Progress
-from rich.text import Text
 
 from gateway.cli.terminal import plain, plain_json
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _GAP = "  "
 _NARROWEST_LAST_COLUMN = 20
 
-_console = Console()
 size = decimal
+
+
+@cache
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console()
 
 
 def echo(*parts: str | tuple[str, str]) -> None:
     """Print one line of text, or of (text, style). None of it is read as markup."""
     pairs = [(plain(part), "") if isinstance(part, str) else (plain(part[0]), part[1]) for part in parts]
     if sys.stdout.isatty():
-        _console.print(Text.assemble(*pairs), soft_wrap=True)
+        from rich.text import Text
+
+        _console().print(Text.assemble(*pairs), soft_wrap=True)
     else:
         print("".join(text for text, _ in pairs), flush=True)
 
@@ -54,13 +65,15 @@ def report(as_json: bool, result: object, line: str) -> None:
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Only the last column is ever cut, and only on a terminal. The first holds the id that the next command needs."""
+    from rich.cells import cell_len
+
     lines = [[one_line(plain(cell)) for cell in row] for row in (headings, *rows)]
     widths = [max(cell_len(line[at]) for line in lines) for at in range(len(headings) - 1)]
-    room = _console.width - sum(widths) - len(_GAP) * len(widths) if sys.stdout.isatty() else None
+    room = _console().width - sum(widths) - len(_GAP) * len(widths) if sys.stdout.isatty() else None
     if room is not None and room < _NARROWEST_LAST_COLUMN:
         for first, *middle, last in lines[1:]:
             echo((first, "cyan"), (_GAP + _GAP.join(middle), "dim"))
-            echo(_GAP, _cut(last, _console.width - len(_GAP)))
+            echo(_GAP, _cut(last, _console().width - len(_GAP)))
         return
     for number, line in enumerate(lines):
         padded = [cell + " " * (width - cell_len(cell)) + _GAP for cell, width in zip(line, widths, strict=False)]
@@ -70,6 +83,8 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def _cut(cell: str, width: int) -> str:
+    from rich.text import Text
+
     text = Text(cell)
     text.truncate(max(width, 1), overflow="ellipsis")
     return text.plain
@@ -98,13 +113,18 @@ def count(number: int, noun: str) -> str:
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float], None]]:
     """Yields a function to call with the fraction done. Its first call shows a bar, so print nothing after that."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task(label, total=1)
 
     def advance(done: float) -> None:
         bar.update(task, completed=done)
-        if sys.stderr.isatty():
-            bar.start()
+        bar.start()
 
     try:
         yield advance

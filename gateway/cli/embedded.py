@@ -1,0 +1,61 @@
+"""Calling a gateway that runs in this process. A request goes straight to its methods, with no HTTP in between."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from gateway.caller import SHARED
+from gateway.core import Gateway
+from gateway.remote import Remote
+from gateway.rendering.renderer import RENDERER
+from gateway.rpc.admission import admit
+from gateway.rpc.dispatch import Dispatcher
+from persistence.errors import InvalidParams
+from persistence.schema.limits import MAX_REQUEST_BYTES
+from persistence.schema.sizes import ALWAYS_FITS
+from persistence.spool import whole
+
+if TYPE_CHECKING:
+    import aiohttp
+
+
+class Embedded(Remote):
+    """Uploads and downloads are routes of the HTTP server, so the first of those makes the gateway listen."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        super().__init__("", "")
+        self._gateway = gateway
+        self._server, self._starting = AsyncExitStack(), asyncio.Lock()
+
+    async def __aexit__(self, *_: object) -> None:
+        await super().__aexit__()
+        await self._server.aclose()
+        await RENDERER.stop()
+
+    @asynccontextmanager
+    async def transfer(self, method: str, route: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        from gateway.transport.server import listen
+
+        async with self._starting:
+            if not self.url:
+                address = await self._server.enter_async_context(listen(self._gateway, announce=False))
+                self.url, self._token = address.url, address.token
+        async with super().transfer(method, route, **options) as response:
+            yield response
+
+    async def _post(self, body: bytes) -> bytes:
+        async def load() -> bytes:
+            return body
+
+        if len(body) > MAX_REQUEST_BYTES:
+            raise InvalidParams(f"a request holds at most {MAX_REQUEST_BYTES >> 20} MiB")
+        dispatcher = Dispatcher(self._gateway, SHARED)
+        # Nobody else is waiting for this gateway, so a request is weighed only if it might be refused for its weight.
+        if len(body) <= ALWAYS_FITS:
+            return whole(await dispatcher.dispatch(body) or b"")
+        async with AsyncExitStack() as held:
+            request = await admit(self._gateway.budget, SHARED.scope, "", len(body), load, held)
+            return whole(await dispatcher.start(request) or b"")
