@@ -1,41 +1,52 @@
 """`sessiongate export`."""
 
-import asyncio
 from pathlib import Path
 
 import click
 
 from gateway.cli.connect import connect
-from gateway.cli.destination import Write, destination, output_option
+from gateway.cli.destination import destination, output_option
+from gateway.cli.export_all import download, export_all
 from gateway.cli.options import Target, target_options
+from gateway.cli.output import note
 from gateway.formats.exports import EXPORTS
 
 
 @click.command("export")
-@click.argument("session_id", metavar="ID")
+@click.argument("session_id", metavar="[ID]", required=False)
 @click.option(
-    "--format", type=click.Choice(list(EXPORTS)), help="What to write.  [default: by FILE's suffix, else markdown]"
+    "--all",
+    "folder",
+    metavar="DIR",
+    type=click.Path(file_okay=False, readable=False, path_type=Path),
+    help="Write every session into this folder, one to a file.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(list(EXPORTS)),
+    help="What to write.  [default: by FILE's suffix, else markdown; with --all, events]",
 )
 @output_option
 @target_options
-def export_command(session_id: str, format: str | None, output: Path | None, target: Target) -> None:
-    """Write a session out as a file.
+async def export_command(
+    session_id: str | None, folder: Path | None, format: str | None, output: Path | None, target: Target
+) -> None:
+    """Write a session out as a file, or all of them into a folder.
 
     markdown (.md) and html (.html) are for reading. json (.json) has the current messages. events (.jsonl) is the
     whole log, removed text included. `sessiongate import` reads the last two.
     """
+    if folder is not None:
+        if session_id is not None or output:
+            raise click.UsageError("--all DIR takes neither an ID nor --output")
+        return await export_all(target, folder, format or "events")
+    if session_id is None:
+        raise click.UsageError("give a session's ID, or --all DIR")
     suffix = output.suffix.lower() if output else ""
     format = format or next((name for name, known in EXPORTS.items() if suffix in known.suffixes), "markdown")
     with destination(output) as write:
-        damaged = asyncio.run(_export(target, session_id, format, write))
-    if damaged:
-        click.echo("The export stops where the log becomes unreadable. `sessiongate verify` says why.", err=True)
-
-
-async def _export(target: Target, session_id: str, format: str, write: Write) -> bool:
-    async with connect(target) as gateway:
-        peek = await gateway.call("session.peek", sessionId=session_id)
-        async with gateway.transfer("GET", "/export", params={"sessionId": session_id, "format": format}) as response:
-            async for piece in response.content.iter_any():
-                write(piece)
-    return bool(peek["session"]["damaged"])
+        async with connect(target) as gateway:
+            peek = await gateway.call("session.peek", sessionId=session_id)
+            await download(gateway, session_id, format, write)
+    if peek["session"]["damaged"]:
+        note("The export stops where the log becomes unreadable. `sessiongate verify` says why.")
