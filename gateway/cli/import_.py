@@ -2,21 +2,32 @@
 
 import asyncio
 import sys
-from contextlib import suppress
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, aclosing, closing, contextmanager, suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from gateway.cli.connect import connect
 from gateway.cli.import_report import Report
 from gateway.cli.options import Target, target_options
 from gateway.cli.output import note
 from gateway.data_folder import FolderInUse
-from gateway.importer.run import import_source
+from gateway.importer.ledger import Ledger
+from gateway.importer.outcome import Outcome
+from gateway.importer.run import Importer
 from gateway.importer.sources import Source, find_sources, usual_folders
 from gateway.remote import Unreachable
+
+if TYPE_CHECKING:
+    from gateway.remote import Remote
+
+T = TypeVar("T")
+
+_FILES_AT_ONCE = 4
 
 
 @click.command("import")
@@ -86,30 +97,59 @@ async def _watch(paths: tuple[Path, ...], target: Target, interval: float, again
 
 async def _import(sources: list[Source], target: Target, again: bool, report: Report, done: set[Source]) -> None:
     """Adds to `done` each source that need not be read again until it changes."""
-    if not sources:
-        return
-    bar = Progress(
-        "{task.description}",
-        BarColumn(),
-        DownloadColumn(),
-        TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=sys.stdout.isatty(),
-        disable=not sys.stderr.isatty(),
-    )
-    async with connect(target, create=True) as gateway:
-        with bar:
-            task, bytes_done = bar.add_task("", total=sum(source.size for source in sources)), 0
+    async with AsyncExitStack() as stack:
 
-            def show(position: int) -> None:
-                bar.update(task, completed=bytes_done + position)
+        async def open_gateway() -> "Remote":
+            from gateway.cli.connect import connect
 
-            for number, source in enumerate(sources, 1):
-                bar.update(task, description=f"File {number} of {len(sources)}", completed=bytes_done)
-                outcome = await import_source(gateway, source, again=again, on_read=show)
-                bytes_done += source.size
-                if outcome:
+            return await stack.enter_async_context(connect(target, create=True))
+
+        ledger = Ledger.of_url(target.url, target.token or "") if target.url else Ledger.of_folder(target.data)
+        importer = Importer(open_gateway, stack.enter_context(closing(ledger)), again=again)
+        show = stack.enter_context(_progress_bar(sources))
+
+        async def run(source: Source) -> tuple[Source, list[Outcome]]:
+            outcomes = [outcome async for outcome in importer.run(source, partial(show, source))]
+            show(source, source.size)
+            return source, outcomes
+
+        async with aclosing(_in_order(map(run, sources))) as results:
+            async for source, outcomes in results:
+                for outcome in outcomes:
                     report.add(outcome)
-                if not (outcome and outcome.temporary):
+                if not any(outcome.temporary for outcome in outcomes):
                     done.add(source)
+
+
+async def _in_order(work: Iterator[Coroutine[Any, Any, T]]) -> AsyncGenerator[T, None]:
+    """A few run at once, so that one file is read while another waits for the disk."""
+    tasks = deque(map(asyncio.create_task, islice(work, _FILES_AT_ONCE)))
+    try:
+        while tasks:
+            yield await tasks[0]
+            tasks.popleft()
+            tasks += map(asyncio.create_task, islice(work, 1))
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@contextmanager
+def _progress_bar(sources: list[Source]) -> Iterator[Callable[[Source, int], None]]:
+    """Gives a function that takes a file, and how far it has been read."""
+    if not sys.stderr.isatty():
+        yield lambda source, position: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+    columns = f"{len(sources):,} files", BarColumn(), DownloadColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task, positions = bar.add_task("", total=sum(source.size for source in sources)), dict[Source, int]()
+
+        def show(source: Source, position: int) -> None:
+            bar.advance(task, position - positions.get(source, 0))
+            positions[source] = position
+
+        yield show

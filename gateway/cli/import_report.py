@@ -3,15 +3,16 @@
 import json
 import sys
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 
 import click
 
 from gateway.cli.terminal import plain
-from gateway.formats.json_lines import Json
-from gateway.importer.run import Outcome
+from gateway.importer.outcome import Outcome
 
 _STATUSES = ("imported", "unchanged", "skipped", "failed")
+_BAD_LINES_SHOWN = 10
 
 
 class Report:
@@ -20,7 +21,7 @@ class Report:
         self._as_json = as_json
         self._watching = watching
         self._unknown_kinds: Counter[str] = Counter()
-        self._files: list[Json] = []
+        self._files: list[dict[str, object]] = []
         self._causes: dict[Path, str | None] = {}
 
     def add(self, outcome: Outcome) -> None:
@@ -58,6 +59,10 @@ class Report:
             where = f"{path}:{outcome.line}" if outcome.line else path
             stored = f" (imported {messages} before that)" if outcome.messages else ""
             _echo(f"{outcome.status} {where}: {outcome.cause}{stored}", err=True)
+        for line, cause in islice(outcome.bad_lines.items(), _BAD_LINES_SHOWN):
+            _echo(f"{path}:{line}: left out: {cause}", err=True)
+        if (more := len(outcome.bad_lines) - _BAD_LINES_SHOWN) > 0:
+            _echo(f"{path}: and {more} more bad lines; --json lists them all", err=True)
         if outcome.cut_line and outcome.session_id and not self._watching:
             _echo(f"{path}:{outcome.cut_line}: the last line is unfinished, and is left for later", err=True)
 
@@ -67,7 +72,7 @@ def _echo(text: str, *, err: bool = False) -> None:
     click.echo(plain(text), file=sys.stderr if err else sys.stdout)
 
 
-def _as_json(outcome: Outcome) -> Json:
+def _as_json(outcome: Outcome) -> dict[str, object]:
     return {
         "path": click.format_filename(outcome.path),
         "status": outcome.status,
@@ -76,5 +81,6 @@ def _as_json(outcome: Outcome) -> Json:
         "messages": outcome.messages,
         "line": outcome.line,
         "cause": outcome.cause,
+        "badLines": [{"line": line, "cause": cause} for line, cause in outcome.bad_lines.items()],
         "cutLine": outcome.cut_line,
     }

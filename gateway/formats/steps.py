@@ -6,14 +6,12 @@ the old ones have changed after all, it compares the whole session with the file
 """
 
 import hashlib
-import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import msgspec
 
 from gateway.formats.json_lines import Json
-from persistence.schema.messages import missing_result
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -71,6 +69,12 @@ class Unfinished(Step, frozen=True):
     """
 
 
+class Running(Step, frozen=True):
+    """These tool calls are still running. No reader gives this step: it takes the place of their last `TurnEnd`."""
+
+    call_ids: list[str]
+
+
 class Bookmark(Step, frozen=True):
     """Given this state, the reader gives the steps that follow here, without reading what came before.
 
@@ -92,35 +96,3 @@ class Transcript(msgspec.Struct, frozen=True):
 
 def digest_of(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
-
-
-def answer_open_calls(steps: Iterable[Step]) -> Iterator[Step]:
-    """Give a result to each tool call of a turn that was cut short.
-
-    The gateway would do so itself, but under ids that a later run could not withdraw when the real result arrives.
-    """
-    waiting: dict[str, str] = {}  # Maps a call's id to the id of the message that made the call.
-    for step in steps:
-        if isinstance(step, Message):
-            for block in step.message["content"]:
-                if block["type"] == "tool-call":
-                    waiting[block["id"]] = step.message["id"]
-                elif block["type"] == "tool-result":
-                    waiting.pop(block["callId"], None)
-        elif isinstance(step, TurnEnd):
-            if step.status != "completed":
-                for call_id, asked_in in waiting.items():
-                    yield Message(step.line, _missing_result(call_id, asked_in))
-            waiting.clear()
-        elif waiting and isinstance(step, Bookmark):
-            continue  # A reading that began here would not know of these calls.
-        yield step
-
-
-def _missing_result(call_id: str, asked_in: str) -> Json:
-    return {
-        # Some models reuse call ids, so the id alone would not be unique.
-        "id": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{asked_in}/{call_id}")),
-        "role": "tool",
-        "content": [msgspec.to_builtins(missing_result(call_id, started=True))],
-    }

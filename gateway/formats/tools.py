@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+# Raise this when a reader comes to give something else for the same file. The next import then mends the sessions.
+READERS_VERSION = 2
+
 
 class Tool(NamedTuple):
     # The module that has `recognises(file)` and `read(file)`. It is named and not imported, because an import that

@@ -1,12 +1,13 @@
 """Finds the session that a transcript belongs in, or makes it."""
 
-import os
 from collections.abc import AsyncIterator
+from contextlib import closing
 from itertools import count
-from pathlib import Path
 
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import Header, digest_of
+from gateway.importer.reading import Reading
+from gateway.importer.stored import Stored
 from gateway.remote import Remote
 from persistence.errors import NotFound
 
@@ -17,32 +18,20 @@ class Deleted(Exception):
     """The transcript was imported before, and its session has been deleted here."""
 
 
-async def candidates(gateway: Remote, header: Header, path: Path, again: bool) -> AsyncIterator[tuple[Json, bool]]:
+async def candidates(gateway: Remote, reading: Reading, again: bool) -> AsyncIterator[tuple[Json, bool]]:
     """Yields (`session.peek` result, is new) for each session that may hold this transcript, then for a new one."""
-    # The path is left out, because a file that was moved is still the same transcript.
-    identity: Json = {"tool": header.tool, "sessionId": header.session_id}
-    if header.dated:
-        identity["createdAt"] = header.created_at
-    key = digest_of(identity)
+    header = reading.header
     free: list[str] = []
-    for number in count(1):
-        session_id = header.session_id if number == 1 else f"{header.session_id[:180]}-{key[:6]}-{number}"
-        try:
-            peek = await gateway.call("session.peek", sessionId=session_id)
-        except NotFound:
-            free.append(session_id)
-            if len(free) == _FREE_IDS:
-                break
-            continue
-        if identity.items() <= (peek["projections"].get("importSource") or {}).items():
+    async for peek in _sessions_of(gateway, header, free):
+        yield peek, False
+    for former in header.formerly:
+        async for peek in _sessions_of(gateway, former, []):
             yield peek, False
-        elif peek["seq"] == -1 and peek["session"]["createdAt"] == header.created_at:
-            free.append(session_id)  # An earlier import made this session, and was killed before it wrote to it.
-            break
-    source = identity | {"version": header.version, "path": os.fsencode(path.absolute()).decode(errors="replace")}
-    optional = {"cwd": header.cwd, "parentSessionId": header.parent_id, "once": None if again else key}
+    source = _identity(header) | {"version": header.version, "path": reading.path}
+    once = None if again else digest_of(_identity(header))
+    optional = {"cwd": header.cwd, "parentSessionId": header.parent_id, "once": once}
     try:
-        await gateway.call(
+        made = await gateway.call(
             "session.import",
             sessionId=free[0],
             source=source,
@@ -52,4 +41,45 @@ async def candidates(gateway: Remote, header: Header, path: Path, again: bool) -
         )
     except NotFound:
         raise Deleted from None
-    yield await gateway.call("session.peek", sessionId=free[0]), True
+    yield made | {"turn": 0, "projections": {}}, True
+
+
+async def trash_former_sessions(gateway: Remote, header: Header, kept_id: str) -> None:
+    """An earlier release may have split this conversation. A part that nobody has changed here is now needless."""
+    for former in header.formerly:
+        async for peek in _sessions_of(gateway, former, []):
+            session_id, progress = peek["session"]["sessionId"], peek["projections"].get("importProgress") or {}
+            if session_id != kept_id and "readersVersion" not in progress:
+                with closing(Stored()) as stored:
+                    await stored.load(gateway, session_id)
+                if not (stored.is_touched or stored.has_own_labels) and stored.order.keys() <= stored.imported:
+                    await gateway.call("session.delete", sessionId=session_id)
+
+
+async def _sessions_of(gateway: Remote, header: Header, free: list[str]) -> AsyncIterator[Json]:
+    """The sessions that were imported under this header. The ids that a new one could have are added to `free`."""
+    identity = _identity(header)
+    for number in count(1):
+        suffix = f"-{digest_of(identity)[:6]}-{number}"
+        session_id = header.session_id if number == 1 else header.session_id[:180] + suffix
+        try:
+            peek = await gateway.call("session.peek", sessionId=session_id)
+        except NotFound:
+            free.append(session_id)
+            if len(free) == _FREE_IDS:
+                return
+            continue
+        source = peek["projections"].get("importSource")
+        if source and identity.items() <= source.items():
+            yield peek
+        elif not source and peek["session"]["createdAt"] == header.created_at:
+            if peek["seq"] == -1:  # An earlier import made this session, and was killed before it wrote to it.
+                free.append(session_id)
+                return
+            yield peek  # A repair could not save the record of its source.
+
+
+def _identity(header: Header) -> Json:
+    # The path is left out, because a file that was moved is still the same transcript.
+    identity: Json = {"tool": header.tool, "sessionId": header.session_id}
+    return identity | {"createdAt": header.created_at} if header.dated else identity

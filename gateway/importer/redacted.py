@@ -1,21 +1,17 @@
-"""Keeping a transcript that has grown from bringing back a text that was redacted from its session.
+"""Keeping a transcript from bringing back a text that was redacted from its session.
 
 Its new part can repeat the text, as a compaction or a finished reply does. The transcript still has the text where the
 session has marks, so comparing the two shows what to leave out.
 """
 
-import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Self
 
 import msgspec
 
-from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json
-from gateway.formats.steps import Compaction, Message, Step, Title, digest_of
-from gateway.remote import Remote
+from gateway.formats.steps import Compaction, Message, Step, Title
 from gateway.sessions.redaction.redactor import Redactor
 from gateway.sessions.redaction.target import MARK, Target
 from gateway.sessions.redaction.traces import removed_texts
@@ -25,38 +21,38 @@ from persistence.schema.shapes import parse
 
 
 class RedactedTexts:
+    """Give it the session's events, and then the transcript's steps."""
+
     def __init__(self) -> None:
-        self.stand_ins: dict[str, str] = {}  # the digest of each that is stored as imported, but for known texts
+        self.marked: defaultdict[str, list[Json]] = defaultdict(list)  # The versions that hold a mark, by id.
+        self._marked_titles: set[str] = set()
         self._redactors: dict[str, Redactor] = {}
 
-    @classmethod
-    async def find(
-        cls,
-        gateway: Remote,
-        session_id: str,
-        read: Callable[[], Iterator[Step]],
-        stored: int,
-        stand_ins: Collection[str],
-    ) -> Self:
-        """`read` gives the transcript's steps from its start, of which the first `stored` have been imported."""
-        found, marked = cls(), await _Marked.of(gateway, session_id)
-        waiting = {id: marked.messages.pop(id)[-1] for id in stand_ins if id in marked.messages}
-        if not (marked.messages or marked.titles or waiting):
-            return found
-        has_replied = False
-        with suppress(SourceError):  # The import reports this when it gets that far.
-            for number, step in enumerate(read()):
-                for text in marked.texts_in(step):
-                    found._add(text)
-                if number >= stored and isinstance(step, Message):
-                    # A reply that was still streaming had a made-up id, and is now the first new one.
-                    is_first_reply = step.message["role"] == "assistant" and not has_replied
-                    has_replied |= is_first_reply
-                    for id in waiting if is_first_reply else waiting.keys() & {step.message["id"]}:
-                        found._compare_stand_in(waiting[id], step.message)
-                if number % 200 == 0:
-                    await asyncio.sleep(0)
-        return found
+    def __bool__(self) -> bool:
+        return bool(self._redactors)
+
+    def note_stored(self, event: Json) -> None:
+        data = event["data"]
+        if event["type"].startswith("x-"):
+            return
+        if MARK in (data.get("title") or ""):
+            self._marked_titles.add(data["title"])
+        for message in [data["message"]] if "message" in data else data.get("messages", ()):
+            if is_marked(message):
+                self.marked[message["id"]].append(message)
+
+    def learn_from(self, step: Step) -> None:
+        if isinstance(step, Title):
+            for title in self._marked_titles:
+                self._add(removed_texts(title, step.title.strip()))
+        elif isinstance(step, Message | Compaction):
+            for message in [step.message] if isinstance(step, Message) else step.messages:
+                for stored in self.marked.get(message["id"], ()):
+                    self._add(removed_texts(stored, message))
+
+    def learn_from_stand_in(self, id: str, message: Json) -> bool:
+        """True if the message is what the stand-in has grown into, and so may take its place."""
+        return self._add(removed_texts(self.marked[id][-1], message, grown=True))
 
     def remove_from(self, event: Json) -> Json:
         for redactor in self._redactors.values():
@@ -65,61 +61,17 @@ class RedactedTexts:
                 event = event | {"data": msgspec.to_builtins(redactor.value(data))}
         return event
 
-    def _compare_stand_in(self, stand_in: Json, message: Json) -> None:
-        for text in removed_texts(stand_in, message, grown=True):
-            self._add(text)
-            self.stand_ins[stand_in["id"]] = digest_of(stand_in)
-
-    def _add(self, spelt: str) -> None:
-        texts = [spelt]
-        with suppress(msgspec.DecodeError):  # In a tool's arguments it stood with JSON's escapes.
-            texts.append(msgspec.json.decode(f'"{spelt}"'))
+    def _add(self, spellings: Iterable[str]) -> bool:
+        texts = list(spellings)
+        for spelt in texts[:]:
+            with suppress(msgspec.DecodeError):  # In a tool's arguments it stood with JSON's escapes.
+                texts.append(msgspec.json.decode(f'"{spelt}"'))
         for text in texts:
             if text not in self._redactors:
                 with suppress(InvalidParams):  # Nobody can have redacted such a text, so a person typed this mark.
                     self._redactors[text] = Redactor(Target(text))
+        return bool(texts)
 
 
-class _Marked:
-    """What imports have written to a session that now holds a mark."""
-
-    def __init__(self) -> None:
-        self.messages: defaultdict[str, list[Json]] = defaultdict(list)  # by id
-        self.titles: set[str] = set()
-
-    @classmethod
-    async def of(cls, gateway: Remote, session_id: str) -> Self:
-        marked = cls()
-        async for event in stored_events(gateway, session_id):
-            data = event["data"]
-            if event["type"] == "session/update" and MARK in (data.get("title") or ""):
-                marked.titles.add(data["title"])
-            elif event["type"] == "context/replace":
-                # Its other messages are copies of the history's, perhaps as a user had edited them.
-                marked._add([message for message in data["messages"] if message["id"] not in marked.messages])
-            elif event["type"] in ("user/message", "assistant/message", "tool/result"):
-                marked._add([data["message"]])
-        return marked
-
-    def texts_in(self, step: Step) -> Iterator[str]:
-        if isinstance(step, Title):
-            for title in self.titles:
-                yield from removed_texts(title, step.title.strip())
-        elif isinstance(step, Message | Compaction):
-            for message in [step.message] if isinstance(step, Message) else step.messages:
-                for stored in self.messages.get(message["id"], ()):
-                    yield from removed_texts(stored, message)
-
-    def _add(self, messages: list[Json]) -> None:
-        for message in messages:
-            if MARK.encode() in msgspec.json.encode(message):
-                self.messages[message["id"]].append(message)
-
-
-async def stored_events(gateway: Remote, session_id: str) -> AsyncIterator[Json]:
-    page: Json = {"events": [{"seq": -1}], "hasMore": True}
-    while page["hasMore"]:
-        after = page["events"][-1]["seq"]
-        page = await gateway.call("session.events", sessionId=session_id, afterSeq=after, attachments="links")
-        for event in page["events"]:
-            yield event
+def is_marked(message: Json) -> bool:
+    return MARK.encode() in msgspec.json.encode(message)

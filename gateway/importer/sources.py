@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gateway.formats.dsh.reader import generation
+from gateway.formats.dsh.file_names import generation
+from gateway.formats.stamps import Stamp, stamp_from
 from gateway.formats.tools import TOOLS
 
-_SUFFIXES = (".json", ".jsonl", ".jsonl.zstd", ".jsonl.zst")
+_SUFFIXES = (".json", ".jsonl", ".jsonl.zstd", ".jsonl.zst", ".db", ".zip")
 
 
 @dataclass(frozen=True, order=True)
@@ -20,6 +21,7 @@ class Source:
     size: int = 0
     named: bool = False  # Whether the user named this file, as opposed to a folder that holds it.
     problem: str = ""
+    stamp: Stamp = ""
 
 
 def usual_folders() -> list[Path]:
@@ -44,14 +46,14 @@ def find_sources(paths: Iterable[Path], *, may_be_empty: bool = False) -> list[S
         named = not os.path.isdir(path)
         files = [path] if named else list(find_transcripts(path, unreadable))
         if not files and not may_be_empty:
-            found.setdefault(path, Source(0, path, problem="the folder holds no .json, .jsonl or .jsonl.zstd file"))
+            found.setdefault(path, Source(0, path, problem="the folder holds no file that may be a transcript"))
         for file in files:
             try:
                 status = file.stat()
             except OSError as error:
                 unreadable(error)
             else:
-                found[file] = Source(status.st_mtime_ns, file, status.st_size, named)
+                found[file] = Source(status.st_mtime_ns, file, status.st_size, named, stamp=stamp_from(status))
     return sorted(found.values())
 
 

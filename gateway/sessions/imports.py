@@ -33,6 +33,7 @@ _MARKERS_HELD = 10_000
 
 class Imported(OneSession):
     seq: int
+    log_id: str
 
 
 class Stored(Shape):
@@ -57,7 +58,7 @@ async def import_messages(
                 if page.items or page.status != "ready":
                     raise Conflict(f"session {writer.session_id!r} already has messages")
             await writer.commit(Write(decide, base_seq=seq))
-        return Imported(await writer.summary(), writer.writable().seq)
+        return Imported(await writer.summary(), writer.writable().seq, writer.writable().header.identity)
 
 
 async def import_events(header: Header, new_events: NewEvents, writer: Writer, *, again: bool) -> Stored:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict
 
 from gateway.sessions.commit import Commit
-from persistence.errors import Conflict, SessionError
+from persistence.errors import Conflict, SessionError, TurnOpen
 from persistence.frames import FRAME_BYTES
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
@@ -20,6 +20,7 @@ from persistence.schema.events import (
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 from projections.folds.history_marks import HISTORY_MARKS
+from projections.folds.imports import IMPORT_RUNNER
 
 
 class Op(NamedTuple):
@@ -119,8 +120,18 @@ def _decide(write: Write, commit: Commit, ops: ChainMap[str, Object]) -> Any:
             raise Conflict(f"baseSeq is {write.base_seq}, but the log ends at {commit.seq}")
         if (changed := HISTORY_MARKS.of(commit.states).changed) > write.base_seq:
             raise Conflict(f"the history changed at seq {changed}, after baseSeq {write.base_seq}")
+    if (turn := commit.turn.open) and turn.runner == IMPORT_RUNNER and _needs_idle_session(write, commit):
+        commit.close_turn(TurnEnd("interrupted"))
     result = write.decide(commit)
     if op and commit.events:
         # The record that a retry needs goes into the commit itself, so it is exactly as durable as the write.
         commit.events[-1].op = ops[op.id] = {"id": op.id, "digest": op.digest, "result": result}
     return result
+
+
+def _needs_idle_session(write: Write, commit: Commit) -> bool:
+    try:
+        write.decide(commit.branch())
+    except TurnOpen:
+        return True
+    return False

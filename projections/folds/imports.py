@@ -4,6 +4,9 @@ from persistence.schema.events import LegacyImport
 from persistence.schema.shapes import Object
 from projections.registry import Unit
 
+# The runner of a turn that shows another tool still at work. Such a turn gives way to anyone who carries on here.
+IMPORT_RUNNER = "import"
+
 IMPORT_SOURCE: Unit[Object | None] = Unit(
     "importSource", 1, None, lambda _, event: event.data.source, types={LegacyImport.TYPE}
 )

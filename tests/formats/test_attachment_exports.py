@@ -15,7 +15,7 @@ from gateway.formats.errors import SourceError
 from gateway.formats.exports import EXPORTS
 from gateway.formats.json_lines import JsonLines
 from gateway.formats.sessiongate import pieces
-from gateway.importer.run import upload_export
+from gateway.importer.exports import upload_export
 from gateway.sessions.snapshot import take_snapshot
 from persistence.names import scope_of_owner
 from tests.attachments import data_url, file, holding, image, link, picture, spoil, upload

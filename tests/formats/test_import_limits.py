@@ -11,7 +11,7 @@ import zstandard
 from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate import merge
 from gateway.formats.sessiongate.parts import outlined
-from gateway.importer.run import upload_export
+from gateway.importer.exports import upload_export
 from persistence.schema.sizes import check_size
 from tests.support import T0, message, until
 from tests.users.people import SECRET, sign_in, token

@@ -84,7 +84,7 @@ async def test_a_run_cut_off_after_each_commit_resumes(run, remote, monkeypatch)
 
     await run(busy_log("whole"))
     monkeypatch.setattr(sender, "_BATCH_BYTES", 0)
-    monkeypatch.setattr(sender, "_TURN_BYTES", 0)
+    monkeypatch.setattr(sender, "TURN_BYTES", 0)
     for _ in range(12):
         with pytest.raises(Unreachable):
             await run(busy_log(), gateway=DropsAfterOneCommit())

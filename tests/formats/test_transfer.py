@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate import format_of
-from gateway.importer.run import upload_export
+from gateway.importer.exports import upload_export
 from gateway.sessions.snapshot import Snapshot
 from persistence.errors import Conflict, Gone, NotFound
 from tests.support import COMMAND, TOKEN, Host, message, turn

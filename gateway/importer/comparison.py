@@ -1,0 +1,98 @@
+"""Reads all of a transcript beside its session, to learn whether they are one conversation, and how much is new."""
+
+from gateway.formats.errors import SourceError
+from gateway.formats.json_lines import Json
+from gateway.formats.steps import Message
+from gateway.formats.tools import READERS_VERSION
+from gateway.importer.progress import Progress, texts_of
+from gateway.importer.reading import Reading, pause
+from gateway.importer.stored import Stored
+from persistence.names import hash_of
+
+
+class Diverged(Exception):
+    """The session and the file hold different conversations, though they may begin alike."""
+
+
+class ShorterCopy(Exception):
+    """The file holds nothing new, and less than was imported before."""
+
+
+class Comparison:
+    def __init__(self, stored: Stored, progress: Progress, reading: Reading) -> None:
+        self.ids: set[str] = set()  # of all the transcript's messages
+        self.last_known = -1  # The index of the last step whose message the session has had,
+        self.last_known_id: str | None = None  # and that message.
+        self.grown_stand_ins: set[str] = set()  # Those with a redaction's mark that the transcript can replace.
+        self._stored, self._progress, self._reading = stored, progress, reading
+        self._has_new = False
+        self._clashes: set[str] = set()
+
+    @property
+    def may_differ(self) -> bool:
+        """Whether there is a reason, other than being another conversation, for imported messages to have changed."""
+        progress, reading = self._progress, self._reading
+        is_mended = progress.had_bad_lines and not reading.file.bad_lines
+        is_read_anew = progress.readers_version != READERS_VERSION
+        return is_mended or is_read_anew or reading.header.rewritten or bool(self._stored.gaps)
+
+    async def run(self, first_path: object) -> None:
+        """Raises Diverged or ShorterCopy, unless the transcript is to be merged into the session."""
+        await self._read()
+        stored, progress, path = self._stored, self._progress, self._reading.path
+        lacking = stored.imported - self.ids - progress.stand_ins.keys()
+        clashes = self._clashes
+        if self.may_differ:
+            if progress.path == hash_of(path) or (not progress.path and first_path == path):
+                return
+            # What a person typed is read alike by every release, though injected text may be cut from it.
+            lacking = {id for id in lacking if is_prompt(stored.message(id))}
+            clashes = {id for id in clashes if is_prompt(stored.message(id))}
+        if clashes or (lacking and self._has_new):
+            raise Diverged
+        if lacking:
+            raise ShorterCopy
+
+    async def _read(self) -> None:
+        stored, stand_ins, has_replied = self._stored, self._progress.stand_ins.keys(), False
+        marked = stand_ins & stored.redacted.marked.keys()
+        try:
+            for index, step in enumerate(self._reading.steps(self._progress, may_run=False)):
+                stored.redacted.learn_from(step)
+                await pause(index)
+                if not isinstance(step, Message):
+                    continue
+                message, id = step.message, step.message["id"]
+                self.ids.add(id)
+                # A reply that was still streaming may have had a made-up id, and is then the first new one.
+                is_first_reply = id not in stored.order and message["role"] == "assistant" and not has_replied
+                has_replied |= is_first_reply
+                for stand_in in marked if is_first_reply else marked & {id}:
+                    if stored.redacted.learn_from_stand_in(stand_in, message):
+                        self.grown_stand_ins.add(stand_in)
+                if id in stored.order:
+                    self.last_known, self.last_known_id = index, id
+                    self._compare(message)
+                else:
+                    self._has_new |= not _is_made_up(message)
+        except SourceError:
+            if stored.imported - self.ids - stand_ins:  # The rest may lie beyond the damage.
+                raise
+
+    def _compare(self, message: Json) -> None:
+        stored, id = self._stored, message["id"]
+        if id in stored.edited or id in stored.redacted.marked or id in self._progress.stand_ins:
+            return
+        ours, theirs = "".join(texts_of(stored.message(id))), "".join(texts_of(message))
+        if ours == theirs or (self.may_differ and theirs.strip() in ours):
+            self._clashes.discard(id)  # Of a repeated id, the last message counts.
+        else:
+            self._clashes.add(id)
+
+
+def is_prompt(message: Json) -> bool:
+    return bool(message["role"] == "user" and message.get("source", {"kind": "user"}).get("kind") == "user")
+
+
+def _is_made_up(message: Json) -> bool:
+    return any(block.get("code") == "outcome_unknown" for block in message["content"])

@@ -1,0 +1,119 @@
+"""Brings a session into line with its transcript when new steps cannot simply be appended.
+
+That is after a user's change, a redaction or a repair, after an earlier release's import, and when the transcript has
+changed in the middle. It costs a reading of both. What people have done to the session here always wins.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
+
+from gateway.formats.json_lines import Json
+from gateway.formats.steps import Compaction, Message, Running, Step, Withdraw
+from gateway.formats.tools import READERS_VERSION
+from gateway.importer.comparison import Comparison, is_prompt
+from gateway.importer.conversation import Conversation
+from gateway.importer.outgoing import fault_of
+from gateway.importer.plan import Plan
+from gateway.importer.progress import Resumption, Tally
+from gateway.importer.reading import Reading, pause
+from gateway.importer.sender import TURN_BYTES, Sender
+from gateway.importer.stored import MERGED, Stored
+from gateway.remote import Remote
+from persistence.schema.events import encode
+from persistence.schema.gaps import GAP_EVENT
+
+_REPLACE_BYTES = 16 * 2**20  # A longer history is replaced by its start, and the rest is added to that.
+
+
+async def merge(gateway: Remote, peek: Json, reading: Reading, sender: Sender) -> None:
+    """Merge the part of the transcript that overlaps the session, and have the sender append the rest."""
+    with closing(Stored()) as stored, closing(Conversation()) as source:
+        await stored.load(gateway, sender.outgoing.session_id)
+        comparison = Comparison(stored, sender.progress, reading)
+        await comparison.run((peek["projections"].get("importSource") or {}).get("path"))
+        continued = bool(stored.history.keys() - stored.imported - comparison.ids - stored.made_up)
+        sender.tally, sender.outgoing.redacted = Tally(Resumption()), stored.redacted
+        rest = await _read_overlap(reading, sender, stored, comparison, source, continued=continued)
+        plan = Plan(stored, source, comparison, sender.progress)
+        await _write(plan, sender)
+        sender.ids = set(plan.history)
+        # The sender could not keep a user's changes to a stand-in, nor know the texts that were redacted.
+        stand_ins_are_touched = sender.tally.stand_ins and (continued or stored.is_touched)
+        sender.must_merge = bool(stored.redacted or stand_ins_are_touched)
+    await sender.send(rest)
+
+
+async def _read_overlap(
+    reading: Reading, sender: Sender, stored: Stored, comparison: Comparison, source: Conversation, *, continued: bool
+) -> Iterator[Step]:
+    """Play into `source` the steps that have to be merged, and return the others."""
+    progress, tally = sender.progress, sender.tally
+    # The rest of a turn belongs beside its start, even if the session has been carried on here since.
+    to_end_of_turn = continued and comparison.last_known_id in stored.history
+    counts_alike = progress.readers_version == READERS_VERSION and not to_end_of_turn
+
+    def is_new(step: Step) -> bool:
+        if isinstance(step, Message):
+            return is_prompt(step.message) or not to_end_of_turn
+        return counts_alike and not tally.unfinished and tally.steps >= progress.steps
+
+    steps = reading.steps(progress, may_run=not continued)
+    for index, step in enumerate(steps):
+        if isinstance(step, Running) or (index > comparison.last_known and is_new(step)):
+            return chain([step], steps)
+        tally.count(step)
+        await pause(index)
+        if isinstance(step, Withdraw):
+            source.remove(step.message_ids)
+        elif isinstance(step, Message) and _is_accepted(reading, step.line, [step.message]):
+            source.put(step.message)
+        elif isinstance(step, Compaction) and _is_accepted(reading, step.line, step.messages):
+            source.compact(step.messages, step.removed)
+    return steps
+
+
+def _is_accepted(reading: Reading, line: int, messages: list[Json]) -> bool:
+    """One bad message would have the gateway refuse a whole replacement."""
+    if fault := fault_of(encode({"type": "history/replace", "data": {"messages": messages}})):
+        reading.file.skip(line, fault)
+    return not fault
+
+
+async def _write(plan: Plan, sender: Sender) -> None:
+    """The progress stays as it was until the sender goes on, so a merge that is cut off is simply done again."""
+    outgoing, changed = sender.outgoing, plan.changed
+    if not outgoing.turn and plan.history:  # A session that has had no turn takes no messages outside one.
+        outgoing.open_turn()
+
+    async def put(id: str) -> None:
+        outgoing.add("message/upsert", {"message": plan.message(id), "reason": MERGED}, messages=id in changed)
+        if outgoing.size > TURN_BYTES:
+            await sender.commit_merged_part()
+
+    for id in plan.rewound:  # They are stored and withdrawn, as they would have been by an import of their time.
+        await put(id)
+    if gone := [*plan.rewound, *plan.dropped]:
+        outgoing.add("message/retract", {"messageIds": gone, "reason": MERGED})
+    if plan.is_in_place:
+        for id in changed:
+            await put(id)
+        return
+    start, size = list[Json](), 0
+    for id in plan.order:
+        if id in plan.gaps or id == plan.late_prompt or size > _REPLACE_BYTES:
+            break
+        start.append(plan.message(id))
+        size += len(encode(start[-1]))
+    new = sum(message["id"] in changed for message in start)
+    outgoing.add("history/replace", {"messages": start, "reason": MERGED}, messages=new)
+    for id in plan.order[len(start) :]:
+        if id in plan.gaps:
+            outgoing.add_outside_turn(GAP_EVENT, plan.gaps[id].event(0).data)
+        elif id == plan.late_prompt:
+            outgoing.open_turn()
+            outgoing.add("user/message", {"message": plan.message(id)}, messages=1)
+        else:
+            await put(id)
+    if plan.context is not None:
+        outgoing.add("context/replace", {"messages": list(map(plan.context_message, plan.context)), "reason": MERGED})

@@ -1,0 +1,124 @@
+"""What a session's history and context should be, given its log and its transcript. It writes nothing."""
+
+from itertools import pairwise
+
+from gateway.formats.json_lines import Json
+from gateway.formats.tools import READERS_VERSION
+from gateway.importer.comparison import Comparison, is_prompt
+from gateway.importer.conversation import Conversation, Ids, woven
+from gateway.importer.progress import Progress
+from gateway.importer.redacted import is_marked
+from gateway.importer.stored import Stored, differ
+from persistence.schema.attachments import as_link, urls_in
+from persistence.schema.messages import Message
+from persistence.schema.shapes import parse
+
+
+class Plan:
+    def __init__(self, stored: Stored, source: Conversation, comparison: Comparison, progress: Progress) -> None:
+        self._stored, self._source, self._comparison, self._stand_ins = stored, source, comparison, progress.stand_ins
+        self._own = {id for id in stored.order if id not in stored.gaps and self._is_users(id)}
+        placed = woven((id for id in source.order if id not in self._own), stored.order, self._own | stored.gaps.keys())
+        self.history: Ids = {id: None for id in placed if id in source.history or id in self._own}
+        self.history = {id: None for id in self.history if id not in stored.removed}
+        filled = self._filled_gaps(placed)
+        self.gaps = {key: gap for key, gap in stored.gaps.items() if key not in filled}
+        self.order = [id for id in placed if id in self.history or id in self.gaps]
+        self.context = self._context()
+
+        self.changed: Ids = {id: None for id in self.history if id not in stored.history or self._is_outdated(id)}
+        self.dropped = [id for id in stored.history if id not in self.history]
+        self.rewound = [id for id in source.order if id not in source.history and id not in stored.order]
+        # The list is sorted by the last prompt, and only a prompt that arrives in a turn counts for that.
+        last = next((id for id in reversed(source.history) if is_prompt(source.message(id))), None)
+        is_late = last in self.changed and not (last in stored.order and is_prompt(stored.message(last)))
+        self.late_prompt = last if is_late else None
+        # A change to who said what can change the title, which follows only a replacement of the whole history.
+        is_read_anew = progress.readers_version != READERS_VERSION and bool(self.changed or self.dropped)
+        self.is_in_place = not (filled or is_read_anew or is_late) and self._keeps_order()
+
+    def message(self, id: str) -> Json:
+        from_source = id not in self._stored.order or (id in self.changed and self._is_outdated(id))
+        return (self._source if from_source else self._stored).message(id)
+
+    def context_message(self, id: str) -> Json:
+        stored = self._stored
+        ours, theirs = stored.context_message(id), self._source.context_message(id)
+        if id in stored.edited or stored.has_own_context:
+            return ours or self.message(id)
+        if ours and theirs and _may_be_redacted(ours, theirs):
+            return ours
+        return theirs or self.message(id)
+
+    def _is_users(self, id: str) -> bool:
+        """Whether a message stays in the history whatever the transcript says."""
+        stored = self._stored
+        if id in stored.own:
+            return True
+        if id in self._comparison.ids or id in stored.made_up:
+            return False
+        if id in stored.imported or id in self._stand_ins:
+            is_redacted = id in stored.redacted.marked and id not in self._comparison.grown_stand_ins
+            return id in stored.history and (id in stored.edited or (is_redacted and id in self._stand_ins))
+        return id in stored.history or id not in stored.removed
+
+    def _is_outdated(self, id: str) -> bool:
+        """Whether the transcript has a better version of a message that the session has had."""
+        stored = self._stored
+        if id in stored.edited or id not in self._source.order:
+            return False
+        if not (self._comparison.may_differ or id in self._stand_ins):
+            return False
+        ours, theirs = stored.message(id), self._source.message(id)
+        if id in self._comparison.grown_stand_ins:
+            event = {"type": "message/upsert", "data": {"message": theirs}}
+            return differ(ours, stored.redacted.remove_from(event)["data"]["message"])
+        return differ(ours, theirs) and not _may_be_redacted(ours, theirs)
+
+    def _filled_gaps(self, placed: list[str]) -> set[str]:
+        """A gap stays if the transcript has nothing for it, because what was lost there was written here."""
+        stored, filled = self._stored, set()
+        has_more = not self._comparison.ids <= self._source.order.keys()
+        for (before, key), after in zip(pairwise([None, *placed]), [*placed[1:], None], strict=False):
+            if key in stored.gaps:
+                gains = (before and (before in filled or before not in stored.order)) or (after is None and has_more)
+                is_checked = stored.gaps[key].messages == 0 and after in self._source.order
+                if gains or is_checked:
+                    filled.add(key)
+        return filled
+
+    def _context(self) -> list[str] | None:
+        stored, source = self._stored, self._source
+        if stored.has_own_context:
+            base, others = stored.context, self.history.keys() - stored.history.keys()
+        else:
+            base, others = source.context, self._own
+        if base is None:
+            return None
+        # Whatever came before the context's last compaction was summed up in it.
+        since: list[str] = []
+        for id in reversed(self.history):
+            if id not in base and id not in others:
+                break
+            since.append(id)
+        is_wanted = self.history.keys() | (base.keys() - stored.order.keys() - source.order.keys() - stored.removed)
+        return woven((id for id in base if id in is_wanted), reversed(since), others)
+
+    def _keeps_order(self) -> bool:
+        """Whether removing, editing and appending messages is enough."""
+        stored = self._stored
+        dropped, added = set(self.dropped), [id for id in self.changed if id not in stored.history]
+        if [*(id for id in stored.history if id not in dropped), *added] != list(self.history):
+            return False
+        if stored.context is None or self.context is None:
+            return stored.context is None and self.context is None
+        return [*(id for id in stored.context if id not in dropped), *added] == self.context
+
+
+def _may_be_redacted(ours: Json, theirs: Json) -> bool:
+    """A redacted attachment has no mark, and shows only by its other digest."""
+    return is_marked(ours) or not _attachments(ours) <= _attachments(theirs)
+
+
+def _attachments(message: Json) -> set[str]:
+    return set(map(as_link, urls_in(parse(message, Message).content)))

@@ -1,0 +1,136 @@
+"""What a session's log says: which of its messages imports wrote, and what people have done to it here."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+import msgspec
+
+from gateway.formats.json_lines import Json
+from gateway.importer.conversation import Conversation, woven
+from gateway.importer.redacted import RedactedTexts
+from gateway.remote import Remote
+from persistence.schema.attachments import as_link, message_with_urls
+from persistence.schema.gaps import GAP_EVENT, Gap
+from persistence.schema.messages import Message
+from projections.folds.imports import IMPORT_RUNNER
+
+# The reasons that an import gives for its edits. They are in stored logs, so they must not change.
+GROWN, REPEATED, REWOUND, MERGED = "the source has grown", "repeated in the source", "abandoned", "import"
+_MADE_UP = ("outcome_unknown", "not_started")
+
+
+class Stored(Conversation):
+    def __init__(self) -> None:
+        super().__init__()
+        self.imported: set[str] = set()  # New messages that an import wrote.
+        self.own: set[str] = set()  # A user put these where they are,
+        self.edited: set[str] = set()  # changed these,
+        self.removed: set[str] = set()  # and removed these.
+        self.made_up: set[str] = set()  # The gateway answered an import's running calls with these.
+        self.has_own_context = False
+        self.has_own_labels = False
+        self.gaps: dict[str, Gap] = {}  # Each has a place in `order`, under a key that no message can have.
+        self.redacted = RedactedTexts()
+        self._commit: list[Json] = []  # The events of the last millisecond, which may prove to be an import's.
+        self._runner: str | None = None
+
+    @property
+    def is_touched(self) -> bool:
+        return bool(self.own or self.edited or self.removed or self.has_own_context)
+
+    async def load(self, gateway: Remote, session_id: str) -> None:
+        async for event in stored_events(gateway, session_id):
+            # Events do not say where a commit begins. But they share its time, and an import's ends with its progress.
+            if self._commit and event["time"] != self._commit[0]["time"]:
+                self._play(by_import=False)
+            self._commit.append(event)
+            if event["type"] == "x-import":
+                self._play(by_import=True)
+        self._play(by_import=False)
+
+    def _play(self, *, by_import: bool) -> None:
+        for event in self._commit:
+            data = event["data"]
+            is_imports_edit = data.get("reason") in (GROWN, REPEATED, REWOUND, MERGED)
+            self.redacted.note_stored(event)
+            match event["type"]:
+                case "turn/start":
+                    self._runner = data.get("runner")
+                case "user/message" | "assistant/message" | "tool/result":
+                    self._add(data["message"], by_import=by_import)
+                case "message/upsert":
+                    (self._put_imported if is_imports_edit else self._put_users)(data["message"])
+                case "message/retract":
+                    self.remove(data["messageIds"])
+                    if not is_imports_edit:
+                        self.removed.update(data["messageIds"])
+                case "history/replace" | "legacy/import" if data["messages"] or self.order:
+                    self._replace(data["messages"], by_import=is_imports_edit)
+                case "context/replace":
+                    self.compact(data["messages"])
+                    if not (is_imports_edit or data.get("reason") == "repair"):
+                        self.has_own_context = not by_import
+                case "session/update":
+                    self.has_own_labels |= not by_import
+                case type if type == GAP_EVENT:
+                    with suppress(msgspec.ValidationError):  # Any application can write an event of this type.
+                        self.gaps[key := f"{event['seq']:0201}"] = msgspec.convert(data, Gap)
+                        self.order[key] = None
+        self._commit = []
+
+    def _add(self, message: Json, *, by_import: bool) -> None:
+        id = message["id"]
+        if by_import:
+            return self._put_imported(message)
+        if self._runner == IMPORT_RUNNER and any(block.get("code") in _MADE_UP for block in message["content"]):
+            self.made_up.add(id)
+        elif id in self.removed:  # A user has moved it.
+            return self._put_users(message)
+        # A repair can lose the progress that follows an import's message. So only the transcript can tell whose it is.
+        self.put(message, at_old_place=True)
+
+    def _put_imported(self, message: Json) -> None:
+        if message["id"] not in self.order:
+            self.imported.add(message["id"])
+        self.put(message, at_old_place=True)
+
+    def _put_users(self, message: Json) -> None:
+        id = message["id"]
+        self.edited.add(id)
+        self.removed.discard(id)
+        if id not in self.history and not (self.context and id in self.context):
+            self.own.add(id)
+        self.put(message)
+
+    def _replace(self, messages: list[Json], *, by_import: bool) -> None:
+        old, ids = self.history, dict.fromkeys(message["id"] for message in messages)
+        if not by_import:
+            is_reordered = [id for id in ids if id in old] != [id for id in old if id in ids]
+            self.own.update(id for id in ids if is_reordered or id not in old)
+            self.edited.update(m["id"] for m in messages if m["id"] not in old or differ(m, self.message(m["id"])))
+            self.removed = (self.removed | old.keys()) - ids.keys()
+            self.has_own_context = True
+        self.clear()
+        for message in messages:
+            self._put_imported(message) if by_import else self.put(message, at_old_place=True)
+        # A large merge replaces the history with its start alone, and adds the rest in later commits.
+        self.order = dict.fromkeys(woven(ids, self.order, self.order.keys() - self.gaps.keys()))
+        self.gaps = {}
+
+
+def differ(one: Json, other: Json) -> bool:
+    """An attachment is the same inline or as a link. Times do not count, as some are only those of a file."""
+    return _comparable(one) != _comparable(other)
+
+
+def _comparable(message: Json) -> Message:
+    return msgspec.structs.replace(message_with_urls(msgspec.convert(message, Message), as_link), time=0)
+
+
+async def stored_events(gateway: Remote, session_id: str) -> AsyncIterator[Json]:
+    page: Json = {"events": [{"seq": -1}], "hasMore": True}
+    while page["hasMore"]:
+        after = page["events"][-1]["seq"]
+        page = await gateway.call("session.events", sessionId=session_id, afterSeq=after, attachments="links")
+        for event in page["events"]:
+            yield event
