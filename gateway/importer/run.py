@@ -57,7 +57,7 @@ class Importer:
                 if outcome.status == "failed" or outcome.running:
                     is_whole = False
                 else:
-                    entries.append(known.pop(stamp, None) or self._ledger.entry_for(outcome, stamp))
+                    entries.append(known.pop(stamp) if stamp in known else self._ledger.entry_for(outcome, stamp))
                 yield outcome
         except BaseException:  # What is done need not be done again.
             self._ledger.record(source, [*entries, *known.values()], file.side_files, whole=False)
