@@ -1,135 +1,139 @@
-"""A plain list of messages in the style of OpenAI's Chat Completions."""
+"""A plain list of messages, in the style of OpenAI's Chat Completions or of Anthropic's Messages API."""
 
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 
 import msgspec
 
-from gateway.formats.attached import attached
+from gateway.formats.anthropic import blocks
+from gateway.formats.api_messages import ROLES, block_of, by_speaker, message_of
 from gateway.formats.errors import SourceError
 from gateway.formats.json_document import JsonDocument
-from gateway.formats.json_lines import Json
+from gateway.formats.json_lines import Json, Lines, time_of
 from gateway.formats.source_file import SourceFile
-from gateway.formats.steps import Header, Message, Step, Title, Transcript, TurnEnd, digest_of
+from gateway.formats.steps import Bookmark, Header, Message, Step, Title, Transcript, TurnEnd, Unfinished, digest_of
 
-_ROLES = {"developer": "system", "function": "tool"} | {role: role for role in ("system", "user", "assistant", "tool")}
-
-
-class _Function(msgspec.Struct):
-    name: str
-    arguments: Any = ""
-    input: str | None = None  # A custom tool has this instead.
+_EXAMINED = 50  # How many messages are searched for signs of another format.
+_REMINDER = re.compile(r"\s*<(system-reminder|environment_details)>.*</\1>\s*", re.DOTALL)
+_ABOUT_TOOLS = re.compile("tool|function", re.IGNORECASE)
+_SERVER_TOOL = re.compile(r"\w+_tool_(use|result)")  # Anthropic's own blocks, for the tools that its servers run.
 
 
-class _Call(msgspec.Struct):
-    id: str | None = None
-    function: _Function | None = None
-    custom: _Function | None = None
+class Entries:
+    """The messages of a list, each with its line. One with no id gets its number and a digest of the list so far."""
 
+    def __init__(self, file: SourceFile, rows: Iterable[tuple[int, object]], number: int = 0, digest: str = "") -> None:
+        self._file, self._rows = file, rows
+        # While a message is being given, these two stand for those that came before it.
+        self.number, self.digest = number, digest
 
-class _Row(msgspec.Struct):
-    role: str
-    id: Any = None
-    content: str | list[Json | str] | Json | None = None
-    reasoning_content: str | None = None
-    refusal: str | None = None
-    tool_calls: list[_Call] | None = None
-    tool_call_id: str | None = None
-    function_call: _Function | None = None
+    def __iter__(self) -> Iterator[tuple[int, Json]]:
+        unnamed_calls: list[str] = []
+        for line, value in self._rows:
+            digest, number = self.digest, self.number + 1
+            if not isinstance(value, dict):
+                self._file.skip(line, f"message {number} is not a JSON object")
+            elif "role" not in value:
+                self._file.unknown_kinds[str(value.get("type", "no role"))] += 1
+            elif isinstance(value["role"], str) and value["role"] not in ROLES:
+                self._file.unknown_kinds[f"role {value['role']}"] += 1
+            else:
+                digest = digest_of([digest, value])
+                try:
+                    yield line, message_of(value, f"m{number}-{digest[:8]}", unnamed_calls)
+                except msgspec.ValidationError as error:
+                    self._file.skip(line, f"bad message {number}: {error}")
+            self.digest, self.number = digest, number
 
 
 def recognises(file: SourceFile) -> bool:
-    return _is_message(next(_rows(file)[0], (0, None))[1])
+    opening: list[object] = []
+    with suppress(SourceError):  # Reading reports the damage, after it has stored what comes before.
+        for _, row in islice(_rows(SourceFile(file.path)), _EXAMINED):
+            opening.append(row)
+            if not _is_message(opening[0]):
+                return False
+    return bool(opening) and not any(map(_is_foreign, opening))
 
 
-def _rows(file: SourceFile) -> tuple[Iterator[tuple[int, object]], Json]:
-    """The list, and what comes before it if it is inside an object."""
+def read(file: SourceFile) -> list[Transcript]:
+    header = header_of(file)
+    return [Transcript(header, lambda state: _steps(file, header.created_at, state))]
+
+
+def header_of(file: SourceFile) -> Header:
+    """The list has no id, so one is made from what stays the same when the file grows or moves."""
+    opening = []
+    with suppress(SourceError):
+        for _, row in _rows(SourceFile(file.path)):
+            opening.append(row)
+            if not isinstance(row, dict) or row.get("role") not in ("system", "developer"):
+                break
+    session_id = "openai-" + digest_of([file.path.name.partition(".json")[0], opening])
+    return Header("openai", 1, session_id, max(0, file.path.stat().st_mtime_ns // 1_000_000), dated=False)
+
+
+def _rows(file: SourceFile) -> Iterable[tuple[int, object]]:
     document = JsonDocument(file)
-    if document.find_list():
-        return iter(document), document.fields
-    return iter(file.lines() if file.first else ()), {}
+    with suppress(SourceError):  # It may be the first of many lines that is bad.
+        if document.find_list():
+            return document
+    return file.lines() if "role" in document.fields or file.first else ()
 
 
 def _is_message(first: object) -> bool:
     match first:
         case {"source": {"kind": _}}:  # These are DeepSeek Harness messages, whose blocks would be misread.
             return False
-        case {"role": str(role), **fields} if role in _ROLES:
+        case {"role": str(role), **fields} if role in ROLES:
             return any(key in fields for key in ("content", "tool_calls", "function_call"))
     return False
 
 
-def read(file: SourceFile) -> list[Transcript]:
-    path, rows, opening = file.path, _rows(file)[0], []
-    for line, row in rows:
-        opening.append((line, row))
-        if not isinstance(row, dict) or row.get("role") not in ("system", "developer"):
-            break
-    # The list has no id, so one is made from what stays the same when the file grows or moves.
-    session_id = "openai-" + digest_of([path.name.partition(".json")[0], [row for _, row in opening]])
-    saved_at = max(0, path.stat().st_mtime_ns // 1_000_000)
-
-    def steps(_: Json | None) -> Iterator[Step]:
-        rows, fields = _rows(file)
-        return _steps(rows, fields.get("title"), saved_at, file.unknown_kinds)
-
-    return [Transcript(Header("openai", 1, session_id, saved_at, dated=False), steps)]
-
-
-def _steps(rows: Iterator[tuple[int, object]], title: object, time: int, unknown: Counter[str]) -> Iterator[Step]:
-    # The step is there even with no title, so that adding a title later does not shift the other steps.
-    yield Title(1, title if isinstance(title, str) else "")
-    unnamed_calls: list[str] = []  # Calls with no id, whose results follow in order.
-    digest = ""  # It covers all messages so far, so two conversations share ids only up to where they differ.
-    for number, (line, value) in enumerate(rows, 1):
-        if not isinstance(value, dict):
-            raise SourceError(f"message {number} is not a JSON object", line)
-        if "role" not in value or (isinstance(value["role"], str) and value["role"] not in _ROLES):
-            unknown[f"role {value['role']}" if "role" in value else str(value.get("type", "no role"))] += 1
-            continue
-        digest = digest_of([digest, value])
-        try:
-            message = _message(value, f"m{number}-{digest[:8]}", unnamed_calls)
-        except msgspec.ValidationError as error:
-            raise SourceError(f"bad message {number}: {error}", line) from None
-        if message["role"] == "user":
-            yield TurnEnd(line)
-        yield Message(line, message | {"time": time})
+def _is_foreign(row: object) -> bool:
+    """Many libraries have `role` and `content` too, but their own blocks for text, tool calls and results."""
+    content = row.get("content") if isinstance(row, dict) else None
+    for part in content if isinstance(content, list) else ():
+        match part:
+            case {"type": "tool_result"} if "tool_use_id" not in part:
+                return True
+            case {"type": str(kind)} if kind != "text" and (
+                _SERVER_TOOL.fullmatch(kind) or not _ABOUT_TOOLS.search(kind)
+            ):
+                continue
+            case dict() if part and block_of(part)["type"] == "data":
+                return True
+    return False
 
 
-def _message(value: Json, fallback_id: str, unnamed_calls: list[str]) -> Json:
-    row = msgspec.convert(value, _Row)
-    parts = row.content if isinstance(row.content, list) else [row.content]
-    blocks = [_block(part) for part in (*parts, row.refusal) if part]
-    if _ROLES[row.role] == "tool":
-        call_id = row.tool_call_id or (unnamed_calls.pop(0) if unnamed_calls else fallback_id)
-        blocks = [{"type": "tool-result", "callId": call_id, "content": blocks}]
-    else:
-        unnamed_calls.clear()
-    if row.reasoning_content:
-        blocks.insert(0, {"type": "reasoning", "text": row.reasoning_content})
-    calls = [*(row.tool_calls or []), *([_Call(function=row.function_call)] if row.function_call else [])]
-    for index, call in enumerate(calls):
-        if not (function := call.function or call.custom):
-            raise msgspec.ValidationError(f"tool call {index + 1} has no `function`")
-        if not call.id:
-            call.id = f"{fallback_id}-{index}"
-            unnamed_calls.append(call.id)
-        given = function.arguments if function.input is None else function.input
-        arguments = given if isinstance(given, str) else msgspec.json.encode(given).decode()
-        blocks.append({"type": "tool-call", "id": call.id, "name": function.name, "arguments": arguments})
-    message_id = row.id if isinstance(row.id, str) and row.id else fallback_id
-    message: Json = {"id": message_id, "role": _ROLES[row.role], "content": blocks}
-    if meta := {key: item for key, item in value.items() if key not in _Row.__struct_fields__ and item is not None}:
-        message["meta"] = meta
-    return message
+def _steps(file: SourceFile, saved_at: int, state: Json | None) -> Iterator[Step]:
+    rows = file.lines(state["place"]) if state else _rows(file)
+    entries = Entries(file, rows, state["number"], state["digest"]) if state else Entries(file, rows)
+    fields = rows.fields if isinstance(rows, JsonDocument) else {}
+    if isinstance(system := fields.get("system"), str | list) and system:
+        yield Message(1, {"id": "system", "role": "system", "content": blocks(system), "time": saved_at})
+    line, open_calls = 1, set[str]()
+    for line, entry in entries:
+        if isinstance(rows, Lines) and not open_calls:
+            yield Bookmark(line, {"place": rows.place, "number": entries.number, "digest": entries.digest})
+        entry["time"] = time_of(entry.get("meta", {})) or saved_at
+        for message in by_speaker(entry, lambda text: bool(_REMINDER.fullmatch(text))):
+            if message["role"] == "user" and "source" not in message:
+                open_calls.clear()
+                yield TurnEnd(line)
+            track_calls(message, open_calls)
+            yield Message(line, message)
+    if isinstance(title := fields.get("title"), str):
+        yield Title(1, title)
+    if open_calls:
+        yield from (Unfinished(line), TurnEnd(line, "interrupted"))
 
 
-def _block(part: Json | str) -> Json:
-    match part:
-        case str(text) | {"type": "text" | "input_text" | "output_text", "text": str(text)} | {"refusal": str(text)}:
-            return {"type": "text", "text": text}
-        case {"image_url": {"url": str(url)} | str(url)}:
-            return {"type": "image", "url": url}
-    return attached(part) or {"type": "data", "value": part}
+def track_calls(message: Json, open_calls: set[str]) -> None:
+    for block in message["content"]:
+        if block["type"] == "tool-call":
+            open_calls.add(block["id"])
+        elif block["type"] == "tool-result":
+            open_calls.discard(block["callId"])

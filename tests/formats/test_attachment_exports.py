@@ -8,17 +8,16 @@ import tracemalloc
 import pytest
 from markdown_it import MarkdownIt
 
-from gateway.formats.claude_code.messages import blocks as claude_blocks
-from gateway.formats.codex.items import blocks as codex_blocks
-from gateway.formats.detect import read_transcript
+from gateway.formats.anthropic import blocks as claude_blocks
+from gateway.formats.attached import attached
 from gateway.formats.errors import SourceError
 from gateway.formats.exports import EXPORTS
-from gateway.formats.json_lines import JsonLines
 from gateway.formats.sessiongate import pieces
 from gateway.importer.exports import upload_export
 from gateway.sessions.snapshot import take_snapshot
 from persistence.names import scope_of_owner
 from tests.attachments import data_url, file, holding, image, link, picture, spoil, upload
+from tests.formats.reading import read
 from tests.formats.test_transfer import export
 from tests.support import Host, event, frame, message
 from tests.users.people import SECRET, sign_in, token
@@ -182,7 +181,7 @@ def test_other_tools_inline_files_become_blocks_that_are_stored_once(tmp_path):
     pdf = file("data:application/pdf;base64,QUJD")
     document = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "QUJD"}}
     assert claude_blocks([document | {"title": "a.pdf"}]) == [pdf]
-    assert codex_blocks({"type": "image", "mimeType": "image/png", "data": "QUJD"}) == [image(data_url(b"ABC"))]
+    assert attached({"type": "image", "mimeType": "image/png", "data": "QUJD"}) == image(data_url(b"ABC"))
     parts = [
         {"type": "file", "file": {"filename": "a.pdf", "file_data": pdf["url"]}},
         {"type": "input_file", "filename": "a.pdf", "file_data": "QUJD"},
@@ -191,5 +190,5 @@ def test_other_tools_inline_files_become_blocks_that_are_stored_once(tmp_path):
     ]
     (path := tmp_path / "chat.json").write_text(json.dumps([{"role": "user", "content": parts}]))
     sound = {"type": "file", "url": data_url(b"ABC", "audio/mpeg"), "mediaType": "audio/mpeg"}
-    content = list(read_transcript(JsonLines(path)).steps)[-1].message["content"]
+    content = read(path).history[-1]["content"]
     assert content == [pdf, pdf, sound, {"type": "data", "value": parts[-1]}]

@@ -2,9 +2,13 @@ import json
 
 import pytest
 
-from gateway.formats import json_lines
+from gateway.formats import source_file
+from gateway.formats.detect import read_transcripts
+from gateway.formats.errors import SourceError, UnknownFormat
+from gateway.formats.steps import Bookmark, TurnEnd, Unfinished
 from tests.formats.dsh_log import text
 from tests.formats.importing import import_paths
+from tests.formats.reading import read, write_lines
 from tests.formats.test_sender import history
 
 CALL = {"id": "c", "type": "function", "function": {"name": "look", "arguments": '{"at": 1}'}}
@@ -40,9 +44,9 @@ def run(remote, tmp_path):
 @pytest.mark.parametrize("read_bytes", [1, 1000])
 @pytest.mark.parametrize("shape", SHAPES)
 async def test_every_shape_gives_the_same_messages_and_grows(run, remote, shape, read_bytes, monkeypatch):
-    monkeypatch.setattr(json_lines, "_READ_BYTES", read_bytes)
-    first, second = await run(shape(CHAT[:3])), await run(shape(CHAT))
-    assert (first.messages, second.messages, (await run(json.dumps(CHAT))).status) == (3, 2, "unchanged")
+    monkeypatch.setattr(source_file, "_READ_BYTES", read_bytes)
+    first, second = await run(shape(CHAT[:4])), await run(shape(CHAT))
+    assert (first.messages, second.messages, (await run(json.dumps(CHAT))).status) == (4, 1, "unchanged")
     stored = await history(remote, first.session_id)
     assert [(message["role"], message["content"]) for message in stored] == [
         ("system", [text("Be brief")]),
@@ -81,8 +85,78 @@ async def test_a_document_cut_anywhere_is_taken_up_later(run, remote):
     assert len(await history(remote, (await run(whole)).session_id)) == 5
 
 
-@pytest.mark.parametrize("bad", ['{"role": "user", "content": 7}', '{"role": oops}', "7", "]["])
-async def test_damage_names_its_line_and_unknown_roles_are_counted(run, bad):
-    outcome = await run(f'[\n{{"role": "user", "content": "hi"}},\n{{"role": "critic"}},\n{bad}\n]')
-    assert (outcome.status, outcome.line, outcome.messages) == ("failed", 4, 1)
-    assert outcome.unknown_kinds == {"role critic": 1}
+@pytest.mark.parametrize("bad", ['{"role": "user", "content": 7}', '{"role": oops}', "7", '{"role": "user", "cont'])
+@pytest.mark.parametrize("layout", ["[\n{},\n{},\n{},\n{}\n]", "\n{}\n{}\n{}\n{}\n"])
+def test_a_bad_message_costs_only_itself_and_unknown_roles_are_counted(tmp_path, bad, layout):
+    hi, bye = [json.dumps({"role": "user", "content": words}) for words in ("hi", "bye")]
+    (path := tmp_path / "chat.json").write_text(layout.format(hi, '{"role": "critic"}', bad, bye))
+    chat = read(path)
+    assert (chat.prompts, list(chat.file.bad_lines)) == (["hi", "bye"], [4])
+    assert chat.file.unknown_kinds == {"role critic": 1}
+
+
+def test_bad_json_in_a_document_of_one_line_is_an_error(tmp_path):
+    (path := tmp_path / "chat.json").write_text(json.dumps(CHAT).replace('"tool"', "oops"))
+    with pytest.raises(SourceError, match="not UTF-8 JSON"):
+        read(path)
+
+
+ANTHROPIC = [
+    {"role": "user", "content": "What is in the shed?"},
+    {
+        "role": "assistant",
+        "model": "claude",
+        "usage": {"input_tokens": 1, "cache_read_input_tokens": 2, "output_tokens": 4},
+        "content": [{"type": "thinking", "thinking": "Hm"}, {"type": "tool_use", "id": "c", "name": "ls", "input": {}}],
+    },
+    {
+        "role": "user",
+        "content": [
+            {"type": "tool_result", "tool_use_id": "c", "content": "wheelbarrow"},
+            text("<system-reminder>Be brief</system-reminder>"),
+            text("And the barn?"),
+        ],
+    },
+]
+
+
+def test_anthropics_style_may_show_late_and_keeps_the_ids_of_earlier_releases(tmp_path):
+    (path := tmp_path / "chat.json").write_text(json.dumps({"system": "Look", "messages": ANTHROPIC, "title": "Shed"}))
+    chat = read(path)
+    assert chat.header.session_id == "openai-3522fe6cfe4bcaec"
+    assert chat.ids[1:4] == ["m1-2d057765", "m2-a00940e2", "m3-b2210bff"]
+    assert (chat.title, chat.prompts) == ("Shed", ["What is in the shed?", "And the barn?"])
+    system, _, reply, result, _, reminder = chat.history
+    assert (system["content"], reminder["source"]) == ([text("Look")], {"kind": "context"})
+    assert [block["type"] for block in reply["content"]] == ["reasoning", "tool-call"]
+    assert (reply["meta"]["model"], reply["meta"]["usage"]["inputTokens"]) == ("claude", 3)
+    assert (result["role"], result["content"][0]["content"]) == ("tool", [text("wheelbarrow")])
+
+
+def test_a_call_at_the_end_is_still_open(tmp_path):
+    steps = read(write_lines(tmp_path / "chat.jsonl", ANTHROPIC[:2])).steps
+    assert steps[-2:] == [Unfinished(2), TurnEnd(2, "interrupted")]
+
+
+def test_a_list_of_lines_is_taken_up_from_its_bookmarks(tmp_path):
+    whole = read(write_lines(tmp_path / "chat.jsonl", [*CHAT, {"role": "critic"}, *ANTHROPIC]))
+    (transcript,) = read_transcripts(whole.file)
+    marks = [at for at, step in enumerate(whole.steps) if isinstance(step, Bookmark)]
+    assert len(marks) == 6
+    for at in marks:
+        assert list(transcript.read(whole.steps[at].state)) == whole.steps[at:]
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "tool-call", "toolCallId": "c", "toolName": "ls", "input": {}},
+        {"toolUse": {"toolUseId": "c", "name": "ls", "input": {}}},
+        {"text": "A block with no type"},
+        {"type": "text", "text": {"value": "Nested"}},
+        {"type": "tool_result", "toolUseID": "c", "run": {}},
+    ],
+)
+def test_lists_with_other_libraries_blocks_are_refused(tmp_path, part):
+    with pytest.raises(UnknownFormat):
+        read(write_lines(tmp_path / "chat.jsonl", [*CHAT, {"role": "assistant", "content": [part]}]))
