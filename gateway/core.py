@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from gateway.fiber import Fiber
 from gateway.monitoring.metrics import Metrics
+from gateway.monitoring.watch_status import WatchStatus
 from gateway.runners.runner import Runner
 from gateway.sessions.actors import Actors
 from gateway.sessions.budget import Budget
@@ -46,6 +47,7 @@ class Gateway:
         self.metrics.index_lag.set_function(lambda: self.index.pending(None))
         self.metrics.spooled.set_function(self.budget.spools.by_owner.total)
         self.leaving = False  # This is set ahead of a stop, so that a proxy sends new clients elsewhere.
+        self.watch_status: WatchStatus | None = None  # `serve --watch` keeps this up to date.
         self._runner: Runner | None = None
 
     async def __aenter__(self) -> Self:

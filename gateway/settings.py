@@ -34,6 +34,7 @@ class Settings:
     trash_days: int | None = None
     turn_timeout: float = 600
     drain_seconds: float = 0
+    log_format: str = "text"
     model: Model | None = None
     idle_seconds: float = 60
     max_live: int = 1024

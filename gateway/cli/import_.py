@@ -3,8 +3,8 @@
 import asyncio
 import sys
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, aclosing, closing, contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,10 +16,11 @@ from gateway.cli.import_report import Report
 from gateway.cli.options import Target, target_options
 from gateway.cli.output import note
 from gateway.data_folder import FolderInUse
+from gateway.formats.tools import TOOLS
 from gateway.importer.ledger import Ledger
 from gateway.importer.outcome import Outcome
 from gateway.importer.run import Importer
-from gateway.importer.sources import Source, find_sources, usual_folders
+from gateway.importer.sources import Source, find_sources, usual_folders, usual_places
 from gateway.remote import Unreachable
 
 if TYPE_CHECKING:
@@ -28,9 +29,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FILES_AT_ONCE = 4
+_RETRY_SECONDS = 1
+_HELP = f"""Import conversations from other tools.
+
+Reads sessiongate's own exports, and the transcripts of: {", ".join(sorted(TOOLS))}.
+
+Each PATH is a file, or a folder to search; with none, the tools' usual folders are searched. The files are only read.
+Run it again to add what is new; edits and deletions made here are kept.
+"""
 
 
-@click.command("import")
+@click.command("import", help=_HELP)
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False, path_type=Path))
 @click.option("--watch", is_flag=True, help="Keep following the files and folders, until Ctrl-C.")
 @click.option(
@@ -39,7 +48,7 @@ _FILES_AT_ONCE = 4
     default=1,
     show_default=True,
     metavar="SECONDS",
-    help="How often --watch looks for changes.",
+    help="How often --watch scans for changes that the system did not report.",
 )
 @click.option("--again", is_flag=True, help="Also import transcripts whose sessions were deleted here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one line of JSON; with --watch, one a pass.")
@@ -47,56 +56,68 @@ _FILES_AT_ONCE = 4
 def import_command(
     paths: tuple[Path, ...], watch: bool, interval: float, again: bool, as_json: bool, target: Target
 ) -> None:
-    """Import conversations from other tools.
-
-    Reads DeepSeek Harness, Claude Code and Codex transcripts, OpenAI-style lists of messages, and sessiongate's
-    own exports. Each PATH is a file, or a folder to search; with none, those tools' usual folders are searched.
-    The files are only read. Run it again to add what is new; edits and deletions made here are kept.
-    """
-    if not paths and not _sources(paths, watch):
-        folders = ", ".join(map(str, usual_folders()))
-        note(f"No transcripts in {folders}. Give a PATH to look elsewhere.")
-    if watch:
-        with suppress(KeyboardInterrupt):
-            asyncio.run(_watch(paths, target, interval, again, as_json))
-        return
-    report = Report(as_json)
-    try:
-        asyncio.run(_import(_sources(paths, watch), target, again, report, set()))
-    except (Unreachable, KeyboardInterrupt):
-        note("The import stopped early. Run it again to go on.")
-        raise
+    report = Report(as_json, watching=watch)
+    sources = find_sources(paths or usual_folders(), may_be_empty=not paths)
+    if not (paths or sources):
+        places = ", ".join(str(home / pattern) for home, pattern in usual_places())
+        note(f"No transcripts in {places}. Give a PATH to look elsewhere.")
+    with closing(
+        Ledger.of_url(target.url, target.token or "") if target.url else Ledger.of_folder(target.data)
+    ) as ledger:
+        if watch:
+            with suppress(KeyboardInterrupt):
+                asyncio.run(_watch(paths, target, ledger, again, report, interval))
+            return
+        try:
+            asyncio.run(_import(sources, target, ledger, again, report))
+        except (Unreachable, KeyboardInterrupt):
+            note("The import stopped early. Run it again to go on.")
+            raise
     report.print_totals()
     if report.counts["failed"]:
         raise SystemExit(1)
 
 
-def _sources(paths: tuple[Path, ...], watch: bool) -> list[Source]:
-    return find_sources(paths or usual_folders(), may_be_empty=watch or not paths)
+async def _import(sources: list[Source], target: Target, ledger: Ledger, again: bool, report: Report) -> None:
+    async with _importer(target, ledger, again) as importer:
+        with _progress_bar(sources) as show:
+
+            async def run(source: Source) -> list[Outcome]:
+                outcomes = [outcome async for outcome in importer.run(source, partial(show, source))]
+                show(source, source.size)
+                return outcomes
+
+            async with aclosing(_in_order(map(run, sources))) as results:
+                async for outcomes in results:
+                    for outcome in outcomes:
+                        report.add(outcome)
 
 
-async def _watch(paths: tuple[Path, ...], target: Target, interval: float, again: bool, as_json: bool) -> None:
-    done: set[Source] = set()
-    report, last_error = Report(as_json, watching=True), None
-    while True:
-        sources = _sources(paths, watch=True)
-        done.intersection_update(sources)
-        if changed := [source for source in sources if source not in done]:
+async def _watch(
+    paths: tuple[Path, ...], target: Target, ledger: Ledger, again: bool, report: Report, interval: float
+) -> None:
+    from gateway.importer.watch.watcher import Watcher
+
+    last_error = None
+    async with Watcher(lambda: list(paths or usual_folders()), ledger, interval) as watcher:
+        while True:
+            await watcher.wait()
             try:
                 # Each pass connects anew, to find a gateway that has moved and to leave the folder free in between.
-                await _import(changed, target, again, report, done)
+                async with _importer(target, ledger, again) as importer:
+                    await watcher.import_changes(importer, report.add)
             except (Unreachable, FolderInUse) as error:
                 if last_error != str(error):
                     note(f"{error}; trying again")
                 last_error = str(error)
+                await asyncio.sleep(min(interval, _RETRY_SECONDS))
             else:
                 last_error, again = None, False  # --again covers only the first pass, so later deletions stay.
             report.print_totals()
-        await asyncio.sleep(interval)
 
 
-async def _import(sources: list[Source], target: Target, again: bool, report: Report, done: set[Source]) -> None:
-    """Adds to `done` each source that need not be read again until it changes."""
+@asynccontextmanager
+async def _importer(target: Target, ledger: Ledger, again: bool) -> AsyncIterator[Importer]:
     async with AsyncExitStack() as stack:
 
         async def open_gateway() -> "Remote":
@@ -104,21 +125,7 @@ async def _import(sources: list[Source], target: Target, again: bool, report: Re
 
             return await stack.enter_async_context(connect(target, create=True))
 
-        ledger = Ledger.of_url(target.url, target.token or "") if target.url else Ledger.of_folder(target.data)
-        importer = Importer(open_gateway, stack.enter_context(closing(ledger)), again=again)
-        show = stack.enter_context(_progress_bar(sources))
-
-        async def run(source: Source) -> tuple[Source, list[Outcome]]:
-            outcomes = [outcome async for outcome in importer.run(source, partial(show, source))]
-            show(source, source.size)
-            return source, outcomes
-
-        async with aclosing(_in_order(map(run, sources))) as results:
-            async for source, outcomes in results:
-                for outcome in outcomes:
-                    report.add(outcome)
-                if not any(outcome.temporary for outcome in outcomes):
-                    done.add(source)
+        yield Importer(open_gateway, ledger, again=again)
 
 
 async def _in_order(work: Iterator[Coroutine[Any, Any, T]]) -> AsyncGenerator[T, None]:

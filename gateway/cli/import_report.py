@@ -4,7 +4,6 @@ import json
 import sys
 from collections import Counter
 from itertools import islice
-from pathlib import Path
 
 import click
 
@@ -22,12 +21,8 @@ class Report:
         self._watching = watching
         self._unknown_kinds: Counter[str] = Counter()
         self._files: list[dict[str, object]] = []
-        self._causes: dict[Path, str | None] = {}
 
     def add(self, outcome: Outcome) -> None:
-        if self._watching and outcome.cause and self._causes.get(outcome.path) == outcome.cause:
-            return  # The same failure was already reported on an earlier pass.
-        self._causes[outcome.path] = outcome.cause
         self.counts[outcome.status] += 1
         self._unknown_kinds += outcome.unknown_kinds
         if self._as_json:

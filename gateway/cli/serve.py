@@ -2,13 +2,15 @@
 
 import asyncio
 import gc
+import logging
 import os
 import re
 import signal
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -17,11 +19,14 @@ import msgspec
 
 from gateway.cli.options import data_option
 from gateway.core import Gateway
+from gateway.importer.watch.parent import Orders, watching
 from gateway.monitoring.logs import start_logging
 from gateway.settings import Model, Settings
 from gateway.transport.server import listen
 
 _DAYS = click.IntRange(1, 1_000_000)  # 0 is refused, because it could be taken for "never" or for "at once".
+
+logger = logging.getLogger(__name__)
 
 
 class _Repeatable(click.types.StringParamType):
@@ -91,6 +96,7 @@ def _check_jwt_options(options: dict[str, Any]) -> None:
 @_flag("--user-rate", type=click.IntRange(1), default=Settings.user_rate, help="Calls a second per user.")
 @_flag("--allow-origin", type=_Repeatable(), multiple=True, callback=_check_origins, help="A web origin that may call.")
 @_flag("--allow-host", type=_Repeatable(), multiple=True, help="A Host name to accept when listening on loopback.")
+@_flag("--watch", is_flag=True, help="Import other tools' transcripts from their usual folders, and follow them.")
 @_flag("--json", is_flag=True, help='Once ready, print {"url", "token", "pid"} instead of a link.')
 @_flag("--exit-with-stdin", is_flag=True, help="Shut down when stdin closes.")
 @_flag(
@@ -118,13 +124,15 @@ def _check_jwt_options(options: dict[str, Any]) -> None:
 @_flag("--model-url", metavar="URL", help="An OpenAI-compatible API, such as http://127.0.0.1:11434/v1.")
 @_flag("--model", metavar="NAME", help="The model that answers prompts. Its key is read from SESSIONGATE_MODEL_KEY.")
 @_flag("--system-prompt", help="Sent to the model ahead of each conversation, and not stored.")
-def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, **options: Any) -> None:
+def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, watch: bool, **options: Any) -> None:
     """Run the gateway."""
     _check_jwt_options(options)
     if options["database"] and not (options["token"] or options["jwt_secret"] or options["jwks_url"]):
         raise click.UsageError("--database needs --token, --jwt-secret or --jwks-url: replicas keep no token file")
+    if watch and options["database"] and not options["token"]:
+        raise click.UsageError("--watch with --database needs --token: imported sessions belong to the shared token")
     options["model"] = _model(options.pop("model_url"), options["model"], options.pop("system_prompt"))
-    start_logging(options.pop("log_format"))
+    start_logging(options["log_format"])
     loop_factory = None
     if sys.platform != "win32":
         import resource
@@ -136,10 +144,10 @@ def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, **option
             soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10240 if hard < 0 else min(hard, 65536)), hard))
     with asyncio.Runner(loop_factory=loop_factory) as runner:
-        runner.run(_serve(Settings(catch_up=not no_catch_up, **options), json, exit_with_stdin))
+        runner.run(_serve(Settings(catch_up=not no_catch_up, **options), json, exit_with_stdin, watch))
 
 
-async def _serve(settings: Settings, json: bool, exit_with_stdin: bool) -> None:
+async def _serve(settings: Settings, json: bool, exit_with_stdin: bool, watch: bool) -> None:
     loop, stops = asyncio.get_running_loop(), asyncio.Queue[int | None]()
 
     def stop(number: int | None = None, *_: object) -> None:
@@ -151,7 +159,12 @@ async def _serve(settings: Settings, json: bool, exit_with_stdin: bool) -> None:
     if exit_with_stdin:
         threading.Thread(target=_when_stdin_closes, args=(stop,), daemon=True).start()
     gc.disable()  # Starting up makes many objects and no garbage, so collecting would only slow it.
-    async with Gateway(settings) as gateway, listen(gateway) as address:
+    async with Gateway(settings) as gateway, listen(gateway) as address, AsyncExitStack() as stack:
+        if watch:
+            orders = Orders(address.url, address.token, bytes(settings.data), settings.database, settings.log_format)
+            await stack.enter_async_context(watching(orders, partial(setattr, gateway, "watch_status")))
+            if settings.has_users:
+                logger.warning("--watch imports for the shared token, so users with a JWT will not see those sessions")
         gc.freeze()
         gc.set_threshold(20_000)  # Calls make many short-lived objects and few cycles, so collect less often.
         gc.enable()

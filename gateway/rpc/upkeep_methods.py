@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 from importlib.metadata import version
 
+from gateway.monitoring.watch_status import WatchStatus
 from gateway.rpc.table import Call, Limit, NoParams, OfSession, method
 from gateway.sessions.compact import Compacted, compact
 from gateway.sessions.named_attachments import NamedAttachments
@@ -20,6 +21,7 @@ class Status(Shape):
     pending_rows: int
     model: str | None
     unfinished_redactions: list[str | None]
+    watch: WatchStatus | None
 
 
 class SessionSize(Shape):
@@ -53,12 +55,14 @@ async def status(call: Call, params: NoParams) -> Status:
 
     These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be exact yet.
     `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null for one of all.
+    `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's token.
     """
     gateway, index, scope = call.gateway, call.gateway.index, call.caller.scope
     model = gateway.settings.model.name if gateway.settings.model else None
     counts = await index.count(scope), gateway.actors.count(scope), index.pending(scope)
     pending_rows, unfinished = index.pending(scope, listings=True), await gateway.redactions.unfinished(scope)
-    return Status(version("sessiongate"), *counts, pending_rows, model, unfinished)
+    watch = gateway.watch_status if call.caller.owner is None else None  # It names the operator's files.
+    return Status(version("sessiongate"), *counts, pending_rows, model, unfinished, watch)
 
 
 @method("session.verify", queued=True, read_only=True)
