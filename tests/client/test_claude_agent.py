@@ -183,14 +183,14 @@ async def test_readable_and_searchable(store, host):
     await store.append(SUB, [line(1, "user", "Check fares", isSidechain=True)])
     messages = [item["message"] for item in await host.history(ID)]
     kinds = [message.get("source", {}).get("kind", message["role"]) for message in messages]
-    assert kinds == ["context", "command", "context", "user", "assistant", "tool", "assistant", "interruption"]
-    assert messages[4]["content"] == [
+    assert " ".join(kinds) == "context command context context user assistant tool assistant interruption"
+    assert messages[5]["content"] == [
         {"type": "reasoning", "text": "Look it up", "meta": {"signature": "s"}},
         {"type": "tool-call", "id": "t1", "name": "timetable", "arguments": '{"to":"Wien"}'},
     ]
     assert await host.search("nightjet") == [TALK[5]["uuid"]]
     rows = await host.rows(cwd="/trips")
-    assert rows[ID]["title"].endswith("Find a sleeper")
+    assert rows[ID]["title"] == "Find a sleeper"
     child = rows[store.gateway_id(SUB)]
     assert (child["parentSessionId"], child["title"]) == (ID, "Check fares")
     await store.append(KEY, [title("Mine")])

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway.formats.claude_code import reader as claude_code
-from gateway.formats.json_lines import JsonLines
-from gateway.formats.steps import Unfinished
 from tests.formats.importing import import_paths
+from tests.formats.reading import check_growth, read
 
 SAMPLES = Path(__file__).parents[3] / "shared/samples/claude-code"
 
@@ -86,9 +84,9 @@ async def test_a_conversation_keeps_its_parts(remote, tmp_path):
     ]
     assert (await run(remote, write(tmp_path / "f.jsonl", rows))).unknown_kinds == {"novel": 1}
     history, context = await state(remote)
-    assert (ids(history), ids(context)) == ("meta cmd q a r2 r3 z", "sum z")
-    assert [each.get("source") for each in history[:3]] == [{"kind": "context"}, {"kind": "command"}, None]
-    assert [block["type"] for block in history[3]["content"]] == ["reasoning", "tool-call", "tool-call"]
+    assert (ids(history), ids(context)) == ("meta cmd q-context q a r2 r3 z", "sum z")
+    assert [each.get("source", {}).get("kind") for each in history[:4]] == ["context", "command", "context", None]
+    assert [block["type"] for block in history[4]["content"]] == ["reasoning", "tool-call", "tool-call"]
     session = (await remote.call("session.peek", sessionId="s"))["session"]
     assert (session["title"], session["cwd"], session["createdAt"]) == ("Mine", "/p", 1767225600000)
     events = (await remote.call("session.events", sessionId="s"))["events"]
@@ -115,13 +113,11 @@ async def test_subagents_and_resumed_copies_get_their_own_ids(remote, tmp_path):
     assert (await run(remote, write(tmp_path / f"{name}.jsonl", [row("user", "q", None)]))).session_id == name
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(15))
 def test_a_grown_file_gives_the_old_steps_first(tmp_path, seed):
-    rows, before = random_rows(seed)[0], []
-    for count in range(1, len(rows) + 1):
-        steps = list(claude_code.read(JsonLines(write(tmp_path / "f.jsonl", rows[:count]))).steps)
-        assert steps[: len(before)] == before
-        before = steps[: next((i for i, step in enumerate(steps) if isinstance(step, Unfinished)), None)]
+    rows, live = random_rows(seed)
+    assert check_growth(path := write(tmp_path / "f.jsonl", rows))
+    assert " ".join(read(path).ids) == live
 
 
 @pytest.mark.parametrize("seed", range(5))

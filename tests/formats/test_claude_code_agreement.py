@@ -1,18 +1,17 @@
 """The importer and the Claude Agent SDK adapter cannot share code, so this one table of lines holds them equal.
 
 The importer also does what takes the whole file, which the adapter never sees: it joins the lines of a reply, follows
-rewinds and compactions, makes up missing ids, and leaves out a subagent's lines in its parent's file.
+rewinds and compactions, makes up missing ids, reads side files, counts each reply's usage once, and sees whether the
+model answers a command.
 """
 
-import json
 import time
 
 import pytest
 
-from gateway.formats.claude_code import reader
-from gateway.formats.json_lines import JsonLines
 from gateway.formats.steps import Message
 from sessiongate_client.claude_agent_messages import messages_of
+from tests.formats.reading import read, write_lines
 
 NEW_YEAR = 1_767_225_600_000
 
@@ -47,10 +46,18 @@ def user_case(words, source, **fields):
     return line("user", words, **fields), [message("user", text(words), source=source)]
 
 
+def noted_case(content, *notes):
+    noted = message("user", *map(text, notes), source="context", id="u-context")
+    return line("user", content), [noted, message("user", text("hi"))]
+
+
 def time_case(timestamp, **expected):
     return line("user", "hi", timestamp=timestamp), [message("user", text("hi"), **expected)]
 
 
+REMINDER = "<system-reminder>x</system-reminder>"
+OPENED = "<ide_opened_file>a.py</ide_opened_file>"
+STOPPED = "[Request interrupted by user]"
 USE = {"type": "tool_use", "id": "c", "name": "ls"}
 CALL = {"type": "tool-call", "id": "c", "name": "ls", "arguments": "{}"}
 ANSWER = {"type": "tool_result", "tool_use_id": "c", "content": "ok"}
@@ -116,7 +123,30 @@ CASES = {
     "command": user_case("<command-name>/model</command-name>", "command"),
     "shell output": user_case(" <bash-stdout>ok</bash-stdout>", "command"),
     "reminder": user_case("<system-reminder>x</system-reminder>\n", "context"),
-    "reminder before a prompt": user_case("<system-reminder>x</system-reminder> hi", None),
+    "reminder before a prompt": noted_case(f"{REMINDER} hi", f"{REMINDER} "),
+    "reminders around a prompt": noted_case(f"{REMINDER}hi\n{REMINDER}\n{REMINDER}", REMINDER, f"\n{REMINDER}" * 2),
+    "prompt that quotes a reminder": user_case(f"What is {REMINDER}", None),
+    "editor's note beside a prompt": noted_case([text(OPENED), text("hi")], OPENED),
+    "interruption beside a prompt": noted_case([text(STOPPED), text("hi")], STOPPED),
+    "command for the model": (
+        line(
+            "user", "<command-message>x</command-message><command-name>/x</command-name><command-args>a</command-args>"
+        ),
+        [message("user", text("/x a"))],
+    ),
+    "command for the model, with no arguments": (
+        line("user", "<command-message>x is running</command-message>\n<command-name>x</command-name>"),
+        [message("user", text("/x"))],
+    ),
+    "skill that the model loads": user_case("<command-message>x is running</command-message>", "command"),
+    "teammate": user_case('<teammate-message teammate_id="a">Done</teammate-message>', "agent"),
+    "another session": user_case("hi", "agent", origin={"kind": "peer"}),
+    "notification": user_case("<task-notification>x</task-notification>", "context"),
+    "hook's feedback": user_case("Stop hook feedback:\nGo on", "context"),
+    "reply that no model wrote": (
+        {"type": "assistant", "message": {"model": "<synthetic>", "content": "hi"}},
+        [message("assistant", text("hi"))],
+    ),
     "hook": user_case("<session-start-hook>x", "context"),
     "meta line": user_case("hi", "context", isMeta=True),
     "line from a program": user_case("hi", "context", origin={"kind": "task"}),
@@ -139,8 +169,9 @@ def far_from_utc():
 
 def imported(entry, path):
     # The importer refuses a file with no user or assistant line, so an empty one comes first.
-    path.write_text("".join(json.dumps(each) + "\n" for each in (line("user", ""), entry)))
-    return [step.message for step in reader.read(JsonLines(path)).steps if isinstance(step, Message)]
+    return [
+        step.message for step in read(write_lines(path, [line("user", ""), entry])).steps if isinstance(step, Message)
+    ]
 
 
 @pytest.mark.parametrize(("entry", "expected"), CASES.values(), ids=CASES)

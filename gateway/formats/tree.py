@@ -15,6 +15,7 @@ class Node:
     ids: list[str] = field(default_factory=list)
     summary: str | None = None  # The id of the message that replaced the model's context here.
     on_branch: bool = True
+    is_prompt: bool = False
 
 
 class Tree:
