@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from projections.listing import Listing
+from projections.workspaces import windows_workspace, workspace_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,8 +16,9 @@ class Filter:
     values: Callable[[Listing], Collection[object]]  # The filter finds a session when given one of these.
     sql: Callable[[Any], str]  # PostgreSQL's condition for a value. In it, `:name` is the hash of a text value.
     default: bool | None = None  # None lets every session through.
-    rare: bool = False  # Few sessions match, so the file back end keeps a sorted list of them for each value.
+    rare: bool = False  # Few sessions may match, so the file back end keeps a sorted list of them for each value.
     in_search: bool = False
+    key: Callable[[Any], object] = lambda given: given  # turns what a caller gave into one of `values`
 
 
 FILTERS = (
@@ -24,10 +26,11 @@ FILTERS = (
         "cwd",
         str,
         "Only sessions of this folder; . is here.",
-        values=lambda listing: () if listing.cwd is None else (listing.cwd,),
-        sql=lambda _: "cwd = :cwd",
+        values=lambda listing: () if listing.cwd is None else (workspace_of(listing.cwd),),
+        sql=lambda cwd: "windows_workspace = :cwd" if windows_workspace(cwd) else "cwd = :cwd",
         rare=True,
         in_search=True,
+        key=workspace_of,
     ),
     Filter(
         "hide_blank",
@@ -36,6 +39,15 @@ FILTERS = (
         values=lambda listing: (False,) if listing.blank else (False, True),
         sql=lambda hide: "NOT blank" if hide else "true",
         default=False,
+    ),
+    Filter(
+        "top_level",
+        bool,
+        "Leave out subagents.",
+        values=lambda listing: (False,) if listing.relation == "subagent" else (False, True),
+        sql=lambda top_level: "NOT subagent" if top_level else "true",
+        default=False,
+        rare=True,
     ),
     Filter(
         "archived",
@@ -76,7 +88,8 @@ Filters = dict[Filter, Any]
 
 
 def filters_in(params: object) -> Filters:
-    return {filter: value for filter in FILTERS if (value := getattr(params, filter.name, None)) is not None}
+    given = {filter: getattr(params, filter.name, None) for filter in FILTERS}
+    return {filter: filter.key(value) for filter, value in given.items() if value is not None}
 
 
 def matches(listing: Listing, filters: Filters) -> bool:

@@ -13,6 +13,8 @@ from persistence.schema.shapes import Object
 from projections.folds.history_marks import HISTORY_MARKS, Gaps
 from projections.folds.labels import FIRST_PROMPTS, LABELS, LargeMeta
 from projections.folds.list_metadata import LIST_METADATA
+from projections.folds.origin import ORIGIN, Relation
+from projections.folds.tally import TALLY
 from projections.folds.turn import TURN
 from projections.registry import States
 
@@ -62,6 +64,10 @@ class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     fault: Fault | None = None
     gaps: Gaps = ()
     large_meta: LargeMeta | None = None
+    tool: str | None = None
+    model: str | None = None
+    message_count: int | None = None  # None until this release has read the log
+    relation: Relation | None = None
 
     @property
     def title(self) -> str | None:
@@ -94,13 +100,15 @@ def listing_from_header(header: Header) -> Listing:
 def listing_from_states(header: Header, states: States, fault: Fault | None = None) -> Listing:
     labels, prompts = LABELS.of(states), FIRST_PROMPTS.of(states)
     prompted_at = LIST_METADATA.of(states).last_prompt_at
+    origin, tally = ORIGIN.of(states), TALLY.of(states)
+    parent, relation = origin.parent_and_relation(header)
     return Listing(
         id=header.id,
         identity=header.identity,
         created_at=header.created_at,
         updated_at=header.created_at if prompted_at is None else max(header.created_at, prompted_at),
         cwd=header.cwd if labels.cwd is UNSET else labels.cwd,
-        parent=header.parent_session,
+        parent=parent,
         blank=fault is None and is_blank(states),
         set_title=labels.title or None,
         prompt_title=prompts[0][1] if prompts else None,
@@ -113,6 +121,10 @@ def listing_from_states(header: Header, states: States, fault: Fault | None = No
         fault=fault,
         gaps=HISTORY_MARKS.of(states).gaps,
         large_meta=labels.large_meta or None,
+        tool=origin.tool,
+        model=tally.model,
+        message_count=tally.messages,
+        relation=relation,
     )
 
 

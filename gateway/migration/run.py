@@ -17,6 +17,7 @@ from persistence.schema.lines import encode_stored
 from persistence.store import START, Batch, Log, NewBatch, Position
 from persistence.streams import commits_of, events_of, in_batches
 from projections.folds import BUILT_IN
+from projections.folds.tally import WholeLog
 from projections.listing import listing_from_states
 
 
@@ -94,13 +95,13 @@ async def _copy(
 ) -> list[SessionError]:
     """The copy is read back and compared before anyone can see it. Returns the faults of its attachments."""
     named = NamedAttachments()
-    sent, received, states = hashlib.sha256(), hashlib.sha256(), BUILT_IN.initial()
+    sent, received, folded = hashlib.sha256(), hashlib.sha256(), WholeLog(BUILT_IN)
 
     async def batches() -> AsyncIterator[NewBatch]:
         async for batch in in_batches(commits_of(_read_source(log)), join_chunks=header.version > 1):
             sent.update(encode_stored(batch.events))
             for event in batch.events if log.deleted_at is not None else ():  # The trash needs a listing.
-                BUILT_IN.apply(states, event)
+                folded.apply(event)
             yield batch
 
     async with target.store.stage(header, target.prepare_all(header, batches())) as staged:
@@ -113,7 +114,8 @@ async def _copy(
             if log.deleted_at is None:
                 await target.store.publish(staged, replacing)
             else:
-                await target.store.trash.put(staged, log.deleted_at, encode(listing_from_states(header, states)))
+                listing = listing_from_states(header, folded.states)
+                await target.store.trash.put(staged, log.deleted_at, encode(listing))
     return faults
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from io import BytesIO
 
 from msgspec import UNSET, UnsetType
@@ -17,6 +17,7 @@ from persistence.schema.events import (
     Edit,
     Event,
     NewEvent,
+    OneMessage,
     Payload,
     Replacement,
     Retract,
@@ -32,6 +33,7 @@ from persistence.schema.events import (
 )
 from persistence.schema.messages import Block, Message, Reasoning, Text, missing_result, new_id
 from persistence.schema.sizes import MAX_EVENT_BYTES, check_size
+from projections.folds.tally import fold_event
 from projections.folds.turn import TURN, Turn
 from projections.registry import Registry, States
 
@@ -67,14 +69,19 @@ class KnownIds:
     def unknown(self, message_ids: Iterable[str]) -> list[str]:
         return [id for id in message_ids if id not in self.marks] if self.cleared is None else []
 
-    def apply(self, event: Event) -> None:
-        data = event.data
-        if isinstance(data, WholeHistory):
+    def apply(self, event: Event) -> int:
+        """Returns how many of the history's messages the event overwrites or retracts by their ids."""
+        data, ended = event.data, 0
+        if isinstance(data, OneMessage):
+            ended = self.holds(data.message.id)
+        elif isinstance(data, WholeHistory):
             self.marks, self.cleared = {}, event.seq
         elif isinstance(data, Retract):
+            ended = sum(map(self.holds, data.message_ids))
             self.marks.update(dict.fromkeys(data.message_ids, (False, event.seq)))
         for message in messages_written(data):
             self.marks[message.id] = True, event.seq
+        return ended
 
     def merge_into(self, below: KnownIds) -> None:
         if self.cleared is None:
@@ -201,8 +208,7 @@ class Commit:
         self.seq += 1
         event = Event(type=type, seq=self.seq, time=self.now, turn=turn, data=data, ignorable=ignorable)
         self.events.append(event)
-        self._registry.apply(self.states, event)
-        self.ids.apply(event)
+        fold_event(self._registry, self.states, event, self.ids.apply(event))
 
     def _steps_for(self, data: object) -> int:
         steps = 1 + len(data.message_ids) if isinstance(data, Retract) else 1
@@ -247,6 +253,15 @@ class Commit:
         if not _draft_fits(*size):
             limits = f"{MAX_DRAFT_CHARACTERS} characters, or {MAX_DRAFT_BYTES >> 20} MiB as JSON"
             raise InvalidParams(f"the draft {id!r} would pass {limits}")
+
+
+def ids_edited(events: Iterable[Event]) -> Iterator[str]:
+    """The ids that these events name, and that may or may not have been in the history."""
+    for event in events:
+        if isinstance(event.data, Upsert):
+            yield event.data.message.id
+        elif isinstance(event.data, Retract):
+            yield from event.data.message_ids
 
 
 def _longer(size: tuple[int, int] | None, text: str) -> tuple[int, int]:

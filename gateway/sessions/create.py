@@ -14,6 +14,7 @@ from persistence.schema.events import SessionUpdate
 from persistence.schema.header import Header, new_header
 from persistence.schema.messages import new_id
 from persistence.schema.shapes import Id, Object, Shape, Time, Title, now_ms
+from projections.workspaces import workspace_of
 
 
 class NewSession(Shape, kw_only=True):
@@ -44,7 +45,8 @@ async def create_or_match(header: Header, writer: Writer, decide: Callable[[Comm
     if writer.state is None and await writer.create(header, decide):
         return True
     state = writer.writable()
-    if header.cwd not in (None, state.header.cwd, state.listing.cwd):
+    workspaces = [workspace_of(cwd) for cwd in (state.header.cwd, state.listing.cwd) if cwd is not None]
+    if header.cwd is not None and workspace_of(header.cwd) not in workspaces:
         raise Conflict(f"session {header.id!r} already exists, with the cwd {state.listing.cwd!r}")
     await state.log.sync()  # This may be a retry of a create that was not made durable.
     return False

@@ -15,9 +15,10 @@ from gateway.sessions.writes import Write
 from persistence.errors import Conflict, SessionError, TurnOpen
 from persistence.names import name_of
 from persistence.schema.events import Event, SessionUpdate, TurnEnd, TurnStart
-from persistence.schema.header import new_header
+from persistence.schema.header import Header, new_header
 from persistence.schema.shapes import now_ms
 from projections.folds.labels import LABELS
+from projections.folds.origin import ORIGIN, ORIGIN_EVENT, ORIGIN_TYPES
 from projections.folds.turn import TURN
 
 
@@ -41,8 +42,10 @@ def fork(actors: Actors, caller: Caller, source_id: str, fork_id: str, at_seq: i
         if writer.state:
             raise in_use
         source = paused.result().writable()
-        header = new_header(fork_id, now_ms(), source.listing.cwd, source.header.id, caller.owner)
-        events = _forked_events(source, _fork_point(source, at_seq), header.created_at)
+        now = now_ms()
+        now += now == ORIGIN.of(source.states).began_at  # A fork is known by being younger than its first event.
+        header = new_header(fork_id, now, source.listing.cwd, source.header.id, caller.owner)
+        events = _forked_events(source, _fork_point(source, at_seq), header)
         async with writer.stage(header, events) as staged:
             await source.log.refresh()
             if source.log.gone:  # If another replica purged it meanwhile, its attachments may have gone with it.
@@ -73,9 +76,9 @@ def _fork_point(source: SessionState, at_seq: int | None) -> int:
     return at_seq
 
 
-async def _forked_events(source: SessionState, through: int, now: int) -> AsyncIterator[Event]:
+async def _forked_events(source: SessionState, through: int, header: Header) -> AsyncIterator[Event]:
     """The source's events through one seq and the rest of its turn."""
-    labels, seq, in_turn = LABELS.initial, -1, False
+    labels, origin, seq, in_turn = LABELS.initial, ORIGIN.initial, -1, False
     async with aclosing(source.events()) as events:
         async for event in events:
             if event.seq > through and not (in_turn and not isinstance(event.data, TurnStart)):
@@ -84,7 +87,13 @@ async def _forked_events(source: SessionState, through: int, now: int) -> AsyncI
                 in_turn = isinstance(event.data, TurnStart)
             elif isinstance(event.data, SessionUpdate):
                 labels = LABELS.fold(labels, event)
+            if event.type in ORIGIN_TYPES:
+                origin = ORIGIN.fold(origin, event)
             seq, event.op = event.seq, UNSET  # An opId belongs to the session that it was sent to.
             yield event
+    now = header.created_at
+    if origin.parent_and_relation(header) != (header.parent_session, "fork"):  # Perhaps nothing was copied.
+        seq, data = seq + 1, {"sessionId": header.id, "relation": "fork"}
+        yield Event(type=ORIGIN_EVENT, seq=seq, time=now, data=data, ignorable=True)
     if labels.pinned or labels.archived:
         yield Event(type=SessionUpdate.TYPE, seq=seq + 1, time=now, data=SessionUpdate(pinned=False, archived=False))

@@ -5,7 +5,7 @@ from contextlib import aclosing, suppress
 from typing import Self
 
 from gateway.sessions.attachments import Attachments
-from gateway.sessions.commit import Commit, KnownIds
+from gateway.sessions.commit import Commit, KnownIds, ids_edited
 from persistence.blobs import BlobStore
 from persistence.errors import Damaged, Gone, StorageError, Unreadable
 from persistence.names import id_of
@@ -15,6 +15,7 @@ from persistence.schema.shapes import Object, now_ms
 from persistence.store import START, Batch, Log, Position
 from persistence.streams import events_of
 from projections.folds import BUILT_IN_KEYS
+from projections.folds.tally import fold_event
 from projections.history_rows import OPS_KEPT
 from projections.index import SessionIndex
 from projections.listing import Fault, Listing, is_blank, listing_from_states, never_blank
@@ -123,6 +124,8 @@ class SessionState:
         async for event in self.events():
             ids.apply(event)
             _remember(logged, event.op or None)
+        # We may be part way through folding a commit that is read in several batches.
+        ids.marks |= {id: mark for id, mark in self.ids.marks.items() if mark[1] > self.seq}
         self.ids, self.ops, self._has_all_ops = ids, logged, True
 
     async def ids_new_since(self, seq: int) -> list[str]:
@@ -165,9 +168,10 @@ class SessionState:
         try:
             async with aclosing(self.log.read(self.seq, self.end)) as batches:
                 async for batch in batches:
+                    await self.look_up(ids_edited(batch.events), ops=False)
                     for event in batch.events:
-                        self._registry.apply(self.states, await self._attachments.in_event(event) if as_sent else event)
-                        self.ids.apply(event)
+                        sent = await self._attachments.in_event(event) if as_sent else event
+                        fold_event(self._registry, self.states, sent, self.ids.apply(event))
                         _remember(self.ops, event.op or None)
                     self.end = batch.end or self.end
         except Unreadable as error:

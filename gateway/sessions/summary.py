@@ -2,7 +2,9 @@
 
 from gateway.sessions.turn_policy import TurnPolicy
 from persistence.schema.shapes import Object, Shape
+from projections.folds.origin import Relation
 from projections.listing import Listing
+from projections.workspaces import usual_spelling
 
 
 class Summary(Shape):
@@ -19,6 +21,10 @@ class Summary(Shape):
     tags: tuple[str, ...]
     meta: Object
     damaged: bool
+    tool: str | None
+    model: str | None
+    message_count: int | None
+    relation: Relation | None
 
 
 class OneSession(Shape):
@@ -34,11 +40,15 @@ def summarise(listing: Listing, policy: TurnPolicy) -> Summary:
         listing.blank is True,
         listing.open_turn is not None and not policy.is_over(listing.open_turn),
         listing.title,
-        listing.cwd,
+        listing.cwd and usual_spelling(listing.cwd),
         listing.parent,
         listing.pinned,
         listing.archived,
         listing.tags,
         listing.meta or {},
         listing.fault is not None and not listing.fault.newer_format,
+        listing.tool,
+        listing.model,
+        listing.message_count,
+        listing.relation,
     )

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from gateway.monitoring.metrics import Metrics
-from gateway.sessions.commit import Commit, KnownIds, TooManySteps
+from gateway.sessions.commit import Commit, KnownIds, TooManySteps, ids_edited
 from gateway.sessions.deltas import as_stored, differ_for
 from gateway.sessions.detacher import Detacher
 from gateway.sessions.labels import with_meta
@@ -131,6 +131,9 @@ class Writer:
             over = bool((turn := turn_activity(state.states)) and self.policy.is_over(turn))
             decide = partial(decide_group, writes=writes, stored_ops=state.ops, turn_is_over=over)
             group, (lines, outcomes) = await self._decide(state.begin, decide)
+            if unknown := state.ids.unknown(ids_edited(group.events)):
+                await state.look_up(unknown, ops=False)  # The count of messages depends on the answer.
+                continue
             try:
                 await _check_sizes(group, lines)
             except InvalidParams as refusal:

@@ -30,6 +30,8 @@ class IndexRows(NamedTuple):
     listed: tuple[object, ...]
     checkpoint: bytes | None  # None keeps the one that is there
     announce: bool  # Other replicas have a change to show in the list.
+    subagent: bool
+    windows_workspace: str | None
 
 
 class PostgresLog(Log):

@@ -57,10 +57,14 @@ WITH made AS (
     INSERT INTO sessions (name, scope, session_id, header, state) VALUES (:name, :scope, :session_id, :header, :state)
     ON CONFLICT DO NOTHING RETURNING sid
 )
-SELECT sid, append(sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce) AS size FROM made;
+SELECT sid, append(
+    sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce, :subagent, :windows_workspace
+) AS size FROM made;
 
 -- name: append
-SELECT append(:sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce);
+SELECT append(
+    :sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce, :subagent, :windows_workspace
+);
 
 -- name: claim
 -- Makes the appends of other replicas lose for a quarter of a second, or until ours is in.

@@ -23,12 +23,14 @@ from persistence.store import START, Log, NewBatch, Position
 from persistence.streams import commits_of, in_batches
 from projections.filters import Filters
 from projections.folds import BUILT_IN_KEYS
+from projections.folds.tally import WholeLog
 from projections.index import Checkpoint, Extent, Remembered, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
 from projections.postgres.history import SessionRows
+from projections.postgres.outdated import OutdatedListings
 from projections.postgres.queries import SQL, conditions_of
 from projections.postgres.replicas import Replicas
-from projections.postgres.rows import RowChanges, list_columns
+from projections.postgres.rows import RowChanges, list_columns, origin_columns
 from projections.postgres.search import search
 from projections.registry import Registry, Saved, States
 from projections.search import Found, Hits, Query
@@ -45,6 +47,7 @@ class PostgresIndex(SessionIndex):
         self._store, self._db, self._registry = store, store.db, registry
         self.replicas = Replicas(store)
         self.watchers = self.replicas.watchers
+        self.outdated = OutdatedListings(store, self.replicas)
 
     async def list(self, scope: str, filters: Filters, after: Order | None, count: int) -> Sequence[Listing]:
         conditions, values = conditions_of(filters)
@@ -76,7 +79,7 @@ class PostgresIndex(SessionIndex):
         return START  # The store finds a frame by its seq.
 
     def pending(self, scope: str | None, *, listings: bool = False) -> int:
-        return 0
+        return self.outdated.by_scope.total() if scope is None else self.outdated.by_scope[scope]
 
     @property
     def log_version(self) -> int:
@@ -104,14 +107,15 @@ class PostgresIndex(SessionIndex):
         batch.index_rows = await self._rows(batch, listing, states if save else None, announce=announce)
 
     async def prepare_all(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[NewBatch]:
-        states = self._registry.initial()
+        whole = WholeLog(self._registry)
         batch: NewBatch | None = NewBatch([], b"")  # The store makes the session's row from the first batch.
         while batch:
             if may_hold_detached(batch.lines):  # An application's projections are left to the actor, which reads blobs.
-                states = {key: states[key] for key in BUILT_IN_KEYS}
+                whole.states = {key: whole.states[key] for key in BUILT_IN_KEYS}
             for event in batch.events:
-                self._registry.apply(states, event)
-            batch.index_rows = await self._rows(batch, listing_from_states(header, states), states, announce=False)
+                whole.apply(event)
+            listing = listing_from_states(header, whole.states)
+            batch.index_rows = await self._rows(batch, listing, whole.states, announce=False)
             yield batch
             batch = await anext(batches, None)
 
@@ -165,7 +169,7 @@ class PostgresIndex(SessionIndex):
         small = len(batch.lines) <= PIECE_BYTES
         changes = RowChanges(batch.events) if small else await asyncio.to_thread(RowChanges, batch.events)
         checkpoint = None if states is None else encode(self._registry.save(states))
-        return IndexRows(changes, list_columns(listing), checkpoint, announce)
+        return IndexRows(changes, list_columns(listing), checkpoint, announce, *origin_columns(listing))
 
 
 def _sid(log: Log) -> int:

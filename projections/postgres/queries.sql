@@ -108,6 +108,30 @@ WHERE string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
 (SELECT id, sid, time FROM words
 WHERE sid = :sid AND string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
 
+-- name: count_outdated
+SELECT scope, count(*) FROM sessions WHERE state = 'present' AND outdated GROUP BY scope;
+
+-- name: some_outdated
+SELECT sid FROM sessions WHERE state = 'present' AND outdated ORDER BY random() LIMIT :count;
+
+-- name: outdated
+SELECT sid, name, scope, session_id, state, seq, size, header, deleted_at, listing FROM sessions
+WHERE sid = :sid AND state = 'present' AND outdated;
+
+-- name: count_messages
+SELECT count(*) FROM messages WHERE sid = :sid AND until IS NULL;
+
+-- name: renew
+-- Returns nothing if the log has moved on since it was read.
+WITH renewed AS (
+    UPDATE sessions SET
+        outdated = false, listing = :listing, subagent = :subagent, windows_workspace = :windows_workspace,
+        states = coalesce(:states, states), states_seq = CASE WHEN :states IS NULL THEN states_seq ELSE seq END
+    WHERE sid = :sid AND seq = :seq AND state = 'present' RETURNING scope, name, session_id
+)
+INSERT INTO changes (replica, scope, name, session_id) SELECT :replica, scope, name, session_id FROM renewed
+RETURNING true;
+
 -- name: heartbeat
 -- Returns the other replicas. A silent one has left, or has not been heard for ten seconds in which the database was up.
 WITH beat AS (

@@ -11,6 +11,7 @@ from persistence.schema.shapes import Object
 from projections.history_rows import OPS_KEPT, write_rows
 from projections.listing import Listing
 from projections.tokens import index_text, spaced_tokens
+from projections.workspaces import windows_workspace
 
 
 class RowChange(NamedTuple):
@@ -52,6 +53,12 @@ class RowChanges(list[RowChange]):
 
     def keep_op(self, op: Object, seq: int) -> None:
         self.append(RowChange("op", seq, size=OPS_KEPT, body=encode(op)))
+
+
+def origin_columns(listing: Listing) -> tuple[bool, str | None]:
+    """The columns `subagent` and `windows_workspace`."""
+    workspace = windows_workspace(listing.cwd or "")
+    return listing.relation == "subagent", workspace and hash_of(workspace)
 
 
 def list_columns(listing: Listing) -> tuple[object, ...]:

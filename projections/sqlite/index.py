@@ -184,7 +184,8 @@ class SqliteIndex(SessionIndex):
         with suppress(Unavailable):
             async with self.cache.read() as reader:
                 rows = await reader.session(log.name, self._tracker.listing(tracked).identity)
-                if rows and tracked.end and seq <= rows.progress.position.seq <= tracked.end.seq:
+                # With no end yet, a writer is being loaded, and `seq` is that of the checkpoint that it was given.
+                if rows and seq <= rows.progress.position.seq <= (tracked.end.seq if tracked.end else seq):
                     return await rows.places(message_ids, seq), await rows.ops() if ops else []
         return None
 

@@ -28,6 +28,7 @@ class SqliteRowWriter(RowWriter):
         self._db, self._words, self._sid, self._progress = db, words, sid, progress
         self._scope_tokens = scope_tokens_of(sid, name)
         self._hash = crc32(name.encode())
+        self.ended = 0  # how many of the history's messages have been overwritten or retracted by their ids
 
     def retract(self, message_id: str, seq: int) -> None:
         key = key_of(message_id)
@@ -74,6 +75,7 @@ class SqliteRowWriter(RowWriter):
             self._words.remove(doc, self._scope_tokens, body, key)
         self._db.execute("UPDATE messages SET until = ?, doc = NULL WHERE id = ?", (seq, row))
         self._progress.edited_seq = seq
+        self.ended += 1
         return version, place
 
     def replace_all(self, seq: int, kept: Mapping[str, Source], first_place: int) -> None:

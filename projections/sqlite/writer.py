@@ -16,6 +16,7 @@ from persistence.schema.header import Header
 from persistence.store import START, Position
 from projections.filters import SEARCH_FILTERS
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
+from projections.folds.tally import fold_event
 from projections.history_rows import write_rows
 from projections.listing import Fault, Listing, listing_from_name, listing_from_states, never_blank
 from projections.registry import Saved
@@ -145,8 +146,9 @@ class CacheWriter:
         try:
             for batch in log.batches(began):
                 for event in batch.events:
+                    rows.ended = 0
                     write_rows(event, rows)
-                    BUILT_IN.apply(states, event)
+                    fold_event(BUILT_IN, states, event, rows.ended)
                 progress.since_waypoint += batch.text_size
                 if batch.end:
                     _advance(db, sid, progress, batch.end)

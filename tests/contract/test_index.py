@@ -19,6 +19,7 @@ VARIED = {
     "here": [*turn(1, message("m", "word")), event("session/update", cwd="/it's\0here", tags=["a", "b'\0"])],
     "pinned": [*turn(1, message("m", "word")), event("session/update", pinned=True, cwd="/there", tags=["a"])],
     "archived": [*turn(1, message("m", "word")), event("session/update", archived=True, pinned=True, tags=["a"])],
+    "subagent": [event("x-origin", sessionId="subagent", relation="subagent") | {"ignorable": True}],
 }
 
 

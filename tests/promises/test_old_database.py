@@ -31,6 +31,7 @@ async def rows(database, *tables):
 
 async def ask_again(host, skip=()):
     """Each recorded call, with today's answer and the recorded one."""
+    await host.settle()
     users = {None: host, "ann": await sign_in(host, token("ann"))}
     for user, method, params, then in ANSWERS:
         if method not in skip:

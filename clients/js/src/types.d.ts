@@ -400,6 +400,10 @@ export interface Summary {
   tags: string[];
   meta: Fields;
   damaged: boolean;
+  tool: string | null;
+  model: string | null;
+  messageCount: number | null;
+  relation: "fork" | "subagent" | null;
 }
 
 export interface TextBlock {
@@ -476,6 +480,7 @@ export interface Methods {
     cursor?: string | null;
     cwd?: string | null;
     hideBlank?: boolean;
+    topLevel?: boolean;
     archived?: boolean | null;
     pinned?: boolean | null;
     tag?: string | null;
@@ -647,6 +652,7 @@ export interface Methods {
     cursor?: string | null;
     cwd?: string | null;
     hideBlank?: boolean;
+    topLevel?: boolean;
     archived?: boolean;
     pinned?: boolean | null;
     tag?: string | null;

@@ -45,6 +45,7 @@ class Methods(Calls):
         cursor: str | None = None,
         cwd: str | None = None,
         hide_blank: bool | None = None,
+        top_level: bool | None = None,
         archived: bool | None = None,
         pinned: bool | None = None,
         tag: str | None = None,
@@ -65,6 +66,7 @@ class Methods(Calls):
                 "cursor": cursor,
                 "cwd": cwd,
                 "hideBlank": hide_blank,
+                "topLevel": top_level,
                 "archived": archived,
                 "pinned": pinned,
                 "tag": tag,
@@ -382,6 +384,7 @@ class Methods(Calls):
         cursor: str | None = None,
         cwd: str | None = None,
         hide_blank: bool | None = None,
+        top_level: bool | None = None,
         archived: bool | None = None,
         pinned: bool | None = None,
         tag: str | None = None,
@@ -398,6 +401,7 @@ class Methods(Calls):
                 "cursor": cursor,
                 "cwd": cwd,
                 "hideBlank": hide_blank,
+                "topLevel": top_level,
                 "archived": archived,
                 "pinned": pinned,
                 "tag": tag,
@@ -560,6 +564,7 @@ class Methods(Calls):
         *,
         cwd: str | None = None,
         hide_blank: bool = False,
+        top_level: bool = False,
         archived: bool = False,
         pinned: bool | None = None,
         tag: str | None = None,
@@ -567,7 +572,14 @@ class Methods(Calls):
         """Every session that fits, most recently prompted first."""
         return all_items(
             partial(
-                self.session_list, limit=200, cwd=cwd, hide_blank=hide_blank, archived=archived, pinned=pinned, tag=tag
+                self.session_list,
+                limit=200,
+                cwd=cwd,
+                hide_blank=hide_blank,
+                top_level=top_level,
+                archived=archived,
+                pinned=pinned,
+                tag=tag,
             )
         )
 

@@ -98,6 +98,10 @@ class Summary(TypedDict):
     tags: list[str]
     meta: Object
     damaged: bool
+    tool: str | None
+    model: str | None
+    messageCount: int | None
+    relation: Literal["fork", "subagent"] | None
 
 
 class ListChanged(TypedDict):

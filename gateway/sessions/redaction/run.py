@@ -20,6 +20,7 @@ from persistence.names import id_of
 from persistence.schema.events import Event, encode
 from persistence.schema.header import Header
 from persistence.store import Log, LogStore, Original
+from projections.folds.tally import WholeLog
 from projections.index import SessionIndex
 from projections.listing import Listing, listing_from_states
 
@@ -174,14 +175,14 @@ class Run:
         async def folded() -> AsyncIterator[list[Event]]:
             async for events in scan.new_commits(log):
                 for event in events:
-                    writer.registry.apply(states, event)
+                    whole.apply(event)
                 yield events
 
         if _needs_rewriting(scan := await self._scan(log)):
-            header, states = scan.new_header(await log.header()), writer.registry.initial()
+            header, whole = scan.new_header(await log.header()), WholeLog(writer.registry)
             async with writer.stage(header, folded()) as staged:
                 # The listing is made anew, because a title that was cut from a prompt may hold only part of the text.
-                await self._store.trash.replace(log, staged, encode(listing_from_states(header, states)))
+                await self._store.trash.replace(log, staged, encode(listing_from_states(header, whole.states)))
             self._note(header, log.deleted_at, scan)
 
     async def _doomed_originals(self, names: Collection[str]) -> list[Original]:

@@ -1,0 +1,111 @@
+"""How many messages the history has, and which model wrote its latest reply.
+
+An event does not say whether the ids that it writes or retracts were in the history, and a state is too small to know.
+Whoever folds a log does know, from its own record of ids or from the index's rows, and says so through `fold_event`.
+"""
+
+from collections.abc import Collection
+from functools import reduce
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from persistence.schema.events import HISTORY_EVENTS, Event, OneMessage, Retract, WholeHistory, messages_written
+from persistence.schema.messages import Message
+from projections.registry import Registry, States, Unit
+
+_RUNS_KEPT = 4  # The state must stay small, so retractions can bring back only this many changes of model.
+_LONGEST_MODEL = 200
+
+
+class Run(NamedTuple):
+    """Replies in a row by one model. It is forgotten when both of its ends have been retracted."""
+
+    model: str
+    first_id: str | None
+    last_id: str | None
+
+
+class Tally(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    messages: int = 0
+    runs: tuple[Run, ...] = ()
+    last_reply_id: str | None = None  # It may name no model, and so be in no run.
+
+    @property
+    def model(self) -> str | None:
+        return self.runs[-1].model if self.runs else None
+
+
+def fold_event(registry: Registry, states: States, event: Event, ended: int) -> None:
+    """`Registry.apply`, for an event that overwrites or retracts `ended` of the history's messages."""
+    before = states.get(TALLY.key)
+    registry.apply(states, event)
+    if ended and before:
+        states[TALLY.key] = _fold(before, event, ended)
+
+
+class WholeLog:
+    """Folds a log from its first event."""
+
+    def __init__(self, registry: Registry) -> None:
+        self.states = registry.initial()
+        self._registry, self._ids = registry, set[str]()
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event.data, WholeHistory):
+            self._ids.clear()
+        written = [message.id for message in messages_written(event.data)]
+        ended = self._ids.intersection(event.data.message_ids if isinstance(event.data, Retract) else written)
+        self._ids -= ended
+        self._ids.update(written)
+        fold_event(self._registry, self.states, event, len(ended))
+
+
+def _fold(state: Tally, event: Event, ended: int = 0) -> Tally:
+    data = event.data
+    if isinstance(data, OneMessage):
+        return _with_edit(state, data.message) if ended else _with_new(state, data.message)
+    if isinstance(data, Retract):
+        runs = _without(state.runs, data.message_ids)
+        return Tally(state.messages - ended, runs, state.last_reply_id)
+    if isinstance(data, WholeHistory):
+        return reduce(_with_new, data.messages, Tally())
+    return state
+
+
+def _with_new(state: Tally, message: Message) -> Tally:
+    if message.role != "assistant":
+        return Tally(state.messages + 1, state.runs, state.last_reply_id)
+    return Tally(state.messages + 1, _with_reply(state.runs, message), message.id)
+
+
+def _with_edit(state: Tally, message: Message) -> Tally:
+    """An edit keeps its place, so that of an earlier reply counts only while no model is known."""
+    if message.id == state.last_reply_id or not state.runs:
+        runs = _without(state.runs, [message.id])
+        return replace(state, runs=_with_reply(runs, message) if message.role == "assistant" else runs)
+    return state
+
+
+def _with_reply(runs: tuple[Run, ...], reply: Message) -> tuple[Run, ...]:
+    if not (model := _model_of(reply)):
+        return runs
+    if runs and runs[-1].model == model:
+        return (*runs[:-1], Run(model, runs[-1].first_id or runs[-1].last_id, reply.id))
+    return (*runs[1 - _RUNS_KEPT :], Run(model, reply.id, reply.id))
+
+
+def _without(runs: tuple[Run, ...], ids: Collection[str]) -> tuple[Run, ...]:
+    left = (Run(model, *(None if id in ids else id for id in ends)) for model, *ends in runs)
+    return tuple(run for run in left if run.first_id or run.last_id)
+
+
+def _model_of(message: Message) -> str | None:
+    for named_in in (message.meta, message.source):
+        if named_in and isinstance(model := named_in.get("model"), str) and 0 < len(model) <= _LONGEST_MODEL:
+            return model
+    return None
+
+
+TALLY = Unit("historyTally", 1, Tally(), _fold, Tally, HISTORY_EVENTS, None)
