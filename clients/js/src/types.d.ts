@@ -160,6 +160,7 @@ export interface ImageBlock {
 export interface Imported {
   session: Summary;
   seq: number;
+  logId: string;
 }
 
 export interface Item {

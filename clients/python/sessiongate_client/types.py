@@ -209,6 +209,7 @@ class Hits(TypedDict):
 class Imported(TypedDict):
     session: Summary
     seq: int
+    logId: str
 
 
 class Item(TypedDict):
