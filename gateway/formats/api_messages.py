@@ -58,7 +58,7 @@ def message_of(value: Json, fallback_id: str, unnamed_calls: list[str]) -> Json:
     if row.reasoning_content:
         blocks.insert(0, {"type": "reasoning", "text": row.reasoning_content})
     blocks += map(_call, [*(row.tool_calls or []), *([_Call(function=row.function_call)] if row.function_call else [])])
-    _name_calls(blocks, fallback_id, unnamed_calls)
+    name_calls(blocks, fallback_id, unnamed_calls)
     message: Json = {"id": fitted(string(row.id) or fallback_id), "role": role, "content": blocks}
     meta = {key: item for key, item in value.items() if key not in _Row.__struct_fields__ and item is not None}
     if "usage" in meta:
@@ -106,7 +106,7 @@ def _call(call: _Call) -> Json:
     return {"type": "tool-call", "id": call.id, "name": function.name, "arguments": arguments}
 
 
-def _name_calls(blocks: list[Json], fallback_id: str, unnamed_calls: list[str]) -> None:
+def name_calls(blocks: list[Json], fallback_id: str, unnamed_calls: list[str]) -> None:
     results = [block for block in blocks if block["type"] == "tool-result"]
     for result in results:
         result["callId"] = fitted(result["callId"] or (unnamed_calls.pop(0) if unnamed_calls else fallback_id))
