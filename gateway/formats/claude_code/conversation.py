@@ -1,6 +1,6 @@
 """Reads the lines of one Claude Code conversation into steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gateway.formats.anthropic import blocks, usage_of
@@ -43,6 +43,7 @@ class Conversation:
         self._titles = Titles(opening.summaries, state)
         self._branches = Branches(opening.header.session_id, opening.session, state)
         self._tree = self._branches.tree
+        self._ready: list[Iterable[Step]] = []  # The steps that the current line has settled.
         self._held: list[Message] = []  # A reply spans several lines, so it waits here with the messages after it.
         self._reply_id: str | None = None
         self._reply_session: str | None = None  # The session that made the reply, which a fork has only copied.
@@ -60,17 +61,20 @@ class Conversation:
             if kind in TITLE_KINDS:
                 yield from self._titles.offer(self._line, row, self._branches.nodes)
             elif self._opening.sidechain or not row.get("isSidechain"):
-                yield from self._row(kind, row)
+                self._row(kind, row)
             elif begins_sidechain(row):
                 self._link_sidechain(row)
+            while self._ready:
+                yield from self._ready.pop(0)
         if not self._is_subagent and (title := self._beside.title()):
             yield Title(self._line, title)
         if self._held or self._open_calls:
             yield Unfinished(self._line)
-            yield from self._release()
+            self._release()
+            yield from self._ready.pop()
             yield TurnEnd(self._line, "interrupted" if self._open_calls else "completed")
 
-    def _row(self, kind: str, row: Json) -> Iterator[Step]:
+    def _row(self, kind: str, row: Json) -> None:
         uuid, nodes = string(row.get("uuid")), self._branches.nodes
         # Work in the background reports its progress under the line that began it, however long ago that was.
         parent = self._tree.tip if kind == "progress" else self._branches.parent_of(row)
@@ -83,7 +87,7 @@ class Conversation:
         if kind in MESSAGE_KINDS:
             if content := blocks(given := content_of(row)):
                 convert = self._assistant if kind == "assistant" else self._user
-                yield from convert(row, message_id, content, parent)
+                convert(row, message_id, content, parent)
                 node = parent and self._tree.tip
             elif given is None:
                 self._file.skip(self._line, "a message with no content")
@@ -92,18 +96,18 @@ class Conversation:
         elif (queued := mapping(row.get("attachment"))).get("type") == "queued_command":
             # The user typed this while the model was working, and no `user` line repeats it.
             if content := blocks(queued.get("prompt")):
-                yield from self._add_said(row, message_id, who_said(queued, content))
+                self._add_said(row, message_id, who_said(queued, content))
                 node = parent and self._tree.tip
         elif row.get("subtype") == "turn_duration":
-            yield from self._end_turn()
+            self._end_turn()
         elif row.get("subtype") == "compact_boundary":
             self._branches.begin_compaction(row)
         if uuid:
             nodes[uuid] = node
             if summary := self._titles.waiting.get(uuid):
-                yield from self._titles.offer(self._line, summary, nodes)
+                self._ready.append(self._titles.offer(self._line, summary, nodes))
 
-    def _assistant(self, row: Json, message_id: str, content: list[Json], parent: Node | None) -> Iterator[Step]:
+    def _assistant(self, row: Json, message_id: str, content: list[Json], parent: Node | None) -> None:
         body = mapping(row.get("message"))
         reply_id = string(body.get("id"))
         same_call = reply_id is not None and reply_id == self._reply_id
@@ -111,10 +115,10 @@ class Conversation:
             model = None if body.get("model") == _NO_MODEL else body.get("model")
             if self._command and body.get("model") != _NO_MODEL:
                 self._make_prompt(*self._command)
-            yield from self._release()
-            yield from self._branch(row, parent)
+            self._release()
+            self._branch(row, parent)
             if not same_call:
-                yield from self._bookmark(row, parent)
+                self._bookmark(row, parent)
             message = self._message(row, message_id, "assistant", [])
             if meta := ({"messageId": reply_id} if reply_id else {}) | reply_meta(model, None):
                 message["meta"] = meta
@@ -131,27 +135,27 @@ class Conversation:
         if usage := mapping(body.get("usage")):
             self._held[0] = Message(reply.line, reply.message, usage)  # Each line has the running total.
         if row.get("isApiErrorMessage") and not self._open_calls:
-            yield from self._end_turn("failed", string(row.get("error")))
+            self._end_turn("failed", string(row.get("error")))
 
-    def _user(self, row: Json, message_id: str, content: list[Json], parent: Node | None) -> Iterator[Step]:
+    def _user(self, row: Json, message_id: str, content: list[Json], parent: Node | None) -> None:
         if results := [block for block in content if block["type"] == "tool-result"]:
-            yield from self._results(row, message_id, results)
+            self._results(row, message_id, results)
             if len(results) < len(content):
                 said = who_said(row, [block for block in content if block["type"] != "tool-result"])
-                yield from self._add_said(row, message_id, said, "-text")
+                self._add_said(row, message_id, said, "-text")
             return
         said = who_said(row, content)
         if self._is_subagent and not self._has_messages:
             said = as_task(said)
-        yield from self._branch(row, parent, is_prompt=said.kind is None)
+        self._branch(row, parent, is_prompt=said.kind is None)
         if said.kind is None:
-            yield from self._end_turn()
-            yield from self._bookmark(row, parent)
+            self._end_turn()
+            self._bookmark(row, parent)
         elif said.kind == "compaction" and self._has_messages:  # A summary that opens a file is all there is to show.
-            yield from self._release()
+            self._release()
             summary = self._message(row, message_id, "user", content, said.kind)
             self._branches.summarise(self._tree.tip.ids.pop())
-            yield Compaction(self._line, None, [summary])
+            self._ready.append([Compaction(self._line, None, [summary])])
             return
         elif said.kind == "command":
             self._beside.restore_output(content, self._line, _first_session(row))
@@ -160,23 +164,23 @@ class Conversation:
                 self._command = None
             # The tool runs `/model opus` and `/goal fix it` alike. Only the model's reply shows that one is a request.
             if "<command-args>" in text and " " in (typed := command_line(text) or "") and not self._open_calls:
-                yield from self._end_turn()
+                self._end_turn()
                 self._held = [Message(self._line, self._message(row, message_id, "user", content, said.kind))]
                 self._command = self._tree.tip, typed
                 return
         elif row.get("origin") or not row.get("isMeta"):
             self._command = None
-        yield from self._add_said(row, message_id, said)
+        self._add_said(row, message_id, said)
         if said.kind == "interruption" and not self._open_calls:
-            yield from self._end_turn("cancelled")
+            self._end_turn("cancelled")
 
-    def _results(self, row: Json, message_id: str, results: list[Json]) -> list[Message]:
+    def _results(self, row: Json, message_id: str, results: list[Json]) -> None:
         for block in results:
             block["callId"] = block["callId"] or next(iter(self._open_calls), f"call-{self._lines.row}")
             self._open_calls.pop(block["callId"], None)
             self._beside.restore_output(block["content"], self._line, self._reply_session)
         self._link_subagent(results[0]["callId"], mapping(row.get("toolUseResult")).get("agentId"))
-        return self._add(self._message(row, message_id, "tool", results))
+        self._add(self._message(row, message_id, "tool", results))
 
     def _link_subagent(self, call_id: str | None, agent: object) -> None:
         if call_id in self._calls and string(agent):
@@ -207,18 +211,18 @@ class Conversation:
         self._has_messages = True
         return message
 
-    def _add_said(self, row: Json, message_id: str, said: Said, suffix: str = "") -> Iterator[Message]:
+    def _add_said(self, row: Json, message_id: str, said: Said, suffix: str = "") -> None:
         if said.notes:
-            yield from self._add(self._message(row, f"{message_id}-context", "user", said.notes, "context"))
-        yield from self._add(self._message(row, message_id + suffix, "user", said.content, said.kind))
+            self._add(self._message(row, f"{message_id}-context", "user", said.notes, "context"))
+        self._add(self._message(row, message_id + suffix, "user", said.content, said.kind))
 
-    def _add(self, message: Json) -> list[Message]:
-        """Returns the messages that need not wait any longer."""
+    def _add(self, message: Json) -> None:
         waits = 0 < len(self._held) < _HELD_MESSAGES
         self._held.append(Message(self._line, message))
-        return [] if waits else self._release()
+        if not waits:
+            self._release()
 
-    def _release(self) -> list[Message]:
+    def _release(self) -> None:
         held, self._held, self._command = self._held, [], None
         if held and held[0].usage and not self._counted and (usage := usage_of(held[0].usage)):
             held[0].message.setdefault("meta", {})["usage"] = usage
@@ -226,42 +230,48 @@ class Conversation:
             if call["name"] in _AGENT_TOOLS and "meta" not in call:  # It is still running, or it was stopped.
                 self._link_subagent(call_id, self._beside.agents.get(call_id))
         self._calls.clear()
-        return held
+        self._ready.append(held)
 
-    def _end_turn(self, status: str = "completed", error: str | None = None) -> list[Step]:
+    def _end_turn(self, status: str = "completed", error: str | None = None) -> None:
         # A turn with open calls must end as completed. Any other status adds results that a rewind could not withdraw.
         self._open_calls.clear()
         self._reply_id = None
-        if self._line == self._bookmarked_line and status == "completed":
-            return []  # The turn before ended ahead of the bookmark.
-        return [*self._release(), TurnEnd(self._line, status, error)]
+        if self._line != self._bookmarked_line or status != "completed":  # Else it ended ahead of the bookmark.
+            self._release()
+            self._ready.append([TurnEnd(self._line, status, error)])
 
-    def _bookmark(self, row: Json, parent: Node | None) -> list[Bookmark]:
+    def _bookmark(self, row: Json, parent: Node | None) -> None:
         if self._open_calls or parent is None or not string(row.get("uuid")):
-            return []
-        state = {"place": self._lines.place, "hasMessages": self._has_messages, "titleRank": self._titles.rank}
-        return [Bookmark(self._line, state | {"session": self._branches.session, "linked": self._branches.linked})]
+            return
+        state = {
+            "place": self._lines.place,
+            "hasMessages": self._has_messages,
+            "titleRank": self._titles.rank,
+            "session": self._branches.session,
+            "linked": self._branches.linked,
+        }
+        self._ready.append([Bookmark(self._line, state)])
 
-    def _branch(self, row: Json, parent: Node | None, *, is_prompt: bool = False) -> Iterator[Step]:
+    def _branch(self, row: Json, parent: Node | None, *, is_prompt: bool = False) -> None:
         """Start the message's node. If the user rewound, the history changes branch first."""
         if parent is None:
             return
         may_rewind = parent is not self._tree.tip and not self._is_subagent
         if may_rewind and (change := self._branches.follow(row, parent, is_prompt=is_prompt)):
-            yield from self._end_turn()
+            self._end_turn()
             if not self._replaying:
-                yield from self._change_branch(*change)
+                self._change_branch(*change)
         if string(row.get("uuid")):  # No line can link to one without, so that stays or goes with the one before it.
             self._tree.add_child()
             self._tree.tip.is_prompt = is_prompt
 
-    def _change_branch(self, left: list[Node], back: list[Node]) -> Iterator[Step]:
+    def _change_branch(self, left: list[Node], back: list[Node]) -> None:
         if abandoned := tuple(each for node in left for each in node.ids):
-            yield Withdraw(self._line, abandoned)
-        yield from self._read_again([each for node in back for each in node.ids])
-        yield TurnEnd(self._line)
+            self._ready.append([Withdraw(self._line, abandoned)])
+        self._ready += self._read_again([each for node in back for each in node.ids]), [TurnEnd(self._line)]
         if any(node.summary for node in (*left, *back)):
-            yield Compaction(self._line, None, [step.message for step in self._read_again(self._tree.context())])
+            context = [step.message for step in self._read_again(self._tree.context())]
+            self._ready.append([Compaction(self._line, None, context)])
 
     def _read_again(self, ids: list[str]) -> Iterator[Message]:
         """Read earlier messages from the file again, because their text is not kept in memory."""

@@ -46,7 +46,7 @@ def sidechains(file: SourceFile) -> list[Sidechain]:
             return []
     found: list[Sidechain] = []
     chain_of: dict[str | None, Sidechain] = {}
-    for line, row in file.lines():
+    for line, row in SourceFile(file.path).lines():  # The bad lines have been reported.
         chain = chain_of.get(string(row.get("parentUuid")))
         if (uuid := string(row.get("uuid"))) in chain_of:
             continue
