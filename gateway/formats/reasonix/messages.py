@@ -35,8 +35,8 @@ def as_seen(message: Json, model: str | None, time: int | None, *, in_subagent: 
         # In a subagent that field can hold the prompt of its parent.
         return _prompt(id, content, images, None if in_subagent else whole, fields.get("origin"), time)
     if role == "tool" and not fields.get("local_only"):
-        result: Json = next(block for block in content if block["type"] == "tool-result")
-        result["content"] = (text_blocks(whole) or result["content"]) + images
+        result = next(block for block in content if block["type"] == "tool-result")
+        result["content"] = [*(text_blocks(whole) or result["content"]), *images]
         failed = fields.get("tool_run_state") in _FAILED or _text(result["content"]).startswith("error: ")
         return [said(id, role, [result | {"isError": True} if failed else result], time)]
     reply = said(id, "assistant", content, time) | {"meta": reply_meta(model and model.split("/", 1)[-1], None)}
