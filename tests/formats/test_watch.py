@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import sys
 import time
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
@@ -113,6 +114,15 @@ async def test_without_events_it_says_so_once_and_scans_until_they_return(watch,
         assert "max_user_watches" in watching.status().problem
     await until(lambda: watching.status().problem is None)
     assert caplog.text.count("limit reached") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+async def test_a_name_that_is_not_unicode_stops_nothing(watch, tmp_path):
+    (root := tmp_path / "root").mkdir()
+    watching = await watch(lambda: [root])
+    await until(lambda: watching.status().state == "watching")
+    grow(root / os.fsdecode(b"\xff.jsonl"), Log("a").turn(1))
+    await watching.imported(a=2)
 
 
 async def test_a_temporary_failure_is_reported_once_and_tried_again(host, watch, tmp_path):

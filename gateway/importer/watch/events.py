@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import stat
+import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ _STEP_MS = 100
 _TICK_MS = 300
 _POLL_SECONDS = 1
 _MOST_POLLS = 60
+_RENEW_SECONDS = 60
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ class FolderEvents:
                     async for paths in changes:
                         self.problem = None
                         yield paths
+                polls = 1
             except (OSError, RuntimeError, UnicodeError) as error:
                 if not isinstance(error, FileNotFoundError):  # That only means that a folder has just gone.
                     self._complain(error)
@@ -48,10 +51,10 @@ class FolderEvents:
                 polls = min(2 * polls, _MOST_POLLS)
 
     async def _follow_these(self, folders: dict[Path, int]) -> AsyncGenerator[set[Path] | None, None]:
-        """Ends when the folders are no longer the same."""
+        """Ends when watching has to start again."""
         # macOS reports a path with its links resolved, whichever way it was given.
         roots = {Path(os.path.realpath(folder)): folder for folder in folders}
-        started = False
+        started, has_grown, renew_at = False, False, time.monotonic() + _RENEW_SECONDS
         async with aclosing(_events_in(list(roots))) as batches:
             async for batch in batches:
                 # The first batch shows that watching has begun. A scan before that would leave a gap.
@@ -60,6 +63,10 @@ class FolderEvents:
                 # A folder that is deleted and made again can have the same inode, but has lost its watch.
                 deleted = {Path(path) for change, path in batch if change == Change.deleted}
                 if self._look() != folders or not deleted.isdisjoint(roots):
+                    return
+                # No error tells that a new subfolder could not be watched. Starting again would give one.
+                has_grown = has_grown or any(change == Change.added and os.path.isdir(path) for change, path in batch)
+                if has_grown and time.monotonic() > renew_at:
                     return
 
     def _look(self) -> dict[Path, int]:
@@ -96,9 +103,12 @@ async def _events_in(folders: list[Path]) -> AsyncGenerator[set[tuple[Change, st
         force_polling=False,  # Under WSL, the default is to scan everything three times a second.
         ignore_permission_denied=False,  # True would hide every other error too.
     )
-    async with aclosing(batches):
-        async for batch in batches:
-            yield batch
+    try:
+        async with aclosing(batches):
+            async for batch in batches:
+                yield batch
+    except ExceptionGroup as errors:  # An error that comes after the start is wrapped in one.
+        raise errors.exceptions[0] from None
 
 
 def _as_found(batch: set[tuple[Change, str]], roots: dict[Path, Path]) -> set[Path]:
