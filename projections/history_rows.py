@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from persistence.schema.deltas import Source, place_at, sources_of
-from persistence.schema.events import ContextReplace, Event, Retract, WholeHistory, messages_written
+from persistence.schema.events import ContextReplace, Event, OneMessage, Retract, WholeHistory
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 
@@ -82,18 +82,20 @@ def place_bounds(seq: int, replaced: LastReplacement, start: int | None, *, olde
 
 def write_rows(event: Event, rows: RowWriter) -> None:
     data = event.data
-    written = list(zip(messages, sources_of(event), strict=True)) if (messages := messages_written(data)) else []
-    if isinstance(data, WholeHistory):
+    if isinstance(data, OneMessage):
+        rows.put(data.message, event.seq, event.time, place_at(event.seq))
+    elif isinstance(data, WholeHistory):
+        written = list(zip(data.messages, sources_of(event), strict=True))
         kept = {message.id: source for message, source in written if source.seq < event.seq}
         rows.replace_all(event.seq, kept, written[0][1].place if written else place_at(event.seq))
         rows.set_context(-1, [])
+        for message, source in written:
+            if source.seq == event.seq:
+                rows.put(message, event.seq, event.time, source.place)
     elif isinstance(data, ContextReplace):
         rows.set_context(event.seq, data.messages)
     elif isinstance(data, Retract):
         for message_id in data.message_ids:
             rows.retract(message_id, event.seq)
-    for message, source in written:
-        if source.seq == event.seq:
-            rows.put(message, event.seq, event.time, source.place)
     if event.op:
         rows.keep_op(event.op, event.seq)

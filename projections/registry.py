@@ -13,6 +13,7 @@ from persistence.schema.events import PAYLOADS, Event
 S = TypeVar("S")
 States = dict[str, Any]
 Saved = dict[str, tuple[int, msgspec.Raw]]  # key -> state version, state as JSON
+_Folds = list[tuple[str, Callable[[Any, Event], Any]]]  # each with the key of its unit
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Unit(Generic[S]):
 class Registry:
     def __init__(self, units: Iterable[Unit[Any]] = ()) -> None:
         self._units: dict[str, Unit[Any]] = {}
-        self._by_type: dict[str, list[Unit[Any]]] = {}
+        self._folds: dict[str, _Folds] = {}  # by built-in event type
         # A live session may still hold the state of a removed unit, which must not be cached as its successor's.
         self._removed: set[str] = set()
         for unit in units:
@@ -75,13 +76,13 @@ class Registry:
 
     def apply(self, states: States, event: Event) -> None:
         """Advance, in the dict, each state that it holds. A unit whose fold raises is dropped from it."""
-        for unit in self._by_type.get(event.type, self._by_type.get("", ())):
-            if unit.key in states and (event.type in PAYLOADS or unit.types is None or event.type in unit.types):
+        for key, fold in self._folds.get(event.type) or self._folds_for(event.type):
+            if key in states:
                 try:
-                    states[unit.key] = unit.fold(states[unit.key], event)
+                    states[key] = fold(states[key], event)
                 except Exception:
-                    logger.exception("The projection %r failed at event %d", Loggable(unit.key), event.seq)
-                    del states[unit.key]
+                    logger.exception("The projection %r failed at event %d", Loggable(key), event.seq)
+                    del states[key]
 
     def views(self, states: States) -> dict[str, Any]:
         shown = {}
@@ -115,7 +116,8 @@ class Registry:
         return states
 
     def _group_by_type(self) -> None:
-        # Applications name their own event types, so those share one list, under "".
-        units = self._units.values()
-        self._by_type = {name: [u for u in units if u.types is None or name in u.types] for name in PAYLOADS}
-        self._by_type[""] = [u for u in units if u.types is None or set(u.types) - set(PAYLOADS)]
+        self._folds = {name: self._folds_for(name) for name in PAYLOADS}
+
+    def _folds_for(self, event_type: str) -> _Folds:
+        units = list(self._units.values())  # A long commit is decided in a thread, while units may come and go.
+        return [(unit.key, unit.fold) for unit in units if unit.types is None or event_type in unit.types]

@@ -116,7 +116,7 @@ def _occurrences(word: str, spaced: bytes) -> Iterator[Token]:
 
 def index_text(blocks: Iterable[str]) -> str:
     """Text that splits into our tokens when ASCII letters are lowered and ASCII punctuation separates."""
-    return f" {_BREAK} ".join(text if text.isascii() else Scan(text).for_index() for text in blocks)
+    return f" {_BREAK} ".join([text if text.isascii() else Scan(text).for_index() for text in blocks])
 
 
 def spaced_tokens(text: str) -> str | None:

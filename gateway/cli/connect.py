@@ -1,6 +1,7 @@
 """Connects a command to a running gateway, or starts a temporary one inside the command."""
 
 import asyncio
+import gc
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,6 +15,7 @@ from gateway.settings import Settings
 
 _WAITS = 100
 _WAIT_SECONDS = 0.1
+_IDLE_ACTORS = 16  # A command goes through many sessions, and seldom comes back to one.
 
 
 @asynccontextmanager
@@ -44,11 +46,13 @@ def _is_data_folder(data: Path) -> bool:
 
 
 async def _local(data: Path, stack: AsyncExitStack, catch_up: bool) -> Remote:
+    gc.set_threshold(20_000)  # Calls make many short-lived objects and few cycles, so collect less often.
     # These are slow to import, and a command may finish without connecting.
     from gateway.cli.embedded import Embedded
     from gateway.core import Gateway
 
-    settings = Settings(data=data, port=0, token=secrets.token_urlsafe(), catch_up=catch_up, upkeep=False)
+    token = secrets.token_urlsafe()
+    settings = Settings(data=data, port=0, token=token, catch_up=catch_up, upkeep=False, max_live=_IDLE_ACTORS)
     waits = 0
     while True:
         try:

@@ -10,6 +10,7 @@ from gateway.sessions.budget import Budget
 from persistence.errors import SessionError
 from persistence.spool import whole
 
+_ONE_STEP_COST = 2**20  # This much is checked in a few milliseconds, and steps would only make it slower.
 _MANY_VALUES_COST = 4 * 2**20
 _LONGEST_WITHOUT_COLLECTING_SECONDS = 20
 
@@ -38,9 +39,10 @@ async def admit(
         request = decode(body)
     except SessionError as error:
         return Checked(None, error=error.with_traceback(None))
+    text = body if cost <= _ONE_STEP_COST else None
     del body
     await pace.step()
-    return await check_large(request, pace)
+    return await check_large(request, pace, text)
 
 
 def _pause_collecting() -> Callable[[], None]:

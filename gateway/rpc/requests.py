@@ -78,14 +78,20 @@ def check_small(body: bytes) -> CheckedRequest:
     return [_check(call, body) for call in request] if isinstance(request, list) else _check(request, body)
 
 
-async def check_large(request: Any, pace: Pace) -> CheckedRequest:
-    """This takes a decoded request, so that the caller can drop its text first."""
+async def check_large(request: Any, pace: Pace, text: bytes | None) -> CheckedRequest:
+    """This takes a decoded request, so that the caller can drop its text first.
+
+    A request that does come with its `text` has its values checked in one step, which is much faster.
+    """
     calls, items = [], 0
     for call in request if isinstance(request, list) else [request]:
         if (checked := _check_envelope(call)).error is None:
             try:
-                for _ in check_values_in_steps(call):
-                    await pace.step()
+                if text:
+                    check_values(call, text)
+                else:
+                    for _ in check_values_in_steps(call):
+                        await pace.step()
                 items += sum(len(value) for value in (checked.sent or {}).values() if isinstance(value, list))
                 if items > MAX_ITEMS:
                     raise InvalidParams(f"a request holds at most {MAX_ITEMS:,} messages, events or ids; split it")

@@ -29,7 +29,6 @@ from persistence.schema.events import (
     Upsert,
     WholeHistory,
     encode,
-    messages_written,
 )
 from persistence.schema.messages import Block, Message, Reasoning, Text, missing_result, new_id
 from persistence.schema.sizes import MAX_EVENT_BYTES, check_size
@@ -74,13 +73,12 @@ class KnownIds:
         data, ended = event.data, 0
         if isinstance(data, OneMessage):
             ended = self.holds(data.message.id)
+            self.marks[data.message.id] = True, event.seq
         elif isinstance(data, WholeHistory):
-            self.marks, self.cleared = {}, event.seq
+            self.marks, self.cleared = {message.id: (True, event.seq) for message in data.messages}, event.seq
         elif isinstance(data, Retract):
             ended = sum(map(self.holds, data.message_ids))
             self.marks.update(dict.fromkeys(data.message_ids, (False, event.seq)))
-        for message in messages_written(data):
-            self.marks[message.id] = True, event.seq
         return ended
 
     def merge_into(self, below: KnownIds) -> None:
@@ -146,7 +144,7 @@ class Commit:
             check_labels(data)
         elif isinstance(data, Edit) and not self.turn.number and _puts_messages(data):
             raise TurnClosed(f"{data.TYPE} cannot put messages in a session that has had no turn; start one first")
-        if isinstance(data, TurnEnd):
+        if type(data) is TurnEnd:
             self.close_turn(data)
         else:
             self.add_unchecked(data.TYPE, data, turn)
@@ -211,8 +209,10 @@ class Commit:
         fold_event(self._registry, self.states, event, self.ids.apply(event))
 
     def _steps_for(self, data: object) -> int:
+        if isinstance(data, OneMessage):
+            return 2 + len(data.message.content)
         steps = 1 + len(data.message_ids) if isinstance(data, Retract) else 1
-        for message in data.messages if isinstance(data, Replacement) else messages_written(data):
+        for message in data.messages if isinstance(data, Replacement) else ():
             if (steps := steps + 1 + len(message.content)) > self.steps_left:
                 break
         return steps
@@ -223,8 +223,8 @@ class Commit:
             raise TooManySteps
 
     def _check_turn(self, data: Payload | None, number: int | UnsetType) -> None:
-        turn = self.turn
-        if isinstance(data, TurnStart) or (number is UNSET and isinstance(data, Edit)):
+        turn = TURN.of(self.states)
+        if type(data) is TurnStart or (number is UNSET and isinstance(data, Edit)):
             if turn.open:
                 raise TurnOpen(f"turn {turn.number} is still open; wait for it to end, or stop it")
             if number is not UNSET and number != turn.number + 1:

@@ -114,8 +114,8 @@ def detach_all(events: Sequence[Event]) -> tuple[list[Event], Payloads]:
 def refuse_detached(data: object) -> None:
     """Such a URL would not read back equal, and a few of them could stand for any amount of memory."""
     for message in messages_in(data):
-        for url in urls_in(message.content):
-            if Detached.parse(url):
+        for block in flatten(message.content):
+            if isinstance(block, WithUrl) and Detached.parse(block.url):
                 raise InvalidParams(f"the URL of an attachment in message {message.id!r} must end before its `#`")
 
 

@@ -217,17 +217,21 @@ def decode_event(text: bytes) -> Event:
 
 def accept_event(sent: NewEvent, index: int) -> NewEvent:
     """Check the event at this index of a request against the shapes that `decode_event` reads, and type its data."""
-    payload, at, path = PAYLOADS.get(sent.type), f"$.events[{index}]", ("events", index, "data")
+    payload = PAYLOADS.get(sent.type)
     if payload is None:
         if not sent.type.startswith("x-"):
-            raise InvalidParams(f"unknown event type {sent.type!r}; your own must start with `x-` - at `{at}.type`")
-        parse(sent.data, Object, *path)
+            raise _refusal(f"unknown event type {sent.type!r}; your own must start with `x-`", index, "type")
+        parse(sent.data, Object, "events", index, "data")
         return sent
     if payload is EndSeed:
-        raise InvalidParams(f"only the gateway writes {sent.type} - at `{at}.type`")
-    data = parse(_complete_messages(sent.data, *path), payload, *path)
+        raise _refusal(f"only the gateway writes {sent.type}", index, "type")
+    try:
+        data = msgspec.convert(sent.data, payload)
+    except msgspec.ValidationError:  # It is wrong, or one of its messages has yet to be given an id or blocks.
+        path = "events", index, "data"
+        data = parse(_complete_messages(sent.data, *path), payload, *path)
     if fault := _turn_fault(data, sent.turn):
-        raise InvalidParams(f"{fault} - at `{at}.turn`")
+        raise _refusal(fault, index, "turn")
     return NewEvent(sent.type, data, sent.turn)
 
 
@@ -236,6 +240,10 @@ def messages_written(data: object) -> Sequence[Message]:
     if isinstance(data, OneMessage):
         return (data.message,)
     return data.messages if isinstance(data, WholeHistory) else ()
+
+
+def _refusal(cause: str, index: int, field: str) -> InvalidParams:
+    return InvalidParams(f"{cause} - at `$.events[{index}].{field}`")
 
 
 def _may_be_newer(event: Object) -> bool:

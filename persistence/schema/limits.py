@@ -21,6 +21,7 @@ _VALUES_A_STEP = 20_000
 _BYTES_A_STEP = 128 * 1024
 _CONTAINER_WEIGHT = 4
 _NEW_KEY_WEIGHT = 14
+_COLON = ord(":")  # Looking for a number in bytes is several times as fast as looking for bytes.
 
 
 def check_values(request: dict[str, Any], text: bytes) -> None:
@@ -68,7 +69,7 @@ def weigh_in_steps(text: bytes) -> Iterator[int]:
         parts = ([b""] if in_string else []) + piece.split(b'"')
         strings, between = parts[1::2], parts[::2]
         in_string = len(strings) == len(between)
-        keys = {string for string, after in zip(strings, between[1:], strict=False) if b":" in after}
+        keys = {string for string, after in zip(strings, between[1:], strict=False) if _COLON in after}
         strings_ended = len(between) - 1
         yield weigh_roughly(b"".join(between)) + strings_ended + _NEW_KEY_WEIGHT * len(keys)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -115,18 +115,20 @@ def new_id() -> str:
     return secrets.token_hex(12)
 
 
-def flatten(blocks: Iterable[Block]) -> Iterator[Block]:
+def flatten(blocks: Iterable[Block]) -> list[Block]:
     """The blocks in order, with the content of each tool result in its place."""
+    flat: list[Block] = []
     for block in blocks:
-        if isinstance(block, ToolResult):
-            yield from flatten(block.content)
+        if type(block) is ToolResult:
+            flat += flatten(block.content)
         else:
-            yield block
+            flat.append(block)
+    return flat
 
 
-def texts(blocks: Iterable[Block]) -> Iterator[str]:
+def texts(blocks: Iterable[Block]) -> list[str]:
     """The text of each text block, those inside tool results too."""
-    return (block.text for block in flatten(blocks) if isinstance(block, Text))
+    return [block.text for block in flatten(blocks) if type(block) is Text]
 
 
 def missing_result(call_id: str, *, started: bool) -> ToolResult:

@@ -9,11 +9,11 @@ from msgspec import UNSET, UnsetType
 from persistence.schema.events import (
     HISTORY_EVENTS,
     Event,
+    OneMessage,
     Retract,
     SessionUpdate,
     WholeHistory,
     encode,
-    messages_written,
 )
 from persistence.schema.messages import Message, texts
 from projections.registry import Unit
@@ -49,16 +49,17 @@ def _fold_labels(state: Labels, event: Event) -> Labels:
 
 def _fold_prompts(state: Prompts, event: Event) -> Prompts:
     data = event.data
-    if isinstance(data, WholeHistory):
-        return _candidates(data.messages)
-    if isinstance(data, Retract):
-        return tuple(prompt for prompt in state if prompt[0] not in data.message_ids)
-    for message in messages_written(data):
+    if isinstance(data, OneMessage):
+        message = data.message
         for at, (message_id, _) in enumerate(state):
             if message_id == message.id:
                 return (*state[:at], *_candidates([message]), *state[at + 1 :])
         if len(state) < _CANDIDATES and message.is_prompt:
             return (*state, *_candidates([message]))
+    elif isinstance(data, WholeHistory):
+        return _candidates(data.messages)
+    elif isinstance(data, Retract):
+        return tuple(prompt for prompt in state if prompt[0] not in data.message_ids)
     return state
 
 

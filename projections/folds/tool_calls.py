@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from heapq import heappop, heappush
 from itertools import count
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -15,8 +14,6 @@ from persistence.schema.messages import Message, ToolCall, ToolResult
 _ANSWERED_KEPT = 64
 _EARLY_KEPT = 256
 
-_ToolBlock = ToolCall | ToolResult
-
 
 class Call(msgspec.Struct, frozen=True, array_like=True, gc=False):
     id: str
@@ -25,16 +22,21 @@ class Call(msgspec.Struct, frozen=True, array_like=True, gc=False):
     answered_by: str | None = None
 
 
-class Outline(NamedTuple):
+class Outline(msgspec.Struct, frozen=True, gc=False):
     """A message without its text."""
 
     id: str
     tools: list[tuple[str, bool]]  # the call id of each tool block, and whether the block is the call or its result
 
-    @classmethod
-    def of(cls, message: Message) -> "Outline":
-        blocks = [block for block in message.content if isinstance(block, _ToolBlock)]
-        return cls(message.id, [(b.id, True) if isinstance(b, ToolCall) else (b.call_id, False) for b in blocks])
+
+def outline_of(message: Message) -> Outline:
+    tools = []
+    for block in message.content:
+        if type(block) is ToolCall:
+            tools.append((block.id, True))
+        elif type(block) is ToolResult:
+            tools.append((block.call_id, False))
+    return Outline(message.id, tools)
 
 
 class ToolCalls:

@@ -8,7 +8,7 @@ whenever someone asks for the result.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -25,7 +25,7 @@ from persistence.schema.events import (
     WholeHistory,
     messages_written,
 )
-from projections.folds.tool_calls import Call, Outline, ToolCalls
+from projections.folds.tool_calls import Call, Outline, ToolCalls, outline_of
 from projections.registry import Unit
 
 _SHORT_BACKLOG = 64
@@ -44,7 +44,7 @@ class Draft(msgspec.Struct, frozen=True, array_like=True):
         return "".join(self.parts)
 
 
-class _Written(NamedTuple):
+class _Written(msgspec.Struct, frozen=True, gc=False):
     how: type  # the class of the event's data
     messages: list[Outline]
 
@@ -52,7 +52,7 @@ class _Written(NamedTuple):
 _Change = Chunk | ToolStart | Retract | _Written
 
 
-class _Backlog(NamedTuple):
+class _Backlog(msgspec.Struct, frozen=True):
     last: _Change
     earlier: Any  # a _Backlog, or None
     length: int  # in events, messages, tool blocks and ids
@@ -111,32 +111,38 @@ class Turn(msgspec.Struct, frozen=True, array_like=True):
 
 def _fold(state: Turn, event: Event) -> Turn:
     data, turn = event.data, state.open
-    if isinstance(data, TurnStart):
+    if type(data) is TurnStart:
         return Turn(event.turn or 0, OpenTurn(event.seq, event.time, data.runner or None, data.timeout_ms or None))
     if turn is None:
         return state
-    if isinstance(data, TurnEnd):
+    if type(data) is TurnEnd:
         return Turn(state.number)
-    if event.turn == state.number:
+    if event.turn == state.number and event.time != turn.active_at:
         turn = replace(turn, active_at=event.time)
-    if isinstance(data, Chunk):
+    if type(data) is Chunk:
         turn = _with_change(turn, data, 1, len(data.text))
+    elif (messages := messages_written(data)) or isinstance(data, WholeHistory):
+        outlines, tools = [], 0
+        for message in messages:
+            outlines.append(outline := outline_of(message))
+            tools += len(outline.tools)
+        if tools or turn.size:
+            turn = _with_change(turn, _Written(type(data), outlines), 1 + len(outlines) + tools)
     elif isinstance(data, ToolStart):
         turn = _with_change(turn, data, 1)
     elif isinstance(data, Retract):
         turn = _with_change(turn, data, len(data.message_ids))
-    elif (messages := messages_written(data)) or isinstance(data, WholeHistory):
-        outlines = list(map(Outline.of, messages))
-        tools = sum(len(outline.tools) for outline in outlines)
-        if tools or turn.size:
-            turn = _with_change(turn, _Written(type(data), outlines), 1 + len(outlines) + tools)
     return Turn(state.number, turn)
 
 
 def _with_change(turn: OpenTurn, change: _Change, length: int, characters: int = 0) -> OpenTurn:
-    length += turn.backlog.length if turn.backlog else 0
-    turn = replace(turn, backlog=_Backlog(change, turn.backlog, length, turn.most_characters + characters))
-    return turn.settled() if length > max(_SHORT_BACKLOG, turn.size - length) else turn
+    if earlier := turn.backlog:
+        backlog = _Backlog(change, earlier, earlier.length + length, earlier.characters + characters)
+    else:
+        backlog = _Backlog(change, None, length, turn.most_characters + characters)
+    turn = replace(turn, backlog=backlog)
+    is_long = backlog.length > _SHORT_BACKLOG and backlog.length > turn.size - backlog.length
+    return turn.settled() if is_long else turn
 
 
 def _drafts_after(drafts: tuple[Draft, ...], changes: Sequence[_Change]) -> tuple[Draft, ...]:

@@ -40,6 +40,7 @@ class Indexer:
         self._went_first = ""  # the scope that was first in the last step
         self._scrubs: list[asyncio.Future[bool]] = []
         self._finishing = self._served_readers = False
+        self._left_jobs = False  # The last step ran out of time, so the next need not wait for more work.
         self._has_work, self._skip_delay, self._stepped = asyncio.Event(), asyncio.Event(), asyncio.Event()
         cache.on_rebuild_request = self._wake
 
@@ -189,7 +190,7 @@ class Indexer:
                 await self._cache.close_readers()  # The last connection to close removes the write-ahead log.
                 await self._cache.stop_worker()
             return False
-        elif not self._offsets:
+        elif not (self._offsets or self._left_jobs):
             await _is_set_within(self._skip_delay, _GATHER_SECONDS)
         return True
 
@@ -212,7 +213,7 @@ class Indexer:
             name: self._to_drop.pop(name) for name in list(islice(self._to_drop, _JOBS_AT_ONCE))
         }
         outcomes = await self._cache.write([*(Job(name, None, end) for name, end in dropped.items()), *jobs.values()])
-        self._dropping = {}
+        self._dropping, self._left_jobs = {}, len(outcomes) < len(dropped) + len(jobs)
         self._to_drop = dict(islice(dropped.items(), len(outcomes), None)) | self._to_drop
         for (tracked, job), outcome in zip(jobs.items(), outcomes[len(dropped) :], strict=False):
             if not tracked.log.gone:

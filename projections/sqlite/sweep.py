@@ -18,7 +18,7 @@ def drop_session(db: sqlite3.Connection, name: str, *states: str) -> None:
 
 def sweep_dropped(db: sqlite3.Connection, words: Words, deadline: float, name: str | None = None) -> bool:
     """Delete the rows of dropped sessions, or of those with one name. False if the time ran out first."""
-    dropped = "SELECT sid, name FROM sessions WHERE state = 'dropped'"
+    dropped = "SELECT sid, name FROM sessions INDEXED BY sessions_dropped WHERE state = 'dropped'"
     found = db.execute(f"{dropped} AND name = ?", (name,)) if name else db.execute(dropped)
     for sid, name in found.fetchall():
         some = "SELECT id FROM messages WHERE sid = ? LIMIT ?"

@@ -21,6 +21,7 @@ def main(uri: str, data: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     gc.freeze()
+    gc.set_threshold(20_000)  # Indexing makes many short-lived objects and no cycles.
     writer = CacheWriter(uri, Folder(Path(data)))
     decode = msgspec.json.Decoder(tuple[list[Job], bool]).decode
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as reports:
