@@ -4,7 +4,7 @@ from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import Message
 from gateway.formats.tools import READERS_VERSION
-from gateway.importer.progress import Progress, texts_of
+from gateway.importer.progress import Progress, Resumption, Tally, texts_of
 from gateway.importer.reading import Reading, pause
 from gateway.importer.stored import Stored
 from persistence.names import hash_of
@@ -25,32 +25,43 @@ class Comparison:
         self.last_known_id: str | None = None  # and that message.
         self.grown_stand_ins: set[str] = set()  # Those with a redaction's mark that the transcript can replace.
         self._stored, self._progress, self._reading = stored, progress, reading
-        self._has_new = False
-        self._clashes: set[str] = set()
+        self._tally = Tally(Resumption())
+        self._last_new = -1  # as `last_known`, for a message that is new
+        self._clashes: set[str] = set()  # The messages that have other text in the session.
+
+    @property
+    def is_read_anew(self) -> bool:
+        """Whether the session was imported by a release whose readers gave something else."""
+        return self._progress.readers_version != READERS_VERSION
+
+    @property
+    def is_flawed(self) -> bool:
+        """Whether the transcript may lack something only because it could not be read."""
+        return bool(self._reading.file.bad_lines)
 
     @property
     def may_differ(self) -> bool:
         """Whether there is a reason, other than being another conversation, for imported messages to have changed."""
-        progress, reading = self._progress, self._reading
-        is_mended = progress.had_bad_lines and not reading.file.bad_lines
-        is_read_anew = progress.readers_version != READERS_VERSION
-        return is_mended or is_read_anew or reading.header.rewritten or bool(self._stored.gaps)
+        is_mended = self._progress.had_bad_lines and not self.is_flawed
+        return is_mended or self.is_read_anew or self._reading.header.rewritten or bool(self._stored.gaps)
 
     async def run(self, first_path: object) -> None:
         """Raises Diverged or ShorterCopy, unless the transcript is to be merged into the session."""
         await self._read()
         stored, progress, path = self._stored, self._progress, self._reading.path
-        lacking = stored.imported - self.ids - progress.stand_ins.keys()
-        clashes = self._clashes
+        lacking, clashes = stored.imported - self.ids - progress.stand_ins.keys(), self._clashes
+        has_new = self._last_new >= 0
         if self.may_differ:
             if progress.path == hash_of(path) or (not progress.path and first_path == path):
                 return
-            # What a person typed is read alike by every release, though injected text may be cut from it.
+            # This is a copy, or another conversation. What a person typed tells which, as every release reads it alike.
             lacking = {id for id in lacking if is_prompt(stored.message(id))}
             clashes = {id for id in clashes if is_prompt(stored.message(id))}
-        if clashes or (lacking and self._has_new):
+            has_new = self._last_new > self.last_known
+        if clashes or (lacking and has_new and not self.is_flawed):
             raise Diverged
-        if lacking:
+        # A copy from before a rewind lacks no message, but has fewer steps.
+        if not has_new and (lacking or (self._tally.steps < progress.steps and not self.is_read_anew)):
             raise ShorterCopy
 
     async def _read(self) -> None:
@@ -59,6 +70,7 @@ class Comparison:
         try:
             for index, step in enumerate(self._reading.steps(self._progress, may_run=False)):
                 stored.redacted.learn_from(step)
+                self._tally.count(step)
                 await pause(index)
                 if not isinstance(step, Message):
                     continue
@@ -73,8 +85,8 @@ class Comparison:
                 if id in stored.order:
                     self.last_known, self.last_known_id = index, id
                     self._compare(message)
-                else:
-                    self._has_new |= not _is_made_up(message)
+                elif not _is_made_up(message):
+                    self._last_new = index
         except SourceError:
             if stored.imported - self.ids - stand_ins:  # The rest may lie beyond the damage.
                 raise

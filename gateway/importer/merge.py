@@ -10,7 +10,6 @@ from itertools import chain
 
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import Compaction, Message, Running, Step, Withdraw
-from gateway.formats.tools import READERS_VERSION
 from gateway.importer.comparison import Comparison, is_prompt
 from gateway.importer.conversation import Conversation
 from gateway.importer.outgoing import fault_of
@@ -51,7 +50,7 @@ async def _read_overlap(
     progress, tally = sender.progress, sender.tally
     # The rest of a turn belongs beside its start, even if the session has been carried on here since.
     to_end_of_turn = continued and comparison.last_known_id in stored.history
-    counts_alike = progress.readers_version == READERS_VERSION and not to_end_of_turn
+    counts_alike = not (comparison.is_read_anew or to_end_of_turn)
 
     def is_new(step: Step) -> bool:
         if isinstance(step, Message):

@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 from gateway.formats.json_lines import Json
-from gateway.formats.tools import READERS_VERSION
 from gateway.importer.comparison import Comparison, is_prompt
 from gateway.importer.conversation import Conversation, Ids, woven
 from gateway.importer.progress import Progress
@@ -34,7 +33,7 @@ class Plan:
         is_late = last in self.changed and not (last in stored.order and is_prompt(stored.message(last)))
         self.late_prompt = last if is_late else None
         # A change to who said what can change the title, which follows only a replacement of the whole history.
-        is_read_anew = progress.readers_version != READERS_VERSION and bool(self.changed or self.dropped)
+        is_read_anew = comparison.is_read_anew and bool(self.changed or self.dropped)
         self.is_in_place = not (filled or is_read_anew or is_late) and self._keeps_order()
 
     def message(self, id: str) -> Json:
@@ -57,9 +56,11 @@ class Plan:
             return True
         if id in self._comparison.ids or id in stored.made_up:
             return False
-        if id in stored.imported or id in self._stand_ins:
+        if id in self._stand_ins:
             is_redacted = id in stored.redacted.marked and id not in self._comparison.grown_stand_ins
-            return id in stored.history and (id in stored.edited or (is_redacted and id in self._stand_ins))
+            return id in stored.history and (id in stored.edited or is_redacted)
+        if id in stored.imported:
+            return id in stored.history and (id in stored.edited or self._comparison.is_flawed)
         return id in stored.history or id not in stored.removed
 
     def _is_outdated(self, id: str) -> bool:
@@ -67,7 +68,10 @@ class Plan:
         stored = self._stored
         if id in stored.edited or id not in self._source.order:
             return False
-        if not (self._comparison.may_differ or id in self._stand_ins):
+        comparison = self._comparison
+        if not (
+            id in self._stand_ins or comparison.is_read_anew or (comparison.may_differ and not comparison.is_flawed)
+        ):
             return False
         ours, theirs = stored.message(id), self._source.message(id)
         if id in self._comparison.grown_stand_ins:
