@@ -6,7 +6,7 @@ from gateway.formats.steps import Message
 from gateway.formats.tools import READERS_VERSION
 from gateway.importer.progress import Progress, Resumption, Tally, texts_of
 from gateway.importer.reading import Reading, pause
-from gateway.importer.stored import Stored
+from gateway.importer.stored import Stored, is_made_up
 from persistence.names import hash_of
 
 
@@ -45,9 +45,8 @@ class Comparison:
         is_mended = self._progress.had_bad_lines and not self.is_flawed
         return is_mended or self.is_read_anew or self._reading.header.rewritten or bool(self._stored.gaps)
 
-    async def run(self, first_path: object) -> None:
+    def check(self, first_path: object) -> None:
         """Raises Diverged or ShorterCopy, unless the transcript is to be merged into the session."""
-        await self._read()
         stored, progress, path = self._stored, self._progress, self._reading.path
         lacking, clashes = stored.imported - self.ids - progress.stand_ins.keys(), self._clashes
         has_new = self._last_new >= 0
@@ -64,7 +63,7 @@ class Comparison:
         if not has_new and (lacking or (self._tally.steps < progress.steps and not self.is_read_anew)):
             raise ShorterCopy
 
-    async def _read(self) -> None:
+    async def read(self) -> None:
         stored, stand_ins, has_replied = self._stored, self._progress.stand_ins.keys(), False
         marked = stand_ins & stored.redacted.marked.keys()
         try:
@@ -85,7 +84,7 @@ class Comparison:
                 if id in stored.order:
                     self.last_known, self.last_known_id = index, id
                     self._compare(message)
-                elif not _is_made_up(message):
+                elif not is_made_up(message):
                     self._last_new = index
         except SourceError:
             if stored.imported - self.ids - stand_ins:  # The rest may lie beyond the damage.
@@ -104,7 +103,3 @@ class Comparison:
 
 def is_prompt(message: Json) -> bool:
     return bool(message["role"] == "user" and message.get("source", {"kind": "user"}).get("kind") == "user")
-
-
-def _is_made_up(message: Json) -> bool:
-    return any(block.get("code") == "outcome_unknown" for block in message["content"])

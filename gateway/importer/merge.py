@@ -10,7 +10,7 @@ from itertools import chain
 
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import Compaction, Message, Running, Step, Withdraw
-from gateway.importer.comparison import Comparison, is_prompt
+from gateway.importer.comparison import Comparison, Diverged, ShorterCopy, is_prompt
 from gateway.importer.conversation import Conversation
 from gateway.importer.outgoing import fault_of
 from gateway.importer.plan import Plan
@@ -19,6 +19,7 @@ from gateway.importer.reading import Reading, pause
 from gateway.importer.sender import TURN_BYTES, Sender
 from gateway.importer.stored import MERGED, Stored
 from gateway.remote import Remote
+from gateway.sessions.redaction.target import MARK
 from persistence.schema.events import encode
 from persistence.schema.gaps import GAP_EVENT
 
@@ -30,9 +31,13 @@ async def merge(gateway: Remote, peek: Json, reading: Reading, sender: Sender) -
     with closing(Stored()) as stored, closing(Conversation()) as source:
         await stored.load(gateway, sender.outgoing.session_id)
         comparison = Comparison(stored, sender.progress, reading)
-        await comparison.run((peek["projections"].get("importSource") or {}).get("path"))
+        await comparison.read()
+        sender.outgoing.redacted = stored.redacted
+        if any(MARK in id for id in stored.order):
+            return await _append_despite_redaction(sender, peek)
+        comparison.check((peek["projections"].get("importSource") or {}).get("path"))
         continued = bool(stored.history.keys() - stored.imported - comparison.ids - stored.made_up)
-        sender.tally, sender.outgoing.redacted = Tally(Resumption()), stored.redacted
+        sender.tally = Tally(Resumption())
         rest = await _read_overlap(reading, sender, stored, comparison, source, continued=continued)
         plan = Plan(stored, source, comparison, sender.progress)
         await _write(plan, sender)
@@ -41,6 +46,14 @@ async def merge(gateway: Remote, peek: Json, reading: Reading, sender: Sender) -
         stand_ins_are_touched = sender.tally.stand_ins and (continued or stored.is_touched)
         sender.must_merge = bool(stored.redacted or stand_ins_are_touched)
     await sender.send(rest)
+
+
+async def _append_despite_redaction(sender: Sender, peek: Json) -> None:
+    """A redaction has changed ids, so the messages cannot be matched. New steps can still be added after them."""
+    if not (steps := await sender.skip_stored(from_bookmark=False)):
+        raise ShorterCopy if sender.tally.steps < sender.progress.steps else Diverged
+    sender.must_merge, sender.outgoing.base_seq = True, peek["seq"]
+    await sender.send(steps)
 
 
 async def _read_overlap(

@@ -11,9 +11,11 @@ from gateway.importer.progress import Progress, Resumption, Tally
 from gateway.importer.reading import Reading, pause
 from gateway.importer.stored import GROWN, REPEATED, REWOUND, stored_events
 from gateway.remote import Remote
+from persistence.frames import FRAME_BYTES
 from persistence.schema.events import MESSAGE_EVENT_BY_ROLE
 
-_BATCH_BYTES = 2**20  # Once a commit is this large, it ends with the current turn.
+# Once a commit is this large, it ends with the current turn. The rest of a frame is left for that turn.
+_BATCH_BYTES = FRAME_BYTES * 3 // 4
 TURN_BYTES = 8 * 2**20  # A turn that is larger than this is split.
 _TITLE_LENGTH = 500
 
@@ -32,11 +34,14 @@ class Sender:
         self._title: str | None = peek["session"]["title"]
         self._context: tuple[list[Json], int] | None = None  # A run of compactions becomes one event.
 
+    @property
+    def can_append(self) -> bool:
+        """This does not cover a change to the history since the last import, which shows as a Conflict."""
+        return self._is_same_log() and not self.progress.must_merge
+
     async def skip_stored(self, *, from_bookmark: bool) -> Iterator[Step] | None:
-        """The steps after those that were imported, or None if they cannot simply be appended."""
+        """The steps after those that were imported, or None if the transcript no longer begins with those."""
         progress = self.progress
-        if progress.must_merge or not self._is_same_log():
-            return None
         start = progress.bookmark if from_bookmark else Resumption()
         self.tally, steps = Tally(start), self._reading.steps(progress, start.state)
         while self.tally.steps < progress.steps and not self.tally.unfinished and (step := next(steps, None)):

@@ -16,7 +16,6 @@ from projections.folds.imports import IMPORT_RUNNER
 
 # The reasons that an import gives for its edits. They are in stored logs, so they must not change.
 GROWN, REPEATED, REWOUND, MERGED = "the source has grown", "repeated in the source", "abandoned", "import"
-_MADE_UP = ("outcome_unknown", "not_started")
 
 
 class Stored(Conversation):
@@ -26,7 +25,7 @@ class Stored(Conversation):
         self.own: set[str] = set()  # A user put these where they are,
         self.edited: set[str] = set()  # changed these,
         self.removed: set[str] = set()  # and removed these.
-        self.made_up: set[str] = set()  # The gateway answered an import's running calls with these.
+        self.made_up: set[str] = set()  # Results that stand for those which an imported call never got.
         self.has_own_context = False
         self.has_own_labels = False
         self.gaps: dict[str, Gap] = {}  # Each has a place in `order`, under a key that no message can have.
@@ -80,10 +79,10 @@ class Stored(Conversation):
 
     def _add(self, message: Json, *, by_import: bool) -> None:
         id = message["id"]
-        if by_import:
-            return self._put_imported(message)
-        if self._runner == IMPORT_RUNNER and any(block.get("code") in _MADE_UP for block in message["content"]):
+        if (by_import or self._runner == IMPORT_RUNNER) and is_made_up(message):
             self.made_up.add(id)
+        elif by_import:
+            return self._put_imported(message)
         elif id in self.removed:  # A user has moved it.
             return self._put_users(message)
         # A repair can lose the progress that follows an import's message. So only the transcript can tell whose it is.
@@ -116,6 +115,10 @@ class Stored(Conversation):
         # A large merge replaces the history with its start alone, and adds the rest in later commits.
         self.order = dict.fromkeys(woven(ids, self.order, self.order.keys() - self.gaps.keys()))
         self.gaps = {}
+
+
+def is_made_up(message: Json) -> bool:
+    return any(block.get("code") in ("outcome_unknown", "not_started") for block in message["content"])
 
 
 def differ(one: Json, other: Json) -> bool:

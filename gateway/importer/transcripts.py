@@ -58,7 +58,7 @@ class _Attempts:
             steps: Iterator[Step] | None
             if is_new:
                 steps = self._reading.steps(sender.progress)
-            elif not (steps := await sender.skip_stored(from_bookmark=from_bookmark)):
+            elif not (sender.can_append and (steps := await sender.skip_stored(from_bookmark=from_bookmark))):
                 return False
             await sender.send(steps)
             return True

@@ -3,17 +3,22 @@ import random
 import pytest
 import zstandard
 
-from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import JsonLines
+from gateway.formats.errors import CannotResume, SourceError
+from gateway.formats.source_file import SourceFile
 
 compress = zstandard.ZstdCompressor(write_checksum=True).compress
 
 
 @pytest.fixture
-def lines(tmp_path):
-    def make(content):
-        (tmp_path / "log").write_bytes(content)
-        return JsonLines(tmp_path / "log")
+def file(tmp_path):
+    return SourceFile(tmp_path / "log")
+
+
+@pytest.fixture
+def lines(file):
+    def make(content, start=None):
+        file.path.write_bytes(content)
+        return file.lines(start)
 
     return make
 
@@ -29,10 +34,9 @@ def test_lone_surrogates_are_replaced_and_their_lookalikes_kept(lines):
     assert list(lines(content)) == [(1, {"a": "\ufffd 😀 \\ud83d \ufffd \ufffd😀"})]
 
 
-def test_a_cut_last_line_is_noted(lines):
-    source = lines('{"a": 1}\n{"a": "é'.encode()[:-1])
-    assert list(source) == [(1, {"a": 1})]
-    assert source.cut_line == 2
+def test_a_cut_last_line_is_noted(file, lines):
+    assert list(lines('{"a": 1}\n{"a": "é'.encode()[:-1])) == [(1, {"a": 1})]
+    assert (file.cut_line, file.bad_lines) == (2, {})
 
 
 def test_a_last_frame_torn_at_any_byte_keeps_the_frames_before_it(lines):
@@ -49,17 +53,26 @@ def test_lines_longer_than_a_read_and_across_frames(lines):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b'{"a": 1}\n{"a": \n{}\n', "JSON"),
-        (b'{"a": 1}\n{"a": "\xe9"}\n', "UTF-8"),
-        (b'{"a": 1}\n[]\n', "not a JSON object"),
-        (compress(b'{"a": 1}\n') + compress(b'{"a": 2}\n')[:-4] + b"oops", "damaged"),
-    ],
+    ("bad", "cause"), [(b'{"a": ', "JSON"), (b'{"a": "\xe9"}', "UTF-8"), (b"[]", "not a JSON object")]
 )
-def test_damage_names_its_line_after_what_precedes_it(lines, content, cause):
-    rows = iter(lines(content))
+def test_a_bad_line_costs_only_itself_and_keeps_its_row(file, lines, bad, cause):
+    rows = lines(b'{"a": 1}\n\n%b\n{"a": 3}\n' % bad)
+    assert [(line, rows.row) for line, _ in rows] == [(1, 1), (4, 3)]
+    assert (list(file.bad_lines), cause in file.bad_lines[3]) == ([3], True)
+
+
+def test_damaged_compression_names_its_line_after_what_precedes_it(lines):
+    rows = lines(compress(b'{"a": 1}\n') + compress(b'{"a": 2}\n')[:-4] + b"oops")
     assert next(rows) == (1, {"a": 1})
-    with pytest.raises(SourceError, match=cause) as caught:
+    with pytest.raises(SourceError, match="damaged") as caught:
         next(rows)
     assert caught.value.line == 2
+
+
+def test_reading_goes_on_from_a_place_only_if_its_line_is_still_there(lines):
+    rows = lines(content := b'\xef\xbb\xbf{"a": 1}\r\n\r\n{"a": 2}')
+    _, place = [rows.place for _ in rows]
+    assert list(lines(content + b'\r\n{"a": 3}\r\n', place)) == [(3, {"a": 2}), (4, {"a": 3})]
+    for other in (content.replace(b"2", b"5"), b"\n" + content, content[:5], compress(content)):
+        with pytest.raises(CannotResume):
+            list(lines(other, place))

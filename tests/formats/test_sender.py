@@ -66,12 +66,11 @@ async def test_following_a_file_line_by_line_ends_as_one_import_does(run, remote
     for rows in range(1, len(log.rows) + 1):
         assert (await run(log, rows)).cause is None
         before = await remote.call("session.peek", sessionId="s")
-        assert not before["session"]["running"]
         assert (await run(log, rows)).status == "unchanged"
         assert await remote.call("session.peek", sessionId="s") == before
     assert await history(remote) == await history(remote, "whole")
     assert await context(remote) == await context(remote, "whole")
-    assert (await summary(remote))["title"] == "Second"
+    assert {"title": "Second", "running": False}.items() <= (await summary(remote)).items()
 
 
 async def test_a_run_cut_off_after_each_commit_resumes(run, remote, monkeypatch):
@@ -162,12 +161,19 @@ async def test_any_exception_costs_only_its_own_file(remote, tmp_path):
     assert [each.cause async for each in import_paths(FailsOnOne(), paths)] == ["KeyError: 'oops'", None]
 
 
-@pytest.mark.parametrize("bad", [{"content": 7}, {"id": "x" * 201, "content": []}, {"content": [], "source": {}}])
-async def test_what_precedes_a_bad_line_is_stored_and_a_mended_file_goes_on(run, remote, bad):
-    outcome = await run(Log().turn(1).start().user("q2").add("user/message", bad).end())
-    assert (outcome.status, outcome.line, outcome.messages) == ("failed", 8, 3)
-    await run(Log().turn(1).turn(2))
-    assert ids(await history(remote)) == ["q1", "a1", "q2", "a2"]
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ({"content": 7}, "content"),
+        ({"id": "x" * 201, "content": []}, "length <= 200"),
+        ({"content": [], "source": {}}, "needs a `kind`"),
+        ({"content": [{"type": "x", "value": nested(120)}]}, "nesting is deeper"),
+    ],
+)
+async def test_a_bad_message_costs_only_its_line(run, remote, bad, cause):
+    outcome = await run(Log().turn(1).start().user("q2").add("user/message", bad).end().turn(3))
+    assert (outcome.status, list(outcome.bad_lines), cause in outcome.bad_lines[8]) == ("imported", [8], True)
+    assert ids(await history(remote)) == ["q1", "a1", "q2", "q3", "a3"]
 
 
 async def test_a_turn_running_here_is_not_disturbed(run, remote):
@@ -177,9 +183,3 @@ async def test_a_turn_running_here_is_not_disturbed(run, remote):
     await remote.call("session.stop", sessionId="s")
     await run(Log().turn(1).turn(2))
     assert ids(await history(remote)) == ["q1", "a1", "own", "q2", "a2"]
-
-
-async def test_an_event_that_the_gateway_refuses_names_its_line(run):
-    log = Log().turn(1).start().user("q2")
-    outcome = await run(log.add("user/message", {"content": [{"type": "x", "value": nested(120)}]}).end())
-    assert ("nesting is deeper" in outcome.cause, outcome.line) == (True, 8)

@@ -23,9 +23,11 @@ _WHOLE_DATA_URL = re.compile(r"(data:[^,]{0,200};base64,)([\w\s+/=%-]*)", re.ASC
 DATA_URL_IN_TEXT = re.compile(r"(data:[^,\s]{0,200};base64,)([A-Za-z0-9+/]+=*)")
 
 # The gateway and the importer read these events and sources again, and need to find their own words in them.
-_OWN_EVENTS = {GAP_EVENT, "x-import", "x-export-imported"}
-_OWN_WORDS = {"kind", "user", "tool", "sessionId", "createdAt", "claude-code", "codex", "id", "result", "digest"}
+_OWN_EVENTS = {GAP_EVENT, "x-import", "x-origin", "x-export-imported"}
+_OWN_WORDS = {"kind", "user", "tool", "sessionId", "createdAt", "relation", "parentSessionId", "id", "result", "digest"}
 _OWN_WORDS |= {"messageId", "messageIds", "turn", "steps", "title", "standIns", "messages", "unchecked"}
+_OWN_WORDS |= {"claude-code", "codex", "dsh", "openai", "opencode", "gemini-cli", "copilot-cli", "pi", "reasonix"}
+_OWN_WORDS |= {"cline", "chatgpt", "claude-ai", "fork", "subagent"}
 
 
 class Copy(NamedTuple):
