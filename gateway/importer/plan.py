@@ -17,7 +17,8 @@ class Plan:
     def __init__(self, stored: Stored, source: Conversation, comparison: Comparison, progress: Progress) -> None:
         self._stored, self._source, self._comparison, self._stand_ins = stored, source, comparison, progress.stand_ins
         self._own = {id for id in stored.order if id not in stored.gaps and self._is_users(id)}
-        placed = woven((id for id in source.order if id not in self._own), stored.order, self._own | stored.gaps.keys())
+        landmarks = (id for id in stored.order if id not in stored.inserted or id in self._own)
+        placed = woven((id for id in source.order if id not in self._own), landmarks, self._own | stored.gaps.keys())
         self.history: Ids = {id: None for id in placed if id in source.history or id in self._own}
         self.history = {id: None for id in self.history if id not in stored.removed}
         filled = self._filled_gaps(placed)

@@ -161,7 +161,7 @@ class Sender:
     def _add_origin(self) -> None:
         header, summary = self._reading.header, self._peek["session"]
         origin = {"tool": header.tool, "relation": header.relation, "parentSessionId": header.parent_id}
-        if any(summary.get(field) != value for field, value in origin.items()):
+        if any(summary.get(field, value) != value for field, value in origin.items()):
             self.outgoing.add_outside_turn("x-origin", {"sessionId": summary["sessionId"], **origin})
 
     async def _add_title(self) -> None:

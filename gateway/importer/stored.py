@@ -22,6 +22,7 @@ class Stored(Conversation):
     def __init__(self) -> None:
         super().__init__()
         self.imported: set[str] = set()  # New messages that an import wrote.
+        self.inserted: set[str] = set()  # Those that a merge added late, so that their place in `order` means nothing.
         self.own: set[str] = set()  # A user put these where they are,
         self.edited: set[str] = set()  # changed these,
         self.removed: set[str] = set()  # and removed these.
@@ -58,6 +59,8 @@ class Stored(Conversation):
                 case "user/message" | "assistant/message" | "tool/result":
                     self._add(data["message"], by_import=by_import)
                 case "message/upsert":
+                    if data.get("reason") == MERGED and data["message"]["id"] not in self.order:
+                        self.inserted.add(data["message"]["id"])
                     (self._put_imported if is_imports_edit else self._put_users)(data["message"])
                 case "message/retract":
                     self.remove(data["messageIds"])

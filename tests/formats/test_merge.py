@@ -9,6 +9,7 @@ import pytest
 from gateway.importer import merge, sender
 from gateway.remote import Unreachable
 from persistence.files.reader import LogReader
+from persistence.schema.events import messages_written
 from tests.formats.dsh_log import CREATED, Log, call, text
 from tests.formats.importing import import_paths
 from tests.formats.reading import read
@@ -40,21 +41,20 @@ async def carry_on(host, name):
     await host.call("history.append", sessionId="s", messages=[message(name), message(f"{name}!", role="assistant")])
 
 
-async def lose_commit_with(host, wanted):
-    """Spoil the frame that holds a message, where no cache remembers it, and repair the log."""
+async def lose_commit_with(host, *wanted):
+    """Spoil the frames that hold some messages, where no cache remembers them, and repair the log."""
     await host.stop()
-    with LogReader(path := host.path("s")) as log:
-        start = 0
+    data, start = bytearray((path := host.path("s")).read_bytes()), 0
+    with LogReader(path) as log:
         for batch in log.batches():
-            if any(getattr(getattr(each.data, "message", None), "id", None) == wanted for each in batch.events):
-                break
+            if any(written.id in wanted for each in batch.events for written in messages_written(each.data)):
+                data[start : batch.end.offset] = b"?" * (batch.end.offset - start)
             start = batch.end.offset
-    data = path.read_bytes()
-    path.write_bytes(data[:start] + b"?" * (batch.end.offset - start) + data[batch.end.offset :])
+    path.write_bytes(data)
     shutil.rmtree(host.data / "cache")
     await host.start()
     await host.call("session.repair", sessionId="s")
-    assert wanted not in await host.ids("s")
+    assert set(wanted).isdisjoint(await host.ids("s"))
 
 
 @pytest.mark.contract
@@ -93,8 +93,7 @@ async def test_a_gap_in_what_was_said_here_stays_marked(host, run):
     await run(log.turn(3))
     await carry_on(host, "own")
     await run(log.turn(4))
-    await lose_commit_with(host, "own")
-    await lose_commit_with(host, "q2")
+    await lose_commit_with(host, "own", "q2")
     await run(log)
     assert (await host.ids("s"), await gaps(host)) == ([f"{who}{n}" for n in range(1, 5) for who in "qa"], ["q4"])
 

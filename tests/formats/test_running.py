@@ -67,16 +67,14 @@ async def test_it_gives_way_here_and_the_real_results_still_arrive(host, run, lo
     if ended_by == "time":
         monkeypatch.setattr(outgoing, "LIVE_SECONDS", 1)
     await run(log)
+    imported_at = now_ms()
     if ended_by == "a prompt":
         await write("history.append", messages=[message("own")])
     elif ended_by == "an edit":
         await write("history.upsert", message=message("q1", "edited"))
     else:
-
-        async def has_timed_out():
-            return not (await state(host))[0]
-
-        await until(has_timed_out)
+        await until(lambda: now_ms() > imported_at + 1000)
+        assert not (await state(host))[0]
     await run(log.result("r1", "c").result("r2", "d").end())
     own = ["own"] * (ended_by == "a prompt")
     assert (await state(host), await host.ids("s")) == ((False, []), ["q1", "a1", "q2", "a2", "r1", "r2", *own])
