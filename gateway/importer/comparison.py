@@ -48,7 +48,7 @@ class Comparison:
     def check(self, first_path: object) -> None:
         """Raises Diverged or ShorterCopy, unless the transcript is to be merged into the session."""
         stored, progress, path = self._stored, self._progress, self._reading.path
-        lacking, clashes = stored.imported - self.ids - progress.stand_ins.keys(), self._clashes
+        lacking, clashes = stored.lacking_in(self.ids), self._clashes
         has_new = self._last_new >= 0
         if self.may_differ:
             if progress.path == hash_of(path) or (not progress.path and first_path == path):
@@ -87,7 +87,7 @@ class Comparison:
                 elif not is_made_up(message):
                     self._last_new = index
         except SourceError:
-            if stored.imported - self.ids - stand_ins:  # The rest may lie beyond the damage.
+            if stored.lacking_in(self.ids):  # The rest may lie beyond the damage.
                 raise
 
     def _compare(self, message: Json) -> None:

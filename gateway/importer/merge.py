@@ -36,7 +36,7 @@ async def merge(gateway: Remote, peek: Json, reading: Reading, sender: Sender) -
         if any(MARK in id for id in stored.order):
             return await _append_despite_redaction(sender, peek)
         comparison.check((peek["projections"].get("importSource") or {}).get("path"))
-        continued = bool(stored.history.keys() - stored.imported - comparison.ids - stored.made_up)
+        continued = stored.has_others_than(comparison.ids)
         sender.tally = Tally(Resumption())
         rest = await _read_overlap(reading, sender, stored, comparison, source, continued=continued)
         plan = Plan(stored, source, comparison, sender.progress)

@@ -23,6 +23,7 @@ class Stored(Conversation):
         super().__init__()
         self.imported: set[str] = set()  # New messages that an import wrote.
         self.inserted: set[str] = set()  # Those that a merge added late, so that their place in `order` means nothing.
+        self.stand_ins: set[str] = set()  # Those that were stand-ins at any time.
         self.own: set[str] = set()  # A user put these where they are,
         self.edited: set[str] = set()  # changed these,
         self.removed: set[str] = set()  # and removed these.
@@ -34,9 +35,17 @@ class Stored(Conversation):
         self._commit: list[Json] = []  # The events of the last millisecond, which may prove to be an import's.
         self._runner: str | None = None
 
+    def has_others_than(self, ids: set[str]) -> bool:
+        """Whether the session was carried on here, given the ids of its transcript's messages."""
+        return bool(self.order.keys() - self.imported - self.made_up - self.removed - self.gaps.keys() - ids)
+
     @property
     def is_touched(self) -> bool:
         return bool(self.own or self.edited or self.removed or self.has_own_context)
+
+    def lacking_in(self, ids: set[str]) -> set[str]:
+        """The imported messages that should still be in the transcript, and are not among these."""
+        return (self.imported & self.history.keys()) - self.stand_ins - self.edited - ids
 
     async def load(self, gateway: Remote, session_id: str) -> None:
         async for event in stored_events(gateway, session_id):
@@ -72,6 +81,8 @@ class Stored(Conversation):
                     self.compact(data["messages"])
                     if not (is_imports_edit or data.get("reason") == "repair"):
                         self.has_own_context = not by_import
+                case "x-import" if isinstance(data.get("standIns"), dict):
+                    self.stand_ins.update(data["standIns"])
                 case "session/update":
                     self.has_own_labels |= not by_import
                 case type if type == GAP_EVENT:
@@ -112,11 +123,12 @@ class Stored(Conversation):
             self.edited.update(m["id"] for m in messages if m["id"] not in old or differ(m, self.message(m["id"])))
             self.removed = (self.removed | old.keys()) - ids.keys()
             self.has_own_context = True
+        order = list(self.order)
         self.clear()
         for message in messages:
             self._put_imported(message) if by_import else self.put(message, at_old_place=True)
         # A large merge replaces the history with its start alone, and adds the rest in later commits.
-        self.order = dict.fromkeys(woven(ids, self.order, self.order.keys() - self.gaps.keys()))
+        self.order = dict.fromkeys(woven(ids, order, set(order) - self.gaps.keys()))
         self.gaps = {}
 
 
