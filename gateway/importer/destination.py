@@ -52,10 +52,7 @@ async def trash_former_sessions(gateway: Remote, header: Header, kept_id: str) -
             if session_id != kept_id and "readersVersion" not in progress:
                 with closing(Stored()) as stored:
                     await stored.load(gateway, session_id)
-                if (
-                    not (stored.is_touched or stored.has_own_labels)
-                    and stored.order.keys() <= stored.imported | stored.made_up
-                ):
+                if not (stored.is_touched or stored.has_own_labels or stored.has_others_than(set())):
                     await gateway.call("session.delete", sessionId=session_id)
 
 

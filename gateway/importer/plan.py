@@ -57,7 +57,7 @@ class Plan:
             return True
         if id in self._comparison.ids or id in stored.made_up:
             return False
-        if id in self._stand_ins:
+        if id in stored.stand_ins:
             is_redacted = id in stored.redacted.marked and id not in self._comparison.grown_stand_ins
             return id in stored.history and (id in stored.edited or is_redacted)
         if id in stored.imported:
@@ -97,7 +97,7 @@ class Plan:
         if stored.has_own_context:
             base, others = stored.context, self.history.keys() - stored.history.keys()
         else:
-            base, others = source.context, self._own
+            base, others = source.context, self._own if stored.context is None else self._own & stored.context.keys()
         if base is None:
             return None
         # Whatever came before the context's last compaction was summed up in it.

@@ -215,8 +215,10 @@ async def test_whatever_is_done_here_between_imports_is_kept_and_nothing_moves(h
             assert stored[each["id"]]["content"] == ([text("edited")] if each["id"] in edited else each["content"])
         assert [id for id in stored if id in own] == own
         assert [id for id in stored if id in before] == [id for id in before if id in stored]
-        expected = [each["id"] for each in source.context if each["id"] not in removed]
-        assert [id for id in await context(host) if id not in {*own, *made_up}] == expected
+        # The gateway pairs the context's tool results with its calls, so those are left out here.
+        expected = [each["id"] for each in source.context if each["id"] not in removed and each["role"] != "tool"]
+        given = (await host.call("history.context", sessionId="s"))["messages"]
+        assert [each["id"] for each in given if each["id"] not in own and each["role"] != "tool"] == expected
 
         id, action = random.choice([each["id"] for each in theirs] or [None]), random.randrange(6)
         if action == 0:
