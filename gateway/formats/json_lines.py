@@ -94,9 +94,11 @@ def mapping(value: object) -> Json:
 def time_of(*rows: Json) -> int | None:
     """The first usable `timestamp`, in milliseconds. One with no zone is UTC, so that every machine reads it alike."""
     for row in rows:
-        with suppress(KeyError, TypeError, ValueError):
+        try:
             moment = datetime.fromisoformat(row["timestamp"])
-            return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+        except (KeyError, TypeError, ValueError):
+            continue
+        return max(0, round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000))
     return None
 
 

@@ -4,7 +4,7 @@ from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import Message
 from gateway.formats.tools import READERS_VERSION
-from gateway.importer.progress import Progress, Resumption, Tally, texts_of
+from gateway.importer.progress import Progress, Resumption, Tally, text_of
 from gateway.importer.reading import Reading, pause
 from gateway.importer.stored import Stored, is_made_up
 from persistence.names import hash_of
@@ -67,7 +67,7 @@ class Comparison:
         stored, stand_ins, has_replied = self._stored, self._progress.stand_ins.keys(), False
         marked = stand_ins & stored.redacted.marked.keys()
         try:
-            for index, step in enumerate(self._reading.steps(self._progress, may_run=False)):
+            for index, step in enumerate(self._reading.steps(self._progress, past=self.ids)):
                 stored.redacted.learn_from(step)
                 self._tally.count(step)
                 await pause(index)
@@ -94,7 +94,7 @@ class Comparison:
         stored, id = self._stored, message["id"]
         if id in stored.edited or id in stored.redacted.marked or id in self._progress.stand_ins:
             return
-        ours, theirs = "".join(texts_of(stored.message(id))), "".join(texts_of(message))
+        ours, theirs = text_of(stored.message(id)), text_of(message)
         if ours == theirs or (self.may_differ and theirs.strip() in ours):
             self._clashes.discard(id)  # Of a repeated id, the last message counts.
         else:

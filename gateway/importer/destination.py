@@ -59,9 +59,9 @@ async def trash_former_sessions(gateway: Remote, header: Header, kept_id: str) -
 async def _sessions_of(gateway: Remote, header: Header, free: list[str]) -> AsyncIterator[Json]:
     """The sessions that were imported under this header. The ids that a new one could have are added to `free`."""
     identity = _identity(header)
+    stem = f"{header.session_id[:180]}-{digest_of(identity)[:6]}"
     for number in count(1):
-        suffix = f"-{digest_of(identity)[:6]}-{number}"
-        session_id = header.session_id if number == 1 else header.session_id[:180] + suffix
+        session_id = header.session_id if number == 1 else f"{stem}-{number}"
         try:
             peek = await gateway.call("session.peek", sessionId=session_id)
         except NotFound:

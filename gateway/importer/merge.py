@@ -70,7 +70,7 @@ async def _read_overlap(
             return is_prompt(step.message) or not to_end_of_turn
         return counts_alike and not tally.unfinished and tally.steps >= progress.steps
 
-    steps = reading.steps(progress, may_run=not continued)
+    steps = reading.steps(progress, past=source.order if continued else ())
     for index, step in enumerate(steps):
         if isinstance(step, Running) or (index > comparison.last_known and is_new(step)):
             return chain([step], steps)

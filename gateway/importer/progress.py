@@ -5,6 +5,7 @@ digests, so that it keeps no copy of text that a user removes.
 """
 
 from typing import Self
+from zlib import crc32
 
 import msgspec
 
@@ -13,16 +14,16 @@ from gateway.formats.steps import Bookmark, Message, Step, Title, Unfinished, di
 
 
 class Resumption(msgspec.Struct, frozen=True):
-    """A reader's bookmark, with the count and the digest of the steps before it."""
+    """A reader's bookmark, with the count and the checksum of the steps before it."""
 
     state: Json | None = None
     steps: int = 0
-    digest: str = ""
+    checksum: int = 0
 
 
 class Progress(msgspec.Struct, rename="camel", omit_defaults=True):
     steps: int = 0  # How many lasting steps are stored: those before `Unfinished`, but for titles and bookmarks.
-    digest: str = ""  # It covers the kinds of those steps, and their messages' ids and text.
+    checksum: int = 0  # It covers the kinds of those steps, and their messages' ids and text.
     bookmark: Resumption = Resumption()
     stand_ins: dict[str, str] = {}  # The digest of each message that followed `Unfinished`, by its id.
     running: list[str] = []  # The calls that are shown as running,
@@ -49,7 +50,7 @@ class Tally:
     """Follows a reading of a transcript, and keeps what a Progress says of it."""
 
     def __init__(self, start: Resumption) -> None:
-        self.steps, self.digest, self.bookmark = start.steps, start.digest, start
+        self.steps, self.checksum, self.bookmark = start.steps, start.checksum, start
         self.stand_ins: dict[str, str] = {}
         self.title: str | None = None  # The last one that was read.
         self.unfinished = False
@@ -62,14 +63,16 @@ class Tally:
             if isinstance(step, Message):
                 self.stand_ins[step.message["id"]] = digest_of(step.message)
         elif isinstance(step, Bookmark):
-            self.bookmark = Resumption(step.state, self.steps, self.digest)
+            self.bookmark = Resumption(step.state, self.steps, self.checksum)
         elif isinstance(step, Unfinished):
             self.unfinished = True
         else:
-            content = [step.message["id"], texts_of(step.message)] if isinstance(step, Message) else None
-            self.steps, self.digest = self.steps + 1, digest_of([self.digest, type(step).__name__, content])
+            content = (
+                f"{step.message['id']} {text_of(step.message)}" if isinstance(step, Message) else type(step).__name__
+            )
+            self.steps, self.checksum = self.steps + 1, crc32(content.encode(), self.checksum)
 
 
-def texts_of(message: Json) -> list[str]:
+def text_of(message: Json) -> str:
     """Some formats number their messages, so ids alone do not tell two conversations apart."""
-    return [block["text"] for block in message["content"] if block["type"] == "text"]
+    return "".join([block["text"] for block in message["content"] if block["type"] == "text"])

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from gateway.formats.errors import TOO_DEEP, SourceError
 from gateway.formats.json_lines import Json
@@ -24,13 +24,14 @@ class Reading:
         self._transcript = transcript
         self._modified_at = transcript.modified_at or file_modified_at
 
-    def steps(self, progress: Progress, bookmark: Json | None = None, *, may_run: bool = True) -> Iterator[Step]:
+    def steps(self, progress: Progress, bookmark: Json | None = None, *, past: Container[str] = ()) -> Iterator[Step]:
+        """The calls of the messages in `past` do not count as running."""
         # A copy of an old transcript is a new file too, so its last call must be recent, or it must have grown.
         has_grown = progress.first_modified_at not in (0, self._modified_at)
 
         def is_running(message: Json) -> bool:
             called_at = message.get("time", self._modified_at)
-            return may_run and _is_recent(self._modified_at) and (has_grown or _is_recent(called_at))
+            return message["id"] not in past and _is_recent(self._modified_at) and (has_grown or _is_recent(called_at))
 
         self.file.unknown_kinds.clear()
         try:

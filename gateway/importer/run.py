@@ -6,6 +6,7 @@ An import with nothing new should be quick, so this loads no reader and asks for
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gateway.importer.ledger import Entry, Ledger
@@ -23,13 +24,19 @@ class Importer:
     def __init__(self, connect: Callable[[], Awaitable["Remote"]], ledger: Ledger, *, again: bool = False) -> None:
         self.again = again
         self._connect, self._ledger = connect, ledger
+        self._checked: set[Path] = set()
         self._connecting = asyncio.Lock()
         self._remote: Remote | None = None
 
     async def run(self, source: Source, on_read: Callable[[int], None] | None = None) -> AsyncGenerator[Outcome, None]:
         """The outcome of each conversation in a file. It may run for several files at once."""
         entries, is_unchanged = self._ledger.recall(source)
-        current = [entry for old in entries if (entry := await self._if_current(old))]
+        if is_unchanged or source.path not in self._checked:
+            current = [entry for old in entries if (entry := await self._if_current(old))]
+        else:  # A database that is being watched changes all the time, and may hold thousands of conversations.
+            current = entries
+        if len(entries) > 1:
+            self._checked.add(source.path)
         if is_unchanged and len(current) == len(entries):
             if current != entries:
                 self._ledger.record(source, current, {}, whole=True)

@@ -13,6 +13,7 @@ from gateway.importer.stored import GROWN, REPEATED, REWOUND, stored_events
 from gateway.remote import Remote
 from persistence.frames import FRAME_BYTES
 from persistence.schema.events import MESSAGE_EVENT_BY_ROLE
+from projections.folds.origin import ORIGIN_EVENT
 
 # Once a commit is this large, it ends with the current turn. The rest of a frame is left for that turn.
 _BATCH_BYTES = FRAME_BYTES * 3 // 4
@@ -47,7 +48,7 @@ class Sender:
         while self.tally.steps < progress.steps and not self.tally.unfinished and (step := next(steps, None)):
             self.tally.count(step)
             await pause(self.tally.steps)
-        if (self.tally.steps, self.tally.digest) != (progress.steps, progress.digest):
+        if (self.tally.steps, self.tally.checksum) != (progress.steps, progress.checksum):
             return None
         self.stand_ins, self.outgoing.base_seq = dict(progress.stand_ins), progress.seq
         return steps
@@ -161,8 +162,10 @@ class Sender:
     def _add_origin(self) -> None:
         header, summary = self._reading.header, self._peek["session"]
         origin = {"tool": header.tool, "relation": header.relation, "parentSessionId": header.parent_id}
-        if any(summary.get(field, value) != value for field, value in origin.items()):
-            self.outgoing.add_outside_turn("x-origin", {"sessionId": summary["sessionId"], **origin})
+        if header.parent_id == summary["sessionId"]:
+            origin |= {"relation": None, "parentSessionId": summary["parentSessionId"]}
+        if any(summary[field] != value for field, value in origin.items()):
+            self.outgoing.add_outside_turn(ORIGIN_EVENT, {"sessionId": summary["sessionId"], **origin})
 
     async def _add_title(self) -> None:
         if (
@@ -192,7 +195,7 @@ class Sender:
         self._add_context()
         if not running:
             outgoing.end_turn()
-        progress.steps, progress.digest, progress.bookmark = tally.steps, tally.digest, tally.bookmark
+        progress.steps, progress.checksum, progress.bookmark = tally.steps, tally.checksum, tally.bookmark
         progress.stand_ins = tally.stand_ins | self.stand_ins
         progress.running, progress.turn = running or [], outgoing.turn if running else 0
         progress.log_id, progress.must_merge = self._peek["logId"], self.must_merge
