@@ -12,6 +12,7 @@ from gateway.cli.requests import history_page, read_pages, wait_for_index
 from projections.filters import FILTERS, SEARCH_FILTERS
 
 _FLAGS = ("damaged", "running", "pinned", "archived", "blank")
+_TOOL_WIDTH = 16
 
 
 @click.command("list")
@@ -26,8 +27,8 @@ async def list_command(target: Target, as_json: bool, **params: Any) -> None:
     if as_json:
         return echo_json(listed)
     if listed["items"]:
-        rows = [(row["sessionId"], local_time(row["updatedAt"]), _label(row)) for row in listed["items"]]
-        table(("ID", "UPDATED", "TITLE"), rows)
+        rows = [(row["sessionId"], local_time(row["updatedAt"]), _tool(row), _label(row)) for row in listed["items"]]
+        table(("ID", "UPDATED", "TOOL", "TITLE"), rows)
     else:
         note("No sessions.")
     note_more(listed)
@@ -35,8 +36,13 @@ async def list_command(target: Target, as_json: bool, **params: Any) -> None:
         note(f"Titles and order may be behind: {count(listed['pending'], 'session')} not yet indexed.")
 
 
+def _tool(row: Any) -> str:
+    return str(row.get("tool") or "-")[:_TOOL_WIDTH]  # A gateway of an earlier release gives none.
+
+
 def _label(row: Any) -> str:
     flags = "".join(f"[{flag}] " for flag in _FLAGS if row[flag])
+    flags += "[subagent] " if row.get("relation") == "subagent" else ""
     return flags + title_of(row) + "".join(f" #{tag}" for tag in row["tags"])
 
 

@@ -19,6 +19,7 @@ _MODULES = {
     "export": ["export"],
     "listing": ["list", "search"],
     "show": ["show"],
+    "resume": ["resume"],
     "sessions": ["rename", "archive", "fork", "delete", "restore", "trash"],
     "attachments": ["upload", "download"],
     "redact": ["redact"],

@@ -1,6 +1,6 @@
 """`sessiongate show`."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,10 @@ from gateway.cli.terminal import plain_json
 from gateway.formats.gaps import describe_gap
 from persistence.errors import Damaged
 from persistence.schema.gaps import Gap
+from persistence.schema.messages import Message, ToolCall, ToolResult
 
 _ROLE_STYLES = {"user": "bold green", "assistant": "bold blue"}
+_RUNNING_WITHIN = 200  # Running calls are looked for among this many of the newest messages.
 _ReadPage = Callable[..., Awaitable[Any]]
 
 
@@ -40,11 +42,16 @@ async def show_command(target: Target, as_json: bool, session_id: str, limit: in
             await _print_json(session, first, items)
         else:
             echo((title_of(session), "bold"))
-            facts = (session["sessionId"], local_time(session["updatedAt"]), session["cwd"])
+            facts = [
+                session["sessionId"],
+                local_time(session["updatedAt"]),
+                *map(session.get, ("cwd", "tool", "model")),
+            ]
             echo((one_line("  ".join(filter(None, facts))), "dim"))
+            running = await _running_calls(read_page, first["seq"]) if session["running"] else {}
             async for item in items:
                 _print_gap(item.get("gapBefore"))
-                _print_message(item["message"])
+                _print_message(item["message"], running.get(item["message"]["id"], ()))
             _print_gap(first.get("gapAtEnd"))
             if first["olderCursor"]:
                 note("\nThere are earlier messages: add --all, or a larger --limit.")
@@ -74,6 +81,20 @@ async def _items_from(read_page: _ReadPage, page: Any) -> AsyncIterator[Any]:
         page = await read_page(limit=LARGEST_PAGE, cursor=page["newerCursor"])
 
 
+async def _running_calls(read_page: _ReadPage, seq: int) -> dict[str, list[str]]:
+    """The ids of the tool calls since the last prompt that have no result, by the id of their message."""
+    running, answered = dict[str, list[str]](), set[str]()
+    for item in reversed((await read_page(limit=_RUNNING_WITHIN, asOfSeq=seq))["items"]):
+        message = msgspec.convert(item["message"], Message)
+        if message.is_prompt:
+            break
+        answered.update(block.call_id for block in message.content if isinstance(block, ToolResult))
+        calls = [block.id for block in message.content if isinstance(block, ToolCall)]
+        running[message.id] = [id for id in calls if id not in answered]
+        answered.update(calls)  # Some models use one id again and again, and only the latest call can still run.
+    return running
+
+
 async def _print_json(session: Any, first: Any, items: AsyncIterator[Any]) -> None:
     fields = {key: first[key] for key in ("status", "seq", "damage", "gapAtEnd", "olderCursor") if key in first}
     print(plain_json({"session": session, **fields}).removesuffix("}"), end=', "items": [')
@@ -89,7 +110,7 @@ def _print_gap(gap: Any) -> None:
         echo("\n", (describe_gap(msgspec.convert(gap, Gap)), "bold red"))
 
 
-def _print_message(message: Any) -> None:
+def _print_message(message: Any, running: Collection[str]) -> None:
     kind = message.get("source", {}).get("kind")
     facts = (
         local_time(message["time"]) if "time" in message else None,
@@ -98,12 +119,12 @@ def _print_message(message: Any) -> None:
     )
     heading = (message["role"], _ROLE_STYLES.get(message["role"], "bold yellow"))
     echo("\n", heading, (one_line("".join(f"  {fact}" for fact in facts if fact)), "dim"))
-    for text, style in _paragraphs(message["content"]):
+    for text, style in _paragraphs(message["content"], running):
         # The text is indented, so that no stored line can be mistaken for a heading.
         echo(("  " + text.replace("\r\n", "\n").rstrip("\n").replace("\n", "\n  "), style))
 
 
-def _paragraphs(blocks: list[Any]) -> Iterator[tuple[str, str]]:
+def _paragraphs(blocks: list[Any], running: Collection[str] = ()) -> Iterator[tuple[str, str]]:
     for block in blocks:
         match block["type"]:
             case "text":
@@ -112,6 +133,10 @@ def _paragraphs(blocks: list[Any]) -> Iterator[tuple[str, str]]:
                 yield f"[reasoning] {block['text']}", "dim italic"
             case "tool-call":
                 yield f"[call {block['name']}] {block['arguments']}", "yellow"
+                if isinstance(subagent := block.get("meta", {}).get("subagentSessionId"), str):
+                    yield one_line(f"[subagent] {subagent}"), "cyan"
+                if block["id"] in running:
+                    yield "[running]", "bold yellow"
             case "tool-result":
                 if block.get("isError"):
                     yield f"[error {block['code']}]" if "code" in block else "[error]", "red"

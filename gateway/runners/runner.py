@@ -26,6 +26,7 @@ from persistence.errors import SessionError, TurnClosed
 from persistence.names import id_of
 from persistence.schema.events import AssistantMessage, Payload, TurnEnd, TurnHeartbeat
 from persistence.schema.messages import Message
+from persistence.schema.usage import chat_completions_usage, reply_meta
 from persistence.store import Log
 from projections.context import as_openai, read_context
 from projections.index import SessionIndex
@@ -118,7 +119,9 @@ class Runner:
     def _completion(self, reply: Reply) -> list[Payload]:
         usage = reply.usage or UNSET
         source = {"kind": "model", "model": self._model.name}
-        meta = UNSET if reply.finish_reason == "stop" else {"finishReason": reply.finish_reason}
+        meta = reply_meta(self._model.name, chat_completions_usage(reply.usage or {}))
+        if reply.finish_reason != "stop":
+            meta["finishReason"] = reply.finish_reason
         message = Message(reply.id, "assistant", reply.blocks(), source=source, meta=meta)
         return [AssistantMessage(message, usage), TurnEnd("completed", usage=usage)]
 

@@ -17,6 +17,20 @@ def token_usage(
     return usage if any(usage.values()) else None
 
 
+def chat_completions_usage(figures: Object) -> Object | None:
+    """From the `usage` of OpenAI's Chat Completions, whose totals also include cached and reasoning tokens."""
+
+    def detail(group: str, name: str) -> object:
+        return details.get(name) if isinstance(details := figures.get(group), dict) else None
+
+    return token_usage(
+        figures.get("prompt_tokens"),
+        figures.get("completion_tokens"),
+        cache_read=detail("prompt_tokens_details", "cached_tokens"),
+        reasoning=detail("completion_tokens_details", "reasoning_tokens"),
+    )
+
+
 def token_count(*parts: object) -> int:
     """The sum of those parts that are counts. Tools leave figures out, or write null."""
     return sum(map(_count, parts))

@@ -48,9 +48,14 @@ async def last_message(host):
 async def test_it_answers_from_the_context_and_records_usage(host, model):
     await host.call("history.append", sessionId="s", messages=[message("a"), message("b", role="assistant")])
     usage = {"prompt_tokens": 7, "completion_tokens": 300, "total_tokens": 307}
+    usage |= {"prompt_tokens_details": {"cached_tokens": 4}, "completion_tokens_details": {"reasoning_tokens": 2}}
     words = [delta(content=f"{n} ") for n in range(300)]
     model.scripts.append([delta(reasoning_content="Hm."), *words, delta("stop"), {"choices": [], "usage": usage}])
     assert await ask(host) == {"status": "completed", "usage": usage}
+
+    tokens = {"inputTokens": 7, "outputTokens": 300, "cacheReadTokens": 4, "cacheWriteTokens": 0, "reasoningTokens": 2}
+    assert (await last_message(host))["meta"] == {"model": "tiny", "usage": tokens}
+    assert (await host.rows())["s"]["model"] == "tiny"
 
     (sent,) = model.requests
     assert (sent["model"], sent["authorization"]) == ("tiny", f"Bearer {KEY}")

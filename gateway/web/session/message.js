@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
+import { href } from "../shell/route.js";
 import { isPrompt, textOf } from "./history.js";
 import { copyButton } from "./markdown.js";
 
@@ -38,6 +39,17 @@ function fold(label, hint, fill) {
 /** @param {string} text */
 const verbatim = (text) => h("pre", { class: "verbatim" }, text);
 
+/** @param {Extract<Block, {type: "tool-call"}>} call */
+function toolCall(call) {
+  const frame = fold(`Tool call: ${call.name}`, call.arguments, () => [verbatim(call.arguments)]);
+  frame.dataset.call = call.id;
+  const session = call.meta?.subagentSessionId;
+  if (typeof session === "string") {
+    frame.firstElementChild?.append(h("a", { class: "badge", href: href({ session }) }, "Open subagent"));
+  }
+  return frame;
+}
+
 /** @param {Block} block @param {Renderers} renderers @returns {Promise<Node> | Node} */
 function blockNode(block, renderers) {
   const { markdown, attachments } = renderers;
@@ -51,7 +63,7 @@ function blockNode(block, renderers) {
     case "file":
       return attachments.file(block);
     case "tool-call":
-      return fold(`Tool call: ${block.name}`, block.arguments, () => [verbatim(block.arguments)]);
+      return toolCall(block);
     case "tool-result": {
       const hint = block.content.find((inner) => inner.type === "text")?.text ?? block.code ?? "";
       const fill = () =>

@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { isKind, PAGE } from "./history.js";
 import { gapNotice } from "./notices.js";
+import { markRunningCalls } from "./running-calls.js";
 
 /** @import { History, Item, Page } from "./history.js" */
 
@@ -101,6 +102,11 @@ export class Transcript {
     }
     await this.#showPage(await this.history.page());
     this.#toEnd();
+  }
+
+  /** @param {boolean} running Whether a turn is open. Its results may lie beyond a window that is not at the end. */
+  markRunning(running) {
+    markRunningCalls(this.#list, running && !this.#newer ? this.#rows : []);
   }
 
   /** Makes a change below the messages, and stays at the end if the reader was there. @param {() => void} change */

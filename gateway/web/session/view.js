@@ -256,6 +256,7 @@ export class SessionView {
     const state = this.#damaged ? "damaged" : !this.#ready ? "loading" : this.#running ? "running" : "idle";
     this.#composer.show(state);
     this.#element.dataset.state = state;
+    this.#transcript.markRunning(state === "running");
     const last = this.#transcript.items.at(-1)?.message;
     const unanswered = Boolean(last && isPrompt(last)) && this.#drafts.empty;
     const prompt = this.#transcript.items.findLast((item) => isPrompt(item.message));

@@ -108,7 +108,8 @@ export class App {
     this.#session = session;
     if (session.blank) this.#spare = session.sessionId;
     this.#sidebar.select(session);
-    const badges = [session.archived && "Archived", session.parentSessionId && "Branch"];
+    const relation = session.relation === "subagent" ? "Subagent" : session.parentSessionId && "Branch";
+    const badges = [session.archived && "Archived", relation];
     const shown = badges.flatMap((text) => (text ? [h("span", { class: "badge" }, text)] : []));
     const place = h("span", { class: "clip", title: session.cwd }, session.cwd);
     this.#frame.header(titleOf(session), [place, ...shown, this.#menu]);

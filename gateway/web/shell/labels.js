@@ -6,6 +6,14 @@ export function titleOf(session) {
 }
 
 /**
+ * The same text for every spelling of a folder. In summaries, those of a Windows folder differ only in case.
+ * @param {string | null | undefined} cwd
+ */
+export function workspaceOf(cwd) {
+  return cwd && /^([A-Z]:\\|\\\\)/.test(cwd) ? cwd.toLowerCase() : (cwd ?? "");
+}
+
+/**
  * The last part of a workspace's path, or as many parts as it takes to tell it from the others.
  * @param {string} cwd
  * @param {string[]} all

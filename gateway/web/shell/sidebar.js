@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { sessionMenu } from "./actions.js";
 import { iconButton, menuButton } from "./controls.js";
-import { titleOf, workspaceName } from "./labels.js";
+import { titleOf, workspaceName, workspaceOf } from "./labels.js";
 import { arrange } from "./paged.js";
 import { href } from "./route.js";
 import { newestFirst, SessionList } from "./session-list.js";
@@ -99,7 +99,7 @@ export class Sidebar {
     const pinned = sessions.filter((one) => one.pinned);
     const groups = Map.groupBy(
       sessions.filter((one) => !one.pinned),
-      (one) => one.cwd ?? "",
+      (one) => workspaceOf(one.cwd),
     );
 
     const [oldRows, oldHeadings] = [this.#rows, this.#headings];
@@ -118,8 +118,10 @@ export class Sidebar {
     };
 
     const children = pinned.length ? [heading("Pinned"), ...pinned.map(row), this.#pinned.moreButton] : [];
-    const workspaces = [...groups.keys()];
-    for (const [cwd, members] of groups) {
+    const cwdOf = (/** @type {Summary[]} */ members) => members[0]?.cwd ?? "";
+    const workspaces = [...groups.values()].map(cwdOf);
+    for (const members of groups.values()) {
+      const cwd = cwdOf(members);
       children.push(heading(cwd ? workspaceName(cwd, workspaces) : "Chats", cwd), ...members.map(row));
     }
     const { pending, loaded, moreButton } = this.#recent;
