@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from benchmarks import lists, pages, report, searches, streams, writes
+from benchmarks import imports, lists, pages, report, searches, streams, writes
+from benchmarks.agentsview import Agentsview, why_not_isolated
 from benchmarks.bystander.cases import CASES
 from benchmarks.bystander.measure import bystander
 from benchmarks.disk import disk
@@ -23,6 +24,8 @@ SECTIONS = {
     "append": writes.appends,
     "replace": writes.replace,
     "subscribers": streams.subscribers,
+    "import": imports.whole_home,
+    "watch": imports.new_line,
     "disk": disk,
     "bystander": bystander,
 }
@@ -44,6 +47,10 @@ def prepare_stores(run: Run) -> None:
 @click.command()
 @click.option("--peer", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="Where dsh is installed.")
 @click.option("--node", default="node", help="Node 24, for dsh.")
+@click.option(
+    "--agentsview", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="That program, for import."
+)
+@click.option("--sessions", multiple=True, type=click.IntRange(2), help="Import this many.  [default: 400 and 4000]")
 @click.option("--work", type=Path, default=Path(tempfile.gettempdir(), "sessiongate-bench"), help="Keeps the stores.")
 @click.option("--only", default=",".join(SECTIONS), show_default=True, help="The sections to run.")
 @click.option("--case", "cases", multiple=True, type=click.Choice(list(CASES)), help="Only these bystander cases.")
@@ -54,6 +61,8 @@ def prepare_stores(run: Run) -> None:
 def main(
     peer: Path | None,
     node: str,
+    agentsview: Path | None,
+    sessions: tuple[int, ...],
     work: Path,
     only: str,
     cases: tuple[str, ...],
@@ -66,9 +75,12 @@ def main(
     names = only.split(",")
     if unknown := [name for name in names if name not in SECTIONS]:
         raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(SECTIONS)}", param_hint="--only")
+    if agentsview and (cause := why_not_isolated()):
+        raise click.BadParameter(f"it must run in a network namespace, but {cause}", param_hint="--agentsview")
     work = work.resolve()
     work.mkdir(parents=True, exist_ok=True)
     run = Run(work, scale, Dsh(peer, node, work) if peer else None, database, list(cases))
+    run.agentsview, run.import_sizes = Agentsview(agentsview) if agentsview else None, sessions
     if prepare:
         prepare_stores(run)
         return

@@ -4,6 +4,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchmarks.agentsview import Agentsview
 from benchmarks.corpus import Shape, check
 from benchmarks.dsh import Dsh
 from benchmarks.report import Row
@@ -18,6 +19,8 @@ class Run:
     dsh: Dsh | None
     database: str | None = None
     cases: list[str] = field(default_factory=list)  # of the bystander
+    agentsview: Agentsview | None = None
+    import_sizes: tuple[int, ...] = ()  # in sessions, if not the usual ones
     rows: list[Row] = field(default_factory=list)
     curves: dict[str, dict[int, float]] = field(default_factory=dict)
 

@@ -20,6 +20,7 @@ T = TypeVar("T")
 TOKEN = "benchmark"
 HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {TOKEN}"}
 ROOT = Path(__file__).parents[1]
+PROGRAM = Path(sys.executable).with_name("sessiongate")
 
 
 def timed(work: Callable[..., T], *args: Any, **kwargs: Any) -> tuple[float, T]:
@@ -27,6 +28,29 @@ def timed(work: Callable[..., T], *args: Any, **kwargs: Any) -> tuple[float, T]:
     start = time.perf_counter()
     result = work(*args, **kwargs)
     return (time.perf_counter() - start) * 1000, result
+
+
+def megabytes_of(pid: int, *, peak: bool) -> float:
+    """Resident memory of a process and its descendants. Only Linux tells the peak; elsewhere it is the latest."""
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        for process in [parent := psutil.Process(pid), *parent.children(recursive=True)]:
+            with suppress(psutil.Error, OSError, IndexError):  # A worker may have just ended.
+                if peak and sys.platform == "linux":
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    total += int(status.partition("VmHWM:")[2].split()[0]) * 1024
+                else:
+                    total += process.memory_info().rss
+    return total / 1e6
+
+
+def environment(home: Path | None = None) -> dict[str, str]:
+    """For running sessiongate. Given a home, nothing is left that could lead it to the user's own transcripts."""
+    if home is None:
+        return {name: value for name, value in os.environ.items() if not name.startswith("SESSIONGATE_")}
+    needed = "PATH", "PYTHONPATH", "PYTHONPYCACHEPREFIX", "SYSTEMROOT"
+    kept = {name: value for name, value in os.environ.items() if name in needed}
+    return kept | {"HOME": str(home), "USERPROFILE": str(home)}
 
 
 class Server:
@@ -64,24 +88,13 @@ class Server:
         return orjson.loads(answer)
 
     def megabytes(self, *, peak: bool = False) -> float:
-        """Resident memory of the process and its descendants. Only Linux tells the peak; elsewhere it is the latest."""
-        parent, total = psutil.Process(self._process.pid), 0
-        for process in [parent, *parent.children(recursive=True)]:
-            with suppress(psutil.Error, OSError, IndexError):  # A worker may have just ended.
-                if peak and sys.platform == "linux":
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    total += int(status.partition("VmHWM:")[2].split()[0]) * 1024
-                else:
-                    total += process.memory_info().rss
-        return total / 1e6
+        return megabytes_of(self._process.pid, peak=peak)
 
 
 class Gateway(Server):
-    def __init__(self, data: Path, *options: str) -> None:
-        program = Path(sys.executable).with_name("sessiongate")
-        env = {name: value for name, value in os.environ.items() if not name.startswith("SESSIONGATE_")}
+    def __init__(self, data: Path, *options: str, home: Path | None = None) -> None:
         flags = ["--port", "0", "--token", TOKEN, "--json", "--exit-with-stdin", *options]
-        super().__init__([program, "serve", "--data", data, *flags], env=env)
+        super().__init__([PROGRAM, "serve", "--data", data, *flags], env=environment(home))
 
     def call(self, method: str, **params: Any) -> Any:
         reply = self.post("/rpc", {"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
