@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -17,8 +17,10 @@ from persistence.schema.usage import reply_meta, token_usage
 
 # There are about a hundred kinds of event in these families, and most releases add some.
 _FAMILIES = re.compile(
-    r"(assistant|external_tool|hook|human_response|mcp|permission|session|skill|subagent|system|tool|tool_search)\..+"
+    r"(assistant|external_tool|hook|human_response|mcp|model|permission|session|skill|subagent|system|tool|tool_search)"
+    r"\..+"
 )
+_CallId = Annotated[str, msgspec.Meta(min_length=1)]
 _SOURCES = {"user": None, "agent": "agent", "command": "command"}
 
 
@@ -30,7 +32,7 @@ class _Prompt(msgspec.Struct, rename="camel"):
 
 
 class _Request(msgspec.Struct, rename="camel"):
-    tool_call_id: str
+    tool_call_id: _CallId
     name: str
     arguments: Any = {}
 
@@ -50,7 +52,7 @@ class _Output(msgspec.Struct, rename="camel"):
 
 
 class _Result(msgspec.Struct, rename="camel"):
-    tool_call_id: str
+    tool_call_id: _CallId
     success: bool = True
     result: _Output | None = None
     error: Any = None

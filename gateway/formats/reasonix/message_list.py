@@ -13,6 +13,7 @@ from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Bookmark, Header, Step, Title, Transcript
 
 _SIDE_LOG = re.compile(r"(.+)\.(adjudication|conflicts|events|execution|guardian|turns|wire)\.jsonl")
+_ENDING = re.compile(r"\.jsonl.*", re.IGNORECASE)
 _TITLES = ("custom_title", "topic_title", "name", "summary")
 
 
@@ -21,7 +22,7 @@ def recognises(file: SourceFile) -> bool:
     path, first = file.path.absolute(), file.first
     if side_log := _SIDE_LOG.fullmatch(path.name):
         return _is_in_store(path.with_name(f"{side_log[1]}.jsonl"))
-    if first.get("role") not in ("system", "user", "assistant", "tool") or ".jsonl" not in path.name:
+    if first.get("role") not in ("system", "user", "assistant", "tool") or not _ENDING.search(path.name):
         return False
     return _is_in_store(path) or (string(first.get("content")) or "").startswith("You are Reasonix")
 
@@ -32,7 +33,7 @@ def _is_in_store(path: Path) -> bool:
 
 def read(file: SourceFile) -> list[Transcript]:
     path = file.path.absolute()
-    name = path.name.partition(".jsonl")[0]
+    name = _ENDING.sub("", path.name)
     if _SIDE_LOG.fullmatch(path.name) or (path.parent.parent / "sessions-v4" / name / "events.frames").exists():
         return []  # It only says again what another file does.
     # The first is from version 0, or else describes a subagent.

@@ -36,14 +36,12 @@ def as_seen(message: Json, model: str | None, time: int | None, *, in_subagent: 
         return _prompt(id, content, images, None if in_subagent else whole, fields.get("origin"), time)
     if role == "tool" and not fields.get("local_only"):
         result = next(block for block in content if block["type"] == "tool-result")
-        result["content"] = [*(text_blocks(whole) or result["content"]), *images]
+        result["content"] = (text_blocks(whole) or result["content"]) + images
         failed = fields.get("tool_run_state") in _FAILED or _text(result["content"]).startswith("error: ")
         return [said(id, role, [result | {"isError": True} if failed else result], time)]
     reply = said(id, "assistant", content, time) | {"meta": reply_meta(model and model.split("/", 1)[-1], None)}
     if role == "tool":  # What a cancelled reply had got to is kept as a result that the model is never shown.
-        reply["content"] = [block for block in content if block["type"] == "reasoning"]
-        reply["content"] += [each for block in content for each in block.get("content", ())]
-        reply["interrupted"] = True
+        reply |= {"content": [each for block in content for each in block.get("content", [block])], "interrupted": True}
     return [reply] if reply["content"] else []
 
 
