@@ -18,10 +18,16 @@ class Tool(NamedTuple):
 
 # The first tool that recognises a file reads it, so those with the loosest checks come last.
 TOOLS = {
-    "opencode": Tool("opencode", ".local/share", "XDG_DATA_HOME", ("opencode/opencode*.db",), "opencode -s {id}"),
+    "opencode": Tool(
+        "opencode.reader",
+        ".local/share",
+        "XDG_DATA_HOME",
+        ("opencode/opencode*.db", "opencode/storage/session"),
+        "opencode -s {id}",
+    ),
     "chatgpt": Tool("chatgpt"),
     "claude-ai": Tool("claude_ai"),
-    "gemini-cli": Tool("gemini_cli", "", "GEMINI_CLI_HOME", (".gemini/tmp/*/chats",), "gemini --resume {id}"),
+    "gemini-cli": Tool("gemini_cli.reader", "", "GEMINI_CLI_HOME", (".gemini/tmp/*/chats",), "gemini --resume {id}"),
     "copilot-cli": Tool("copilot_cli", ".copilot", "COPILOT_HOME", ("session-state",), "copilot --resume {id}"),
     "pi": Tool("pi", ".pi/agent", "PI_CODING_AGENT_DIR", ("sessions",), "pi --session {id}"),
     "reasonix": Tool(
