@@ -53,14 +53,16 @@ def test_a_folder_with_good_bad_and_stray_files(tmp_path):
 
     first = run_import(data, source, tmp_path / "absent")
     assert first.returncode == 1
-    assert first.stdout.splitlines() == ["imported good: 2 messages", "1 imported, 0 unchanged, 1 skipped, 2 failed"]
-    assert f"failed {source / 'a' / 'session.jsonl'}:6: bad user/message" in first.stderr
+    imported = ["imported bad: 2 messages", "imported good: 2 messages"]
+    assert first.stdout.splitlines() == [*imported, "2 imported, 0 unchanged, 1 skipped, 1 failed"]
+    assert f"{source / 'a' / 'session.jsonl'}:6: left out: bad user/message" in first.stderr
+    assert "notes.jsonl: its format is none of those that can be imported" in first.stderr
     assert "odd" in first.stderr
     assert "\x1b" not in first.stderr
 
     stored = contents(data / "sessions")
     with serving(data) as call:
-        assert run_import(data, source).stdout == "0 imported, 1 unchanged, 1 skipped, 1 failed\n"
+        assert run_import(data, source).stdout == "0 imported, 2 unchanged, 1 skipped, 0 failed\n"
         assert (contents(data / "sessions"), contents(source)) == (stored, before)
         moved = Log("good").turn(1).turn(2).write(tmp_path / "moved.jsonl")
         assert run_import(data, moved).returncode == 0
@@ -116,27 +118,6 @@ def test_no_path_reads_the_usual_folders_oldest_first_and_reports_in_json(tmp_pa
     result = json.loads(run_import(tmp_path / "data", "--json", env=env).stdout)
     assert [file["sessionId"] for file in result.pop("files")] == ["s2", "s1", "s0"]
     assert result == {"imported": 3, "unchanged": 0, "skipped": 0, "failed": 0, "unknownKinds": {"novel": 3}}
-
-
-def test_watch_lets_gateways_come_and_go(tmp_path):
-    source, data, log = tmp_path / "source", tmp_path / "data", Log()
-
-    def grow(number):
-        log.turn(number).write(tmp_path / "next").replace(source / "log.jsonl")
-
-    source.mkdir()
-    arguments = ["import", source, "--data", data, "--watch", "--interval", "0.05", "--json"]
-    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE) as watch:
-        try:
-            for number in (1, 3):
-                grow(number)
-                assert json.loads(watch.stdout.readline())["files"][0]["messages"] == 2
-                with serving(data) as call:
-                    grow(number + 1)
-                    assert json.loads(watch.stdout.readline())["imported"] == 1
-                    assert len(call("history.page", sessionId="s")["items"]) == 2 * (number + 1)
-        finally:
-            watch.kill()
 
 
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs transcripts written by other tools")

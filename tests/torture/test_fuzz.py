@@ -12,10 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.caller import SHARED
-from gateway.formats.detect import read_transcript
+from gateway.formats.detect import read_transcripts
 from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import JsonLines
-from gateway.formats.steps import answer_open_calls
+from gateway.formats.source_file import SourceFile
+from gateway.formats.steps import Message
+from gateway.importer.progress import Progress
+from gateway.importer.reading import Reading
 from gateway.rpc.dispatch import Dispatcher
 from gateway.rpc.table import METHODS
 from persistence.errors import Damaged, Unsupported
@@ -241,10 +243,14 @@ def as_lines(rows):
     return "".join(json.dumps(row) + "\n" for row in (rows if isinstance(rows, list) else [rows])).encode()
 
 
+def steps_of(file):
+    return [step for each in read_transcripts(file) for step in Reading(file, each, 0).steps(Progress())]
+
+
 def read_source(path, data):
     path.write_bytes(data)
     try:
-        return list(answer_open_calls(read_transcript(JsonLines(path)).steps))
+        return steps_of(SourceFile(path))
     except SourceError as error:
         assert str(error)
 
@@ -277,14 +283,17 @@ def test_a_spoiled_transcript_is_read_or_refused_with_a_cause(source, tmp_path, 
 )
 def test_an_extreme_value_is_named(rows, value, cause, tmp_path):
     (tmp_path / "chat.jsonl").write_bytes(as_lines(rows).replace(b'"Be brief"', value))
-    with pytest.raises(SourceError, match=cause):
-        list(read_transcript(JsonLines(tmp_path / "chat.jsonl")).steps)
+    try:
+        steps_of(file := SourceFile(tmp_path / "chat.jsonl"))
+    except SourceError as error:
+        file.skip(0, str(error))
+    assert cause in str(file.bad_lines)
 
 
 def test_a_tool_call_keeps_deeply_nested_arguments(tmp_path):
     row = claude.row("assistant", "a", None, [{"type": "tool_use", "name": "ls", "input": nested(300)}])
-    steps = read_source(tmp_path / "chat.jsonl", as_lines([row]))
-    assert json.loads(steps[1].message["content"][0]["arguments"]) == nested(300)
+    (step,) = [step for step in read_source(tmp_path / "chat.jsonl", as_lines([row])) if isinstance(step, Message)]
+    assert json.loads(step.message["content"][0]["arguments"]) == nested(300)
 
 
 @pytest.mark.parametrize("source", SOURCES)
