@@ -42,6 +42,7 @@ class Reading:
     def describe(self, progress: Progress) -> None:
         progress.readers_version, progress.path = READERS_VERSION, hash_of(self.path)
         progress.first_modified_at = progress.first_modified_at or self._modified_at
+        progress.own_id = self.header.session_id if self.header.formerly else ""
         progress.had_bad_lines |= bool(self.file.bad_lines)
 
 

@@ -19,9 +19,10 @@ from persistence.errors import Conflict
 async def import_transcript(gateway: Remote, reading: Reading, outcome: Outcome, *, again: bool) -> None:
     """Fills in the outcome as it goes, so that it is also right after an error."""
     own_id = outcome.session_id = reading.header.session_id
+    usual_ids = {own_id, *(former.session_id for former in reading.header.formerly)}
     async for peek, is_new in candidates(gateway, reading, again):
         session_id = outcome.session_id = peek["session"]["sessionId"]
-        outcome.claimed_id = own_id if session_id != own_id else None
+        outcome.claimed_id = None if session_id in usual_ids else own_id
         outcome.status, outcome.log_id, outcome.seq = "imported" if is_new else "unchanged", peek["logId"], peek["seq"]
         try:
             await _Attempts(gateway, reading, outcome).run(peek, is_new=is_new)
