@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_FILES_AT_ONCE = 4
+_FILES_AT_ONCE = 8
 _RETRY_SECONDS = 1
 _HELP = f"""Import conversations from other tools.
 

@@ -11,7 +11,7 @@ from gateway.formats.dsh.file_names import generation
 from gateway.formats.stamps import Stamp, stamp_from
 from gateway.formats.tools import TOOLS
 
-_SUFFIXES = (".json", ".jsonl", ".jsonl.zstd", ".jsonl.zst", ".db", ".zip")
+_SUFFIXES = (".json", ".jsonl", ".jsonl.zstd", ".jsonl.zst", ".db", ".zip", ".frames")
 
 
 @dataclass(frozen=True, order=True)
