@@ -84,7 +84,7 @@ def by_speaker(message: Json, is_injected: Callable[[str], bool]) -> Iterator[Js
         yield message | marks[speaker] | {"id": own_id, "content": speakers[speaker]}
 
 
-def block_of(part: Json | str) -> Json:
+def block_of(part: object) -> Json:
     match part:
         case {"type": "input_text" | "output_text", "text": str(text)} | {"refusal": str(text)}:
             return {"type": "text", "text": text}

@@ -13,7 +13,8 @@ from gateway.formats.errors import SourceError
 from gateway.formats.json_document import JsonDocument
 from gateway.formats.json_lines import Json, Lines, time_of
 from gateway.formats.source_file import SourceFile
-from gateway.formats.steps import Bookmark, Header, Message, Step, Title, Transcript, TurnEnd, Unfinished, digest_of
+from gateway.formats.steps import Bookmark, Header, Message, Step, Title, Transcript, digest_of
+from gateway.formats.turns import Turns
 
 _EXAMINED = 50  # How many messages are searched for signs of another format.
 _REMINDER = re.compile(r"\s*<(system-reminder|environment_details)>.*</\1>\s*", re.DOTALL)
@@ -114,26 +115,13 @@ def _steps(file: SourceFile, saved_at: int, state: Json | None) -> Iterator[Step
     fields = rows.fields if isinstance(rows, JsonDocument) else {}
     if isinstance(system := fields.get("system"), str | list) and system:
         yield Message(1, {"id": "system", "role": "system", "content": blocks(system), "time": saved_at})
-    line, open_calls = 1, set[str]()
+    line, turns = 1, Turns()
     for line, entry in entries:
-        if isinstance(rows, Lines) and not open_calls:
+        if isinstance(rows, Lines) and not turns.open_calls:
             yield Bookmark(line, {"place": rows.place, "number": entries.number, "digest": entries.digest})
         entry["time"] = time_of(entry.get("meta", {})) or saved_at
         for message in by_speaker(entry, lambda text: bool(_REMINDER.fullmatch(text))):
-            if message["role"] == "user" and "source" not in message:
-                open_calls.clear()
-                yield TurnEnd(line)
-            track_calls(message, open_calls)
-            yield Message(line, message)
+            yield from turns.add(line, message)
     if isinstance(title := fields.get("title"), str):
         yield Title(1, title)
-    if open_calls:
-        yield from (Unfinished(line), TurnEnd(line, "interrupted"))
-
-
-def track_calls(message: Json, open_calls: set[str]) -> None:
-    for block in message["content"]:
-        if block["type"] == "tool-call":
-            open_calls.add(block["id"])
-        elif block["type"] == "tool-result":
-            open_calls.discard(block["callId"])
+    yield from turns.end_of_file(line)

@@ -37,7 +37,7 @@ TOOLS = {
         ("sessions", "sessions-v4", "projects/*/sessions", "projects/*/sessions-v4", "desktop-sessions-v5/by-id"),
         "reasonix --resume {id}",
     ),
-    "cline": Tool("cline"),
+    "cline": Tool("cline.reader", ".cline", "CLINE_DIR", ("data/sessions", "data/tasks"), "cline --id {id}"),
     "dsh": Tool("dsh.reader", ".dsh", "DSH_HOME", ("sessions",)),
     "claude-code": Tool("claude_code.reader", ".claude", "CLAUDE_CONFIG_DIR", ("projects",), "claude --resume {id}"),
     "codex": Tool("codex.reader", ".codex", "CODEX_HOME", ("sessions", "archived_sessions"), "codex resume {id}"),

@@ -1,0 +1,41 @@
+"""What Cline's two stores share."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import orjson
+
+from gateway.formats.api_messages import fitted
+from gateway.formats.errors import SourceError
+from gateway.formats.json_document import JsonDocument
+from gateway.formats.json_lines import Json, replace_lone_surrogates
+from gateway.formats.openai_list import Entries
+from gateway.formats.source_file import SourceFile, read_errors
+
+
+def entries(file: SourceFile) -> Iterator[tuple[int, int, Json]]:
+    """Each message with its line and its index in the list. Cline's own fields are in its `meta`."""
+    document, ids = JsonDocument(file), set[str]()
+    listed = Entries(file, document if document.find_list() else ())
+    for line, message in listed:
+        if message["id"] in ids:  # A reply has the provider's id for it, and some providers repeat those.
+            message["id"] = fitted(f"{message['id']}~{listed.number}")
+        ids.add(message["id"])
+        yield line, listed.number, message
+
+
+def first_message(file: SourceFile) -> Json | None:
+    with suppress(SourceError):
+        return next((message for _, _, message in entries(SourceFile(file.path))), None)
+    return None
+
+
+def side_value(side: SourceFile) -> object:
+    """None if the file is missing or is being written. The session is read again when that changes."""
+    with suppress(SourceError, ValueError), read_errors():
+        return orjson.loads(replace_lone_surrogates(b"".join(side.pieces())))
+    return None
+
+
+def milliseconds(value: object) -> int | None:
+    return value if type(value) is int and 0 < value < 2**53 else None
