@@ -12,7 +12,7 @@ from gateway.formats import anthropic
 from gateway.formats.attached import attached
 from gateway.formats.json_lines import Json, mapping, string
 from gateway.formats.steps import digest_of
-from persistence.schema.usage import reply_meta, token_usage
+from persistence.schema.usage import chat_completions_usage, reply_meta
 
 ROLES = {"developer": "system", "function": "tool"} | {role: role for role in ("system", "user", "assistant", "tool")}
 _ID_LENGTH = 200
@@ -120,11 +120,4 @@ def name_calls(blocks: list[Json], fallback_id: str, unnamed_calls: list[str]) -
 
 
 def _usage(figures: Json) -> Json | None:
-    if "prompt_tokens" not in figures:
-        return anthropic.usage_of(figures)
-    return token_usage(
-        figures["prompt_tokens"],
-        figures.get("completion_tokens"),
-        cache_read=mapping(figures.get("prompt_tokens_details")).get("cached_tokens"),
-        reasoning=mapping(figures.get("completion_tokens_details")).get("reasoning_tokens"),
-    )
+    return chat_completions_usage(figures) if "prompt_tokens" in figures else anthropic.usage_of(figures)
