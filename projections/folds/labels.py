@@ -69,8 +69,11 @@ def _candidates(messages: Iterable[Message]) -> Prompts:
 
 
 def _start(message: Message) -> str:
-    text = next((text.lstrip() for text in texts(message.content) if text and not text.isspace()), "")
-    return " ".join(text[: TITLE_LENGTH * 10].split())[:TITLE_LENGTH].rstrip()
+    return title_from(next((text for text in texts(message.content) if text and not text.isspace()), ""))
+
+
+def title_from(prompt: str) -> str:
+    return " ".join(prompt.lstrip()[: TITLE_LENGTH * 10].split())[:TITLE_LENGTH].rstrip()
 
 
 LABELS = Unit("labels", 1, Labels(), _fold_labels, Labels, {SessionUpdate.TYPE}, None)

@@ -2,10 +2,12 @@
 
 import re
 from collections import deque
+from functools import lru_cache
 
-from gateway.formats.codex.items import blocks, convert_item, text_of
+import msgspec
+
+from gateway.formats.codex.items import Said, blocks, convert_item, text_of
 from gateway.formats.json_lines import Json
-from gateway.formats.steps import Message
 
 _WINDOW = 64  # The two copies lie a few lines apart.
 # An item holds these parts, but its event leaves them out.
@@ -16,7 +18,7 @@ def convert_event(event: Json) -> list[Json]:
     """The messages that an event shows."""
     match event:
         case {"type": "user_message"}:
-            images = [{"image_url": url} for url in event.get("images") or []]
+            images = [{"image_url": url} for url in msgspec.convert(event.get("images") or [], list[str])]
             return convert_item({"role": "user", "content": [event.get("message"), images]}, "") or []
         case {"type": "item_completed", "item": {"type": "UserMessage", "content": content}}:
             return convert_item({"role": "user", "content": content}, "") or []
@@ -39,20 +41,27 @@ class Duplicates:
     """Keeps one copy of each text. The item is the fuller one, so an event waits until no item can repeat it."""
 
     def __init__(self) -> None:
-        self.held: list[Message] = []
+        self.held: list[Said] = []
         self._unmatched_items: deque[set[tuple[str, str]]] = deque(maxlen=_WINDOW)
 
-    def event(self, step: Message) -> list[Message]:
-        """Note an event's message. Returns those that have waited long enough."""
-        key = _key(step.message)
+    def is_empty(self) -> bool:
+        return not self.held and not any(self._unmatched_items)
+
+    def has_item_for(self, message: Json) -> bool:
+        """Whether an event's message repeats an item. Each text of an item is repeated only once."""
+        key = _key(message)
         for keys in self._unmatched_items:
             if key in keys:
                 keys.remove(key)
-                return []
-        self.held.append(step)
+                return True
+        return False
+
+    def event(self, said: Said) -> list[Said]:
+        """Note an event's message that repeats no item so far. Returns those that have waited long enough."""
+        self.held.append(said)
         return [self.held.pop(0)] if len(self.held) > _WINDOW else []
 
-    def item(self, message: Json) -> list[Message]:
+    def item(self, message: Json) -> list[Said]:
         """Note an item's message. Returns the held ones that come before it."""
         keys = _keys(message)
         matched = []
@@ -65,11 +74,11 @@ class Duplicates:
         if not matched:
             # Injected context may come between a prompt's two copies.
             return [] if "source" in message or message["role"] == "system" else self.release()
-        before = [step for index, step in enumerate(self.held[: matched[0]]) if index not in matched]
+        before = [said for index, said in enumerate(self.held[: matched[0]]) if index not in matched]
         del self.held[: matched[0] + 1]
         return before
 
-    def release(self) -> list[Message]:
+    def release(self) -> list[Said]:
         held, self.held = self.held, []
         return held
 
@@ -82,6 +91,7 @@ def _speaker(message: Json) -> str:
     return "reasoning" if message["content"][0]["type"] == "reasoning" else str(message["role"])
 
 
+@lru_cache(maxsize=1)  # The second copy of a text is most often the same as the first.
 def _comparable(text: str) -> str:
     return "".join(_HIDDEN.sub("", text).split())
 
@@ -95,5 +105,7 @@ def _keys(message: Json) -> set[tuple[str, str]]:
     if message["content"][0]["type"] in ("tool-call", "tool-result"):
         return set()
     parts = [block["text"] for block in message["content"] if "text" in block]
+    if len(parts) == 1 and "<proposed_plan>" not in parts[0]:
+        return {_key(message)}
     parts += [match[2] for match in _HIDDEN.finditer(text_of(message)) if match[1] == "proposed_plan"]
     return {_key(message), *((_speaker(message), text) for part in parts if (text := _comparable(part)))}

@@ -6,20 +6,40 @@ from typing import Any
 import msgspec
 
 from gateway.formats.attached import attached
-from gateway.formats.json_lines import Json
+from gateway.formats.json_lines import Json, mapping, string
 
 _ID_LENGTH = 200
 # Codex writes these under the user's role, though no person typed them. Only their markers tell them from prompts.
 _INJECTED = re.compile(
     r"""<(environment_context|user_instructions|skill|user_shell_command|turn_aborted|subagent_notification
-        |hook_prompt|user_action|goal_context|codex_internal_context|recommended_plugins)[\s>].*</\1>
-        |\#\ AGENTS\.md\ instructions.*</INSTRUCTIONS>""",
+        |hook_prompt|user_action|goal_context|codex_internal_context|recommended_plugins|external_\w+
+        |agent_message_board_notification)[\s>].*</\1>
+        |\#\ AGENTS\.md\ instructions.*</INSTRUCTIONS>
+        |Warning:\ (The\ maximum\ number\ of\ unified\ exec|apply_patch\ was\ requested
+        |Your\ account\ was\ flagged).*""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
+_SOURCE_KINDS = {"user_shell_command": "command", "subagent_notification": "agent"}
+_IMAGE_TAG = re.compile(r"</?image\b[^<>]*>")
+# An editor or the desktop app puts the open files before what the person typed.
+_EDITOR_CONTEXT = re.compile(r"\s*# .*\n## My request(?: for Codex)?:\s*(?=\S)", re.DOTALL)
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call", "tool_call")
 _HOSTED_CALLS = ("web_search_call", "image_generation_call")  # The provider runs these; no output item follows.
 _OUTPUTS = ("function_call_output", "custom_tool_call_output", "tool_search_output", "tool_result")
-_NO_TEXT = ("compaction", "compaction_summary", "context_compaction", "ghost_snapshot", "token_count", "other")
+_NO_TEXT = (
+    "compaction", "compaction_summary", "compaction_trigger", "context_compaction", "additional_tools",
+    "configuration_update", "ghost_snapshot", "token_count", "other",
+)  # fmt: skip
+
+
+class Said(msgspec.Struct, gc=False):
+    """A message, and where it was read."""
+
+    message: Json
+    row_id: str  # Its id, if the one that it has is taken.
+    line: int
+    ordinal: int
+    inherited: bool
 
 
 def convert_item(item: Json, spare_call_id: str) -> list[Json] | None:
@@ -29,9 +49,7 @@ def convert_item(item: Json, spare_call_id: str) -> list[Json] | None:
     if kind == "message":
         return _message(item)
     if kind == "agent_message":
-        source = {"kind": "agent", "author": item.get("author")}
-        content = blocks(item.get("content"))
-        return [{"role": "user", "content": content, "source": source}] if content else []
+        return _agent_message(item)
     if kind == "reasoning":
         parts = [*blocks(item.get("summary")), *blocks(item.get("content"))]
         content = [part | {"type": "reasoning"} for part in parts if part["type"] == "text"]
@@ -55,18 +73,38 @@ def is_prompt(message: Json) -> bool:
     return message["role"] == "user" and "source" not in message
 
 
+def starts_turn(message: Json) -> bool:
+    return is_prompt(message) or "author" in message.get("source", ())
+
+
 def text_of(message: Json) -> str:
-    return "".join(block.get("text", "") for block in message["content"])
+    return "".join([block.get("text", "") for block in message["content"]])
+
+
+def split_context(prompt: Json, context_id: str) -> Json | None:
+    """Take the text that was put before a person's words out of their prompt, and return it as a message."""
+    content, context = list(prompt["content"]), []
+    while len(content) > 1 and _INJECTED.fullmatch(content[0].get("text", "").strip()):
+        context.append(content.pop(0))
+    for at, block in enumerate(content):
+        if found := _EDITOR_CONTEXT.match(block.get("text", "")):
+            context.append({"type": "text", "text": found[0]})
+            content[at] = {"type": "text", "text": block["text"][found.end() :]}
+            break
+    if not context:
+        return None
+    prompt["content"] = content
+    return prompt | {"id": context_id, "content": context, "source": {"kind": "context"}}
 
 
 def blocks(content: object) -> list[Json]:
     match content:
-        case None | "" | {"text": ""} | {"type": "encrypted_content"} | {"type": "input_image", "image_url": None}:
-            return []
+        case str(text) | [{"text": str(text)}] | {"text": str(text)}:
+            return [{"type": "text", "text": text}] if text else []
         case list():
             return [block for part in content for block in blocks(part)]
-        case str(text) | {"text": str(text)}:
-            return [{"type": "text", "text": text}]
+        case None | {"type": "encrypted_content"} | {"type": "input_image", "image_url": None}:
+            return []
         case {"image_url": str(url)}:
             return [{"type": "image", "url": url}]
     return [attached(content) or {"type": "data", "value": content}]
@@ -78,8 +116,34 @@ def _message(item: Json) -> list[Json]:
     if not content:
         return []
     message: Json = {"role": role if role in ("user", "assistant") else "system", "content": content}
-    if role == "user" and all(_INJECTED.fullmatch(block.get("text", "").strip()) for block in content):
-        message["source"] = {"kind": "context"}
+    if role == "user":
+        if source_kind := _injected_as(item, content):
+            message["source"] = {"kind": source_kind}
+        elif any(block["type"] == "image" for block in content):  # Codex wraps each image in tags for the model.
+            message["content"] = [block for block in content if not _IMAGE_TAG.fullmatch(block.get("text", ""))]
+    return [message]
+
+
+def _injected_as(item: Json, content: list[Json]) -> str | None:
+    marks = [_INJECTED.fullmatch(block.get("text", "").strip()) for block in content]
+    if marks[0] and all(marks):
+        return _SOURCE_KINDS.get(marks[0][1], "context")
+    # Newer releases say what each part is.
+    match mapping(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds"):
+        case [_, *_] as kinds if not any(str(kind).startswith(("user.", "unknown")) for kind in kinds):
+            return "context"
+    return None
+
+
+def _agent_message(item: Json) -> list[Json]:
+    if not (content := blocks(item.get("content"))):
+        return []
+    message: Json = {"role": "user", "content": content}
+    author = string(item.get("author"))
+    # Agents are named by paths, such as /root/helper. A task from an agent above is a subagent's prompt.
+    is_task = item.get("trigger_turn") is True or text_of(message).startswith("Message Type: NEW_TASK")
+    if not (is_task and str(item.get("recipient")).startswith(f"{author}/")):
+        message["source"] = {"kind": "agent", "author": author}
     return [message]
 
 
