@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
 import msgspec
 
@@ -64,7 +65,7 @@ def _earlier_steps(thread: Thread, conversation: Conversation) -> Iterator[Step]
     """All that was said before the latest rollout, which is how the earlier ones were imported in their time."""
     for base, end in thread.inherited:
         yield from _read_other(thread, conversation, base, end)
-    for left, revert in zip(thread.own, thread.own[1:], strict=False):
+    for left, revert in pairwise(thread.own):
         yield from _read_other(thread, conversation, left)
         yield from conversation.revert(revert.first_ordinal)
         if conversation.compacted_at >= revert.first_ordinal:
