@@ -11,7 +11,6 @@ from gateway.formats.codex.rollouts import FILE_NAME, Rollout, Thread
 from gateway.formats.errors import CannotResume, SourceError
 from gateway.formats.json_lines import Json
 from gateway.formats.source_file import SourceFile
-from gateway.formats.stamps import stamp_of
 from gateway.formats.steps import Compaction, Message, Step, Title, Transcript, digest_of
 
 _OLDEST_HEADER = {"id", "timestamp", "instructions", "git", "cwd"}
@@ -26,13 +25,12 @@ def recognises(file: SourceFile) -> bool:
 
 
 def read(file: SourceFile) -> list[Transcript]:
-    own_stamp = stamp_of(file.path)
     thread = Thread(file)
-    stamps = [own_stamp, *file.side_files.values()]  # The index of names changes for other threads, so it is left out.
     name = thread.name()
     first, *reverts = (rollout.header for rollout in thread.own)
     header = msgspec.structs.replace(first, formerly=tuple(reverts))
-    return [Transcript(header, partial(_steps, thread, name), stamp=digest_of([stamps, name]))]
+    # The index of names also changes for other threads, so only the name is part of the stamp.
+    return [Transcript(header, partial(_steps, thread, name), stamp=digest_of([thread.stamps(), name]))]
 
 
 def _steps(thread: Thread, name: str | None, bookmark: Json | None) -> Iterator[Step]:

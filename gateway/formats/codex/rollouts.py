@@ -17,7 +17,7 @@ from gateway.formats.codex.items import usable_id
 from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json, mapping, string, time_of
 from gateway.formats.source_file import SourceFile
-from gateway.formats.stamps import Stamp
+from gateway.formats.stamps import Stamp, stamp_of
 from gateway.formats.steps import Header
 
 # The first rollout of a thread has the thread's id. A later one adds its own, and those sort by time.
@@ -27,7 +27,7 @@ _FOLDERS = ("sessions", "archived_sessions")
 
 class Rollout:
     def __init__(self, file: SourceFile) -> None:
-        self.file = file
+        self.file, self.stamp = file, stamp_of(file.path)
         name = FILE_NAME.fullmatch(file.path.name)
         self.line, first = next(file.lines(), (1, {}))
         if "type" in first and first["type"] != "session_meta":  # The header is a bad line.
@@ -83,6 +83,9 @@ class Thread:
             chain[base] = last.first_ordinal
             last = base
         return list(reversed(chain.items()))
+
+    def stamps(self) -> list[Stamp]:
+        return [rollout.stamp for rollout in self._opened.values() if rollout]
 
     def name(self) -> str | None:
         index = self._file.beside(self._home / "session_index.jsonl").path
