@@ -64,7 +64,7 @@ class ClaudeCode(_Session):
     last_uuid: str | None = None
 
     def path(self, home: Path) -> Path:
-        return home / ".claude" / "projects" / self.cwd.replace("/", "-") / f"{self.id}.jsonl"
+        return Path(home, ".claude", "projects", self.cwd.replace("/", "-"), f"{self.id}.jsonl")
 
     def prompt(self, text: str) -> Iterator[Json]:
         yield self._line("user", {"content": text})
