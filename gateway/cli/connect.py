@@ -1,7 +1,6 @@
 """Connects a command to a running gateway, or starts a temporary one inside the command."""
 
 import asyncio
-import gc
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -46,7 +45,6 @@ def _is_data_folder(data: Path) -> bool:
 
 
 async def _local(data: Path, stack: AsyncExitStack, catch_up: bool) -> Remote:
-    gc.set_threshold(20_000)  # Calls make many short-lived objects and few cycles, so collect less often.
     # These are slow to import, and a command may finish without connecting.
     from gateway.cli.embedded import Embedded
     from gateway.core import Gateway

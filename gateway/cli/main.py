@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns its errors into one line."""
 
+import gc
 import importlib
 import io
 import logging
@@ -50,6 +51,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(20_000)  # Start-up and calls make many objects and few cycles, so collect less often.
         # These are slow to import. Here, unlike at the top of the file, Ctrl-C during that prints no traceback.
         from gateway.data_folder import CannotServe
         from gateway.remote import Unreachable

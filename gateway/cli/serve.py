@@ -166,7 +166,6 @@ async def _serve(settings: Settings, json: bool, exit_with_stdin: bool, watch: b
             if settings.has_users:
                 logger.warning("--watch imports for the shared token, so users with a JWT will not see those sessions")
         gc.freeze()
-        gc.set_threshold(20_000)  # Calls make many short-lived objects and few cycles, so collect less often.
         gc.enable()
         link = f"{address.url}/#token={quote(address.token, safe='')}"
         print(msgspec.json.encode(address).decode() if json else link, flush=True)

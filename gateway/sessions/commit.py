@@ -61,9 +61,12 @@ class KnownIds:
 
     def holds(self, message_id: str) -> bool:
         """An id that only the index could know of must have been looked up and noted first."""
-        if mark := self.marks.get(message_id):
-            return mark[0]
-        return self.cleared is None and self.below is not None and self.below.holds(message_id)
+        layer = self
+        while message_id not in layer.marks:
+            if layer.cleared is not None or layer.below is None:
+                return False
+            layer = layer.below
+        return layer.marks[message_id][0]
 
     def unknown(self, message_ids: Iterable[str]) -> list[str]:
         return [id for id in message_ids if id not in self.marks] if self.cleared is None else []
@@ -113,7 +116,8 @@ class Commit:
 
     @property
     def turn(self) -> Turn:
-        return TURN.of(self.states)
+        turn: Turn = self.states[TURN.key]
+        return turn
 
     def branch(self) -> Commit:
         """A commit that follows this one, and can be dropped without harm to it."""
@@ -223,7 +227,7 @@ class Commit:
             raise TooManySteps
 
     def _check_turn(self, data: Payload | None, number: int | UnsetType) -> None:
-        turn = TURN.of(self.states)
+        turn = self.turn
         if type(data) is TurnStart or (number is UNSET and isinstance(data, Edit)):
             if turn.open:
                 raise TurnOpen(f"turn {turn.number} is still open; wait for it to end, or stop it")

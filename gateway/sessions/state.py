@@ -81,7 +81,8 @@ class SessionState:
         self.end, self.states = end, commit.states
         commit.ids.merge_into(self.ids)
         for event in commit.events:
-            _remember(self.ops, event.op or None)
+            if event.op:
+                _remember(self.ops, event.op)
         self._update_index(listing)
 
     async def catch_up(self) -> bool:

@@ -47,7 +47,7 @@ def encode_stored(events: Sequence[Event]) -> bytes:
 
 def may_need_version_2(text: bytes) -> bool:
     """A quick test of the JSON of events that are not deltas."""
-    return b'{"type":"file"' in text or may_hold_detached(text)
+    return b'"url":"' in text and (b'{"type":"file"' in text or may_hold_detached(text))
 
 
 def encode_joined(events: Sequence[Event]) -> bytes:
