@@ -63,10 +63,10 @@ class SideFiles:
             try:
                 output = self._read(folder, name, _LARGEST_OUTPUT)
             except SourceError as error:
-                self._file.skip(line, f"only the start of its output is kept, as {name} cannot be read: {error}")
+                self._file.skip(line, f"the rest of a tool's output, because {name} cannot be read: {error}")
                 continue
             if len(output) > _LARGEST_OUTPUT:
-                self._file.skip(line, f"only the first {_LARGEST_OUTPUT >> 20} MiB of {name} are kept")
+                self._file.skip(line, f"all but the first {_LARGEST_OUTPUT >> 20} MiB of {name}")
             whole = output[:_LARGEST_OUTPUT].decode(errors="replace")
             _, previewed, after = text.rpartition(_PREVIEW_END)
             block["text"] = text[: saved.start()] + whole + after if previewed else f"{text}\n\n{whole}"
