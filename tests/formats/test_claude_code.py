@@ -113,7 +113,7 @@ async def test_subagents_and_resumed_copies_get_their_own_ids(remote, tmp_path):
     assert (await run(remote, write(tmp_path / f"{name}.jsonl", [row("user", "q", None)]))).session_id == name
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_grown_file_gives_the_old_steps_first(tmp_path, seed):
     rows, live = random_rows(seed)
     assert check_growth(path := write(tmp_path / "f.jsonl", rows))

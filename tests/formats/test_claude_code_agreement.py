@@ -143,6 +143,10 @@ CASES = {
     "another session": user_case("hi", "agent", origin={"kind": "peer"}),
     "notification": user_case("<task-notification>x</task-notification>", "context"),
     "hook's feedback": user_case("Stop hook feedback:\nGo on", "context"),
+    "filler between two prompts": (
+        {"type": "assistant", "message": {"model": "<synthetic>", "content": "No response requested."}},
+        [message("assistant", text("No response requested."), source="context")],
+    ),
     "reply that no model wrote": (
         {"type": "assistant", "message": {"model": "<synthetic>", "content": "hi"}},
         [message("assistant", text("hi"))],

@@ -46,6 +46,11 @@ def saved_output(path):
     return row("user", "r", "a", [{"type": "tool_result", "tool_use_id": "c-a", "content": notice}])
 
 
+def compaction_at_a(**details):
+    boundary, summary = compaction("sum", "a")
+    return [boundary | {"compactMetadata": details | {"preservedSegment": {"tailUuid": "a"}}}, summary]
+
+
 def last_output(reading):
     return reading.history[-1]["content"][0]["content"][0]["text"]
 
@@ -74,6 +79,9 @@ BRANCHES = {
         [*TURN, *compaction("sum", "a"), row("assistant", "a", "sum"), SECOND[0]],
         "q a q2",
     ),
+    "a summary of the later turns": ([*TURN, *SECOND, *compaction_at_a(messagesSummarized=2)], "q a q2 a2"),
+    "a compaction by the tool": ([*TURN, SECOND[0], *compaction_at_a(trigger="auto")], "q a q2"),
+    "a rewind and then a compaction": ([*TURN, *SECOND, *compaction_at_a(trigger="manual")], "q a"),
     "a rewind": ([*TURN, *SECOND, row("user", "q3", "a")], "q a q3"),
     "a rewind and then a command": ([*TURN, *SECOND, row("user", "sh", "a", SHELL)], "q a sh"),
     "a rewind of a prompt whose link was out of date": (
@@ -191,9 +199,14 @@ def test_subagents_in_the_main_file_become_sessions(tmp_path):
 
 
 def test_every_bookmark_before_a_compaction_can_be_resumed(tmp_path):
-    boundary, summary = compaction("sum", "r")
-    boundary["compactMetadata"] = {"preservedSegment": {"tailUuid": "a"}}
-    rows = [*TURN, SECOND[0], call("b", "q2", "m"), result("r", "b"), boundary, summary, row("assistant", "z", "a")]
+    rows = [
+        *TURN,
+        SECOND[0],
+        call("b", "q2", "m"),
+        result("r", "b"),
+        *compaction_at_a(trigger="auto"),
+        row("assistant", "z", "a"),
+    ]
     path = write(tmp_path / "s.jsonl", rows)
     assert check_growth(path) == sum(isinstance(step, Bookmark) for step in read(path).steps) == 5
     assert [each["id"] for each in read(path).context] == ["sum", "z"]

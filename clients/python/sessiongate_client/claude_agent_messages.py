@@ -63,7 +63,10 @@ def messages_of(entry: Json, message_id: str, *, subagent: bool) -> list[Json]:
         message = {"id": message_id, "role": role, "content": blocks}
         if entry.get("isSidechain") and not subagent:
             message["source"] = {"kind": "subagent"}
-        elif role == "user":
+        elif role == "assistant":
+            if _is_filler(entry, blocks):
+                message["source"] = {"kind": "context"}
+        else:
             kind, message["content"], notes = _who_said(origin, blocks)
             if kind:
                 message["source"] = {"kind": kind}
@@ -74,8 +77,17 @@ def messages_of(entry: Json, message_id: str, *, subagent: bool) -> list[Json]:
     return messages if time is None else [message | {"time": time} for message in messages]
 
 
+def _is_filler(entry: Json, blocks: list[Json]) -> bool:
+    """Claude Code writes this reply itself, to keep the roles alternating."""
+    return blocks[0].get("text") == "No response requested." and _body(entry).get("model") == "<synthetic>"
+
+
+def _body(entry: Json) -> Json:
+    return entry["message"] if isinstance(entry["message"], dict) else {}
+
+
 def _reply_fields(entry: Json) -> Json:
-    body = entry["message"] if isinstance(entry["message"], dict) else {}
+    body = _body(entry)
     given = {"messageId": body.get("id"), "model": body.get("model")}
     meta = {key: value for key, value in given.items() if isinstance(value, str) and value not in ("", "<synthetic>")}
     return ({"meta": meta} if meta else {}) | ({"interrupted": True} if entry.get("isAbortedMidStream") else {})

@@ -26,7 +26,7 @@ class Branches:
 
     def parent_of(self, row: Json) -> Node | None:
         """The node that a line continues. A line with no usable link continues the line before it."""
-        link = string(row.get("parentUuid")) or (None if _kept_segment(row) else string(row.get("logicalParentUuid")))
+        link = string(row.get("parentUuid")) or _compacted_up_to(row)
         if self._resumed:
             if not self.nodes:
                 self._resumed_at = time_of(row) or 0
@@ -60,7 +60,7 @@ class Branches:
         return None
 
     def begin_compaction(self, boundary: Json) -> None:
-        self._compacted, self._kept_tail = True, string(_kept_segment(boundary).get("tailUuid"))
+        self._compacted, self._kept_tail = True, _kept_tail(boundary)
 
     def summarise(self, message_id: str) -> None:
         self.tree.tip.summary = message_id
@@ -75,6 +75,16 @@ class Branches:
             raise CannotResume
 
 
-def _kept_segment(row: Json) -> Json:
-    """The messages that a partial compaction leaves in place. Later lines may link to the last of them."""
-    return mapping(mapping(row.get("compactMetadata")).get("preservedSegment"))
+def _compacted_up_to(boundary: Json) -> str | None:
+    """The line where the conversation stood, if the person asked to compact all of it, perhaps after a rewind.
+
+    Other compactions name the line where they divided the conversation, and that abandons nothing.
+    """
+    link, details = string(boundary.get("logicalParentUuid")), mapping(boundary.get("compactMetadata"))
+    is_whole = details.get("trigger") != "auto" and "messagesSummarized" not in details
+    return link if is_whole and _kept_tail(boundary) in (None, link) else None
+
+
+def _kept_tail(boundary: Json) -> str | None:
+    """The last of the lines that a compaction leaves in the model's context. Later lines may link to it."""
+    return string(mapping(mapping(boundary.get("compactMetadata")).get("preservedSegment")).get("tailUuid"))

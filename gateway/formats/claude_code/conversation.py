@@ -18,6 +18,7 @@ from persistence.schema.usage import reply_meta
 
 _HELD_MESSAGES = 200  # To bound memory, a reply counts as complete once this many messages have followed it.
 _NO_MODEL = "<synthetic>"  # The model of a reply that Claude Code wrote itself, such as an error.
+_FILLER = "No response requested."  # It keeps the roles alternating, and the person never sees it.
 _AGENT_TOOLS = ("Agent", "Task")
 
 
@@ -112,15 +113,16 @@ class Conversation:
         reply_id = string(body.get("id"))
         same_call = reply_id is not None and reply_id == self._reply_id
         if not (same_call and self._held):
-            model = None if body.get("model") == _NO_MODEL else body.get("model")
-            if self._command and body.get("model") != _NO_MODEL:
+            by_model = body.get("model") != _NO_MODEL
+            if self._command and by_model:
                 self._make_prompt(*self._command)
             self._release()
             self._branch(row, parent)
             if not same_call:
                 self._bookmark(row, parent)
-            message = self._message(row, message_id, "assistant", [])
-            if meta := ({"messageId": reply_id} if reply_id else {}) | reply_meta(model, None):
+            kind = None if by_model or content[0].get("text") != _FILLER else "context"
+            message = self._message(row, message_id, "assistant", [], kind)
+            if meta := ({"messageId": reply_id} if reply_id else {}) | reply_meta(by_model and body.get("model"), None):
                 message["meta"] = meta
             self._held, self._reply_id, self._counted = [Message(self._line, message)], reply_id, same_call
             self._reply_session = _first_session(row)
