@@ -182,6 +182,11 @@ def test_a_running_call_links_to_its_subagent(reading, tmp_path):
     assert (found.steps[-3], found.steps[-1], found.ids) == (Unfinished(2), TurnEnd(2, "interrupted"), ["q", "a"])
 
 
+def test_a_results_text_can_name_the_subagent(reading):
+    answer = {"type": "tool_result", "tool_use_id": "c-a", "content": "Done\nagentId: a7 (to resume it)"}
+    assert link(reading(*delegation(), row("user", "r", "a", [answer]))) == "s-agent-a7"
+
+
 def test_a_subagent_of_a_subagent_names_it_as_its_parent(tmp_path):
     put(tmp_path / "s/subagents/agent-8.meta.json", {"parentAgentId": "7"})
     header = read(write(tmp_path / "s/subagents/agent-8.jsonl", [row("user", "q", None, isSidechain=True)])).header

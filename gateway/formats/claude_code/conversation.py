@@ -1,5 +1,6 @@
 """Reads the lines of one Claude Code conversation into steps."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ _HELD_MESSAGES = 200  # To bound memory, a reply counts as complete once this ma
 _NO_MODEL = "<synthetic>"  # The model of a reply that Claude Code wrote itself, such as an error.
 _FILLER = "No response requested."  # It keeps the roles alternating, and the person never sees it.
 _AGENT_TOOLS = ("Agent", "Task")
+_AGENT_ID = re.compile(r"^agentId: (\w+) \(", re.MULTILINE)
 
 
 class Opening(NamedTuple):
@@ -181,6 +183,10 @@ class Conversation:
             block["callId"] = block["callId"] or next(iter(self._open_calls), f"call-{self._lines.row}")
             self._open_calls.pop(block["callId"], None)
             self._beside.restore_output(block["content"], self._line, self._reply_session)
+            # In a subagent's own file, only the result's text names the agent.
+            if block["content"] and (call := self._calls.get(block["callId"])) and call["name"] in _AGENT_TOOLS:
+                for agent in _AGENT_ID.findall(block["content"][-1].get("text", ""))[-1:]:
+                    self._link_subagent(block["callId"], agent)
         self._link_subagent(results[0]["callId"], mapping(row.get("toolUseResult")).get("agentId"))
         self._add(self._message(row, message_id, "tool", results))
 
