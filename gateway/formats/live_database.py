@@ -19,7 +19,6 @@ from gateway.formats.source_file import SourceFile
 from gateway.formats.stamps import Stamp, stamp_of
 
 _WITHOUT_LOCKS = "win32-none" if os.name == "nt" else "unix-none"
-_WRITING = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE
 _LOG_HEADER_BYTES = 32
 _ATTEMPTS = 20
 
@@ -31,7 +30,9 @@ class _ReadOnlyFiles(apsw.VFS):
         super().__init__(self.NAME, _WITHOUT_LOCKS)
 
     def xOpen(self, name: str | apsw.URIFilename | None, flags: list[int]) -> apsw.VFSFile:
-        flags[0] = flags[0] & ~_WRITING | apsw.SQLITE_OPEN_READONLY
+        # Under root, SQLite sets the owner of any file that it opens as a log, so it is not told that this is one.
+        kind = flags[0] & apsw.SQLITE_OPEN_MAIN_DB or apsw.SQLITE_OPEN_SUBJOURNAL
+        flags[0] = kind | apsw.SQLITE_OPEN_READONLY
         return apsw.VFSFile(_WITHOUT_LOCKS, name, flags)
 
     def xDelete(self, filename: str, syncdir: bool) -> None:

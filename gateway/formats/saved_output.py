@@ -17,7 +17,7 @@ def saved_output(file: SourceFile, line: int, folder: Path, named: str) -> str |
     path = folder / PureWindowsPath(named).name  # This splits at both kinds of slash.
     try:
         with read_errors():
-            if not file.beside(path).path.is_file():
+            if "\0" in named or not file.beside(path).path.is_file():
                 raise SourceError("there is no such file")
             if path.resolve().parent != folder.resolve():
                 raise SourceError("it is a link that leads out of its folder")

@@ -11,18 +11,11 @@ from zlib import crc32
 import msgspec
 
 from gateway.formats.errors import CannotResume
-from gateway.formats.gemini_cli.messages import (
-    Converter,
-    calls_in,
-    is_opening,
-    message_of,
-    objects,
-    responses_in,
-    texts_of,
-)
+from gateway.formats.gemini_cli.messages import Converter, calls_in, is_opening, objects, responses_in, texts_of
 from gateway.formats.json_lines import Json, Lines, string, time_of
 from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Bookmark, Compaction, Message, Step, Title, TurnEnd, Unfinished, Withdraw, digest_of
+from gateway.formats.turns import said
 
 Row = tuple[int, Json]  # A message, with its line.
 
@@ -256,7 +249,7 @@ def _has_summary(row: Json) -> bool:
 
 def _summary(row: Json) -> Json:
     content = [{"type": "text", "text": text} for text in texts_of(row)]
-    return message_of(row, row["id"], "user", content) | {"source": {"kind": "compaction"}}
+    return said(row["id"], "user", content, time_of(row), "compaction")
 
 
 def _checksum(text: str) -> int:

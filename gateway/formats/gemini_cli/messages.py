@@ -12,6 +12,7 @@ from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json, mapping, string, time_of
 from gateway.formats.saved_output import saved_output
 from gateway.formats.source_file import SourceFile
+from gateway.formats.turns import said
 from persistence.schema.usage import reply_meta, token_count, token_usage
 
 # Nothing but its wording marks the text that the tool adds in the person's name.
@@ -41,9 +42,9 @@ class Converter:
 
     def from_user(self, row: Json) -> list[Json]:
         """What the person wrote, and then what the tool added to it."""
-        texts = texts_of(row)
+        id, time, texts = row["id"], time_of(row), texts_of(row)
         if hints := [hint[1] for text in texts if (hint := _STEERING.match(text))]:
-            return [message_of(row, row["id"], "user", _text_blocks(hints))]
+            return [said(id, "user", _text_blocks(hints), time)]
         if responses_in(row):
             return []
         media = [block for part in parts_of(row) for block in _media(part)]
@@ -51,11 +52,11 @@ class Converter:
         if row["type"] != "user" or _is_added(texts, shown):
             blocks = _text_blocks(texts) + media
             kind = "command" if texts and _COMMAND.match(texts[0]) else "context"
-            return [message_of(row, row["id"], "user", blocks) | {"source": {"kind": kind}}] if blocks else []
+            return [said(id, "user", blocks, time, kind)] if blocks else []
         written = shown or list(takewhile(lambda text: not text.startswith(_ADDED), texts))
-        messages = [message_of(row, row["id"], "user", _text_blocks(written) + media)] if written or media else []
+        messages = [said(id, "user", _text_blocks(written) + media, time)] if written or media else []
         if added := _text_blocks([text for text in texts if text not in written]):
-            messages.append(message_of(row, f"{row['id']}-context", "user", added) | {"source": {"kind": "context"}})
+            messages.append(said(f"{id}-context", "user", added, time, "context"))
         return messages
 
     def reply(self, line: int, row: Json, responses: list[Json]) -> list[Json]:
@@ -76,11 +77,11 @@ class Converter:
                 block["meta"] = {"subagentSessionId": subagent}
             blocks.append(block)
             if result:
-                results.append(message_of(call, f"{row['id']}-result-{index}", "tool", [result | {"callId": id}]))
+                results.append(said(f"{row['id']}-result-{index}", "tool", [result | {"callId": id}], time_of(call)))
         meta = reply_meta(row.get("model"), _usage(mapping(row.get("tokens"))))
         if not blocks and "usage" not in meta:
             return []
-        return [message_of(row, row["id"], "assistant", blocks) | {"meta": meta}, *results]
+        return [said(row["id"], "assistant", blocks, time_of(row)) | {"meta": meta}, *results]
 
     def _result(self, line: int, call: Json, responses: list[Json]) -> Json | None:
         parts = parts_of({"content": call.get("result")})
@@ -113,11 +114,6 @@ class Converter:
                 elif (time_of({"timestamp": header.get("startTime")}) or 0) >= called_at and task in texts_of(rows[0]):
                     return string(header.get("sessionId"))
         return None
-
-
-def message_of(row: Json, id: str, role: str, content: list[Json]) -> Json:
-    message: Json = {"id": id, "role": role, "content": content}
-    return message if (time := time_of(row)) is None else message | {"time": time}
 
 
 def objects(value: object) -> list[Json]:

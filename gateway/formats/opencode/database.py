@@ -40,7 +40,9 @@ _MESSAGE = """
     SELECT '' AS id, rowid, CAST(data AS BLOB) FROM message WHERE id = :id
     UNION ALL SELECT id, rowid, CAST(data AS BLOB) FROM part WHERE message_id = :id ORDER BY id"""
 
-_REMOVALS = "SELECT data ->> 'messageID' FROM event WHERE aggregate_id = :session AND type = 'message.removed.1'"
+_REMOVALS = """
+    SELECT data ->> 'messageID' FROM event
+    WHERE aggregate_id = :session AND type = 'message.removed.1' AND json_valid(data)"""
 _REMOVED_MESSAGES = f"""
     SELECT data ->> '$.info.time.created', data ->> '$.info.id' AS message_id, max(seq) FROM event
     WHERE aggregate_id = :session AND type = 'message.updated.1' AND json_valid(data) AND message_id IN ({_REMOVALS})

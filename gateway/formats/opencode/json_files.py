@@ -36,13 +36,13 @@ def transcript(file: SourceFile, session: Json) -> Transcript:
         yield from conversation.steps(_records(file, storage, messages))
         yield Title(0, title_of(session.get("title")))
 
-    header = header_of(session["id"], created_at(session), session.get("directory"), session.get("parentID"))
+    header = header_of(session["id"], created_at(session) or 0, session.get("directory"), session.get("parentID"))
     return Transcript(header, steps)
 
 
 def _records(file: SourceFile, storage: Path, messages: list[Path]) -> Iterator[Record]:
     # The time in an id wraps round about every two years, so the names alone do not give the order.
-    messages.sort(key=lambda path: created_at(mapping(_parsed(path))))
+    messages.sort(key=lambda path: created_at(mapping(_parsed(path))) or 0)
     for line, path in enumerate(messages, 1):
         folder = storage / "part" / path.stem
         if line == len(messages):  # Only the last message is still being written.

@@ -8,6 +8,7 @@ from gateway.formats.json_lines import Json, mapping, string
 from gateway.formats.opencode.records import Record, created_at
 from gateway.formats.saved_output import saved_output
 from gateway.formats.source_file import SourceFile
+from gateway.formats.turns import said, text_blocks
 from persistence.schema.usage import reply_meta, token_count, token_usage
 
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "retry", "agent", "compaction")
@@ -22,10 +23,11 @@ class Converter:
         written, added = list[Json](), list[Json]()
         for part in record.parts:
             (added if part.get("synthetic") or part.get("ignored") else written).extend(self._blocks(record, part))
-        messages = [_message(record, record.id, "user", written)] if written else []
+        time = created_at(record.info)
+        messages = [said(record.id, "user", written, time)] if written else []
         if added:
             kind = "agent" if added[0].get("text", "").startswith("<task ") else "context"
-            messages.append(_message(record, f"{record.id}-context", "user", added) | {"source": {"kind": kind}})
+            messages.append(said(f"{record.id}-context", "user", added, time, kind))
         return messages
 
     def reply(self, record: Record) -> list[Json]:
@@ -34,10 +36,11 @@ class Converter:
         meta = reply_meta(record.info.get("modelID"), _usage(mapping(record.info.get("tokens"))))
         if not blocks and "usage" not in meta:
             return []
-        messages = [_message(record, record.id, "assistant", blocks) | {"meta": meta}]
+        time = created_at(record.info)
+        messages = [said(record.id, "assistant", blocks, time) | {"meta": meta}]
         for part in record.parts:
             if result := self._result(record, part):
-                messages.append(_message(record, part["id"], "tool", [result]))
+                messages.append(said(part["id"], "tool", [result], time))
         return messages
 
     def summary(self, record: Record) -> list[Json]:
@@ -50,9 +53,9 @@ class Converter:
     def _blocks(self, record: Record, part: Json) -> list[Json]:
         match part:
             case {"type": "text" | "reasoning" as kind, "text": str(text)}:
-                return [{"type": kind, "text": text}] if text else []
+                return text_blocks(text, kind)
             case {"type": "subtask", "prompt": str(text)}:  # A slash command that a subagent carries out.
-                return [{"type": "text", "text": text}]
+                return text_blocks(text)
             case {"type": "file", "url": str()}:
                 return _file(part)
             case {"type": "tool", "tool": str(name), "state": dict(state)}:
@@ -80,11 +83,6 @@ class Converter:
                 result: Json = {"type": "tool-result", "callId": _call_id(part), "content": content}
                 return result | {"isError": True} if status == "error" else result
         return None
-
-
-def _message(record: Record, id: str, role: str, content: list[Json]) -> Json:
-    message: Json = {"id": id, "role": role, "content": content}
-    return message | {"time": time} if (time := created_at(record.info)) else message
 
 
 def _call_id(part: Json) -> str:

@@ -29,9 +29,9 @@ def header_of(id: str, time: int, directory: object, parent_id: object) -> Heade
     )
 
 
-def created_at(info: Json) -> int:
+def created_at(info: Json) -> int | None:
     time = mapping(info.get("time")).get("created")
-    return time if isinstance(time, int) and time > 0 else 0
+    return time if isinstance(time, int) and time > 0 else None
 
 
 def title_of(title: object) -> str:
