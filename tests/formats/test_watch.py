@@ -29,7 +29,8 @@ async def watch(host, monkeypatch):
     monkeypatch.setattr(agenda, "_REST_SECONDS", 0.01)
     for name in ("_STEP_MS", "_TICK_MS"):
         monkeypatch.setattr(events, name, 10)
-    monkeypatch.setattr(events, "_POLL_SECONDS", 0.01)
+    for name in ("_LOOK_SECONDS", "_POLL_SECONDS"):
+        monkeypatch.setattr(events, name, 0.01)
     monkeypatch.setattr(watcher, "_FIRST_RETRY_SECONDS", 0.02)
 
     async def connect():
@@ -160,7 +161,7 @@ def test_a_change_wakes_only_the_transcripts_that_it_affects(tmp_path, monkeypat
     a, b = (Log(name).write(Path(f"root/{name}/session.jsonl")) for name in "ab")
 
     def changed(*paths):
-        return [source.path for source, _ in known.check(set(paths), roots)]
+        return [source.path for source, _ in known.check(set(paths))]
 
     with closing(Ledger(tmp_path / "ledger")) as ledger:
         known = Files(ledger)

@@ -15,6 +15,7 @@ from persistence.names import Loggable
 
 _STEP_MS = 100
 _TICK_MS = 300
+_LOOK_SECONDS = 0.5
 _POLL_SECONDS = 1
 _MOST_POLLS = 60
 _RENEW_SECONDS = 60
@@ -23,12 +24,13 @@ logger = logging.getLogger(__name__)
 
 
 class FolderEvents:
-    """`find_roots` is asked again at each tick, so that a new folder is found without watching all of its parent."""
+    """`find_roots` is asked again and again, so that a new folder is found without watching all of its parent."""
 
     def __init__(self, find_roots: Callable[[], list[Path]]) -> None:
         self.roots: list[Path] = []
         self.problem: str | None = None  # Why there are no events at present.
         self._find_roots = find_roots
+        self._looked_at = 0.0
         self._logged: set[str] = set()
 
     async def follow(self) -> AsyncGenerator[set[Path] | None, None]:
@@ -62,16 +64,22 @@ class FolderEvents:
                 started = True
                 # A folder that is deleted and made again can have the same inode, but has lost its watch.
                 deleted = {Path(path) for change, path in batch if change == Change.deleted}
-                if self._look() != folders or not deleted.isdisjoint(roots):
+                if not deleted.isdisjoint(roots) or self._roots_have_changed(folders):
                     return
                 # No error tells that a new subfolder could not be watched. Starting again would give one.
                 has_grown = has_grown or any(change == Change.added and os.path.isdir(path) for change, path in batch)
                 if has_grown and time.monotonic() > renew_at:
                     return
 
+    def _roots_have_changed(self, folders: dict[Path, int]) -> bool:
+        if time.monotonic() - self._looked_at < _LOOK_SECONDS:
+            return False
+        before = self.roots
+        return self._look() != folders or self.roots != before
+
     def _look(self) -> dict[Path, int]:
         """The inode of each root that is a folder."""
-        self.roots, folders = self._find_roots(), {}
+        self.roots, self._looked_at, folders = self._find_roots(), time.monotonic(), {}
         for root in self.roots:
             with suppress(OSError):
                 if stat.S_ISDIR((status := root.stat()).st_mode):

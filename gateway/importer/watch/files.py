@@ -23,6 +23,7 @@ class Files:
     def __init__(self, ledger: Ledger) -> None:
         self.known: dict[Path, Source] = {}
         self._ledger = ledger
+        self._single_files: set[Path] = set()  # The roots that are not folders.
         # The ledger's paths are absolute, as are all of these. `known` keeps the user's spelling.
         self._roots: set[Path] = set()
         self._spellings: dict[Path, Path] = {}
@@ -33,21 +34,21 @@ class Files:
     def scan(self, roots: list[Path]) -> list[Changed]:
         """Look at everything."""
         self._roots = set(map(_absolute, roots))
+        self._single_files = {root for root in roots if not os.path.isdir(root)}
         found = find_sources(roots, may_be_empty=True)
         for path in self.known.keys() - {source.path for source in found}:
             del self.known[path]
         return [*self._new_among(found), *self._dependents_of(self._side_files)]
 
-    def check(self, paths: set[Path], roots: list[Path]) -> list[Changed]:
+    def check(self, paths: set[Path]) -> list[Changed]:
         """Look at the paths that events have named, and at the few for which there may be no event.
 
         Those are the files outside the watched folders, and the most recent ones. macOS and Windows can keep quiet
         about a file for as long as its writer holds it open.
         """
-        single_files = {root for root in roots if not os.path.isdir(root)}
         found: list[Source] = []
-        for path in paths | single_files | {path for path in self._recent if self._looks_changed(path)}:
-            if path in single_files or os.path.isdir(path):
+        for path in paths | self._single_files | {path for path in self._recent if self._looks_changed(path)}:
+            if path in self._single_files or os.path.isdir(path):
                 found += find_sources([path], may_be_empty=True)
             elif source := source_in_folder(path):
                 found.append(source)

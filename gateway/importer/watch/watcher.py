@@ -107,7 +107,7 @@ class Watcher:
                     changes = self._files.scan(self._events.roots)
                     self._scanned_at = time.monotonic()
                 else:
-                    changes = self._files.check(paths, self._events.roots)
+                    changes = self._files.check(paths)
                 for source, changed_at in changes:
                     self._agenda.add(source, changed_at)
 
