@@ -109,6 +109,14 @@ async def test_a_session_that_cline_rolls_back_is_followed(session, remote):
     assert [message["id"] for message in await history(remote, outcome.session_id)] == ["q", "b"]
 
 
+async def test_a_file_that_is_half_written_removes_nothing(session, remote):
+    whole = (path := session(ASK, LOOK, FOUND)).read_text()
+    for content in whole, whole[: whole.index("run_commands")], json.dumps(json.loads(whole), sort_keys=True):
+        path.write_text(content)
+        assert [outcome.session_id async for outcome in import_paths(remote, [path])] == ["s"]
+        assert len(await history(remote, "s")) == 3
+
+
 DETAILS = "<environment_details>\n# Current Working Directory (/shed) Files\n</environment_details>"
 TASK = [
     said("user", "<task>\nTidy up\n</task>", "# Keep a list", DETAILS),

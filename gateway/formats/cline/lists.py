@@ -22,6 +22,9 @@ def entries(file: SourceFile) -> Iterator[tuple[int, int, Json]]:
             message["id"] = fitted(f"{message['id']}~{listed.number}")
         ids.add(message["id"])
         yield line, listed.number, message
+    if file.cut_line:  # The messages after the cut must not be taken for ones that Cline has removed.
+        file.skip(file.cut_line, "the list is cut off here")
+        file.cut_line = None
 
 
 def first_message(file: SourceFile) -> Json | None:

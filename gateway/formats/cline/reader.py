@@ -1,5 +1,6 @@
 """Both of Cline's stores hold a list of messages in Anthropic's format, which it writes anew after each step."""
 
+from collections import deque
 from contextlib import suppress
 
 from gateway.formats.cline import sessions, tasks
@@ -28,9 +29,12 @@ def read(file: SourceFile) -> list[Transcript]:
 
 
 def _fields(file: SourceFile) -> Json:
-    """What comes before the list of messages."""
-    if file.head.startswith(b"{") and b'"updated_at"' in file.head[:200]:
+    """What stands beside the list of messages. Cline writes it first, but a copy's keys may have been sorted."""
+    is_named_so = file.path.name.endswith(sessions.SUFFIX)
+    if file.head.startswith(b"{") and (is_named_so or b'"updated_at"' in file.head[:200]):
         with suppress(SourceError):
             if (document := JsonDocument(SourceFile(file.path))).find_list():
+                if is_named_so and not document.fields.keys() >= {"agent", "sessionId"}:
+                    deque(document, maxlen=0)
                 return document.fields
     return {}

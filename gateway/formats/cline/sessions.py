@@ -18,7 +18,7 @@ from gateway.formats.steps import Compaction, Header, Step, Title, Transcript, U
 from gateway.formats.turns import Turns, said
 from persistence.schema.usage import reply_meta, token_usage
 
-_SUFFIX = ".messages.json"
+SUFFIX = ".messages.json"
 _WRAPPER = re.compile(r"</?user_input\b[^<>]*>|</user_command>|<mode_notice>[^<>]*</mode_notice>")
 _COMMAND = re.compile(r'<user_command slash="([^"]*)">')
 _INJECTED = (
@@ -48,7 +48,7 @@ def read(file: SourceFile, fields: Json) -> list[Transcript]:
         dated=False,  # A copy may lack the manifest, and the id is unique without the time.
         relation="subagent" if session.is_subagent else "fork" if parent_id else None,
         rewritten=True,
-        formerly=(former,),
+        formerly=(former, *([header_of(session.compaction)] if session.compaction.path.is_file() else [])),
     )
     title = string(mapping(own_manifest.get("metadata")).get("title")) or ""
 
@@ -61,18 +61,20 @@ def read(file: SourceFile, fields: Json) -> list[Transcript]:
 
 class _Session:
     def __init__(self, file: SourceFile, fields: Json) -> None:
-        self._file, self._stem = file, file.path.name.removesuffix(_SUFFIX)
+        self._file, self._stem = file, file.path.name.removesuffix(SUFFIX)
         self.is_subagent: bool = fields["agent"] != "lead"
         self.root_id: str = fields["sessionId"].partition("__")[0]  # A subagent's id begins with its parent's.
+        # Compacting leaves the list as it is, and puts what the model gets in place of its start in this file.
+        self.compaction = file.beside(file.path.with_name(f"{self._stem}.compaction.json"))
 
     @cached_property
     def manifest(self) -> Json:
         """A subagent has none of its own, but lies in its parent's folder."""
-        return self._beside(f"{self._file.path.parent.name if self.is_subagent else self._stem}.json")
+        name = self._file.path.parent.name if self.is_subagent else self._stem
+        return mapping(side_value(self._file.beside(self._file.path.with_name(f"{name}.json"))))
 
     def steps(self) -> Iterator[Step]:
-        # Compacting leaves the list as it is, and puts what the model gets in place of its start in this file.
-        compacted = self._beside(f"{self._stem}.compaction.json")
+        compacted = mapping(side_value(self.compaction))
         line, turns, linked = 1, Turns(), set[str]()
         held: list[Step] = []  # The last reply, if a subagent of its may yet appear.
         for line, index, entry in entries(self._file):
@@ -94,9 +96,6 @@ class _Session:
                 yield Compaction(line, None, context)
         yield from (Unfinished(line), *held, turns.end(line)) if held else turns.end_of_file(line)
 
-    def _beside(self, name: str) -> Json:
-        return mapping(side_value(self._file.beside(self._file.path.with_name(name))))
-
     def _link_subagents(self, message: Json, linked: set[str]) -> bool:
         """A subagent's first prompt is the `task` of the call that started it. Returns whether all were found."""
         found_all = True
@@ -114,9 +113,9 @@ class _Session:
     def _subagents(self) -> dict[str, list[str]]:
         """The ids of the subagents that were given each task, oldest first."""
         found = []
-        for path in self._file.beside(self._file.path.parent).path.glob(f"*{_SUFFIX}"):
+        for path in self._file.beside(self._file.path.parent).path.glob(f"*{SUFFIX}"):
             if path.name != self._file.path.name and (first := first_message(self._file.beside(path))):
-                prompt, name = next(_messages(first)), path.name.removesuffix(_SUFFIX)
+                prompt, name = next(_messages(first)), path.name.removesuffix(SUFFIX)
                 task = "".join(block.get("text", "") for block in prompt["content"])
                 id = f"{self.root_id}__teamtask__{name}" if "__" in name else f"{self.root_id}__{name}"
                 found.append((prompt.get("time", 0), id, task.strip()))
