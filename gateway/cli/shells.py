@@ -8,6 +8,8 @@ from gateway.cli.output import one_line
 from gateway.cli.terminal import plain
 
 _BARE = re.compile(r"[A-Za-z0-9_/-][A-Za-z0-9_./=-]*")
+# Inside single quotes, csh still acts on `!`, and fish on some backslashes, so `shlex.quote` is not enough.
+_OUTSIDE_QUOTES = re.compile(r"['!]|\\(?=['!\\]|\Z)")
 _BARE_IN_POWERSHELL = re.compile(r"-{0,2}[A-Za-z][A-Za-z0-9_-]*")  # It would turn `007` or `1e3` into a number.
 # cmd acts on these even inside quotes. It also reads the arguments of a batch file, which is how npm installs a tool.
 _UNSAFE_IN_CMD = re.compile('["%!]')
@@ -37,8 +39,7 @@ def command_line(shell: str, words: Sequence[str], folder: str | None) -> str:
 
 def _posix(words: Sequence[str], folder: str | None) -> str:
     def quoted(word: str) -> str:
-        # Inside single quotes, fish still acts on a backslash and csh on `!`, so `shlex.quote` is not enough.
-        return word if _BARE.fullmatch(word) else "'" + re.sub(r"['\\!]", r"'\\\g<0>'", word) + "'"
+        return word if _BARE.fullmatch(word) else "'" + _OUTSIDE_QUOTES.sub(r"'\\\g<0>'", word) + "'"
 
     command = " ".join(map(quoted, words))
     return f"cd {quoted(folder)} && {command}" if folder else command

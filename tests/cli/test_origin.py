@@ -16,6 +16,7 @@ HOSTILE = [
     "\\'; touch owned; #\\",
     "-x *!! ~ \u2019; touch owned; \u2019",
     "007",
+    "a\\b\\\\c\\!",
 ]
 
 

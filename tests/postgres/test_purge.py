@@ -1,7 +1,7 @@
 """Purging while another replica is in the middle of a statement, or when something has been left behind."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 import asyncpg
 import pytest
@@ -9,6 +9,7 @@ import pytest
 from persistence.errors import NotFound
 from persistence.postgres import database as schema
 from persistence.postgres.database import SQL, numbered
+from projections.postgres.outdated import OutdatedListings
 from projections.postgres.queries import SQL as INDEX_SQL
 from projections.postgres.replicas import Replicas
 from tests.support import Host, event, message
@@ -105,6 +106,9 @@ async def test_no_text_is_left_in_the_statistics_even_from_before_the_upgrade(da
     with monkeypatch.context() as patch:
         patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:2])
         patch.setattr(Replicas, "_heartbeat", lambda self: asyncio.sleep(0))  # It writes a column that came later.
+        patch.setattr(OutdatedListings, "being_renewed", lambda self: nullcontext())
+        for query in ("create", "append"):
+            patch.setattr(schema.SQL, query, getattr(schema.SQL, query).replace(", :subagent, :windows_workspace", ""))
         host = await start(database.replace("postgres@", f"{name}@"))
         await write_analyse_and_purge(host)
     assert {"words_by_token.string_to_array", "context.body", "ops.op", "frames.frame"} < await leaks()

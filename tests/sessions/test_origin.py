@@ -180,3 +180,12 @@ async def test_spellings_of_a_windows_folder_are_one_workspace(host):
     rows = await host.rows()
     assert [rows[id]["cwd"] for id in drive + share + others] == [drive[0]] * 4 + [drive[4]] + [share[0]] * 2 + others
     await host.call("session.create", sessionId=drive[1], cwd=drive[0])  # The same folder is no conflict.
+
+
+async def test_a_redaction_reaches_a_child_whose_parent_was_declared(host):
+    for session_id in ("parent", "child", "other"):
+        await host.new(session_id, message("a", "the secret-word"))
+    await declare(host, "child", sessionId="child", relation="subagent", parentSessionId="parent")
+    await host.call("session.redact", sessionId="parent", text="secret-word")
+    await host.settle()
+    assert [id for id, row in (await host.rows()).items() if "secret-word" in row["title"]] == ["other"]
