@@ -15,7 +15,7 @@ from gateway.sessions.summary import OneSession, Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
-from persistence.errors import Conflict, NotFound, SessionError
+from persistence.errors import Conflict, Gone, NotFound, SessionError, Unreadable
 from persistence.names import id_of, name_of
 from persistence.schema.events import encode
 from persistence.schema.shapes import Shape, Time, now_ms
@@ -23,8 +23,12 @@ from persistence.store import LogStore, Trash, Trashed
 from projections.index import SessionIndex
 from projections.listing import Listing, decode_listing, listing_from_name
 from projections.paging import count_fitting, make_cursor, read_cursor
+from projections.renewal import renewed
 
 _ITEMS_AT_ONCE = 1000
+_RENEWED_BYTES = (
+    2**20
+)  # A page reads this much of the logs that an earlier release deleted, to complete their summaries.
 
 _Cursor = tuple[Literal["trash"], Time, Annotated[str, msgspec.Meta(pattern=r"\A[^\0]*\Z")]]
 
@@ -83,8 +87,13 @@ async def restore(deleted_at: int | None, writer: Writer) -> OneSession:
 async def list_trash(trash: Trash, policy: TurnPolicy, scope: str, limit: int, cursor: str | None) -> TrashList:
     found = await trash.page(scope, None if cursor is None else read_cursor(cursor, _Cursor)[1:], limit + 1)
     listings = [_listing_of(item) for item in found]
-    items = []
+    items, readable = [], _RENEWED_BYTES
     for item, listing in zip(found[: count_fitting(map(unbounded_size, listings), limit)], listings, strict=False):
+        if listing.message_count is None and item.size <= readable:
+            readable -= item.size
+            with suppress(Gone, Unreadable):
+                if log := await trash.find(item.name, item.deleted_at):
+                    listing, _ = await renewed(listing, log)
         if listing.large_meta and (log := await trash.find(item.name, item.deleted_at)):
             listing = await with_meta(listing, log)
         items.append(TrashItem(summarise(listing, policy), item.deleted_at, item.size))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from typing import Any
 
@@ -15,11 +15,11 @@ from persistence.postgres.log import PostgresLog
 from persistence.postgres.store import PostgresStore
 from persistence.schema.events import encode
 from projections.folds import BUILT_IN
-from projections.folds.tally import WholeLog
-from projections.listing import Listing, decode_listing, listing_from_states
+from projections.listing import decode_listing
 from projections.postgres.queries import SQL
 from projections.postgres.replicas import Replicas
 from projections.postgres.rows import origin_columns
+from projections.renewal import renewed
 
 _POLL_SECONDS = 1.0
 _START_SECONDS = 1.0  # Starting waits this long, so that a small database is right from its first call.
@@ -79,16 +79,10 @@ class OutdatedListings:
 
     async def _renew(self, row: Any) -> bool:
         # This object is not shared with the log's users, so it goes on ending at the row's seq.
-        log, whole = PostgresLog(self._db, row, lambda log: None), WholeLog(BUILT_IN)
-        stored = decode_listing(row["listing"])
+        log, stored = PostgresLog(self._db, row, lambda log: None), decode_listing(row["listing"])
         try:
-            async with aclosing(log.read()) as batches:
-                async for batch in batches:
-                    for event in batch.events:
-                        whole.apply(event)
-                    await asyncio.sleep(0)
-            listing = _with_origin(stored, listing_from_states(await log.header(), whole.states))
-            states = encode(BUILT_IN.save(whole.states))
+            listing, folded = await renewed(stored, log)
+            states = encode(BUILT_IN.save(folded))
         except Unreadable:  # The history is read from the index's rows, which are sound.
             listing, states = replace(stored, message_count=await self._db.value(SQL.count_messages, sid=log.sid)), None
         subagent, workspace = origin_columns(listing)
@@ -97,9 +91,3 @@ class OutdatedListings:
             return False
         self._replicas.notify(self._store.log_of(row), row["seq"], listing)
         return True
-
-
-def _with_origin(stored: Listing, made: Listing) -> Listing:
-    """The rest stays as it was stored, and so still agrees with the columns that the list is filtered and sorted by."""
-    fields = "parent", "relation", "tool", "model", "message_count"
-    return replace(stored, **{field: getattr(made, field) for field in fields})

@@ -376,6 +376,7 @@ export interface Status {
   pendingRows: number;
   model: string | null;
   unfinishedRedactions: (string | null)[];
+  watch: WatchStatus | null;
 }
 
 export interface Stopped {
@@ -461,6 +462,24 @@ export interface Versions {
   nextCursor: string | null;
 }
 
+export interface WatchFailure {
+  path: string;
+  cause: string;
+}
+
+/** Each file that was `found` is either `done`, `waiting` or `failed`. */
+export interface WatchStatus {
+  state: "importing" | "starting" | "watching";
+  found: number;
+  done: number;
+  waiting: number;
+  failed: number;
+  failures: WatchFailure[];
+  folders: string[];
+  problem: string | null;
+  restarts: number;
+}
+
 export interface Written {
   seq: number;
 }
@@ -501,7 +520,7 @@ export interface Methods {
    *
    * These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be exact
    * yet. `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null for
-   * one of all.
+   * one of all. `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's token.
    */
   "gateway.status": [Record<string, never>, Status];
   /** Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt. */

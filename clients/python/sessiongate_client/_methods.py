@@ -98,7 +98,8 @@ class Methods(Calls):
 
         These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be
         exact yet. `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null
-        for one of all.
+        for one of all. `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's
+        token.
         """
         return await self._call_typed(t.Status, "gateway.status", {})
 

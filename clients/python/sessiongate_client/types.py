@@ -364,6 +364,25 @@ class Stats(TypedDict):
     attachmentBytes: int
 
 
+class WatchFailure(TypedDict):
+    path: str
+    cause: str
+
+
+class WatchStatus(TypedDict):
+    """Each file that was `found` is either `done`, `waiting` or `failed`."""
+
+    state: Literal["importing", "starting", "watching"]
+    found: int
+    done: int
+    waiting: int
+    failed: int
+    failures: list[WatchFailure]
+    folders: list[str]
+    problem: str | None
+    restarts: int
+
+
 class Status(TypedDict):
     version: str
     sessions: int
@@ -372,6 +391,7 @@ class Status(TypedDict):
     pendingRows: int
     model: str | None
     unfinishedRedactions: list[str | None]
+    watch: WatchStatus | None
 
 
 class Stopped(TypedDict):
