@@ -19,6 +19,7 @@ from gateway.importer.watch.agenda import Agenda
 from gateway.importer.watch.files import Files
 from gateway.importer.watch.watcher import Watcher
 from tests.formats.dsh_log import Log, call
+from tests.formats.opencode_store import Store
 from tests.support import event, until
 
 
@@ -57,7 +58,7 @@ async def watch(host, monkeypatch):
         def totals():
             return {a.session_id: sum(b.messages for b in outcomes if b.session_id == a.session_id) for a in outcomes}
 
-        return SimpleNamespace(outcomes=outcomes, imported=imported, status=started.status)
+        return SimpleNamespace(outcomes=outcomes, imported=imported, status=started.status, agenda=started._agenda)
 
     async with AsyncExitStack() as stack:
         yield start
@@ -153,6 +154,25 @@ async def test_a_call_stops_running_once_its_file_has_gone_quiet(host, watch, tm
     monkeypatch.setattr("gateway.importer.reading.LIVE_SECONDS", 0)
     await watching.imported(a=3)
     assert not (await host.rows())["a"]["running"]
+
+
+async def test_a_new_conversation_in_a_database_overtakes_its_backlog(host, watch, tmp_path, monkeypatch):
+    async def call_after_a_write(method, /, **params):
+        if len(watching.outcomes) == 1 and store.id != "new":
+            store.session("new").user("question")
+            await until(lambda: watching.agenda.is_waiting(store.path))
+        return await plain_call(method, **params)
+
+    plain_call, store = host.remote.call, Store(tmp_path / "opencode.db")
+    monkeypatch.setattr(host.remote, "call", call_after_a_write)
+    monkeypatch.setattr(watcher, "_TURN_SECONDS", -1)
+    with closing(store.db):
+        for name in "dcba":
+            store.session(name).user(name)
+        watching = await watch(lambda: [store.path])
+        await watching.imported(new=1, d=1)
+    imported = [outcome.session_id for outcome in watching.outcomes if outcome.status == "imported"]
+    assert imported == ["a", "b", "new", "c", "d"]
 
 
 def test_a_change_wakes_only_the_transcripts_that_it_affects(tmp_path, monkeypatch):

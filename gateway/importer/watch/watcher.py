@@ -132,7 +132,7 @@ class Watcher:
                     self._failures[path] = outcome.cause or ""
                 # A file of many conversations gives the newest first, so starting again lets a new line overtake them.
                 deadline = deadline or time.monotonic() + _TURN_SECONDS
-                if self._agenda.is_waiting(path) and time.monotonic() > deadline:
+                if outcome.status == "imported" and self._agenda.is_waiting(path) and time.monotonic() > deadline:
                     break
         self._files.follow_side_files(source)
         retry_seconds = self._retry_seconds.pop(path, _FIRST_RETRY_SECONDS)
