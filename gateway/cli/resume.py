@@ -29,7 +29,7 @@ async def resume_command(target: Target, as_json: bool, session_id: str, shell: 
     async with connect(target) as gateway:
         peek = await gateway.call("session.peek", sessionId=session_id)
     session = peek["session"]
-    words, cwd = _resume_words(session, peek["projections"].get("importSource") or {}), session["cwd"]
+    words, cwd = _resume_words(session, peek["projections"]), session["cwd"]
     try:
         line = command_line(shell, words, cwd)
     except Unquotable as error:
@@ -39,11 +39,13 @@ async def resume_command(target: Target, as_json: bool, session_id: str, shell: 
         note("The session's folder is not on this machine.")
 
 
-def _resume_words(session: Any, source: Any) -> list[str]:
-    session_id, tool, own_id = session["sessionId"], session["tool"], source.get("sessionId")
+def _resume_words(session: Any, projections: Any) -> list[str]:
+    session_id, tool, source = session["sessionId"], session["tool"], projections.get("importSource") or {}
+    # A session that an earlier release read as another format keeps that source, so the importer notes the right id.
+    own_id = (projections.get("importProgress") or {}).get("ownId") or source.get("sessionId")
     parent = repr(session["parentSessionId"]) if session["parentSessionId"] else "which is not known"
     # A fork made here copies its parent's source. One that its tool made has a source of its own.
-    is_own_source = own_id == session_id or source.get("createdAt") == session["createdAt"]
+    is_own_source = source.get("sessionId") == session_id or source.get("createdAt") == session["createdAt"]
     if session["relation"] == "subagent":
         reason = f"is a subagent, which cannot be resumed by itself; resume its parent, {parent}"
     elif not (tool and own_id and isinstance(own_id, str)):

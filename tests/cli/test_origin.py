@@ -49,6 +49,8 @@ async def test_resume_uses_the_tools_own_id_and_keeps_a_dash_from_being_an_optio
     assert await command("resume", "theirs", "--shell", "posix") == "codex resume -- --yolo\n"
     assert await command("resume", "dash", "--shell", "posix") == "cd './-x' && claude --resume=-p\n"
     assert await command("resume", "s", "--shell", "cmd") == 'pushd "/my plots" && claude --resume abc-1\n'
+    await host.call("session.append", sessionId="theirs", events=[event("x-import", ownId="mended")])
+    assert await command("resume", "theirs", "--shell", "posix") == "codex resume mended\n"
 
 
 async def test_resume_says_why_not(host, command):
