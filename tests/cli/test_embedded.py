@@ -1,0 +1,40 @@
+"""A gateway inside a command answers as one behind HTTP does, and a command loads only what it uses."""
+
+import subprocess
+import sys
+
+import pytest
+
+from gateway.cli import embedded
+from gateway.cli.embedded import Embedded
+from persistence.errors import InvalidParams, NotFound
+from persistence.schema.sizes import ALWAYS_FITS
+
+
+async def test_calls_of_any_size_are_answered_or_refused_with_no_server(host, monkeypatch):
+    async with Embedded(host.gateway) as gateway:
+        await gateway.call("session.create", sessionId="s")
+        for size in (1, ALWAYS_FITS):
+            await gateway.call("history.append", sessionId="s", messages=[{"role": "user", "content": "x" * size}])
+            with pytest.raises(InvalidParams, match="64 bits"):
+                await gateway.call("session.update", sessionId="s", meta={"text": "x" * size, "number": 2**64})
+        with pytest.raises(NotFound):
+            await gateway.call("session.peek", sessionId="other")
+        stored = (await gateway.call("history.context", sessionId="s"))["messages"]
+        assert [len(message["content"][0]["text"]) for message in stored] == [1, ALWAYS_FITS]
+        monkeypatch.setattr(embedded, "MAX_REQUEST_BYTES", 1000)
+        with pytest.raises(InvalidParams, match="a request holds at most"):
+            await gateway.call("session.update", sessionId="s", cwd="x" * 1000)
+        assert not gateway.url
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unused"),
+    [(["import", "--help"], {"aiohttp", "rich.console", "gateway.core"}), (["list", "--json"], {"aiohttp"})],
+)
+def test_a_command_does_not_import_what_it_has_no_use_for(tmp_path, arguments, unused):
+    command = [sys.executable, "-X", "importtime", "-m", "gateway", *arguments, "--data", tmp_path]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "click" in imported
+    assert not imported & unused
