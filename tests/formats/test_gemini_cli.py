@@ -114,6 +114,7 @@ def test_a_rewind_withdraws_even_a_turn_whose_tool_was_cancelled(chat):
     reading = chat(user("q1"), reply("a1"), user("q2"), *cancelled, {"$rewindTo": "q2"}, user("q3"), {"$rewindTo": "?"})
     assert reading.ids == ["opening", "q1", "a1", "q3"]
     assert sum(isinstance(step, Message) for step in reading.steps) == 7
+    assert chat(user("q1"), reply("a1"), user("unanswered"), {"$rewindTo": "q1"}, user("q")).ids == ["opening", "q"]
 
 
 @pytest.mark.parametrize("with_patch", [True, False])

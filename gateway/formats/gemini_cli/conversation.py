@@ -29,7 +29,7 @@ class _State(msgspec.Struct):
     """What a reading that starts at a bookmark has to know."""
 
     started: bool = False  # A message has been given.
-    prompted: bool = False
+    prompt_id: str = ""  # That of the prompt that began this turn.
     asking: bool = False  # A request has gone to the model, which has not answered yet.
     reply_id: str = ""  # That of the last reply,
     reply_time: int = 0  # and when it began.
@@ -129,11 +129,13 @@ class Conversation:
             self._checksums[len(self._history)] = _checksum(text)
         for message in self._converter.from_user(row):
             if "source" not in message:
-                if self._is_subagent and state.prompted:  # Only its task comes from outside.
+                if self._is_subagent and state.prompt_id:  # Only its task comes from outside.
                     message["source"] = {"kind": "context"}
                 else:
                     yield TurnEnd(line)
-                state.prompted = state.asking = True
+                state.asking = True
+                if not responses:  # Otherwise it only steers the turn that is running.
+                    state.prompt_id = row["id"]
             yield self._give(line, message)
 
     def _release(self, responses: list[Json] | None = None) -> Iterator[Step]:
@@ -164,7 +166,7 @@ class Conversation:
         yield from self._decide()
         yield from self._release()
         was_asking, self._state.asking = self._state.asking, False
-        if was_asking:  # Nobody can rewind during a request, so this is the tool taking back one that failed.
+        if was_asking and id == self._state.prompt_id:  # This is the tool taking back a request that failed.
             return
         if id not in self._seen and self._resumed:
             raise CannotResume
