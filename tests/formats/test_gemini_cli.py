@@ -111,7 +111,7 @@ def test_a_failed_or_cancelled_request_is_no_rewind(chat):
 
 def test_a_rewind_withdraws_even_a_turn_whose_tool_was_cancelled(chat):
     cancelled = [reply("a2", call("cancelled", response())), notice("i", "Request cancelled."), user("r", response())]
-    reading = chat(user("q1"), reply("a1"), user("q2"), *cancelled, {"$rewindTo": "q2"}, user("q3"), {"$rewindTo": "?"})
+    reading = chat(user("q1"), reply("a1"), user("q2"), *cancelled, {"$rewindTo": "q2"}, {"$rewindTo": "?"}, user("q3"))
     assert reading.ids == ["opening", "q1", "a1", "q3"]
     assert sum(isinstance(step, Message) for step in reading.steps) == 7
     assert chat(user("q1"), reply("a1"), user("unanswered"), {"$rewindTo": "q1"}, user("q")).ids == ["opening", "q"]
