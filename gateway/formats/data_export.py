@@ -121,7 +121,8 @@ class _Export:
                     step = Message(number, step.message | {"content": self._with_files(step.message, number)})
                 yield step
 
-        return Transcript(chat.header, read, f"{hash_of(text.decode())}/{len(self._files)}", chat.modified_at)
+        header = msgspec.structs.replace(chat.header, snapshot=True)
+        return Transcript(header, read, f"{hash_of(text.decode())}/{len(self._files)}", chat.modified_at)
 
     @cached_property
     def _files(self) -> dict[str, tuple[str, int]]:

@@ -24,6 +24,8 @@ class Header(msgspec.Struct, frozen=True):
     dated: bool = True  # False if `created_at` is a guess, which may differ from run to run.
     relation: Literal["fork", "subagent"] | None = None  # What it is to its parent.
     rewritten: bool = False  # The tool changes and removes what it has written, and does not only add to it.
+    # It is one of several exports, each of which may word a message anew or leave some out. The newest counts.
+    snapshot: bool = False
     formerly: tuple["Header", ...] = ()  # The other sessions that an earlier release made of this conversation.
 
 

@@ -40,16 +40,27 @@ class Comparison:
         return bool(self._reading.file.bad_lines)
 
     @property
+    def may_lack(self) -> bool:
+        """Whether a message stays although the transcript does not have it."""
+        return self.is_flawed or self._reading.header.snapshot
+
+    @property
     def may_differ(self) -> bool:
         """Whether there is a reason, other than being another conversation, for imported messages to have changed."""
         is_mended = self._progress.had_bad_lines and not self.is_flawed
-        return is_mended or self.is_read_anew or self._reading.header.rewritten or bool(self._stored.gaps)
+        header = self._reading.header
+        return is_mended or self.is_read_anew or header.rewritten or header.snapshot or bool(self._stored.gaps)
 
     def check(self, first_path: object) -> None:
         """Raises Diverged or ShorterCopy, unless the transcript is to be merged into the session."""
         stored, progress, path = self._stored, self._progress, self._reading.path
         lacking, clashes = stored.lacking_in(self.ids), self._clashes
         has_new = self._last_new >= 0
+        if self._reading.header.snapshot:
+            ours, theirs = progress.snapshot[0], self._reading.snapshot[0]
+            if theirs < ours or (theirs == ours and lacking and not has_new):
+                raise ShorterCopy
+            return
         if self.may_differ:
             if progress.path == hash_of(path) or (not progress.path and first_path == path):
                 return

@@ -61,7 +61,7 @@ class Plan:
             is_redacted = id in stored.redacted.marked and id not in self._comparison.grown_stand_ins
             return id in stored.history and (id in stored.edited or is_redacted)
         if id in stored.imported:
-            return id in stored.history and (id in stored.edited or self._comparison.is_flawed)
+            return id in stored.history and (id in stored.edited or self._comparison.may_lack)
         return id in stored.history or id not in stored.removed
 
     def _is_outdated(self, id: str) -> bool:

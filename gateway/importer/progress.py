@@ -33,6 +33,7 @@ class Progress(msgspec.Struct, rename="camel", omit_defaults=True):
     path: str = ""  # A digest of the path of the file that was read last.
     own_id: str = ""  # The tool's id for the session, if an earlier release imported it under another.
     first_modified_at: int = 0  # When the transcript had last changed, as of its first import.
+    snapshot: tuple[int, str] = (0, "")  # The time and the stamp of the newest one that was imported.
     had_bad_lines: bool = False
     # While the session still has this log, and its history has not changed since this seq, new steps can be appended.
     log_id: str = ""

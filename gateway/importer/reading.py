@@ -23,6 +23,7 @@ class Reading:
         self.path = os.fsencode(file.path.absolute()).decode(errors="replace")
         self._transcript = transcript
         self._modified_at = transcript.modified_at or file_modified_at
+        self.snapshot = (self._modified_at, transcript.stamp) if self.header.snapshot else (0, "")
 
     def steps(self, progress: Progress, bookmark: Json | None = None, *, past: Container[str] = ()) -> Iterator[Step]:
         """The calls of the messages in `past` do not count as running."""
@@ -43,6 +44,7 @@ class Reading:
         progress.readers_version, progress.path = READERS_VERSION, hash_of(self.path)
         progress.first_modified_at = progress.first_modified_at or self._modified_at
         progress.own_id = self.header.session_id if self.header.formerly else ""
+        progress.snapshot = self.snapshot
         progress.had_bad_lines |= bool(self.file.bad_lines)
 
 

@@ -38,7 +38,7 @@ class Sender:
     @property
     def can_append(self) -> bool:
         """This does not cover a change to the history since the last import, which shows as a Conflict."""
-        return self._is_same_log() and not self.progress.must_merge
+        return self._is_same_log() and not self.progress.must_merge and self.progress.snapshot == self._reading.snapshot
 
     async def skip_stored(self, *, from_bookmark: bool) -> Iterator[Step] | None:
         """The steps after those that were imported, or None if the transcript no longer begins with those."""

@@ -219,3 +219,19 @@ def test_published_exports(folder):
         "Can you explain how photosynthesis works in simple terms?",
         "Why is sunlight important?",
     ]
+
+
+async def test_a_later_export_may_word_messages_anew_and_leave_tools_out(export, run, remote):
+    tool = [node("c", "q", "assistant", "1", recipient="python"), node("r", "c", "tool", "1")]
+    old = export([gpt(START[0], *tool, node("a", "r", "assistant", "Nor"))], name="old.zip")
+    new = export([gpt(*START, node("more", "a", "user", "Why?"), update_time=2000, title="New")])
+    assert [(await run(path))[0].status for path in (old, new, old, new)] == ["imported"] * 2 + ["skipped", "unchanged"]
+    stored = await history(remote, "chat")
+    assert ([each["id"] for each in stored], stored[3]["content"]) == (["q", "c", "r", "a", "more"], [text("North")])
+
+
+async def test_files_are_filled_in_by_an_export_that_has_them_and_then_stay(export, run, remote):
+    for files in None, FILES, None:
+        await run(export([WITH_FILES], files=files))
+    (prompt,) = await history(remote, "chat")
+    assert [block["type"] for block in prompt["content"]] == ["image", "text", "file", "data"]
