@@ -12,9 +12,15 @@ class Tool(NamedTuple):
     reader: str
     home: str = ""  # The tool's folder in the user's home,
     home_variable: str = ""  # the environment variable that moves that folder,
-    places: tuple[str, ...] = ()  # and glob patterns for the folders and files in it that hold transcripts.
+    places: tuple[str, ...] = ()  # and glob patterns for the transcripts' folders and files, in it or from "~/".
     resume: str = ""  # The command that carries on the session `{id}`.
 
+
+# VS Code and its forks each have a folder, in the place that Linux, macOS, Windows or a remote host has for those.
+_CLINE_TASKS = tuple(
+    f"~/{editor}/User/globalStorage/saoudrizwan.claude-dev/tasks"
+    for editor in (".config/*", "Library/Application Support/*", "AppData/Roaming/*", ".*-server/data")
+)
 
 # The first tool that recognises a file reads it, so those with the loosest checks come last.
 TOOLS = {
@@ -37,7 +43,9 @@ TOOLS = {
         ("sessions", "sessions-v4", "projects/*/sessions", "projects/*/sessions-v4", "desktop-sessions-v5/by-id"),
         "reasonix --resume {id}",
     ),
-    "cline": Tool("cline.reader", ".cline", "CLINE_DIR", ("data/sessions", "data/tasks"), "cline --id {id}"),
+    "cline": Tool(
+        "cline.reader", ".cline", "CLINE_DIR", ("data/sessions", "data/tasks", *_CLINE_TASKS), "cline --id {id}"
+    ),
     "dsh": Tool("dsh.reader", ".dsh", "DSH_HOME", ("sessions",)),
     "claude-code": Tool("claude_code.reader", ".claude", "CLAUDE_CONFIG_DIR", ("projects",), "claude --resume {id}"),
     "codex": Tool("codex.reader", ".codex", "CODEX_HOME", ("sessions", "archived_sessions"), "codex resume {id}"),

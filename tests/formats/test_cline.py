@@ -6,6 +6,7 @@ import pytest
 from gateway.formats import openai_list
 from gateway.formats.errors import UnknownFormat
 from gateway.formats.steps import TurnEnd, Unfinished
+from gateway.importer.sources import usual_folders
 from tests.formats.dsh_log import text
 from tests.formats.importing import import_paths
 from tests.formats.reading import read, read_all
@@ -160,6 +161,15 @@ def test_a_task_of_the_extension(tmp_path):
     ids = {step.message["id"] for step in as_list.read(None) if hasattr(step, "message")}
     assert chat.header.formerly == (as_list.header,)
     assert {id for id in ids if "~" not in id} <= set(chat.ids)
+
+
+def test_both_stores_are_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    monkeypatch.setenv("CLINE_DIR", str(tmp_path / "moved"))
+    folders = ["moved/data/sessions", ".config/Code/User/globalStorage/saoudrizwan.claude-dev/tasks"]
+    for folder in folders:
+        (tmp_path / folder).mkdir(parents=True)
+    assert {tmp_path / folder for folder in folders} <= set(usual_folders())
 
 
 @pytest.mark.skipif(not SAMPLE.exists(), reason="the published samples are not here")
