@@ -1,12 +1,13 @@
 """Tool calls that have no result: either they are still running, or their turn was cut short."""
 
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
 from gateway.formats.json_lines import Json
-from gateway.formats.steps import Bookmark, Message, Running, Step, TurnEnd, Unfinished
+from gateway.formats.steps import Bookmark, Message, Running, Step, TurnEnd, Unfinished, Withdraw
 from persistence.schema.messages import missing_result
 
 LIVE_SECONDS = 30 * 60  # A tool call counts as running until its transcript has been quiet for this long.
@@ -17,22 +18,29 @@ def settle_open_calls(steps: Iterable[Step], is_running: Callable[[Json], bool])
 
     The gateway would do so itself, but under ids that a later run could not withdraw when the real result arrives.
     """
-    waiting: dict[str, Json] = {}  # Maps a call's id to the message that made the call.
+    waiting: list[tuple[str, Json]] = []  # Each call's id, which some models reuse, and the message that made it.
+    made_up: defaultdict[str, list[str]] = defaultdict(list)  # The ids of the results, by the message that they answer.
     at_end = False
     for step in steps:
         if isinstance(step, Message):
             for block in step.message["content"]:
                 if block["type"] == "tool-call":
-                    waiting[block["id"]] = step.message
+                    waiting.append((block["id"], step.message))
                 elif block["type"] == "tool-result":
-                    waiting.pop(block["callId"], None)
+                    _drop_last(waiting, block["callId"])
         elif isinstance(step, TurnEnd) and waiting:
-            if at_end and step.status == "interrupted" and is_running(next(reversed(waiting.values()))):
-                step = Running(step.line, list(waiting))
+            if at_end and step.status == "interrupted" and is_running(waiting[-1][1]):
+                step = Running(step.line, list(dict(waiting)))
             elif step.status != "completed":
-                for call_id, asked_in in waiting.items():
-                    yield Message(step.line, _missing_result(call_id, asked_in["id"]))
+                for call_id, asked_in in waiting:
+                    result = _missing_result(call_id, asked_in["id"])
+                    made_up[asked_in["id"]].append(result["id"])
+                    yield Message(step.line, result)
             waiting.clear()
+        elif isinstance(step, Withdraw):
+            results = [result for id in step.message_ids for result in made_up.pop(id, ())]
+            step = Withdraw(step.line, (*step.message_ids, *results))
+            waiting = [call for call in waiting if call[1]["id"] not in step.message_ids]
         elif isinstance(step, Bookmark) and waiting:
             continue  # A reading that began here would not know of these calls.
         elif isinstance(step, Unfinished):
@@ -40,9 +48,15 @@ def settle_open_calls(steps: Iterable[Step], is_running: Callable[[Json], bool])
         yield step
 
 
+def _drop_last(waiting: list[tuple[str, Json]], call_id: str) -> None:
+    for at in reversed(range(len(waiting))):
+        if waiting[at][0] == call_id:
+            del waiting[at]
+            return
+
+
 def _missing_result(call_id: str, asked_in: str) -> Json:
     return {
-        # Some models reuse call ids, so the id alone would not be unique.
         "id": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{asked_in}/{call_id}")),
         "role": "tool",
         "content": [msgspec.to_builtins(missing_result(call_id, started=True))],

@@ -129,7 +129,7 @@ class Sender:
             # importer never has to hold the messages that it has sent.
             await self._commit()
             context = (await self._gateway.call("history.context", sessionId=self.outgoing.session_id))["messages"]
-        if compacted := _compacted(context, step):
+        if (compacted := _compacted(context, step)) is not None:
             self._context = compacted, step.line
 
     def _add_context(self) -> None:

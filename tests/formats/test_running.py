@@ -7,8 +7,10 @@ import pytest
 
 from gateway.importer import outgoing
 from persistence.schema.shapes import now_ms
+from tests.formats import test_codex as codex
 from tests.formats.dsh_log import Log, call, text
 from tests.formats.importing import import_paths
+from tests.formats.reading import write_lines
 from tests.support import message, until
 
 pytestmark = pytest.mark.contract
@@ -78,3 +80,13 @@ async def test_it_gives_way_here_and_the_real_results_still_arrive(host, run, lo
     await run(log.result("r1", "c").result("r2", "d").end())
     own = ["own"] * (ended_by == "a prompt")
     assert (await state(host), await host.ids("s")) == ((False, []), ["q1", "a1", "q2", "a2", "r1", "r2", *own])
+
+
+async def test_a_rewind_takes_the_made_up_result_along_with_its_call(host, tmp_path):
+    cancelled = [codex.item("function_call", call_id="c", name="ls", arguments="{}")] * 2 + [
+        codex.event("turn_aborted")
+    ]
+    rows = [codex.head(), codex.said("user", "one", id="q1"), codex.said("user", "two"), *cancelled]
+    path = write_lines(tmp_path / "rollout.jsonl", [*rows, codex.event("thread_rolled_back", num_turns=1)])
+    assert [each.messages async for each in import_paths(host.remote, [path])] == [6]
+    assert await host.ids("s") == ["q1"]
