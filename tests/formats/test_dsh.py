@@ -1,16 +1,20 @@
 import pytest
 
-from gateway.formats.detect import read_transcript
-from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import JsonLines
-from gateway.formats.steps import Compaction, Message, TurnEnd, Unfinished
+from gateway.formats.errors import SourceError, UnknownFormat
+from gateway.formats.steps import Bookmark, Compaction, Message, TurnEnd, Unfinished
 from gateway.importer.sources import find_transcripts
+from tests.formats import reading
 from tests.formats.dsh_log import CREATED, Log, call, text
 
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda log: read_transcript(JsonLines(log.write(tmp_path / "log")))
+    def read(log):
+        found = reading.read(log.write(tmp_path / "log"))
+        found.steps = [step for step in found.steps if not isinstance(step, Bookmark)]
+        return found
+
+    return read
 
 
 def messages(transcript):
@@ -76,7 +80,7 @@ def test_unknown_lines_are_counted_and_unknown_blocks_kept(read):
     block = {"type": "image", "attachment": {"attachmentId": "x"}}
     transcript = read(Log().add("new/kind", 1).add("new/kind", {}).add("plan/mode", {}).reply("a", block))
     assert messages(transcript)[0]["content"] == [{"type": "data", "value": block}]
-    assert transcript.unknown_kinds == {"new/kind": 2}
+    assert transcript.file.unknown_kinds == {"new/kind": 2}
 
 
 def test_a_failed_turn_keeps_its_error(read):
@@ -84,21 +88,73 @@ def test_a_failed_turn_keeps_its_error(read):
     assert list(steps) == [TurnEnd(3, "failed", "rate limit")]
 
 
+@pytest.mark.parametrize(("log", "cause"), [(Log(version=9), "generation 9"), (Log(createdAt="today"), "createdAt")])
+def test_a_bad_header_names_the_cause(read, log, cause):
+    with pytest.raises(SourceError, match=cause) as caught:
+        read(log)
+    assert caught.value.line == 1
+
+
 @pytest.mark.parametrize(
-    ("log", "line", "cause"),
+    ("log", "cause"),
     [
-        (Log(version=9), 1, "generation 9"),
-        (Log(createdAt="today"), 1, "createdAt"),
-        (Log().start().reply("a", {"type": "text"}), 3, "assistant/message.*`text`"),
-        (Log().add("user/message", {"content": []}, surfaceOp="Append"), 2, "surfaceOp is 'Append'"),
-        (Log().add("user/message", None), 2, "user/message"),
-        (Log().user("q").user("s").replacing("q", "s"), 3, "compaction"),
+        (Log().user("q").reply("x", {"type": "text"}), "assistant/message: Object missing required field `text`"),
+        (Log().user("q").add("user/message", {"content": []}, surfaceOp="Append"), "surfaceOp is 'Append'"),
+        (Log().user("q").add("user/message", None), "user/message"),
+        (Log().user("q").user("s").replacing("q", "s"), "compaction"),
     ],
 )
-def test_errors_name_the_line_and_the_cause(read, log, line, cause):
-    with pytest.raises(SourceError, match=cause) as caught:
-        list(read(log).steps)
-    assert caught.value.line == line
+def test_a_bad_line_costs_only_itself(read, log, cause):
+    found = read(log.reply("a", text("hi")))
+    assert (found.ids, list(found.file.bad_lines)) == (["q", "a"], [3])
+    assert cause in found.file.bad_lines[3]
+
+
+def test_a_compaction_may_end_at_a_lost_line(read):
+    log = Log().turn(1).turn(2).user("s", kind="plugin").replacing("q1", "a1")
+    log.rows[3] = "torn"
+    assert [message["id"] for message in read(log).context] == ["s", "q2", "a2"]
+
+
+def test_a_log_of_another_tool_that_begins_alike_is_not_read(read):
+    log = Log().turn(1)
+    del log.rows[0]["createdAt"]
+    with pytest.raises(UnknownFormat):
+        read(log)
+
+
+def test_a_reply_keeps_its_model_and_usage(read):
+    figures = {
+        "inputTokens": 10,
+        "outputTokens": 5,
+        "cacheReadTokens": 100,
+        "cacheWriteTokens": 1,
+        "reasoningTokens": 2,
+    }
+    log = Log().start().reply("a", text("hi")).end()
+    log.rows[2]["data"]["usage"] = figures
+    log.rows[2]["data"]["message"]["source"]["model"] = "m"
+    step = read(log).steps[0]
+    assert (step.usage, step.message["meta"]) == (figures, {"model": "m", "usage": figures | {"inputTokens": 111}})
+
+
+@pytest.mark.parametrize(
+    ("header", "relation"),
+    [({}, None), ({"parentSession": "p"}, "fork"), ({"parentSession": "p", "origin": "subagent"}, "subagent")],
+)
+def test_relation(read, header, relation):
+    assert read(Log(**header)).header.relation == relation
+
+
+def test_a_call_names_the_subagent_that_it_started(read, tmp_path):
+    calls = [call(id) | {"name": "subagent", "arguments": f'{{"description": "task {id}"}}'} for id in "bcd"]
+    log = Log().start().user("q").reply("a", *calls).add("subagent/catalog", {"childId": "C", "label": "task c"})
+    assert read(log).history[1]["content"][1]["meta"] == {"subagentSessionId": "C"}
+    log.result("rb", "b", "started subagent B").result("rc", "c").result("rd", "d", "no").reply("z", text("ok")).end()
+    found = read(log)
+    assert [block.get("meta", {}).get("subagentSessionId") for block in found.history[1]["content"]] == ["B", "C", None]
+    assert found.ids == ["q", "a", "rb", "rc", "rd", "z"]
+    assert reading.check_growth(tmp_path / "log") == 4
 
 
 def test_only_the_highest_generation_in_a_folder_is_found(tmp_path):

@@ -1,25 +1,24 @@
-from itertools import takewhile
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from gateway.formats.detect import read_transcript
-from gateway.formats.json_lines import JsonLines
-from gateway.formats.steps import Compaction, Header, Message, TurnEnd, Unfinished
+from gateway.formats.source_file import SourceFile
+from gateway.formats.steps import Bookmark, Compaction, Header, Message, TurnEnd
 from tests.formats.dsh_log import CREATED, Log, call, text
 from tests.formats.dsh_log_migration import migrated
+from tests.formats.reading import check_growth, read
 
 SAMPLES = sorted(Path(__file__).parents[3].glob("shared/samples/dsh*/sessions/*/*/session.jsonl.zstd"))
 
 
 @pytest.fixture
 def steps(tmp_path):
-    def read(log, rows=None):
-        transcript = read_transcript(JsonLines(log.write(tmp_path / "log", rows)))
-        return [replace(step, line=0) for step in transcript.steps]
+    def steps(log):
+        found = read(log.write(tmp_path / "log")).steps
+        return [replace(step, line=0) for step in found if not isinstance(step, Bookmark)]
 
-    return read
+    return steps
 
 
 def eventful():
@@ -41,7 +40,7 @@ def system(log, message_id, *blocks, kind="system", replaces=None):
 @pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_migrated_log_gives_the_same_steps(steps, tmp_path, version):
     found = steps(migrated(eventful(), version))
-    assert read_transcript(JsonLines(tmp_path / "log")).header == Header("dsh", version, "s", CREATED, "/p", "boss")
+    assert read(tmp_path / "log").header == Header("dsh", version, "s", CREATED, "/p", "boss", relation="fork")
     assert found == steps(eventful())
     cut = [step.message["content"] for step in found if isinstance(step, Message) and "interrupted" in step.message]
     assert cut == [[text("Half a reply")], [text("Only streamed")], [text("Cut sh")]]
@@ -50,20 +49,16 @@ def test_a_migrated_log_gives_the_same_steps(steps, tmp_path, version):
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.parent.name)
 def test_a_real_log_gives_the_same_steps_once_migrated(steps, path):
     log = Log()
-    log.rows = [row for _, row in JsonLines(path)]
+    log.rows = [row for _, row in SourceFile(path).lines()]
     assert steps(migrated(log, 4)) == steps(log)
-    transcript = read_transcript(JsonLines(path))
-    list(transcript.steps)
-    assert not transcript.unknown_kinds
+    reading = read(path)
+    assert not reading.file.unknown_kinds | reading.file.bad_lines
+    assert all(each["meta"]["model"] for each in reading.history if each.get("source", {}).get("kind") == "model")
 
 
 @pytest.mark.parametrize("version", [0, 4])
-def test_a_grown_file_gives_the_old_steps_first(steps, version):
-    log = migrated(eventful(), version)
-    whole = steps(log)
-    for rows in range(1, len(log.rows)):
-        settled = list(takewhile(lambda step: not isinstance(step, Unfinished), steps(log, rows)))
-        assert settled == whole[: len(settled)]
+def test_a_grown_file_gives_the_old_steps_first(tmp_path, version):
+    assert check_growth(migrated(eventful(), version).write(tmp_path / "log")) >= 2
 
 
 def test_system_and_developer_messages_are_kept(steps):
@@ -90,6 +85,6 @@ def test_a_turn_cut_by_a_fork_is_interrupted(steps):
 
 def test_new_kinds_are_counted_whatever_they_hold(tmp_path):
     log = Log(version=4).add("job/settled", {}).add("job/paused", {}).add("plugin:x", 1, surfaceOp=[1])
-    transcript = read_transcript(JsonLines(log.write(tmp_path / "log")))
-    assert list(transcript.steps) == []
-    assert transcript.unknown_kinds == {"job/paused": 1, "plugin:x": 1}
+    reading = read(log.write(tmp_path / "log"))
+    assert reading.steps == []
+    assert reading.file.unknown_kinds == {"job/paused": 1, "plugin:x": 1}

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import msgspec
 
-from gateway.formats.json_lines import Json
+from gateway.formats.json_lines import Json, mapping
+from persistence.schema.usage import reply_meta, token_count, token_usage
 
 
 class _Message(msgspec.Struct):
@@ -72,6 +73,20 @@ def convert_message(role: str, data: Json, fallback_id: str) -> Json:
     return message
 
 
+def meta_of_reply(message: Json, data: Json) -> Json:
+    """The harness leaves cached tokens out of its count of the input, and counts reasoning in the output."""
+    count = mapping(data.get("usage")).get
+    read, written = count("cacheReadTokens"), count("cacheWriteTokens")
+    usage = token_usage(
+        token_count(count("inputTokens"), read, written),
+        count("outputTokens"),
+        cache_read=read,
+        cache_write=written,
+        reasoning=count("reasoningTokens"),
+    )
+    return reply_meta(message.get("source", {}).get("model"), usage)
+
+
 def _block(block: Json) -> Json:
     match kind := block.get("type"):
         case "text" | "reasoning":
@@ -92,6 +107,7 @@ class Draft:
     def __init__(self, time: int | None, step: object) -> None:
         self.step = step
         self.finished = False
+        self.meta: Json = {}
         self._time = time
         self._texts: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
 
@@ -129,5 +145,7 @@ class Draft:
         if not content:
             return None
         # The id comes from the first chunk's time, because a migration does not change that.
-        message = {"id": f"dsh-{self._time or 0}", "role": "assistant", "content": content, "interrupted": True}
+        message: Json = {"id": f"dsh-{self._time or 0}", "role": "assistant", "content": content, "interrupted": True}
+        if self.meta:
+            message["meta"] = self.meta
         return message if self._time is None else {**message, "time": self._time}

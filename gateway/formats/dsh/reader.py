@@ -5,18 +5,17 @@ The harness migrates a log by renumbering its events, so no id made here depends
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any, Literal
 
 import msgspec
 
-from gateway.formats.dsh.messages import Draft, convert_message
-from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import Json
+from gateway.formats.dsh.messages import Draft, convert_message, meta_of_reply
+from gateway.formats.dsh.subagents import Delegations
+from gateway.formats.errors import CannotResume, SourceError
+from gateway.formats.json_lines import Json, Place, mapping
 from gateway.formats.source_file import SourceFile
-from gateway.formats.steps import Compaction, Header, Message, Step, Title, Transcript, TurnEnd, Unfinished
+from gateway.formats.steps import Bookmark, Compaction, Header, Message, Step, Title, Transcript, TurnEnd, Unfinished
 
-_FILE_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(?:\.zstd)?")
 _GENERATIONS = range(5)
 _ROLES = {
     "user/message": "user",
@@ -26,6 +25,7 @@ _ROLES = {
     "system/message": "system",
     "developer/message": "system",
 }
+_BOOKMARKED = ("turn/start", "step/start", "user/message", "assistant/message")
 # Before generation 3 the system prompt is a request setting. A migration turns it into messages with this prefix.
 _MIGRATED_PROMPT = "v2-to-v3-system-"
 _STATUSES = {
@@ -43,7 +43,7 @@ _BOOKKEEPING = re.compile(
       | goal/change | hook/(invoked|result) | image/offload | job/(registered|settled) | model/selection
       | permission/preset | plan/mode | request/(context|header) | sandbox/mode | schedule/change
       | session/(end-seed|title-llm-request) | session-log-deepseek/delivery-accepted | step/start
-      | subagent/(catalog|descriptor|model-selection-policy) | subagent-name/bound
+      | subagent/(descriptor|model-selection-policy) | subagent-name/bound
       | team/(member|task|message/(queued|delivered)) | todo/write | tool/(call|(code|ptc)-dispatch(-start)?)
       | tool-workflow/(agent|run)-(start|end) | web/deepseek-search-llm-request | working-directory/change
       | workspace/changes""",
@@ -57,6 +57,14 @@ class _Header(msgspec.Struct, rename="camel"):
     created_at: int
     cwd: str | None = None
     parent_session: str | None = None
+    origin: str | None = None
+    delegation_depth: int | None = None
+
+    @property
+    def relation(self) -> Literal["fork", "subagent"] | None:
+        if not self.parent_session:
+            return None
+        return "subagent" if self.origin == "subagent" or self.delegation_depth else "fork"
 
 
 class _Range(msgspec.Struct):
@@ -82,16 +90,10 @@ class _Row(msgspec.Struct, rename="camel"):
     surface_op: Any = "append"  # A line of an unknown kind may hold anything here.
 
 
-def generation(file_name: str) -> int | None:
-    """Which generation of a session's log a file is, if it is named as one."""
-    match = _FILE_NAME.fullmatch(file_name)
-    return int(match[1] or 0) if match else None
-
-
 def recognises(file: SourceFile) -> bool:
     first = file.first
-    # The gateway's own logs begin in the same way, but with a logId.
-    return first.get("type") == "session" and "version" in first and "logId" not in first
+    # The logs of pi begin much alike, but with a `timestamp`. The gateway's own have a `logId`.
+    return first.get("type") == "session" and first.keys() >= {"version", "id", "createdAt"} and "logId" not in first
 
 
 def read(file: SourceFile) -> list[Transcript]:
@@ -103,29 +105,41 @@ def read(file: SourceFile) -> list[Transcript]:
         head = msgspec.convert(first, _Header)
     except msgspec.ValidationError as error:
         raise SourceError(f"bad header: {error}", line) from None
-    header = Header("dsh", head.version, head.id, head.created_at, head.cwd, head.parent_session)
-    return [Transcript(header, lambda _: _Reader(file, head.id).steps(islice(file.lines(), 1, None)))]
+    header = Header(
+        "dsh", head.version, head.id, head.created_at, head.cwd, head.parent_session, relation=head.relation
+    )
+    return [Transcript(header, lambda bookmark: _Reader(file, head.id, bookmark or {}).steps())]
 
 
 class _Reader:
-    def __init__(self, file: SourceFile, session_id: str) -> None:
-        self.unknown_kinds = file.unknown_kinds
+    def __init__(self, file: SourceFile, session_id: str, bookmark: Json) -> None:
+        self._file = file
         self._session_id = session_id
+        self._start: Place | None = bookmark.get("place")
         self._line = 0
-        self._in_turn = False
+        self._in_turn: bool = bookmark.get("inTurn", False)
+        self._delegations = Delegations()
         self._draft: Draft | None = None
         self._ids: set[str] = set()
         # The model's context, in order. A compaction names its ends by seq, and they need not be in seq order.
         self._context_seqs: list[int | None] = []
         self._context_ids: list[str | None] = []  # A message that was left out has None.
 
-    def steps(self, rows: Iterator[tuple[int, Json]]) -> Iterator[Step]:
-        for self._line, value in rows:
+    def steps(self) -> Iterator[Step]:
+        lines = self._file.lines(self._start)
+        if not self._start:
+            next(lines, None)
+        for self._line, value in lines:
+            seq = value.get("seq")
+            if self._line - 1 in self._file.bad_lines and isinstance(seq, int):
+                self._add_to_context(seq - 1, None)  # A compaction may begin or end at the line that was lost.
+            if value.get("type") in _BOOKMARKED and not (self._draft or self._delegations.held):
+                yield Bookmark(self._line, {"place": lines.place, "inTurn": self._in_turn})
             try:
                 yield from self._row(msgspec.convert(value, _Row))
-            except msgspec.ValidationError as error:
-                raise SourceError(f"bad {value.get('type', 'event')}: {error}", self._line) from None
-        if self._in_turn:
+            except (msgspec.ValidationError, RecursionError) as error:
+                self._file.skip(self._line, f"bad {value.get('type', 'event')}: {error}")
+        if self._in_turn or self._delegations.held:
             yield Unfinished(self._line)
             yield from self._end_turn("interrupted")
 
@@ -152,8 +166,10 @@ class _Reader:
                 yield from self._end_turn(*_outcome(row.data))
             case "session/title":
                 yield Title(self._line, msgspec.convert(msgspec.convert(row.data, Json).get("title"), str))
+            case "subagent/catalog":
+                self._delegations.catalogue(mapping(row.data))
             case kind if not _BOOKKEEPING.fullmatch(kind):
-                self.unknown_kinds[kind] += 1
+                self._file.unknown_kinds[kind] += 1
 
     def _message(self, row: _Row, data: Json) -> Iterator[Step]:
         role = _ROLES[row.type]
@@ -168,23 +184,30 @@ class _Reader:
             message["meta"] = {**message.get("meta", {}), "role": "developer"}
         # An empty reply only carries usage, and an empty system message only holds a place.
         shown = role == "user" or (bool(message["content"]) and not message["id"].startswith(_MIGRATED_PROMPT))
+        meta = meta_of_reply(message, data) if role == "assistant" else {}
+        if meta:
+            message["meta"] = message.get("meta", {}) | meta
         if replaced:
+            yield from self._delegations.release()
             yield Compaction(self._line, frozenset(replaced), [message] if shown else [])
         elif shown:  # This includes a message that replaces only messages that were left out, which would be lost.
             usage = None
             if role == "assistant":
-                self._draft = None
-                usage = msgspec.convert(data.get("usage"), Json | None)
-            yield Message(self._line, self._with_unique_id(message), usage)
+                self._draft, usage = None, mapping(data.get("usage")) or None
+            yield from self._delegations.add(Message(self._line, self._with_unique_id(message), usage))
         elif role == "assistant":
             self._draft = Draft.from_stream(data) or self._draft
             if self._draft:
-                self._draft.finished = True
+                self._draft.finished, self._draft.meta = True, meta
         self._context_seqs[span] = [row.seq]
         self._context_ids[span] = [message["id"] if shown else None]
 
+    def _add_to_context(self, seq: int | None, message_id: str | None) -> None:
+        self._context_seqs.append(seq)
+        self._context_ids.append(message_id)
+
     def _with_unique_id(self, message: Json) -> Json:
-        """The gateway would refuse a repeated id, and with it the rest of the file."""
+        """A repeated id would make one message a new version of the other."""
         wanted, copy = message["id"], 1
         while message["id"] in self._ids:
             copy += 1
@@ -197,7 +220,7 @@ class _Reader:
         if surface_op == "append":
             return slice(len(self._context_ids), None)
         if not isinstance(surface_op, dict):
-            raise SourceError(f'surfaceOp is {surface_op!r:.40}, not "append" or a range', self._line)
+            raise msgspec.ValidationError(f'surfaceOp is {surface_op!r:.40}, not "append" or a range')
         if "startSeq" in surface_op:
             _, first, last = msgspec.structs.astuple(msgspec.convert(surface_op, _SeqRange))
         else:
@@ -206,8 +229,10 @@ class _Reader:
             start = self._context_seqs.index(first)
             return slice(start, self._context_seqs.index(last, start) + 1)
         except ValueError:
+            if self._start:
+                raise CannotResume from None
             cause = f"a compaction replaces seq {first} to {last}, which the context does not hold"
-            raise SourceError(cause, self._line) from None
+            raise msgspec.ValidationError(cause) from None
 
     def _attempt(self, data: Json, time: int | None) -> Draft:
         """The draft that a chunk belongs to. A failed attempt gives way to the next one."""
@@ -216,10 +241,10 @@ class _Reader:
         return self._draft
 
     def _end_turn(self, status: str, error: str | None = None) -> Iterator[Step]:
+        yield from self._delegations.release()
         if self._draft and (message := self._draft.message()):
             yield Message(self._line, self._with_unique_id(message))
-            self._context_seqs.append(None)  # It needs a place, so that a compaction around it removes it too.
-            self._context_ids.append(message["id"])
+            self._add_to_context(None, message["id"])  # A compaction around it must remove it too.
         self._draft = None
         self._in_turn = False
         yield TurnEnd(self._line, status, error)
