@@ -1,7 +1,7 @@
 """Turns the lines of a thread's rollouts into steps. Newer rollouts wrap each line as `{timestamp, type, payload}`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 
@@ -25,6 +25,7 @@ from persistence.schema.usage import reply_meta
 from projections.folds.labels import title_from
 
 _WITHDRAWN_AT_ONCE = 10_000
+_MOST_HELD = 128
 _SETTINGS = {
     "session_meta",
     "world_state",
@@ -103,7 +104,8 @@ class Conversation:
             except (msgspec.ValidationError, RecursionError) as error:
                 rollout.file.skip(self._line, f"bad {row.get('type', 'line')}: {error}")
             if self._steps:
-                yield from self._take_steps()
+                yield from self._steps
+                self._steps.clear()
         if end is not None and self._ordinal + 1 < end:
             rollout.file.skip(lines.number, "the file ends too soon")
 
@@ -174,25 +176,28 @@ class Conversation:
         if messages is None:
             self._thread.latest.file.unknown_kinds[f"response_item/{item.get('type')}"] += 1
         for part, message in enumerate(messages or ()):
-            if not part:
+            if not part and message["role"] != "tool":
                 self._make_way_for(message)
             if is_prompt(message):
                 self._duplicates.forget()
                 if notes.get("inherited_user_message"):  # It was put to the agent that started this one.
                     message["source"] = {"kind": "context"}
             said = self._said(message, part, None if part else item.get("id"))
-            self._hold([*self._duplicates.item(message), said])
+            for earlier in self._duplicates.item(message):
+                self._hold(earlier)
+            self._hold(said)
 
     def _event(self, event: Json) -> None:
         state, kind = self._state, str(event.get("type"))
+        if self._duplicates.is_plain_copy(kind, event):
+            return
         for part, message in enumerate(convert_event(event)):
             if not self._duplicates.has_item_for(message):
                 if not part:
                     self._make_way_for(message)
-                self._hold(self._duplicates.event(self._said(message, part)))
+                for overdue in self._duplicates.event(self._said(message, part)):
+                    self._hold(overdue)
         match kind:
-            case "user_message" | "agent_message":
-                pass
             case "token_count":
                 self._count_tokens(mapping(event.get("info")))
             case "task_started" | "turn_started":
@@ -254,15 +259,18 @@ class Conversation:
             self._state.place, self._state.spare_usage = self._lines.place, self._reply.spare_usage
             self._steps.append(Bookmark(self._line, msgspec.to_builtins(self._state)))
 
-    def _hold(self, messages: Iterable[Said]) -> None:
+    def _hold(self, said: Said) -> None:
         reply = self._reply
-        for said in messages:
-            if is_prompt(said.message) or reply.is_full():
-                self._release_reply()
-            if reply.held or said.message["role"] == "assistant":
-                reply.add(said)
-            else:
-                self._emit(said)
+        if reply.held and (len(reply.held) >= _MOST_HELD or is_prompt(said.message)):
+            self._release_reply()
+        if reply.held or said.message["role"] == "assistant":
+            reply.add(said)
+        else:
+            self._emit(said)
+
+    def _release_events(self) -> None:
+        for said in self._duplicates.release():
+            self._hold(said)
 
     def _release_reply(self) -> None:
         for said in self._reply.release():
@@ -288,7 +296,7 @@ class Conversation:
 
     def _end_turn(self, status: str | None = None, error: str | None = None) -> None:
         state = self._state
-        self._hold(self._duplicates.release())
+        self._release_events()
         self._reply.end_turn()
         self._release_reply()
         if state.in_turn or error is not None:
@@ -306,7 +314,7 @@ class Conversation:
         items = msgspec.convert(compacted.get("replacement_history") or [], list[Json])
         kept = [(message, item) for item in items for message in convert_item(item, self._state.last_call) or []]
         summary = string(compacted.get("message"))
-        self._hold(self._duplicates.release())
+        self._release_events()
         meta = reply_meta(self._state.model, self._reply.take_summary(summary or ""))
         self._release_reply()
         marks: Json = {"source": {"kind": "compaction"}} | ({"meta": meta} if meta else {})

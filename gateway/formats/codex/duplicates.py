@@ -2,7 +2,6 @@
 
 import re
 from collections import deque
-from functools import lru_cache
 
 import msgspec
 
@@ -10,6 +9,8 @@ from gateway.formats.codex.items import Said, blocks, convert_item, text_of
 from gateway.formats.json_lines import Json
 
 _WINDOW = 64  # The two copies lie a few lines apart.
+_TOOL_BLOCKS = ("tool-call", "tool-result")
+_PLAIN_EVENTS = {"user_message": "user", "agent_message": "assistant"}
 # An item holds these parts, but its event leaves them out.
 _HIDDEN = re.compile(r"</?image\b[^<>]*>|<(oai-mem-citation|proposed_plan)>(.*?)(?:</\1>|\Z)", re.DOTALL)
 
@@ -43,12 +44,24 @@ class Duplicates:
     def __init__(self) -> None:
         self.held: list[Said] = []
         self._unmatched_items: deque[set[tuple[str, str]]] = deque(maxlen=_WINDOW)
+        self._last_item: Json | None = None  # It is unmatched too, but its keys are not worked out until needed.
 
     def is_empty(self) -> bool:
-        return not self.held and not any(self._unmatched_items)
+        return not (self.held or self._last_item or any(self._unmatched_items))
+
+    def is_plain_copy(self, kind: str, event: Json) -> bool:
+        """Most events repeat the last item to the letter, and these need not be converted or compared any further."""
+        last, text = self._last_item, event.get("message")
+        if not last or last["role"] != _PLAIN_EVENTS.get(kind) or last["content"] != [{"type": "text", "text": text}]:
+            return False
+        if "<proposed_plan>" in str(text):  # Another event may repeat the plan.
+            return False
+        self._last_item = None
+        return True
 
     def has_item_for(self, message: Json) -> bool:
         """Whether an event's message repeats an item. Each text of an item is repeated only once."""
+        self._index_last_item()
         key = _key(message)
         for keys in self._unmatched_items:
             if key in keys:
@@ -63,6 +76,11 @@ class Duplicates:
 
     def item(self, message: Json) -> list[Said]:
         """Note an item's message. Returns the held ones that come before it."""
+        if not self.held:
+            if message["content"][0]["type"] not in _TOOL_BLOCKS:
+                self._index_last_item()
+                self._last_item = dict(message)  # The message's own content may yet be split.
+            return []
         keys = _keys(message)
         matched = []
         for index in reversed(range(len(self.held))):
@@ -85,13 +103,18 @@ class Duplicates:
     def forget(self) -> None:
         """Forget the items seen so far, because the same words in a later turn are another message."""
         self._unmatched_items.clear()
+        self._last_item = None
+
+    def _index_last_item(self) -> None:
+        if self._last_item:
+            self._unmatched_items.append(_keys(self._last_item))
+            self._last_item = None
 
 
 def _speaker(message: Json) -> str:
     return "reasoning" if message["content"][0]["type"] == "reasoning" else str(message["role"])
 
 
-@lru_cache(maxsize=1)  # The second copy of a text is most often the same as the first.
 def _comparable(text: str) -> str:
     return "".join(_HIDDEN.sub("", text).split())
 
@@ -102,10 +125,8 @@ def _key(message: Json) -> tuple[str, str]:
 
 def _keys(message: Json) -> set[tuple[str, str]]:
     """The keys of the events that could repeat an item: all of it, one part of it, or the plan within it."""
-    if message["content"][0]["type"] in ("tool-call", "tool-result"):
+    if message["content"][0]["type"] in _TOOL_BLOCKS:
         return set()
     parts = [block["text"] for block in message["content"] if "text" in block]
-    if len(parts) == 1 and "<proposed_plan>" not in parts[0]:
-        return {_key(message)}
     parts += [match[2] for match in _HIDDEN.finditer(text_of(message)) if match[1] == "proposed_plan"]
     return {_key(message), *((_speaker(message), text) for part in parts if (text := _comparable(part)))}

@@ -45,9 +45,9 @@ class Said(msgspec.Struct, gc=False):
 def convert_item(item: Json, spare_call_id: str) -> list[Json] | None:
     """Returns None for an unknown kind. A call or an output with no id of its own gets `spare_call_id`."""
     kind = item.get("type", "message" if "role" in item else None)
-    call_id = usable_id(item.get("call_id")) or spare_call_id
     if kind == "message":
         return _message(item)
+    call_id = usable_id(item.get("call_id")) or spare_call_id
     if kind == "agent_message":
         return _agent_message(item)
     if kind == "reasoning":
@@ -98,11 +98,12 @@ def split_context(prompt: Json, context_id: str) -> Json | None:
 
 
 def blocks(content: object) -> list[Json]:
+    if isinstance(content, list):
+        return blocks(content[0]) if len(content) == 1 else [block for part in content for block in blocks(part)]
+    text = content.get("text") if isinstance(content, dict) else content
+    if isinstance(text, str):
+        return [{"type": "text", "text": text}] if text else []
     match content:
-        case str(text) | [{"text": str(text)}] | {"text": str(text)}:
-            return [{"type": "text", "text": text}] if text else []
-        case list():
-            return [block for part in content for block in blocks(part)]
         case None | {"type": "encrypted_content"} | {"type": "input_image", "image_url": None}:
             return []
         case {"image_url": str(url)}:
@@ -148,13 +149,9 @@ def _agent_message(item: Json) -> list[Json]:
 
 
 def _call(item: Json, call_id: str) -> Json:
-    match item:
-        case {"name": str(name)} | {"function": {"name": str(name)}}:
-            pass
-        case _:
-            name = item["type"].removesuffix("_call")
-    given = (item.get(key) for key in ("arguments", "input", "action", "revised_prompt"))
-    arguments: object = next((value for value in given if value is not None), {})
+    name = string(item.get("name")) or string(mapping(item.get("function")).get("name"))
+    name = name or item["type"].removesuffix("_call")
+    arguments = _first_of(item, ("arguments", "input", "action", "revised_prompt"), {})
     if not isinstance(arguments, str):
         arguments = msgspec.json.encode(arguments).decode()
     block: Json = {"type": "tool-call", "id": call_id, "name": name, "arguments": arguments}
@@ -164,13 +161,20 @@ def _call(item: Json, call_id: str) -> Json:
 
 
 def _output(item: Json, call_id: str) -> Json:
-    output: Any = next((item[key] for key in ("output", "tools", "result") if key in item), None)
+    output = _first_of(item, ("output", "tools", "result"), None)
     match output:
         case {"content": str() | list() as content}:
             return _result(call_id, blocks(content), failed=output.get("success") is False)
         case {"stdout": str(text)}:
             return _result(call_id, blocks([text, output.get("stderr")]), failed=bool(output.get("exitCode")))
     return _result(call_id, blocks(output), failed=False)
+
+
+def _first_of(item: Json, keys: tuple[str, ...], default: object) -> Any:
+    for key in keys:
+        if (value := item.get(key)) is not None:
+            return value
+    return default
 
 
 def _result(call_id: str, content: list[Json], *, failed: bool) -> Json:

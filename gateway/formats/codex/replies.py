@@ -9,7 +9,7 @@ from gateway.formats.codex.items import Said, text_of
 from gateway.formats.json_lines import Json, mapping
 from persistence.schema.usage import token_usage
 
-_MOST_HELD = 32
+_LONGEST_CALL = 32  # in messages. With no usage and no results, nothing else tells where a call ends.
 _AGENT_ID = re.compile(r'\{\s*"agent_id"\s*:\s*"([^"\\]{1,200})"')
 
 
@@ -41,16 +41,13 @@ class Reply:
         self.held.append(said)
         message = said.message
         if message["role"] == "assistant":
-            self._last, self.over = message, len(self.held) >= _MOST_HELD
+            self._last, self.over = message, len(self.held) >= _LONGEST_CALL
         elif message["role"] == "tool":
             self.over = True
             result = message["content"][0]
-            match result["content"]:  # In older releases, only this result names the subagent.
-                case [{"text": text}] if found := _AGENT_ID.match(text):
-                    self.link(result["callId"], found[1], only="spawn_agent")
-
-    def is_full(self) -> bool:
-        return len(self.held) >= 4 * _MOST_HELD
+            # In older releases, only this result names the subagent.
+            if result["content"] and (found := _AGENT_ID.match(result["content"][0].get("text", ""))):
+                self.link(result["callId"], found[1], only="spawn_agent")
 
     def count(self, usage: Json | None) -> None:
         if not usage:
