@@ -157,6 +157,17 @@ def test_a_call_names_the_subagent_that_it_started(read, tmp_path):
     assert reading.check_growth(tmp_path / "log") == 4
 
 
+def test_a_subagent_is_found_by_its_own_log(tmp_path):
+    calls = [call(id) | {"name": "subagent", "arguments": f'{{"description": "task {id}"}}'} for id in "bcd"]
+    log = Log().start().reply("a", *calls).result("rb", "b").result("rc", "c").result("rd", "d").end()
+    children = [("C", "s", "c", 1500), ("B", "s", "b", 1600), ("X", "other", "d", 1500), ("Y", "s", "d", 9000)]
+    for id, parent, task, after in children:
+        child = Log(id, parentSession=parent, createdAt=CREATED + after)
+        child.add("subagent/descriptor", {"label": f"task {task}"}).write(tmp_path / id / "session.jsonl")
+    blocks = reading.read(log.write(tmp_path / "s/session.jsonl")).history[0]["content"]
+    assert [block.get("meta", {}).get("subagentSessionId") for block in blocks] == ["B", "C", None]
+
+
 def test_only_the_highest_generation_in_a_folder_is_found(tmp_path):
     for name in ["a/session.jsonl", "a/session.v2.jsonl", "a/session.v10.jsonl.zstd", "b/session.jsonl", "b/x.txt"]:
         Log().write(tmp_path / name)

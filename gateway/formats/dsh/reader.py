@@ -57,8 +57,8 @@ class _Header(msgspec.Struct, rename="camel"):
     created_at: int
     cwd: str | None = None
     parent_session: str | None = None
-    origin: str | None = None
-    delegation_depth: int | None = None
+    origin: Any = None
+    delegation_depth: Any = None
 
     @property
     def relation(self) -> Literal["fork", "subagent"] | None:
@@ -118,7 +118,7 @@ class _Reader:
         self._start: Place | None = bookmark.get("place")
         self._line = 0
         self._in_turn: bool = bookmark.get("inTurn", False)
-        self._delegations = Delegations()
+        self._delegations = Delegations(file.path, session_id)
         self._draft: Draft | None = None
         self._ids: set[str] = set()
         # The model's context, in order. A compaction names its ends by seq, and they need not be in seq order.
