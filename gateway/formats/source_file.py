@@ -26,6 +26,7 @@ class SourceFile:
         self.cut_line: int | None = None  # The number of the last line, if its writer has not finished it.
         self.unknown_kinds: Counter[str] = Counter()
         self.side_files: dict[Path, Stamp] = {}
+        self.has_new_side_file = False  # Whether one that an earlier reading found missing has appeared.
         self._on_read = on_read  # Called with the position in the file, to show progress.
 
     @cached_property

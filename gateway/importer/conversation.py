@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 from gateway.formats.json_lines import Json
+from gateway.formats.steps import Compaction
 
 Ids = dict[str, None]  # an ordered set
 
@@ -46,18 +47,11 @@ class Conversation:
             if self.context:
                 self.context.pop(id, None)
 
-    def compact(self, messages: list[Json], removed: frozenset[str] | None = None) -> None:
-        """As the step `Compaction` does."""
-        ids = [message["id"] for message in messages]
-        if removed is None:
-            self._context_places.clear()
-        else:
-            old = list(self.history if self.context is None else self.context)
-            if (first := next((at for at, id in enumerate(old) if id in removed), None)) is None:
-                return
-            ids = [*old[:first], *ids, *(id for id in old[first:] if id not in removed)]
-        self.context = dict.fromkeys(ids)
-        self._context_places |= {message["id"]: self._save(message) for message in messages}
+    def compact(self, step: Compaction) -> None:
+        if (ids := compacted(self.history if self.context is None else self.context, step)) is not None:
+            self.context = dict.fromkeys(ids)
+            kept = {} if step.removed is None else self._context_places
+            self._context_places = kept | {message["id"]: self._save(message) for message in step.messages}
 
     def clear(self) -> None:
         self.history, self.context, self._context_places = {}, None, {}
@@ -71,7 +65,18 @@ class Conversation:
         return message
 
 
-def woven(base: Iterable[str], other: Iterable[str], extra: Iterable[str]) -> list[str]:
+def compacted(context: Iterable[str], step: Compaction) -> list[str] | None:
+    """The ids of a context after a compaction, or None if a user has removed all that it would replace."""
+    ids, removed = [message["id"] for message in step.messages], step.removed
+    if removed is None:
+        return ids
+    old = list(context)
+    if (first := next((at for at, id in enumerate(old) if id in removed), None)) is None:
+        return None
+    return [*old[:first], *ids, *(id for id in old[first:] if id not in removed)]
+
+
+def with_extras_in_place(base: Iterable[str], other: Iterable[str], extra: Iterable[str]) -> list[str]:
     """`base`, with the `extra` ids of `other` each placed before whatever follows it there, or else at the end."""
     in_base, extra = dict.fromkeys(base), set(extra)
     before: dict[str, list[str]] = {}

@@ -1,13 +1,11 @@
 """Finds the session that a transcript belongs in, or makes it."""
 
 from collections.abc import AsyncIterator
-from contextlib import closing
 from itertools import count
 
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import Header, digest_of
 from gateway.importer.reading import Reading
-from gateway.importer.stored import Stored
 from gateway.remote import Remote
 from persistence.errors import NotFound
 
@@ -22,10 +20,10 @@ async def candidates(gateway: Remote, reading: Reading, again: bool) -> AsyncIte
     """Yields (`session.peek` result, is new) for each session that may hold this transcript, then for a new one."""
     header = reading.header
     free: list[str] = []
-    async for peek in _sessions_of(gateway, header, free):
+    async for peek in sessions_of(gateway, header, free):
         yield peek, False
     for former in header.formerly:
-        async for peek in _sessions_of(gateway, former, []):
+        async for peek in sessions_of(gateway, former, []):
             yield peek, False
     source = _identity(header) | {"version": header.version, "path": reading.path}
     once = None if again else digest_of(_identity(header))
@@ -44,19 +42,7 @@ async def candidates(gateway: Remote, reading: Reading, again: bool) -> AsyncIte
     yield made | {"turn": 0, "projections": {}}, True
 
 
-async def trash_former_sessions(gateway: Remote, header: Header, kept_id: str) -> None:
-    """An earlier release may have split this conversation. A part that nobody has changed here is now needless."""
-    for former in header.formerly:
-        async for peek in _sessions_of(gateway, former, []):
-            session_id, progress = peek["session"]["sessionId"], peek["projections"].get("importProgress") or {}
-            if session_id != kept_id and "readersVersion" not in progress:
-                with closing(Stored()) as stored:
-                    await stored.load(gateway, session_id)
-                if not (stored.is_touched or stored.has_own_labels or stored.has_others_than(set())):
-                    await gateway.call("session.delete", sessionId=session_id)
-
-
-async def _sessions_of(gateway: Remote, header: Header, free: list[str]) -> AsyncIterator[Json]:
+async def sessions_of(gateway: Remote, header: Header, free: list[str]) -> AsyncIterator[Json]:
     """The sessions that were imported under this header. The ids that a new one could have are added to `free`."""
     identity = _identity(header)
     stem = f"{header.session_id[:180]}-{digest_of(identity)[:6]}"

@@ -93,10 +93,10 @@ class Ledger:
         return []
 
     def side_files_of(self, source: Source) -> dict[Path, Stamp]:
-        """The side files on record, as they are now. A reading that goes on from a bookmark does not meet them all."""
+        """The side files on record, as they were then."""
         with suppress(sqlite3.Error, OSError), self._opened() as db:
-            rows = db.execute("SELECT side FROM side_files WHERE path = ?", (_key(source.path),))
-            return {side: stamp_of(side) for side in [Path(os.fsdecode(side)) for (side,) in rows]}
+            rows = db.execute("SELECT side, stamp FROM side_files WHERE path = ?", (_key(source.path),))
+            return {Path(os.fsdecode(side)): stamp for side, stamp in rows}
         return {}
 
     def dependents(self, side: Path) -> list[Path]:

@@ -5,54 +5,78 @@ changed in the middle. It costs a reading of both. What people have done to the 
 """
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 
+from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json
+from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Compaction, Message, Running, Step, Withdraw
-from gateway.importer.comparison import Comparison, Diverged, ShorterCopy, is_prompt
+from gateway.importer.comparison import Comparison, Diverged, ShorterCopy
 from gateway.importer.conversation import Conversation
 from gateway.importer.outgoing import fault_of
 from gateway.importer.plan import Plan
-from gateway.importer.progress import Resumption, Tally
+from gateway.importer.progress import Progress
 from gateway.importer.reading import Reading, pause
+from gateway.importer.redacted import RedactedTexts
 from gateway.importer.sender import TURN_BYTES, Sender
-from gateway.importer.stored import MERGED, Stored
+from gateway.importer.stored import MERGED, Stored, is_prompt, stored_events
 from gateway.remote import Remote
 from gateway.sessions.redaction.target import MARK
+from persistence.errors import NotFound
 from persistence.schema.events import encode
 from persistence.schema.gaps import GAP_EVENT
 
-_REPLACE_BYTES = 16 * 2**20  # A longer history is replaced by its start, and the rest is added to that.
+_REPLACE_BYTES = TURN_BYTES  # A longer history is replaced by its start, and the rest is added to that.
 
 
-async def merge(gateway: Remote, peek: Json, reading: Reading, sender: Sender) -> None:
-    """Merge the part of the transcript that overlaps the session, and have the sender append the rest."""
+async def merge(gateway: Remote, peek: Json, reading: Reading, sender: Sender, parts: list[str]) -> None:
+    """Merge the part of the transcript that overlaps the session, and have the sender append the rest.
+
+    `parts` are the ids of other sessions that an earlier release made of this conversation.
+    """
     with closing(Stored()) as stored, closing(Conversation()) as source:
         await stored.load(gateway, sender.outgoing.session_id)
-        comparison = Comparison(stored, sender.progress, reading)
+        comparison, header = Comparison(stored, sender.progress, reading), reading.header
+        inherits = comparison.readers_changed and header.relation == "fork"
+        for related_id in [*parts, *filter(None, [inherits and header.parent_id])]:
+            with suppress(NotFound):
+                async for event in stored_events(gateway, related_id):
+                    stored.redacted.note_related(event)
         await comparison.read()
+        await _look_for_unexplained_marks(stored.redacted, reading, sender.progress)
         sender.outgoing.redacted = stored.redacted
         if any(MARK in id for id in stored.order):
             return await _append_despite_redaction(sender, peek)
         comparison.check((peek["projections"].get("importSource") or {}).get("path"))
         continued = stored.has_others_than(comparison.ids)
-        sender.tally = Tally(Resumption())
         rest = await _read_overlap(reading, sender, stored, comparison, source, continued=continued)
         plan = Plan(stored, source, comparison, sender.progress)
         await _write(plan, sender)
-        sender.ids = set(plan.history)
         # The sender could not keep a user's changes to a stand-in, nor know the texts that were redacted.
-        stand_ins_are_touched = sender.tally.stand_ins and (continued or stored.is_touched)
-        sender.must_merge = bool(stored.redacted or stand_ins_are_touched)
+        stand_ins_are_touched = sender.counter.stand_ins and (continued or stored.is_touched)
+        must_merge = bool(stored.redacted or stand_ins_are_touched)
+        sender.follow_merge(set(plan.history), stored.removed & comparison.ids, must_merge=must_merge)
     await sender.send(rest)
+
+
+async def _look_for_unexplained_marks(redacted: RedactedTexts, reading: Reading, progress: Progress) -> None:
+    """The text may stand in another message, or only in the file's own wording of one."""
+    if marked := redacted.unexplained():
+        messages = (step.message for step in reading.steps(progress) if isinstance(step, Message))
+        rows = (row for _, row in SourceFile(reading.file.path).lines()) if reading.file.first else ()
+        with suppress(SourceError):  # The import reports this when it gets that far.
+            for index, value in enumerate(chain(messages, rows)):
+                redacted.look_for(marked, value)
+                await pause(index)
 
 
 async def _append_despite_redaction(sender: Sender, peek: Json) -> None:
     """A redaction has changed ids, so the messages cannot be matched. New steps can still be added after them."""
     if not (steps := await sender.skip_stored(from_bookmark=False)):
-        raise ShorterCopy if sender.tally.steps < sender.progress.steps else Diverged
-    sender.must_merge, sender.outgoing.base_seq = True, peek["seq"]
+        raise ShorterCopy if sender.counter.steps < sender.progress.steps else Diverged
+    sender.outgoing.base_seq = peek["seq"]
+    sender.follow_merge(set(), set(), must_merge=True)
     await sender.send(steps)
 
 
@@ -60,28 +84,28 @@ async def _read_overlap(
     reading: Reading, sender: Sender, stored: Stored, comparison: Comparison, source: Conversation, *, continued: bool
 ) -> Iterator[Step]:
     """Play into `source` the steps that have to be merged, and return the others."""
-    progress, tally = sender.progress, sender.tally
+    progress, counter = sender.progress, sender.counter
     # The rest of a turn belongs beside its start, even if the session has been carried on here since.
     to_end_of_turn = continued and comparison.last_known_id in stored.history
-    counts_alike = not (comparison.is_read_anew or to_end_of_turn)
+    step_counts_are_comparable = not (comparison.readers_changed or to_end_of_turn)
 
     def is_new(step: Step) -> bool:
         if isinstance(step, Message):
             return is_prompt(step.message) or not to_end_of_turn
-        return counts_alike and not tally.unfinished and tally.steps >= progress.steps
+        return step_counts_are_comparable and not counter.unfinished and counter.steps >= progress.steps
 
     steps = reading.steps(progress, past=source.order if continued else ())
     for index, step in enumerate(steps):
         if isinstance(step, Running) or (index > comparison.last_known and is_new(step)):
             return chain([step], steps)
-        tally.count(step)
+        counter.count(step)
         await pause(index)
         if isinstance(step, Withdraw):
             source.remove(step.message_ids)
         elif isinstance(step, Message) and _is_accepted(reading, step.line, [step.message]):
             source.put(step.message)
         elif isinstance(step, Compaction) and _is_accepted(reading, step.line, step.messages):
-            source.compact(step.messages, step.removed)
+            source.compact(step)
     return steps
 
 

@@ -22,5 +22,5 @@ class Outcome:
     unknown_kinds: Counter[str] = field(default_factory=Counter)
     temporary: bool = False  # The same file may succeed later.
     running: bool = False  # A tool call is shown as running, so the file should be read again once it has gone quiet.
-    log_id: str = ""  # The session's log,
-    seq: int = -1  # and where that ended afterwards.
+    log_id: str = ""  # The session's log.
+    seq: int = -1  # Where that log ended afterwards.

@@ -3,11 +3,11 @@
 from itertools import pairwise
 
 from gateway.formats.json_lines import Json
-from gateway.importer.comparison import Comparison, is_prompt
-from gateway.importer.conversation import Conversation, Ids, woven
+from gateway.importer.comparison import Comparison
+from gateway.importer.conversation import Conversation, Ids, with_extras_in_place
 from gateway.importer.progress import Progress
 from gateway.importer.redacted import is_marked
-from gateway.importer.stored import Stored, differ
+from gateway.importer.stored import Stored, differ, is_prompt
 from persistence.schema.attachments import as_link, urls_in
 from persistence.schema.messages import Message
 from persistence.schema.shapes import parse
@@ -18,9 +18,8 @@ class Plan:
         self._stored, self._source, self._comparison, self._stand_ins = stored, source, comparison, progress.stand_ins
         self._own = {id for id in stored.order if id not in stored.gaps and self._is_users(id)}
         landmarks = (id for id in stored.order if id not in stored.inserted or id in self._own)
-        placed = woven((id for id in source.order if id not in self._own), landmarks, self._own | stored.gaps.keys())
-        self.history: Ids = {id: None for id in placed if id in source.history or id in self._own}
-        self.history = {id: None for id in self.history if id not in stored.removed}
+        placed = self._placed()
+        self.history: Ids = {id: None for id in placed if self._belongs(id)}
         filled = self._filled_gaps(placed)
         self.gaps = {key: gap for key, gap in stored.gaps.items() if key not in filled}
         self.order = [id for id in placed if id in self.history or id in self.gaps]
@@ -29,13 +28,10 @@ class Plan:
         self.changed: Ids = {id: None for id in self.history if id not in stored.history or self._is_outdated(id)}
         self.dropped = [id for id in stored.history if id not in self.history]
         self.rewound = [id for id in source.order if id not in source.history and id not in stored.order]
-        # The list is sorted by the last prompt, and only a prompt that arrives in a turn counts for that.
-        last = next((id for id in reversed(source.history) if is_prompt(source.message(id))), None)
-        is_late = last in self.changed and not (last in stored.order and is_prompt(stored.message(last)))
-        self.late_prompt = last if is_late else None
+        self.late_prompt = self._late_prompt()
         # A change to who said what can change the title, which follows only a replacement of the whole history.
-        is_read_anew = comparison.is_read_anew and bool(self.changed or self.dropped)
-        self.is_in_place = not (filled or is_read_anew or is_late) and self._keeps_order()
+        may_change_title = comparison.readers_changed and bool(self.changed or self.dropped)
+        self.is_in_place = not (filled or may_change_title or self.late_prompt) and self._keeps_order()
 
     def message(self, id: str) -> Json:
         from_source = id not in self._stored.order or (id in self.changed and self._is_outdated(id))
@@ -50,6 +46,22 @@ class Plan:
             return ours
         return theirs or self.message(id)
 
+    def _placed(self) -> list[str]:
+        """The transcript's messages in its order, with the user's own and the gaps where the session has them."""
+        stored = self._stored
+        theirs = (id for id in self._source.order if id not in self._own)
+        landmarks = (id for id in stored.order if id not in stored.inserted or id in self._own)
+        return with_extras_in_place(theirs, landmarks, self._own | stored.gaps.keys())
+
+    def _belongs(self, id: str) -> bool:
+        return (id in self._source.history or id in self._own) and id not in self._stored.removed
+
+    def _late_prompt(self) -> str | None:
+        """The last prompt, if the session has not had it as one. The list is sorted by prompts that came in a turn."""
+        stored, source = self._stored, self._source
+        last = next((id for id in reversed(source.history) if is_prompt(source.message(id))), None)
+        return last if last in self.changed and not (last in stored.order and is_prompt(stored.message(last))) else None
+
     def _is_users(self, id: str) -> bool:
         """Whether a message stays in the history whatever the transcript says."""
         stored = self._stored
@@ -59,9 +71,9 @@ class Plan:
             return False
         if id in stored.stand_ins:
             is_redacted = id in stored.redacted.marked and id not in self._comparison.grown_stand_ins
-            return id in stored.history and (id in stored.edited or is_redacted)
+            return stored.holds(id) and (id in stored.edited or is_redacted)
         if id in stored.imported:
-            return id in stored.history and (id in stored.edited or self._comparison.may_lack)
+            return stored.holds(id) and (id in stored.edited or self._comparison.keeps_missing_messages)
         return id in stored.history or id not in stored.removed
 
     def _is_outdated(self, id: str) -> bool:
@@ -71,7 +83,9 @@ class Plan:
             return False
         comparison = self._comparison
         if not (
-            id in self._stand_ins or comparison.is_read_anew or (comparison.may_differ and not comparison.is_flawed)
+            id in self._stand_ins
+            or comparison.readers_changed
+            or (comparison.expects_changes and not comparison.is_flawed)
         ):
             return False
         ours, theirs = stored.message(id), self._source.message(id)
@@ -107,7 +121,7 @@ class Plan:
                 break
             since.append(id)
         is_wanted = self.history.keys() | (base.keys() - stored.order.keys() - source.order.keys() - stored.removed)
-        return woven((id for id in base if id in is_wanted), reversed(since), others)
+        return with_extras_in_place((id for id in base if id in is_wanted), reversed(since), others)
 
     def _keeps_order(self) -> bool:
         """Whether removing, editing and appending messages is enough."""

@@ -26,8 +26,9 @@ class Progress(msgspec.Struct, rename="camel", omit_defaults=True):
     checksum: int = 0  # It covers the kinds of those steps, and their messages' ids and text.
     bookmark: Resumption = Resumption()
     stand_ins: dict[str, str] = {}  # The digest of each message that followed `Unfinished`, by its id.
-    running: list[str] = []  # The calls that are shown as running,
-    turn: int = 0  # in this open turn.
+    running: list[str] = []  # The calls that are shown as running.
+    turn: int = 0  # The open turn that they are in.
+    removed: list[str] = []  # The messages that a user has removed, in case the transcript repeats one.
     title: str | None = None  # The digest of the last title that an import set.
     readers_version: int = 1
     path: str = ""  # A digest of the path of the file that was read last.
@@ -38,7 +39,7 @@ class Progress(msgspec.Struct, rename="camel", omit_defaults=True):
     # While the session still has this log, and its history has not changed since this seq, new steps can be appended.
     log_id: str = ""
     seq: int = -1
-    must_merge: bool = False  # They cannot, even then.
+    must_merge: bool = False  # Only a merge can add to the session, even then.
 
     @classmethod
     def of(cls, peek: Json) -> Self:
@@ -48,7 +49,7 @@ class Progress(msgspec.Struct, rename="camel", omit_defaults=True):
             return cls()
 
 
-class Tally:
+class StepCounter:
     """Follows a reading of a transcript, and keeps what a Progress says of it."""
 
     def __init__(self, start: Resumption) -> None:

@@ -9,6 +9,7 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gateway.formats.stamps import stamp_of
 from gateway.importer.ledger import Entry, Ledger
 from gateway.importer.outcome import Outcome
 from gateway.importer.sources import Source
@@ -58,7 +59,10 @@ class Importer:
 
         known.pop("", None)
         file, entries, is_whole = SourceFile(source.path, on_read), list[Entry](), True
-        file.side_files = self._ledger.side_files_of(source)
+        # A reading that goes on from a bookmark does not come to all of the side files.
+        before = self._ledger.side_files_of(source)
+        file.side_files = {side: stamp_of(side) for side in before}
+        file.has_new_side_file = any(stamp and not before[side] for side, stamp in file.side_files.items())
         try:
             async for outcome, stamp in import_file(self._gateway, source, file, recall, again=self.again):
                 if outcome.status == "failed" or outcome.running:

@@ -6,8 +6,9 @@ from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import Compaction, Message, Running, Step, TurnEnd, Withdraw, digest_of
 from gateway.formats.tools import READERS_VERSION
+from gateway.importer.conversation import compacted
 from gateway.importer.outgoing import Outgoing
-from gateway.importer.progress import Progress, Resumption, Tally
+from gateway.importer.progress import Progress, Resumption, StepCounter
 from gateway.importer.reading import Reading, pause
 from gateway.importer.stored import GROWN, REPEATED, REWOUND, stored_events
 from gateway.remote import Remote
@@ -19,6 +20,7 @@ from projections.folds.origin import ORIGIN_EVENT
 _BATCH_BYTES = FRAME_BYTES * 3 // 4
 TURN_BYTES = 8 * 2**20  # A turn that is larger than this is split.
 _TITLE_LENGTH = 500
+_MOST_REMOVED = 20  # Every commit repeats the progress, so it must stay small.
 
 
 class Sender:
@@ -27,10 +29,11 @@ class Sender:
     def __init__(self, gateway: Remote, peek: Json, reading: Reading) -> None:
         self.progress = Progress.of(peek)
         self.outgoing = Outgoing(gateway, peek, self.progress, reading.file.skip)
-        self.tally = Tally(Resumption())
-        self.ids: set[str] = set()  # Messages that are known to be in the history.
-        self.stand_ins: dict[str, str] = {}  # Those of the last run that this one has not come to yet.
-        self.must_merge = False  # as in Progress
+        self.counter = StepCounter(Resumption())
+        self._ids: set[str] = set()  # The messages that are known to be in the history.
+        self._stand_ins: dict[str, str] = {}  # The last run's stand-ins that this one has not come to yet.
+        self._removed = set(self.progress.removed)
+        self._must_merge = self._is_mended = False
         self._gateway, self._peek, self._reading = gateway, peek, reading
         self._title: str | None = peek["session"]["title"]
         self._context: tuple[list[Json], int] | None = None  # A run of compactions becomes one event.
@@ -38,19 +41,22 @@ class Sender:
     @property
     def can_append(self) -> bool:
         """This does not cover a change to the history since the last import, which shows as a Conflict."""
-        return self._is_same_log() and not self.progress.must_merge and self.progress.snapshot == self._reading.snapshot
+        progress, reading = self.progress, self._reading
+        may_be_mended = progress.had_bad_lines and reading.file.has_new_side_file
+        is_other_export = progress.snapshot != reading.snapshot
+        return self._is_same_log() and not (progress.must_merge or may_be_mended or is_other_export)
 
     async def skip_stored(self, *, from_bookmark: bool) -> Iterator[Step] | None:
         """The steps after those that were imported, or None if the transcript no longer begins with those."""
         progress = self.progress
         start = progress.bookmark if from_bookmark else Resumption()
-        self.tally, steps = Tally(start), self._reading.steps(progress, start.state)
-        while self.tally.steps < progress.steps and not self.tally.unfinished and (step := next(steps, None)):
-            self.tally.count(step)
-            await pause(self.tally.steps)
-        if (self.tally.steps, self.tally.checksum) != (progress.steps, progress.checksum):
+        self.counter, steps = StepCounter(start), self._reading.steps(progress, start.state)
+        while self.counter.steps < progress.steps and not self.counter.unfinished and (step := next(steps, None)):
+            self.counter.count(step)
+            await pause(self.counter.steps)
+        if (self.counter.steps, self.counter.checksum) != (progress.steps, progress.checksum):
             return None
-        self.stand_ins, self.outgoing.base_seq = dict(progress.stand_ins), progress.seq
+        self._stand_ins, self.outgoing.base_seq = dict(progress.stand_ins), progress.seq
         return steps
 
     async def send(self, steps: Iterator[Step]) -> None:
@@ -65,15 +71,22 @@ class Sender:
                     await self._compact(step)
                 else:
                     self._add(step)
-                self.tally.count(step)
+                self.counter.count(step)
                 if outgoing.size > (TURN_BYTES if outgoing.in_turn else _BATCH_BYTES):
                     await self._commit()
-                await pause(self.tally.steps)
+                await pause(self.counter.steps)
         except SourceError:
             if outgoing.size:
                 await self._commit()
             raise
         await self._finish(running)
+
+    def follow_merge(self, history: set[str], removed: set[str], *, must_merge: bool) -> None:
+        """Take over from a merge, which has found out what the history holds and what a user has removed."""
+        self._is_mended = self.progress.had_bad_lines and not self._reading.file.bad_lines
+        is_few = len(removed) <= _MOST_REMOVED
+        self._ids, self._removed, self._must_merge = history, removed, must_merge or not is_few
+        self.progress.removed, self.progress.had_bad_lines = sorted(removed) if is_few else [], False
 
     async def commit_merged_part(self) -> None:
         self.outgoing.end_turn()
@@ -86,7 +99,7 @@ class Sender:
             self._add_context()
             self._add_message(step)
         elif isinstance(step, TurnEnd):
-            if step.error is not None and not self.tally.unfinished:
+            if step.error is not None and not self.counter.unfinished:
                 outgoing.open_turn()
             outgoing.end_turn(step.status, step.error)
         elif isinstance(step, Withdraw) and step.message_ids:
@@ -94,29 +107,30 @@ class Sender:
             self._withdraw_stand_ins()
             outgoing.end_turn()
             outgoing.add("message/retract", {"messageIds": list(dict.fromkeys(step.message_ids)), "reason": REWOUND})
-            self.ids.difference_update(step.message_ids)
+            self._ids.difference_update(step.message_ids)
 
     def _add_message(self, step: Message) -> None:
         outgoing, message = self.outgoing, step.message
-        id = message["id"]
-        if self.stand_ins and id == next(iter(self.stand_ins)):
-            if self.stand_ins.pop(id) != digest_of(message):
+        if (id := message["id"]) in self._removed:
+            return
+        if self._stand_ins and id == next(iter(self._stand_ins)):
+            if self._stand_ins.pop(id) != digest_of(message):
                 outgoing.open_turn()
                 outgoing.add("message/upsert", {"message": message, "reason": GROWN}, step.line, messages=1)
         else:
             self._withdraw_stand_ins()
             outgoing.open_turn()
-            if id in self.ids:
+            if id in self._ids:
                 outgoing.add("message/upsert", {"message": message, "reason": REPEATED}, step.line, messages=1)
             else:
                 data = {"message": message} if step.usage is None else {"message": message, "usage": step.usage}
                 outgoing.add(MESSAGE_EVENT_BY_ROLE[message["role"]].TYPE, data, step.line, messages=1)
-        self.ids.add(id)
+        self._ids.add(id)
 
     def _withdraw_stand_ins(self) -> None:
-        if self.stand_ins:
-            self.outgoing.add("message/retract", {"messageIds": list(self.stand_ins), "reason": GROWN})
-            self.stand_ins = {}
+        if self._stand_ins:
+            self.outgoing.add("message/retract", {"messageIds": list(self._stand_ins), "reason": GROWN})
+            self._stand_ins = {}
 
     async def _compact(self, step: Compaction) -> None:
         self._withdraw_stand_ins()
@@ -129,8 +143,9 @@ class Sender:
             # importer never has to hold the messages that it has sent.
             await self._commit()
             context = (await self._gateway.call("history.context", sessionId=self.outgoing.session_id))["messages"]
-        if (compacted := _compacted(context, step)) is not None:
-            self._context = compacted, step.line
+        messages = {message["id"]: message for message in (*context, *step.messages)}
+        if (ids := compacted([message["id"] for message in context], step)) is not None:
+            self._context = [messages[id] for id in ids], step.line
 
     def _add_context(self) -> None:
         if self._context:
@@ -142,7 +157,7 @@ class Sender:
     async def _finish(self, running: list[str]) -> None:
         outgoing, progress = self.outgoing, self.progress
         self._add_context()
-        has_grown = outgoing.size or outgoing.wrote or self.tally.steps != progress.steps
+        has_grown = outgoing.size or outgoing.wrote or self.counter.steps != progress.steps
         if has_grown:  # Otherwise this may be a copy that ends a little sooner.
             self._withdraw_stand_ins()
         if running and (has_grown or running != progress.running):
@@ -153,7 +168,7 @@ class Sender:
                     outgoing.add("tool/start", {"callId": call_id})
         self._add_origin()
         await self._add_title()
-        if outgoing.size or self.tally.steps != progress.steps or not self._is_same_log():
+        if outgoing.size or self.counter.steps != progress.steps or not self._is_same_log() or self._is_mended:
             await self._commit(running)
 
     def _is_same_log(self) -> bool:
@@ -168,11 +183,10 @@ class Sender:
             self.outgoing.add_outside_turn(ORIGIN_EVENT, {"sessionId": summary["sessionId"], **origin})
 
     async def _add_title(self) -> None:
-        if (
-            self.tally.title is None and not self.tally.is_from_start
-        ):  # A reading from a bookmark need not come to a title.
+        # A reading from a bookmark need not come to a title.
+        if self.counter.title is None and not self.counter.is_from_start:
             return
-        title = (self.tally.title or "").strip()[:_TITLE_LENGTH] or None
+        title = (self.counter.title or "").strip()[:_TITLE_LENGTH] or None
         digest = title and digest_of(title)
         if digest != self.progress.title and not await self._renamed_by_user():
             self.outgoing.add_outside_turn("session/update", {"title": title})
@@ -191,23 +205,13 @@ class Sender:
         return title is not None
 
     async def _commit(self, running: list[str] | None = None) -> None:
-        outgoing, progress, tally = self.outgoing, self.progress, self.tally
+        outgoing, progress, counter = self.outgoing, self.progress, self.counter
         self._add_context()
         if not running:
             outgoing.end_turn()
-        progress.steps, progress.checksum, progress.bookmark = tally.steps, tally.checksum, tally.bookmark
-        progress.stand_ins = tally.stand_ins | self.stand_ins
+        progress.steps, progress.checksum, progress.bookmark = counter.steps, counter.checksum, counter.bookmark
+        progress.stand_ins = counter.stand_ins | self._stand_ins
         progress.running, progress.turn = running or [], outgoing.turn if running else 0
-        progress.log_id, progress.must_merge = self._peek["logId"], self.must_merge
+        progress.log_id, progress.must_merge = self._peek["logId"], self._must_merge
         self._reading.describe(progress)
         await outgoing.commit(progress)
-
-
-def _compacted(context: list[Json], step: Compaction) -> list[Json] | None:
-    """The context after a compaction, or None if a user has removed all that it would replace."""
-    if (removed := step.removed) is None:
-        return list(step.messages)
-    first = next((index for index, message in enumerate(context) if message["id"] in removed), None)
-    if first is None:
-        return None
-    return [*context[:first], *step.messages, *(m for m in context[first:] if m["id"] not in removed)]

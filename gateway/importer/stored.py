@@ -6,8 +6,9 @@ from contextlib import suppress
 import msgspec
 
 from gateway.formats.json_lines import Json
-from gateway.importer.conversation import Conversation, woven
-from gateway.importer.redacted import RedactedTexts
+from gateway.formats.steps import Compaction
+from gateway.importer.conversation import Conversation, with_extras_in_place
+from gateway.importer.redacted import RedactedTexts, Sign, sign_of
 from gateway.remote import Remote
 from persistence.schema.attachments import as_link, message_with_urls
 from persistence.schema.gaps import GAP_EVENT, Gap
@@ -16,23 +17,26 @@ from projections.folds.imports import IMPORT_RUNNER
 
 # The reasons that an import gives for its edits. They are in stored logs, so they must not change.
 GROWN, REPEATED, REWOUND, MERGED = "the source has grown", "repeated in the source", "abandoned", "import"
+_LONGER_THAN_ANY_ID = 201
 
 
 class Stored(Conversation):
     def __init__(self) -> None:
         super().__init__()
-        self.imported: set[str] = set()  # New messages that an import wrote.
+        self.imported: set[str] = set()  # The messages that an import brought.
+        self.signs: dict[str, Sign] = {}  # The sign that each of those had.
         self.inserted: set[str] = set()  # Those that a merge added late, so that their place in `order` means nothing.
         self.stand_ins: set[str] = set()  # Those that were stand-ins at any time.
-        self.own: set[str] = set()  # A user put these where they are,
-        self.edited: set[str] = set()  # changed these,
-        self.removed: set[str] = set()  # and removed these.
+        self.own: set[str] = set()  # The messages that a user put where they are, by an edit.
+        self.edited: set[str] = set()  # The messages whose present version is a user's.
+        self.removed: set[str] = set()  # The messages that a user took out.
         self.made_up: set[str] = set()  # Results that stand for those which an imported call never got.
         self.has_own_context = False
         self.has_own_labels = False
         self.gaps: dict[str, Gap] = {}  # Each has a place in `order`, under a key that no message can have.
         self.redacted = RedactedTexts()
         self._commit: list[Json] = []  # The events of the last millisecond, which may prove to be an import's.
+        self._not_yet_back: set[str] = set()  # What a merge that was cut off had taken out, and meant to put back.
         self._runner: str | None = None
 
     def has_others_than(self, ids: set[str]) -> bool:
@@ -43,9 +47,12 @@ class Stored(Conversation):
     def is_touched(self) -> bool:
         return bool(self.own or self.edited or self.removed or self.has_own_context)
 
+    def holds(self, id: str) -> bool:
+        return id in self.history or id in self._not_yet_back
+
     def lacking_in(self, ids: set[str]) -> set[str]:
         """The imported messages that should still be in the transcript, and are not among these."""
-        return (self.imported & self.history.keys()) - self.stand_ins - self.edited - ids
+        return set(filter(self.holds, self.imported - self.stand_ins - self.edited - ids))
 
     async def load(self, gateway: Remote, session_id: str) -> None:
         async for event in stored_events(gateway, session_id):
@@ -60,25 +67,26 @@ class Stored(Conversation):
     def _play(self, *, by_import: bool) -> None:
         for event in self._commit:
             data = event["data"]
-            is_imports_edit = data.get("reason") in (GROWN, REPEATED, REWOUND, MERGED)
-            self.redacted.note_stored(event)
+            is_imports_edit = by_import and data.get("reason") in (GROWN, REPEATED, REWOUND, MERGED)
+            self.redacted.note_stored(event, by_import=by_import)
             match event["type"]:
                 case "turn/start":
                     self._runner = data.get("runner")
                 case "user/message" | "assistant/message" | "tool/result":
                     self._add(data["message"], by_import=by_import)
                 case "message/upsert":
-                    if data.get("reason") == MERGED and data["message"]["id"] not in self.order:
+                    if is_imports_edit and data["reason"] == MERGED and data["message"]["id"] not in self.order:
                         self.inserted.add(data["message"]["id"])
                     (self._put_imported if is_imports_edit else self._put_users)(data["message"])
                 case "message/retract":
                     self.remove(data["messageIds"])
+                    self._not_yet_back.difference_update(data["messageIds"])
                     if not is_imports_edit:
                         self.removed.update(data["messageIds"])
                 case "history/replace" | "legacy/import" if data["messages"] or self.order:
                     self._replace(data["messages"], by_import=is_imports_edit)
                 case "context/replace":
-                    self.compact(data["messages"])
+                    self.compact(Compaction(0, None, data["messages"]))
                     if not (is_imports_edit or data.get("reason") == "repair"):
                         self.has_own_context = not by_import
                 case "x-import" if isinstance(data.get("standIns"), dict):
@@ -87,7 +95,7 @@ class Stored(Conversation):
                     self.has_own_labels |= not by_import
                 case type if type == GAP_EVENT:
                     with suppress(msgspec.ValidationError):  # Any application can write an event of this type.
-                        self.gaps[key := f"{event['seq']:0201}"] = msgspec.convert(data, Gap)
+                        self.gaps[key := str(event["seq"]).rjust(_LONGER_THAN_ANY_ID)] = msgspec.convert(data, Gap)
                         self.order[key] = None
         self._commit = []
 
@@ -105,6 +113,7 @@ class Stored(Conversation):
     def _put_imported(self, message: Json) -> None:
         if message["id"] not in self.order:
             self.imported.add(message["id"])
+            self.signs[message["id"]] = sign_of(message)
         self.put(message, at_old_place=True)
 
     def _put_users(self, message: Json) -> None:
@@ -117,7 +126,10 @@ class Stored(Conversation):
 
     def _replace(self, messages: list[Json], *, by_import: bool) -> None:
         old, ids = self.history, dict.fromkeys(message["id"] for message in messages)
-        if not by_import:
+        if by_import:
+            self._not_yet_back |= old.keys() - ids.keys()
+        else:
+            self._not_yet_back.clear()
             is_reordered = [id for id in ids if id in old] != [id for id in old if id in ids]
             self.own.update(id for id in ids if is_reordered or id not in old)
             self.edited.update(m["id"] for m in messages if m["id"] not in old or differ(m, self.message(m["id"])))
@@ -128,8 +140,13 @@ class Stored(Conversation):
         for message in messages:
             self._put_imported(message) if by_import else self.put(message, at_old_place=True)
         # A large merge replaces the history with its start alone, and adds the rest in later commits.
-        self.order = dict.fromkeys(woven(ids, order, set(order) - self.gaps.keys()))
+        self.order = dict.fromkeys(with_extras_in_place(ids, order, set(order) - self.gaps.keys()))
         self.gaps = {}
+
+
+def is_prompt(message: Json) -> bool:
+    """As `Message.is_prompt`, for a message that has not been checked."""
+    return bool(message["role"] == "user" and message.get("source", {"kind": "user"}).get("kind") == "user")
 
 
 def is_made_up(message: Json) -> bool:

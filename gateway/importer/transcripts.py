@@ -7,11 +7,12 @@ from gateway.formats.errors import CannotResume
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import Step
 from gateway.importer.comparison import Diverged, ShorterCopy
-from gateway.importer.destination import candidates, trash_former_sessions
+from gateway.importer.destination import candidates
 from gateway.importer.merge import merge
 from gateway.importer.outcome import Outcome
 from gateway.importer.reading import Reading
 from gateway.importer.sender import Sender
+from gateway.importer.split import retire_part, split_parts
 from gateway.remote import Remote
 from persistence.errors import Conflict
 
@@ -24,14 +25,16 @@ async def import_transcript(gateway: Remote, reading: Reading, outcome: Outcome,
         session_id = outcome.session_id = peek["session"]["sessionId"]
         outcome.claimed_id = None if session_id in usual_ids else own_id
         outcome.status, outcome.log_id, outcome.seq = "imported" if is_new else "unchanged", peek["logId"], peek["seq"]
+        parts = await split_parts(gateway, reading.header, session_id)
         try:
-            await _Attempts(gateway, reading, outcome).run(peek, is_new=is_new)
+            await _Attempts(gateway, reading, outcome).run(peek, parts, is_new=is_new)
         except Diverged:
             continue
         except ShorterCopy:
             outcome.status, outcome.cause = "skipped", "a longer copy of it was imported already"
         else:
-            await trash_former_sessions(gateway, reading.header, session_id)
+            for part_id in parts:
+                await retire_part(gateway, part_id, session_id)
         return
     raise Conflict(f"another import is writing session {outcome.session_id!r}")
 
@@ -42,17 +45,17 @@ class _Attempts:
     def __init__(self, gateway: Remote, reading: Reading, outcome: Outcome) -> None:
         self._gateway, self._reading, self._outcome = gateway, reading, outcome
 
-    async def run(self, peek: Json, *, is_new: bool) -> None:
+    async def run(self, peek: Json, parts: list[str], *, is_new: bool) -> None:
         with suppress(Conflict):
             try:
-                if await self._append(peek, is_new=is_new, from_bookmark=True):
+                if not parts and await self._append(peek, is_new=is_new, from_bookmark=True):
                     return
             except CannotResume:
                 if await self._append(await self._peek(), is_new=False, from_bookmark=False):
                     return
         with suppress(Conflict):  # Storing anything closes a turn that has timed out, which changes the history.
-            return await self._merge()
-        await self._merge()
+            return await self._merge(parts)
+        await self._merge(parts)
 
     async def _append(self, peek: Json, *, is_new: bool, from_bookmark: bool) -> bool:
         with self._sender(peek) as sender:
@@ -64,9 +67,9 @@ class _Attempts:
             await sender.send(steps)
             return True
 
-    async def _merge(self) -> None:
+    async def _merge(self, parts: list[str]) -> None:
         with self._sender(peek := await self._peek()) as sender:
-            await merge(self._gateway, peek, self._reading, sender)
+            await merge(self._gateway, peek, self._reading, sender, parts)
 
     async def _peek(self) -> Json:
         peek: Json = await self._gateway.call("session.peek", sessionId=self._outcome.session_id)
