@@ -31,7 +31,7 @@ class Comparison:
         self._last_new = -1  # The index of the last step whose message the session has not had.
         self._clashes: set[str] = set()  # The messages that have other text in the session.
         self._reworded_prompts: set[str] = set()  # Those clashes that no change to a reader would explain.
-        self._prompts: set[int] = set()  # A hash of the text of each of the transcript's prompts.
+        self._new_prompts: set[int] = set()  # Hashes of their texts, because a reader may give an old one a new id.
 
     @property
     def readers_changed(self) -> bool:
@@ -102,9 +102,9 @@ class Comparison:
     def _compare(self, index: int, message: Json) -> None:
         stored, id, theirs = self._stored, message["id"], text_of(message)
         self.ids.add(id)
-        if is_prompt(message):
-            self._prompts.add(hash(theirs))
         if id not in stored.order:
+            if is_prompt(message):
+                self._new_prompts.add(hash(theirs))
             self._last_new = self._last_new if is_made_up(message) else index
             return
         self.last_known, self.last_known_id = index, id
@@ -120,4 +120,4 @@ class Comparison:
                 self._reworded_prompts.add(id)
 
     def _is_lacking_prompt(self, message: Json) -> bool:
-        return is_prompt(message) and hash(text_of(message)) not in self._prompts
+        return is_prompt(message) and hash(text_of(message)) not in self._new_prompts

@@ -39,7 +39,7 @@ async def merge(gateway: Remote, peek: Json, reading: Reading, sender: Sender, p
         await stored.load(gateway, sender.outgoing.session_id)
         comparison, header = Comparison(stored, sender.progress, reading), reading.header
         inherits = comparison.readers_changed and header.relation == "fork"
-        for related_id in [*parts, *filter(None, [inherits and header.parent_id])]:
+        for related_id in [*parts, header.parent_id] if inherits and header.parent_id else parts:
             with suppress(NotFound):
                 async for event in stored_events(gateway, related_id):
                     stored.redacted.note_related(event)

@@ -17,7 +17,6 @@ class Plan:
     def __init__(self, stored: Stored, source: Conversation, comparison: Comparison, progress: Progress) -> None:
         self._stored, self._source, self._comparison, self._stand_ins = stored, source, comparison, progress.stand_ins
         self._own = {id for id in stored.order if id not in stored.gaps and self._is_users(id)}
-        landmarks = (id for id in stored.order if id not in stored.inserted or id in self._own)
         placed = self._placed()
         self.history: Ids = {id: None for id in placed if self._belongs(id)}
         filled = self._filled_gaps(placed)
