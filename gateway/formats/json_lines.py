@@ -12,7 +12,7 @@ from zlib import crc32
 import msgspec
 import orjson
 
-from gateway.formats.errors import CannotResume, SourceError
+from gateway.formats.errors import TOO_DEEP, CannotResume, SourceError
 from persistence.files.reader import MAX_LINE
 
 Json = dict[str, Any]
@@ -79,7 +79,7 @@ def parse_line(line: bytes) -> Json | str:
     try:
         value = _parse(line)
     except orjson.JSONDecodeError as error:
-        return f"not a line of UTF-8 JSON: {error.msg}"
+        return TOO_DEEP if "depth" in error.msg else f"not a line of UTF-8 JSON: {error.msg}"
     return value if isinstance(value, dict) else "not a JSON object"
 
 

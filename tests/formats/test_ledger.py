@@ -87,3 +87,15 @@ async def test_a_change_to_a_side_file_is_noticed(host, run, tmp_path):
         write_lines(tmp_path / "in" / "s" / "custom-title.json", [{"customTitle": title}])
         assert (await run())[0] == ["imported"]
         assert ((await host.rows())["s"]["title"], await run()) == (title, (["unchanged"], 0))
+
+
+async def test_saved_output_that_turns_up_later_replaces_its_preview(host, run, tmp_path):
+    side, rows = tmp_path / "in" / "s" / "tool-results" / "c.txt", list(map(said, range(6)))
+    preview = f"<persisted-output>\nOutput too large (50KB). Full output saved to: {side}\n\n</persisted-output>"
+    rows[1]["message"]["content"] = [{"type": "tool_use", "id": "c", "name": "ls", "input": {}}]
+    rows[2]["message"]["content"] = [{"type": "tool_result", "tool_use_id": "c", "content": preview}]
+    write_lines(tmp_path / "in" / "s.jsonl", rows)
+    await run()
+    side.parent.mkdir(parents=True)
+    side.write_text("sprinkler")
+    assert ((await run())[0], await host.search("sprinkler")) == (["imported"], ["u2"])

@@ -136,7 +136,9 @@ async def test_a_merge_that_is_cut_off_after_each_commit_loses_nothing(host, run
                 self.commits -= 1
             return await host.remote.call(method, **params)
 
-    await as_the_first_release_imported(host, tmp_path / "log.jsonl", *turn(1, message("q2", "hello")))
+    wrong = message("sum", role="assistant")
+    await as_the_first_release_imported(host, tmp_path / "log.jsonl", *turn(1, message("q2", "hello"), wrong))
+    await host.call("history.upsert", sessionId="s", message=message("sum", "edited", "assistant"))
     await carry_on(host, "own")
     monkeypatch.setattr(merge, "_REPLACE_BYTES", 0)
     monkeypatch.setattr(merge, "TURN_BYTES", 0)
@@ -145,7 +147,7 @@ async def test_a_merge_that_is_cut_off_after_each_commit_loses_nothing(host, run
         with pytest.raises(Unreachable):
             await run(log, gateway=gateway)
     await run(log)
-    assert await host.ids("s") == ["q1", "a1", "q2", "a2", "own", "own!", "q3", "a3"]
+    assert await host.ids("s") == ["q1", "a1", "q2", "a2", "sum", "own", "own!", "q3", "a3"]
 
 
 async def test_a_bad_line_that_is_mended_takes_its_place(host, tmp_path):
@@ -157,6 +159,14 @@ async def test_a_bad_line_that_is_mended_takes_its_place(host, tmp_path):
     path.write_bytes(b"".join(lines))
     assert [each.messages async for each in import_paths(host.remote, [path])] == [1]
     assert await host.ids("s") == ["q1", "a1", "q2", "a2", "q3", "a3"]
+
+
+async def test_a_removal_stays_whatever_its_reason_and_even_if_the_id_comes_again(host, run):
+    await run(log := Log().turn(1))
+    await host.call("history.retract", sessionId="s", messageIds=["a1"], reason="abandoned")
+    await run(log.turn(2))
+    await run(log.start().reply("a1", text("again")).end())
+    assert "a1" not in await host.ids("s")
 
 
 async def test_a_shorter_copy_changes_nothing_after_a_repair(host, run):

@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 import zstandard
 
+from gateway.formats.tools import TOOLS
+from gateway.sessions.redaction.redactor import Redactor
+from gateway.sessions.redaction.target import SHORTEST_BYTES, Target
+from persistence.schema.events import LegacyImport
 from tests.formats.dsh_log import Log, text
 from tests.formats.importing import import_paths
 from tests.redaction.traces import KEY, MARK, data_url, places_of, upload, with_file
@@ -86,3 +90,9 @@ async def test_real_transcripts_that_grow_do_not_bring_a_word_back(host, run, tm
             assert json.dumps(word)[1:-1] not in json.dumps(await host.events(session_id))
             checked += 1
     assert checked
+
+
+def test_no_redaction_takes_a_tools_name_out_of_a_source():
+    """An import would then not find its session, and would make another with the text in it."""
+    for tool in filter(lambda name: len(name) >= SHORTEST_BYTES, TOOLS):
+        assert Redactor(Target(tool)).value(LegacyImport([], {"tool": tool})).source == {"tool": tool}

@@ -292,7 +292,7 @@ def test_an_extreme_value_is_named(rows, value, cause, tmp_path):
 
 def test_a_tool_call_keeps_deeply_nested_arguments(tmp_path):
     row = claude.row("assistant", "a", None, [{"type": "tool_use", "name": "ls", "input": nested(300)}])
-    (step,) = [step for step in read_source(tmp_path / "chat.jsonl", as_lines([row])) if isinstance(step, Message)]
+    step, _ = [step for step in read_source(tmp_path / "chat.jsonl", as_lines([row])) if isinstance(step, Message)]
     assert json.loads(step.message["content"][0]["arguments"]) == nested(300)
 
 

@@ -19,6 +19,7 @@ from gateway.formats.codex.items import (
 )
 from gateway.formats.codex.replies import Reply, usage_of
 from gateway.formats.codex.rollouts import Rollout, Thread
+from gateway.formats.errors import TOO_DEEP
 from gateway.formats.json_lines import Json, Lines, Place, mapping, string, time_of
 from gateway.formats.steps import Bookmark, Compaction, Message, Step, Title, TurnEnd, Unfinished, Withdraw, digest_of
 from persistence.schema.usage import reply_meta
@@ -101,7 +102,9 @@ class Conversation:
                 return
             try:
                 self._row(row)
-            except (msgspec.ValidationError, RecursionError) as error:
+            except RecursionError:
+                rollout.file.skip(self._line, TOO_DEEP)
+            except msgspec.ValidationError as error:
                 rollout.file.skip(self._line, f"bad {row.get('type', 'line')}: {error}")
             if self._steps:
                 yield from self._steps
