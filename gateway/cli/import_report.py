@@ -54,6 +54,8 @@ class Report:
             where = f"{path}:{outcome.line}" if outcome.line else path
             stored = f" (imported {messages} before that)" if outcome.messages else ""
             _echo(f"{outcome.status} {where}: {outcome.cause}{stored}", err=True)
+        for part_id in outcome.trashed:
+            _echo(f"moved {part_id} to the trash, because {outcome.session_id} now holds its messages", err=True)
         for line, cause in islice(outcome.bad_lines.items(), _BAD_LINES_SHOWN):
             _echo(f"{path}:{line}: left out: {cause}", err=True)
         if (more := len(outcome.bad_lines) - _BAD_LINES_SHOWN) > 0:

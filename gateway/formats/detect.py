@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from importlib import import_module
 
 from gateway.formats.errors import UnknownFormat
-from gateway.formats.json_lines import parse_line
 from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Transcript
 from gateway.formats.tools import TOOLS
@@ -20,7 +19,6 @@ def read_transcripts(file: SourceFile) -> Iterable[Transcript]:
             return transcripts
     if not file.head:
         raise UnknownFormat("it is empty")
-    line, ended, _ = file.head.partition(b"\n")
-    if ended and not file.first and line.startswith(b'{"') and isinstance(fault := parse_line(line), str):
-        raise UnknownFormat(f"its first line cannot be read: {fault}")
+    if not file.first and file.first_fault:
+        raise UnknownFormat(f"its first line cannot be read: {file.first_fault}")
     raise UnknownFormat(f"its format is none of those that can be imported ({', '.join(TOOLS)}, sessiongate)")

@@ -26,6 +26,7 @@ class SourceFile:
         self.cut_line: int | None = None  # The number of the last line, if its writer has not finished it.
         self.unknown_kinds: Counter[str] = Counter()
         self.side_files: dict[Path, Stamp] = {}
+        self.first_fault: str | None = None  # What is wrong with a line before `first` that began like one of JSON.
         self.has_new_side_file = False  # Whether one that an earlier reading found missing has appeared.
         self._on_read = on_read  # Called with the position in the file, to show progress.
 
@@ -39,12 +40,15 @@ class SourceFile:
     def first(self) -> Json:
         """The first good line, or an empty object if this is not a file of JSON lines."""
         # A whole document may be a single line that is too long to hold in memory.
-        if self.head.startswith(b"[") or (self.path.suffix.lower() == ".json" and len(self.head) > _READ_BYTES / 2):
+        is_long_document = self.path.suffix.lower() == ".json" and b"\n" not in self.head
+        if self.head.startswith(b"[") or (is_long_document and self.path.stat().st_size > _READ_BYTES):
             return {}
         with read_errors(), closing(self.pieces()) as pieces:
             for line in islice(filter(bytes.strip, split_lines(pieces, MAX_LINE)), _OPENING_LINES):
                 if isinstance(row := parse_line(line), dict):
                     return row
+                if line.startswith(b'{"'):
+                    self.first_fault = self.first_fault or row
         return {}
 
     def lines(self, start: Place | None = None) -> Lines:

@@ -1,13 +1,15 @@
 """Finds the session that a transcript belongs in, or makes it."""
 
 from collections.abc import AsyncIterator
+from contextlib import closing
 from itertools import count
 
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import Header, digest_of
 from gateway.importer.reading import Reading
+from gateway.importer.stored import Stored
 from gateway.remote import Remote
-from persistence.errors import NotFound
+from persistence.errors import Damaged, NotFound
 
 _FREE_IDS = 3  # A free id may be that of a deleted session, so the search stops only after this many.
 
@@ -56,13 +58,24 @@ async def sessions_of(gateway: Remote, header: Header, free: list[str]) -> Async
                 return
             continue
         source = peek["projections"].get("importSource")
-        if source and identity.items() <= source.items():
+        is_ours = identity.items() <= source.items() if source else None
+        if peek["session"]["damaged"] and is_ours is not False:
+            raise Damaged(f"the log of {session_id!r} cannot be read to its end")
+        if is_ours:
             yield peek
         elif not source and peek["session"]["createdAt"] == header.created_at:
             if peek["seq"] == -1:  # An earlier import made this session, and was killed before it wrote to it.
                 free.append(session_id)
                 return
-            yield peek  # A repair could not save the record of its source.
+            if await _has_lost_its_source(gateway, session_id):
+                yield peek
+
+
+async def _has_lost_its_source(gateway: Remote, session_id: str) -> bool:
+    """A repair can lose that record. A session that was made from a `json` export never had one."""
+    with closing(Stored()) as stored:
+        await stored.load(gateway, session_id)
+        return bool(stored.gaps or stored.imported)
 
 
 def _identity(header: Header) -> Json:

@@ -18,7 +18,7 @@ from gateway.importer.reading import Reading
 from gateway.importer.sources import Source
 from gateway.importer.transcripts import import_transcript
 from gateway.remote import Remote, Unreachable
-from persistence.errors import Conflict, NotFound, Overloaded, SessionError, StorageError, TurnOpen
+from persistence.errors import Conflict, Damaged, NotFound, Overloaded, SessionError, StorageError, TurnOpen
 
 # Two files may hold one conversation, so they take turns at its session.
 _LOCKS: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -96,12 +96,14 @@ def _reported(outcome: Outcome, source: Source) -> Iterator[None]:
     except Exception as error:
         outcome.status, outcome.cause = "failed", _cause(error, outcome)
         outcome.line = error.line if isinstance(error, SourceError) else None
-        outcome.temporary = isinstance(error, TurnOpen | Conflict | Overloaded | StorageError)
+        outcome.temporary = isinstance(error, TurnOpen | Conflict | Damaged | Overloaded | StorageError)
 
 
 def _cause(error: Exception, outcome: Outcome) -> str:
     if isinstance(error, TurnOpen):
         return f"session {outcome.session_id!r} has a turn running here; import it again once that ends"
+    if isinstance(error, Damaged):
+        return f"session {outcome.session_id!r} is damaged, so run `sessiongate repair` and import again: {error}"
     if isinstance(error, RecursionError):
         return TOO_DEEP
     return str(error) if isinstance(error, SessionError) else f"{type(error).__name__}: {error}"

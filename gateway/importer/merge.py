@@ -53,6 +53,8 @@ async def merge(gateway: Remote, peek: Json, reading: Reading, sender: Sender, p
         rest = await _read_overlap(reading, sender, stored, comparison, source, continued=continued)
         plan = Plan(stored, source, comparison, sender.progress)
         await _write(plan, sender)
+        if header.cwd and not (peek["session"]["cwd"] or stored.has_own_labels):  # A repair can lose it.
+            sender.outgoing.add_outside_turn("session/update", {"cwd": header.cwd})
         # The sender could not keep a user's changes to a stand-in, nor know the texts that were redacted.
         stand_ins_are_touched = sender.counter.stand_ins and (continued or stored.is_touched)
         must_merge = bool(stored.redacted or stand_ins_are_touched)

@@ -20,6 +20,7 @@ class Outcome:
     bad_lines: dict[int, str] = field(default_factory=dict)  # Why each was left out, by its number.
     cut_line: int | None = None
     unknown_kinds: Counter[str] = field(default_factory=Counter)
+    trashed: list[str] = field(default_factory=list)  # Sessions that held a part of this conversation.
     temporary: bool = False  # The same file may succeed later.
     running: bool = False  # A tool call is shown as running, so the file should be read again once it has gone quiet.
     log_id: str = ""  # The session's log.

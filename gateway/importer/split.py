@@ -21,8 +21,8 @@ async def split_parts(gateway: Remote, header: Header, whole_id: str) -> list[st
     ]
 
 
-async def retire_part(gateway: Remote, part_id: str, whole_id: str) -> None:
-    """Repeat a user's edits and removals in the whole session. The part goes, unless it has more of its own."""
+async def retire_part(gateway: Remote, part_id: str, whole_id: str) -> bool:
+    """Repeat a user's edits and removals in the whole session. True if the part, having no more, went to the trash."""
     with closing(Stored()) as part, closing(Stored()) as whole:
         await part.load(gateway, part_id)
         await whole.load(gateway, whole_id)
@@ -39,3 +39,4 @@ async def retire_part(gateway: Remote, part_id: str, whole_id: str) -> None:
         await gateway.call("session.append", sessionId=part_id, events=[done])
     else:
         await gateway.call("session.delete", sessionId=part_id)
+    return not has_more

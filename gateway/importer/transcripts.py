@@ -31,10 +31,9 @@ async def import_transcript(gateway: Remote, reading: Reading, outcome: Outcome,
         except Diverged:
             continue
         except ShorterCopy:
-            outcome.status, outcome.cause = "skipped", "a longer copy of it was imported already"
+            outcome.status, outcome.cause = "skipped", "a longer copy of it, or its continuation, was imported already"
         else:
-            for part_id in parts:
-                await retire_part(gateway, part_id, session_id)
+            outcome.trashed = [part_id for part_id in parts if await retire_part(gateway, part_id, session_id)]
         return
     raise Conflict(f"another import is writing session {outcome.session_id!r}")
 

@@ -134,7 +134,7 @@ async def new_in_log(
 def diverged(session_id: str, how: str) -> Conflict:
     return Conflict(
         f"session {session_id!r} and the export have gone different ways: {how}. Nothing was changed; "
-        "to keep both, fork the session, delete it, and import with --again"
+        "to keep both, fork the session, delete the original, and import with --again"
     )
 
 

@@ -241,3 +241,20 @@ async def test_whatever_is_done_here_between_imports_is_kept_and_nothing_moves(h
             await host.call("history.retract", sessionId="s", messageIds=[id])
             removed.add(id)
         before = await host.ids("s")
+
+
+async def test_a_damaged_session_is_named_and_gets_its_folder_back_after_a_repair(host, run):
+    await run(log := Log().turn(1))
+    await host.stop()
+    host.path("s").write_bytes(b"?" * 60 + host.path("s").read_bytes()[60:])
+    shutil.rmtree(host.data / "cache")
+    await host.start()
+    assert "sessiongate repair" in (await run(log.turn(2))).cause
+    await host.call("session.repair", sessionId="s")
+    await run(log)
+    assert [(id, row["cwd"], row["messageCount"]) for id, row in (await host.rows()).items()] == [("s", "/p", 4)]
+
+
+async def test_a_session_that_no_import_wrote_is_left_alone_although_it_has_the_id_and_the_time(host, run):
+    await host.new("s", message("q1", "edited"), createdAt=CREATED)
+    assert ((await run(Log().turn(1))).claimed_id, await host.ids("s")) == ("s", ["q1"])

@@ -117,7 +117,8 @@ class Watcher:
         return task
 
     async def _import(self, source: Source, importer: Importer, report: Callable[[Outcome], None]) -> None:
-        path, temporary, running, deadline = source.path, False, False, 0.0
+        path, deadline = source.path, 0.0
+        temporary = running = skipped = False
         if reminder := self._reminders.pop(path, None):
             reminder.cancel()
         self._failures.pop(path, None)
@@ -128,6 +129,7 @@ class Watcher:
                 if news := self._news.in_outcome(outcome):
                     report(news)
                 temporary, running = temporary or outcome.temporary, running or outcome.running
+                skipped |= outcome.status == "skipped" and outcome.session_id is not None
                 if outcome.status == "failed":
                     self._failures[path] = outcome.cause or ""
                 # A file of many conversations gives the newest first, so starting again lets a new line overtake them.
@@ -139,6 +141,8 @@ class Watcher:
         if temporary:
             self._retry_seconds[path] = min(2 * retry_seconds, _LONGEST_RETRY_SECONDS)
             self._remind(path, retry_seconds)
+        elif skipped:  # Its session may be restored from the trash.
+            self._remind(path, _LONGEST_RETRY_SECONDS)
         elif running:  # If the file stays quiet, its tool has died, and the call should not run for ever.
             self._remind(path, LIVE_SECONDS)
 
