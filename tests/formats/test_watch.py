@@ -236,3 +236,17 @@ async def test_a_new_line_waits_for_no_backlog_large_file_or_busy_file():
     await until(turns.has_next)
     assert list(start()) == ["huge1"]  # Only its last line is new, so it is no longer large.
     assert Path("old1000") in turns
+
+
+async def test_a_session_that_is_restored_gets_what_was_written_while_it_was_deleted(
+    host, watch, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(watcher, "_LONGEST_RETRY_SECONDS", 0.05)
+    grow(path := tmp_path / "root" / "a.jsonl", log := Log("a").turn(1))
+    watching = await watch(lambda: [path.parent])
+    await watching.imported(a=2)
+    await host.call("session.delete", sessionId="a")
+    grow(path, log.turn(2))
+    await until(lambda: watching.outcomes[-1].status == "skipped")
+    await host.call("session.restore", sessionId="a")
+    await until(lambda: watching.outcomes[-1].messages == 2)
