@@ -74,8 +74,6 @@ def decode_lines(text: bytes) -> list[Event]:
     """
     lines = split_lines(text)
     try:
-        if _START_OF_VERSION_2 not in text:
-            return [decode_event(line) for line in lines]
         return [event for line in lines for event in decode_line(line)]
     except Damaged:
         for line in lines:

@@ -199,7 +199,7 @@ class SqliteIndex(SessionIndex):
         assert isinstance(log, FileLog)
         # The worker has only the built-in projections, so the states of any others are sent to it.
         custom_states = self._registry.save(states, exclude=BUILT_IN_KEYS) if len(states) > len(BUILT_IN_KEYS) else None
-        tracked = self._tracker.written(log, end, listing, custom_states)
+        tracked = self._tracker.written(log, end, listing, states, custom_states)
         if tracked.indexed != end.seq or custom_states:
             self.indexer.queue(tracked)
         return tracked.indexed

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from persistence.names import Loggable
 from persistence.store import Position
-from projections.listing import Fault
+from projections.folds import BUILT_IN
+from projections.folds.turn import TURN
+from projections.listing import Fault, is_blank
 from projections.sqlite.cache import DiskCache
 from projections.sqlite.jobs import Job, Outcome
 from projections.sqlite.tracker import Tracked, Tracker
@@ -272,7 +274,11 @@ class Indexer:
 
 def _job(tracked: Tracked, recheck: bool) -> Job:
     log, trusted = tracked.log, tracked.indexed is not None
-    return Job(log.name, log.size, tracked.end, trusted, tracked.custom_states or {}, recheck, tracked.compaction)
+    job = Job(log.name, log.size, tracked.end, trusted, tracked.custom_states or {}, recheck, tracked.compaction)
+    # An open turn's state may be large, and the cache may know that a log which looks blank once held a conversation.
+    if (states := tracked.states) and not (TURN.of(states).open or is_blank(states)):
+        job.built_in_states = BUILT_IN.save(states)
+    return job
 
 
 async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:

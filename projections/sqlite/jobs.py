@@ -27,6 +27,7 @@ class Job(msgspec.Struct, array_like=True):
     custom_states: Saved = {}  # states at `end` of units that only the gateway's process has
     recheck: bool = False  # The log may have decayed with no change to its stamp.
     compaction: Compaction | None = None
+    built_in_states: Saved = {}  # states at `end`, if the session's writer has folded them already
 
 
 class Outcome(msgspec.Struct, array_like=True):

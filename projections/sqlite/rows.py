@@ -6,10 +6,10 @@ from zlib import crc32
 
 from persistence.queries import queries_beside
 from persistence.schema.deltas import Source
-from persistence.schema.events import encode
+from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
-from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter
+from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter, write_rows
 from projections.sqlite.layout import IndexProgress, Key, key_of, pack
 from projections.sqlite.words import Words, scope_tokens_of, search_text
 
@@ -28,7 +28,13 @@ class SqliteRowWriter(RowWriter):
         self._db, self._words, self._sid, self._progress = db, words, sid, progress
         self._scope_tokens = scope_tokens_of(sid, name)
         self._hash = crc32(name.encode())
-        self.ended = 0  # how many of the history's messages have been overwritten or retracted by their ids
+        self._ended = 0
+
+    def write(self, event: Event) -> int:
+        """Returns how many of the history's messages the event overwrites or retracts by their ids."""
+        self._ended = 0
+        write_rows(event, self)
+        return self._ended
 
     def retract(self, message_id: str, seq: int) -> None:
         key = key_of(message_id)
@@ -75,7 +81,7 @@ class SqliteRowWriter(RowWriter):
             self._words.remove(doc, self._scope_tokens, body, key)
         self._db.execute("UPDATE messages SET until = ?, doc = NULL WHERE id = ?", (seq, row))
         self._progress.edited_seq = seq
-        self.ended += 1
+        self._ended += 1
         return version, place
 
     def replace_all(self, seq: int, kept: Mapping[str, Source], first_place: int) -> None:

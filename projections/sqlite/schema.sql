@@ -68,3 +68,5 @@ WITHOUT ROWID;
 
 -- Its tokens are made in Python. Rowids rise with the time of writing, so newest-first needs no sort.
 CREATE VIRTUAL TABLE words USING fts5 (text, content='', columnsize=0, tokenize='ascii');
+-- Each transaction adds a segment. Merging 16 at a time, and not 4, rewrites each entry half as often.
+INSERT INTO words (words, rank) VALUES ('automerge', 16), ('crisismerge', 64);

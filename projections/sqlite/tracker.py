@@ -9,7 +9,7 @@ from persistence.files.scan import Found
 from persistence.schema.header import VERSION
 from persistence.store import Log, Position
 from projections.listing import Fault, Listing, listing_from_header, listing_from_name, stale_listing
-from projections.registry import Saved
+from projections.registry import Saved, States
 from projections.sqlite.catalog import Catalog
 from projections.sqlite.jobs import Compaction
 from projections.sqlite.layout import IndexProgress
@@ -19,7 +19,7 @@ from projections.watchers import Watchers
 class Tracked:
     """Only the Tracker changes these fields."""
 
-    __slots__ = ("compaction", "custom_states", "end", "has_writer", "indexed", "log")
+    __slots__ = ("compaction", "custom_states", "end", "has_writer", "indexed", "log", "states")
 
     def __init__(self, log: FileLog) -> None:
         self.log = log
@@ -27,6 +27,7 @@ class Tracked:
         self.indexed: int | None = None  # seq through which the cache is known to hold this very log
         self.has_writer = False  # A writer keeps `end` and the listing exact.
         self.custom_states: Saved | None = None  # the states at `end` of projections that are not built in
+        self.states: States | None = None  # its writer's at `end`, until the cache has got there
         self.compaction: Compaction | None = None  # one that the cache has yet to hear of
 
 
@@ -76,9 +77,12 @@ class Tracker:
         self.watchers.notify(log, listing)
         return tracked, listing
 
-    def written(self, log: FileLog, end: Position, listing: Listing, custom_states: Saved | None) -> Tracked:
+    def written(
+        self, log: FileLog, end: Position, listing: Listing, states: States, custom_states: Saved | None
+    ) -> Tracked:
         tracked = self._by_name.get(log.name) or self._by_name.setdefault(log.name, Tracked(log))
         tracked.has_writer, tracked.end, tracked.custom_states = True, end, custom_states
+        tracked.states = None if tracked.indexed == end.seq else states
         self._set_listing(tracked, listing)
         return tracked
 
@@ -91,6 +95,7 @@ class Tracker:
 
     def on_indexed(self, tracked: Tracked, end: Position, listing: Listing) -> None:
         """The cache's writer has read all of the log. The session's writer knows better, unless there is a fault."""
+        tracked.states = None
         if tracked.compaction and end != tracked.compaction.old_end:
             tracked.compaction = None
         if not tracked.has_writer or listing.fault:
@@ -102,7 +107,7 @@ class Tracker:
 
     def invalidate(self, tracked: Tracked) -> None:
         """The log may not be what it was, so nothing that was learnt from it counts until it has been checked."""
-        tracked.indexed = None
+        tracked.indexed = tracked.states = None
         if not tracked.has_writer:
             tracked.end = tracked.custom_states = None
             self._set_listing(tracked, stale_listing(self.listing(tracked)))

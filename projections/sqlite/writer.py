@@ -16,12 +16,11 @@ from persistence.schema.header import Header
 from persistence.store import START, Position
 from projections.filters import SEARCH_FILTERS
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
-from projections.folds.tally import fold_event
-from projections.history_rows import write_rows
 from projections.listing import Fault, Listing, listing_from_name, listing_from_states, never_blank
 from projections.registry import Saved
 from projections.sqlite import layout
 from projections.sqlite.earlier import find_cut, review, set_aside, was_used
+from projections.sqlite.folding import Folding
 from projections.sqlite.jobs import Job, Outcome, Report
 from projections.sqlite.layout import (
     CACHE_VERSION,
@@ -100,7 +99,7 @@ class CacheWriter:
         db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         # A power cut may lose the last transactions. The logs still have them.
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-        db.executescript("PRAGMA wal_autocheckpoint = 400; PRAGMA journal_size_limit = 2000000")
+        db.executescript("PRAGMA wal_autocheckpoint = 1000; PRAGMA journal_size_limit = 2000000")
         if not db.execute("SELECT 1 FROM sqlite_schema").fetchall():
             db.executescript("BEGIN IMMEDIATE;" + Path(__file__).with_name("schema.sql").read_text("utf-8"))
             db.execute("INSERT INTO meta (version, epoch) VALUES (?, ?)", (CACHE_VERSION, secrets.token_hex(8)))
@@ -135,9 +134,7 @@ class CacheWriter:
         if not (start := _starting_point(db, words, job, log, header, deadline)):
             return Outcome(START)
         sid, progress, saved = start
-        states = BUILT_IN.restore(saved)
-        if states.keys() != BUILT_IN_KEYS:
-            raise Corrupt(f"the saved state of {job.name} is unreadable")
+        folding = Folding(job, saved)
         if job.end is None and progress.stamp != log.stamp:
             self._folder.sync_before_reading(self._folder.path(job.name))
 
@@ -145,10 +142,7 @@ class CacheWriter:
         rows = SqliteRowWriter(db, words, sid, job.name, progress)
         try:
             for batch in log.batches(began):
-                for event in batch.events:
-                    rows.ended = 0
-                    write_rows(event, rows)
-                    fold_event(BUILT_IN, states, event, rows.ended)
+                folding.add(batch, [rows.write(event) for event in batch.events])
                 progress.since_waypoint += batch.text_size
                 if batch.end:
                     _advance(db, sid, progress, batch.end)
@@ -161,6 +155,7 @@ class CacheWriter:
             # These rows were made from bytes that are no longer in the log.
             set_aside(db, job.name)
             return Outcome(START)
+        states = folding.states_at(progress.position)
         # With no logId, a whole log that differs from the earlier rows is likely another with the same id and time.
         is_another = not header.log_id and not fault and progress.position.offset == log.frames.size
         if earlier_sid := review(db, job.name, sid, began.seq, progress, is_another=is_another):
