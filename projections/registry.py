@@ -1,7 +1,7 @@
 """Projection units, and the registry that folds events through them."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -13,7 +13,7 @@ from persistence.schema.events import PAYLOADS, Event
 S = TypeVar("S")
 States = dict[str, Any]
 Saved = dict[str, tuple[int, msgspec.Raw]]  # key -> state version, state as JSON
-_Folds = list[tuple[str, Callable[[Any, Event], Any]]]  # each with the key of its unit
+_Folds = list[tuple[str, Callable[[Any, Any], Any]]]  # each with the key of its unit
 
 logger = logging.getLogger(__name__)
 
@@ -40,12 +40,19 @@ class Unit(Generic[S]):
         return state
 
 
+@dataclass(frozen=True, kw_only=True)
+class BulkUnit(Unit[S]):
+    """A unit that can fold a run of new messages in one turn at once, to the state that `fold` would reach."""
+
+    fold_new_messages: Callable[[S, Sequence[Event]], S]
+
+
 class Registry:
     def __init__(self, units: Iterable[Unit[Any]] = ()) -> None:
         self._units: dict[str, Unit[Any]] = {}
-        self._folds: dict[str, _Folds] = {}  # by built-in event type
         # A live session may still hold the state of a removed unit, which must not be cached as its successor's.
         self._removed: set[str] = set()
+        self._group_by_type()
         for unit in units:
             self.register(unit)
 
@@ -76,13 +83,14 @@ class Registry:
 
     def apply(self, states: States, event: Event) -> None:
         """Advance, in the dict, each state that it holds. A unit whose fold raises is dropped from it."""
-        for key, fold in self._folds.get(event.type) or self._folds_for(event.type):
-            if key in states:
-                try:
-                    states[key] = fold(states[key], event)
-                except Exception:
-                    logger.exception("The projection %r failed at event %d", Loggable(key), event.seq)
-                    del states[key]
+        _advance(states, self._folds.get(event.type) or self._folds_for(event.type), event, event.seq)
+
+    def apply_new_messages(self, states: States, events: Sequence[Event]) -> None:
+        """`apply`, for a run of events with one time that each add a message with an unused id to the open turn."""
+        _advance(states, self._bulk_folds, events, events[0].seq)
+        for event in events:
+            if folds := self._other_folds[event.type]:
+                _advance(states, folds, event, event.seq)
 
     def views(self, states: States) -> dict[str, Any]:
         shown = {}
@@ -117,7 +125,20 @@ class Registry:
 
     def _group_by_type(self) -> None:
         self._folds = {name: self._folds_for(name) for name in PAYLOADS}
+        bulk = {key: unit.fold_new_messages for key, unit in self._units.items() if isinstance(unit, BulkUnit)}
+        self._bulk_folds = list(bulk.items())
+        self._other_folds = {name: [one for one in folds if one[0] not in bulk] for name, folds in self._folds.items()}
 
     def _folds_for(self, event_type: str) -> _Folds:
         units = list(self._units.values())  # A long commit is decided in a thread, while units may come and go.
         return [(unit.key, unit.fold) for unit in units if unit.types is None or event_type in unit.types]
+
+
+def _advance(states: States, folds: _Folds, given: Event | Sequence[Event], seq: int) -> None:
+    for key, fold in folds:
+        if key in states:
+            try:
+                states[key] = fold(states[key], given)
+            except Exception:
+                logger.exception("The projection %r failed at event %d", Loggable(key), seq)
+                del states[key]

@@ -16,7 +16,7 @@ from gateway.sessions.opening import Opened, Peeked
 from gateway.sessions.summary import OneSession
 from gateway.sessions.writes import Written, append_events
 from persistence.errors import Conflict, NotFound, TurnClosed, TurnOpen
-from persistence.schema.events import Chunk, LegacyImport, NewEvent, SessionUpdate, TurnMessage, accept_event
+from persistence.schema.events import TURN_MESSAGES, Chunk, LegacyImport, NewEvent, SessionUpdate, accept_event
 from persistence.schema.messages import NewMessage
 from persistence.schema.shapes import Id, Object, Shape, build
 from projections.filters import FILTERS, filters_in
@@ -112,8 +112,8 @@ def append(call: Call, params: AppendParams) -> Awaitable[Written]:
     whose turn is not open gets `turn_closed`.
     """
     events = [accept_event(event, index) for index, event in enumerate(params.events)]
-    ids = [event.data.message.id for event in events if isinstance(event.data, TurnMessage)]
-    ids += [event.data.message_id for event in events if isinstance(event.data, Chunk)]
+    ids = [event.data.message.id for event in events if type(event.data) in TURN_MESSAGES]
+    ids += [event.data.message_id for event in events if type(event.data) is Chunk]
     return call.write(params, partial(append_events, events), ids)
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Iterator
 from io import BytesIO
+from typing import cast
 
 from msgspec import UNSET, UnsetType
 
 from gateway.sessions.labels import check_labels
 from persistence.errors import Conflict, InvalidParams, TurnClosed, TurnOpen
-from persistence.schema.attachments import refuse_detached
+from persistence.schema.attachments import refuse_detached, refuse_detached_in
 from persistence.schema.events import (
+    TURN_MESSAGES,
     AssistantMessage,
     Chunk,
     Edit,
@@ -138,20 +140,36 @@ class Commit:
                 check_size(line, f"as it would be stored, the {event.type}")
 
     def add(self, data: Payload, turn: int | UnsetType = UNSET) -> None:
+        if type(data) in TURN_MESSAGES:
+            return self.add_messages([cast(TurnMessage, data)], turn)
         self._check_turn(data, turn)
-        refuse_detached(data)
-        if isinstance(data, TurnMessage):
-            self._check_unused(data.message.id)
-        elif isinstance(data, Chunk):
+        if isinstance(data, Chunk):
             self._check_chunk(data)
         elif isinstance(data, SessionUpdate):
             check_labels(data)
-        elif isinstance(data, Edit) and not self.turn.number and _puts_messages(data):
-            raise TurnClosed(f"{data.TYPE} cannot put messages in a session that has had no turn; start one first")
+        elif isinstance(data, Edit):
+            refuse_detached(data)
+            if not self.turn.number and _puts_messages(data):
+                raise TurnClosed(f"{data.TYPE} cannot put messages in a session that has had no turn; start one first")
         if type(data) is TurnEnd:
             self.close_turn(data)
         else:
             self.add_unchecked(data.TYPE, data, turn)
+
+    def add_messages(self, run: Iterable[TurnMessage], turn: int | UnsetType) -> None:
+        """Add one or more new messages to the open turn. They are folded together, which costs much less."""
+        self._check_turn(None, turn)
+        events = []
+        for data in run:
+            message = data.message
+            self._spend(2 + len(message.content))
+            refuse_detached_in(message.content, message.id)
+            self._check_unused(message.id)
+            self.seq += 1
+            self.ids.marks[message.id] = True, self.seq
+            events.append(Event(type=data.TYPE, seq=self.seq, time=self.now, turn=turn, data=data))
+        self.events += events
+        self._registry.apply_new_messages(self.states, events)
 
     def add_sent(self, event: NewEvent) -> None:
         if isinstance(event.data, Payload):

@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple, TypedDict
 
 from gateway.sessions.commit import Commit
@@ -10,6 +11,7 @@ from persistence.errors import Conflict, SessionError, TurnOpen
 from persistence.frames import FRAME_BYTES
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
+    TURN_MESSAGES,
     Edit,
     NewEvent,
     TurnEnd,
@@ -55,8 +57,12 @@ class Prompted(TypedDict):
 
 
 def append_events(events: list[NewEvent], commit: Commit) -> Written:
-    for event in events:
-        commit.add_sent(event)
+    for turn, run in groupby(events, lambda event: type(event.data) in TURN_MESSAGES and event.turn):
+        if turn:
+            commit.add_messages((event.data for event in run), turn)
+        else:
+            for event in run:
+                commit.add_sent(event)
     return {"seq": commit.seq}
 
 

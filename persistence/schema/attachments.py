@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from persistence.errors import InvalidParams
 from persistence.schema.events import Event, OneMessage, Replacement
-from persistence.schema.messages import Block, Message, ToolResult, WithUrl, flatten
+from persistence.schema.messages import Block, File, Image, Message, ToolResult, WithUrl, flatten
 
 LINK_PREFIX = "/blobs/"
 SHORTEST_DETACHED = 4096  # A file of its own would take more disk than a shorter URL does.
@@ -114,9 +114,15 @@ def detach_all(events: Sequence[Event]) -> tuple[list[Event], Payloads]:
 def refuse_detached(data: object) -> None:
     """Such a URL would not read back equal, and a few of them could stand for any amount of memory."""
     for message in messages_in(data):
-        for block in flatten(message.content):
-            if isinstance(block, WithUrl) and Detached.parse(block.url):
-                raise InvalidParams(f"the URL of an attachment in message {message.id!r} must end before its `#`")
+        refuse_detached_in(message.content, message.id)
+
+
+def refuse_detached_in(blocks: list[Block], message_id: str) -> None:
+    for block in blocks:
+        if type(block) is ToolResult:
+            refuse_detached_in(block.content, message_id)
+        elif (type(block) is Image or type(block) is File) and Detached.parse(block.url):
+            raise InvalidParams(f"the URL of an attachment in message {message_id!r} must end before its `#`")
 
 
 def messages_in(data: object) -> Sequence[Message]:

@@ -158,6 +158,9 @@ MESSAGE_EVENT_BY_ROLE: dict[str, type[TurnMessage]] = {
     role: event for event in (UserMessage, AssistantMessage, ToolMessage) for role in event.ROLES
 }
 
+# Looking a type up here is several times as fast as an isinstance() that has to find a base class, or finds nothing.
+TURN_MESSAGES = frozenset(MESSAGE_EVENT_BY_ROLE.values())
+
 
 class Event(Shape, kw_only=True):
     """One line of a log. `data` is the Payload of a built-in type, and a dict for any other."""

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from persistence.schema.events import HISTORY_EVENTS, EndSeed, Event, WholeHistory, messages_written
 from persistence.schema.gaps import GAP_EVENT, Gap, joined
-from projections.registry import Unit
+from projections.registry import BulkUnit
 
 _GAPS_KEPT = 256  # The state must stay small, so any further gaps are counted into the last of these.
 
@@ -41,4 +41,13 @@ def _with_gap(state: HistoryMarks, event: Event) -> HistoryMarks:
 
 
 _TYPES = {*HISTORY_EVENTS, EndSeed.TYPE, GAP_EVENT}
-HISTORY_MARKS = Unit("historyMarks", 1, HistoryMarks(), _fold, HistoryMarks, _TYPES, None)
+HISTORY_MARKS = BulkUnit(
+    "historyMarks",
+    1,
+    HistoryMarks(),
+    _fold,
+    HistoryMarks,
+    _TYPES,
+    None,
+    fold_new_messages=lambda state, events: _fold(state, events[-1]),
+)

@@ -1,6 +1,6 @@
 """What a session is called: the fields that were set on it, and the prompts that can stand in for a title."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import msgspec
@@ -16,7 +16,7 @@ from persistence.schema.events import (
     encode,
 )
 from persistence.schema.messages import Message, texts
-from projections.registry import Unit
+from projections.registry import BulkUnit, Unit
 
 TITLE_LENGTH = 80
 # The state must stay small, so only this many prompts wait to take the place of a removed first one.
@@ -63,6 +63,12 @@ def _fold_prompts(state: Prompts, event: Event) -> Prompts:
     return state
 
 
+def _fold_new_prompts(state: Prompts, events: Sequence[Event]) -> Prompts:
+    if len(state) == _CANDIDATES:
+        return state
+    return (*state, *_candidates(event.data.message for event in events))[:_CANDIDATES]
+
+
 def _candidates(messages: Iterable[Message]) -> Prompts:
     starts = ((message.id, _start(message)) for message in messages if message.is_prompt)
     return tuple(islice((prompt for prompt in starts if prompt[1]), _CANDIDATES))
@@ -77,4 +83,6 @@ def title_from(prompt: str) -> str:
 
 
 LABELS = Unit("labels", 1, Labels(), _fold_labels, Labels, {SessionUpdate.TYPE}, None)
-FIRST_PROMPTS: Unit[Prompts] = Unit("firstPrompts", 1, (), _fold_prompts, Prompts, HISTORY_EVENTS, None)
+FIRST_PROMPTS: Unit[Prompts] = BulkUnit(
+    "firstPrompts", 1, (), _fold_prompts, Prompts, HISTORY_EVENTS, None, fold_new_messages=_fold_new_prompts
+)

@@ -4,8 +4,8 @@ An event does not say whether the ids that it writes or retracts were in the his
 Whoever folds a log does know, from its own record of ids or from the index's rows, and says so through `fold_event`.
 """
 
-from collections.abc import Collection
-from functools import reduce
+from collections.abc import Collection, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from persistence.schema.events import HISTORY_EVENTS, Event, OneMessage, Retract, WholeHistory, messages_written
 from persistence.schema.messages import Message
-from projections.registry import Registry, States, Unit
+from projections.registry import BulkUnit, Registry, States
 
 _RUNS_KEPT = 4  # The state must stay small, so retractions can bring back only this many changes of model.
 _LONGEST_MODEL = 200
@@ -65,35 +65,42 @@ class WholeLog:
 def _fold(state: Tally, event: Event, ended: int = 0) -> Tally:
     data = event.data
     if isinstance(data, OneMessage):
-        return _with_edit(state, data.message) if ended else _with_new(state, data.message)
+        return _with_edit(state, data.message) if ended else _with_new(state, [data.message])
     if isinstance(data, Retract):
         runs = _without(state.runs, data.message_ids)
         return Tally(state.messages - ended, runs, state.last_reply_id)
     if isinstance(data, WholeHistory):
-        return reduce(_with_new, data.messages, Tally())
+        return _with_new(Tally(), data.messages)
     return state
 
 
-def _with_new(state: Tally, message: Message) -> Tally:
-    if message.role != "assistant":
-        return Tally(state.messages + 1, state.runs, state.last_reply_id)
-    return Tally(state.messages + 1, _with_reply(state.runs, message), message.id)
+def _fold_new_messages(state: Tally, events: Sequence[Event]) -> Tally:
+    return _with_new(state, [event.data.message for event in events])
+
+
+def _with_new(state: Tally, messages: Sequence[Message]) -> Tally:
+    replies = [message for message in messages if message.role == "assistant"]
+    last_reply_id = replies[-1].id if replies else state.last_reply_id
+    return Tally(state.messages + len(messages), _with_replies(state.runs, replies), last_reply_id)
 
 
 def _with_edit(state: Tally, message: Message) -> Tally:
     """An edit keeps its place, so that of an earlier reply counts only while no model is known."""
     if message.id == state.last_reply_id or not state.runs:
         runs = _without(state.runs, [message.id])
-        return replace(state, runs=_with_reply(runs, message) if message.role == "assistant" else runs)
+        return replace(state, runs=_with_replies(runs, [message]) if message.role == "assistant" else runs)
     return state
 
 
-def _with_reply(runs: tuple[Run, ...], reply: Message) -> tuple[Run, ...]:
-    if not (model := _model_of(reply)):
-        return runs
-    if runs and runs[-1].model == model:
-        return (*runs[:-1], Run(model, runs[-1].first_id or runs[-1].last_id, reply.id))
-    return (*runs[1 - _RUNS_KEPT :], Run(model, reply.id, reply.id))
+def _with_replies(runs: tuple[Run, ...], replies: list[Message]) -> tuple[Run, ...]:
+    for model, group in groupby(replies, _model_of):
+        if model:
+            ids = [reply.id for reply in group]
+            if runs and runs[-1].model == model:
+                runs = (*runs[:-1], Run(model, runs[-1].first_id or runs[-1].last_id, ids[-1]))
+            else:
+                runs = (*runs[1 - _RUNS_KEPT :], Run(model, ids[0], ids[-1]))
+    return runs
 
 
 def _without(runs: tuple[Run, ...], ids: Collection[str]) -> tuple[Run, ...]:
@@ -108,4 +115,4 @@ def _model_of(message: Message) -> str | None:
     return None
 
 
-TALLY = Unit("historyTally", 1, Tally(), _fold, Tally, HISTORY_EVENTS, None)
+TALLY = BulkUnit("historyTally", 1, Tally(), _fold, Tally, HISTORY_EVENTS, None, fold_new_messages=_fold_new_messages)

@@ -20,13 +20,15 @@ from persistence.schema.events import (
     Retract,
     ToolStart,
     TurnEnd,
+    TurnMessage,
     TurnStart,
     Upsert,
     WholeHistory,
     messages_written,
 )
+from persistence.schema.messages import Message
 from projections.folds.tool_calls import Call, Outline, ToolCalls, outline_of
-from projections.registry import Unit
+from projections.registry import BulkUnit
 
 _SHORT_BACKLOG = 64
 _KINDS: tuple[ChunkKind, ...] = get_args(ChunkKind)
@@ -122,17 +124,26 @@ def _fold(state: Turn, event: Event) -> Turn:
     if type(data) is Chunk:
         turn = _with_change(turn, data, 1, len(data.text))
     elif (messages := messages_written(data)) or isinstance(data, WholeHistory):
-        outlines, tools = [], 0
-        for message in messages:
-            outlines.append(outline := outline_of(message))
-            tools += len(outline.tools)
-        if tools or turn.size:
-            turn = _with_change(turn, _Written(type(data), outlines), 1 + len(outlines) + tools)
+        turn = _with_messages(turn, type(data), messages)
     elif isinstance(data, ToolStart):
         turn = _with_change(turn, data, 1)
     elif isinstance(data, Retract):
         turn = _with_change(turn, data, len(data.message_ids))
     return Turn(state.number, turn)
+
+
+def _fold_new_messages(state: Turn, events: Sequence[Event]) -> Turn:
+    assert state.open
+    turn = replace(state.open, active_at=events[-1].time)
+    return Turn(state.number, _with_messages(turn, TurnMessage, [event.data.message for event in events]))
+
+
+def _with_messages(turn: OpenTurn, how: type, messages: Sequence[Message]) -> OpenTurn:
+    outlines, tools = [], 0
+    for message in messages:
+        outlines.append(outline := outline_of(message))
+        tools += len(outline.tools)
+    return _with_change(turn, _Written(how, outlines), 1 + len(outlines) + tools) if tools or turn.size else turn
 
 
 def _with_change(turn: OpenTurn, change: _Change, length: int, characters: int = 0) -> OpenTurn:
@@ -178,7 +189,8 @@ def _calls_after(
             if issubclass(change.how, WholeHistory):
                 tools.replace_all(change.messages)
             else:
-                (tools.edit if change.how is Upsert else tools.append)(change.messages[0])
+                for message in change.messages:
+                    (tools.edit if change.how is Upsert else tools.append)(message)
     return tuple(tools.calls.values()), tuple(tools.early)
 
 
@@ -186,4 +198,4 @@ def _settled(state: Turn) -> Turn:
     return Turn(state.number, state.open and state.open.settled())
 
 
-TURN = Unit("turn", 1, Turn(), _fold, Turn, view=None, to_save=_settled)
+TURN = BulkUnit("turn", 1, Turn(), _fold, Turn, view=None, to_save=_settled, fold_new_messages=_fold_new_messages)
