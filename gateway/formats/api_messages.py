@@ -11,11 +11,10 @@ import msgspec
 from gateway.formats import anthropic
 from gateway.formats.attached import attached
 from gateway.formats.json_lines import Json, mapping, string
-from gateway.formats.steps import digest_of
+from gateway.formats.messages import fitted, tool_call
 from persistence.schema.usage import chat_completions_usage, reply_meta
 
 ROLES = {"developer": "system", "function": "tool"} | {role: role for role in ("system", "user", "assistant", "tool")}
-_ID_LENGTH = 200
 
 
 class _Function(msgspec.Struct):
@@ -93,17 +92,12 @@ def block_of(part: object) -> Json:
     return attached(part) or anthropic.blocks([part])[0]
 
 
-def fitted(id: str) -> str:
-    return id if len(id) <= _ID_LENGTH else f"{id[:100]}-{digest_of(id)}"
-
-
 def _call(call: _Call) -> Json:
     function = call.function or call.custom or call
     if not function.name:
         raise msgspec.ValidationError("a tool call names no `function`")
     given = function.arguments if function.input is None else function.input
-    arguments = given if isinstance(given, str) else msgspec.json.encode(given).decode()
-    return {"type": "tool-call", "id": call.id, "name": function.name, "arguments": arguments}
+    return tool_call(call.id or "", function.name, given)
 
 
 def name_calls(blocks: list[Json], fallback_id: str, unnamed_calls: list[str]) -> None:

@@ -38,9 +38,19 @@ def file_block(media_type: str, base64: str, name: object = None) -> Json:
     return block | {"name": name} if name and isinstance(name, str) else block
 
 
+def media_block(media_type: str, base64: str, name: object = None) -> Json:
+    """An `image` block for a picture, and a `file` block for anything else."""
+    block = file_block(media_type, base64, name)
+    return {"type": "image", "url": block["url"]} if media_type.startswith("image/") else block
+
+
+def type_of_name(name: str) -> str:
+    return _TYPES.guess_type(name)[0] or UNKNOWN_TYPE
+
+
 def _openai_file(data: str, name: object) -> Json | None:
     """Its data may be a `data:` URL, or Base64 alone."""
     if not data.startswith("data:"):
-        return file_block(_TYPES.guess_type(str(name))[0] or UNKNOWN_TYPE, data, name)
+        return file_block(type_of_name(str(name)), data, name)
     media_type, found, base64 = data.removeprefix("data:").partition(";base64,")
     return file_block(media_type, base64, name) if found else None

@@ -50,7 +50,7 @@ def steps_of(chat: Chat, line: int) -> Iterator[Step]:
         for message in nodes[id].messages:
             if message["role"] == "user" and "source" not in message:
                 yield TurnEnd(line, "interrupted" if is_cut_short else "completed")
-            # The results that an interrupted turn is given would outlive the withdrawal of an abandoned branch.
+            # Only the current branch needs results for its open calls, because the others are withdrawn.
             is_cut_short = id in current and _ends_early(message)
             history.append(message["id"])
             yield Message(line, message)

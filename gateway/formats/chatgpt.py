@@ -10,8 +10,10 @@ import msgspec
 from gateway.formats.chat_tree import Chat, Node
 from gateway.formats.data_export import attachment, holds_conversations, read_export, source_link
 from gateway.formats.json_lines import Json, mapping, string
+from gateway.formats.messages import tool_call, tool_result
 from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Header, Transcript, digest_of
+from gateway.formats.values import objects
 from persistence.schema.shapes import Id
 from persistence.schema.usage import reply_meta
 
@@ -68,43 +70,48 @@ def read(file: SourceFile) -> Iterator[Transcript]:
 
 def _chat(text: bytes) -> Chat:
     given = msgspec.json.decode(text, type=_Conversation)
-    parents = {id: string(mapping(node).get("parent")) for id, node in given.mapping.items()}
-    said, left_out = dict[str, _Message](), []
+    parents = {id: _parent_of(node) for id, node in given.mapping.items() if isinstance(node, dict)}
+    by_id, left_out = dict[str, _Message](), []
     for id, node in given.mapping.items():
         try:
             if message := msgspec.convert(node, Json).get("message"):
-                said[msgspec.convert(id, Id)] = msgspec.convert(message, _Message)
+                by_id[msgspec.convert(id, Id)] = msgspec.convert(message, _Message)
         except msgspec.ValidationError as error:
             left_out.append(f"message {id[:40]}: {error}")
     created_at = _time(given.create_time) or 0
-    origins = [string(mapping(each.metadata).get("branching_from_conversation_id")) for each in said.values()]
+    origins = [string(mapping(each.metadata).get("branching_from_conversation_id")) for each in by_id.values()]
     origin = next(filter(None, reversed(origins)), None)
     session_id = given.conversation_id or given.id or "chatgpt-" + digest_of([created_at, next(iter(parents), "")])
     header = Header("chatgpt", 1, session_id, created_at, None, origin, relation="fork" if origin else None)
     chat = Chat(header, given.title, _time(given.update_time), [], given.current_node, left_out)
-    results = _results(said, parents)
+    results = _results(by_id, parents)
     in_results = {id for _, run in results.values() for id in run}
     for id, parent in parents.items():
         message = None
         if id in results:
             call, run = results[id]
-            message = _result(call, [said[each] for each in run], chat)
-        elif id in said and id not in in_results:
-            message = _message(id, said[id], chat)
-        time = (id in said and _time(said[id].create_time)) or created_at
+            message = _result(call, [by_id[each] for each in run], chat)
+        elif id in by_id and id not in in_results:
+            message = _message(id, by_id[id], chat)
+        time = (id in by_id and _time(by_id[id].create_time)) or created_at
         chat.nodes.append(Node(id, parent, time, [message | {"id": id, "time": time}] if message else []))
     return chat
 
 
-def _results(said: dict[str, _Message], parents: dict[str, str | None]) -> dict[str, tuple[str, list[str]]]:
+def _parent_of(node: Json) -> str | None:
+    """A bad link counts as one to a lost node. Taking it for a root would hide all that came before."""
+    return None if node.get("parent") is None else str(node["parent"])
+
+
+def _results(by_id: dict[str, _Message], parents: dict[str, str | None]) -> dict[str, tuple[str, list[str]]]:
     """A tool may answer with a run of messages, which make one result. Maps the first of each to its call and run."""
     children = defaultdict(list)  # Newer exports name only the parents.
     for id, parent in parents.items():
         children[parent].append(id)
-    from_tools = {id for id, message in said.items() if message.author.role == "tool"}
+    from_tools = {id for id, message in by_id.items() if message.author.role == "tool"}
     results = {}
     for id in from_tools:
-        if (call := parents[id] or "") in said and said[call].is_call:
+        if (call := parents[id] or "") in by_id and by_id[call].is_call:
             run = [id]
             while len(following := children[run[-1]]) == 1 and following[0] in from_tools:
                 run += following
@@ -113,22 +120,19 @@ def _results(said: dict[str, _Message], parents: dict[str, str | None]) -> dict[
 
 
 def _result(call: str, run: list[_Message], chat: Chat) -> Json:
-    result: Json = {"type": "tool-result", "callId": call, "content": [b for part in run for b in _content(part, chat)]}
-    if any(part.content.get("content_type") == "system_error" for part in run):
-        result["isError"] = True
-    return {"role": "tool", "content": [result]}
+    content = [block for part in run for block in _content(part, chat)]
+    failed = any(part.content.get("content_type") == "system_error" for part in run)
+    return {"role": "tool", "content": [tool_result(call, content, failed=failed)]}
 
 
 def _message(id: str, given: _Message, chat: Chat) -> Json | None:
     role, metadata, content = given.author.role, given.metadata or {}, _content(given, chat)
     if given.is_call:
         arguments = "\n".join(block.get("text", "") for block in content)
-        content = [{"type": "tool-call", "id": id, "name": given.recipient, "arguments": arguments}]
+        content = [tool_call(id, str(given.recipient), arguments)]
     elif not content:
         return None
-    elif (
-        role == "tool" and "finished_text" in metadata
-    ):  # This is how the first reasoning models showed their thoughts.
+    elif role == "tool" and "finished_text" in metadata:  # The first reasoning models showed their thoughts so.
         content = [block | {"type": "reasoning"} if "text" in block else block for block in content]
     elif role == "tool" and all("text" in block for block in content):  # It answers no call, and is not a picture.
         return {"role": "system", "content": content, "source": {"kind": "context"}}
@@ -164,9 +168,9 @@ def _content(given: _Message, chat: Chat) -> list[Json]:
         case content:
             chat.unknown_kinds.append(f"content {content.get('content_type')}")
             parts = [content]
-    for each in _objects(metadata.get("attachments")):
+    for each in objects(metadata.get("attachments")):
         files[string(each.get("id"))] = string(each.get("name"))
-    for each in _objects(mapping(metadata.get("aggregate_result")).get("messages")):  # A program's plots are here.
+    for each in objects(mapping(metadata.get("aggregate_result")).get("messages")):  # A program's plots are here.
         if url := string(each.get("image_url")):
             parts = [*parts, {"asset_pointer": url}]
     if given.author.role == "assistant" and not given.is_call:
@@ -191,11 +195,11 @@ def _block(part: object, files: dict[object, str | None]) -> Json | None:
 def _with_sources(text: str, metadata: Json) -> str:
     """Put Markdown in place of the marks."""
     shown: dict[object, str] = {}
-    for citation in _objects(metadata.get("citations")):
+    for citation in objects(metadata.get("citations")):
         match citation:
             case {"start_ix": int(start), "end_ix": int(end), "metadata": {"url": str(url)}}:
                 shown[text[start:end]] = source_link(url)
-    for reference in _objects(metadata.get("content_references")):
+    for reference in objects(metadata.get("content_references")):
         match reference:
             case {"matched_text": str(mark), "alt": str(alt)} if alt:
                 shown[mark] = alt
@@ -206,10 +210,6 @@ def _with_sources(text: str, metadata: Json) -> str:
         return shown.get(mark[0]) or (entity[1] if (entity := _ENTITY.match(mark[0])) else "")
 
     return _MARK.sub(replacement, text)
-
-
-def _objects(value: object) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _time(seconds: float | None) -> int | None:

@@ -7,12 +7,14 @@ from typing import Any
 import msgspec
 
 from gateway.formats import anthropic
-from gateway.formats.api_messages import fitted, name_calls
+from gateway.formats.api_messages import name_calls
 from gateway.formats.chat_tree import Chat, Node
 from gateway.formats.data_export import attachment, holds_conversations, read_export, source_link
-from gateway.formats.json_lines import Json, mapping, string, time_of
+from gateway.formats.json_lines import Json, mapping, string
+from gateway.formats.messages import fitted
 from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Header, Transcript
+from gateway.formats.values import iso_time
 from persistence.schema.shapes import Id
 from persistence.schema.usage import reply_meta
 
@@ -51,12 +53,12 @@ def read(file: SourceFile) -> Iterator[Transcript]:
 
 def _chat(text: bytes) -> Chat:
     given = msgspec.json.decode(text, type=_Conversation)
-    time = _time(given.created_at) or 0
+    time = iso_time(given.created_at) or 0
     header = Header("claude-ai", 1, given.uuid, time)
-    chat = Chat(header, given.name, _time(given.updated_at), [], given.current_leaf_message_uuid)
+    chat = Chat(header, given.name, iso_time(given.updated_at), [], given.current_leaf_message_uuid)
     for number, value in enumerate(given.chat_messages, 1):
         fields, messages = mapping(value), []
-        time = _time(fields.get("created_at")) or time
+        time = iso_time(fields.get("created_at")) or time
         try:
             messages = [message | {"time": time} for message in _messages(msgspec.convert(value, _Message), given)]
         except msgspec.ValidationError as error:
@@ -121,7 +123,3 @@ def _with_sources(text: str, citations: object) -> str:
     for end, url in sorted(links, reverse=True):
         text = f"{text[:end]} {source_link(url)}{text[end:]}"
     return text
-
-
-def _time(value: object) -> int | None:
-    return time_of({"timestamp": value})

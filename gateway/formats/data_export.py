@@ -1,7 +1,6 @@
 """The data export of a chat service: a zip, or its unpacked files, with every conversation of an account."""
 
 import base64
-import mimetypes
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -15,14 +14,14 @@ from zipfile import BadZipFile, ZipFile
 import msgspec
 import orjson
 
-from gateway.formats.attached import file_block
+from gateway.formats.attached import media_block, type_of_name
 from gateway.formats.chat_tree import Chat, steps_of
 from gateway.formats.errors import TOO_DEEP, SourceError, UnknownFormat
 from gateway.formats.json_document import array_items
 from gateway.formats.json_lines import Json
 from gateway.formats.source_file import SourceFile, read_errors
 from gateway.formats.steps import Message, Step, Transcript
-from gateway.sessions.media_types import UNKNOWN_TYPE, binary_type_of
+from gateway.sessions.media_types import binary_type_of
 from persistence.names import hash_of
 
 _PART = re.compile(r"conversations(-\d+)?\.json")
@@ -31,7 +30,6 @@ _FILE_FOLDERS = ("", "dalle-generations/", "user-*/", "*-*-*-*-*/*/")
 _MESSAGE_FILE_BYTES = 32 * 2**20  # With more than this in Base64, the gateway would refuse the whole message.
 _PIECE_BYTES = 256 * 1024
 _ZIP_ERRORS = (BadZipFile, zlib.error, EOFError, RuntimeError)  # The last is for passwords and unknown methods.
-_TYPES = mimetypes.MimeTypes()
 
 
 def attachment(id: object, name: object = None) -> Json:
@@ -172,6 +170,5 @@ class _Export:
 
 def _block_for(content: bytes, name: str | None, stored_name: str) -> Json:
     """Newer exports end every file's name with `.dat`, so its content has the first say on its type."""
-    media_type = binary_type_of(content) or _TYPES.guess_type(name or stored_name)[0] or UNKNOWN_TYPE
-    block = file_block(media_type, base64.b64encode(content).decode(), name)
-    return {"type": "image", "url": block["url"]} if media_type.startswith("image/") else block
+    media_type = binary_type_of(content) or type_of_name(name or stored_name)
+    return media_block(media_type, base64.b64encode(content).decode(), name)

@@ -29,15 +29,3 @@ class Turns:
     def end_of_file(self, line: int) -> Iterator[Step]:
         if self.open_calls:
             yield from (Unfinished(line), self.end(line))
-
-
-def said(id: str, role: str, content: list[Json], time: int | None, source: str | None = None) -> Json:
-    """A message. Text that no person typed as a request has a `source`."""
-    message: Json = {"id": id, "role": role, "content": content}
-    if time is not None:
-        message["time"] = time
-    return message | {"source": {"kind": source}} if source else message
-
-
-def text_blocks(text: str | None, kind: str = "text") -> list[Json]:
-    return [{"type": kind, "text": text}] if text else []

@@ -83,6 +83,13 @@ def test_a_lost_parent_a_loop_and_a_bad_message_hide_nothing_else(export):
     assert "message x" in chat.file.bad_lines[1]
 
 
+@pytest.mark.parametrize("damage", [lambda node: 5, lambda node: node | {"parent": []}])
+def test_a_bad_node_does_not_hide_what_came_before_it(export, damage):
+    chat = gpt(*START, node("x", "a", "user", "3"), node("c", "x", "assistant", "4"))
+    chat["mapping"]["x"] = damage(chat["mapping"]["x"])
+    assert {"q", "a", "c"} <= set(read(export([chat])).ids)
+
+
 def test_a_conversation_may_be_deeper_than_the_stack(export):
     nodes = [node(f"n{at + 1}", f"n{at}" if at else "root", "user", "Hm") for at in range(1200)]
     assert len(read(export([gpt(*nodes)])).history) == 1200

@@ -5,6 +5,7 @@ import pytest
 
 from gateway.formats.errors import UnknownFormat
 from gateway.formats.steps import Message, TurnEnd, Unfinished
+from tests.formats.importing import import_paths
 from tests.formats.reading import check_growth, read, write_lines
 
 TIME = "2026-01-01T00:00:00.000Z"
@@ -167,16 +168,40 @@ def test_a_bad_line_costs_only_itself(chat):
     assert reading.file.unknown_kinds == {"new": 1}
 
 
-@pytest.mark.parametrize("indent", [2, None])
-def test_an_older_chat_is_one_document_in_a_folder_that_is_named_by_a_hash(project, indent):
+@pytest.mark.parametrize("style", [{}, {"indent": 2}, {"indent": 2, "sort_keys": True}])
+def test_an_older_chat_is_one_document_in_a_folder_that_is_named_by_a_hash(project, style):
     prompt = user("q") | {"content": "See @a\n--- Content from referenced files ---\nIts text"}
-    messages = [prompt, reply("a", call("success", response())), reply("b")]
+    messages = [prompt, reply("a", call("success", response())), reply("b") | {"content": "long " * 1000}]
     path = write_lines(project.with_name(HEADER["projectHash"]) / "chats" / "session-1.json", [])
-    path.write_text(json.dumps(HEADER | {"messages": messages, "summary": "A title"}, indent=indent))
+    path.write_text(json.dumps(HEADER | {"messages": messages, "summary": "A title"}, **style))
     (project.parents[1] / "projects.json").write_text(json.dumps({"projects": {"/other": "other", "/w": "w"}}))
     reading = read(path)
     assert (reading.header.cwd, reading.title, reading.prompts) == ("/w", "A title", ["See @a"])
     assert reading.ids == ["q", "q-context", "a", "a-result-0", "b"]
+
+
+async def test_an_older_chat_stays_one_session_through_a_rewind_and_an_upgrade(remote, project):
+    path = write_lines(project / "chats" / "session-1.json", [])
+
+    async def history(*paths):
+        outcomes = [outcome async for outcome in import_paths(remote, paths)]
+        assert {outcome.session_id for outcome in outcomes} == {"s"}
+        page = await remote.call("history.page", sessionId="s")
+        return [item["message"]["id"] for item in page["items"]]
+
+    for last in "rewound", "kept":
+        messages = [user("q"), reply("a"), user(last), reply(f"{last}-a")]
+        path.write_text(json.dumps(HEADER | {"messages": messages}, indent=2))
+        assert await history(path) == ["q", "a", last, f"{last}-a"]
+    write_lines(path.with_suffix(".jsonl"), [HEADER, *messages, user("later"), reply("b")])
+    for _ in range(2):
+        assert await history(path.parent) == ["q", "a", "kept", "kept-a", "later", "b"]
+
+
+def test_a_broken_file_that_only_mentions_a_chats_keys_is_foreign(tmp_path):
+    (path := tmp_path / "other.json").write_text('{"projectHash": [1, oops]}')
+    with pytest.raises(UnknownFormat):
+        read(path)
 
 
 def test_a_chat_in_which_nothing_was_said_is_no_session(chat):

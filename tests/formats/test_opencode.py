@@ -127,7 +127,21 @@ def test_large_output_is_read_only_from_opencodes_folder(store, tmp_path):
     paths = [r"C:\old\tool-output\tool_1", str(tmp_path / "private"), "../private", "link", "nul\0"]
     reading = read(store.reply("a", *(tool(output="cut", metadata={"outputPath": path}) for path in paths)).path)
     assert [message["content"][0]["content"][0]["text"] for message in reading.history[1:]] == ["whole", *["cut"] * 4]
-    assert "only a part of a tool's output is kept" in reading.file.bad_lines[1]
+    assert "the rest of a tool's output" in reading.file.bad_lines[1]
+
+
+def test_both_ends_of_a_huge_output_are_kept(store, tmp_path):
+    (tmp_path / "tool-output").mkdir()
+    (tmp_path / "tool-output" / "tool_1").write_text("start" + "x" * 9 * 2**20 + "end")
+    reading = read(store.reply("a", tool(output="cut", metadata={"outputPath": "tool_1"})).path)
+    kept = reading.history[1]["content"][0]["content"][0]["text"]
+    assert (kept[:5], kept[-3:], len(kept) // 2**20) == ("start", "end", 8)
+    assert "the middle of a tool's output" in reading.file.bad_lines[1]
+
+
+def test_a_call_with_a_long_id_keeps_its_result(store):
+    asked, answered = read(store.reply("a", tool(output="ok") | {"callID": "c" * 999}).path).history
+    assert asked["content"][0]["id"] == answered["content"][0]["callId"]
 
 
 def test_a_bad_row_costs_only_itself(store):
@@ -173,6 +187,9 @@ def test_json_files_are_read_until_the_database_has_their_session(store, tmp_pat
         (path := tmp_path / "storage" / f"{name}.json").parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(content, indent=2))
     assert (read(path).ids, read(path).title) == (["msg_z", "msg_a", "prt_2"], "Old")
+    path.write_text(json.dumps(files["session/p/ses_1"] | {"revert": {"messageID": "msg_a", "diff": "x" * 2**19}}))
+    (tmp_path / "storage/part/msg_z/prt_0.json").mkdir()
+    assert (read(path).ids, list(read(path).file.bad_lines)) == (["msg_z"], [1])
     store.session("ses_1")
     assert read_all(path) == []
 

@@ -126,6 +126,11 @@ def test_a_turn_ends_as_its_last_reply_did(session):
     assert isinstance(reading.steps[-2], Unfinished)
 
 
+def test_a_reply_that_was_stopped_after_a_call_cancels_its_turn(session):
+    reading = session(user("u1", None), reply("a1", "u1", CALL, stop="aborted"))
+    assert reading.steps[-1].status == "cancelled"
+
+
 def test_a_fork_names_its_source(session):
     header = session(*TWO_TURNS, opening=OPENING | {"id": "s2", "parentSession": f"C:\\pi\\{NAME}"}).header
     assert (header.session_id, header.parent_id, header.relation) == ("s2", "s1", "fork")

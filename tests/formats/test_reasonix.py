@@ -11,6 +11,7 @@ from gateway.formats.openai_list import header_of
 from gateway.formats.openai_list import read as read_as_list
 from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Bookmark, Message, TurnEnd, Unfinished
+from gateway.formats.tools import TOOLS
 from tests.formats.reading import check_growth, read, read_all, write_lines
 
 TIME = "2026-09-20T12:00:00.123456789Z"
@@ -143,6 +144,11 @@ def test_messages_can_be_retracted_and_replaced(log):
     assert read(log(*TURN, replace)).ids == ["host", "u2"]
 
 
+def test_a_bad_message_in_a_whole_history_costs_only_itself(log):
+    reading = read(log(event("legacy/import", messages=[body("u1"), 5, body("odd", "nobody"), body("u2")])))
+    assert (reading.prompts, list(reading.file.bad_lines)) == (["u1", "u2"], [2])
+
+
 def test_a_fork_names_its_source(log):
     header = read(log(*TURN, source={"path": "C:\\store\\s0"})).header
     assert (header.parent_id, header.relation) == ("s0", "fork")
@@ -175,7 +181,7 @@ def test_a_file_of_messages_takes_the_place_of_the_list_that_it_was_taken_for(tm
 
 def test_a_subagent_has_its_task_as_its_prompt(tmp_path):
     task = "<subagent-context>\nHelp\n</subagent-context>\n\n## Task\nCount\nDo not copy or reconstruct it."
-    path = write_lines(tmp_path / ".reasonix" / "sa_1.jsonl", [body("u", content=task, raw_content="The parent's")])
+    path = write_lines(tmp_path / "subagents" / "sa_1.jsonl", [body("u", content=task, raw_content="The parent's")])
     write_lines(path.with_name("sa_1.meta.json"), [{"parentSession": "s1", "name": "task"}])
     reading = read(path)
     assert (reading.header.parent_id, reading.header.relation) == ("s1", "subagent")
@@ -189,3 +195,10 @@ def test_second_copies_of_a_conversation_are_passed_over(tmp_path, log):
     assert len(read_all(path)) == 1
     log(*TURN)
     assert read_all(path) == []
+
+
+def test_its_folder_follows_either_variable(tmp_path, monkeypatch):
+    monkeypatch.delenv("REASONIX_STATE_HOME", raising=False)
+    for variable in "REASONIX_HOME", "REASONIX_STATE_HOME":
+        monkeypatch.setenv(variable, str(tmp_path / variable))
+        assert TOOLS["reasonix"].folder() == tmp_path / variable

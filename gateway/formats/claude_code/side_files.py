@@ -8,13 +8,12 @@
 """
 
 import re
-from contextlib import closing
 from functools import cached_property
-from pathlib import Path
 
-from gateway.formats.errors import SourceError
-from gateway.formats.json_lines import Json, mapping, parse_line, string
-from gateway.formats.source_file import SourceFile, read_errors
+from gateway.formats.json_file import object_beside
+from gateway.formats.json_lines import Json, string
+from gateway.formats.saved_output import saved_output
+from gateway.formats.source_file import SourceFile
 
 # The path is that of the machine which wrote the line, so only the names of the session and the file are used.
 _SAVED_OUTPUT = re.compile(
@@ -23,7 +22,6 @@ _SAVED_OUTPUT = re.compile(
 )
 _NOTICE_LENGTH = 1500
 _PREVIEW_END = "</persisted-output>"
-_LARGEST_OUTPUT = 8 * 2**20  # As JSON it may be six times as long, and must still fit in a request.
 
 
 class SideFiles:
@@ -35,18 +33,20 @@ class SideFiles:
         self._folder = self.owner or self._path.parent / self._name
 
     def title(self) -> str | None:
-        return string(self._object(self._folder / "custom-title.json").get("customTitle"))
+        return string(object_beside(self._file, self._folder / "custom-title.json").get("customTitle"))
 
     def parent_agent(self) -> str | None:
         """The subagent that started this one."""
-        return string(self._object(self._path.with_name(f"{self._name}.meta.json")).get("parentAgentId"))
+        return string(object_beside(self._file, self._path.with_name(f"{self._name}.meta.json")).get("parentAgentId"))
 
     @cached_property
     def agents(self) -> dict[str | None, str]:
         """The id of the subagent that each call started."""
         folder = self._file.beside(self._folder / "subagents").path  # A folder changes when it gains a file.
         return {
-            string(self._object(path).get("toolUseId")): path.name.removeprefix("agent-").removesuffix(".meta.json")
+            string(object_beside(self._file, path).get("toolUseId")): path.name.removeprefix("agent-").removesuffix(
+                ".meta.json"
+            )
             for path in sorted(folder.glob("agent-*.meta.json"))
         }
 
@@ -59,32 +59,7 @@ class SideFiles:
             if not (saved := _SAVED_OUTPUT.search(text, 0, _NOTICE_LENGTH)) or "\n" in text[: saved.start()]:
                 continue
             folder = self._folder.with_name(saved["session"]) if session == saved["session"] else self._folder
-            name = f"tool-results/{saved['name']}"
-            try:
-                output = self._read(folder, name, _LARGEST_OUTPUT)
-            except SourceError as error:
-                self._file.skip(line, f"the rest of a tool's output, because {name} cannot be read: {error}")
+            if (whole := saved_output(self._file, line, folder / "tool-results", saved["name"])) is None:
                 continue
-            if len(output) > _LARGEST_OUTPUT:
-                self._file.skip(line, f"all but the first {_LARGEST_OUTPUT >> 20} MiB of {name}")
-            whole = output[:_LARGEST_OUTPUT].decode(errors="replace")
             _, previewed, after = text.rpartition(_PREVIEW_END)
             block["text"] = text[: saved.start()] + whole + after if previewed else f"{text}\n\n{whole}"
-
-    def _object(self, path: Path) -> Json:
-        try:
-            return mapping(parse_line(self._read(path.parent, path.name, 2**20)))
-        except SourceError:
-            return {}
-
-    def _read(self, folder: Path, name: str, most: int) -> bytes:
-        """The file's content, or a little over `most` bytes of it."""
-        side, content = self._file.beside(folder / name), bytearray()
-        with read_errors(), closing(side.pieces()) as pieces:
-            if not side.path.is_file():
-                raise SourceError("there is no such file")
-            if not side.path.resolve().is_relative_to(folder.resolve()):
-                raise SourceError("it is a link that leads out of the session's folder")
-            while len(content) <= most and (piece := next(pieces, b"")):
-                content += piece
-        return bytes(content)

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-import orjson
-
-from gateway.formats.api_messages import fitted
 from gateway.formats.errors import SourceError
 from gateway.formats.json_document import JsonDocument
-from gateway.formats.json_lines import Json, replace_lone_surrogates
+from gateway.formats.json_lines import Json
+from gateway.formats.messages import fitted
 from gateway.formats.openai_list import Entries
-from gateway.formats.source_file import SourceFile, read_errors
+from gateway.formats.source_file import SourceFile
 
 
 def entries(file: SourceFile) -> Iterator[tuple[int, int, Json]]:
@@ -31,14 +29,3 @@ def first_message(file: SourceFile) -> Json | None:
     with suppress(SourceError):
         return next((message for _, _, message in entries(SourceFile(file.path))), None)
     return None
-
-
-def side_value(side: SourceFile) -> object:
-    """None if the file is missing or is being written. The session is read again when that changes."""
-    with suppress(SourceError, ValueError), read_errors():
-        return orjson.loads(replace_lone_surrogates(b"".join(side.pieces())))
-    return None
-
-
-def milliseconds(value: object) -> int | None:
-    return value if type(value) is int and 0 < value < 2**53 else None

@@ -23,7 +23,7 @@ def recognises(file: SourceFile) -> bool:
 def read(file: SourceFile) -> list[Transcript]:
     if file.path.name == tasks.HISTORY:
         return tasks.read(file)
-    if "sessionId" not in (fields := _fields(file)):
+    if "source_message_count" in (fields := _fields(file)):
         raise UnknownFormat("it is the summary of a Cline session; import the .messages.json file beside it")
     return sessions.read(file, fields)
 

@@ -8,14 +8,17 @@ from functools import cached_property
 
 import msgspec
 
-from gateway.formats.api_messages import block_of, by_speaker, fitted, message_of
-from gateway.formats.attached import file_block
-from gateway.formats.cline.lists import entries, first_message, milliseconds, side_value
-from gateway.formats.json_lines import Json, mapping, string, time_of
+from gateway.formats.api_messages import block_of, by_speaker, message_of
+from gateway.formats.attached import media_block
+from gateway.formats.cline.lists import entries, first_message
+from gateway.formats.json_file import object_beside
+from gateway.formats.json_lines import Json, mapping, string
+from gateway.formats.messages import fitted, said
 from gateway.formats.openai_list import header_of
 from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Compaction, Header, Step, Title, Transcript, Unfinished
-from gateway.formats.turns import Turns, said
+from gateway.formats.turns import Turns
+from gateway.formats.values import iso_time, milliseconds
 from persistence.schema.usage import reply_meta, token_usage
 
 SUFFIX = ".messages.json"
@@ -37,7 +40,7 @@ def read(file: SourceFile, fields: Json) -> list[Transcript]:
     fork = mapping(mapping(own_manifest.get("metadata")).get("fork"))
     parent_id = session.root_id if session.is_subagent else string(fork.get("forkedFromSessionId"))
     former = header_of(file)
-    started_at = time_of({"timestamp": own_manifest.get("started_at")}) or milliseconds(first.get("meta", {}).get("ts"))
+    started_at = iso_time(own_manifest.get("started_at")) or milliseconds(first.get("meta", {}).get("ts"))
     header = Header(
         "cline",
         1,
@@ -70,11 +73,11 @@ class _Session:
     @cached_property
     def manifest(self) -> Json:
         """A subagent has none of its own, but lies in its parent's folder."""
-        name = self._file.path.parent.name if self.is_subagent else self._stem
-        return mapping(side_value(self._file.beside(self._file.path.with_name(f"{name}.json"))))
+        name = self._file.path.absolute().parent.name if self.is_subagent else self._stem
+        return object_beside(self._file, self._file.path.with_name(f"{name}.json"))
 
     def steps(self) -> Iterator[Step]:
-        compacted = mapping(side_value(self.compaction))
+        compacted = object_beside(self._file, self.compaction.path)
         line, turns, linked = 1, Turns(), set[str]()
         held: list[Step] = []  # The last reply, if a subagent of its may yet appear.
         for line, index, entry in entries(self._file):
@@ -166,8 +169,7 @@ def _blocks(given: list[Json]) -> list[Json]:
             case {"type": "image", "mediaType": str(media_type), "data": str(data)}:
                 blocks.append({"type": "image", "url": f"data:{media_type};base64,{data}"})
             case {"type": "media", "media": {"mediaType": str(media_type), "source": {"data": str(data)}}}:
-                media = file_block(media_type, data)
-                blocks.append({"type": "image", "url": media["url"]} if media_type.startswith("image/") else media)
+                blocks.append(media_block(media_type, data))
             case {"type": "file", "path": str(path), "content": str(text)}:
                 blocks.append({"type": "text", "text": f'<file_content path="{path}">\n{text}\n</file_content>'})
             case _:

@@ -9,13 +9,18 @@ from contextlib import suppress
 
 import msgspec
 
-from gateway.formats.api_messages import by_speaker, fitted
-from gateway.formats.cline.lists import entries, first_message, milliseconds, side_value
+from gateway.formats.api_messages import by_speaker
+from gateway.formats.cline.lists import entries, first_message
+from gateway.formats.errors import SourceError
+from gateway.formats.json_document import array_items
+from gateway.formats.json_file import object_beside
 from gateway.formats.json_lines import Json, mapping, parse_line, string
+from gateway.formats.messages import said, text_blocks, tool_call, tool_result
 from gateway.formats.openai_list import header_of
 from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Header, Step, Transcript
-from gateway.formats.turns import Turns, said, text_blocks
+from gateway.formats.turns import Turns
+from gateway.formats.values import milliseconds, objects
 from persistence.schema.usage import reply_meta, token_count, token_usage
 
 HISTORY = "api_conversation_history.json"
@@ -86,13 +91,9 @@ def _steps(file: SourceFile, time: int | None) -> Iterator[Step]:
 
 def _requests(file: SourceFile) -> dict[int, Json]:
     """The time, model and figures of each call to the model, by the index of the message that it sent last."""
-    shown, about = [
-        side_value(file.beside(file.path.with_name(name))) for name in ("ui_messages.json", "task_metadata.json")
-    ]
-    models = mapping(about).get("model_usage")
-    changes = [mapping(each) for each in models] if isinstance(models, list) else []
+    changes = objects(object_beside(file, file.path.with_name("task_metadata.json")).get("model_usage"))
     requests = {}
-    for row in shown if isinstance(shown, list) else ():
+    for row in _shown(file):
         match row:
             case {
                 "say": "api_req_started",
@@ -105,6 +106,14 @@ def _requests(file: SourceFile) -> dict[int, Json]:
                 used = [each.get("model_id") for each in changes if (milliseconds(each.get("ts")) or 0) <= time]
                 requests[before + 1] = figures | {"ts": time, "model": used[-1] if used else None}
     return requests
+
+
+def _shown(file: SourceFile) -> Iterator[object]:
+    """What the editor showed, a row at a time, because this file holds the whole conversation again."""
+    side = file.beside(file.path.with_name("ui_messages.json"))
+    with suppress(SourceError):  # It may be missing or half written. The task is read again when that changes.
+        for text in array_items(side.pieces()):
+            yield parse_line(text or b"")
 
 
 def _usage(request: Json, tokens: Json) -> Json | None:
@@ -138,9 +147,8 @@ def _reply(message: Json) -> Json:
             if name == "thinking":
                 blocks += text_blocks(body.strip(), "reasoning")
             else:
-                arguments = msgspec.json.encode({key: value.strip() for key, value in _ARGUMENT.findall(body)}).decode()
-                id = fitted(f"{message['id']}-call{len(blocks)}")
-                blocks.append({"type": "tool-call", "id": id, "name": name, "arguments": arguments})
+                arguments = {key: value.strip() for key, value in _ARGUMENT.findall(body)}
+                blocks.append(tool_call(f"{message['id']}-call{len(blocks)}", name, arguments))
         blocks += _text(text[start:])
     return {"content": list(map(_spoken, blocks))} | marks
 
@@ -171,7 +179,7 @@ def _from_user(message: Json, calls: dict[str, str]) -> Iterator[Json]:
             blocks.append(block)
             result = None
         elif (heading := _RESULT.match(text)) and (call_id := _answered(heading[1], calls)):
-            result = {"type": "tool-result", "callId": call_id, "content": text_blocks(text[heading.end() :])}
+            result = tool_result(call_id, text_blocks(text[heading.end() :]), failed=False)
             blocks.append(result)
         elif result and not (text and result["content"]) and not text.startswith("<environment_details>"):
             result["content"].append(block)  # Older versions put the heading in a block of its own.

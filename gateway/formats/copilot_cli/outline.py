@@ -10,6 +10,7 @@ from pathlib import Path
 from gateway.formats.errors import CannotResume, SourceError
 from gateway.formats.json_lines import Json, Lines, Place, mapping, string, time_of
 from gateway.formats.source_file import SourceFile
+from gateway.formats.values import objects
 
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -84,8 +85,7 @@ def _remembered(path: Path) -> list[Outline]:
 
 def tasks_in(reply: Json) -> Iterator[tuple[str, str | None]]:
     """The calls of a reply that start a subagent, each with its task."""
-    requests = reply.get("toolRequests")
-    for request in map(mapping, requests if isinstance(requests, list) else ()):
+    for request in objects(reply.get("toolRequests")):
         if request.get("name") == "task" and (call_id := string(request.get("toolCallId"))):
             yield call_id, string(mapping(request.get("arguments")).get("prompt"))
 

@@ -1,226 +1,87 @@
-"""Reads the conversation of one agent out of a log."""
+"""Recognises a log, and works out the header and title of each conversation in it."""
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 
-import msgspec
+import orjson
 
-from gateway.formats.api_messages import fitted
-from gateway.formats.attached import file_block
-from gateway.formats.copilot_cli.outline import Agent, Outline, lines_from, tasks_in
+from gateway.formats.copilot_cli.conversation import Conversation, subagent_id
+from gateway.formats.copilot_cli.outline import UUID, Agent, Outline, outline_of
+from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json, mapping, string, time_of
 from gateway.formats.source_file import SourceFile
-from gateway.formats.steps import Bookmark, Compaction, Step, Title, digest_of
-from gateway.formats.turns import Turns, said, text_blocks
-from persistence.schema.usage import reply_meta, token_usage
+from gateway.formats.steps import Header, Step, Title, Transcript
+from gateway.formats.values import iso_time
 
-# There are about a hundred kinds of event in these families, and most releases add some.
-_FAMILIES = re.compile(
-    r"(assistant|external_tool|hook|human_response|mcp|model|permission|session|skill|subagent|system|tool|tool_search)"
-    r"\..+"
-)
-_CallId = Annotated[str, msgspec.Meta(min_length=1)]
-_SOURCES = {"user": None, "agent": "agent", "command": "command"}
+_NAME = re.compile(r"^(name|summary): *(.*(?:\n(?: .*)?$)*)", re.MULTILINE)
 
 
-class _Prompt(msgspec.Struct, rename="camel"):
-    content: str
-    attachments: list[Json] | None = None
-    source: str | None = None
-    is_autopilot_continuation: bool | None = None
+def recognises(file: SourceFile) -> bool:
+    match file.first:
+        case {"type": "session.start", "data": {"sessionId": str(id), "producer": str(), "startTime": str()}} if id:
+            return True
+        case {"type": str(kind), "data": dict(), "id": str(), "parentId": str(), "timestamp": str()}:
+            # The first line was damaged, but the folder is named after the session too.
+            return "." in kind and file.path.name == "events.jsonl" and bool(UUID.fullmatch(file.path.parent.name))
+    return False
 
 
-class _Request(msgspec.Struct, rename="camel"):
-    tool_call_id: _CallId
-    name: str
-    arguments: Any = {}
-
-
-class _Reply(msgspec.Struct, rename="camel"):
-    content: str | None
-    reasoning_text: str | None = None
-    tool_requests: list[_Request] | None = None
-    model: str | None = None
-    api_call_id: str | None = None
-    output_tokens: Any = None
-
-
-class _Output(msgspec.Struct, rename="camel"):
-    content: str | None = None
-    binary_results_for_llm: list[Json] | None = None
-
-
-class _Result(msgspec.Struct, rename="camel"):
-    tool_call_id: _CallId
-    success: bool = True
-    result: _Output | None = None
-    error: Any = None
-    is_user_requested: bool | None = None
-
-
-def subagent_id(session_id: str, call_id: str) -> str:
-    """A subagent's own id is written only once it has started, and its call should link to it before that."""
-    return f"{session_id}-agent-{call_id if len(call_id) <= 64 else digest_of(call_id)}"
-
-
-class Reader:
-    def __init__(
-        self, file: SourceFile, outline: Outline, session_id: str, agent: Agent | None, state: Json | None
-    ) -> None:
-        self._file, self._outline, self._session_id, self._agent = file, outline, session_id, agent
-        if state:
-            self._lines = (SourceFile(file.path) if agent else file).lines(state["place"])
-        else:
-            self._lines = lines_from(file, agent.first) if agent else file.lines()
-        self._turns = Turns()
-        self._ids: set[str] = set()
-        self._model: str | None = state["model"] if state else None
-        self._usage: dict[str | None, Json | None] = {}  # By model call. It is written just before the reply.
-        self._task: str | None = None  # A subagent's task, until the subagent's own copy of it has been passed.
-        self._since_compaction_began: list[Json] | None = None
-
-    def steps(self) -> Iterator[Step]:
-        agent = self._agent
-        last = agent.last if agent else self._outline.end  # The file may have grown since it was outlined.
-        for line, event in self._lines:
-            if not last or self._lines.row > last[2]:
-                break
-            if self._outline.owner(event) == (agent.call_id if agent else None):
-                try:
-                    yield from self._event(line, event)
-                except msgspec.ValidationError as error:
-                    self._file.skip(line, f"bad {event['type']}: {error}")
-            elif agent and self._lines.row == agent.first[2]:
-                yield from self._give_task(line, event, agent)
-        yield from self._turns.end_of_file(last[1] if last else 1)
-
-    def _event(self, line: int, event: Json) -> Iterator[Step]:
-        kind, data, turns = str(event.get("type")), mapping(event.get("data")), self._turns
-        id, time = fitted(string(event.get("id")) or f"copilot-{self._lines.row}"), time_of(event)
-        if id in self._ids:
-            return
-        self._ids.add(id)
-        match kind, data:
-            case "user.message", _:
-                prompt = msgspec.convert(data, _Prompt)
-                task, self._task = self._task, None
-                if prompt.content != task:
-                    yield from self._bookmark(line)
-                    content = text_blocks(prompt.content) + self._attachments(line, prompt.attachments)
-                    yield from self._add(line, said(id, "user", content, time, self._source(prompt)))
-            case "assistant.turn_start", _:  # What Copilot calls a turn is one call of the model, with its tools.
-                self._task = None
-                yield from self._bookmark(line)
-            case "session.usage_record", {"usage": dict(figures)}:
-                self._usage[string(figures.get("apiCallId"))] = _usage(figures)
-            case "assistant.message", _:
-                yield from self._add(line, self._reply(id, time, msgspec.convert(data, _Reply)))
-            case "tool.execution_complete", _:
-                yield from self._add(line, self._result(line, id, time, msgspec.convert(data, _Result)))
-            case "tool.user_requested", {"arguments": {"command": str(command)}}:
-                yield from self._add(line, said(id, "user", text_blocks(f"!{command}"), time, "command"))
-            case "system.notification" | "skill.context_delivered", {"content": str(text)}:
-                source = "agent" if "agentId" in mapping(data.get("kind")) else "context"
-                yield from self._add(line, said(id, "user", text_blocks(text), time, source))
-            case "session.compaction_start", _:
-                self._since_compaction_began = []
-            case "session.compaction_complete", _:
-                # It runs in the background, and does not sum up what was said meanwhile.
-                kept, self._since_compaction_began = self._since_compaction_began or [], None
-                if data.get("success") and (gist := string(data.get("summaryContent"))):
-                    summary = said(id, "user", text_blocks(gist), time, "compaction")
-                    figures = mapping(data.get("compactionTokensUsed"))
-                    summary["meta"] = reply_meta(figures.get("model"), _usage(figures))
-                    yield Compaction(line, None, [summary, *kept])
-            case ("session.model_change", {"newModel": str(model)}) | ("session.start", {"selectedModel": str(model)}):
-                self._model = model
-            case "subagent.started", {"agentDescription": str(title), "executionMode": _}:
-                yield Title(line, title)  # Before there was a mode, this described the kind of agent and not its task.
-            case "abort", _:
-                yield turns.end(line, "cancelled")
-            case "session.error", _ if not turns.open_calls:
-                yield turns.end(line, "failed", string(data.get("message")))
-            case "subagent.failed", _:
-                yield turns.end(line, "failed", string(data.get("error")))
-            case "session.resume" | "session.shutdown" | "subagent.completed", _:
-                self._since_compaction_began = None
-                yield turns.end(line)
-            case _ if not _FAMILIES.fullmatch(kind):
-                self._file.unknown_kinds[kind] += 1
-
-    def _give_task(self, line: int, event: Json, agent: Agent) -> Iterator[Step]:
-        """The task is taken from the call, because a subagent that fails to start never repeats it."""
-        self._task = dict(tasks_in(mapping(event.get("data")))).get(agent.call_id)
-        yield from self._add(line, said("task", "user", text_blocks(self._task), time_of(event)))
-
-    def _bookmark(self, line: int) -> Iterator[Step]:
-        self._usage.clear()
-        if not self._turns.open_calls and self._since_compaction_began is None:
-            yield Bookmark(line, {"place": self._lines.place, "model": self._model})
-
-    def _add(self, line: int, message: Json) -> Iterator[Step]:
-        if message["content"] or "usage" in message.get("meta", ()):
-            if self._since_compaction_began is not None:
-                self._since_compaction_began.append(message)
-            yield from self._turns.add(line, message)
-
-    def _source(self, prompt: _Prompt) -> str | None:
-        if prompt.is_autopilot_continuation or prompt.content.startswith("<skill-context"):
-            return "context"
-        kind = _SOURCES.get((prompt.source or "user").partition("-")[0], "context")
-        return None if self._agent and kind == "agent" else kind
-
-    def _reply(self, id: str, time: int | None, reply: _Reply) -> Json:
-        content = text_blocks(reply.reasoning_text, "reasoning") + text_blocks(reply.content)
-        for request in reply.tool_requests or ():
-            call_id, given = request.tool_call_id, request.arguments
-            arguments = given if isinstance(given, str) else msgspec.json.encode(given).decode()
-            content.append({"type": "tool-call", "id": fitted(call_id), "name": request.name, "arguments": arguments})
-            if call_id in self._outline.agents or call_id in self._outline.awaited:
-                content[-1]["meta"] = {"subagentSessionId": subagent_id(self._session_id, call_id)}
-        if reply.api_call_id in self._usage:  # One call may be split into several messages, and counts on the first.
-            usage, self._usage[reply.api_call_id] = self._usage[reply.api_call_id], None
-        else:  # Earlier versions counted a call's input only in the totals of the session.
-            usage = token_usage(output=reply.output_tokens)
-        return said(id, "assistant", content, time) | {"meta": reply_meta(reply.model or self._model, usage)}
-
-    def _result(self, line: int, id: str, time: int | None, result: _Result) -> Json:
-        output, error = result.result or _Output(), string(result.error) or string(mapping(result.error).get("message"))
-        content = text_blocks(output.content or error) + self._attachments(line, output.binary_results_for_llm)
-        if result.is_user_requested:
-            return said(id, "user", content, time, "command")
-        block = {"type": "tool-result", "callId": fitted(result.tool_call_id), "content": content}
-        return said(id, "tool", [block if result.success else block | {"isError": True}], time)
-
-    def _attachments(self, line: int, parts: list[Json] | None) -> list[Json]:
-        return [_block(part | self._asset(line, part)) for part in parts or ()]
-
-    def _asset(self, line: int, part: Json) -> Json:
-        if not (asset_id := string(part.get("assetId"))):
-            return {}
-        for _, event in lines_from(self._file, place) if (place := self._outline.assets.get(asset_id)) else ():
-            if event.get("type") == "session.binary_asset" and mapping(event.get("data")).get("assetId") == asset_id:
-                return mapping(event["data"])
-        self._file.skip(line, "the content of an attachment is missing; the rest of the line is kept")
-        return {}
-
-
-def _block(attachment: Json) -> Json:
-    match attachment:
-        case {"mimeType": str(media_type), "data": str(data)} if media_type.startswith("image/"):
-            return {"type": "image", "url": f"data:{media_type};base64,{data}"}
-        case {"mimeType": str(media_type), "data": str(data)}:
-            return file_block(media_type, data, attachment.get("displayName"))
-    return {"type": "data", "value": attachment}
-
-
-def _usage(figures: Json) -> Json | None:
-    """Copilot's input includes cached tokens, and its output includes reasoning."""
-    return token_usage(
-        figures.get("inputTokens"),
-        figures.get("outputTokens"),
-        cache_read=figures.get("cacheReadTokens"),
-        cache_write=figures.get("cacheWriteTokens"),
-        reasoning=figures.get("reasoningTokens"),
+def read(file: SourceFile) -> Iterator[Transcript]:
+    start = file.first["data"] if file.first["type"] == "session.start" else {}
+    session_id, outline = string(start.get("sessionId")) or file.path.parent.name, outline_of(file)
+    started_at, source = iso_time(start.get("startTime")), outline.forked_from.get(session_id)
+    header = Header(
+        "copilot-cli",
+        1,
+        session_id,
+        started_at or time_of(file.first) or 0,
+        string(mapping(start.get("context")).get("cwd")),
+        source,
+        dated=started_at is not None,
+        relation="fork" if source else None,
+        rewritten=True,  # A rewind cuts lines out of the file.
     )
+    titles = [Title(1, title)] if (title := _title(file)) else []
+    yield Transcript(header, lambda state: chain(Conversation(file, outline, session_id, None, state).steps(), titles))
+    for agent in list(outline.agents.values()):
+        own_header = Header(
+            header.tool,
+            header.version,
+            subagent_id(session_id, agent.call_id),
+            agent.started_at or header.created_at,
+            header.cwd,
+            subagent_id(session_id, agent.parent) if agent.parent else session_id,
+            relation="subagent",
+            rewritten=True,
+        )
+        yield Transcript(own_header, partial(_subagent_steps, file, outline, session_id, agent), stamp=str(agent.last))
+
+
+def _subagent_steps(file: SourceFile, outline: Outline, id: str, agent: Agent, state: Json | None) -> Iterator[Step]:
+    return Conversation(file, outline, id, agent, state).steps()
+
+
+def _title(file: SourceFile) -> str | None:
+    """The name in `workspace.yaml`, which earlier versions called a summary. That file is a flat list of values."""
+    if not file.path.name.startswith("events."):
+        return None
+    with suppress(SourceError):
+        text = file.beside(file.path.with_name("workspace.yaml")).head.decode(errors="replace")
+        names = dict(_NAME.findall(text.replace("\r\n", "\n")))
+        return " ".join(_unquoted((names.get("name") or names.get("summary", "")).strip()).split())
+    return None
+
+
+def _unquoted(value: str) -> str:
+    if value.startswith(("|", ">")):
+        return value.partition("\n")[2]
+    if value.startswith("'"):
+        return value[1:-1].replace("''", "'")
+    if value.startswith('"'):
+        with suppress(orjson.JSONDecodeError):
+            return str(orjson.loads(value))
+        return value[1:-1]
+    return "" if value == "null" else value

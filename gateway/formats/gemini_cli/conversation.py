@@ -11,11 +11,12 @@ from zlib import crc32
 import msgspec
 
 from gateway.formats.errors import CannotResume
-from gateway.formats.gemini_cli.messages import Converter, calls_in, is_opening, objects, responses_in, texts_of
+from gateway.formats.gemini_cli.messages import Converter, calls_in, is_opening, responses_in, texts_of
 from gateway.formats.json_lines import Json, Lines, string, time_of
+from gateway.formats.messages import said
 from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Bookmark, Compaction, Message, Step, Title, TurnEnd, Unfinished, Withdraw, digest_of
-from gateway.formats.turns import said
+from gateway.formats.values import objects
 
 Row = tuple[int, Json]  # A message, with its line.
 

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.formats.attached import file_block
+from gateway.formats.attached import media_block
 from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json, mapping, string, time_of
+from gateway.formats.messages import said, tool_call, tool_result
 from gateway.formats.saved_output import saved_output
 from gateway.formats.source_file import SourceFile
-from gateway.formats.turns import said
+from gateway.formats.values import iso_time, objects
 from persistence.schema.usage import reply_meta, token_count, token_usage
 
 # Nothing but its wording marks the text that the tool adds in the person's name.
@@ -70,20 +71,19 @@ class Converter:
         results = []
         for index, call in enumerate(calls_in(row)):
             id = string(call.get("id")) or f"{row['id']}-{index}"
-            arguments = msgspec.json.encode(call.get("args", {})).decode()
-            block: Json = {"type": "tool-call", "id": id, "name": call["name"], "arguments": arguments}
-            result = self._result(line, call, responses)
+            block = tool_call(id, call["name"], call.get("args", {}))
+            result = self._result(line, id, call, responses)
             if subagent := string(call.get("agentId")) or (not result and self._running_subagent(call)):
                 block["meta"] = {"subagentSessionId": subagent}
             blocks.append(block)
             if result:
-                results.append(said(f"{row['id']}-result-{index}", "tool", [result | {"callId": id}], time_of(call)))
+                results.append(said(f"{row['id']}-result-{index}", "tool", [result], time_of(call)))
         meta = reply_meta(row.get("model"), _usage(mapping(row.get("tokens"))))
         if not blocks and "usage" not in meta:
             return []
         return [said(row["id"], "assistant", blocks, time_of(row)) | {"meta": meta}, *results]
 
-    def _result(self, line: int, call: Json, responses: list[Json]) -> Json | None:
+    def _result(self, line: int, id: str, call: Json, responses: list[Json]) -> Json | None:
         parts = parts_of({"content": call.get("result")})
         # A result that was written again holds the responses to all of the reply's calls.
         candidates = responses_in({"content": parts}) or responses
@@ -97,9 +97,8 @@ class Converter:
             text = saved_output(self._file, line, self._outputs, cut[1]) or text
         content = _text_blocks([text, *texts_of({"content": parts})])
         content += [block for part in parts + objects(own and own[0].get("parts")) for block in _media(part)]
-        result: Json = {"type": "tool-result", "content": content}
-        failed = response.get("error") or call.get("status") in ("error", "cancelled")
-        return result | {"isError": True} if failed else result
+        failed = bool(response.get("error")) or call.get("status") in ("error", "cancelled")
+        return tool_result(id, content, failed=failed)
 
     def _running_subagent(self, call: Json) -> str | None:
         """A call names its subagent only when that has ended. Until then, it is the newer chat with the same task."""
@@ -111,13 +110,9 @@ class Converter:
                 header, *rows = [row for _, row in islice(SourceFile(path).lines(), 2)] or [{}]
                 if not rows:
                     self._file.beside(path)
-                elif (time_of({"timestamp": header.get("startTime")}) or 0) >= called_at and task in texts_of(rows[0]):
+                elif (iso_time(header.get("startTime")) or 0) >= called_at and task in texts_of(rows[0]):
                     return string(header.get("sessionId"))
         return None
-
-
-def objects(value: object) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def parts_of(row: Json) -> list[Json]:
@@ -161,8 +156,7 @@ def _text_blocks(texts: list[str]) -> list[Json]:
 def _media(part: Json) -> list[Json]:
     match part:
         case {"inlineData": {"mimeType": str(media_type), "data": str(data)}}:
-            block = file_block(media_type, data)
-            return [{"type": "image", "url": block["url"]} if media_type.startswith("image/") else block]
+            return [media_block(media_type, data)]
         case {"text": _} | {"functionCall": _} | {"functionResponse": _}:
             return []
     return [{"type": "data", "value": part}]

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gateway.formats.errors import UnknownFormat
-from gateway.formats.json_lines import Json, mapping, parse_line
+from gateway.formats.json_file import parse_file
+from gateway.formats.json_lines import Json, mapping
 from gateway.formats.opencode.conversation import Conversation
 from gateway.formats.opencode.messages import Converter
 from gateway.formats.opencode.records import Record, created_at, header_of, title_of
-from gateway.formats.source_file import SourceFile, read_errors
+from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Step, Title, Transcript
 
 
 def session_in(file: SourceFile) -> Json:
     """The content of `storage/session/<project>/<id>.json`, or an empty object for any other file."""
-    if file.path.name.startswith("ses_"):
-        match session := parse_line(file.head):
+    if file.path.name.startswith("ses_") and file.head.startswith(b"{"):
+        match session := parse_file(file.path):  # It may be large, because a revert keeps its whole diff here.
             case {"id": file.path.stem, "projectID": str(), "time": {"created": int()}}:
                 return mapping(session)
     return {}
@@ -42,7 +43,7 @@ def transcript(file: SourceFile, session: Json) -> Transcript:
 
 def _records(file: SourceFile, storage: Path, messages: list[Path]) -> Iterator[Record]:
     # The time in an id wraps round about every two years, so the names alone do not give the order.
-    messages.sort(key=lambda path: created_at(mapping(_parsed(path))) or 0)
+    messages.sort(key=lambda path: created_at(mapping(parse_file(path))) or 0)
     for line, path in enumerate(messages, 1):
         folder = storage / "part" / path.stem
         if line == len(messages):  # Only the last message is still being written.
@@ -55,12 +56,7 @@ def _records(file: SourceFile, storage: Path, messages: list[Path]) -> Iterator[
 
 
 def _object(file: SourceFile, line: int, path: Path) -> Json:
-    if isinstance(value := _parsed(path), dict):
+    if isinstance(value := parse_file(path), dict):
         return value
     file.skip(line, f"{file.beside(path).path.name} is {value}")
     return {}
-
-
-def _parsed(path: Path) -> Json | str:
-    with read_errors():
-        return parse_line(path.read_bytes())

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-import msgspec
-
 from gateway.formats.json_lines import Json, mapping, string
+from gateway.formats.messages import said, text_blocks, tool_call, tool_result
 from gateway.formats.opencode.records import Record, created_at
 from gateway.formats.saved_output import saved_output
 from gateway.formats.source_file import SourceFile
-from gateway.formats.turns import said, text_blocks
+from gateway.formats.values import objects
 from persistence.schema.usage import reply_meta, token_count, token_usage
 
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "retry", "agent", "compaction")
@@ -58,9 +57,8 @@ class Converter:
                 return text_blocks(text)
             case {"type": "file", "url": str()}:
                 return _file(part)
-            case {"type": "tool", "tool": str(name), "state": dict(state)}:
-                arguments = msgspec.json.encode(state.get("input", {})).decode()
-                call: Json = {"type": "tool-call", "id": _call_id(part), "name": name, "arguments": arguments}
+            case {"type": "tool", "tool": str(name), "state": dict(state)} if name:
+                call = tool_call(_call_id(part), name, state.get("input", {}))
                 if name == "task" and (subagent := string(mapping(state.get("metadata")).get("sessionId"))):
                     call["meta"] = {"subagentSessionId": subagent}
                 return [call]
@@ -78,10 +76,8 @@ class Converter:
                 if path := string(metadata.get("outputPath")):
                     texts[0] = saved_output(self._file, record.line, self._outputs, path) or texts[0]
                 content = [{"type": "text", "text": text} for text in texts if string(text)]
-                if isinstance(attachments := state.get("attachments"), list):
-                    content += [block for attachment in attachments for block in _file(attachment)]
-                result: Json = {"type": "tool-result", "callId": _call_id(part), "content": content}
-                return result | {"isError": True} if status == "error" else result
+                content += [block for attachment in objects(state.get("attachments")) for block in _file(attachment)]
+                return tool_result(_call_id(part), content, failed=status == "error")
         return None
 
 

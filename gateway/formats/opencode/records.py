@@ -6,6 +6,7 @@ import msgspec
 
 from gateway.formats.json_lines import Json, mapping, string
 from gateway.formats.steps import Header
+from gateway.formats.values import milliseconds
 
 _UNTITLED = re.compile(r"(New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z")
 
@@ -30,8 +31,7 @@ def header_of(id: str, time: int, directory: object, parent_id: object) -> Heade
 
 
 def created_at(info: Json) -> int | None:
-    time = mapping(info.get("time")).get("created")
-    return time if isinstance(time, int) and time > 0 else None
+    return milliseconds(mapping(info.get("time")).get("created"))
 
 
 def title_of(title: object) -> str:

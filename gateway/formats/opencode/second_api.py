@@ -3,6 +3,7 @@
 from gateway.formats.json_lines import Json, mapping, string
 from gateway.formats.opencode.records import Record
 from gateway.formats.source_file import SourceFile
+from gateway.formats.values import objects
 from persistence.schema.usage import token_count
 
 
@@ -11,7 +12,7 @@ def as_record(file: SourceFile, line: int, id: str, kind: str, row: Json) -> Rec
     info: Json = {"role": "user", "time": row.get("time")}
     match kind:
         case "user":
-            parts = [{"type": "text", "text": row.get("text")}, *map(_file, _objects(row.get("files")))]
+            parts = [{"type": "text", "text": row.get("text")}, *map(_file, objects(row.get("files")))]
         case "synthetic" | "system":
             parts = [{"type": "text", "text": row.get("text"), "synthetic": True}]
         case "shell":
@@ -21,7 +22,7 @@ def as_record(file: SourceFile, line: int, id: str, kind: str, row: Json) -> Rec
             parts = [{"type": "text", "text": row.get(name, "")} for name in ("summary", "recent")]
         case "assistant":
             info |= _reply(row)
-            parts = [_tool(part) if part.get("type") == "tool" else part for part in _objects(row.get("content"))]
+            parts = [_tool(part) if part.get("type") == "tool" else part for part in objects(row.get("content"))]
         case _:
             if kind not in ("agent-switched", "model-switched"):
                 file.unknown_kinds[kind] += 1
@@ -41,11 +42,11 @@ def _reply(row: Json) -> Json:
 
 def _tool(part: Json) -> Json:
     state = mapping(part.get("state"))
-    content, paths = _objects(state.get("content")), state.get("outputPaths")
+    content, paths = objects(state.get("content")), state.get("outputPaths")
     usual = {
         "output": "\n".join(text for item in content if (text := string(item.get("text")))),
         "error": mapping(state.get("error")).get("message"),
-        "attachments": list(map(_file, content + _objects(state.get("attachments")))),
+        "attachments": list(map(_file, content + objects(state.get("attachments")))),
         "metadata": {"outputPath": paths[0]} if paths and isinstance(paths, list) else {},
     }
     return {"type": "tool", "tool": part.get("name"), "callID": part.get("id"), "state": state | usual}
@@ -53,7 +54,3 @@ def _tool(part: Json) -> Json:
 
 def _file(item: Json) -> Json:
     return {"type": "file", "url": item.get("uri"), "mime": item.get("mime"), "filename": item.get("name")}
-
-
-def _objects(value: object) -> list[Json]:
-    return list(map(mapping, value)) if isinstance(value, list) else []

@@ -5,10 +5,9 @@ from typing import Any
 
 import msgspec
 
-from gateway.formats.api_messages import fitted
 from gateway.formats.attached import attached
 from gateway.formats.json_lines import Json, mapping, time_of
-from gateway.formats.turns import said, text_blocks
+from gateway.formats.messages import said, text_blocks, tool_call, tool_result
 from persistence.schema.usage import reply_meta, token_count, token_usage
 
 _SKILL = re.compile(r'(<skill name="([^"]+)" location="[^"]+">\n.*?\n</skill>)(?:\n\n(.+))?', re.DOTALL)
@@ -48,8 +47,8 @@ def messages_of(id: str, entry: Json) -> list[Json]:
             if body.stop_reason == "aborted":
                 message["interrupted"] = True
         case "toolResult":
-            result = {"type": "tool-result", "callId": fitted(body.tool_call_id or id), "content": content}
-            message = said(id, "tool", [result | {"isError": True} if body.is_error else result], time)
+            result = tool_result(body.tool_call_id or id, content, failed=bool(body.is_error))
+            message = said(id, "tool", [result], time)
         case "bashExecution":
             typed = ("!!" if body.exclude_from_context else "!") + body.command
             message = said(id, "user", text_blocks(typed) + text_blocks(body.output), time, "command")
@@ -73,7 +72,7 @@ def _prompt(id: str, content: list[Json], time: int | None) -> list[Json]:
         return [said(id, "user", content, time)]
     return [
         said(id, "user", text_blocks(typed) + content[1:], time, source),
-        said(fitted(f"{id}~context"), "user", text_blocks(added), time, "context"),
+        said(f"{id}~context", "user", text_blocks(added), time, "context"),
     ]
 
 
@@ -85,9 +84,8 @@ def _blocks(content: str | list[Any] | None) -> list[Json]:
                 blocks += text_blocks(text)
             case {"type": "thinking", "thinking": str(text)}:
                 blocks += text_blocks(text, "reasoning")
-            case {"type": "toolCall", "id": str(id), "name": str(name)} if id:
-                arguments = msgspec.json.encode(part.get("arguments", {})).decode()
-                blocks.append({"type": "tool-call", "id": fitted(id), "name": name, "arguments": arguments})
+            case {"type": "toolCall", "id": str(id), "name": str(name)} if id and name:
+                blocks.append(tool_call(id, name, part.get("arguments", {})))
             case _:
                 blocks.append(attached(part) or {"type": "data", "value": part})
     return blocks

@@ -8,15 +8,17 @@ from pathlib import PureWindowsPath
 
 import msgspec
 
-from gateway.formats.api_messages import fitted, message_of
+from gateway.formats.api_messages import message_of
 from gateway.formats.errors import CannotResume
-from gateway.formats.json_lines import Json, mapping, string, time_of
+from gateway.formats.json_file import object_beside
+from gateway.formats.json_lines import Json, mapping, string
+from gateway.formats.messages import fitted
 from gateway.formats.reasonix.frames import batches, payload_of
 from gateway.formats.reasonix.messages import SUMMARY, as_seen
 from gateway.formats.reasonix.replies import Replies
-from gateway.formats.reasonix.side_files import object_in
 from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Bookmark, Compaction, Header, Step, Title, Transcript, Withdraw, digest_of
+from gateway.formats.values import iso_time
 
 _READ = re.compile(
     r"message/(complete|upsert|retract)|history/replace|legacy/import|model/context-replace|compaction|"
@@ -34,9 +36,9 @@ def read(file: SourceFile) -> list[Transcript]:
     if not (opening := _first_user_text(file)):
         return []  # The header waits for the first prompt, because that names the working directory.
     folder = file.path.absolute().parent
-    manifest = object_in(file, folder / "manifest.json")
+    manifest = object_beside(file, folder / "manifest.json")
     session_id = string(manifest.get("sessionId")) or folder.name
-    created_at = time_of({"timestamp": manifest.get("createdAt")})
+    created_at = iso_time(manifest.get("createdAt"))
     # A rewind makes a fork too, and so does carrying on a session of the older store.
     source = PureWindowsPath(string(mapping(manifest.get("source")).get("path")) or "").name.removesuffix(".jsonl")
     parent_id = source if source and source != session_id else None
@@ -45,12 +47,12 @@ def read(file: SourceFile) -> list[Transcript]:
         4,
         session_id,
         created_at or opening[0] or 0,
-        string(object_in(file, folder / "header.json").get("cwd")) or _workspace(opening[1]),
+        string(object_beside(file, folder / "header.json").get("cwd")) or _workspace(opening[1]),
         parent_id,
         dated=created_at is not None,
         relation="fork" if parent_id else None,
     )
-    return [Transcript(header, lambda state: _Reader(file, state).steps())]
+    return [Transcript(header, lambda state: _Conversation(file, state).steps())]
 
 
 def _first_user_text(file: SourceFile) -> tuple[int | None, str] | None:
@@ -71,7 +73,7 @@ def _workspace(context: str) -> str | None:
     return None
 
 
-class _Reader:
+class _Conversation:
     def __init__(self, file: SourceFile, state: Json | None) -> None:
         self._file, self._start = file, state["place"] if state else None
         self._model: str | None = state["model"] if state else None
@@ -107,9 +109,9 @@ class _Reader:
             case "message/retract", {"messageIds": list(ids)}:
                 yield from self._withdraw([fitted(str(id)) for id in ids])
             case "history/replace" | "legacy/import", _:
-                yield from self._replace(msgspec.convert(payload.get("messages"), list[Json]))
+                yield from self._replace(self._good_messages(payload))
             case "model/context-replace" | "compaction", _:
-                yield from self._compact(msgspec.convert(payload.get("messages"), list[Json]))
+                yield from self._compact(self._good_messages(payload))
             case "session/title", _:
                 yield Title(self._line, string(payload.get("title")) or "")
             case "tool/call", {"id": str(path), "parentId": str(parent)} if parent:
@@ -117,6 +119,18 @@ class _Reader:
             case "turn/end", _:
                 status = _ENDINGS.get(str(payload.get("status")), "completed")
                 yield from self._replies.end(self._line, status, string(payload.get("error")))
+
+    def _good_messages(self, payload: Json) -> list[Json]:
+        """One record may hold a whole conversation, which a bad message in it must not cost."""
+        good = []
+        for number, value in enumerate(msgspec.convert(payload.get("messages"), list), 1):
+            try:
+                self._converted(msgspec.convert(value, Json), number)
+            except msgspec.ValidationError as error:
+                self._file.skip(self._line, f"bad message {number}: {error}")
+            else:
+                good.append(value)
+        return good
 
     def _add(self, value: Json, number: int = 0, *, may_be_old: bool = False) -> Iterator[Step]:
         id, messages = self._converted(value, number)

@@ -10,8 +10,9 @@ from zlib import crc32
 import zstandard
 
 from gateway.formats.errors import CannotResume
-from gateway.formats.json_lines import Json, Place, mapping, parse_line, time_of
+from gateway.formats.json_lines import Json, Place, mapping, parse_line
 from gateway.formats.source_file import SourceFile, read_errors
+from gateway.formats.values import iso_time
 from persistence.files.reader import MAX_LINE
 
 MAGIC = b"RX4F"
@@ -35,7 +36,7 @@ def batches(file: SourceFile, start: Place | None = None) -> Iterator[Batch]:
         if kind == "batch/begin" and batch:  # The record that ended the last one was damaged.
             yield batch
         if kind == "batch/begin" or not batch:
-            batch = Batch(place, time_of({"timestamp": record.get("createdAt")}) or None, [])
+            batch = Batch(place, iso_time(record.get("createdAt")) or None, [])
         if kind == "batch/event":
             batch.events.append((place[1], mapping(record.get("event"))))
         elif kind == "batch/end":

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from gateway.formats.json_lines import Json, string, time_of
+from gateway.formats.json_file import object_beside
+from gateway.formats.json_lines import Json, string
 from gateway.formats.openai_list import Entries, header_of
 from gateway.formats.reasonix.messages import as_seen
 from gateway.formats.reasonix.replies import Replies
-from gateway.formats.reasonix.side_files import object_in
 from gateway.formats.source_file import SourceFile
 from gateway.formats.steps import Bookmark, Header, Step, Title, Transcript
+from gateway.formats.values import iso_time
 
 _SIDE_LOG = re.compile(r"(.+)\.(adjudication|conflicts|events|execution|guardian|turns|wire)\.jsonl")
 _ENDING = re.compile(r"\.jsonl.*", re.IGNORECASE)
@@ -28,7 +29,8 @@ def recognises(file: SourceFile) -> bool:
 
 
 def _is_in_store(path: Path) -> bool:
-    return ".reasonix" in path.parts or path.with_name(f"{path.name}.meta").exists()
+    is_subagent = path.parent.name == "subagents" and path.name.startswith("sa_")
+    return is_subagent or ".reasonix" in path.parts or path.with_name(f"{path.name}.meta").exists()
 
 
 def read(file: SourceFile) -> list[Transcript]:
@@ -37,10 +39,10 @@ def read(file: SourceFile) -> list[Transcript]:
     if _SIDE_LOG.fullmatch(path.name) or (path.parent.parent / "sessions-v4" / name / "events.frames").exists():
         return []  # It only says again what another file does.
     # The first is from version 0, or else describes a subagent.
-    about = object_in(file, path.with_name(f"{name}.meta.json"))
-    about |= object_in(file, path.with_name(f"{name}.jsonl.meta"))
+    about = object_beside(file, path.with_name(f"{name}.meta.json"))
+    about |= object_beside(file, path.with_name(f"{name}.jsonl.meta"))
     former, caller, source = header_of(file), string(about.get("parentSession")), string(about.get("parent_id"))
-    created_at = time_of({"timestamp": about.get("created_at")}, {"timestamp": about.get("createdAt")})
+    created_at = iso_time(_first_of(about, "created_at", "createdAt"))
     header = Header(
         "reasonix",
         1,

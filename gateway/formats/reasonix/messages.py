@@ -2,9 +2,9 @@
 
 import re
 
-from gateway.formats.api_messages import fitted
 from gateway.formats.json_lines import Json, string
-from gateway.formats.turns import said, text_blocks
+from gateway.formats.messages import said, text_blocks
+from gateway.formats.values import milliseconds
 from persistence.schema.usage import reply_meta
 
 SUMMARY = "<compaction-summary>"
@@ -24,8 +24,7 @@ _FAILED = ("failed", "cancelled", "not_started", "unknown")
 def as_seen(message: Json, model: str | None, time: int | None, *, in_subagent: bool = False) -> list[Json]:
     """Takes what `message_of` gives, which has Reasonix's own fields in `meta`."""
     fields, id, role, content = message.get("meta", {}), message["id"], message["role"], message["content"]
-    if type(made_at := fields.get("createdAt")) is int and 0 < made_at < 2**53:
-        time = made_at
+    time = milliseconds(fields.get("createdAt")) or time
     urls = fields["images"] if isinstance(fields.get("images"), list) else ()
     images = [{"type": "image", "url": url} for url in urls if string(url)]
     whole = string(fields.get("raw_content"))  # What was typed or printed, before it was padded or cut for the model.
@@ -63,7 +62,7 @@ def _prompt(
     before, _, after = text.rpartition(typed) if typed else (text, "", "")
     prompt = said(id, "user", text_blocks(typed) + others, time)
     if added := (before + after).strip():
-        return [prompt, said(fitted(f"{id}~context"), "user", text_blocks(added), time, "context")]
+        return [prompt, said(f"{id}~context", "user", text_blocks(added), time, "context")]
     return [prompt]
 
 
