@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from io import BufferedReader
 from itertools import islice
 from pathlib import Path
 
 import zstandard
 
-from gateway.formats.errors import CannotResume, SourceError
+from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json, Lines, Place, parse_line, split_lines
 from gateway.formats.stamps import Stamp, stamp_of
 from persistence.files.reader import MAX_LINE
@@ -64,14 +65,12 @@ class SourceFile:
     def pieces(self, offset: int = 0) -> Generator[bytes, None, None]:
         """The file's content, decompressed."""
         with self.path.open("rb") as file:
-            read = file.read1
+            text: BufferedReader | zstandard.ZstdDecompressionReader = file
             if file.peek(4).startswith(zstandard.FRAME_HEADER):
-                if offset:
-                    raise CannotResume
-                # read1 stops at each frame's end, so damage in one frame does not cost the frames before it.
-                read = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read1
-            file.seek(offset)
-            while piece := read(_READ_BYTES):
+                text = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            text.seek(offset)  # In a compressed file this unpacks all that comes before, but parses none of it.
+            # read1 stops at each frame's end, so damage in one frame does not cost the frames before it.
+            while piece := text.read1(_READ_BYTES):
                 if self._on_read:
                     self._on_read(file.tell())
                 yield piece

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from gateway.formats.json_lines import Json
-from gateway.formats.steps import Bookmark, Message, Running, Step, TurnEnd, Unfinished, Withdraw
+from gateway.formats.steps import Bookmark, Compaction, Message, Running, Step, TurnEnd, Unfinished, Withdraw
 from persistence.schema.messages import missing_result
 
 LIVE_SECONDS = 30 * 60  # A tool call counts as running until its transcript has been quiet for this long.
@@ -41,6 +41,10 @@ def settle_open_calls(steps: Iterable[Step], is_running: Callable[[Json], bool])
             results = [result for id in step.message_ids for result in made_up.pop(id, ())]
             step = Withdraw(step.line, (*step.message_ids, *results))
             waiting = [call for call in waiting if call[1]["id"] not in step.message_ids]
+        elif isinstance(step, Compaction) and step.removed:
+            step = Compaction(
+                step.line, step.removed.union(*(made_up.get(id, ()) for id in step.removed)), step.messages
+            )
         elif isinstance(step, Bookmark) and waiting:
             continue  # A reading that began here would not know of these calls.
         elif isinstance(step, Unfinished):

@@ -29,9 +29,7 @@ class Source:
 def usual_places() -> list[tuple[Path, str]]:
     """Where the tools keep their transcripts, whether or not they are installed, as a folder and a glob pattern."""
     return [
-        (Path.home(), pattern[2:])
-        if pattern.startswith("~/")
-        else (Path(os.environ.get(tool.home_variable) or Path.home() / tool.home).expanduser(), pattern)
+        (Path.home(), pattern[2:]) if pattern.startswith("~/") else (tool.folder(), pattern)
         for tool in TOOLS.values()
         for pattern in tool.places
     ]

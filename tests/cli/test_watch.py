@@ -18,7 +18,11 @@ SECRET = "s" * 32
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    for name in ("XDG_CACHE_HOME", *(tool.home_variable for tool in TOOLS.values() if tool.home_variable)):
+    for name in (
+        "XDG_CACHE_HOME",
+        "REASONIX_HOME",
+        *(tool.home_variable for tool in TOOLS.values() if tool.home_variable),
+    ):
         monkeypatch.delenv(name, raising=False)
     for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
         monkeypatch.setenv(name, str(tmp_path / "home"))

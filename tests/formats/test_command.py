@@ -107,7 +107,7 @@ def test_real_logs_are_listed_edited_searched_and_rebuilt(tmp_path):
 
 
 def test_no_path_reads_the_usual_folders_oldest_first_and_reports_in_json(tmp_path):
-    env = {key: value for key, value in os.environ.items() if key not in ("DSH_HOME", "CLAUDE_CONFIG_DIR")}
+    env = {key: value for key, value in os.environ.items() if not key.endswith(("_HOME", "_DIR"))}
     env |= {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path), "CODEX_HOME": str(tmp_path / "moved")}
     empty = run_import(tmp_path / "data", env=env)
     assert (empty.returncode, "No transcripts in" in empty.stderr) == (0, True)

@@ -73,6 +73,7 @@ def test_reading_goes_on_from_a_place_only_if_its_line_is_still_there(lines):
     rows = lines(content := b'\xef\xbb\xbf{"a": 1}\r\n\r\n{"a": 2}')
     _, place = [rows.place for _ in rows]
     assert list(lines(content + b'\r\n{"a": 3}\r\n', place)) == [(3, {"a": 2}), (4, {"a": 3})]
-    for other in (content.replace(b"2", b"5"), b"\n" + content, content[:5], compress(content)):
+    assert list(lines(compress(content[:5]) + compress(content[5:]), place)) == [(3, {"a": 2})]
+    for other in (content.replace(b"2", b"5"), b"\n" + content, content[:5], compress(content[:5])):
         with pytest.raises(CannotResume):
             list(lines(other, place))

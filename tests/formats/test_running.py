@@ -90,3 +90,10 @@ async def test_a_rewind_takes_the_made_up_result_along_with_its_call(host, tmp_p
     path = write_lines(tmp_path / "rollout.jsonl", [*rows, codex.event("thread_rolled_back", num_turns=1)])
     assert [each.messages async for each in import_paths(host.remote, [path])] == [6]
     assert await host.ids("s") == ["q1"]
+
+
+async def test_a_compaction_takes_the_made_up_result_along_with_its_call(host, run):
+    log = Log().start().user("q1").reply("a1", call("c")).end("aborted")
+    await run(log.start().user("sum", kind="plugin").replacing("q1", "a1").end())
+    (replaced,) = [each["data"] for each in await host.events("s") if each["type"] == "context/replace"]
+    assert [each["id"] for each in replaced["messages"]] == ["sum"]

@@ -241,7 +241,6 @@ class Conversation:
         self._ready.append(held)
 
     def _end_turn(self, status: str = "completed", error: str | None = None) -> None:
-        # A turn with open calls must end as completed. Any other status adds results that a rewind could not withdraw.
         self._open_calls.clear()
         self._reply_id = None
         if self._line != self._bookmarked_line or status != "completed":  # Else it ended ahead of the bookmark.
