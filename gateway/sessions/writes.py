@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple, TypedDict
 
 from gateway.sessions.commit import Commit
@@ -67,14 +67,10 @@ def append_events(events: list[NewEvent], commit: Commit) -> Written:
 
 
 def append_messages(messages: list[Message], commit: Commit) -> Appended:
-    turn = 0
-    for message in messages:
-        if turn and message.is_prompt:
-            commit.add(TurnEnd("completed"), turn)
-        if not turn or message.is_prompt:
-            turn = commit.start_turn(TurnStart())
-        commit.add(MESSAGE_EVENT_BY_ROLE[message.role](message), turn)
-    if turn:
+    starts = [at for at, message in enumerate(messages) if not at or message.is_prompt]
+    for start, end in pairwise([*starts, len(messages)]):
+        turn = commit.start_turn(TurnStart())
+        commit.add_messages((MESSAGE_EVENT_BY_ROLE[message.role](message) for message in messages[start:end]), turn)
         commit.add(TurnEnd("completed"), turn)
     return {"seq": commit.seq, "messageIds": [message.id for message in messages]}
 
