@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from gateway.cli.import_report import Report
+from gateway.cli.loop import run_on_fast_loop
 from gateway.cli.options import Target, target_options
 from gateway.cli.output import note
 from gateway.data_folder import FolderInUse
@@ -69,7 +70,7 @@ def import_command(
                 asyncio.run(_watch(paths, target, ledger, again, report, interval))
             return
         try:
-            asyncio.run(_import(sources, target, ledger, again, report))
+            run_on_fast_loop(_import(sources, target, ledger, again, report))
         except (Unreachable, KeyboardInterrupt):
             note("The import stopped early. Run it again to go on.")
             raise

@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns its errors into one line."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -52,6 +53,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(20_000)  # Start-up and calls make many objects and few cycles, so collect less often.
+        atexit.register(gc.freeze)  # Otherwise Python goes through every object several times as it exits.
         # These are slow to import. Here, unlike at the top of the file, Ctrl-C during that prints no traceback.
         from gateway.data_folder import CannotServe
         from gateway.remote import Unreachable

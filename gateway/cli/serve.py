@@ -17,6 +17,7 @@ from urllib.parse import quote
 import click
 import msgspec
 
+from gateway.cli.loop import run_on_fast_loop
 from gateway.cli.options import data_option
 from gateway.core import Gateway
 from gateway.importer.watch.parent import Orders, watching
@@ -133,18 +134,13 @@ def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, watch: b
         raise click.UsageError("--watch with --database needs --token: imported sessions belong to the shared token")
     options["model"] = _model(options.pop("model_url"), options["model"], options.pop("system_prompt"))
     start_logging(options["log_format"])
-    loop_factory = None
     if sys.platform != "win32":
         import resource
 
-        import uvloop
-
-        loop_factory = uvloop.new_event_loop
         with suppress(OSError, ValueError):  # Each client takes a file descriptor, and some systems allow only 256.
             soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10240 if hard < 0 else min(hard, 65536)), hard))
-    with asyncio.Runner(loop_factory=loop_factory) as runner:
-        runner.run(_serve(Settings(catch_up=not no_catch_up, **options), json, exit_with_stdin, watch))
+    run_on_fast_loop(_serve(Settings(catch_up=not no_catch_up, **options), json, exit_with_stdin, watch))
 
 
 async def _serve(settings: Settings, json: bool, exit_with_stdin: bool, watch: bool) -> None:

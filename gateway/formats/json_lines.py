@@ -18,7 +18,9 @@ from persistence.files.reader import MAX_LINE
 Json = dict[str, Any]
 Place = Sequence[int]  # A line's offset in the file, its number, its row, and a checksum of it.
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LARGE_LINE = 8 * 2**20
+_LINE_FEED = ord("\n")
 _SURROGATE = re.compile(rb"\\u[dD]")
 # Escaped backslashes and whole surrogate pairs are matched too, so that neither is mistaken for half a pair.
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
@@ -77,9 +79,12 @@ class Lines:
 def parse_line(line: bytes) -> Json | str:
     """The line's object, or else what is wrong with it."""
     try:
-        value = _parse(line)
-    except orjson.JSONDecodeError as error:
-        return TOO_DEEP if "depth" in error.msg else f"not a line of UTF-8 JSON: {error.msg}"
+        value = orjson.loads(line) if len(line) <= _LARGE_LINE else _parse_large(line)
+    except orjson.JSONDecodeError:
+        try:
+            value = orjson.loads(replace_lone_surrogates(line.removeprefix(codecs.BOM_UTF8)))
+        except orjson.JSONDecodeError as error:
+            return TOO_DEEP if "depth" in error.msg else f"not a line of UTF-8 JSON: {error.msg}"
     return value if isinstance(value, dict) else "not a JSON object"
 
 
@@ -98,18 +103,16 @@ def time_of(*rows: Json) -> int | None:
             moment = datetime.fromisoformat(row["timestamp"])
         except (KeyError, TypeError, ValueError):
             continue
-        return max(0, round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000))
+        seconds = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds()
+        return round(seconds * 1000) if seconds > 0 else 0
     return None
 
 
-def _parse(line: bytes) -> object:
-    if len(line) > _LARGE_LINE:  # orjson would reserve over ten times its length.
-        with suppress(ValueError, RecursionError, msgspec.DecodeError):
-            return msgspec.json.decode(line)
-    try:
-        return orjson.loads(line)
-    except orjson.JSONDecodeError:
-        return orjson.loads(replace_lone_surrogates(line.removeprefix(codecs.BOM_UTF8)))
+def _parse_large(line: bytes) -> object:
+    """orjson would reserve over ten times its length, so that is the last resort."""
+    with suppress(ValueError, RecursionError, msgspec.DecodeError):
+        return msgspec.json.decode(line)
+    return orjson.loads(line)
 
 
 def replace_lone_surrogates(text: bytes) -> bytes:
@@ -142,7 +145,7 @@ def split_lines(pieces: Iterator[bytes], longest: int) -> Iterator[bytes]:
 
     for piece in pieces:
         for part in BytesIO(piece):
-            if not start and part.endswith(b"\n"):
+            if not start and part[-1] == _LINE_FEED:
                 number += 1
                 yield part
                 continue
