@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self
 
@@ -20,6 +20,17 @@ _BROKE_OFF = "the transfer broke off: what it was reading was deleted or rewritt
 
 class Unreachable(Exception):
     """No answer came, so a write may or may not have been stored."""
+
+
+class Measured(list[Any]):
+    """A parameter that holds only plain JSON values, which nobody will change, and that takes about `size` bytes.
+
+    A gateway in this process takes it as it is, which saves encoding and decoding it.
+    """
+
+    def __init__(self, values: Iterable[Any], size: int) -> None:
+        super().__init__(values)
+        self.size = size
 
 
 class _Error(msgspec.Struct):
@@ -55,11 +66,7 @@ class Remote:
             await self._http.close()
 
     async def call(self, method: str, /, **params: Any) -> Any:
-        try:
-            body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
-        except UnicodeEncodeError:
-            raise InvalidParams("the text is not valid Unicode") from None
-        text = await self._post(body)
+        text = await self._send({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         try:
             reply = msgspec.json.decode(text, type=_Reply)
         except msgspec.DecodeError:
@@ -82,6 +89,13 @@ class Remote:
             raise Unreachable(_BROKE_OFF) from None
         except aiohttp.ClientError as error:
             raise Unreachable(f"cannot reach the gateway at {self.url}: {error}") from None
+
+    async def _send(self, request: dict[str, Any]) -> bytes:
+        try:
+            body = msgspec.json.encode(request)
+        except UnicodeEncodeError:
+            raise InvalidParams("the text is not valid Unicode") from None
+        return await self._post(body)
 
     async def _post(self, body: bytes) -> bytes:
         import aiohttp

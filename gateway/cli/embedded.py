@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from gateway.caller import SHARED
 from gateway.core import Gateway
-from gateway.remote import Remote
+from gateway.remote import Measured, Remote
 from gateway.rendering.renderer import RENDERER
 from gateway.rpc.admission import admit
 from gateway.rpc.dispatch import Dispatcher
+from gateway.rpc.requests import check_call
 from persistence.errors import InvalidParams
 from persistence.schema.limits import MAX_REQUEST_BYTES
 from persistence.schema.sizes import ALWAYS_FITS
@@ -45,6 +46,13 @@ class Embedded(Remote):
                 self.url, self._token = address.url, address.token
         async with super().transfer(method, route, **options) as response:
             yield response
+
+    async def _send(self, request: dict[str, Any]) -> bytes:
+        events = request["params"].get("events")
+        if isinstance(events, Measured) and events.size <= ALWAYS_FITS:
+            request["params"]["events"] = list(events)  # The checks look only into plain lists.
+            return whole(await Dispatcher(self._gateway, SHARED).start(check_call(request)) or b"")
+        return await super()._send(request)
 
     async def _post(self, body: bytes) -> bytes:
         async def load() -> bytes:

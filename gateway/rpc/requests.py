@@ -75,7 +75,7 @@ def check_small(body: bytes) -> CheckedRequest:
         request = decode(body)
     except SessionError as error:
         return Checked(None, error=error)
-    return [_check(call, body) for call in request] if isinstance(request, list) else _check(request, body)
+    return [check_call(call, body) for call in request] if isinstance(request, list) else check_call(request, body)
 
 
 async def check_large(request: Any, pace: Pace, text: bytes | None) -> CheckedRequest:
@@ -115,7 +115,8 @@ def decode(body: bytes) -> Any:
     return request
 
 
-def _check(call: Any, body: bytes) -> Checked:
+def check_call(call: Any, body: bytes | None = None) -> Checked:
+    """One small call that is already decoded."""
     if (checked := _check_envelope(call)).error:
         return checked
     try:

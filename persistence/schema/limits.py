@@ -24,9 +24,9 @@ _NEW_KEY_WEIGHT = 14
 _COLON = ord(":")  # Looking for a number in bytes is several times as fast as looking for bytes.
 
 
-def check_values(request: dict[str, Any], text: bytes) -> None:
-    """Refuse deep nesting and integers over 64 bits. `text` is the JSON that holds the request."""
-    if len(text) > _ORJSON_MAX_BYTES or not _passes_fast_check(request, text):
+def check_values(request: dict[str, Any], text: bytes | None) -> None:
+    """Refuse deep nesting and integers over 64 bits. `text` is the request's JSON, which a small one may go without."""
+    if (text and len(text) > _ORJSON_MAX_BYTES) or not _passes_fast_check(request, text):
         for _ in check_values_in_steps(request):
             pass
 
@@ -79,10 +79,10 @@ def weigh_roughly(text: bytes) -> int:
     return text.count(b",") + _CONTAINER_WEIGHT * (text.count(b"{") + text.count(b"["))
 
 
-def _passes_fast_check(request: Any, text: bytes) -> bool:
+def _passes_fast_check(request: Any, text: bytes | None) -> bool:
     # orjson refuses to encode a huge integer or deep nesting, and is much faster than a walk in Python. Its limit on
     # depth is higher than ours, so the request is wrapped in enough lists to make up the difference.
-    if len(text) > _COUNT_BRACKETS_UP_TO or text.count(b"{") + text.count(b"[") > MAX_NESTING:
+    if not text or len(text) > _COUNT_BRACKETS_UP_TO or text.count(b"{") + text.count(b"[") > MAX_NESTING:
         for _ in range(_ORJSON_NESTING - MAX_NESTING):
             request = [request]
     try:
