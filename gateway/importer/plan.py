@@ -81,11 +81,9 @@ class Plan:
         if id in stored.edited or id not in self._source.order:
             return False
         comparison = self._comparison
-        if not (
-            id in self._stand_ins
-            or comparison.readers_changed
-            or (comparison.expects_changes and not comparison.is_flawed)
-        ):
+        # A flawed file may only have lost something since, such as a side file that its tool has deleted.
+        may_be_better = comparison.readers_changed or (comparison.expects_changes and not comparison.is_flawed)
+        if not (may_be_better or id in self._stand_ins):
             return False
         ours, theirs = stored.message(id), self._source.message(id)
         if id in self._comparison.grown_stand_ins:

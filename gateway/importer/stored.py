@@ -10,6 +10,7 @@ from gateway.formats.steps import Compaction
 from gateway.importer.conversation import Conversation, with_extras_in_place
 from gateway.importer.redacted import RedactedTexts, Sign, sign_of
 from gateway.remote import Remote
+from persistence.errors import BY_KIND
 from persistence.schema.attachments import as_link, message_with_urls
 from persistence.schema.gaps import GAP_EVENT, Gap
 from persistence.schema.messages import Message
@@ -167,5 +168,7 @@ async def stored_events(gateway: Remote, session_id: str) -> AsyncIterator[Json]
     while page["hasMore"]:
         after = page["events"][-1]["seq"]
         page = await gateway.call("session.events", sessionId=session_id, afterSeq=after, attachments="links")
+        if damage := page.get("damage"):  # What lies beyond it would be taken for missing.
+            raise BY_KIND[damage["kind"]](damage["cause"])
         for event in page["events"]:
             yield event

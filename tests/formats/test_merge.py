@@ -258,3 +258,13 @@ async def test_a_damaged_session_is_named_and_gets_its_folder_back_after_a_repai
 async def test_a_session_that_no_import_wrote_is_left_alone_although_it_has_the_id_and_the_time(host, run):
     await host.new("s", message("q1", "edited"), createdAt=CREATED)
     assert ((await run(Log().turn(1))).claimed_id, await host.ids("s")) == ("s", ["q1"])
+
+
+async def test_damage_that_only_a_merge_comes_upon_stops_it(host, run):
+    await run(log := Log().turn(1))
+    start = host.path("s").stat().st_size
+    await carry_on(host, "own")
+    with host.path("s").open("r+b") as file:
+        file.seek(start + 20)
+        file.write(b"????")
+    assert "sessiongate repair" in (await run(log.turn(2))).cause
