@@ -99,7 +99,7 @@ class CacheWriter:
         db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         # A power cut may lose the last transactions. The logs still have them.
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-        db.executescript("PRAGMA wal_autocheckpoint = 1000; PRAGMA journal_size_limit = 2000000")
+        db.executescript("PRAGMA wal_autocheckpoint = 400; PRAGMA journal_size_limit = 2000000")
         if not db.execute("SELECT 1 FROM sqlite_schema").fetchall():
             db.executescript("BEGIN IMMEDIATE;" + Path(__file__).with_name("schema.sql").read_text("utf-8"))
             db.execute("INSERT INTO meta (version, epoch) VALUES (?, ?)", (CACHE_VERSION, secrets.token_hex(8)))
