@@ -10,11 +10,11 @@ from persistence.errors import Damaged, NewerFormat, Unreadable, Unsupported
 from persistence.names import id_of
 from persistence.schema.header import Header
 from persistence.schema.shapes import Object
+from projections.folds.history_counts import HISTORY_COUNTS
 from projections.folds.history_marks import HISTORY_MARKS, Gaps
 from projections.folds.labels import FIRST_PROMPTS, LABELS, LargeMeta
 from projections.folds.list_metadata import LIST_METADATA
 from projections.folds.origin import ORIGIN, Relation
-from projections.folds.tally import TALLY
 from projections.folds.turn import TURN
 from projections.registry import States
 
@@ -100,7 +100,7 @@ def listing_from_header(header: Header) -> Listing:
 def listing_from_states(header: Header, states: States, fault: Fault | None = None) -> Listing:
     labels, prompts = LABELS.of(states), FIRST_PROMPTS.of(states)
     prompted_at = LIST_METADATA.of(states).last_prompt_at
-    origin, tally = ORIGIN.of(states), TALLY.of(states)
+    origin, counts = ORIGIN.of(states), HISTORY_COUNTS.of(states)
     parent, relation = origin.parent_and_relation(header)
     return Listing(
         id=header.id,
@@ -122,8 +122,8 @@ def listing_from_states(header: Header, states: States, fault: Fault | None = No
         gaps=HISTORY_MARKS.of(states).gaps,
         large_meta=labels.large_meta or None,
         tool=origin.tool,
-        model=tally.model,
-        message_count=tally.messages,
+        model=counts.model,
+        message_count=counts.messages,
         relation=relation,
     )
 

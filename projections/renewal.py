@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from persistence.store import Log
 from projections.folds import BUILT_IN
-from projections.folds.tally import WholeLog
+from projections.folds.history_counts import WholeLog
 from projections.listing import Listing, listing_from_states
 from projections.registry import States
 

@@ -17,7 +17,7 @@ from persistence.schema.lines import encode_stored
 from persistence.store import START, Batch, Log, NewBatch, Position
 from persistence.streams import commits_of, events_of, in_batches
 from projections.folds import BUILT_IN
-from projections.folds.tally import WholeLog
+from projections.folds.history_counts import WholeLog
 from projections.listing import listing_from_states
 
 

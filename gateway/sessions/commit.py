@@ -34,7 +34,7 @@ from persistence.schema.events import (
 )
 from persistence.schema.messages import Block, Message, Reasoning, Text, missing_result, new_id
 from persistence.schema.sizes import MAX_EVENT_BYTES, check_size
-from projections.folds.tally import fold_event
+from projections.folds.history_counts import fold_event
 from projections.folds.turn import TURN, Turn
 from projections.registry import Registry, States
 

@@ -15,7 +15,7 @@ from persistence.schema.shapes import Object, now_ms
 from persistence.store import START, Batch, Log, Position
 from persistence.streams import events_of
 from projections.folds import BUILT_IN_KEYS
-from projections.folds.tally import fold_event
+from projections.folds.history_counts import fold_event
 from projections.history_rows import OPS_KEPT
 from projections.index import SessionIndex
 from projections.listing import Fault, Listing, is_blank, listing_from_states, never_blank

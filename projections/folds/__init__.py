@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from projections.folds.history_counts import HISTORY_COUNTS
 from projections.folds.history_marks import HISTORY_MARKS
 from projections.folds.imports import IMPORT_PROGRESS, IMPORT_SOURCE
 from projections.folds.labels import FIRST_PROMPTS, LABELS
 from projections.folds.list_metadata import LIST_METADATA
 from projections.folds.origin import ORIGIN
-from projections.folds.tally import TALLY
 from projections.folds.turn import TURN
 from projections.registry import Registry, Unit
 
@@ -20,7 +20,7 @@ _UNITS: list[Unit[Any]] = [
     IMPORT_SOURCE,
     IMPORT_PROGRESS,
     ORIGIN,
-    TALLY,
+    HISTORY_COUNTS,
 ]
 BUILT_IN = Registry(_UNITS)  # Nothing is ever added to this one. Each gateway has a registry of its own.
 BUILT_IN_KEYS = frozenset(BUILT_IN.units())

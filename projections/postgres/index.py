@@ -23,7 +23,7 @@ from persistence.store import START, Log, NewBatch, Position
 from persistence.streams import commits_of, in_batches
 from projections.filters import Filters
 from projections.folds import BUILT_IN_KEYS
-from projections.folds.tally import WholeLog
+from projections.folds.history_counts import WholeLog
 from projections.index import Checkpoint, Extent, Remembered, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
 from projections.postgres.history import SessionRows

@@ -2,7 +2,7 @@
 
 from persistence.store import Batch, Position
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
-from projections.folds.tally import fold_event
+from projections.folds.history_counts import fold_event
 from projections.registry import Saved, States
 from projections.sqlite.jobs import Job
 from projections.sqlite.layout import Corrupt

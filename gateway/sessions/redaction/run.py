@@ -20,7 +20,7 @@ from persistence.names import id_of
 from persistence.schema.events import Event, encode
 from persistence.schema.header import Header
 from persistence.store import Log, LogStore, Original
-from projections.folds.tally import WholeLog
+from projections.folds.history_counts import WholeLog
 from projections.index import SessionIndex
 from projections.listing import Listing, listing_from_states
 

@@ -27,7 +27,7 @@ class Run(NamedTuple):
     last_id: str | None
 
 
-class Tally(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class HistoryCounts(msgspec.Struct, frozen=True, array_like=True, gc=False):
     messages: int = 0
     runs: tuple[Run, ...] = ()
     last_reply_id: str | None = None  # It may name no model, and so be in no run.
@@ -39,10 +39,10 @@ class Tally(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 def fold_event(registry: Registry, states: States, event: Event, ended: int) -> None:
     """`Registry.apply`, for an event that overwrites or retracts `ended` of the history's messages."""
-    before = states.get(TALLY.key)
+    before = states.get(HISTORY_COUNTS.key)
     registry.apply(states, event)
     if ended and before:
-        states[TALLY.key] = _fold(before, event, ended)
+        states[HISTORY_COUNTS.key] = _fold(before, event, ended)
 
 
 class WholeLog:
@@ -62,29 +62,29 @@ class WholeLog:
         fold_event(self._registry, self.states, event, len(ended))
 
 
-def _fold(state: Tally, event: Event, ended: int = 0) -> Tally:
+def _fold(state: HistoryCounts, event: Event, ended: int = 0) -> HistoryCounts:
     data = event.data
     if isinstance(data, OneMessage):
         return _with_edit(state, data.message) if ended else _with_new(state, [data.message])
     if isinstance(data, Retract):
         runs = _without(state.runs, data.message_ids)
-        return Tally(state.messages - ended, runs, state.last_reply_id)
+        return HistoryCounts(state.messages - ended, runs, state.last_reply_id)
     if isinstance(data, WholeHistory):
-        return _with_new(Tally(), data.messages)
+        return _with_new(HistoryCounts(), data.messages)
     return state
 
 
-def _fold_new_messages(state: Tally, events: Sequence[Event]) -> Tally:
+def _fold_new_messages(state: HistoryCounts, events: Sequence[Event]) -> HistoryCounts:
     return _with_new(state, [event.data.message for event in events])
 
 
-def _with_new(state: Tally, messages: Sequence[Message]) -> Tally:
+def _with_new(state: HistoryCounts, messages: Sequence[Message]) -> HistoryCounts:
     replies = [message for message in messages if message.role == "assistant"]
     last_reply_id = replies[-1].id if replies else state.last_reply_id
-    return Tally(state.messages + len(messages), _with_replies(state.runs, replies), last_reply_id)
+    return HistoryCounts(state.messages + len(messages), _with_replies(state.runs, replies), last_reply_id)
 
 
-def _with_edit(state: Tally, message: Message) -> Tally:
+def _with_edit(state: HistoryCounts, message: Message) -> HistoryCounts:
     """An edit keeps its place, so that of an earlier reply counts only while no model is known."""
     if message.id == state.last_reply_id or not state.runs:
         runs = _without(state.runs, [message.id])
@@ -115,4 +115,6 @@ def _model_of(message: Message) -> str | None:
     return None
 
 
-TALLY = BulkUnit("historyTally", 1, Tally(), _fold, Tally, HISTORY_EVENTS, None, fold_new_messages=_fold_new_messages)
+HISTORY_COUNTS = BulkUnit(
+    "historyTally", 1, HistoryCounts(), _fold, HistoryCounts, HISTORY_EVENTS, None, fold_new_messages=_fold_new_messages
+)
