@@ -3,6 +3,7 @@
 A reader must give the same steps for the same file, and for a file that has grown it should give the old steps first.
 Only titles, bookmarks and what follows `Unfinished` may change. That lets a later import simply add the new steps. If
 the old ones have changed after all, it compares the whole session with the file, by the ids of the messages.
+A reader must not change a step once it has given it, because the importer stores it only later.
 """
 
 import hashlib

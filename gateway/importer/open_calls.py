@@ -22,13 +22,13 @@ def settle_open_calls(steps: Iterable[Step], is_running: Callable[[Json], bool])
     made_up: defaultdict[str, list[str]] = defaultdict(list)  # The ids of the results, by the message that they answer.
     at_end = False
     for step in steps:
-        if isinstance(step, Message):
+        if type(step) is Message:
             for block in step.message["content"]:
                 if block["type"] == "tool-call":
                     waiting.append((block["id"], step.message))
                 elif block["type"] == "tool-result":
                     _drop_last(waiting, block["callId"])
-        elif isinstance(step, TurnEnd) and waiting:
+        elif type(step) is TurnEnd and waiting:
             if at_end and step.status == "interrupted" and is_running(waiting[-1][1]):
                 step = Running(step.line, list(dict(waiting)))
             elif step.status != "completed":
@@ -37,17 +37,17 @@ def settle_open_calls(steps: Iterable[Step], is_running: Callable[[Json], bool])
                     made_up[asked_in["id"]].append(result["id"])
                     yield Message(step.line, result)
             waiting.clear()
-        elif isinstance(step, Withdraw):
+        elif type(step) is Withdraw:
             results = [result for id in step.message_ids for result in made_up.pop(id, ())]
             step = Withdraw(step.line, (*step.message_ids, *results))
             waiting = [call for call in waiting if call[1]["id"] not in step.message_ids]
-        elif isinstance(step, Compaction) and step.removed:
+        elif type(step) is Compaction and step.removed:
             step = Compaction(
                 step.line, step.removed.union(*(made_up.get(id, ()) for id in step.removed)), step.messages
             )
-        elif isinstance(step, Bookmark) and waiting:
+        elif type(step) is Bookmark and waiting:
             continue  # A reading that began here would not know of these calls.
-        elif isinstance(step, Unfinished):
+        elif type(step) is Unfinished:
             at_end = True
         yield step
 

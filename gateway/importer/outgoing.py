@@ -9,7 +9,7 @@ from gateway.formats.json_lines import Json
 from gateway.importer.open_calls import LIVE_SECONDS
 from gateway.importer.progress import Progress
 from gateway.importer.redacted import RedactedTexts
-from gateway.remote import Remote
+from gateway.remote import Measured, Remote
 from persistence.errors import InvalidParams
 from persistence.schema.events import NewEvent, accept_event, encode
 from persistence.schema.limits import MAX_REQUEST_BYTES, check_values
@@ -33,7 +33,7 @@ class Outgoing:
         self.wrote = False  # Whether anything but progress has been stored.
         self.redacted = RedactedTexts()
         self._gateway, self._skip = gateway, skip
-        self._events: list[tuple[bytes, int | None, int]] = []  # Each has its line of the file, and its new messages.
+        self._events: list[tuple[Json, int | None, int]] = []  # Each has its line of the file, and its new messages.
         self._turn_start: int | None = None  # The place among those of the open turn's start.
 
     def add(self, kind: str, data: Json, line: int | None = None, *, messages: int = 0) -> None:
@@ -53,7 +53,7 @@ class Outgoing:
         self.open_turn()
         if self._turn_start is not None:
             data = {"runner": IMPORT_RUNNER, "timeoutMs": LIVE_SECONDS * 1000}
-            self._events[self._turn_start] = encode({"type": "turn/start", "turn": self.turn, "data": data}), None, 0
+            self._events[self._turn_start] = {"type": "turn/start", "turn": self.turn, "data": data}, None, 0
 
     def end_turn(self, status: str = "completed", error: str | None = None) -> None:
         """Any other status has the gateway answer the turn's open calls."""
@@ -67,7 +67,7 @@ class Outgoing:
             await self._append(progress)
         except InvalidParams as error:
             # Refusals are rare, so the events are checked here only after one.
-            faults = [fault_of(text) if line else None for text, line, _ in self._events]
+            faults = [fault_of(encode(event)) if line else None for event, line, _ in self._events]
             if not any(faults):
                 line = next((line for _, line, _ in self._events if line), None)
                 raise SourceError(f"the gateway refused it: {error}", line) from None
@@ -78,20 +78,21 @@ class Outgoing:
             progress.had_bad_lines = True
             await self._append(progress)
         self.wrote |= bool(self._events)
-        self.messages += sum(messages for _, _, messages in self._events)
+        self.messages += sum([messages for _, _, messages in self._events])
         self._events, self.size, self._turn_start = [], 0, None
 
     def _add(self, event: Json, line: int | None, messages: int) -> None:
         try:
-            text = encode(self.redacted.remove_from(event))
+            event = self.redacted.remove_from(event)
+            self.size += len(encode(event))
         except RecursionError:
             return self._skip(line or 0, TOO_DEEP)
-        self._events.append((text, line, messages))
-        self.size += len(text)
+        self._events.append((event, line, messages))
 
     async def _append(self, progress: Progress) -> None:
         progress.seq = self.seq + len(self._events) + 1
-        events = [*(msgspec.Raw(text) for text, _, _ in self._events), {"type": "x-import", "data": progress}]
+        text = encode({"type": "x-import", "data": progress})
+        events = Measured([event for event, _, _ in self._events] + [msgspec.json.decode(text)], self.size + len(text))
         done = await self._gateway.call(
             "session.append", sessionId=self.session_id, baseSeq=self.base_seq, events=events
         )

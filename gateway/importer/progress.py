@@ -60,19 +60,17 @@ class StepCounter:
         self.is_from_start = start.state is None
 
     def count(self, step: Step) -> None:
-        if isinstance(step, Title):
+        if type(step) is Title:
             self.title = step.title
         elif self.unfinished:
-            if isinstance(step, Message):
+            if type(step) is Message:
                 self.stand_ins[step.message["id"]] = digest_of(step.message)
-        elif isinstance(step, Bookmark):
+        elif type(step) is Bookmark:
             self.bookmark = Resumption(step.state, self.steps, self.checksum)
-        elif isinstance(step, Unfinished):
+        elif type(step) is Unfinished:
             self.unfinished = True
         else:
-            content = (
-                f"{step.message['id']} {text_of(step.message)}" if isinstance(step, Message) else type(step).__name__
-            )
+            content = f"{step.message['id']} {text_of(step.message)}" if type(step) is Message else type(step).__name__
             self.steps, self.checksum = self.steps + 1, crc32(content.encode(), self.checksum)
 
 

@@ -14,7 +14,7 @@ from gateway.importer.progress import Progress
 from persistence.names import hash_of
 from persistence.schema.shapes import now_ms
 
-_STEPS_AT_A_TIME = 500
+STEPS_AT_A_TIME = 500
 
 
 class Reading:
@@ -50,7 +50,7 @@ class Reading:
 
 async def pause(count: int) -> None:
     """Now and then, let the event loop handle other imports, Ctrl-C and the connection's pings."""
-    if count % _STEPS_AT_A_TIME == _STEPS_AT_A_TIME - 1:
+    if count % STEPS_AT_A_TIME == STEPS_AT_A_TIME - 1:
         await asyncio.sleep(0)
 
 

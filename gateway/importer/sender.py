@@ -1,15 +1,16 @@
 """Appends to a session the steps of a transcript that it does not have yet."""
 
+import asyncio
 from collections.abc import Iterator
 
 from gateway.formats.errors import SourceError
 from gateway.formats.json_lines import Json
-from gateway.formats.steps import Compaction, Message, Running, Step, TurnEnd, Withdraw, digest_of
+from gateway.formats.steps import Bookmark, Compaction, Message, Running, Step, TurnEnd, Withdraw, digest_of
 from gateway.formats.tools import READERS_VERSION
 from gateway.importer.conversation import compacted
 from gateway.importer.outgoing import Outgoing
 from gateway.importer.progress import Progress, Resumption, StepCounter
-from gateway.importer.reading import Reading, pause
+from gateway.importer.reading import STEPS_AT_A_TIME, Reading, pause
 from gateway.importer.stored import GROWN, REPEATED, REWOUND, stored_events
 from gateway.remote import Remote
 from persistence.frames import FRAME_BYTES
@@ -64,17 +65,20 @@ class Sender:
         running: list[str] = []
         outgoing = self.outgoing
         try:
-            for step in steps:
-                if isinstance(step, Running):
+            for index, step in enumerate(steps, 1):
+                if type(step) is Message:  # Unlike isinstance(), this is quick for a step of another type too.
+                    self._add_message(step)
+                elif type(step) is Running:
                     running = step.call_ids
-                elif isinstance(step, Compaction):
+                elif type(step) is Compaction:
                     await self._compact(step)
-                else:
+                elif type(step) is not Bookmark:
                     self._add(step)
                 self.counter.count(step)
                 if outgoing.size > (TURN_BYTES if outgoing.in_turn else _BATCH_BYTES):
                     await self._commit()
-                await pause(self.counter.steps)
+                if not index % STEPS_AT_A_TIME:
+                    await asyncio.sleep(0)
         except SourceError:
             if outgoing.size:
                 await self._commit()
@@ -95,10 +99,7 @@ class Sender:
 
     def _add(self, step: Step) -> None:
         outgoing = self.outgoing
-        if isinstance(step, Message):
-            self._add_context()
-            self._add_message(step)
-        elif isinstance(step, TurnEnd):
+        if isinstance(step, TurnEnd):
             if step.error is not None and not self.counter.unfinished:
                 outgoing.open_turn()
             outgoing.end_turn(step.status, step.error)
@@ -111,6 +112,7 @@ class Sender:
 
     def _add_message(self, step: Message) -> None:
         outgoing, message = self.outgoing, step.message
+        self._add_context()
         if (id := message["id"]) in self._removed:
             return
         if self._stand_ins and id == next(iter(self._stand_ins)):

@@ -1,6 +1,7 @@
 """Reading transcripts in tests, with no gateway."""
 
 import json
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import msgspec
@@ -54,7 +55,9 @@ class Reading:
 def read_all(path):
     readings = []
     for transcript in read_transcripts(file := SourceFile(path)):
-        readings.append(reading := Reading(transcript.header, file, list(transcript.read(None))))
+        given = [(step, deepcopy(step)) for step in transcript.read(None)]
+        assert [step for step, as_given in given if step != as_given] == []
+        readings.append(reading := Reading(transcript.header, file, [step for step, _ in given]))
         for step in reading.steps:
             reading.take(step)
     return readings
