@@ -20,6 +20,7 @@ Place = Sequence[int]  # A line's offset in the file, its number, its row, and a
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LARGE_LINE = 8 * 2**20
+_LAST_BYTES, _BOOKMARK_BYTES = 16 * 1024, 32 * 1024
 _LINE_FEED = ord("\n")
 _SURROGATE = re.compile(rb"\\u[dD]")
 # Escaped backslashes and whole surrogate pairs are matched too, so that neither is mistaken for half a pair.
@@ -33,6 +34,7 @@ class Lines:
         self,
         pieces: Iterator[bytes],
         start: Place | None,
+        file_size: int,
         on_bad: Callable[[int, str], None],
         on_cut: Callable[[int], None],
     ) -> None:
@@ -41,6 +43,7 @@ class Lines:
         self.number = number - 1
         self.row = row - 1  # This counts bad lines but no blank ones, so it can be part of an id.
         self._line = b""
+        self._last_stretch, self._next_bookmark = file_size - _LAST_BYTES, 0
         self._objects = self._read(pieces, on_bad, on_cut)
 
     def __iter__(self) -> Iterator[tuple[int, Json]]:
@@ -53,6 +56,13 @@ class Lines:
     def place(self) -> Place:
         """Where to start, in order to read the last line again."""
         return [self._offset, self.number, self.row, crc32(self._line.rstrip())]
+
+    def is_bookmark_due(self) -> bool:
+        """Only a reading's last bookmark is used, so those far from the file's end can be few. True counts as one."""
+        if self._offset < min(self._last_stretch, self._next_bookmark):
+            return False
+        self._next_bookmark = self._offset + _BOOKMARK_BYTES
+        return True
 
     def _read(
         self, pieces: Iterator[bytes], on_bad: Callable[[int, str], None], on_cut: Callable[[int], None]

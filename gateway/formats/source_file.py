@@ -44,6 +44,9 @@ class SourceFile:
         is_long_document = self.path.suffix.lower() == ".json" and b"\n" not in self.head
         if self.head.startswith(b"[") or (is_long_document and self.path.stat().st_size > _READ_BYTES):
             return {}
+        end = self.head.find(b"\n")  # It is nearly always in the head, and then the file need not be opened again.
+        if end > 0 and isinstance(row := parse_line(self.head[:end]), dict):
+            return row
         with read_errors(), closing(self.pieces()) as pieces:
             for line in islice(filter(bytes.strip, split_lines(pieces, MAX_LINE)), _OPENING_LINES):
                 if isinstance(row := parse_line(line), dict):
@@ -52,6 +55,11 @@ class SourceFile:
                     self.first_fault = self.first_fault or row
         return {}
 
+    @cached_property
+    def _size(self) -> int:
+        with read_errors():
+            return self.path.stat().st_size
+
     def lines(self, start: Place | None = None) -> Lines:
         """Read the file anew, from its start or from a place that an earlier reading gave."""
 
@@ -59,7 +67,7 @@ class SourceFile:
             with read_errors(lambda: lines.number + 1):
                 yield from self.pieces(start[0] if start else 0)
 
-        lines = Lines(pieces(), start, on_bad=self.skip, on_cut=self._note_cut)
+        lines = Lines(pieces(), start, self._size, on_bad=self.skip, on_cut=self._note_cut)
         return lines
 
     def pieces(self, offset: int = 0) -> Generator[bytes, None, None]:

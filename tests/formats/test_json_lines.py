@@ -77,3 +77,8 @@ def test_reading_goes_on_from_a_place_only_if_its_line_is_still_there(lines):
     for other in (content.replace(b"2", b"5"), b"\n" + content, content[:5], compress(content[:5])):
         with pytest.raises(CannotResume):
             list(lines(other, place))
+
+
+def test_bookmarks_are_few_until_the_end_of_the_file_is_near(lines):
+    rows = lines((b'{"a": 1}'.ljust(1023) + b"\n") * 100)
+    assert [line for line, _ in rows if rows.is_bookmark_due()] == [1, 33, 65, *range(85, 101)]

@@ -248,7 +248,7 @@ class Conversation:
             self._ready.append([TurnEnd(self._line, status, error)])
 
     def _bookmark(self, row: Json, parent: Node | None) -> None:
-        if self._open_calls or parent is None or not string(row.get("uuid")):
+        if self._open_calls or parent is None or not string(row.get("uuid")) or not self._lines.is_bookmark_due():
             return
         state = {
             "place": self._lines.place,

@@ -258,7 +258,7 @@ class Conversation:
                 self._bookmark()
 
     def _bookmark(self) -> None:
-        if self._bookmarks and self._duplicates.is_empty():
+        if self._bookmarks and self._duplicates.is_empty() and self._lines.is_bookmark_due():
             self._state.place, self._state.spare_usage = self._lines.place, self._reply.spare_usage
             self._steps.append(Bookmark(self._line, msgspec.to_builtins(self._state)))
 
