@@ -186,16 +186,45 @@ class _Line(Event, kw_only=True):
     data: msgspec.Raw
 
 
+class _MessageLine(Shape, tag_field="type"):
+    """Most lines are a new message with no optional field. These shapes read such a line in one pass, not two."""
+
+    seq: Natural
+    time: Time
+    turn: Positive
+
+
+class _UserLine(_MessageLine, tag=UserMessage.TYPE):
+    data: UserMessage
+
+
+class _AssistantLine(_MessageLine, tag=AssistantMessage.TYPE):
+    data: AssistantMessage
+
+
+class _ToolLine(_MessageLine, tag=ToolMessage.TYPE):
+    data: ToolMessage
+
+
 encode = msgspec.json.Encoder().encode
 encode_lines = msgspec.json.Encoder().encode_lines
 _DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 _decode_line = msgspec.json.Decoder(_Line).decode
+_decode_message_line = msgspec.json.Decoder(_UserLine | _AssistantLine | _ToolLine).decode
 _decode_object = msgspec.json.Decoder(Object).decode
 _DECODERS = {name: msgspec.json.Decoder(payload).decode for name, payload in PAYLOADS.items()}
 
 
 def decode_event(text: bytes) -> Event:
     """Read a stored line. Only its shape is checked, so that no state rule can make a log unreadable."""
+    try:
+        said = _decode_message_line(text)
+    except _DECODE_ERRORS:
+        return _decode_any_event(text)
+    return Event(type=said.data.TYPE, seq=said.seq, time=said.time, turn=said.turn, data=said.data)
+
+
+def _decode_any_event(text: bytes) -> Event:
     line = None
     try:
         line = _decode_line(text)

@@ -128,7 +128,13 @@ def flatten(blocks: Iterable[Block]) -> list[Block]:
 
 def texts(blocks: Iterable[Block]) -> list[str]:
     """The text of each text block, those inside tool results too."""
-    return [block.text for block in flatten(blocks) if type(block) is Text]
+    found = []
+    for block in blocks:
+        if type(block) is Text:
+            found.append(block.text)
+        elif type(block) is ToolResult:
+            found += texts(block.content)
+    return found
 
 
 def missing_result(call_id: str, *, started: bool) -> ToolResult:

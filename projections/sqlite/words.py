@@ -46,5 +46,5 @@ def scope_tokens_of(sid: int, name: str) -> str:
 
 
 def search_text(scope_tokens: str, message: Message) -> str:
-    text = index_text(texts(message.content))
+    text = index_text(found) if (found := texts(message.content)) else ""
     return text and f"{scope_tokens} {text}"
