@@ -3,7 +3,6 @@
 import re
 import sqlite3
 import threading
-from collections.abc import Callable
 from contextlib import closing
 from zlib import crc32
 
@@ -37,7 +36,6 @@ _UUID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _BEFORE_ID = b'{"id":"'
 _UUID_END = len(_BEFORE_ID) + 36
 _CRC_SIZE = 4
-_SHORT_BYTES = 1000
 _OLDEST_SQLITE = (3, 34)
 
 Key = str | bytes  # a message's id as it is stored
@@ -98,13 +96,8 @@ class _Packers(threading.local):
     def __init__(self) -> None:
         common = zstandard.ZstdCompressionDict(_COMMON, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
         bare = zstandard.FORMAT_ZSTD1_MAGICLESS
-
-        def packer(level: int) -> Callable[[bytes], bytes]:
-            settings = zstandard.ZstdCompressionParameters.from_level(level, source_size=2**16, format=bare)
-            return zstandard.ZstdCompressor(dict_data=common, compression_params=settings).compress
-
-        # A negative level builds no Huffman table, which takes half of a short text's time and saves it few bytes.
-        self.pack, self.pack_short = packer(1), packer(-1)
+        settings = zstandard.ZstdCompressionParameters.from_level(1, source_size=2**16, format=bare)
+        self.pack = zstandard.ZstdCompressor(dict_data=common, compression_params=settings).compress
         self.unpacker = zstandard.ZstdDecompressor(dict_data=common, format=bare).decompressobj
 
 
@@ -124,7 +117,7 @@ def row_checksum(progress: bytes, listing: bytes) -> int:
 def pack(text: bytes, key: Key = "") -> bytes:
     """Given a message's key, a UUID is left out of its JSON. The checksum covers it all the same."""
     rest = text[_UUID_END:] if isinstance(key, bytes) else text
-    return crc32(text).to_bytes(_CRC_SIZE) + (_packers.pack_short if len(rest) < _SHORT_BYTES else _packers.pack)(rest)
+    return crc32(text).to_bytes(_CRC_SIZE) + _packers.pack(rest)
 
 
 def unpack(packed: bytes, key: Key = "") -> bytes:
