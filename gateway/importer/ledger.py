@@ -87,11 +87,6 @@ class Ledger:
             rows = [(key, _key(side), stamp) for side, stamp in sides.items()]
             db.executemany("INSERT OR REPLACE INTO side_files VALUES (?, ?, ?)", rows)
 
-    def side_files(self) -> list[Path]:
-        with suppress(sqlite3.Error, OSError), self._opened() as db:
-            return [Path(os.fsdecode(side)) for (side,) in db.execute("SELECT DISTINCT side FROM side_files")]
-        return []
-
     def side_files_of(self, source: Source) -> dict[Path, Stamp]:
         """The side files on record, as they were then."""
         with suppress(sqlite3.Error, OSError), self._opened() as db:
