@@ -176,6 +176,23 @@ async def test_no_session_is_missed_or_doubled_as_it_moves(host, dest, stride, m
             assert (await restored.ids("written"))[: len(expected)] == expected
 
 
+async def test_a_log_stored_again_under_its_old_inode_is_copied_whole(cold, dest, monkeypatch):
+    first, second = turn(1, message("a")), turn(2, message("b", os.urandom(500).hex()))
+    compacted = b"".join(cold.seed("s", first + second))
+    cold.seed("s", first)
+    listed = folder_source.FolderSource.list
+
+    async def list_and_then_compact(source):
+        monkeypatch.undo()
+        found = await listed(source)
+        cold.path("s").write_bytes(compacted)
+        return found
+
+    monkeypatch.setattr(folder_source.FolderSource, "list", list_and_then_compact)
+    assert (await backup(cold, dest)).problems == []
+    assert files(dest)[LOG] == compacted
+
+
 async def test_half_a_commit_is_left_for_the_next_run(cold, dest):
     frames = cold.seed("s", turn(1, message("a")), turn(2, message("b")))
     for whole, part in [(frames[:2], frames[2][:20]), (frames[:2], frames[2][:30]), (frames, b"")]:

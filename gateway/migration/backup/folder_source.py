@@ -65,8 +65,7 @@ class FolderSource(Source):
                     listed.moving.add(name_in(path))
                 continue
             if stat.S_ISREG(status.st_mode):
-                version = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
-                version = path[-64:] if is_attachment(path) else version
+                version = path[-64:] if is_attachment(path) else _version_of(status)
                 listed.items.append(
                     _File(path, version, status.st_size, status.st_mtime_ns, file=file, inode=status.st_ino)
                 )
@@ -96,6 +95,11 @@ class _File(Item):
         with self._opened() as reader:
             return b"".join(reader.frames.raw(end.offset - ENDING_BYTES, end.offset))
 
+    def has_changed(self) -> bool:
+        with suppress(OSError):
+            return _version_of(os.stat(self.file)) != self.version
+        return True
+
     @contextmanager
     def _opened(self) -> Iterator[LogReader]:
         try:
@@ -107,6 +111,10 @@ class _File(Item):
             raise Moved from None
         except OSError as error:
             raise CannotRead(f"it could not be read: {error.strerror}") from None
+
+
+def _version_of(status: os.stat_result) -> str:
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
 
 
 def paths_in(data: Path, *folders: str) -> set[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from zlib import crc32
 
 from gateway.migration.backup.copies import Copy, begins_with, examine
-from gateway.migration.backup.source import Item, is_log, name_in
+from gateway.migration.backup.source import Item, Moved, is_log, name_in
 from persistence.errors import Damaged, StorageError
 from persistence.files.folder import Folder
 from persistence.files.reader import LogReader
@@ -111,7 +111,12 @@ class Mirror:
 
     async def _examine(self, file: Path, item: Item, earlier: Copy | None = None) -> Copy:
         copy = await asyncio.to_thread(examine, file, item.path, earlier)
-        if is_log(item.path) and not copy.problem and item.seq not in (None, copy.seq):
+        if not is_log(item.path) or copy.problem:
+            return copy
+        # A log that was stored again can get its old inode back. Its listed size then falls inside some other commit.
+        if copy.size < item.size and item.has_changed():
+            raise Moved
+        if item.seq not in (None, copy.seq):
             copy.problem, copy.ending = (Damaged.kind, f"the log's events after {copy.seq} are missing"), b""
         return copy
 

@@ -40,6 +40,10 @@ class Item(ABC):
         """The last few bytes of a log before this place."""
         return b""
 
+    def has_changed(self) -> bool:
+        """Whether `read` may have given other bytes than those that were listed."""
+        return False
+
 
 class Listed(NamedTuple):
     items: list[Item]
