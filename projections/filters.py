@@ -1,6 +1,6 @@
 """The filters of the list and of search. The parameters, the flags and both indexes are all made from this table."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,8 +87,8 @@ PRUNE_FILTERS = tuple(
 Filters = dict[Filter, Any]
 
 
-def filters_in(params: object) -> Filters:
-    given = {filter: getattr(params, filter.name, None) for filter in FILTERS}
+def filters_in(params: object, filters: Sequence[Filter] = FILTERS) -> Filters:
+    given = {filter: getattr(params, filter.name, None) for filter in filters}
     return {filter: filter.key(value) for filter, value in given.items() if value is not None}
 
 

@@ -113,7 +113,8 @@ async def versions(call: Call, params: VersionsParams) -> Versions:
 async def search(call: Call, params: SearchParams) -> Hits:
     """Current messages that hold every word and "quoted phrase" of the query, most recently written first."""
     within = None if params.session_id is None else await call.find(params.session_id)
-    query = Query.parse(params.query, call.caller.scope, within, filters_in(params), params.limit, params.cursor)
+    filters = filters_in(params, SEARCH_FILTERS)
+    query = Query.parse(params.query, call.caller.scope, within, filters, params.limit, params.cursor)
     return await call.gateway.index.search(query)
 
 

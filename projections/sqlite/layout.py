@@ -12,7 +12,7 @@ import zstandard
 from persistence.errors import StorageError
 from persistence.schema.gaps import Gap
 from persistence.store import START, Position, Stamp
-from projections.filters import SEARCH_FILTERS, Filter
+from projections.filters import SEARCH_FILTERS
 from projections.folds import BUILT_IN
 from projections.tokens import TOKENS_VERSION
 
@@ -76,10 +76,6 @@ def is_corruption(error: BaseException) -> bool:
         temporary += (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_NOMEM, sqlite3.SQLITE_PROTOCOL)  # type: ignore[assignment]
         return getattr(error, "sqlite_errorcode", 0) & 0xFF not in (*temporary, sqlite3.SQLITE_INTERRUPT)
     return isinstance(error, Corrupt | zstandard.ZstdError | msgspec.DecodeError | TypeError | UnicodeError)
-
-
-def facet_of(filter: Filter, value: object) -> str:
-    return f"{filter.name}={value}"
 
 
 def owner_token(scope: str) -> str:

@@ -19,6 +19,7 @@ from projections.paging import count_fitting
 from projections.registry import Saved
 from projections.search import Query
 from projections.sqlite import layout
+from projections.sqlite.facets import facets_for
 from projections.sqlite.layout import Corrupt, IndexProgress, Key, decode_progress, key_of, unpack
 from projections.sqlite.recent_rows import Version
 
@@ -104,7 +105,7 @@ class Reader:
 
     async def search(self, query: Query) -> list[tuple[int, str, str, int, int]]:
         """The newest entries that hold every phrase: their doc, session name, log identity, row and size."""
-        facets = [layout.facet_of(filter, value) for filter, value in query.filters.items()]
+        facets = facets_for(query.filters)
         # Tokens hold only letters and digits, so quoting them leaves no way to write index syntax.
         match = " AND ".join(f'"{" ".join(phrase)}"' for phrase in [*query.phrases, [layout.owner_token(query.scope)]])
         if query.within or facets:

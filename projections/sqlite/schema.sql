@@ -19,7 +19,7 @@ CREATE TABLE sessions (
 CREATE INDEX sessions_by_name ON sessions (name, state);
 CREATE INDEX sessions_dropped ON sessions (name) WHERE state = 'dropped';
 
--- The values by which the search filters find each session: see facet_of.
+-- The values by which the search filters find each session: see facets.py.
 CREATE TABLE facets (sid INTEGER NOT NULL, facet TEXT NOT NULL, PRIMARY KEY (sid, facet)) WITHOUT ROWID;
 CREATE INDEX facets_by_value ON facets (facet);
 

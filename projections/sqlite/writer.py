@@ -14,12 +14,12 @@ from persistence.files.reader import LogReader
 from persistence.schema.events import encode
 from persistence.schema.header import Header
 from persistence.store import START, Position
-from projections.filters import SEARCH_FILTERS
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
 from projections.listing import Fault, Listing, listing_from_name, listing_from_states, never_blank
 from projections.registry import Saved
 from projections.sqlite import layout
 from projections.sqlite.earlier import find_cut, review, set_aside, was_used
+from projections.sqlite.facets import set_facets
 from projections.sqlite.folding import Folding
 from projections.sqlite.jobs import Job, Outcome, Report
 from projections.sqlite.layout import (
@@ -177,7 +177,7 @@ class CacheWriter:
             "UPDATE sessions SET progress = ?, listing = ?, checksum = ?, states = ? WHERE sid = ?",
             (*texts, layout.row_checksum(*texts), pack(encode(saved)), sid),
         )
-        _set_facets(db, sid, listing)
+        set_facets(db, sid, listing)
         return Outcome(progress.position, listing if done else None)
 
 
@@ -200,13 +200,6 @@ def _starting_point(
         return None
     progress = IndexProgress(header.identity)
     return db.execute(_ADD, (job.name, encode(progress))).lastrowid or 0, progress, BUILT_IN.save(BUILT_IN.initial())
-
-
-def _set_facets(db: sqlite3.Connection, sid: int, listing: Listing) -> None:
-    facets = {(sid, layout.facet_of(filter, value)) for filter in SEARCH_FILTERS for value in filter.values(listing)}
-    if facets != set(db.execute("SELECT sid, facet FROM facets WHERE sid = ?", (sid,))):
-        db.execute("DELETE FROM facets WHERE sid = ?", (sid,))
-        db.executemany("INSERT INTO facets VALUES (?, ?)", facets)
 
 
 def _scrub(db: sqlite3.Connection) -> None:
