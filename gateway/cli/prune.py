@@ -1,7 +1,6 @@
 """`sessiongate prune`."""
 
 import asyncio
-import re
 from collections import Counter
 from typing import Any
 
@@ -11,10 +10,9 @@ from gateway.cli.connect import connect
 from gateway.cli.filters import filter_options, with_stored_cwd
 from gateway.cli.options import Target, client_options, confirm, yes_option
 from gateway.cli.output import count, echo, echo_json, local_time, note, size, table, title_of
+from gateway.dates import parse_duration
 from projections.filters import PRUNE_FILTERS
 
-_SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}  # "m" could be minutes or months.
-_DURATION = re.compile(rf"([0-9]{{1,5}}(?:\.[0-9]+)?)([{''.join(_SECONDS)}])")
 _SPARED = {
     "pinned": "pinned",
     "running": "with a running turn",
@@ -24,14 +22,8 @@ _SPARED = {
 }
 
 
-def _milliseconds(context: click.Context, option: click.Parameter, text: str) -> int:
-    if not (found := _DURATION.fullmatch(text)):
-        raise click.BadParameter(f"{text!r} is not a duration such as 90d: give up to 5 digits, then s, h, d, w or y")
-    return round(float(found[1]) * _SECONDS[found[2]] * 1000)
-
-
 @click.command("prune")
-@click.option("--older-than", required=True, metavar="AGE", callback=_milliseconds, help="Such as 12h, 90d, 8w or 1y.")
+@click.option("--older-than", required=True, metavar="AGE", type=parse_duration, help="Such as 12h, 90d, 8w or 1y.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be moved.")
 @filter_options(PRUNE_FILTERS)
 @yes_option
