@@ -1,13 +1,12 @@
 """The one place that chooses between a data folder and PostgreSQL. Sessions and methods never ask which it is."""
 
-import importlib.util
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from gateway import data_folder
-from gateway.data_folder import CannotServe
+from gateway.extras import require_extra
 from gateway.sessions.turn_policy import GATEWAY_RUNNER
 from gateway.settings import Settings
 from persistence.files.folder import Folder
@@ -31,8 +30,7 @@ class Storage:
 def choose_storage(settings: Settings, registry: Registry, runner_id: str, store: FileStore | None = None) -> Storage:
     if settings.database is None:
         return _files(store or FileStore(Folder(settings.data)), registry, runner_id, catch_up=settings.catch_up)
-    if importlib.util.find_spec("asyncpg") is None:
-        raise CannotServe("--database needs the `postgres` extra: install sessiongate[postgres]")
+    require_extra("postgres", "--database")
     return _postgres(settings.database, registry, runner_id)
 
 

@@ -1,7 +1,6 @@
 """`sessiongate backup`."""
 
 import asyncio
-import importlib.util
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from click.core import ParameterSource
 
 from gateway.cli.options import data_option
 from gateway.cli.output import count, note, progress, report, size
+from gateway.extras import require_extra
 from gateway.migration.backup.folder_source import FolderSource
 from gateway.migration.backup.run import Outcome, back_up
 from gateway.migration.backup.source import Source
@@ -64,8 +64,7 @@ def _overlap(one: Path, other: Path) -> bool:
 def _open(data: Path, database: str | None) -> AbstractAsyncContextManager[Source]:
     if database is None:
         return nullcontext(FolderSource(data))
-    if importlib.util.find_spec("asyncpg") is None:
-        raise click.ClickException("--database needs the `postgres` extra: install sessiongate[postgres]")
+    require_extra("postgres", "--database")
     from gateway.migration.backup.database_source import open_database
 
     return open_database(database)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import click
 import msgspec
 
+from gateway.extras import require_extra
 from gateway.sessions.redaction.redactor import DATA_URL_IN_TEXT
 from gateway.sessions.redaction.target import MARK
 
@@ -30,10 +30,9 @@ class Key(NamedTuple):
 
 class Rules:
     def __init__(self) -> None:
-        try:
-            from betterleaks import scan_string
-        except ImportError:
-            raise click.ClickException("`secrets` needs an extra: pip install 'sessiongate[secrets]'") from None
+        require_extra("secrets", "this command")
+        from betterleaks import scan_string
+
         self._scan_string = scan_string
 
     def keys_in(self, text: str) -> list[Key]:

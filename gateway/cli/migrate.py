@@ -1,7 +1,6 @@
 """The `migrate` command."""
 
 import asyncio
-import importlib.util
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ import click
 import msgspec
 
 from gateway.cli.output import count, note, progress, report
+from gateway.extras import require_extra
 
 if TYPE_CHECKING:  # These modules need asyncpg, which only the `postgres` extra installs.
     from gateway.migration.run import Outcome
@@ -41,8 +41,7 @@ def migrate_command(source: str | Path, target: str | Path, as_json: bool) -> No
     """
     if isinstance(source, Path) == isinstance(target, Path):
         raise click.UsageError("one of --from and --to must be a data folder, and the other a postgresql:// URL")
-    if importlib.util.find_spec("asyncpg") is None:
-        raise click.ClickException("migrate needs the `postgres` extra: install sessiongate[postgres]")
+    require_extra("postgres", "migrate")
     done = asyncio.run(_run(source, target))
     for problem in [] if as_json else done.problems + done.bad_attachments:
         owner = "" if problem.owner is None else f" of {problem.owner!r}"

@@ -1,7 +1,6 @@
 """Who may talk to the gateway: the token, Host and Origin checks, and CORS."""
 
 import hmac
-import importlib.util
 import ipaddress
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ from aiohttp import web
 from gateway.auth.limits import Limits
 from gateway.auth.refusals import too_many, unauthorized
 from gateway.caller import SHARED, Caller
-from gateway.data_folder import CannotServe
+from gateway.extras import require_extra
 from gateway.settings import Settings
 
 SUBPROTOCOL = "sessiongate"
@@ -83,8 +82,7 @@ class Guards:
 def _verifier(settings: Settings) -> Callable[[str], Awaitable[tuple[str, float | None]]] | None:
     if not settings.has_users:
         return None
-    if not (importlib.util.find_spec("jwt") and importlib.util.find_spec("cryptography")):
-        raise CannotServe("--jwt-secret and --jwks-url need the `jwt` extra: install sessiongate[jwt]")
+    require_extra("jwt", "--jwt-secret" if settings.jwt_secret else "--jwks-url")
     from gateway.auth.tokens import Verifier
 
     return Verifier(settings).verify
