@@ -9,6 +9,11 @@ import msgspec
 
 from persistence.files.folder import Folder
 
+_NOTE = "gateway.json"
+# A guest is a reader that can start again if it is cut off, so it may use the gateway inside another command. It makes
+# this file empty, and the command writes its address there.
+GUEST_NOTE = "guest.json"
+
 
 class CannotServe(Exception):
     """The gateway cannot start, for a reason that its user can put right."""
@@ -65,18 +70,28 @@ def kept_token(data: Path) -> str:
     return token
 
 
-def announce(data: Path, address: Address) -> None:
-    Folder(data).write_file(data / "gateway.json", [msgspec.json.encode(address)])
+def announce(data: Path, address: Address, note: str = _NOTE) -> None:
+    Folder(data).write_file(data / note, [msgspec.json.encode(address)])
 
 
-def announced(data: Path) -> Address | None:
+def announced(data: Path, note: str = _NOTE) -> Address | None:
     """Only to be believed while the folder is in use: a killed gateway leaves its note behind."""
     try:
-        return msgspec.json.decode((data / "gateway.json").read_bytes(), type=Address)
+        return msgspec.json.decode((data / note).read_bytes(), type=Address)
     except (OSError, msgspec.DecodeError):
         return None
 
 
+def ask_as_guest(data: Path) -> Address | None:
+    """Where a guest can call the folder's owner. If that is a command which is not listening yet, this asks it to."""
+    if address := announced(data) or announced(data, GUEST_NOTE):
+        return address
+    with suppress(OSError):  # The owner may be replacing the note at this moment.
+        (data / GUEST_NOTE).touch(0o600)
+    return None
+
+
 def _withdraw(data: Path) -> None:
-    with suppress(OSError):
-        (data / "gateway.json").unlink()
+    for note in (_NOTE, GUEST_NOTE):
+        with suppress(OSError):
+            (data / note).unlink()

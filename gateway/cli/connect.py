@@ -1,6 +1,5 @@
 """Connects a command to a running gateway, or starts a temporary one inside the command."""
 
-import asyncio
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -12,18 +11,17 @@ from gateway.cli.requests import wait_for_index
 from gateway.remote import Remote
 from gateway.settings import Settings
 
-_WAITS = 100
-_WAIT_SECONDS = 0.1
 _IDLE_ACTORS = 16  # A command goes through many sessions, and seldom comes back to one.
 
 
 @asynccontextmanager
 async def connect(
-    target: Target, *, catch_up: bool = False, indexed: bool = False, create: bool = False
+    target: Target, *, catch_up: bool = False, indexed: bool = False, create: bool = False, guest: bool = False
 ) -> AsyncIterator[Remote]:
     """The gateway at --url, else the one that is running on the folder, else a temporary one for this block.
 
     With `catch_up`, a temporary gateway indexes the stored sessions in the background, and with `indexed` beforehand.
+    A `guest` also uses another command's temporary gateway, which may stop at any moment.
     """
     if not (create or target.url or _is_data_folder(target.data)):
         raise data_folder.CannotServe(
@@ -31,7 +29,10 @@ async def connect(
         )
     async with AsyncExitStack() as stack:
         catch_up = catch_up or indexed
-        gateway = Remote(target.url, target.token or "") if target.url else await _local(target.data, stack, catch_up)
+        if target.url:
+            gateway = Remote(target.url, target.token or "")
+        else:
+            gateway = await _local(target.data, stack, catch_up, guest)
         await stack.enter_async_context(gateway)
         if indexed and not (target.url or data_folder.announced(target.data)):
             await wait_for_index(gateway)
@@ -44,21 +45,12 @@ def _is_data_folder(data: Path) -> bool:
     return (data / "sessions").is_dir() or (data / "gateway.lock").exists() or not any(data.iterdir())
 
 
-async def _local(data: Path, stack: AsyncExitStack, catch_up: bool) -> Remote:
+async def _local(data: Path, stack: AsyncExitStack, catch_up: bool, guest: bool) -> Remote:
     # These are slow to import, and a command may finish without connecting.
     from gateway.cli.embedded import Embedded
-    from gateway.core import Gateway
+    from gateway.cli.startup import start_or_find
 
     token = secrets.token_urlsafe()
     settings = Settings(data=data, port=0, token=token, catch_up=catch_up, upkeep=False, max_live=_IDLE_ACTORS)
-    waits = 0
-    while True:
-        try:
-            return Embedded(await stack.enter_async_context(Gateway(settings)))
-        except data_folder.FolderInUse:
-            if address := data_folder.announced(data):
-                return Remote(address.url, address.token)
-            # The folder is held by a gateway that is still starting, or by another command, so it is worth waiting.
-            if (waits := waits + 1) > _WAITS:
-                raise
-            await asyncio.sleep(_WAIT_SECONDS)
+    found = await start_or_find(settings, stack, data_folder.ask_as_guest if guest else data_folder.announced)
+    return Remote(found.url, found.token) if isinstance(found, data_folder.Address) else Embedded(found)

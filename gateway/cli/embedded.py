@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, Self
 
+from gateway import data_folder
 from gateway.caller import SHARED
 from gateway.core import Gateway
 from gateway.remote import Measured, Remote
@@ -22,30 +23,52 @@ from persistence.spool import whole
 if TYPE_CHECKING:
     import aiohttp
 
+_GUEST_POLL_SECONDS = 0.5
+
 
 class Embedded(Remote):
-    """Uploads and downloads are routes of the HTTP server, so the first of those makes the gateway listen."""
+    """The gateway listens only once that is needed: for an upload or a download, or for a guest."""
 
     def __init__(self, gateway: Gateway) -> None:
         super().__init__("", "")
         self._gateway = gateway
         self._server, self._starting = AsyncExitStack(), asyncio.Lock()
+        self._address: data_folder.Address | None = None
+
+    async def __aenter__(self) -> Self:
+        self._hosting = asyncio.create_task(self._host_guests())
+        return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._hosting.cancel()
+        await asyncio.wait([self._hosting])
         await super().__aexit__()
         await self._server.aclose()
         await RENDERER.stop()
 
     @asynccontextmanager
     async def transfer(self, method: str, route: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        await self._listen()
+        async with super().transfer(method, route, **options) as response:
+            yield response
+
+    async def _listen(self) -> data_folder.Address:
         from gateway.transport.server import listen
 
         async with self._starting:
-            if not self.url:
-                address = await self._server.enter_async_context(listen(self._gateway, announce=False))
-                self.url, self._token = address.url, address.token
-        async with super().transfer(method, route, **options) as response:
-            yield response
+            if not self._address:
+                self._address = await self._server.enter_async_context(listen(self._gateway, announce=False))
+                self.url, self._token = self._address.url, self._address.token
+        return self._address
+
+    async def _host_guests(self) -> None:
+        """Without this, a long import would keep every agent from its sessions until it ends."""
+        data = self._gateway.settings.data
+        with suppress(OSError, data_folder.CannotServe):  # The guest then waits for the folder, as a command does.
+            await asyncio.sleep(_GUEST_POLL_SECONDS)
+            while not (data / data_folder.GUEST_NOTE).exists():
+                await asyncio.sleep(_GUEST_POLL_SECONDS)
+            data_folder.announce(data, await self._listen(), data_folder.GUEST_NOTE)
 
     async def _send(self, request: dict[str, Any]) -> bytes:
         events = request["params"].get("events")

@@ -19,7 +19,8 @@ import msgspec
 
 from gateway.cli.loop import run_on_fast_loop
 from gateway.cli.options import data_option
-from gateway.core import Gateway
+from gateway.cli.startup import start_or_find
+from gateway.data_folder import Address, FolderInUse, announced
 from gateway.importer.watch.parent import Orders, watching
 from gateway.monitoring.logs import start_logging
 from gateway.settings import Model, Settings
@@ -155,7 +156,11 @@ async def _serve(settings: Settings, json: bool, exit_with_stdin: bool, watch: b
     if exit_with_stdin:
         threading.Thread(target=_when_stdin_closes, args=(stop,), daemon=True).start()
     gc.disable()  # Starting up makes many objects and no garbage, so collecting would only slow it.
-    async with Gateway(settings) as gateway, listen(gateway) as address, AsyncExitStack() as stack:
+    async with AsyncExitStack() as stack:
+        gateway = await start_or_find(settings, stack, announced)
+        if isinstance(gateway, Address):
+            raise FolderInUse(f"the data folder {settings.data} is in use by the gateway at {gateway.url}")
+        address = await stack.enter_async_context(listen(gateway))
         if watch:
             orders = Orders(address.url, address.token, bytes(settings.data), settings.database, settings.log_format)
             await stack.enter_async_context(watching(orders, partial(setattr, gateway, "watch_status")))
