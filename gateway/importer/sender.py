@@ -11,10 +11,11 @@ from gateway.importer.conversation import compacted
 from gateway.importer.outgoing import Outgoing
 from gateway.importer.progress import Progress, Resumption, StepCounter
 from gateway.importer.reading import STEPS_AT_A_TIME, Reading, pause
-from gateway.importer.stored import GROWN, REPEATED, REWOUND, stored_events
+from gateway.importer.stored import REPEATED, REWOUND, stored_events
 from gateway.remote import Remote
 from persistence.frames import FRAME_BYTES
 from persistence.schema.events import MESSAGE_EVENT_BY_ROLE
+from projections.folds.imports import GROWN
 from projections.folds.origin import ORIGIN_EVENT
 
 # Once a commit is this large, it ends with the current turn. The rest of a frame is left for that turn.

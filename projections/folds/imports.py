@@ -6,6 +6,8 @@ from projections.registry import Unit
 
 # The runner of a turn that shows another tool still at work. Such a turn gives way to anyone who carries on here.
 IMPORT_RUNNER = "import"
+# The reason that an import gives when it updates or withdraws a message of an unfinished turn. It is in stored logs.
+GROWN = "the source has grown"
 
 IMPORT_SOURCE: Unit[Object | None] = Unit(
     "importSource", 1, None, lambda _, event: event.data.source, types={LegacyImport.TYPE}
