@@ -18,6 +18,7 @@ from benchmarks.servers import ROOT
 SECTIONS = {
     "list": lists.whole_list,
     "growth": lists.first_page,
+    "filters": lists.filtered_pages,
     "open": pages.long_session,
     "search": searches.small_store,
     "rebuild": searches.large_store,

@@ -1,12 +1,18 @@
 """Listing sessions, and launching."""
 
+from contextlib import ExitStack
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from benchmarks import corpus
 from benchmarks.corpus import Json, Shape, check
+from benchmarks.databases import scratch_database
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import Gateway, timed
+
+_PAGE = 50
 
 
 def time_first_page(gateway: Gateway, newest: list[str]) -> tuple[float, int]:
@@ -75,3 +81,56 @@ def first_page(run: Run) -> None:
             curve[shape.sessions] = median(time_first_page(gateway, newest)[0] for _ in range(300))
     few, many = min(curve), max(curve)
     run.add(Row(f"First page of 50, {many:,} sessions", curve[many], "ms", f"{few:,} sessions", curve[few], within=1.5))
+
+
+def _add_labelled(gateway: Gateway, number: int) -> None:
+    """The oldest page of sessions has the rare value of every filter, so a scan would reach it last."""
+    kind, id = "rare" if number < _PAGE else "common", corpus.session_id(number)
+    reply = {"role": "assistant", "content": [{"type": "text", "text": "Done."}], "meta": {"model": kind}}
+    labels = {"cwd": f"/{kind}", "parentSessionId": kind, "meta": {"kind": kind, "number": number}}
+    gateway.call("session.import", sessionId=id, createdAt=number, source={"tool": kind}, messages=[reply], **labels)
+    origin = {"sessionId": id, "relation": None if kind == "rare" else "subagent"}
+    events = [{"type": "x-origin", "data": origin}, {"type": "session/update", "data": {"tags": [kind]}}]
+    gateway.call("session.append", sessionId=id, events=events)
+
+
+def _filtered_pages(sessions: int) -> dict[str, tuple[Json, int]]:
+    """The filter of each row, and how many sessions there are up to the newest that it finds."""
+    pages: dict[str, tuple[Json, int]] = {}
+    for kind, end in ("rare", _PAGE), ("common", sessions):
+        values = {"cwd": f"/{kind}", "meta": {"kind": kind}}
+        for name in "cwd", "tag", "tool", "model", "parentSessionId", "meta":
+            pages[f"a {kind} `{name}`"] = {name: values.get(name, kind)}, end
+    for name, value, end in ("topLevel", True, _PAGE), ("before", _PAGE, _PAGE), ("after", sessions - _PAGE, sessions):
+        pages[f"`{name}`"] = {name: value}, end
+    return pages
+
+
+def _time_filters(gateway: Gateway, sessions: int) -> dict[str, float]:
+    times = {}
+    for work, (filters, end) in _filtered_pages(sessions).items():
+        times[f"Page of {_PAGE} by {work}"], page = timed(gateway.call, "session.list", limit=_PAGE, **filters)
+        newest = [corpus.session_id(number) for number in reversed(range(end - _PAGE, end))]
+        check(work, [item["sessionId"] for item in page["items"]], newest)
+    times["`workspace.list`"], page = timed(gateway.call, "workspace.list")
+    check("workspaces", [item["count"] for item in page["items"]], [sessions - _PAGE, _PAGE])
+    return times
+
+
+def filtered_pages(run: Run) -> None:
+    sizes = [run.scaled(sessions, least=2 * _PAGE) for sessions in (400, 4000)]
+    for url in dict.fromkeys([None, run.database]):
+        with ExitStack() as stack:
+            gateways = []
+            for sessions in sizes:
+                data = Path(stack.enter_context(TemporaryDirectory(dir=run.work)))
+                gateways.append(stack.enter_context(Gateway(data, *stack.enter_context(scratch_database(url)))))
+                for number in range(sessions):
+                    _add_labelled(gateways[-1], number)
+                gateways[-1].drain()
+            # The sizes take turns, so that whatever else the machine is doing slows both alike.
+            rounds = [list(map(_time_filters, gateways, sizes)) for _ in range(30)]
+        for work in rounds[0][0]:
+            few, many = (median(one[size][work] for one in rounds) for size in (0, 1))
+            where = f"{sizes[1]:,} sessions{' on PostgreSQL' if url else ''}"
+            run.add(Row(f"{work}, {where}", many, "ms", f"{sizes[0]:,} sessions", few, within=3))

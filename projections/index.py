@@ -70,6 +70,11 @@ class SessionIndex(Protocol):
 
     async def list(self, scope: str, filters: Filters, after: Order | None, count: int) -> Sequence[Listing]: ...
 
+    async def workspaces(
+        self, scope: str, archived: bool, after: Order | None, count: int
+    ) -> Sequence[tuple[Listing, int]]:
+        """The latest session of each workspace, in the list's order, with the number of sessions there."""
+
     async def listing(self, name: str) -> Listing | None: ...
 
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:

@@ -14,6 +14,7 @@ from projections.folds.history_counts import HISTORY_COUNTS
 from projections.folds.history_marks import HISTORY_MARKS, Gaps
 from projections.folds.labels import FIRST_PROMPTS, LABELS, LargeMeta
 from projections.folds.list_metadata import LIST_METADATA
+from projections.folds.meta_digests import META_DIGESTS, Digests
 from projections.folds.origin import ORIGIN, Relation
 from projections.folds.turn import TURN
 from projections.registry import States
@@ -68,6 +69,7 @@ class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     model: str | None = None
     message_count: int | None = None  # None until this release has read the log
     relation: Relation | None = None
+    meta_digests: Digests = ()
 
     @property
     def title(self) -> str | None:
@@ -125,6 +127,7 @@ def listing_from_states(header: Header, states: States, fault: Fault | None = No
         model=counts.model,
         message_count=counts.messages,
         relation=relation,
+        meta_digests=META_DIGESTS.of(states),
     )
 
 

@@ -11,7 +11,7 @@ from projections.folds.history_counts import WholeLog
 from projections.listing import Listing, listing_from_states
 from projections.registry import States
 
-_LACKING = "parent", "relation", "tool", "model", "message_count"
+_LACKING = "parent", "relation", "tool", "model", "message_count", "meta_digests"
 
 
 async def renewed(stored: Listing, log: Log) -> tuple[Listing, States]:

@@ -1,5 +1,6 @@
 """The list's filters as options, for `list`, `search` and `prune`."""
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -36,7 +37,12 @@ def filter_options(filters: Sequence[Filter]) -> Callable[[Any], Any]:
     return add
 
 
-_EXTRAS: dict[str, dict[str, Any]] = {"cwd": {"metavar": "DIR", "callback": _resolve}}
+_EXTRAS: dict[str, dict[str, Any]] = {
+    "cwd": {"metavar": "DIR", "callback": _resolve},
+    "meta": {"metavar": "JSON", "type": json.loads},
+    "after": {"type": int},
+    "before": {"type": int},
+}
 # `archived` has another default in pruning, and every release knows it.
 _DEFAULTS = {_api_name(filter): filter.default for filter in FILTERS if filter.name != "archived"}
 

@@ -14,6 +14,7 @@ from gateway.sessions.event_pages import read_events
 from gateway.sessions.imports import Imported, import_messages
 from gateway.sessions.opening import Opened, Peeked
 from gateway.sessions.summary import OneSession
+from gateway.sessions.workspace_list import WorkspaceList, list_workspaces
 from gateway.sessions.writes import Written, append_events
 from persistence.errors import Conflict, NotFound, TurnClosed, TurnOpen
 from persistence.schema.events import TURN_MESSAGES, Chunk, LegacyImport, NewEvent, SessionUpdate, accept_event
@@ -35,6 +36,10 @@ class _ListParams(Shape):
 
 
 ListParams: Any = with_filters(_ListParams, FILTERS)
+
+
+class WorkspaceParams(_ListParams):
+    archived: bool = False
 
 
 class ImportParams(NewSession):
@@ -67,9 +72,18 @@ class UpdateParams(SessionUpdate, kw_only=True):
 async def list_sessions(call: Call, params: ListParams) -> SessionList:
     """A page of sessions, most recently prompted first. Filters apply before paging.
 
-    `archived: true` gives archived sessions alone.
+    `archived: true` gives archived sessions alone. `after` and `before` ask for `after <= updatedAt < before`.
     """
     return await call.gateway.cold_list.page(call.caller.scope, filters_in(params), params.limit, params.cursor)
+
+
+@method("workspace.list", read_only=True)
+async def workspace_list(call: Call, params: WorkspaceParams) -> WorkspaceList:
+    """A page of the folders that sessions have as their `cwd`, most recently prompted first.
+
+    `count` and `updatedAt` are of the sessions that `session.list` gives for that `cwd` and the same `archived`.
+    """
+    return await list_workspaces(call.gateway.index, call.caller.scope, params.archived, params.limit, params.cursor)
 
 
 @method("session.create", queued=True, errors=[Conflict])

@@ -32,6 +32,7 @@ class IndexRows(NamedTuple):
     announce: bool  # Other replicas have a change to show in the list.
     subagent: bool
     windows_workspace: str | None
+    more_facets: list[str]
 
 
 class PostgresLog(Log):

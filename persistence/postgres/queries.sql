@@ -58,12 +58,14 @@ WITH made AS (
     ON CONFLICT DO NOTHING RETURNING sid
 )
 SELECT sid, append(
-    sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce, :subagent, :windows_workspace
+    sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce,
+    :subagent, :windows_workspace, :more_facets
 ) AS size FROM made;
 
 -- name: append
 SELECT append(
-    :sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce, :subagent, :windows_workspace
+    :sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce,
+    :subagent, :windows_workspace, :more_facets
 );
 
 -- name: claim

@@ -7,6 +7,7 @@ from projections.folds.history_marks import HISTORY_MARKS
 from projections.folds.imports import IMPORT_PROGRESS, IMPORT_SOURCE
 from projections.folds.labels import FIRST_PROMPTS, LABELS
 from projections.folds.list_metadata import LIST_METADATA
+from projections.folds.meta_digests import META_DIGESTS
 from projections.folds.origin import ORIGIN
 from projections.folds.turn import TURN
 from projections.registry import Registry, Unit
@@ -21,6 +22,7 @@ _UNITS: list[Unit[Any]] = [
     IMPORT_PROGRESS,
     ORIGIN,
     HISTORY_COUNTS,
+    META_DIGESTS,
 ]
 BUILT_IN = Registry(_UNITS)  # Nothing is ever added to this one. Each gateway has a registry of its own.
 BUILT_IN_KEYS = frozenset(BUILT_IN.units())

@@ -21,7 +21,7 @@ from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Log, NewBatch, Position
 from persistence.streams import commits_of, in_batches
-from projections.filters import Filters
+from projections.filters import ARCHIVED, Filters, span
 from projections.folds import BUILT_IN_KEYS
 from projections.folds.history_counts import WholeLog
 from projections.index import Checkpoint, Extent, Remembered, SessionIndex, View
@@ -30,7 +30,7 @@ from projections.postgres.history import SessionRows
 from projections.postgres.outdated import OutdatedListings
 from projections.postgres.queries import SQL, conditions_of
 from projections.postgres.replicas import Replicas
-from projections.postgres.rows import RowChanges, list_columns, origin_columns
+from projections.postgres.rows import RowChanges, later_columns, list_columns
 from projections.postgres.search import search
 from projections.registry import Registry, Saved, States
 from projections.search import Found, Hits, Query
@@ -51,11 +51,19 @@ class PostgresIndex(SessionIndex):
 
     async def list(self, scope: str, filters: Filters, after: Order | None, count: int) -> Sequence[Listing]:
         conditions, values = conditions_of(filters)
-        if after:
-            conditions += " AND (age, session_id) > (:age, :session_id)"
-            values |= {"age": after[0], "session_id": after[1].encode()}
-        rows = await self._db.fetch(SQL.list.format(conditions=conditions), scope=scope, count=count, **values)
+        after, through = span(filters, after)
+        if after and after[0] > through:
+            return []
+        archived = "archived = :archived" if ARCHIVED in filters else "true"
+        sql = (SQL.list_by_facet if "facets" in values else SQL.list).format(conditions=conditions, archived=archived)
+        rows = await self._db.fetch(sql, scope=scope, through=through, count=count, **_place(after), **values)
         return [decode_listing(row["listing"]) for row in rows]
+
+    async def workspaces(
+        self, scope: str, archived: bool, after: Order | None, count: int
+    ) -> Sequence[tuple[Listing, int]]:
+        rows = await self._db.fetch(SQL.workspaces, scope=scope, archived=archived, count=count, **_place(after))
+        return [(decode_listing(row["listing"]), row["sessions"]) for row in rows]
 
     async def listing(self, name: str) -> Listing | None:
         text = await self._db.value(SQL.listing, name=name)
@@ -169,12 +177,17 @@ class PostgresIndex(SessionIndex):
         small = len(batch.lines) <= PIECE_BYTES
         changes = RowChanges(batch.events) if small else await asyncio.to_thread(RowChanges, batch.events)
         checkpoint = None if states is None else encode(self._registry.save(states))
-        return IndexRows(changes, list_columns(listing), checkpoint, announce, *origin_columns(listing))
+        return IndexRows(changes, list_columns(listing), checkpoint, announce, **later_columns(listing))
 
 
 def _sid(log: Log) -> int:
     assert isinstance(log, PostgresLog)
     return log.sid
+
+
+def _place(after: Order | None) -> dict[str, object]:
+    age, session_id = after or (-MAX_INT, "")
+    return {"age": age, "session_id": session_id.encode()}
 
 
 def _as_listed(listing: Listing) -> tuple[Listing, bool]:

@@ -15,10 +15,11 @@ from persistence.postgres.log import PostgresLog
 from persistence.postgres.store import PostgresStore
 from persistence.schema.events import encode
 from projections.folds import BUILT_IN
+from projections.folds.meta_digests import digests_of
 from projections.listing import decode_listing
 from projections.postgres.queries import SQL
 from projections.postgres.replicas import Replicas
-from projections.postgres.rows import origin_columns
+from projections.postgres.rows import later_columns
 from projections.renewal import renewed
 
 _POLL_SECONDS = 1.0
@@ -84,9 +85,9 @@ class OutdatedListings:
             listing, folded = await renewed(stored, log)
             states = encode(BUILT_IN.save(folded))
         except Unreadable:  # The history is read from the index's rows, which are sound.
-            listing, states = replace(stored, message_count=await self._db.value(SQL.count_messages, sid=log.sid)), None
-        subagent, workspace = origin_columns(listing)
-        values = {"listing": encode(listing), "states": states, "subagent": subagent, "windows_workspace": workspace}
+            count, digests = await self._db.value(SQL.count_messages, sid=log.sid), digests_of(stored.meta or {})
+            listing, states = replace(stored, message_count=count, meta_digests=stored.meta_digests or digests), None
+        values = {"listing": encode(listing), "states": states, **later_columns(listing)}
         if not await self._db.value(SQL.renew, sid=log.sid, seq=row["seq"], replica=self._db.runner_hash, **values):
             return False
         self._replicas.notify(self._store.log_of(row), row["seq"], listing)

@@ -2,12 +2,24 @@
 
 from persistence.names import hash_of
 from persistence.queries import queries_beside
-from projections.filters import Filters
+from projections.filters import Filter, Filters, required_facets
 
 SQL = queries_beside(__file__)
 
 
+def facet_name(filter: Filter, value: object) -> str:
+    """As it is in the table `facets`. The SQL function `facets_of` makes some of these too."""
+    return f"{filter.name}={hash_of(value) if isinstance(value, str) else value}"
+
+
 def conditions_of(filters: Filters) -> tuple[str, dict[str, object]]:
-    """A condition on the table `sessions`, and its parameters. No value ever becomes part of the SQL."""
-    values = {filter.name: hash_of(value) if isinstance(value, str) else value for filter, value in filters.items()}
-    return " AND ".join(filter.sql(value) for filter, value in filters.items()) or "true", values
+    """A condition on `sessions s`, and its parameters. No value ever becomes part of the SQL.
+
+    It leaves out `after` and `before`, which say where a page starts and ends.
+    """
+    conditions = [filter.sql for filter in filters if filter.sql]
+    values: dict[str, object] = {filter.name: value for filter, value in filters.items() if filter.sql}
+    if facets := required_facets(filters):
+        conditions.append(SQL.has_facets)
+        values["facets"] = [facet_name(*facet) for facet in facets]
+    return " AND ".join(conditions) or "true", values

@@ -2,8 +2,38 @@
 
 -- name: list
 -- Only the filters in use are written out, so that each combination gets the plan that suits it.
-SELECT listing FROM sessions WHERE state = 'present' AND scope = :scope AND {conditions}
+SELECT listing FROM sessions s WHERE state = 'present' AND scope = :scope AND {conditions}
+    AND (age, session_id) > (:age, :session_id) AND age <= :through
 ORDER BY age, session_id LIMIT :count;
+
+-- name: list_by_facet
+-- This walks the sessions of the rarest facet. The planner cannot tell a rare facet from a common one, so it is left no
+-- choice: OFFSET fixes the order of the join, and a limit that it cannot see makes it take the index that needs no sort.
+SELECT listing FROM facets f, LATERAL (SELECT listing FROM sessions s WHERE sid = f.sid AND {conditions} OFFSET 0) s
+WHERE scope = :scope AND {archived} AND (age, session_id) > (:age, :session_id) AND age <= :through AND facet = (
+    SELECT wanted FROM unnest(:facets::text[]) wanted ORDER BY CASE WHEN cardinality(:facets) > 1 THEN (
+        SELECT count(*) FROM (
+            SELECT FROM facets WHERE scope = :scope AND facet = wanted ORDER BY archived, age LIMIT (SELECT 2000)
+        ) some_of_them
+    ) END LIMIT 1
+)
+ORDER BY age, session_id LIMIT (SELECT :count::bigint);
+
+-- name: has_facets
+cardinality(:facets::text[]) = (SELECT count(*) FROM facets WHERE sid = s.sid AND facet = ANY (:facets))
+
+-- name: workspaces
+-- This looks up the latest session of each of the owner's workspaces, and no other session.
+SELECT (SELECT listing FROM sessions WHERE sid = page.sid), sessions FROM (
+    SELECT latest.*, sessions FROM (
+        SELECT facet, sum(count)::bigint AS sessions FROM workspace_counts
+        WHERE scope = :scope AND archived = :archived GROUP BY facet
+    ) counted, LATERAL (
+        SELECT sid, age, session_id FROM facets WHERE scope = :scope AND facet = counted.facet AND archived = :archived
+        ORDER BY age, session_id LIMIT 1
+    ) latest
+    WHERE (age, session_id) > (:age, :session_id) ORDER BY age, session_id LIMIT :count
+) page ORDER BY age, session_id;
 
 -- name: listing
 SELECT listing FROM sessions WHERE name = :name AND state = 'present';
@@ -16,7 +46,7 @@ SELECT name FROM sessions WHERE state = 'present' AND :scope IN (scope, '') ORDE
 
 -- name: size
 SELECT sum(pg_total_relation_size(name))::bigint
-FROM unnest(ARRAY['messages', 'words', 'context', 'replacements', 'ops']) name;
+FROM unnest(ARRAY['facets', 'messages', 'words', 'context', 'replacements', 'ops']) name;
 
 -- name: checkpoint
 SELECT seq, size, states_seq, states FROM sessions WHERE sid = :sid;
@@ -126,6 +156,7 @@ SELECT count(*) FROM messages WHERE sid = :sid AND until IS NULL;
 WITH renewed AS (
     UPDATE sessions SET
         outdated = false, listing = :listing, subagent = :subagent, windows_workspace = :windows_workspace,
+        more_facets = :more_facets,
         states = coalesce(:states, states), states_seq = CASE WHEN :states IS NULL THEN states_seq ELSE seq END
     WHERE sid = :sid AND seq = :seq AND state = 'present' RETURNING scope, name, session_id
 )

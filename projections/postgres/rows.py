@@ -1,17 +1,21 @@
 """Turning events and their listing into arguments for the SQL function `append`. No I/O."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from persistence.names import hash_of
 from persistence.schema.deltas import Source
 from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message, texts
 from persistence.schema.shapes import Object
+from projections.filters import FACETED, facets_of
 from projections.history_rows import OPS_KEPT, write_rows
 from projections.listing import Listing
+from projections.postgres.queries import facet_name
 from projections.tokens import index_text, spaced_tokens
 from projections.workspaces import windows_workspace
+
+_WITHOUT_A_COLUMN = [filter for filter in FACETED if filter.name not in ("cwd", "tag", "pinned", "top_level")]
 
 
 class RowChange(NamedTuple):
@@ -55,10 +59,14 @@ class RowChanges(list[RowChange]):
         self.append(RowChange("op", seq, size=OPS_KEPT, body=encode(op)))
 
 
-def origin_columns(listing: Listing) -> tuple[bool, str | None]:
-    """The columns `subagent` and `windows_workspace`."""
+def later_columns(listing: Listing) -> dict[str, Any]:
+    """The columns that the SQL type `listed` lacks, and replicas of an earlier release do not write."""
     workspace = windows_workspace(listing.cwd or "")
-    return listing.relation == "subagent", workspace and hash_of(workspace)
+    return {
+        "subagent": listing.relation == "subagent",
+        "windows_workspace": workspace and hash_of(workspace),
+        "more_facets": sorted(facet_name(*facet) for facet in facets_of(listing, _WITHOUT_A_COLUMN)),
+    }
 
 
 def list_columns(listing: Listing) -> tuple[object, ...]:

@@ -2,27 +2,65 @@
 
 import heapq
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from persistence.names import scope_of_name
-from projections.filters import FILTERS, Filter, Filters, matches
+from projections.filters import ARCHIVED, CWD, Facet, Filter, Filters, facets_of, matches, required_facets, span
 from projections.listing import Listing, Order
 
-# A group is the sessions of one scope that are archived or not, and perhaps have one value of one filter.
-_Group = tuple[str, bool, Filter | None, object]
 _Member = tuple[int, str, str]  # a listing's order, then its name
 
-_RARE = [filter for filter in FILTERS if filter.rare]
-_ARCHIVED = next(filter for filter in FILTERS if filter.name == "archived")
+
+class _Shelf:
+    """The sessions of one scope that are archived, or those that are not. Every list here is kept sorted."""
+
+    def __init__(self) -> None:
+        self.all: list[_Member] = []
+        self.latest_in_workspace: list[_Member] = []
+        # Many values, such as an id in `meta`, belong to one session. That member is stored without a list around it.
+        self._groups: dict[Filter, dict[object, list[_Member] | _Member]] = defaultdict(dict)
+
+    def having(self, filter: Filter, value: object) -> list[_Member]:
+        group = self._groups[filter].get(value, [])
+        return group if isinstance(group, list) else [group]
+
+    def add(self, member: _Member, facets: Iterable[Facet]) -> None:
+        _insert(self.all, member)
+        for filter, value in facets:
+            _insert(group := self.having(filter, value), member)
+            self._keep(filter, value, group)
+            if filter is CWD and group[0] is member:
+                if len(group) > 1:
+                    _delete(self.latest_in_workspace, group[1])
+                _insert(self.latest_in_workspace, member)
+
+    def remove(self, member: _Member, facets: Iterable[Facet]) -> None:
+        _delete(self.all, member)
+        for filter, value in facets:
+            group = self.having(filter, value)
+            if filter is CWD and group[0] == member:
+                _delete(self.latest_in_workspace, member)
+                if len(group) > 1:
+                    _insert(self.latest_in_workspace, group[1])
+            _delete(group, member)
+            self._keep(filter, value, group)
+
+    def _keep(self, filter: Filter, value: object, group: list[_Member]) -> None:
+        if group:
+            self._groups[filter][value] = group if len(group) > 1 else group[0]
+        else:
+            del self._groups[filter][value]
 
 
 class Catalog:
-    """Groups are kept sorted, so a page is a binary search in the shortest one that applies, and a walk from there."""
+    """A page is a binary search in the shortest sorted list that applies, and a walk from there."""
 
     def __init__(self) -> None:
         self._listings: dict[str, Listing] = {}
-        self._groups: dict[_Group, list[_Member]] = {}
+        # Nearly every call filters on `archived`, and either value may be the common one, so it splits every list.
+        self._shelves: dict[tuple[str, bool], _Shelf] = {}
 
     def get(self, name: str) -> Listing | None:
         return self._listings.get(name)
@@ -31,58 +69,73 @@ class Catalog:
         return self._listings[name]
 
     def count(self, scope: str) -> int:
-        return sum(len(self._groups.get((scope, archived, None, None), ())) for archived in (False, True))
+        return sum(len(shelf.all) for shelf in self._shelves_of(scope, None))
 
     def page(self, scope: str, filters: Filters, after: Order | None, count: int) -> list[Listing]:
-        # Nearly every call filters on `archived`, and either value may be the common one, so it splits every group.
         others = dict(filters)
-        if (archived := others.pop(_ARCHIVED, None)) is not None:
-            return list(islice(self._walk(scope, archived, others, after), count))
-        walks = [self._walk(scope, archived, others, after) for archived in (False, True)]
+        walks = [self._walk(shelf, others, after) for shelf in self._shelves_of(scope, others.pop(ARCHIVED, None))]
         return list(islice(heapq.merge(*walks, key=lambda listing: listing.order), count))
 
-    def _walk(self, scope: str, archived: bool, filters: Filters, after: Order | None) -> Iterator[Listing]:
-        groups: list[_Group] = [(scope, archived, None, None)]
-        groups += [(scope, archived, one, filters[one]) for one in _RARE if filters.get(one, False) is not False]
-        members = min((self._groups.get(group, []) for group in groups), key=len)
-        start = 0 if after is None else bisect_left(members, (after[0], after[1] + "\0"))
-        for at in range(start, len(members)):
-            if matches(listing := self._listings[members[at][2]], filters):
-                yield listing
+    def workspaces(self, scope: str, archived: bool, after: Order | None, count: int) -> list[tuple[Listing, int]]:
+        found = []
+        for shelf in self._shelves_of(scope, archived):
+            start = _index_after(shelf.latest_in_workspace, after)
+            for _, _, name in shelf.latest_in_workspace[start : start + count]:
+                (workspace,) = CWD.values(self._listings[name])
+                found.append((self._listings[name], len(shelf.having(CWD, workspace))))
+        return found
 
     def load(self, listings: Mapping[str, Listing]) -> Iterable[str]:
         """Fill an empty catalog, which is quicker than adding one at a time. Returns the names, newest first."""
         for member in sorted((*listing.order, name) for name, listing in listings.items()):
-            listing = self._listings[member[2]] = listings[member[2]]
-            for group in _groups_of(member[2], listing):
-                self._groups.setdefault(group, []).append(member)
+            self._add(member, listings[member[2]])
         return self._listings
 
     def put(self, name: str, listing: Listing) -> None:
         old = self._listings.get(name)
-        if not (old and old.order == listing.order and _groups_of(name, old) == _groups_of(name, listing)):
+        if old and (old.order, old.archived, facets_of(old)) == (listing.order, listing.archived, facets_of(listing)):
+            self._listings[name] = listing
+        else:
             if old:
                 self.remove(name)
-            member = (*listing.order, name)
-            for group in _groups_of(name, listing):
-                insort(self._groups.setdefault(group, []), member)
-        self._listings[name] = listing
+            self._add((*listing.order, name), listing)
 
     def remove(self, name: str) -> Listing:
         listing = self._listings.pop(name)
-        for group in _groups_of(name, listing):
-            members = self._groups[group]
-            del members[bisect_left(members, (*listing.order, name))]
-            if not members:
-                del self._groups[group]
+        shelf = self._shelves[key := (scope_of_name(name), listing.archived)]
+        shelf.remove((*listing.order, name), facets_of(listing))
+        if not shelf.all:
+            del self._shelves[key]
         return listing
 
+    def _add(self, member: _Member, listing: Listing) -> None:
+        self._listings[member[2]] = listing
+        if (key := (scope_of_name(member[2]), listing.archived)) not in self._shelves:
+            self._shelves[key] = _Shelf()
+        self._shelves[key].add(member, facets_of(listing))
 
-def _groups_of(name: str, listing: Listing) -> set[_Group]:
-    scope = scope_of_name(name)
-    groups: set[_Group] = {(scope, listing.archived, None, None)}
-    for filter in _RARE:
-        for value in filter.values(listing):
-            if value is not False:  # Most sessions have this value, so a group of them would save nothing.
-                groups.add((scope, listing.archived, filter, value))
-    return groups
+    def _shelves_of(self, scope: str, archived: bool | None) -> list[_Shelf]:
+        keys = [(scope, one) for one in (False, True) if archived in (one, None)]
+        return [self._shelves[key] for key in keys if key in self._shelves]
+
+    def _walk(self, shelf: _Shelf, filters: Filters, after: Order | None) -> Iterator[Listing]:
+        members = min([shelf.all, *(shelf.having(*facet) for facet in required_facets(filters))], key=len)
+        after, through = span(filters, after)
+        for at in range(_index_after(members, after), bisect_left(members, (through + 1,))):
+            if matches(listing := self._listings[members[at][2]], filters):
+                yield listing
+
+
+def _index_after(members: Sequence[_Member], after: Order | None) -> int:
+    return 0 if after is None else bisect_left(members, (after[0], after[1] + "\0"))
+
+
+def _insert(members: list[_Member], member: _Member) -> None:
+    if members and member < members[-1]:
+        insort(members, member)
+    else:  # `load` adds them in order.
+        members.append(member)
+
+
+def _delete(members: list[_Member], member: _Member) -> None:
+    del members[bisect_left(members, member)]

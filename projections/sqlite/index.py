@@ -74,6 +74,11 @@ class SqliteIndex(SessionIndex):
     async def list(self, scope: str, filters: Filters, after: Order | None, count: int) -> Sequence[Listing]:
         return self._catalog.page(scope, filters, after, count)
 
+    async def workspaces(
+        self, scope: str, archived: bool, after: Order | None, count: int
+    ) -> Sequence[tuple[Listing, int]]:
+        return self._catalog.workspaces(scope, archived, after, count)
+
     async def listing(self, name: str) -> Listing | None:
         return self._catalog.get(name)
 

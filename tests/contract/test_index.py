@@ -5,6 +5,7 @@ import json
 import pytest
 
 from persistence.errors import Gone
+from persistence.schema.shapes import Time
 from projections.filters import FILTERS, SEARCH_FILTERS, matches
 from projections.search import Query
 from tests.contract.pair import ANN, events_in, large_notes, note, said
@@ -20,6 +21,11 @@ VARIED = {
     "pinned": [*turn(1, message("m", "word")), event("session/update", pinned=True, cwd="/there", tags=["a"])],
     "archived": [*turn(1, message("m", "word")), event("session/update", archived=True, pinned=True, tags=["a"])],
     "subagent": [event("x-origin", sessionId="subagent", relation="subagent") | {"ignorable": True}],
+    "child": [
+        *turn(1, message("m", "word", role="assistant", meta={"model": "tiny"})),
+        event("x-origin", sessionId="child", tool="pi", parentSessionId="plain") | {"ignorable": True},
+        event("session/update", meta={"a": 1, "b": "\0"}),
+    ],
 }
 
 
@@ -51,6 +57,8 @@ def texts(bodies):
 def values_to_try(filter, listings):
     if filter.type is bool:
         return {False, True}
+    if filter.type is Time:
+        return {T0 - 2, T0}
     return {value for listing in listings for value in filter.values(listing)}
 
 
@@ -91,7 +99,7 @@ async def test_each_filter_finds_what_its_entry_says_alone_and_with_another(pair
 @pytest.mark.parametrize("filter", SEARCH_FILTERS, ids=lambda filter: filter.name)
 async def test_each_filter_of_search_agrees_with_the_list(pair, filter):
     for value in values_to_try(filter, await varied(pair)):
-        wanted = set(await listed(pair, {filter: value})) - {"blank"}
+        wanted = set(await listed(pair, {filter: value})) - {"blank", "subagent"}
         assert {id for id, _ in await found(pair, "word", filters={filter: value})} == wanted
 
 

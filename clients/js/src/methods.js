@@ -18,6 +18,7 @@ export const READ_ONLY = new Set([
   "session.verify",
   "trash.events",
   "trash.list",
+  "workspace.list",
 ]);
 
 /** The methods that take an `opId`, by which the gateway recognises a retry. */

@@ -480,6 +480,17 @@ export interface WatchStatus {
   restarts: number;
 }
 
+export interface Workspace {
+  cwd: string;
+  count: number;
+  updatedAt: number;
+}
+
+export interface WorkspaceList {
+  items: Workspace[];
+  nextCursor: string | null;
+}
+
 export interface Written {
   seq: number;
 }
@@ -504,6 +515,12 @@ export interface Methods {
     archived?: boolean | null;
     pinned?: boolean | null;
     tag?: string | null;
+    tool?: string | null;
+    model?: string | null;
+    parentSessionId?: string | null;
+    meta?: Fields | null;
+    after?: number | null;
+    before?: number | null;
   }, Pruned];
   /** Do what `session.redact` does for all of the caller's sessions, and remove unused uploads that hold the text. */
   "gateway.redact": [{ text: string }, Redacted];
@@ -665,7 +682,7 @@ export interface Methods {
   /**
    * A page of sessions, most recently prompted first. Filters apply before paging.
    *
-   * `archived: true` gives archived sessions alone.
+   * `archived: true` gives archived sessions alone. `after` and `before` ask for `after <= updatedAt < before`.
    */
   "session.list": [{
     limit?: number;
@@ -676,6 +693,12 @@ export interface Methods {
     archived?: boolean;
     pinned?: boolean | null;
     tag?: string | null;
+    tool?: string | null;
+    model?: string | null;
+    parentSessionId?: string | null;
+    meta?: Fields | null;
+    after?: number | null;
+    before?: number | null;
   }, SessionList];
   /** All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it. */
   "session.open": [{ sessionId: string; limit?: number; attachments?: "inline" | "links" }, Opened];
@@ -717,6 +740,12 @@ export interface Methods {
     limit?: number;
     cursor?: string | null;
     cwd?: string | null;
+    topLevel?: boolean;
+    tag?: string | null;
+    tool?: string | null;
+    model?: string | null;
+    parentSessionId?: string | null;
+    meta?: Fields | null;
   }, Hits];
   /** Close the open turn as cancelled, keeping what was streamed. `discard` also retracts what the turn added. */
   "session.stop": [{ sessionId: string; turn?: number | null; discard?: boolean }, Stopped];
@@ -761,6 +790,12 @@ export interface Methods {
   }, TrashedEvents];
   /** Deleted sessions, most recently deleted first. They stay until they are restored or purged. */
   "trash.list": [{ limit?: number; cursor?: string | null }, TrashList];
+  /**
+   * A page of the folders that sessions have as their `cwd`, most recently prompted first.
+   *
+   * `count` and `updatedAt` are of the sessions that `session.list` gives for that `cwd` and the same `archived`.
+   */
+  "workspace.list": [{ limit?: number; cursor?: string | null; archived?: boolean }, WorkspaceList];
 }
 export type Params<M extends keyof Methods> = Methods[M][0];
 export type Result<M extends keyof Methods> = Methods[M][1];

@@ -30,6 +30,7 @@ class Methods(Calls):
             "session.verify",
             "trash.events",
             "trash.list",
+            "workspace.list",
         ]
     )
     _TAKE_OP_ID = frozenset(
@@ -49,6 +50,12 @@ class Methods(Calls):
         archived: bool | None = None,
         pinned: bool | None = None,
         tag: str | None = None,
+        tool: str | None = None,
+        model: str | None = None,
+        parent_session_id: str | None = None,
+        meta: t.Object | None = None,
+        after: int | None = None,
+        before: int | None = None,
     ) -> t.Pruned:
         """Move to the trash the sessions whose logs have had no event for `olderThanMs`, archived ones too.
 
@@ -70,6 +77,12 @@ class Methods(Calls):
                 "archived": archived,
                 "pinned": pinned,
                 "tag": tag,
+                "tool": tool,
+                "model": model,
+                "parentSessionId": parent_session_id,
+                "meta": meta,
+                "after": after,
+                "before": before,
             },
         )
 
@@ -389,10 +402,16 @@ class Methods(Calls):
         archived: bool | None = None,
         pinned: bool | None = None,
         tag: str | None = None,
+        tool: str | None = None,
+        model: str | None = None,
+        parent_session_id: str | None = None,
+        meta: t.Object | None = None,
+        after: int | None = None,
+        before: int | None = None,
     ) -> t.SessionList:
         """A page of sessions, most recently prompted first. Filters apply before paging.
 
-        `archived: true` gives archived sessions alone.
+        `archived: true` gives archived sessions alone. `after` and `before` ask for `after <= updatedAt < before`.
         """
         return await self._call_typed(
             t.SessionList,
@@ -406,6 +425,12 @@ class Methods(Calls):
                 "archived": archived,
                 "pinned": pinned,
                 "tag": tag,
+                "tool": tool,
+                "model": model,
+                "parentSessionId": parent_session_id,
+                "meta": meta,
+                "after": after,
+                "before": before,
             },
         )
 
@@ -473,12 +498,30 @@ class Methods(Calls):
         limit: int | None = None,
         cursor: str | None = None,
         cwd: str | None = None,
+        top_level: bool | None = None,
+        tag: str | None = None,
+        tool: str | None = None,
+        model: str | None = None,
+        parent_session_id: str | None = None,
+        meta: t.Object | None = None,
     ) -> t.Hits:
         """Current messages that hold every word and "quoted phrase" of the query, most recently written first."""
         return await self._call_typed(
             t.Hits,
             "session.search",
-            {"query": query, "sessionId": session_id, "limit": limit, "cursor": cursor, "cwd": cwd},
+            {
+                "query": query,
+                "sessionId": session_id,
+                "limit": limit,
+                "cursor": cursor,
+                "cwd": cwd,
+                "topLevel": top_level,
+                "tag": tag,
+                "tool": tool,
+                "model": model,
+                "parentSessionId": parent_session_id,
+                "meta": meta,
+            },
         )
 
     async def session_stop(self, session_id: str, *, turn: int | None = None, discard: bool | None = None) -> t.Stopped:
@@ -560,6 +603,18 @@ class Methods(Calls):
         """Deleted sessions, most recently deleted first. They stay until they are restored or purged."""
         return await self._call_typed(t.TrashList, "trash.list", {"limit": limit, "cursor": cursor})
 
+    async def workspace_list(
+        self, *, limit: int | None = None, cursor: str | None = None, archived: bool | None = None
+    ) -> t.WorkspaceList:
+        """A page of the folders that sessions have as their `cwd`, most recently prompted first.
+
+        `count` and `updatedAt` are of the sessions that `session.list` gives for that `cwd` and the same
+        `archived`.
+        """
+        return await self._call_typed(
+            t.WorkspaceList, "workspace.list", {"limit": limit, "cursor": cursor, "archived": archived}
+        )
+
     def sessions(
         self,
         *,
@@ -569,6 +624,12 @@ class Methods(Calls):
         archived: bool = False,
         pinned: bool | None = None,
         tag: str | None = None,
+        tool: str | None = None,
+        model: str | None = None,
+        parent_session_id: str | None = None,
+        meta: t.Object | None = None,
+        after: int | None = None,
+        before: int | None = None,
     ) -> AsyncGenerator[t.Summary, None]:
         """Every session that fits, most recently prompted first."""
         return all_items(
@@ -581,12 +642,44 @@ class Methods(Calls):
                 archived=archived,
                 pinned=pinned,
                 tag=tag,
+                tool=tool,
+                model=model,
+                parent_session_id=parent_session_id,
+                meta=meta,
+                after=after,
+                before=before,
             )
         )
 
     async def search(
-        self, query: str, *, session_id: str | None = None, cwd: str | None = None, wait: float = 10
+        self,
+        query: str,
+        *,
+        session_id: str | None = None,
+        cwd: str | None = None,
+        top_level: bool = False,
+        tag: str | None = None,
+        tool: str | None = None,
+        model: str | None = None,
+        parent_session_id: str | None = None,
+        meta: t.Object | None = None,
+        wait: float = 10,
     ) -> AsyncGenerator[t.Hit, None]:
         """Every match, latest first. Sessions that are still not indexed after `wait` seconds are left out."""
-        async for hit in all_hits(partial(self.session_search, query, limit=100, session_id=session_id, cwd=cwd), wait):
+        async for hit in all_hits(
+            partial(
+                self.session_search,
+                query,
+                limit=100,
+                session_id=session_id,
+                cwd=cwd,
+                top_level=top_level,
+                tag=tag,
+                tool=tool,
+                model=model,
+                parent_session_id=parent_session_id,
+                meta=meta,
+            ),
+            wait,
+        ):
             yield hit

@@ -434,5 +434,16 @@ class Versions(TypedDict):
     nextCursor: str | None
 
 
+class Workspace(TypedDict):
+    cwd: str
+    count: int
+    updatedAt: int
+
+
+class WorkspaceList(TypedDict):
+    items: list[Workspace]
+    nextCursor: str | None
+
+
 class Written(TypedDict):
     seq: int

@@ -1,0 +1,40 @@
+"""What the `meta` filter compares: a digest of each key with its value. That works for a `meta` of any size."""
+
+from hashlib import blake2b
+from itertools import islice
+
+import msgspec
+from msgspec import UNSET
+
+from persistence.schema.events import Event, SessionUpdate, encode
+from persistence.schema.shapes import Object
+from projections.registry import Unit
+
+_MOST_KEYS = 10_000  # The digests stay in memory, and are saved at every checkpoint.
+
+Digests = tuple[int, ...]
+
+
+def digests_of(meta: Object) -> Digests:
+    return tuple(map(_digest, islice(meta.items(), _MOST_KEYS)))
+
+
+def _number(text: str) -> int | float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
+_with_whole_numbers = msgspec.json.Decoder(float_hook=_number).decode
+
+
+def _digest(entry: tuple[str, object]) -> int:
+    """Equal JSON values have one digest: 1.0 is 1, and the order of keys does not count. But true is not 1."""
+    canonical = msgspec.json.encode(_with_whole_numbers(encode(entry)), order="sorted")
+    return int.from_bytes(blake2b(canonical, digest_size=7).digest())
+
+
+def _fold(state: Digests, event: Event) -> Digests:
+    return state if event.data.meta is UNSET else digests_of(event.data.meta)
+
+
+META_DIGESTS: Unit[Digests] = Unit("metaDigests", 1, (), _fold, Digests, {SessionUpdate.TYPE}, None)
