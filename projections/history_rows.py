@@ -44,7 +44,7 @@ class RowWriter(Protocol):
     def replace_all(self, seq: int, kept: Mapping[str, Source], first_place: int) -> None:
         """Take every message out of the history, except that those which a delta keeps go on to their next version."""
 
-    def set_context(self, seq: int, messages: list[Message]) -> None:
+    def set_context(self, seq: int, time: int, messages: list[Message]) -> None:
         """With a seq of -1, the context is the history again."""
 
     def keep_op(self, op: Object, seq: int) -> None: ...
@@ -88,12 +88,12 @@ def write_rows(event: Event, rows: RowWriter) -> None:
         written = list(zip(data.messages, sources_of(event), strict=True))
         kept = {message.id: source for message, source in written if source.seq < event.seq}
         rows.replace_all(event.seq, kept, written[0][1].place if written else place_at(event.seq))
-        rows.set_context(-1, [])
+        rows.set_context(-1, event.time, [])
         for message, source in written:
             if source.seq == event.seq:
                 rows.put(message, event.seq, event.time, source.place)
     elif isinstance(data, ContextReplace):
-        rows.set_context(event.seq, data.messages)
+        rows.set_context(event.seq, event.time, data.messages)
     elif isinstance(data, Retract):
         for message_id in data.message_ids:
             rows.retract(message_id, event.seq)

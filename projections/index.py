@@ -12,7 +12,8 @@ from projections.filters import Filters
 from projections.history_rows import RowReader
 from projections.listing import Listing, Order
 from projections.registry import Saved, States
-from projections.search import Hits, Query
+from projections.search.hits import Hits
+from projections.search.query import Query
 from projections.watchers import Watchers
 
 T = TypeVar("T")

@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from itertools import groupby
 from operator import itemgetter
 
 import regex
@@ -24,9 +25,9 @@ _BREAK = "¶"  # the end of a block
 _UNSPACED = (
     r"[[\p{L}\p{N}]&&[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Bopomofo}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ーｰ〆]]"
 )
-_JOINED = r"[\p{M}ﾞﾟ\u1160-\u11ff]"  # marks, half-width voicing, and the rest of a decomposed Hangul syllable
+JOINED = r"[\p{M}ﾞﾟ\u1160-\u11ff]"  # marks, half-width voicing, and the rest of a decomposed Hangul syllable
 _WORD = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
-_TOKEN = regex.compile(rf"({_UNSPACED}{_JOINED}*)|({_WORD}[{_WORD}\p{{M}}]*)", regex.V1)
+_TOKEN = regex.compile(rf"({_UNSPACED}{JOINED}*)|({_WORD}[{_WORD}\p{{M}}]*)", regex.V1)
 # Accents, Hebrew and Arabic vowel points, variation selectors; and punctuation that decomposition brings out,
 # but for the fraction slash: ½ is not 12.
 _DROPPED = regex.compile(
@@ -34,12 +35,12 @@ _DROPPED = regex.compile(
     r"\U000e0100-\U000e01ef[^\p{L}\p{N}\p{M}\u2044]]",
     regex.V1,
 )
-_PLAIN_TOKEN = re.compile(rb"[a-z0-9\x80-\xff]+")
+_TO_SPACES = bytes(byte if bytes([byte]).isalnum() or byte > 127 else ord(" ") for byte in range(256)).lower()
 _LONGEST_TOKEN = 100  # PostgreSQL cannot index a very long one, so it gets a hash instead.
 _UNDECOMPOSED = str.maketrans("øłđħı", "oldhi")
 
 _ASCII = bytes(range(128))
-_SEPARATOR = regex.compile(r"[^\p{L}\p{N}\p{M}]")
+SEPARATOR = regex.compile(r"[^\p{L}\p{N}\p{M}]")
 _FEW_SEPARATORS = 32
 # These three work on a `Scan._flat`.
 _FLATTEN = bytes(byte if bytes([byte]).isalnum() or byte == ord("?") else ord(" ") for byte in range(256)).lower()
@@ -61,7 +62,7 @@ def tokens(text: str, begin: int = 0, stop: int | None = None) -> Iterator[Token
             unspaced_end = end
         else:
             unspaced_end = -1
-        if token := word.lower() if word.isascii() else _fold(word):
+        if token := word.lower() if word.isascii() else fold_word(word):
             yield token, start, end
 
 
@@ -75,7 +76,7 @@ class Scan:
         if not text.isascii():
             # Marks such as ✓ and │ only separate words, as a space does, and are often all that is not ASCII.
             others = set(text.encode().translate(None, _ASCII).decode())
-            for separator in _SEPARATOR.findall("".join(others))[:_FEW_SEPARATORS]:
+            for separator in SEPARATOR.findall("".join(others))[:_FEW_SEPARATORS]:
                 text = text.replace(separator, " ")
         self._text = text
         # This has a byte for each character: a small letter or a digit, `?` if it is not ASCII, or else a space.
@@ -88,12 +89,13 @@ class Scan:
             done = end
         return "".join([*pieces, self._text[done:]])
 
-    def tokens_with(self, wanted: Collection[str]) -> Iterator[Token]:
-        """The tokens in order, without the ASCII words that are not wanted."""
+    def tokens_with(self, wanted: Collection[str], *, prefix: bool = False) -> Iterator[Token]:
+        """The tokens in order, without the ASCII words that are not wanted, or that begin with no wanted prefix."""
         spaced = b" %b " % self._flat
         in_stretches = (token for stretch in self._stretches() for token in tokens(self._text, *stretch))
-        plain = [_occurrences(word, spaced) for word in wanted if word.isascii()]
-        return heapq.merge(in_stretches, *plain, key=itemgetter(1))
+        plain = [_occurrences(f" {word}" if prefix else f" {word} ", spaced) for word in wanted if word.isascii()]
+        # A word is found once for each of its prefixes.
+        return (token for token, _ in groupby(heapq.merge(in_stretches, *plain, key=itemgetter(1))))
 
     def skips_a_word(self, one: Token, later: Token) -> bool:
         """Whether `tokens_with` left anything out between two of its neighbours."""
@@ -108,10 +110,12 @@ class Scan:
             end = stretch.end()
 
 
-def _occurrences(word: str, spaced: bytes) -> Iterator[Token]:
-    at, needle = -1, f" {word} ".encode()
-    while (at := spaced.find(needle, at + 1)) >= 0:
-        yield word, at, at + len(word)
+def _occurrences(needle: str, spaced: bytes) -> Iterator[Token]:
+    at = -1
+    while (at := spaced.find(needle.encode(), at + 1)) >= 0:
+        word = spaced[at + 1 : spaced.index(b" ", at + 1)].decode()
+        if "?" not in word:
+            yield word, at, at + len(word)
 
 
 def index_text(blocks: Iterable[str]) -> str:
@@ -119,9 +123,14 @@ def index_text(blocks: Iterable[str]) -> str:
     return f" {_BREAK} ".join([text if text.isascii() else Scan(text).for_index() for text in blocks])
 
 
+def flatten(text: str) -> bytes:
+    """The tokens of an `index_text`, with one or more spaces between them."""
+    return text.encode().translate(_TO_SPACES)
+
+
 def spaced_tokens(text: str) -> str | None:
     """The tokens of an `index_text` with a space either side of each, so that LIKE can find a phrase."""
-    found = _PLAIN_TOKEN.findall(text.encode().lower())
+    found = flatten(text).split()
     tokens = [token if len(token) <= _LONGEST_TOKEN else hashlib.sha256(token).hexdigest().encode() for token in found]
     return f" {b' '.join(tokens).decode()} " if tokens else None
 
@@ -153,7 +162,7 @@ def _terms(text: str) -> Iterator[Phrase]:
     yield tuple(term)
 
 
-def _fold(word: str) -> str:
+def fold_word(word: str) -> str:
     return _fold_short(word) if len(word) < 40 else _fold_short.__wrapped__(word)
 
 

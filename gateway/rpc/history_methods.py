@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, UnsetType
+from msgspec import UNSET, Meta, UnsetType, field
 
 from gateway.rpc.table import Call, Guarded, Limit, Reading, Seq, method, with_filters
 from gateway.sessions import writes
@@ -13,11 +13,14 @@ from gateway.sessions.writes import Appended, Written
 from persistence.errors import TurnOpen
 from persistence.schema.events import HistoryReplace, MessageIds, Retract, Upsert
 from persistence.schema.messages import NewMessage
-from persistence.schema.shapes import Id, Natural, Shape, build
+from persistence.schema.shapes import Id, Natural, Shape, Time, build
 from projections.context import Native, OpenAI
 from projections.filters import SEARCH_FILTERS, filters_in
 from projections.history import Page, Versions
-from projections.search import Hits, Query
+from projections.search.hits import Hits
+from projections.search.parts import Part
+from projections.search.patterns import Mode, pattern_for
+from projections.search.query import Order, Query
 
 Reach = Annotated[int, Meta(ge=0, le=1000)]
 
@@ -73,6 +76,12 @@ class _SearchParams(Shape):
     session_id: Id | None = None
     limit: Limit = 20
     cursor: str | None = None
+    match: Mode = "words"
+    parts: Annotated[list[Part], Meta(min_length=1)] | None = field(name="in", default=None)
+    order: Order = "newest"
+    group: bool = False
+    after: Time | None = None
+    before: Time | None = None
 
 
 SearchParams: Any = with_filters(_SearchParams, SEARCH_FILTERS)
@@ -111,10 +120,20 @@ async def versions(call: Call, params: VersionsParams) -> Versions:
 
 @method("session.search", read_only=True)
 async def search(call: Call, params: SearchParams) -> Hits:
-    """Current messages that hold every word and "quoted phrase" of the query, most recently written first."""
-    within = None if params.session_id is None else await call.find(params.session_id)
-    filters = filters_in(params, SEARCH_FILTERS)
-    query = Query.parse(params.query, call.caller.scope, within, filters, params.limit, params.cursor)
+    """Find messages and titles: by default, text that has every word and "quoted phrase", last written first."""
+    query = Query(
+        pattern_for(params.query, params.match),
+        call.caller.scope,
+        within=None if params.session_id is None else await call.find(params.session_id),
+        filters=filters_in(params, SEARCH_FILTERS),
+        named_parts=params.parts and set(params.parts),
+        after=params.after,
+        before=params.before,
+        order=params.order,
+        group=params.group,
+        limit=params.limit,
+        cursor=params.cursor,
+    )
     return await call.gateway.index.search(query)
 
 

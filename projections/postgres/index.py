@@ -31,9 +31,10 @@ from projections.postgres.outdated import OutdatedListings
 from projections.postgres.queries import SQL, conditions_of
 from projections.postgres.replicas import Replicas
 from projections.postgres.rows import RowChanges, later_columns, list_columns
-from projections.postgres.search import search
+from projections.postgres.search import PostgresEntries
 from projections.registry import Registry, Saved, States
-from projections.search import Found, Hits, Query
+from projections.search.hits import Found, Hits, Search
+from projections.search.query import Query
 
 T = TypeVar("T")
 
@@ -77,11 +78,13 @@ class PostgresIndex(SessionIndex):
         raise log.gone_error()
 
     async def search(self, query: Query) -> Hits:
+        search = Search(query)
+
         async def find() -> Found:
             async with self._db.snapshot(query.scope) as fetch:
-                return await search(fetch, query, _sid(query.within) if query.within else None)
+                return await search.find(PostgresEntries(fetch, query, _sid(query.within) if query.within else None))
 
-        return await query.run(find)
+        return await search.run(find)
 
     async def position_before(self, log: Log, seq: int) -> Position:
         return START  # The store finds a frame by its seq.

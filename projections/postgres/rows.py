@@ -50,7 +50,7 @@ class RowChanges(list[RowChange]):
         places = ",".join(str(source.place) for source in kept.values())
         self.append(RowChange("remove all", seq, place=first_place, tokens=places or None))
 
-    def set_context(self, seq: int, messages: list[Message]) -> None:
+    def set_context(self, seq: int, time: int, messages: list[Message]) -> None:
         self.append(RowChange("set context", seq))
         for place, message in enumerate(messages):
             self.append(RowChange("add context", seq, 0, place, message.id.encode(), body=encode(message)))

@@ -19,14 +19,16 @@ from projections.folds import BUILT_IN_KEYS
 from projections.index import Checkpoint, Remembered, SessionIndex, StillIndexing, View
 from projections.listing import Listing, Order, listing_from_name, stale_listing
 from projections.registry import Registry, States
-from projections.search import Found, Hits, Match, Query
+from projections.search.hits import Found, Hits, Search
+from projections.search.query import Query
 from projections.sqlite.cache import Cache, DiskCache, Unavailable
 from projections.sqlite.indexer import Indexer
 from projections.sqlite.jobs import Job, Outcome
 from projections.sqlite.layout import check_sqlite
 from projections.sqlite.purge_mark import PurgeMark
-from projections.sqlite.reader import Reader, SessionRows
+from projections.sqlite.reader import SessionRows
 from projections.sqlite.recent_events import TooFarBehind, read_recent
+from projections.sqlite.search import SqliteEntries
 from projections.sqlite.tracker import Tracked, Tracker
 
 T = TypeVar("T")
@@ -134,24 +136,34 @@ class SqliteIndex(SessionIndex):
         raise StorageError(f"session {listing.id!r} could not be indexed")
 
     async def search(self, query: Query) -> Hits:
+        search = Search(query)
+
+        def listing_of(name: str, identity: str) -> Listing | None:
+            # Rows that are not yet known to be of the present log could show the text of an earlier one.
+            tracked = self._tracker.get(name)
+            if tracked and (query.within or tracked.indexed is not None) and self._catalog[name].identity == identity:
+                return self._catalog[name]
+            return None
+
         async def within(view: View) -> Found:
-            rows = view.rows
-            return await self._hits(rows.reader, query) if isinstance(rows, SessionRows) else Found()
+            if not isinstance(rows := view.rows, SessionRows):
+                return Found()
+            return await search.find(SqliteEntries(rows.reader, query, rows.sid, listing_of))
 
         async def everywhere() -> Found:
             async with self.cache.read(check_age=True) as reader:
-                return await self._hits(reader, query)
+                return await search.find(SqliteEntries(reader, query, None, listing_of))
 
         if log := query.within:
             await self.indexer.wait_for(self._tracker.of(log))  # Others' searches need not wait for this.
-            return await query.run(lambda: self._read_indexed(log, within))
+            return await search.run(lambda: self._read_indexed(log, within))
         await self.indexer.flush(_SEARCH_WAIT_SECONDS)
         # This is counted before the read, which will miss whatever is indexed after it begins.
         pending = self.pending(query.scope)
-        if not (query.phrases and self._catalog.count(query.scope)):
+        if query.pattern.is_empty or not self._catalog.count(query.scope):
             return Hits([], None, pending)
         try:
-            return replace(await query.run(everywhere), pending=pending)
+            return replace(await search.run(everywhere), pending=pending)
         except Unavailable as error:
             self.cache.note_failure(error)
             return Hits([], query.cursor, self._catalog.count(query.scope))
@@ -313,18 +325,6 @@ class SqliteIndex(SessionIndex):
                         return spare
         except TimeoutError:
             raise StillIndexing(tracked.end.seq if tracked.end else -1, self.indexer.progress(tracked)) from None
-
-    async def _hits(self, reader: Reader, query: Query) -> Found:
-        def listing_of(name: str, identity: str) -> Listing | None:
-            # Rows that are not yet known to be of the present log could show the text of an earlier one.
-            tracked = self._tracker.get(name)
-            if tracked and (query.within or tracked.indexed is not None) and self._catalog[name].identity == identity:
-                return self._catalog[name]
-            return None
-
-        found = await reader.search(query) if query.phrases else []
-        matches = [Match((doc, 0), listing_of(name, identity), row, size) for doc, name, identity, row, size in found]
-        return await query.page(matches, reader.bodies)
 
 
 def _with_cut(listing: Listing, rows: SessionRows) -> Listing:

@@ -58,6 +58,9 @@ SELECT offset, seq, crc FROM waypoints WHERE sid = :sid AND seq < :seq ORDER BY 
 SELECT message_id, seq, place FROM messages INDEXED BY messages_by_id
 WHERE sid = ?1 AND seq <= ?2 AND (until IS NULL OR until > ?2) AND message_id IN ({marks});
 
+-- name: is_in_history
+SELECT 1 FROM messages INDEXED BY messages_by_id WHERE sid = :sid AND message_id = :message_id AND until IS NULL;
+
 -- name: last_versions
 -- With max(), SQLite takes the other columns from the row that has the highest version.
 SELECT message_id, until, id, place, version - deltas + coalesce((
@@ -114,15 +117,64 @@ WHERE sid = :sid AND until IS NULL AND place >= :start
     AND NOT EXISTS (SELECT 1 FROM context WHERE sid = :sid AND message_id = m.message_id)
 ORDER BY place;
 
--- name: sessions_with_facet
-SELECT sid FROM facets WHERE facet = :facet LIMIT :count;
-
 -- name: search
+-- SQLite has no arrays, so the caller writes out the sids to skip.
 -- Small bodies come along, which saves a second query. The joins are outer ones so that a lost row is noticed.
-SELECT words.rowid, name, progress, messages.id, size, message_id, CASE WHEN size <= 4096 THEN body END
-FROM words LEFT JOIN messages ON doc = words.rowid LEFT JOIN sessions USING (sid)
-WHERE words MATCH ? AND words.rowid < ? AND until IS NULL AND state IS NOT 'dropped' {has_facets}
-ORDER BY words.rowid DESC LIMIT ?;
+SELECT words.rowid, s.sid, name, progress, coalesce(m.time, o.time) AS entry_time, coalesce(m.size, o.size), m.id,
+    coalesce(m.message_id, o.message_id), CASE WHEN m.size <= 4096 THEN m.body ELSE o.body END
+FROM words
+LEFT JOIN messages m ON m.doc = words.rowid
+LEFT JOIN other_entries o ON o.doc = words.rowid
+LEFT JOIN sessions s ON s.sid = coalesce(m.sid, o.sid)
+WHERE words MATCH :expression AND words.rowid < :below AND words.rowid >= :floor AND (name IS NULL OR (
+    until IS NULL AND state <> 'dropped' AND (o.doc IS NULL OR NOT :only_messages)
+    AND entry_time BETWEEN :earliest AND :latest AND s.sid NOT IN ({skip}) {has_facets}
+))
+ORDER BY words.rowid DESC LIMIT :count;
 
 -- name: has_facet
-AND (name IS NULL OR EXISTS (SELECT 1 FROM facets WHERE sid = messages.sid AND facet = ?))
+AND EXISTS (SELECT 1 FROM facets WHERE sid = s.sid AND facet = :{facet})
+
+-- name: nth_newest
+SELECT rowid FROM words WHERE words MATCH :expression AND rowid < :below AND rowid >= :floor
+ORDER BY rowid DESC LIMIT 1 OFFSET :offset;
+
+-- name: spans
+-- The sessions that may have entries within some bounds.
+SELECT s.sid, last_doc FROM {among} s
+WHERE scope = :scope AND first_doc < :below AND last_doc >= :floor AND earliest <= :latest AND latest >= :earliest
+    AND s.sid NOT IN ({skip}) {has_facets}
+ORDER BY last_doc DESC;
+
+-- name: spans_of_some
+(SELECT * FROM spans WHERE sid IN ({only}))
+
+-- name: spans_with_facet
+(SELECT spans.* FROM facets CROSS JOIN spans USING (sid) WHERE facet = :facet0)
+
+-- name: widen_span
+INSERT INTO spans VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (sid) DO UPDATE SET
+    first_doc = min(first_doc, ?3), last_doc = max(last_doc, ?4), earliest = min(earliest, ?5), latest = max(latest, ?6);
+
+-- name: title
+SELECT body FROM other_entries WHERE sid = :sid AND message_id = '';
+
+-- name: last_word
+SELECT coalesce(max(id), 0) FROM vocabulary;
+
+-- name: fill_vocabulary
+INSERT INTO vocabulary (word)
+SELECT term FROM words_in_use WHERE term NOT GLOB '§*' AND length(CAST(term AS BLOB)) <= :longest;
+
+-- name: add_trigrams
+INSERT INTO trigrams (rowid, word) SELECT id, word FROM vocabulary WHERE id > :last;
+
+-- name: words_with_prefix
+SELECT word FROM vocabulary WHERE word >= :prefix AND word < :prefix || char(1114111) LIMIT :count;
+
+-- name: words_with_trigrams
+SELECT v.word FROM trigrams CROSS JOIN vocabulary v ON v.id = trigrams.rowid
+WHERE trigrams MATCH :trigrams AND v.word GLOB :glob LIMIT :count;
+
+-- name: words_like
+SELECT word FROM vocabulary WHERE word GLOB :glob LIMIT :count;

@@ -17,22 +17,18 @@ from projections.index import Extent, Remembered
 from projections.listing import Listing, decode_listing
 from projections.paging import count_fitting
 from projections.registry import Saved
-from projections.search import Query
 from projections.sqlite import layout
-from projections.sqlite.facets import facets_for
-from projections.sqlite.layout import Corrupt, IndexProgress, Key, decode_progress, key_of, unpack
+from projections.sqlite.layout import Corrupt, IndexProgress, decode_progress, key_of, unpack
 from projections.sqlite.recent_rows import Version
 
 SQL = queries_beside(__file__)
 
 _IDS_A_QUERY = 500
-_FEW_SESSIONS = 64
 
 
 class Reader:
     def __init__(self, db: aiosqlite.Connection) -> None:
         self.db = db
-        self._bodies: dict[int, tuple[bytes, Key]] = {}  # by row id; a search leaves the small ones here
 
     async def fetch(self, query: str, *listed: object, **named: object) -> list[Any]:
         return list(await self.db.execute_fetchall(query, listed or named))
@@ -97,32 +93,10 @@ class Reader:
         return None
 
     async def bodies(self, ids: Sequence[int]) -> list[bytes]:
-        rows = await self.fetch_for_each(SQL.bodies, [id for id in ids if id not in self._bodies])
-        found = self._bodies | {id: (body, key) for id, body, key in rows}
+        found = {id: (body, key) for id, body, key in await self.fetch_for_each(SQL.bodies, ids)}
         if any(id not in found for id in ids):
             raise Corrupt("an index leads to a row that is not there")
         return [unpack(*found[id]) for id in ids]
-
-    async def search(self, query: Query) -> list[tuple[int, str, str, int, int]]:
-        """The newest entries that hold every phrase: their doc, session name, log identity, row and size."""
-        facets = facets_for(query.filters)
-        # Tokens hold only letters and digits, so quoting them leaves no way to write index syntax.
-        match = " AND ".join(f'"{" ".join(phrase)}"' for phrase in [*query.phrases, [layout.owner_token(query.scope)]])
-        if query.within or facets:
-            if query.within:
-                sessions = await self.fetch(SQL.session, name=query.within.name)
-            else:
-                sessions = await self.fetch(SQL.sessions_with_facet, facet=facets[0], count=_FEW_SESSIONS + 1)
-            if not sessions:
-                return []
-            if len(sessions) <= _FEW_SESSIONS:  # Naming a few sessions lets the index skip the entries of all others.
-                match += " AND (" + " OR ".join(f'"{layout.session_token(sid)}"' for sid, *_ in sessions) + ")"
-        sql, before = SQL.search.format(has_facets=SQL.has_facet * len(facets)), query.before or [MAX_INT]
-        rows = await self.fetch(sql, match, before[0], *facets, query.limit + 1)
-        if any(name is None for _, name, *_ in rows):
-            raise Corrupt("a search entry leads to a row that is not there")
-        self._bodies = {row: (body, key) for _, _, _, row, _, key, body in rows if body}
-        return [(doc, name, decode_progress(at).identity, row, size) for doc, name, at, row, size, _, _ in rows]
 
 
 @dataclass

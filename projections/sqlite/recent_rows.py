@@ -74,7 +74,7 @@ class RecentRows(RowReader, RowWriter):
                 versions.append(Version(last.row._replace(version=last.row.version + 1, seq=seq), last.source_seq))
             last.until = min(last.until, seq)
 
-    def set_context(self, seq: int, messages: list[Message]) -> None:
+    def set_context(self, seq: int, time: int, messages: list[Message]) -> None:
         self._context_seq, self._context_edits = seq, {}
         self._context = {message.id: encode(message) for message in messages}
 

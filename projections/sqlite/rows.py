@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Mapping
-from zlib import crc32
 
 from persistence.queries import queries_beside
 from persistence.schema.deltas import Source
@@ -10,56 +9,54 @@ from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter, write_rows
+from projections.search.parts import passages
+from projections.sqlite.entry_rows import EntryRows, time_of
 from projections.sqlite.layout import IndexProgress, Key, key_of, pack
-from projections.sqlite.words import Words, scope_tokens_of, search_text
 
 SQL = queries_beside(__file__)
 
-# A search entry's rowid is a time, a count within that millisecond, and a hash of the session's name. It comes
-# from the log alone, so results keep their order through a rebuild.
-_TIME_BITS, _COUNT_BITS, _HASH_BITS = 42, 8, 12
-_ADD = """INSERT INTO messages (sid, message_id, version, place, seq, deltas, doc, size, body)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_ADD = """INSERT INTO messages (sid, message_id, version, place, seq, deltas, doc, time, size, body)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _ADD_IF_NEW = _ADD.replace("INSERT", "INSERT OR IGNORE")
 
 
 class SqliteRowWriter(RowWriter):
-    def __init__(self, db: sqlite3.Connection, words: Words, sid: int, name: str, progress: IndexProgress) -> None:
-        self._db, self._words, self._sid, self._progress = db, words, sid, progress
-        self._scope_tokens = scope_tokens_of(sid, name)
-        self._hash = crc32(name.encode())
+    def __init__(self, db: sqlite3.Connection, entries: EntryRows, sid: int, progress: IndexProgress) -> None:
+        self._db, self._entries, self._sid, self._progress = db, entries, sid, progress
         self._ended = 0
 
     def write(self, event: Event) -> int:
         """Returns how many of the history's messages the event overwrites or retracts by their ids."""
         self._ended = 0
+        if event.seq == 0:
+            self._progress.began = event.time
         write_rows(event, self)
         return self._ended
 
     def retract(self, message_id: str, seq: int) -> None:
         key = key_of(message_id)
         self._end(key, seq)
-        self._db.execute("DELETE FROM context WHERE sid = ? AND message_id = ?", (self._sid, key))
+        if self._db.execute("DELETE FROM context WHERE sid = ? AND message_id = ?", (self._sid, key)).rowcount:
+            self._entries.remove_summary(key)
 
     def put(self, message: Message, seq: int, time: int, place: int) -> None:
         key, text = key_of(message.id), encode(message)
         body = pack(text, key)
-        words = search_text(self._scope_tokens, message)
-        tick = max(self._progress.tick + 1, min(time, 2**_TIME_BITS) << _COUNT_BITS)
-        doc = _doc(tick, self._hash) if words else None
+        words = self._entries.row(passages(message))
+        doc = self._entries.likely_doc(time) if words else None
         # Nearly always both the id and the doc are new, and the unique indexes say so without a query.
-        deltas = self._progress.deltas
-        if not self._db.execute(_ADD_IF_NEW, (self._sid, key, 1, place, seq, deltas, doc, len(text), body)).rowcount:
+        deltas, rest = self._progress.deltas, (time_of(message, time), len(text), body)
+        if not self._db.execute(_ADD_IF_NEW, (self._sid, key, 1, place, seq, deltas, doc, *rest)).rowcount:
             version, held = self._end(key, seq)
-            doc = self._free_doc(tick) if words else None
+            doc = self._entries.free_doc(time) if words else None
             place = place if held is None else held
-            self._db.execute(_ADD, (self._sid, key, version + 1, place, seq, deltas, doc, len(text), body))
+            self._db.execute(_ADD, (self._sid, key, version + 1, place, seq, deltas, doc, *rest))
         if doc:
-            self._progress.tick = doc >> _HASH_BITS
-            self._words.add(doc, words)
+            self._entries.add(doc, words, time_of(message, time))
         if self._progress.context_seq >= 0:
             edit = "UPDATE context SET size = ?, body = ? WHERE sid = ? AND message_id = ?"
-            self._db.execute(edit, (len(text), body, self._sid, key))
+            if self._db.execute(edit, (len(text), body, self._sid, key)).rowcount:
+                self._entries.remove_summary(key)
 
     def _end(self, key: Key, seq: int) -> tuple[int, int | None]:
         """Take a message out of the history. Returns its highest version, and its place if it had one."""
@@ -78,7 +75,7 @@ class SqliteRowWriter(RowWriter):
             return version, None
         if doc:
             (body,) = self._db.execute("SELECT body FROM messages WHERE id = ?", (row,)).fetchone()
-            self._words.remove(doc, self._scope_tokens, body, key)
+            self._entries.remove_message(doc, body, key)
         self._db.execute("UPDATE messages SET until = ?, doc = NULL WHERE id = ?", (seq, row))
         self._progress.edited_seq = seq
         self._ended += 1
@@ -95,30 +92,19 @@ class SqliteRowWriter(RowWriter):
         replacement = self._sid, seq, self._progress.deltas, first_place
         self._db.execute("INSERT INTO replacements VALUES (?, ?, ?, ?)", replacement)
 
-    def set_context(self, seq: int, messages: list[Message]) -> None:
+    def set_context(self, seq: int, time: int, messages: list[Message]) -> None:
         self._progress.context_seq = seq
         self._db.execute("DELETE FROM context WHERE sid = ?", (self._sid,))
+        self._entries.remove_summaries()
         for message in messages:
             key, text = key_of(message.id), encode(message)
             row = self._sid, key, len(text), pack(text, key)
             self._db.execute("INSERT INTO context (sid, message_id, size, body) VALUES (?, ?, ?, ?)", row)
+            if not self._db.execute(SQL.is_in_history, {"sid": self._sid, "message_id": key}).fetchone():
+                self._entries.add_summary(message, key, time)
 
     def keep_op(self, op: Object, seq: int) -> None:
         number = self._progress.ops = self._progress.ops + 1
         self._db.execute("INSERT INTO ops VALUES (?, ?, ?)", (self._sid, number, encode(op)))
         if number > OPS_KEPT:
             self._db.execute("DELETE FROM ops WHERE sid = ? AND number = ?", (self._sid, number - OPS_KEPT))
-
-    def _free_doc(self, tick: int) -> int:
-        mix, tries = self._hash, 0
-        while True:
-            doc = _doc(tick, mix)
-            if not self._db.execute("SELECT 1 FROM messages WHERE doc = ?", (doc,)).fetchone():
-                return doc
-            # Another session wrote in the same instant. Steps grow, in case very many did.
-            mix, tries = crc32(b"%d" % self._sid, mix), tries + 1
-            tick += (mix >> _HASH_BITS) % 2 ** min(tries, 16)
-
-
-def _doc(tick: int, mix: int) -> int:
-    return tick << _HASH_BITS | mix & (1 << _HASH_BITS) - 1

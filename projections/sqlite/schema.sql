@@ -34,6 +34,7 @@ CREATE TABLE messages (
     until INTEGER,
     deltas INTEGER NOT NULL, -- how many the session had had: each later one adds a version, until the row ends
     doc INTEGER,             -- its rowid in `words`, if it has text, until the entry is removed
+    time INTEGER,            -- of that entry
     size INTEGER NOT NULL,
     body BLOB NOT NULL       -- packed JSON
 );
@@ -66,7 +67,30 @@ CREATE TABLE waypoints (
 CREATE TABLE ops (sid INTEGER NOT NULL, number INTEGER NOT NULL, op BLOB NOT NULL, PRIMARY KEY (sid, number))
 WITHOUT ROWID;
 
--- Its tokens are made in Python. Rowids rise with the time of writing, so newest-first needs no sort.
-CREATE VIRTUAL TABLE words USING fts5 (text, content='', columnsize=0, tokenize='ascii');
+-- The search entries that are not messages of the history: summaries, and a title, whose message_id is empty.
+CREATE TABLE other_entries (
+    doc INTEGER PRIMARY KEY, sid INTEGER NOT NULL, message_id BLOB NOT NULL, time INTEGER NOT NULL,
+    size INTEGER NOT NULL, body BLOB NOT NULL
+);
+CREATE INDEX other_entries_by_id ON other_entries (sid, message_id);
+
+-- Bounds on the docs and times of all the search entries that a session has had.
+CREATE TABLE spans (
+    sid INTEGER PRIMARY KEY, scope TEXT NOT NULL, first_doc INTEGER NOT NULL, last_doc INTEGER NOT NULL,
+    earliest INTEGER NOT NULL, latest INTEGER NOT NULL
+);
+
+-- A row for each search entry: see words.py. Rowids rise with the time of writing, so newest-first needs no sort.
+CREATE VIRTUAL TABLE words USING fts5 (
+    reply, prompt, reasoning, tool_call, tool_result, context, summary, title,
+    content='', columnsize=0, tokenize='ascii'
+);
 -- Each transaction adds a segment. Merging 16 at a time, and not 4, rewrites each entry half as often.
 INSERT INTO words (words, rank) VALUES ('automerge', 16), ('crisismerge', 64);
+
+-- See vocabulary.py. The rowids of `trigrams` are the ids of `vocabulary`.
+CREATE TABLE vocabulary (id INTEGER PRIMARY KEY, word TEXT NOT NULL UNIQUE);
+CREATE VIRTUAL TABLE trigrams USING fts5 (
+    word, content='', columnsize=0, detail=none, tokenize='trigram case_sensitive 1'
+);
+CREATE VIRTUAL TABLE words_in_use USING fts5vocab (words, row);

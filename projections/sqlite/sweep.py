@@ -6,7 +6,9 @@ A search entry can only be removed by making its tokens again, so a long history
 import sqlite3
 import time
 
-from projections.sqlite.words import Words, scope_tokens_of
+from projections.sqlite.entry_rows import EntryRows
+from projections.sqlite.layout import IndexProgress
+from projections.sqlite.words import Words
 
 _ROWS_AT_ONCE = 1000
 
@@ -21,14 +23,17 @@ def sweep_dropped(db: sqlite3.Connection, words: Words, deadline: float, name: s
     dropped = "SELECT sid, name FROM sessions INDEXED BY sessions_dropped WHERE state = 'dropped'"
     found = db.execute(f"{dropped} AND name = ?", (name,)) if name else db.execute(dropped)
     for sid, name in found.fetchall():
+        entries = _entries_of(db, words, sid, name)
         some = "SELECT id FROM messages WHERE sid = ? LIMIT ?"
         while rows := db.execute(some, (sid, _ROWS_AT_ONCE)).fetchall():
             for (row,) in rows:
-                _remove_entry(db, words, row, sid, name)
+                _remove_entry(db, entries, row)
                 db.execute("DELETE FROM messages WHERE id = ?", (row,))
                 if time.monotonic() > deadline:
                     return False
-        for table in ("replacements", "context", "waypoints", "ops", "facets", "sessions"):
+        entries.remove_summaries()
+        entries.remove_title()
+        for table in ("replacements", "context", "waypoints", "ops", "facets", "spans", "sessions"):
             db.execute(f"DELETE FROM {table} WHERE sid = ?", (sid,))
     return True
 
@@ -41,14 +46,18 @@ def sweep_replaced(db: sqlite3.Connection, words: Words, deadline: float) -> boo
     )
     while rows := db.execute(some, (_ROWS_AT_ONCE,)).fetchall():
         for row, sid, name in rows:
-            _remove_entry(db, words, row, sid, name)
+            _remove_entry(db, _entries_of(db, words, sid, name), row)
             db.execute("UPDATE messages SET doc = NULL WHERE id = ?", (row,))
             if time.monotonic() > deadline:
                 return False
     return True
 
 
-def _remove_entry(db: sqlite3.Connection, words: Words, row: int, sid: int, name: str) -> None:
+def _entries_of(db: sqlite3.Connection, words: Words, sid: int, name: str) -> EntryRows:
+    return EntryRows(db, words, sid, name, IndexProgress(""))  # Only adding an entry needs the session's progress.
+
+
+def _remove_entry(db: sqlite3.Connection, entries: EntryRows, row: int) -> None:
     entry = "SELECT doc, body, message_id FROM messages WHERE id = ? AND doc IS NOT NULL"
     for doc, body, key in db.execute(entry, (row,)).fetchall():
-        words.remove(doc, scope_tokens_of(sid, name), body, key)
+        entries.remove_message(doc, body, key)

@@ -15,10 +15,11 @@ from persistence.schema.events import encode
 from persistence.schema.header import Header
 from persistence.store import START, Position
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
-from projections.listing import Fault, Listing, listing_from_name, listing_from_states, never_blank
+from projections.listing import Fault, listing_from_name, listing_from_states, never_blank
 from projections.registry import Saved
 from projections.sqlite import layout
 from projections.sqlite.earlier import find_cut, review, set_aside, was_used
+from projections.sqlite.entry_rows import EntryRows
 from projections.sqlite.facets import set_facets
 from projections.sqlite.folding import Folding
 from projections.sqlite.jobs import Job, Outcome, Report
@@ -33,6 +34,7 @@ from projections.sqlite.layout import (
 )
 from projections.sqlite.rows import SqliteRowWriter
 from projections.sqlite.sweep import drop_session, sweep_dropped, sweep_replaced
+from projections.sqlite.vocabulary import Vocabulary
 from projections.sqlite.words import Words
 
 # A read that waits for its session to be indexed may find one transaction ahead of it, so they are kept short.
@@ -50,6 +52,7 @@ class CacheWriter:
         self._uri = uri
         self._folder = folder
         self._db: sqlite3.Connection | None = None
+        self._vocabulary = Vocabulary()
 
     def run(self, jobs: list[Job], scrub: bool = False) -> Report:
         """Do jobs in order until time is up, in one transaction. If anything fails, none of it is kept."""
@@ -59,7 +62,7 @@ class CacheWriter:
             report = Report(_epoch(db))
             db.execute("UPDATE meta SET commits = commits + 1")
             ((report.commits,),) = db.execute("SELECT commits FROM meta").fetchall()
-            words = Words(db)
+            words = Words(db, self._vocabulary)
             deadline = time.monotonic() + _SLICE_SECONDS
             for job in jobs:
                 report.outcomes.append(self._do(db, words, job, deadline))
@@ -69,6 +72,8 @@ class CacheWriter:
             deadline = time.monotonic() + _SLICE_SECONDS
             report.unswept = not (sweep_dropped(db, words, deadline) and sweep_replaced(db, words, deadline))
             words.flush()
+            if scrub:
+                self._vocabulary.renew(db)
             db.execute("COMMIT")
             if scrub:
                 _scrub(db)
@@ -88,7 +93,7 @@ class CacheWriter:
             with suppress(sqlite3.Error):
                 self._db.rollback()
             self._db.close()
-            self._db = None
+            self._db, self._vocabulary = None, Vocabulary()
 
     def _connect(self) -> sqlite3.Connection:
         db = self._db = sqlite3.connect(
@@ -139,7 +144,8 @@ class CacheWriter:
             self._folder.sync_before_reading(self._folder.path(job.name))
 
         began, done, fault = progress.position, True, None
-        rows = SqliteRowWriter(db, words, sid, job.name, progress)
+        entries = EntryRows(db, words, sid, job.name, progress)
+        rows = SqliteRowWriter(db, entries, sid, progress)
         try:
             for batch in log.batches(began):
                 folding.add(batch, [rows.write(event) for event in batch.events])
@@ -178,6 +184,7 @@ class CacheWriter:
             (*texts, layout.row_checksum(*texts), pack(encode(saved)), sid),
         )
         set_facets(db, sid, listing)
+        entries.finish(listing)
         return Outcome(progress.position, listing if done else None)
 
 

@@ -7,7 +7,8 @@ import pytest
 from persistence.errors import Gone
 from persistence.schema.shapes import Time
 from projections.filters import FILTERS, SEARCH_FILTERS, matches
-from projections.search import Query
+from projections.search.patterns import pattern_for
+from projections.search.query import Query
 from tests.contract.pair import ANN, events_in, large_notes, note, said
 from tests.support import T0, event, message, turn, until
 
@@ -35,7 +36,8 @@ async def listed(pair, filters=None, scope="", after=None, count=99):
 
 async def search(pair, text, scope="", within=None, filters=None, limit=99, cursor=None):
     await pair.settle()
-    return await pair.index.search(Query.parse(text, scope, within, filters or {}, limit, cursor))
+    query = Query(pattern_for(text, "words"), scope, within, filters or {}, limit=limit, cursor=cursor)
+    return await pair.index.search(query)
 
 
 async def found(pair, text, **options):

@@ -3,7 +3,8 @@ from random import Random
 import pytest
 
 from persistence.errors import SessionError
-from projections.snippets import snippet
+from projections.search.patterns import Words
+from projections.search.snippets import snippet
 from projections.sqlite.layout import is_corruption, key_of, pack, unpack
 from tests.support import event, message
 
@@ -47,5 +48,5 @@ def test_snippets_of_ascii_text_agree_with_those_of_any_other():
     rng, words = Random(1), ["a", "ab", "Ab", "b1", "hay", "hay", "straw" * 9]
     for _ in range(300):
         text = "".join(rng.choice(words) + rng.choice(" _-\n.") for _ in range(rng.randrange(80))) + " " * 300
-        phrases = [(word,) for word in rng.sample(["a", "ab", "b1", "é", "none"], 2)]
-        assert snippet([text + "."], phrases) == snippet([text + "—"], phrases)
+        pattern = Words([(word,) for word in rng.sample(["a", "ab", "b1", "é", "none"], 2)], prefix=rng.random() < 0.5)
+        assert snippet([("reply", text + ".")], pattern) == snippet([("reply", text + "—")], pattern)

@@ -1,6 +1,7 @@
 import re
 import unicodedata
 from random import Random
+from unittest.mock import ANY
 from zlib import crc32
 
 import pytest
@@ -122,6 +123,7 @@ async def test_edits_and_a_new_cwd_show_at_once(host):
     assert await host.search("walrus") == await host.search("orca", cwd="/old") == []
     assert await host.search("orca", sessionId="s", cwd="/old") == []
     hit = {"sessionId": "s", "messageId": "a", "title": "Seals", "snippet": "orca", "matches": [[0, 4]]}
+    hit |= {"in": "prompt", "time": ANY, "tool": None, "cwd": "/new", "archived": False}
     assert await all_hits(host, "orca", cwd="/new") == [hit]
     with pytest.raises(NotFound):
         await host.search("orca", sessionId="nobody")

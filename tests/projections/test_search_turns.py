@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from projections import search
+from projections.search import hits
 from tests.support import message, until
 from tests.users.people import SECRET, sign_in, token
 
@@ -16,15 +16,15 @@ async def test_one_owners_slow_snippets_hold_up_nobody_elses_pages_or_searches(c
     for user, word in ((ann, "slow"), (bob, "quick")):
         await user.new("s", message(word, f"{word} needle" + " hay" * 25_000))
         assert await user.search("needle") == [word]
-    held, go_on, snippet = [], threading.Event(), search.snippet
+    held, go_on, snippet = [], threading.Event(), hits.snippet
 
-    def slow_for_ann(blocks, phrases):
-        if phrases == [("slow",)]:
-            held.append(phrases)
+    def slow_for_ann(passages, pattern):
+        if pattern.phrases == [("slow",)]:
+            held.append(pattern)
             go_on.wait(30)
-        return snippet(blocks, phrases)
+        return snippet(passages, pattern)
 
-    monkeypatch.setattr(search, "snippet", slow_for_ann)
+    monkeypatch.setattr(hits, "snippet", slow_for_ann)
     searches = asyncio.gather(*(ann.search("slow", **where) for _ in range(20)))
     try:
         await until(lambda: held)

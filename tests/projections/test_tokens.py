@@ -5,7 +5,8 @@ from random import Random
 import pytest
 
 from projections import tokens as tokens_module
-from projections.snippets import snippet
+from projections.search.patterns import Words
+from projections.search.snippets import snippet
 from projections.tokens import index_text, parse_query, spaced_tokens, tokens
 
 WORDS = [
@@ -45,7 +46,7 @@ def test_a_snippet_marks_the_first_place_where_the_tokens_are():
             every = list(tokens(text))
             runs = (every[at : at + len(phrase)] for at in range(len(every)))
             first = next((run for run in runs if tuple(token for token, _, _ in run) == phrase), None)
-            shown, marks = snippet([text], [phrase])
+            _, shown, marks = snippet([("reply", text)], Words([phrase]))
             assert bool(marks) == bool(first)
             if first:
                 assert shown[slice(*marks[0])].startswith(text[first[0][1] : first[-1][2]])
@@ -60,7 +61,7 @@ def test_only_the_words_that_are_not_ascii_are_tokenised(monkeypatch, query):
         return iter(found)
 
     monkeypatch.setattr(tokens_module, "tokens", counted)
-    shown, ((start, end),) = snippet([text], phrases)
+    _, shown, ((start, end),) = snippet([("reply", text)], Words(phrases))
     assert shown[start:end] == query.strip('"')
     assert spaced_tokens(index_text([text])).endswith(" passed the needle cafe ")
     assert [token for token, _, _ in made] == ["naive", "cafe"] * 2

@@ -138,11 +138,17 @@ export interface Gap {
 
 export interface Hit {
   sessionId: string;
-  messageId: string;
+  messageId: string | null;
   title: string | null;
   snippet: string;
   /** `[start, end)` in code points: index `[...snippet]`. */
   matches: [number, number][];
+  in: "context" | "prompt" | "reasoning" | "reply" | "summary" | "title" | "tool-call" | "tool-result";
+  time: number;
+  tool: string | null;
+  cwd: string | null;
+  archived: boolean;
+  count?: number;
 }
 
 export interface Hits {
@@ -733,12 +739,18 @@ export interface Methods {
    * `session.open`, so that it counts as used when old sessions are pruned.
    */
   "session.restore": [{ sessionId: string; deletedAt?: number | null }, OneSession];
-  /** Current messages that hold every word and "quoted phrase" of the query, most recently written first. */
+  /** Find messages and titles: by default, text that has every word and "quoted phrase", last written first. */
   "session.search": [{
     query: string;
     sessionId?: string | null;
     limit?: number;
     cursor?: string | null;
+    match?: "prefix" | "substring" | "words";
+    in?: ("context" | "prompt" | "reasoning" | "reply" | "summary" | "title" | "tool-call" | "tool-result")[] | null;
+    order?: "newest" | "relevance";
+    group?: boolean;
+    after?: number | null;
+    before?: number | null;
     cwd?: string | null;
     topLevel?: boolean;
     tag?: string | null;

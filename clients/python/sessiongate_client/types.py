@@ -192,12 +192,22 @@ class Gap(TypedDict):
     repairable: NotRequired[bool]
 
 
-class Hit(TypedDict):
-    sessionId: str
-    messageId: str
-    title: str | None
-    snippet: str
-    matches: list[list[int]]
+Hit = TypedDict(
+    "Hit",
+    {
+        "sessionId": str,
+        "messageId": str | None,
+        "title": str | None,
+        "snippet": str,
+        "matches": list[list[int]],
+        "in": Literal["context", "prompt", "reasoning", "reply", "summary", "title", "tool-call", "tool-result"],
+        "time": int,
+        "tool": str | None,
+        "cwd": str | None,
+        "archived": bool,
+        "count": NotRequired[int],
+    },
+)
 
 
 class Hits(TypedDict):

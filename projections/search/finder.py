@@ -1,0 +1,86 @@
+"""Walking a query's matches from the newest, reading no more entries than are needed."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from persistence.errors import Unsupported
+from projections.paging import count_fitting
+from projections.search.entries import Entries, Entry, Key, Selection
+from projections.search.query import Query
+from projections.search.relevance import score
+
+INLINE_BYTES = 32 * 1024  # More text than this is read in a thread, so that other calls go on.
+_SLICE_ENTRIES, _SLICE_BYTES = 250, 2**20
+_MOST_LISTED = 2000
+
+# Work on entries that turn out not to match is counted in bytes, and each entry costs this much more than its size.
+_COST_OF_A_MISS = 2000
+_PATIENCE, _PATIENCE_FOR_A_MATCH = 2**20, 32 * 1024  # After this much, the index is asked to be thorough.
+_BUDGET = 64 * 2**20  # After this much, the page ends.
+
+
+class Match(NamedTuple):
+    entry: Entry
+    score: int = 0  # 0 until its text has been read
+
+
+class Finder:
+    def __init__(self, query: Query, entries: Entries) -> None:
+        self.query, self._entries = query, entries
+        self.gave_up_at: Key | None = None  # where a walk used up its budget
+        self._thorough = False
+
+    async def matches(self, selection: Selection, expected: int) -> AsyncIterator[Match]:
+        """`expected` is about how many the caller will take. It may add to `selection.skip` as it goes."""
+        found = wasted = 0
+        while True:
+            listed = await self._entries.newest(selection, expected, thorough=self._thorough)
+            is_all = len(listed) < expected
+            for entries in _slices(listed):
+                for entry, match in zip(entries, await self._checked(entries), strict=True):
+                    if not match:
+                        wasted += entry.size + _COST_OF_A_MISS
+                    elif entry.session not in selection.skip:
+                        found += 1
+                        yield match
+                selection = selection._replace(below=entries[-1].key)
+                if wasted > _BUDGET and selection.only is None:
+                    self.gave_up_at = selection.below
+                    return
+                if not self._thorough and wasted > _PATIENCE + found * _PATIENCE_FOR_A_MATCH:
+                    self._thorough, is_all = True, False
+                    break
+            if is_all:
+                return
+            expected = min(4 * expected, _MOST_LISTED)
+
+    async def scored(self, matches: Sequence[Match]) -> list[Match]:
+        scored = [match for match in matches if match.score]
+        for entries in _slices([match.entry for match in matches if not match.score]):
+            scored += await self._read(entries)
+        return scored
+
+    async def _checked(self, entries: Sequence[Entry]) -> list[Match | None]:
+        if self.query.pattern.is_exact:
+            return [Match(entry) if entry.listing else None for entry in entries]
+        return [match if match.score and match.entry.listing else None for match in await self._read(entries)]
+
+    async def _read(self, entries: Sequence[Entry]) -> list[Match]:
+        def score_all() -> list[Match]:
+            return [Match(entry, self._score(entry, body)) for entry, body in zip(entries, bodies, strict=True)]
+
+        bodies = await self._entries.bodies(entries)
+        return score_all() if sum(map(len, bodies)) < INLINE_BYTES else await asyncio.to_thread(score_all)
+
+    def _score(self, entry: Entry, body: bytes) -> int:
+        with suppress(Unsupported):  # One message from a later release must not fail the whole search.
+            return score(self.query.read(entry, body)[1], self.query.pattern)
+        return 0
+
+
+def _slices(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
+    while count := count_fitting((entry.size for entry in entries), _SLICE_ENTRIES, _SLICE_BYTES):
+        yield entries[:count]
+        entries = entries[count:]

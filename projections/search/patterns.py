@@ -1,0 +1,102 @@
+"""What a query looks for in a text: whole words, the beginnings of words, or a substring."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from itertools import pairwise, starmap
+from typing import Literal, NamedTuple, Protocol
+
+from projections.search.folded_text import fold_text, unfold_ranges
+from projections.tokens import Phrase, Scan, Token, flatten, index_text, parse_query, tokens
+
+Mode = Literal["words", "prefix", "substring"]
+Range = tuple[int, int]  # of code points
+
+
+class Word(NamedTuple):
+    """A token of the query. Where it is open, the token in the text may go on."""
+
+    text: str
+    open_start: bool = False
+    open_end: bool = False
+
+
+Term = tuple[Word, ...]  # words that follow one another in one passage
+
+
+class Pattern(Protocol):
+    terms: list[Term]  # An entry that matches has all of these, so an index need list no other.
+    is_exact: bool  # Every entry that has the terms matches.
+    is_empty: bool  # Nothing matches.
+
+    def counts(self, text: str) -> list[int]:
+        """How often the text holds each of the things that an entry must hold."""
+
+    def ranges(self, text: str, reach: int) -> Iterator[Range]:
+        """The matches in order of their ends, as far as `reach` characters after the first, however long the text."""
+
+
+def pattern_for(query: str, mode: Mode) -> Pattern:
+    return Substring(query) if mode == "substring" else Words(parse_query(query), prefix=mode == "prefix")
+
+
+class Words(Pattern):
+    """Words and phrases. With `prefix`, each may end in the middle of a word."""
+
+    def __init__(self, phrases: list[Phrase], *, prefix: bool = False) -> None:
+        self.phrases, self._prefix = phrases, prefix
+        self.terms = [(*map(Word, phrase[:-1]), Word(phrase[-1], open_end=prefix)) for phrase in phrases]
+        self.is_exact, self.is_empty = not prefix, not phrases
+        self._expressions: list[re.Pattern[bytes]] = []
+
+    def counts(self, text: str) -> list[int]:
+        if not self._expressions:  # Most searches never count, and compiling would double their time.
+            end = "" if self._prefix else "(?= )"
+            self._expressions = [re.compile(f" {' +'.join(phrase)}{end}".encode()) for phrase in self.phrases]
+        flat = b" %b " % flatten(index_text([text]))
+        return [len(expression.findall(flat)) for expression in self._expressions]
+
+    def ranges(self, text: str, reach: int) -> Iterator[Range]:
+        by_last: dict[str, list[Phrase]] = {}
+        for phrase in self.phrases:
+            by_last.setdefault(phrase[-1], []).append(phrase)
+        lengths = {len(last) for last in by_last}
+        recent: deque[Token] = deque(maxlen=max(map(len, self.phrases)))
+        scan, stop = Scan(text), len(text)
+        for token in scan.tokens_with({word for phrase in self.phrases for word in phrase}, prefix=self._prefix):
+            if token[1] > stop:
+                return
+            recent.append(token)
+            lasts = {token[0][:length] for length in lengths} if self._prefix else [token[0]]
+            for phrase in (phrase for last in lasts for phrase in by_last.get(last, ())):
+                tail = list(recent)[-len(phrase) :]
+                leading = tuple(word for word, _, _ in tail[:-1])
+                if leading == phrase[:-1] and not any(starmap(scan.skips_a_word, pairwise(tail))):
+                    stop = min(stop, token[2] + reach)
+                    yield tail[0][1], token[2]
+
+
+class Substring(Pattern):
+    """The whole query, with its spaces and punctuation. Only case and accents are ignored."""
+
+    is_exact = False
+
+    def __init__(self, query: str) -> None:
+        self._folded = fold_text(query)
+        self.is_empty = not self._folded.strip()
+        term = tuple(
+            Word(token, open_start=start == 0, open_end=end == len(self._folded))
+            for token, start, end in tokens(self._folded)
+        )
+        self.terms = [term] if term else []
+
+    def counts(self, text: str) -> list[int]:
+        return [fold_text(text).count(self._folded)]
+
+    def ranges(self, text: str, reach: int) -> Iterator[Range]:
+        folded, length, found = fold_text(text), len(self._folded), []
+        at = first = folded.find(self._folded)
+        while at >= 0:
+            found.append((at, at + length))
+            at = folded.find(self._folded, at + length, first + length + reach)
+        return iter(unfold_ranges(text, found))

@@ -1,0 +1,104 @@
+"""Listing the entries that a query may match."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from persistence.queries import queries_beside
+from persistence.schema.shapes import MAX_INT
+from projections.listing import Listing
+from projections.search.entries import Entries, Entry, Key, Selection
+from projections.search.query import Query
+from projections.sqlite.expressions import any_of, expression_for
+from projections.sqlite.facets import facets_for
+from projections.sqlite.layout import Corrupt, decode_progress, unpack
+from projections.sqlite.reader import Reader
+from projections.sqlite.words import session_mark
+
+SQL = queries_beside(__file__)
+
+_LOOK_AHEAD = 300  # A filtered search looks at this many entries more than it needs before it goes session by session.
+_FIRST_SESSIONS, _MOST_SESSIONS = 4, 64  # named in one expression
+
+
+class SqliteEntries(Entries):
+    def __init__(
+        self, reader: Reader, query: Query, sid: int | None, listing_of: Callable[[str, str], Listing | None]
+    ) -> None:
+        """`sid` is that of `query.within`. `listing_of` takes a session's name and the identity of its log."""
+        self._reader, self._query, self._sid, self._listing_of = reader, query, sid, listing_of
+        self._expressions: dict[bool, str] = {}
+        self._listings: dict[int, Listing | None] = {}
+        facets = {f"facet{number}": facet for number, facet in enumerate(facets_for(query.filters))}
+        self._has_facets = "".join(SQL.has_facet.format(facet=name) for name in facets)
+        self._values = {"scope": query.scope, "earliest": query.earliest, "latest": query.latest, **facets}
+        self._is_filtered = bool(facets) or query.after is not None or query.before is not None
+
+    async def newest(self, selection: Selection, count: int, *, thorough: bool) -> Sequence[Entry]:
+        if thorough not in self._expressions:
+            self._expressions[thorough] = await expression_for(self._query, self._reader, thorough=thorough)
+        bounds = {"below": _doc_from(selection.below), "floor": _doc_from(selection.floor)}
+        values = self._values | bounds | {"expression": self._expressions[thorough], "count": count}
+        values["skip"] = _listed(selection.skip)
+        only = selection.only if self._sid is None else [self._sid]
+        if only is not None:
+            rows = await self._by_session(values, only)
+        elif self._is_filtered:
+            rows = await self._filtered(values)
+        else:
+            rows = await self._rows(values)
+        return [self._entry(*row) for row in rows]
+
+    async def bodies(self, entries: Sequence[Entry]) -> list[bytes]:
+        large = iter(await self._reader.bodies([entry.row for entry in entries if type(entry.row) is int]))
+        return [next(large) if type(entry.row) is int else unpack(*entry.row) for entry in entries]
+
+    async def _filtered(self, values: dict[str, Any]) -> list[Any]:
+        """The sessions that pass may be old ones, beyond any number of matches in those that do not."""
+        ahead = await self._reader.fetch(SQL.nth_newest, **values, offset=_LOOK_AHEAD + values["count"])
+        if not ahead:
+            return await self._rows(values)
+        rows = await self._rows(values | {"floor": ahead[0][0]})
+        if missing := values["count"] - len(rows):
+            rows += await self._by_session(values | {"below": ahead[0][0], "count": missing}, None)
+        return rows
+
+    async def _by_session(self, values: dict[str, Any], only: Iterable[int] | None) -> list[Any]:
+        """Naming a few sessions lets the index skip the entries of all others. Those written last go first."""
+        if only is not None:
+            among = SQL.spans_of_some.format(only=_listed(only))
+        else:
+            among = SQL.spans_with_facet if self._has_facets else "spans"
+        sql = SQL.spans.format(among=among, skip=values["skip"], has_facets=self._has_facets)
+        spans = await self._reader.fetch(sql, **values)
+        rows: list[Any] = []
+        size, count, floor = _FIRST_SESSIONS if only is None else _MOST_SESSIONS, values["count"], values["floor"]
+        while spans and spans[0][1] >= floor:
+            sessions = any_of([f'"{session_mark(sid)}"' for sid, _ in spans[:size]])
+            rows += await self._rows(values | {"expression": f"{values['expression']} AND {sessions}", "floor": floor})
+            rows = sorted(rows, key=lambda row: row[0], reverse=True)[:count]
+            floor = rows[-1][0] if len(rows) == count else floor
+            spans, size = spans[size:], min(4 * size, _MOST_SESSIONS)
+        return rows
+
+    async def _rows(self, values: dict[str, Any]) -> list[Any]:
+        sql = SQL.search.format(skip=values["skip"], has_facets=self._has_facets)
+        return await self._reader.fetch(sql, **values, only_messages=self._query.only_messages)
+
+    def _entry(
+        self, doc: int, sid: int, name: str | None, progress: bytes, time: int, size: int, row: int, key: Any, body: Any
+    ) -> Entry:
+        if sid not in self._listings:
+            if name is None:
+                raise Corrupt("a search entry leads to a row that is not there")
+            self._listings[sid] = self._listing_of(name, decode_progress(progress).identity)
+        kind: Any = "message" if row else "summary" if key else "title"
+        return Entry((doc, 0), kind, sid, self._listings[sid], time, size, (body, key) if body else row)
+
+
+def _listed(sids: Iterable[int]) -> str:
+    return ",".join(f"{sid:d}" for sid in sids)
+
+
+def _doc_from(key: Key) -> int:
+    """The lowest doc whose key is no less than this."""
+    return min(key[0] + (key[1] > 0), MAX_INT)
