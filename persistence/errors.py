@@ -10,6 +10,10 @@ class SessionError(Exception):
     code: ClassVar[int] = -32603
 
 
+class MethodNotFound(SessionError):
+    kind, code = "method_not_found", -32601
+
+
 class InvalidParams(SessionError):
     kind, code = "invalid_params", -32602
 
@@ -61,4 +65,4 @@ class Overloaded(SessionError):
 
 
 _SENT = InvalidParams, NotFound, Conflict, TurnOpen, TurnClosed, Damaged, Unsupported, StorageError, Overloaded
-BY_KIND: dict[str, type[SessionError]] = {error.kind: error for error in _SENT}
+BY_KIND: dict[str, type[SessionError]] = {error.kind: error for error in (MethodNotFound, *_SENT)}

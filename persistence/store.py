@@ -165,6 +165,9 @@ class LogStore(Protocol):
     async def logs(self, scope: str | None = None) -> Sequence[Log]:
         """Every log, or every log of one owner, those in the trash too."""
 
+    async def ids(self, scope: str, prefix: str, count: int) -> list[str]:
+        """The first ids that begin with the prefix, in order of their code points."""
+
     async def originals(self, scope: str) -> Sequence[Original]: ...
 
     async def locate(self, names: Sequence[str]) -> Sequence[Stamp | None]:
@@ -208,6 +211,9 @@ class Trash(Protocol):
 
     async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
         """Most recently deleted first, starting after the item with this time and name."""
+
+    async def ids(self, scope: str, prefix: str, count: int) -> list[str]:
+        """What `LogStore.ids` gives, for the trash. Each id comes once."""
 
     async def find(self, name: str, deleted_at: int) -> Log | None: ...
 

@@ -10,6 +10,7 @@ from gateway.cli.export_all import download, export_all
 from gateway.cli.options import Target, target_options
 from gateway.cli.output import note
 from gateway.formats.exports import EXPORTS
+from gateway.session_ids import resolve_id
 
 
 @click.command("export")
@@ -46,6 +47,7 @@ async def export_command(
     format = format or next((name for name, known in EXPORTS.items() if suffix in known.suffixes), "markdown")
     with destination(output) as write:
         async with connect(target) as gateway:
+            session_id = await resolve_id(gateway, session_id)
             peek = await gateway.call("session.peek", sessionId=session_id)
             await download(gateway, session_id, format, write)
     if peek["session"]["damaged"]:

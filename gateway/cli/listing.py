@@ -6,9 +6,11 @@ import click
 
 from gateway.cli.connect import connect
 from gateway.cli.filters import filter_options, with_stored_cwd
+from gateway.cli.highlights import highlighted
 from gateway.cli.options import Target, client_options, cursor_option, limit_options
 from gateway.cli.output import count, echo, echo_json, local_time, note, note_more, one_line, table, title_of
 from gateway.cli.requests import history_page, read_pages, wait_for_index
+from gateway.session_ids import resolve_id
 from projections.filters import FILTERS, SEARCH_FILTERS
 
 _FLAGS = ("damaged", "running", "pinned", "archived", "blank")
@@ -64,6 +66,7 @@ async def search_command(
         if session_id is None:
             await wait_for_index(gateway)
         else:
+            session_id = await resolve_id(gateway, session_id)
             await history_page(gateway, sessionId=session_id, limit=1)
         params = await with_stored_cwd(gateway, params)
         found = await read_pages(gateway, "session.search", query=" ".join(words), sessionId=session_id, **params)
@@ -71,15 +74,7 @@ async def search_command(
         return echo_json(found)
     for hit in found["items"]:
         echo((one_line(hit["sessionId"]), "cyan"), "  ", (title_of(hit), "bold"))
-        echo("  ", *_highlighted(one_line(hit["snippet"]), hit["matches"]))
+        echo("  ", *highlighted(one_line(hit["snippet"]), hit["matches"]))
     if not found["items"]:
         note("No matches.")
     note_more(found)
-
-
-def _highlighted(snippet: str, matches: list[list[int]]) -> list[tuple[str, str]]:
-    parts, at = [], 0
-    for start, end in matches:  # They come in order, and never overlap.
-        parts += [(snippet[at:start], ""), (snippet[start:end], "bold reverse")]
-        at = end
-    return [*parts, (snippet[at:], "")]

@@ -9,6 +9,7 @@ from gateway.cli.connect import connect
 from gateway.cli.options import Target, client_options
 from gateway.cli.output import count, echo, echo_json, note, one_line, progress, report, size, table, title_of
 from gateway.cli.requests import LARGEST_PAGE, all_session_ids, wait_for_index
+from gateway.session_ids import resolve_id, resolve_ids
 from persistence.errors import NotFound, SessionError
 
 _ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1)
@@ -18,7 +19,7 @@ async def _for_each(target: Target, method: str, label: str, ids: tuple[str, ...
     """Call the method for each of the ids, or for every session. A failure becomes that result's `problem`."""
     results = []
     async with connect(target) as gateway:
-        chosen = list(dict.fromkeys(ids)) or await all_session_ids(gateway)
+        chosen = await resolve_ids(gateway, ids) or await all_session_ids(gateway)
         with progress(label) as advance:
             for done, session_id in enumerate(chosen):
                 advance(done / len(chosen))
@@ -80,6 +81,7 @@ async def repair_command(target: Target, as_json: bool, session_id: str) -> None
     The original log is set aside. A sound log is left alone.
     """
     async with connect(target) as gateway:
+        session_id = await resolve_id(gateway, session_id)
         result = await gateway.call("session.repair", sessionId=session_id)
     if as_json:
         return echo_json(result)

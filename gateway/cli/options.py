@@ -82,7 +82,11 @@ def limit_options(default: int, noun: str) -> Callable[[Callable[..., Any]], Cal
     return add
 
 
+def will_ask(yes: bool) -> bool:
+    return not yes and bool(sys.stdin) and sys.stdin.isatty()
+
+
 def confirm(yes: bool, question: str) -> None:
-    """Call this before connecting, so that the data folder is not locked while the user thinks."""
-    if not yes and sys.stdin and sys.stdin.isatty():
+    """Call this while not connected, so that the data folder is not locked while the user thinks."""
+    if will_ask(yes):
         click.confirm(plain(question), abort=True, err=True)

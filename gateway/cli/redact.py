@@ -11,6 +11,7 @@ from gateway.cli.connect import connect
 from gateway.cli.options import Target, client_options
 from gateway.cli.output import count, echo, local_time, note, report
 from gateway.remote import Remote
+from gateway.session_ids import resolve_ids
 from gateway.sessions.redaction.target import LONGEST
 from persistence.errors import NotFound
 
@@ -33,7 +34,7 @@ async def _redact(target: Target, as_json: bool, ids: Sequence[str], text: str) 
     async with connect(target) as gateway:
         await note_unfinished(gateway)
         try:
-            result = await redact(gateway, [text], ids)
+            result = await redact(gateway, [text], await resolve_ids(gateway, ids, "both"))
         except NotFound:  # The id is not repeated, in case it is the text itself.
             raise NotFound("no session has that id; the text to redact is read from standard input") from None
     show_redacted(result, result, as_json)

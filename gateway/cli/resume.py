@@ -10,6 +10,7 @@ from gateway.cli.options import Target, client_options
 from gateway.cli.output import note, report
 from gateway.cli.shells import SHELLS, Unquotable, command_line, usual_shell
 from gateway.formats.tools import TOOLS
+from gateway.session_ids import resolve_id
 
 
 @click.command("resume")
@@ -27,6 +28,7 @@ async def resume_command(target: Target, as_json: bool, session_id: str, shell: 
     Nothing is run. The tool reads its own transcript, so it knows nothing of what was changed or added here.
     """
     async with connect(target) as gateway:
+        session_id = await resolve_id(gateway, session_id)
         peek = await gateway.call("session.peek", sessionId=session_id)
     session = peek["session"]
     words, cwd = _resume_words(session, peek["projections"]), session["cwd"]

@@ -17,6 +17,7 @@ from gateway.cli.output import count, echo, echo_json, note, progress, table
 from gateway.cli.redact import note_unfinished, place_of, redact, show_redacted
 from gateway.cli.requests import all_session_ids, read_pages
 from gateway.remote import Remote
+from gateway.session_ids import resolve_ids
 from gateway.sessions.redaction.target import LONGEST
 from persistence.errors import NotFound
 
@@ -33,7 +34,7 @@ def secrets_command(target: Target, as_json: bool, ids: tuple[str, ...], chosen:
     With no ID it searches all sessions. It searches old versions, text attachments and the trash too. On a terminal it
     then asks which keys to redact. A key that has leaked must still be revoked.
     """
-    search = asyncio.run(_search(target, ids, Rules()))
+    search, whole_ids = asyncio.run(_search(target, ids, Rules()))
     keys = sorted(search.found.values(), key=lambda found: _rank(found.key.confidence))
     listed = _masked({"items": [_item(found) for found in keys], "unread": search.unread}, search.found)
     if not as_json:
@@ -42,7 +43,7 @@ def secrets_command(target: Target, as_json: bool, ids: tuple[str, ...], chosen:
             answer = click.prompt("Redact which? Give their ids or `all`, or press Enter", "", show_default=False)
             chosen = tuple(answer.replace(",", " ").split())
     if texts := _texts_of(keys, chosen):
-        result = _masked(asyncio.run(_redact(target, texts, ids)), search.found)
+        result = _masked(asyncio.run(_redact(target, texts, whole_ids)), search.found)
         show_redacted(result, listed | {"redacted": result}, as_json)
     elif as_json:
         echo_json(listed)
@@ -50,15 +51,16 @@ def secrets_command(target: Target, as_json: bool, ids: tuple[str, ...], chosen:
         note("`sessiongate secrets --redact KEY` removes one. Revoke it as well.")
 
 
-async def _search(target: Target, ids: Sequence[str], rules: Rules) -> KeySearch:
+async def _search(target: Target, ids: Sequence[str], rules: Rules) -> tuple[KeySearch, list[str]]:
     async with connect(target) as gateway:
         await note_unfinished(gateway)
+        ids = await resolve_ids(gateway, ids, "both")
         search, sessions = KeySearch(gateway, rules), await _sessions(gateway, ids)
         with progress("Searching") as advance:
             for done, session in enumerate(sessions):
                 advance(done / len(sessions))
                 await search.search(*session)
-    return search
+    return search, ids
 
 
 async def _sessions(gateway: Remote, ids: Sequence[str]) -> list[tuple[Any, int | None]]:

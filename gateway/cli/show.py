@@ -1,63 +1,106 @@
 """`sessiongate show`."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any
 
 import click
 import msgspec
+from click.core import ParameterSource
 
 from gateway.cli.connect import connect
+from gateway.cli.messages import print_gap, print_hit, print_message
 from gateway.cli.options import Target, client_options, limit_options
 from gateway.cli.output import echo, local_time, note, one_line, title_of
 from gateway.cli.requests import LARGEST_PAGE, history_page
 from gateway.cli.terminal import plain_json
-from gateway.formats.gaps import describe_gap
-from persistence.errors import Damaged
-from persistence.schema.gaps import Gap
+from gateway.session_ids import resolve_id
+from persistence.errors import Damaged, NotFound, Unreadable
 from persistence.schema.messages import Message, ToolCall, ToolResult
 
-_ROLE_STYLES = {"user": "bold green", "assistant": "bold blue"}
+_AROUND_A_HIT = 5  # messages in all, unless --limit says otherwise
 _RUNNING_WITHIN = 200  # Running calls are looked for among this many of the newest messages.
 _ReadPage = Callable[..., Awaitable[Any]]
 
 
 @click.command("show")
 @click.argument("session_id", metavar="ID")
-@limit_options(20, "of the newest messages")
+@click.option(
+    "--at", metavar="MESSAGE", help=f"Open at this message, as `search` names it, and print {_AROUND_A_HIT} in all."
+)
+@click.option("--mark", metavar="TEXT", default="", help="With --at, mark the lines of that message that hold this.")
+@limit_options(20, "messages")
 @client_options
-async def show_command(target: Target, as_json: bool, session_id: str, limit: int | None) -> None:
-    """Print a session's newest messages, or all.
+async def show_command(
+    target: Target, as_json: bool, session_id: str, at: str | None, mark: str, limit: int | None
+) -> None:
+    """Print a session's newest messages, those around a hit, or all.
 
     Of a damaged session it prints what precedes the damage, and exits with 1.
     """
+    if mark and at is None:
+        raise click.UsageError("--mark needs --at MESSAGE")
+    if at and limit and click.get_current_context().get_parameter_source("limit") is ParameterSource.DEFAULT:
+        limit = _AROUND_A_HIT
     async with connect(target) as gateway:
+        session_id = await resolve_id(gateway, session_id)
         session = (await gateway.call("session.peek", sessionId=session_id))["session"]
-        read_page = partial(history_page, gateway, sessionId=session_id)
+        of_session = {"sessionId": session_id}
         if not as_json:  # The text only names each attachment, so their bytes need not be read.
-            read_page = partial(read_page, attachments="links")
-        first = await _first_page(read_page, limit)
-        items = _items_from(read_page, first)
+            of_session["attachments"] = "links"
+        read_page = partial(history_page, gateway, **of_session)
+        if at is None:
+            first = await _first_page(read_page, limit)
+        else:
+            first = await _page_at(read_page, partial(gateway.call, "history.context", **of_session), at, limit)
+        items = _items_from(read_page, first, to_end=at is None or limit is None)
         if as_json:
             await _print_json(session, first, items)
         else:
-            echo((title_of(session), "bold"))
-            facts = [
-                session["sessionId"],
-                local_time(session["updatedAt"]),
-                *map(session.get, ("cwd", "tool", "model")),
-            ]
-            echo((one_line("  ".join(filter(None, facts))), "dim"))
+            _print_title(session)
             running = await _running_calls(read_page, first["seq"]) if session["running"] else {}
             async for item in items:
-                _print_gap(item.get("gapBefore"))
-                _print_message(item["message"], running.get(item["message"]["id"], ()))
-            _print_gap(first.get("gapAtEnd"))
-            if first["olderCursor"]:
-                note("\nThere are earlier messages: add --all, or a larger --limit.")
+                print_gap(item.get("gapBefore"))
+                if (message := item["message"])["id"] == at:
+                    print_hit(message, running.get(message["id"], ()), mark)
+                else:
+                    print_message(message, running.get(message["id"], ()))
+            print_gap(first.get("gapAtEnd"))
+            _note_the_rest(first, has_later=bool(at and limit and first["newerCursor"]))
     if damage := first.get("damage"):
         hint = " `sessiongate repair` salvages what follows." if damage.get("kind") != "unsupported" else ""
         raise Damaged(f"the log cannot be read past this point: {damage['cause']}.{hint}")
+
+
+def _print_title(session: Any) -> None:
+    echo((title_of(session), "bold"))
+    facts = [session["sessionId"], local_time(session["updatedAt"]), *map(session.get, ("cwd", "tool", "model"))]
+    echo((one_line("  ".join(filter(None, facts))), "dim"))
+
+
+def _note_the_rest(first: Any, has_later: bool) -> None:
+    sides = [side for side, exists in (("earlier", first["olderCursor"]), ("later", has_later)) if exists]
+    if first.get("onlyInContext"):
+        note("\nThat message is only in the model's context, so this is from there. Without --at you get the history.")
+    elif sides:
+        note(f"\nThere are {' and '.join(sides)} messages: add --all, or a larger --limit.")
+
+
+async def _page_at(read_page: _ReadPage, read_context: _ReadPage, message_id: str, limit: int | None) -> Any:
+    """The page that is centred on a message. With no limit, it is the first page of all."""
+    before, after = (min(reach, LARGEST_PAGE) for reach in ((limit // 2, (limit - 1) // 2) if limit else (0, 0)))
+    try:
+        page = await read_page("history.window", messageId=message_id, before=before, after=after)
+    except NotFound as not_in_history:  # The summary of a compaction may be only in the context.
+        try:
+            context = await read_context()
+            at = [message["id"] for message in context["messages"]].index(message_id)
+        except (ValueError, Unreadable):
+            raise not_in_history from None
+        messages = context["messages"][max(0, at - before) : at + after + 1] if limit else context["messages"]
+        page = {"status": "ready", "seq": context["seq"], "olderCursor": None, "newerCursor": None}
+        return page | {"onlyInContext": True, "items": [{"message": message} for message in messages]}
+    return page if limit else await _first_page(read_page, None)
 
 
 async def _first_page(read_page: _ReadPage, limit: int | None) -> Any:
@@ -72,11 +115,11 @@ async def _first_page(read_page: _ReadPage, limit: int | None) -> Any:
             return page | {"gapAtEnd": gap} if gap else page
 
 
-async def _items_from(read_page: _ReadPage, page: Any) -> AsyncIterator[Any]:
+async def _items_from(read_page: _ReadPage, page: Any, to_end: bool) -> AsyncIterator[Any]:
     while True:
         for item in page["items"]:
             yield item
-        if not page["newerCursor"]:
+        if not (to_end and page["newerCursor"]):
             return
         page = await read_page(limit=LARGEST_PAGE, cursor=page["newerCursor"])
 
@@ -96,59 +139,11 @@ async def _running_calls(read_page: _ReadPage, seq: int) -> dict[str, list[str]]
 
 
 async def _print_json(session: Any, first: Any, items: AsyncIterator[Any]) -> None:
-    fields = {key: first[key] for key in ("status", "seq", "damage", "gapAtEnd", "olderCursor") if key in first}
+    keys = "status", "seq", "damage", "gapAtEnd", "olderCursor", "onlyInContext"
+    fields = {key: first[key] for key in keys if key in first}
     print(plain_json({"session": session, **fields}).removesuffix("}"), end=', "items": [')
     comma = ""
     async for item in items:
         print(comma, plain_json(item), sep="\n", end="")
         comma = ","
     print("\n]}", flush=True)
-
-
-def _print_gap(gap: Any) -> None:
-    if gap:
-        echo("\n", (describe_gap(msgspec.convert(gap, Gap)), "bold red"))
-
-
-def _print_message(message: Any, running: Collection[str]) -> None:
-    kind = message.get("source", {}).get("kind")
-    facts = (
-        local_time(message["time"]) if "time" in message else None,
-        kind if message["role"] == "user" and kind != "user" else None,
-        "interrupted" if message.get("interrupted") else None,
-    )
-    heading = (message["role"], _ROLE_STYLES.get(message["role"], "bold yellow"))
-    echo("\n", heading, (one_line("".join(f"  {fact}" for fact in facts if fact)), "dim"))
-    for text, style in _paragraphs(message["content"], running):
-        # The text is indented, so that no stored line can be mistaken for a heading.
-        echo(("  " + text.replace("\r\n", "\n").rstrip("\n").replace("\n", "\n  "), style))
-
-
-def _paragraphs(blocks: list[Any], running: Collection[str] = ()) -> Iterator[tuple[str, str]]:
-    for block in blocks:
-        match block["type"]:
-            case "text":
-                yield block["text"], ""
-            case "reasoning":
-                yield f"[reasoning] {block['text']}", "dim italic"
-            case "tool-call":
-                yield f"[call {block['name']}] {block['arguments']}", "yellow"
-                if isinstance(subagent := block.get("meta", {}).get("subagentSessionId"), str):
-                    yield one_line(f"[subagent] {subagent}"), "cyan"
-                if block["id"] in running:
-                    yield "[running]", "bold yellow"
-            case "tool-result":
-                if block.get("isError"):
-                    yield f"[error {block['code']}]" if "code" in block else "[error]", "red"
-                yield from _paragraphs(block["content"])
-            case "image":
-                yield f"[image] {_without_bytes(block['url'])}", "dim"
-            case "file":
-                facts = filter(None, (block.get("name"), block["mediaType"], _without_bytes(block["url"])))
-                yield one_line(f"[file] {'  '.join(facts)}"), "dim"
-            case _:
-                yield f"[{block['type']}] {plain_json(block.get('value'))}", "dim"
-
-
-def _without_bytes(url: str) -> str:
-    return url.partition(",")[0] if url.startswith("data:") else url

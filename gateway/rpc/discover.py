@@ -6,11 +6,11 @@ from importlib.metadata import version
 from inspect import getdoc
 from typing import Any, get_args, get_origin, get_type_hints
 
-from gateway.rpc.errors import InvalidRequest, MethodNotFound, ParseError
+from gateway.rpc.errors import InvalidRequest, ParseError
 from gateway.rpc.schemas import describe, name_of
 from gateway.rpc.table import METHODS, Call, Method, NoParams, OfSession, method
 from gateway.sessions.summary import Summary
-from persistence.errors import BY_KIND, SessionError
+from persistence.errors import BY_KIND, MethodNotFound, SessionError
 from persistence.schema.events import Event
 from persistence.schema.shapes import Object, Shape
 

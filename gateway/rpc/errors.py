@@ -17,10 +17,6 @@ class InvalidRequest(SessionError):
     kind, code = "invalid_request", -32600
 
 
-class MethodNotFound(SessionError):
-    kind, code = "method_not_found", -32601
-
-
 def error_reply(id: Any, error: Exception) -> bytes:
     if not isinstance(error, SessionError):
         logger.error("A call failed", exc_info=error)

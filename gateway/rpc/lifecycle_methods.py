@@ -1,4 +1,4 @@
-"""Methods that fork, delete, prune and restore sessions."""
+"""Methods that fork, delete, prune and restore sessions, and find their ids."""
 
 from collections.abc import Awaitable
 from functools import partial
@@ -38,6 +38,16 @@ class TrashParams(Shape):
     cursor: str | None = None
 
 
+class IdsParams(Shape):
+    prefix: Id
+    limit: Limit = 50
+
+
+class Ids(Shape):
+    present: list[str]
+    trashed: list[str]
+
+
 class _PruneParams(Shape):
     older_than_ms: Natural
     dry_run: bool = False
@@ -46,6 +56,16 @@ class _PruneParams(Shape):
 
 
 PruneParams: Any = with_filters(_PruneParams, PRUNE_FILTERS)
+
+
+@method("session.ids", read_only=True)
+async def find_ids(call: Call, params: IdsParams) -> Ids:
+    """The session ids that begin with `prefix`, in order: up to `limit` in use, and up to `limit` in the trash.
+
+    Case matters. This completes an id that was typed in part, because every other method takes only whole ids.
+    """
+    store, asked = call.gateway.store, (call.caller.scope, params.prefix, params.limit)
+    return Ids(await store.ids(*asked), await store.trash.ids(*asked))
 
 
 @method("session.fork", queued=True, errors=[Conflict, TurnOpen])

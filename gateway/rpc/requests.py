@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from gateway.rpc.errors import InvalidRequest, MethodNotFound, ParseError
+from gateway.rpc.errors import InvalidRequest, ParseError
 from gateway.rpc.table import METHODS
-from persistence.errors import InvalidParams, SessionError
+from persistence.errors import InvalidParams, MethodNotFound, SessionError
 from persistence.schema.limits import (
     MAX_BATCH,
     MAX_ITEMS,

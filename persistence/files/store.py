@@ -16,6 +16,7 @@ from persistence.files.reader import stamp_of
 from persistence.files.receipts import FileReceipts
 from persistence.files.redactions import FileRedactionMarks
 from persistence.files.scan import Found, clean_up, scan
+from persistence.files.sorted_ids import SortedIds
 from persistence.files.staged import StagedFile
 from persistence.files.trash import FileTrash
 from persistence.frames import make_frame
@@ -34,6 +35,7 @@ class FileStore(LogStore):
         self.folder = folder
         self._pools = Pools(folder)
         self._logs: dict[str, dict[str, FileLog]] = {}  # by scope, then by name
+        self._ids = SortedIds(self.find)
         self.blobs = FileBlobs(self._pools)
         self.trash = FileTrash(self._pools, self._move)
         self.receipts = FileReceipts(self._pools)
@@ -80,6 +82,9 @@ class FileStore(LogStore):
     async def logs(self, scope: str | None = None) -> list[FileLog]:
         present = [logs[name] for owner, logs in self._logs.items() if scope in (None, owner) for name in sorted(logs)]
         return present + await self.trash.logs(scope)
+
+    async def ids(self, scope: str, prefix: str, count: int) -> list[str]:
+        return await self._ids.starting_with(scope, prefix, count)
 
     async def originals(self, scope: str) -> list[FileOriginal]:
         names = [name for name in list(self.folder.side_files) if scope_of_name(name) == scope]
@@ -177,10 +182,12 @@ class FileStore(LogStore):
 
     def _add(self, log: FileLog) -> FileLog:
         self._logs.setdefault(log.scope, {})[log.name] = log
+        self._ids.add(log.name)
         return log
 
     def _replace(self, name: str, stamp: Stamp | None) -> None:
         if old := self._get(name):
             old.gone = True
             del self._logs[old.scope][name]
+            self._ids.remove(name)
         self.on_change(old, self._add(FileLog(self._pools, name, stamp)) if stamp else None)

@@ -11,6 +11,7 @@ from persistence.files.folder import SUFFIX, files_in
 from persistence.files.log import FileLog
 from persistence.files.pools import Pools
 from persistence.files.sharing import when_free
+from persistence.files.sorted_ids import SortedIds
 from persistence.names import scope_of_name
 from persistence.schema.shapes import MAX_INT
 from persistence.store import Log, Stamp, Trash, Trashed
@@ -27,6 +28,7 @@ class FileTrash(Trash):
         self.path = pools.folder.data / "trash"
         self._times: dict[str, list[int]] = {}  # by name, sorted
         self._order: dict[str, list[tuple[int, str]]] = {}  # by scope, sorted
+        self._ids = SortedIds(self._find_last)
 
     async def load(self) -> None:
         files = {file.name for file in await self._pools.read(files_in, self.path)}
@@ -54,6 +56,9 @@ class FileTrash(Trash):
             page += await self._pools.read(self._describe, items)
             before = items[-1]
         return page
+
+    async def ids(self, scope: str, prefix: str, count: int) -> list[str]:
+        return await self._ids.starting_with(scope, prefix, count)
 
     async def find(self, name: str, deleted_at: int) -> FileLog | None:
         return next(iter(await self._logs([(deleted_at, name)])), None)
@@ -138,11 +143,16 @@ class FileTrash(Trash):
                 elif os.path.lexists(listing := self._listing(name, time)):
                     self._folder.add_side_file(name, listing)
 
+    async def _find_last(self, name: str) -> FileLog | None:
+        return await self.find(name, self._times[name][-1]) if name in self._times else None
+
     async def _logs(self, items: list[tuple[int, str]]) -> list[FileLog]:
         found = await self._pools.read(self._describe, items)
         return [FileLog(self._pools, name, Stamp(size), self._log(name, at), at) for at, name, size, _ in found]
 
     def _add(self, name: str, deleted_at: int) -> None:
+        if name not in self._times:
+            self._ids.add(name)
         insort(self._times.setdefault(name, []), deleted_at)
         insort(self._order.setdefault(scope_of_name(name), []), (deleted_at, name))
 
@@ -152,6 +162,7 @@ class FileTrash(Trash):
         self._times[name].remove(deleted_at)
         if not self._times[name]:
             del self._times[name]
+            self._ids.remove(name)
 
     def _log(self, name: str, deleted_at: int) -> Path:
         return self.path / f"{name}.{deleted_at}{SUFFIX}"

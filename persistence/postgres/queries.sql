@@ -49,6 +49,12 @@ SELECT sid FROM sessions WHERE sid = :sid FOR KEY SHARE;
 SELECT sid, name, session_id, state, seq, size, header, deleted_at FROM sessions
 WHERE state IN ('present', 'trashed') ORDER BY sid;
 
+-- name: ids
+-- The condition on '' is redundant, but PostgreSQL needs it to see that the index by id applies.
+SELECT DISTINCT session_id FROM sessions
+WHERE scope = :scope AND state = :state AND session_id > '' AND session_id >= :start AND session_id < :end
+ORDER BY session_id LIMIT :count;
+
 -- name: head
 SELECT seq, size FROM sessions WHERE sid = :sid AND state = :state;
 

@@ -52,6 +52,12 @@ class PostgresStore(LogStore):
             return await self._logs_in(scope, ["present", "trashed"])
         return [PostgresLog(self.db, row, lambda log: None) for row in await self.db.fetch(SQL.logs)]
 
+    async def ids(self, scope: str, prefix: str, count: int, state: str = "present") -> list[str]:
+        start = prefix.encode()
+        end = start + b"\xff"  # UTF-8 never has this byte.
+        rows = await self.db.fetch(SQL.ids, scope=scope, state=state, start=start, end=end, count=count)
+        return [row["session_id"].decode() for row in rows]
+
     async def originals(self, scope: str) -> list[Original]:
         """A replica that dies leaves its staged logs behind for a day, so those count too."""
         return [PostgresOriginal(self.db, log) for log in await self._logs_in(scope, ["aside", "staged"])]
@@ -186,6 +192,9 @@ class PostgresTrash(Trash):
         deleted_at, name = before or (MAX_INT, "")
         rows = await self._db.fetch(SQL.trash_page, scope=scope, deleted_at=deleted_at, name=name, count=count)
         return [Trashed(row["deleted_at"], row["name"], row["size"], row["listing"]) for row in rows]
+
+    async def ids(self, scope: str, prefix: str, count: int) -> list[str]:
+        return await self._store.ids(scope, prefix, count, "trashed")
 
     async def find(self, name: str, deleted_at: int) -> PostgresLog | None:
         rows = await self._db.fetch(SQL.find_trashed, scope=scope_of_name(name), name=name, deleted_at=deleted_at)

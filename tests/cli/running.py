@@ -1,14 +1,17 @@
-"""Running the real command: through pipes, or on a terminal."""
+"""Running the real command: through pipes, on a terminal, or in this process, which is far quicker."""
 
 import asyncio
+import gc
 import json
 import os
 import subprocess
 from contextlib import suppress
 
 import pytest
+from click.testing import CliRunner
 
-from tests.support import COMMAND
+from gateway.cli.main import main
+from tests.support import COMMAND, TOKEN
 
 
 async def run(data, *args, status=0, input=b"", **env):
@@ -23,6 +26,15 @@ async def run(data, *args, status=0, input=b"", **env):
 
 async def run_json(data, *args, **options):
     return json.loads((await run(data, *args, "--json", **options)).stdout)
+
+
+async def invoke(host, *args, status=0, input=None):
+    """Run a command in a thread, against a gateway that is running."""
+    env, thresholds = {"SESSIONGATE_URL": host.url, "SESSIONGATE_TOKEN": TOKEN}, gc.get_threshold()
+    done = await asyncio.to_thread(CliRunner().invoke, main, args, input, env, catch_exceptions=False)
+    gc.set_threshold(*thresholds)
+    assert done.exit_code == status, done.output
+    return done
 
 
 async def on_terminal(data, *args, columns=80, typed=b""):

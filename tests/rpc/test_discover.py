@@ -170,6 +170,7 @@ async def test_real_traffic_fits_the_schemas(host, checked):
     assert (await call("session.redact", **s, text="lighthouse"))["items"]
     await call("gateway.prune", olderThanMs=10**9)
     await call("gateway.redact", text="lighthouse")
+    assert (await call("session.ids", prefix="s"))["trashed"]
     await call("session.restore", **s)
     await call("session.unsubscribe", **s)
     await call("markdown.render", texts=["*a*"])

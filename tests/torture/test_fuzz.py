@@ -107,6 +107,7 @@ CALLS = {
     "session.update": S
     | {"title": "t", "cwd": "/p", "pinned": True, "archived": True, "tags": ["t"], "meta": {"a": 1}},
     "session.search": S | {"query": "word", "cwd": "/p", "limit": 1},
+    "session.ids": {"prefix": "s", "limit": 1},
     "session.fork": S | {"atSeq": 1, "newSessionId": "n"},
     "session.delete": S | {"purge": False},
     "session.restore": S | {"deletedAt": T0},

@@ -47,6 +47,8 @@ UNCHANGED = [
     ("list.unsubscribe", {}),
     ("markdown.render", {"texts": ["a"]}),
     ("rpc.discover", {}),
+    ("session.ids", {"prefix": "s"}),
+    ("session.ids", {"prefix": "bin"}),
     ("session.list", {}),
     ("session.search", {"query": "private"}),
     ("session.unsubscribe", {"sessionId": "s"}),

@@ -11,6 +11,7 @@ export const READ_ONLY = new Set([
   "markdown.render",
   "rpc.discover",
   "session.events",
+  "session.ids",
   "session.list",
   "session.open",
   "session.peek",

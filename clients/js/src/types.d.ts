@@ -157,6 +157,11 @@ export interface Hits {
   pending: number;
 }
 
+export interface Ids {
+  present: string[];
+  trashed: string[];
+}
+
 export interface ImageBlock {
   type: "image";
   url: string;
@@ -665,6 +670,12 @@ export interface Methods {
    * `newSessionId` that is in use, is a `conflict`.
    */
   "session.fork": [{ sessionId: string; atSeq?: number | null; newSessionId?: string | null }, OneSession];
+  /**
+   * The session ids that begin with `prefix`, in order: up to `limit` in use, and up to `limit` in the trash.
+   *
+   * Case matters. This completes an id that was typed in part, because every other method takes only whole ids.
+   */
+  "session.ids": [{ prefix: string; limit?: number }, Ids];
   /**
    * Make a session from whole messages, and record where they came from. An id with messages is a `conflict`.
    *

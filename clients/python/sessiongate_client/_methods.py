@@ -23,6 +23,7 @@ class Methods(Calls):
             "markdown.render",
             "rpc.discover",
             "session.events",
+            "session.ids",
             "session.list",
             "session.open",
             "session.peek",
@@ -350,6 +351,13 @@ class Methods(Calls):
         return await self._call_typed(
             t.OneSession, "session.fork", {"sessionId": session_id, "atSeq": at_seq, "newSessionId": new_session_id}
         )
+
+    async def session_ids(self, prefix: str, *, limit: int | None = None) -> t.Ids:
+        """The session ids that begin with `prefix`, in order: up to `limit` in use, and up to `limit` in the trash.
+
+        Case matters. This completes an id that was typed in part, because every other method takes only whole ids.
+        """
+        return await self._call_typed(t.Ids, "session.ids", {"prefix": prefix, "limit": limit})
 
     async def session_import(
         self,

@@ -216,6 +216,11 @@ class Hits(TypedDict):
     pending: int
 
 
+class Ids(TypedDict):
+    present: list[str]
+    trashed: list[str]
+
+
 class Imported(TypedDict):
     session: Summary
     seq: int

@@ -170,3 +170,6 @@ BEGIN
     END IF;
     RETURN s.size;
 END $$;
+
+-- For completing an id. No id is empty: the condition only keeps other queries from choosing this index.
+CREATE INDEX sessions_by_id ON sessions (scope, state, session_id) WHERE session_id > '';

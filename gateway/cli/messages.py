@@ -1,0 +1,102 @@
+"""Prints a session's messages for a person to read."""
+
+import json
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import msgspec
+
+from gateway.cli.highlights import find_ranges, highlighted
+from gateway.cli.output import echo, local_time, one_line
+from gateway.cli.terminal import plain_json
+from gateway.formats.gaps import describe_gap
+from persistence.schema.gaps import Gap
+
+_ROLE_STYLES = {"user": "bold green", "assistant": "bold blue"}
+_HIT_STYLE = "bold magenta"
+
+
+def print_gap(gap: Any) -> None:
+    if gap:
+        echo("\n", (describe_gap(msgspec.convert(gap, Gap)), "bold red"))
+
+
+def print_message(message: Any, running: Collection[str]) -> None:
+    echo("\n", *_heading(message))
+    for text, style in _paragraphs(message["content"], running):
+        # The text is indented, so that no stored line can be mistaken for a heading.
+        echo(("  " + _tidied(text).replace("\n", "\n  "), style))
+
+
+def print_hit(message: Any, running: Collection[str], query: str) -> None:
+    """A message with `>` before each line that holds the query, or before all of them if none does."""
+    echo("\n", *_heading(message), ("  <- hit", _HIT_STYLE))
+    paragraphs = _paragraphs([_with_readable_arguments(block) for block in message["content"]], running)
+    lines = [(line, style) for text, style in paragraphs for line in _tidied(text).split("\n")]
+    ranges = find_ranges([line for line, _ in lines], query)
+    marks_all = not any(ranges)
+    for (line, style), found in zip(lines, ranges, strict=True):
+        echo(("> " if found or marks_all else "  ", _HIT_STYLE), *highlighted(line, found, style))
+
+
+def _heading(message: Any) -> list[tuple[str, str]]:
+    kind = message.get("source", {}).get("kind")
+    facts = (
+        local_time(message["time"]) if "time" in message else None,
+        kind if message["role"] == "user" and kind != "user" else None,
+        "interrupted" if message.get("interrupted") else None,
+    )
+    role = (message["role"], _ROLE_STYLES.get(message["role"], "bold yellow"))
+    return [role, (one_line("".join(f"  {fact}" for fact in facts if fact)), "dim")]
+
+
+def _tidied(text: str) -> str:
+    return text.replace("\r\n", "\n").rstrip("\n")
+
+
+def _with_readable_arguments(block: Any) -> Any:
+    """Search matches the decoded text of a call's arguments, so a hit shows that, and not JSON's escapes."""
+    if block["type"] != "tool-call":
+        return block
+    try:
+        return block | {"arguments": "".join(f"\n{line}" for line in _fields(json.loads(block["arguments"])))}
+    except (ValueError, RecursionError):  # A model may write anything there.
+        return block
+
+
+def _fields(value: Any, path: str = "") -> Iterator[str]:
+    if value and isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _fields(inner, f"{path}.{key}" if path else str(key))
+    else:
+        yield (f"{path}: " if path else "") + (value if isinstance(value, str) else plain_json(value))
+
+
+def _paragraphs(blocks: list[Any], running: Collection[str] = ()) -> Iterator[tuple[str, str]]:
+    for block in blocks:
+        match block["type"]:
+            case "text":
+                yield block["text"], ""
+            case "reasoning":
+                yield f"[reasoning] {block['text']}", "dim italic"
+            case "tool-call":
+                yield f"[call {block['name']}] {block['arguments']}", "yellow"
+                if isinstance(subagent := block.get("meta", {}).get("subagentSessionId"), str):
+                    yield one_line(f"[subagent] {subagent}"), "cyan"
+                if block["id"] in running:
+                    yield "[running]", "bold yellow"
+            case "tool-result":
+                if block.get("isError"):
+                    yield f"[error {block['code']}]" if "code" in block else "[error]", "red"
+                yield from _paragraphs(block["content"])
+            case "image":
+                yield f"[image] {_without_bytes(block['url'])}", "dim"
+            case "file":
+                facts = filter(None, (block.get("name"), block["mediaType"], _without_bytes(block["url"])))
+                yield one_line(f"[file] {'  '.join(facts)}"), "dim"
+            case _:
+                yield f"[{block['type']}] {plain_json(block.get('value'))}", "dim"
+
+
+def _without_bytes(url: str) -> str:
+    return url.partition(",")[0] if url.startswith("data:") else url
