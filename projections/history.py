@@ -68,8 +68,10 @@ class History:
     def __init__(self, index: Views) -> None:
         self._index = index
 
-    async def page(self, log: Log, limit: int, cursor: str | None = None, as_of: int | None = None) -> Page:
-        side, start, source = "older", None, None
+    async def page(
+        self, log: Log, limit: int, cursor: str | None = None, as_of: int | None = None, *, oldest: bool = False
+    ) -> Page:
+        side, start, source = ("newer", 0, None) if oldest else ("older", None, None)
         if cursor is not None:
             side, name, identity, as_of, start = read_cursor(cursor, _PageCursor)
             source = name, identity

@@ -39,6 +39,11 @@ def print_hit(message: Any, running: Collection[str], query: str) -> None:
         echo(("> " if found or marks_all else "  ", _HIT_STYLE), *highlighted(line, found, style))
 
 
+def block_text(block: Any) -> str:
+    """A block as whole lines, with no styles."""
+    return "".join(f"{text}\n" for text, _ in _paragraphs([_with_readable_arguments(block)]))
+
+
 def _heading(message: Any) -> list[tuple[str, str]]:
     kind = message.get("source", {}).get("kind")
     facts = (

@@ -49,6 +49,25 @@ async def history_page(gateway: Remote, method: str = "history.page", /, **param
     return page
 
 
+async def page_at(gateway: Remote, message_id: str, reach: tuple[int, int] | None, **params: Any) -> Any:
+    """The page around a hit, with `reach` messages before and after it.
+
+    The summary of a compaction may be only in the context. The page is then of that, and all of it if `reach` is None.
+    """
+    before, after = (min(side, LARGEST_PAGE) for side in reach or (0, 0))
+    try:
+        return await history_page(gateway, "history.window", messageId=message_id, before=before, after=after, **params)
+    except NotFound as not_in_history:
+        try:
+            context = await gateway.call("history.context", **params)
+            at = [message["id"] for message in context["messages"]].index(message_id)
+        except (ValueError, Unreadable):
+            raise not_in_history from None
+    messages = context["messages"][max(0, at - before) : at + after + 1] if reach else context["messages"]
+    page = {"status": "ready", "seq": context["seq"], "olderCursor": None, "newerCursor": None}
+    return page | {"onlyInContext": True, "items": [{"message": message} for message in messages]}
+
+
 async def wait_for_index(gateway: Remote) -> None:
     """Wait until the indexes hold all that was stored before this call."""
     most = least = pending = (await gateway.call("gateway.status"))["pending"]

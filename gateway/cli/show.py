@@ -12,10 +12,10 @@ from gateway.cli.connect import connect
 from gateway.cli.messages import print_gap, print_hit, print_message
 from gateway.cli.options import Target, client_options, limit_options
 from gateway.cli.output import echo, local_time, note, one_line, title_of
-from gateway.cli.requests import LARGEST_PAGE, history_page
+from gateway.cli.requests import LARGEST_PAGE, history_page, page_at
 from gateway.cli.terminal import plain_json
 from gateway.session_ids import resolve_id
-from persistence.errors import Damaged, NotFound, Unreadable
+from persistence.errors import Damaged
 from persistence.schema.messages import Message, ToolCall, ToolResult
 
 _AROUND_A_HIT = 5  # messages in all, unless --limit says otherwise
@@ -52,7 +52,10 @@ async def show_command(
         if at is None:
             first = await _first_page(read_page, limit)
         else:
-            first = await _page_at(read_page, partial(gateway.call, "history.context", **of_session), at, limit)
+            reach = (limit // 2, (limit - 1) // 2) if limit else None
+            first = await page_at(gateway, at, reach, **of_session)
+            if not (limit or first.get("onlyInContext")):
+                first = await _first_page(read_page, None)
         items = _items_from(read_page, first, to_end=at is None or limit is None)
         if as_json:
             await _print_json(session, first, items)
@@ -84,23 +87,6 @@ def _note_the_rest(first: Any, has_later: bool) -> None:
         note("\nThat message is only in the model's context, so this is from there. Without --at you get the history.")
     elif sides:
         note(f"\nThere are {' and '.join(sides)} messages: add --all, or a larger --limit.")
-
-
-async def _page_at(read_page: _ReadPage, read_context: _ReadPage, message_id: str, limit: int | None) -> Any:
-    """The page that is centred on a message. With no limit, it is the first page of all."""
-    before, after = (min(reach, LARGEST_PAGE) for reach in ((limit // 2, (limit - 1) // 2) if limit else (0, 0)))
-    try:
-        page = await read_page("history.window", messageId=message_id, before=before, after=after)
-    except NotFound as not_in_history:  # The summary of a compaction may be only in the context.
-        try:
-            context = await read_context()
-            at = [message["id"] for message in context["messages"]].index(message_id)
-        except (ValueError, Unreadable):
-            raise not_in_history from None
-        messages = context["messages"][max(0, at - before) : at + after + 1] if limit else context["messages"]
-        page = {"status": "ready", "seq": context["seq"], "olderCursor": None, "newerCursor": None}
-        return page | {"onlyInContext": True, "items": [{"message": message} for message in messages]}
-    return page if limit else await _first_page(read_page, None)
 
 
 async def _first_page(read_page: _ReadPage, limit: int | None) -> Any:

@@ -34,6 +34,7 @@ class PageParams(Reading):
     limit: Limit = 50
     cursor: str | None = None
     as_of_seq: Seq | None = None
+    oldest: bool = False
 
 
 class WindowParams(Reading):
@@ -89,9 +90,10 @@ SearchParams: Any = with_filters(_SearchParams, SEARCH_FILTERS)
 
 @method("history.page", read_only=True)
 async def page(call: Call, params: PageParams) -> Page:
-    """The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own."""
+    """The newest page, the `oldest`, or the cursor's. `asOfSeq` shows the history as it was; a cursor keeps its own."""
     log = await call.find(params.session_id)
-    return await call.history(log, params.attachments).page(log, params.limit, params.cursor, params.as_of_seq)
+    history = call.history(log, params.attachments)
+    return await history.page(log, params.limit, params.cursor, params.as_of_seq, oldest=params.oldest)
 
 
 @method("history.window", read_only=True)

@@ -65,6 +65,15 @@ async def test_the_largest_page_is_whole(host):
 
 
 @pytest.mark.contract
+async def test_paging_can_start_at_the_oldest_message(host):
+    await host.new("s", *map(message, "abcd"))
+    await host.call("history.retract", sessionId="s", messageIds=["a"])
+    first = await host.page("s", limit=2, oldest=True)
+    rest = await host.page("s", cursor=first["newerCursor"], oldest=True)
+    assert [[item["message"]["id"] for item in page["items"]] for page in (first, rest)] == [["b", "c"], ["d"]]
+    assert first["olderCursor"] is None and rest["newerCursor"] is None
+
+
 async def test_an_empty_session_has_an_empty_page(host):
     await host.new("s")
     empty = {"status": "ready", "seq": -1, "items": [], "olderCursor": None, "newerCursor": None}

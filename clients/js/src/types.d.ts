@@ -564,12 +564,16 @@ export interface Methods {
     format?: "native" | "openai";
     attachments?: "inline" | "links";
   }, Context];
-  /** The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own. */
+  /**
+   * The newest page, the `oldest`, or the cursor's. `asOfSeq` shows the history as it was; a cursor keeps its
+   * own.
+   */
   "history.page": [{
     sessionId: string;
     limit?: number;
     cursor?: string | null;
     asOfSeq?: number | null;
+    oldest?: boolean;
     attachments?: "inline" | "links";
   }, Page];
   /** Make these messages the whole history of an idle session. */

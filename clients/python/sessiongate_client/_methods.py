@@ -153,9 +153,12 @@ class Methods(Calls):
         limit: int | None = None,
         cursor: str | None = None,
         as_of_seq: int | None = None,
+        oldest: bool | None = None,
         attachments: Literal["inline", "links"] | None = None,
     ) -> t.Page:
-        """The newest page, or the cursor's. `asOfSeq` shows the history as it was then; a cursor keeps its own."""
+        """The newest page, the `oldest`, or the cursor's. `asOfSeq` shows the history as it was; a cursor keeps its
+        own.
+        """
         return await self._call_typed(
             t.Page,
             "history.page",
@@ -164,6 +167,7 @@ class Methods(Calls):
                 "limit": limit,
                 "cursor": cursor,
                 "asOfSeq": as_of_seq,
+                "oldest": oldest,
                 "attachments": attachments,
             },
         )
