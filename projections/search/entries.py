@@ -15,8 +15,8 @@ class Entry(NamedTuple):
     """One thing that can be found, without its text.
 
     - A `message` is in a current history. Its text is its `passages`, and its time is its own or else its event's.
-    - A `summary` is a message of the context/replace in force that is not in the history. Its text is its
-      `summary_passages`, and its time is chosen likewise. It goes when its id is written or retracted.
+    - A `summary` is one of the `may_be_summaries` of the context/replace in force that is not in the history. Its text
+      is its `summary_passages`, and its time is chosen likewise. It goes when its id is written or retracted.
     - A `title` is a session's `Listing.title`. Its time is the session's `createdAt`, and its key is that of something
       written at the time of the session's first event, however often it is renamed.
     """

@@ -21,6 +21,11 @@ def passages(message: Message) -> list[Passage]:
     return _passages(message.content, _part_of_text(message))
 
 
+def may_be_summaries(context: list[Message]) -> list[Message]:
+    """Where a compaction marks its summary, its other messages are the tool's instructions, given again."""
+    return [message for message in context if _part_of_text(message) == "summary"] or context
+
+
 def summary_passages(message: Message) -> list[Passage]:
     """The text of a message that a compaction put in the context, and that is not in the history."""
     return [("summary", block.text) for block in message.content if type(block) is Text]

@@ -9,7 +9,7 @@ from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter, write_rows
-from projections.search.parts import passages
+from projections.search.parts import may_be_summaries, passages
 from projections.sqlite.entry_rows import EntryRows, time_of
 from projections.sqlite.layout import IndexProgress, Key, key_of, pack
 
@@ -100,6 +100,8 @@ class SqliteRowWriter(RowWriter):
             key, text = key_of(message.id), encode(message)
             row = self._sid, key, len(text), pack(text, key)
             self._db.execute("INSERT INTO context (sid, message_id, size, body) VALUES (?, ?, ?, ?)", row)
+        for message in may_be_summaries(messages):
+            key = key_of(message.id)
             if not self._db.execute(SQL.is_in_history, {"sid": self._sid, "message_id": key}).fetchone():
                 self._entries.add_summary(message, key, time)
 

@@ -226,6 +226,15 @@ async def test_odd_arguments_and_very_long_words_are_found(cold):
         assert keys(await all_hits(host, query, match="substring", **{"in": PARTS})) == [("s", id)], query
 
 
+async def test_instructions_beside_a_marked_summary_are_not_found_as_one(host):
+    rules = {"id": "rules", "role": "system", "content": "Never wake a walrus."}
+    summary = {"id": "short", "role": "user", "content": "We met a walrus.", "source": {"kind": "compaction"}}
+    await host.new("s", message("m"))
+    await host.call("session.append", sessionId="s", events=[event("context/replace", messages=[rules, summary])])
+    assert keys(await all_hits(host, "walrus", **{"in": PARTS})) == [("s", "short")]
+    assert await host.search("walrus") == []
+
+
 async def test_a_search_refuses_the_cursor_of_another_order(host):
     await host.new("s", message("a", "walrus"), message("b", "walrus"))
     await host.settle()
