@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import imports, lists, pages, report, searches, streams, writes
+from benchmarks import finding, imports, lists, pages, report, searches, streams, writes
 from benchmarks.agentsview import Agentsview, why_not_isolated
 from benchmarks.bystander.cases import CASES
 from benchmarks.bystander.measure import bystander
@@ -26,6 +26,7 @@ SECTIONS = {
     "replace": writes.replace,
     "subscribers": streams.subscribers,
     "import": imports.whole_home,
+    "find": finding.in_a_home,
     "watch": imports.new_line,
     "disk": disk,
     "bystander": bystander,
@@ -49,7 +50,7 @@ def prepare_stores(run: Run) -> None:
 @click.option("--peer", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="Where dsh is installed.")
 @click.option("--node", default="node", help="Node 24, for dsh.")
 @click.option(
-    "--agentsview", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="That program, for import."
+    "--agentsview", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="For import and find."
 )
 @click.option("--sessions", multiple=True, type=click.IntRange(2), help="Import this many.  [default: 400 and 4000]")
 @click.option("--work", type=Path, default=Path(tempfile.gettempdir(), "sessiongate-bench"), help="Keeps the stores.")

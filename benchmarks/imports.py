@@ -1,5 +1,6 @@
 """Importing other tools' transcripts: all of a home at once, and a line at a time."""
 
+import shutil
 import statistics
 import subprocess
 import threading
@@ -10,7 +11,7 @@ from tempfile import TemporaryDirectory
 import orjson
 
 from benchmarks import corpus, homes
-from benchmarks.corpus import WrongAnswer, check
+from benchmarks.corpus import Json, WrongAnswer, check
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import PROGRAM, Gateway, environment, megabytes_of, timed
@@ -21,14 +22,24 @@ _NEW_LINES = 10
 _LONGEST_WAIT_SECONDS = 60
 
 
+def our_store(run: Run, sessions: int) -> Path:
+    """This and the next are kept, so that `find` need not import again."""
+    return run.work / f"imported-{sessions}"
+
+
+def their_store(run: Run, sessions: int) -> Path:
+    return run.work / f"agentsview-{sessions}"
+
+
 def whole_home(run: Run) -> None:
     first: tuple[int, float] | None = None
     for size in run.import_sizes or _SPEED_UPS:
         sessions = run.scaled(size)
         home = homes.of_many(run.work, sessions)
-        with TemporaryDirectory(dir=run.work) as scratch:
-            took, again, peak = _ours(home, Path(scratch, "ours"), sessions)
-            other_took, other_again = _theirs(run, home, Path(scratch, "theirs"), sessions)
+        for store in our_store(run, sessions), their_store(run, sessions):
+            shutil.rmtree(store, ignore_errors=True)
+        took, again, peak = _ours(home, our_store(run, sessions), sessions)
+        other_took, other_again = _theirs(run, home, their_store(run, sessions), sessions)
         megabytes = sum(path.stat().st_size for path in home.rglob("*.jsonl")) / 1e6
         work = f"Import {sessions:,} sessions ({megabytes:,.0f} MB) until searchable"
         run.add(Row(work, took, against="agentsview", other=other_took, faster=_SPEED_UPS.get(size, 1)))
@@ -83,7 +94,13 @@ def _theirs(run: Run, home: Path, data: Path, sessions: int) -> tuple[float | No
 
 
 def _import(home: Path, data: Path, outcome: str, sessions: int) -> float:
-    """Returns the peak megabytes of the command and of its index worker."""
+    report, peak = import_home(home, data)
+    check(f"files {outcome}", report[outcome], sessions)
+    return peak
+
+
+def import_home(home: Path, data: Path) -> tuple[Json, float]:
+    """Returns the command's report, and the peak megabytes of the command and of its index worker."""
 
     def sample() -> None:
         while not done.wait(_SAMPLE_SECONDS):
@@ -96,8 +113,7 @@ def _import(home: Path, data: Path, outcome: str, sessions: int) -> float:
         report, _ = process.communicate()
         done.set()
     check("the import's exit status", process.returncode, 0)
-    check(f"files {outcome}", orjson.loads(report)[outcome], sessions)
-    return max(samples)
+    return orjson.loads(report), max(samples)
 
 
 def _wait_until_found(gateway: Gateway, word: str) -> None:
