@@ -30,7 +30,7 @@ class Methods(Calls):
         return all_items(partial(self.session_list, limit=200, {list_arguments}))
 
     async def search(self, query: str, *, {search_params}, wait: float = 10) -> AsyncGenerator[t.Hit, None]:
-        """Every match, latest first. Sessions that are still not indexed after `wait` seconds are left out."""
+        """Every hit, by default latest first. Sessions that are not indexed after `wait` seconds are left out."""
         async for hit in all_hits(partial(self.session_search, query, limit=100, {search_arguments}), wait):
             yield hit
 '''

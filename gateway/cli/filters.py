@@ -1,13 +1,17 @@
 """The list's filters as options, for `list`, `search` and `prune`."""
 
-import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
+import msgspec
 
+from gateway.dates import parse_date
 from gateway.remote import Remote
+from gateway.session_ids import resolve_id
+from persistence.errors import InvalidParams
 from projections.filters import FILTERS, Filter
 
 
@@ -21,12 +25,23 @@ def _api_name(filter: Filter) -> str:
     return first + "".join(map(str.capitalize, rest))
 
 
+def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+    pairs: dict[str, str] = {}
+    for pair in given:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE, such as ticket=42")
+        if pairs.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key!r} is given two values, and no session can have both")
+    return pairs or None
+
+
 def filter_options(filters: Sequence[Filter]) -> Callable[[Any], Any]:
     """One option for each filter. The command gets its value under the name that the API has for it."""
 
     def add(command: Any) -> Any:
         for filter in reversed(filters):
-            flag = filter.name.replace("_", "-")
+            flag = filter.name.removesuffix("_session_id").replace("_", "-")
             extras = _EXTRAS.get(filter.name, {})
             if filter.type is bool:
                 flag += f"/--un{flag}" if filter.default is None else ""
@@ -37,14 +52,30 @@ def filter_options(filters: Sequence[Filter]) -> Callable[[Any], Any]:
     return add
 
 
+DATE: dict[str, Any] = {"metavar": "DATE", "type": parse_date}
 _EXTRAS: dict[str, dict[str, Any]] = {
     "cwd": {"metavar": "DIR", "callback": _resolve},
-    "meta": {"metavar": "JSON", "type": json.loads},
-    "after": {"type": int},
-    "before": {"type": int},
+    "parent_session_id": {"metavar": "ID"},
+    "meta": {"metavar": "KEY=VALUE", "multiple": True, "callback": _pairs},
+    "after": DATE,
+    "before": DATE,
 }
 # `archived` has another default in pruning, and every release knows it.
 _DEFAULTS = {_api_name(filter): filter.default for filter in FILTERS if filter.name != "archived"}
+
+
+async def resolve_filters(gateway: Remote, params: dict[str, Any], *, whole_ids: bool = False) -> dict[str, Any]:
+    """The parameters for what was typed. Where that can be read in two ways, what is stored decides."""
+    params = await with_stored_cwd(gateway, params)
+    if "after" in params and "before" in params and params["after"] >= params["before"]:
+        raise click.UsageError("--after must be earlier than --before. A day means its start, and 7d means 7 days ago.")
+    if "meta" in params:
+        params["meta"] = {key: await _meta_value(gateway, key, text) for key, text in params["meta"].items()}
+    # A session's parent may have been purged, or never imported, and that id is still a whole one.
+    if (parent := params.get("parentSessionId")) is not None and not whole_ids:
+        is_whole = parent and await _any_session(gateway, parentSessionId=parent)
+        params["parentSessionId"] = parent if is_whole else await resolve_id(gateway, parent, "both")
+    return params
 
 
 async def with_stored_cwd(gateway: Remote, params: dict[str, Any]) -> dict[str, Any]:
@@ -52,9 +83,21 @@ async def with_stored_cwd(gateway: Remote, params: dict[str, Any]) -> dict[str, 
     cwd = params["cwd"] or ""
     # Unused filters are left out, because a gateway that has run since before an upgrade would refuse a new one.
     params = {name: value for name, value in params.items() if name not in _DEFAULTS or value is not _DEFAULTS[name]}
-    if (bare := cwd.rstrip("/" + os.sep)) in ("", cwd):
+    if (bare := cwd.rstrip("/" + os.sep)) in ("", cwd) or await _any_session(gateway, cwd=cwd):
         return params
-    for archived in (False, True):
-        if (await gateway.call("session.list", cwd=cwd, archived=archived, limit=1))["items"]:
-            return params
     return params | {"cwd": bare}
+
+
+async def _meta_value(gateway: Remote, key: str, text: str) -> Any:
+    """A shell cannot tell 42 from "42". So the text is read as JSON only if some session has that value."""
+    with suppress(ValueError, RecursionError, InvalidParams):
+        if await _any_session(gateway, meta={key: (value := msgspec.json.decode(text))}):
+            return value
+    return text
+
+
+async def _any_session(gateway: Remote, **filters: Any) -> bool:
+    for archived in (False, True):
+        if (await gateway.call("session.list", archived=archived, limit=1, **filters))["items"]:
+            return True
+    return False

@@ -1,17 +1,15 @@
-"""`sessiongate list` and `search`."""
+"""`sessiongate list` and `workspaces`."""
 
 from typing import Any
 
 import click
 
 from gateway.cli.connect import connect
-from gateway.cli.filters import filter_options, with_stored_cwd
-from gateway.cli.highlights import highlighted
+from gateway.cli.filters import filter_options, resolve_filters
 from gateway.cli.options import Target, client_options, cursor_option, limit_options
-from gateway.cli.output import count, echo, echo_json, local_time, note, note_more, one_line, table, title_of
-from gateway.cli.requests import history_page, read_pages, wait_for_index
-from gateway.session_ids import resolve_id
-from projections.filters import FILTERS, SEARCH_FILTERS
+from gateway.cli.output import count, echo_json, local_time, note, note_more, table, title_of
+from gateway.cli.requests import read_pages
+from projections.filters import FILTERS
 
 _FLAGS = ("damaged", "running", "pinned", "archived", "blank")
 _TOOL_WIDTH = 16
@@ -23,9 +21,12 @@ _TOOL_WIDTH = 16
 @cursor_option
 @client_options
 async def list_command(target: Target, as_json: bool, **params: Any) -> None:
-    """List sessions, most recently prompted first."""
+    """List sessions, most recently prompted first.
+
+    A DATE is in local time, such as 2026-03-01, '2026-03-01 14:30' or yesterday, or a time ago, such as 12h or 7d.
+    """
     async with connect(target, indexed=True) as gateway:
-        listed = await read_pages(gateway, "session.list", **await with_stored_cwd(gateway, params))
+        listed = await read_pages(gateway, "session.list", **await resolve_filters(gateway, params))
     if as_json:
         return echo_json(listed)
     if listed["items"]:
@@ -48,33 +49,22 @@ def _label(row: Any) -> str:
     return flags + title_of(row) + "".join(f" #{tag}" for tag in row["tags"])
 
 
-@click.command("search")
-@click.argument("words", metavar="QUERY...", nargs=-1, required=True)
-@click.option("--session", "session_id", metavar="ID", help="Only this session.")
-@filter_options(SEARCH_FILTERS)
-@limit_options(20, "matches")
+@click.command("workspaces")
+@click.option("--archived", is_flag=True, help="Count the archived sessions, instead of the others.")
+@limit_options(50, "folders")
 @cursor_option
 @client_options
-async def search_command(
-    target: Target, as_json: bool, words: tuple[str, ...], session_id: str | None, **params: Any
-) -> None:
-    """Find messages that hold every word, newest first.
+async def workspaces_command(target: Target, as_json: bool, **params: Any) -> None:
+    """List the folders that sessions belong to, most recently prompted first.
 
-    Case and accents do not matter. For a phrase, keep the double quotes from the shell: '"connection reset"'.
+    Pass one to `list --cwd` or `search --cwd`.
     """
-    async with connect(target, catch_up=session_id is None) as gateway:
-        if session_id is None:
-            await wait_for_index(gateway)
-        else:
-            session_id = await resolve_id(gateway, session_id)
-            await history_page(gateway, sessionId=session_id, limit=1)
-        params = await with_stored_cwd(gateway, params)
-        found = await read_pages(gateway, "session.search", query=" ".join(words), sessionId=session_id, **params)
+    async with connect(target, indexed=True) as gateway:
+        listed = await read_pages(gateway, "workspace.list", **params)
     if as_json:
-        return echo_json(found)
-    for hit in found["items"]:
-        echo((one_line(hit["sessionId"]), "cyan"), "  ", (title_of(hit), "bold"))
-        echo("  ", *highlighted(one_line(hit["snippet"]), hit["matches"]))
-    if not found["items"]:
-        note("No matches.")
-    note_more(found)
+        return echo_json(listed)
+    if not listed["items"]:
+        return note("No session has a folder.")
+    rows = [(row["cwd"], local_time(row["updatedAt"]), f"{row['count']:,}") for row in listed["items"]]
+    table(("FOLDER", "UPDATED", "SESSIONS"), rows)
+    note_more(listed)

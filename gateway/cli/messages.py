@@ -1,6 +1,5 @@
 """Prints a session's messages for a person to read."""
 
-import json
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from gateway.cli.output import echo, local_time, one_line
 from gateway.cli.terminal import plain_json
 from gateway.formats.gaps import describe_gap
 from persistence.schema.gaps import Gap
+from projections.search.parts import decoded_arguments
 
 _ROLE_STYLES = {"user": "bold green", "assistant": "bold blue"}
 _HIT_STYLE = "bold magenta"
@@ -61,20 +61,7 @@ def _tidied(text: str) -> str:
 
 def _with_readable_arguments(block: Any) -> Any:
     """Search matches the decoded text of a call's arguments, so a hit shows that, and not JSON's escapes."""
-    if block["type"] != "tool-call":
-        return block
-    try:
-        return block | {"arguments": "".join(f"\n{line}" for line in _fields(json.loads(block["arguments"])))}
-    except (ValueError, RecursionError):  # A model may write anything there.
-        return block
-
-
-def _fields(value: Any, path: str = "") -> Iterator[str]:
-    if value and isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _fields(inner, f"{path}.{key}" if path else str(key))
-    else:
-        yield (f"{path}: " if path else "") + (value if isinstance(value, str) else plain_json(value))
+    return block | {"arguments": decoded_arguments(block["arguments"])} if block["type"] == "tool-call" else block
 
 
 def _paragraphs(blocks: list[Any], running: Collection[str] = ()) -> Iterator[tuple[str, str]]:

@@ -47,9 +47,9 @@ def note(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
-def note_more(page: Any) -> None:
+def note_more(page: Any, cursor_flags: str = "") -> None:
     if page["nextCursor"]:
-        note(f"There are more: add --all, or --cursor {page['nextCursor']}")
+        note(f"There are more: add --all, or --cursor {page['nextCursor']} {cursor_flags}".rstrip())
 
 
 def echo_json(value: object) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from gateway.cli.connect import connect
-from gateway.cli.filters import filter_options, with_stored_cwd
+from gateway.cli.filters import filter_options, resolve_filters
 from gateway.cli.options import Target, client_options, confirm, yes_option
 from gateway.cli.output import count, echo, echo_json, local_time, note, size, table, title_of
 from gateway.dates import parse_duration
@@ -58,7 +58,7 @@ def _show(pruned: dict[str, list[Any]], dry_run: bool) -> None:
 async def _prune(target: Target, params: dict[str, Any]) -> dict[str, list[Any]]:
     items, spared, cursor = [], [], None
     async with connect(target, indexed=True) as gateway:
-        params = await with_stored_cwd(gateway, params)
+        params = await resolve_filters(gateway, params, whole_ids=True)
         while True:
             page = await gateway.call("gateway.prune", cursor=cursor, **params)
             items += page["items"]

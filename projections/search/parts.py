@@ -49,13 +49,13 @@ def _passages(blocks: Iterable[Block], part_of_text: Part) -> list[Passage]:
         elif type(block) is ToolResult:
             found += _passages(block.content, "tool-result")
         elif type(block) is ToolCall:
-            found.append(("tool-call", f"{block.name} {_decoded(block.arguments)}"))
+            found.append(("tool-call", f"{block.name} {decoded_arguments(block.arguments)}"))
         elif type(block) is Reasoning:
             found.append(("reasoning", block.text))
     return found
 
 
-def _decoded(arguments: str) -> str:
+def decoded_arguments(arguments: str) -> str:
     """JSON without its quotes, brackets and escapes: `key: value`, a line for each key. Other text stays as it is."""
     try:
         waiting: list[Any] = [orjson.loads(arguments)]

@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import keyword
 import re
 import signal
 import socket
@@ -24,9 +25,8 @@ async def test_every_method_and_parameter_is_typed(client):
     assert len(methods) > 30
     for method in methods:
         ours = inspect.signature(getattr(client, method["name"].replace(".", "_"))).parameters
-        assert set(ours) == {re.sub("([A-Z])", r"_\1", each["name"]).lower() for each in method["params"]}, method[
-            "name"
-        ]
+        names = {re.sub("([A-Z])", r"_\1", each["name"]).lower() for each in method["params"]}
+        assert set(ours) == {name + "_" * keyword.iskeyword(name) for name in names}, method["name"]
 
 
 async def test_results_have_their_declared_types(client):

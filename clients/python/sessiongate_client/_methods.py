@@ -697,7 +697,7 @@ class Methods(Calls):
         meta: t.Object | None = None,
         wait: float = 10,
     ) -> AsyncGenerator[t.Hit, None]:
-        """Every match, latest first. Sessions that are still not indexed after `wait` seconds are left out."""
+        """Every hit, by default latest first. Sessions that are not indexed after `wait` seconds are left out."""
         async for hit in all_hits(
             partial(
                 self.session_search,

@@ -1,0 +1,124 @@
+"""`sessiongate search`."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, get_args
+
+import click
+from click.core import ParameterSource
+
+from gateway.cli.connect import connect
+from gateway.cli.filters import DATE, filter_options, resolve_filters
+from gateway.cli.highlights import highlighted
+from gateway.cli.options import Target, client_options, cursor_option, limit_options
+from gateway.cli.output import count, echo, echo_json, local_time, note, note_more, one_line, title_of
+from gateway.cli.requests import history_page, read_pages, wait_for_index
+from gateway.cli.shells import Unquotable, command_line, usual_shell
+from gateway.session_ids import resolve_id
+from persistence.errors import InvalidParams
+from projections.filters import SEARCH_FILTERS
+from projections.search.parts import PARTS
+from projections.search.patterns import Mode
+from projections.search.query import Order
+
+_MOST_COUNTED = 1000
+
+
+def _parts(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    choice = click.Choice([*PARTS, "all"])
+    parts = [choice.convert(part.strip(), option, context) for one in given for part in one.split(",")]
+    return list(PARTS) if "all" in parts else list(dict.fromkeys(parts)) or None
+
+
+@click.command("search")
+@click.argument("words", metavar="QUERY...", nargs=-1, required=True)
+@click.option(
+    "--match",
+    type=click.Choice(get_args(Mode)),
+    help="Whole words, their beginnings, or the query as one piece of text.  [default: words]",
+)
+@click.option(
+    "--in", metavar="PART,...", multiple=True, callback=_parts, help=f"Where to look: all, or {', '.join(PARTS)}."
+)
+@click.option("--order", type=click.Choice(get_args(Order)), help="Which hits come first.  [default: newest]")
+@click.option("--group", is_flag=True, default=None, help="Give each session once, with its best hit and a count.")
+@click.option("--session", "sessionId", metavar="ID", help="Only this session.")
+@click.option("--after", help="Only hits from this time on, such as 2026-03-01, yesterday or 7d.", **DATE)
+@click.option("--before", help="Only hits before this time.", **DATE)
+@filter_options(SEARCH_FILTERS)
+@limit_options(20, "hits")
+@cursor_option
+@client_options
+async def search_command(
+    target: Target, as_json: bool, words: tuple[str, ...], limit: int | None, **given: Any
+) -> None:
+    """Find messages that hold every word, newest first.
+
+    Case and accents do not matter. For a phrase, keep the double quotes from the shell: '"connection reset"'.
+
+    Without --in, it looks in the text of messages and tool results. If that finds nothing, and neither --match nor
+    --json is given, it looks everywhere, for parts of words too.
+    """
+    query, widened = " ".join(words), None
+    async with connect(target, catch_up=given["sessionId"] is None) as gateway:
+        if given["sessionId"] is None:
+            await wait_for_index(gateway)
+        else:
+            given["sessionId"] = await resolve_id(gateway, given["sessionId"])
+            await history_page(gateway, sessionId=given["sessionId"], limit=1)
+        params = {name: value for name, value in (await resolve_filters(gateway, given)).items() if value is not None}
+        search = partial(read_pages, gateway, "session.search", limit, query=query, **params)
+        found = await search()
+        is_default = not params.keys() & {"match", "in", "cursor"}
+        if is_default and not (found["items"] or as_json):
+            widened, found = await _widen(search, query) or (None, found)
+    if as_json:
+        return echo_json(found)
+    flags = f"--in all --match {widened}" if widened else ""
+    if widened:
+        note(f"No whole words matched in the messages' text, so these are the hits of {flags}:\n")
+    for hit in found["items"]:
+        _print_hit(hit)
+    note(_how_to_open(found["items"][0], query) if found["items"] else "No matches.")
+    if is_default and found["items"] and not widened:
+        note("To search tool calls, reasoning and titles too, add --in all.")
+    note_more(found, flags)
+
+
+async def _widen(search: Callable[..., Awaitable[Any]], query: str) -> tuple[Mode, Any] | None:
+    """The first wider way of matching that finds anything in any part, with what it finds."""
+    is_one_word = len(query.split()) == 1 and '"' not in query  # A substring would have to hold the quotes too.
+    matches: list[Mode] = ["substring"] if is_one_word else ["substring", "prefix"]
+    with suppress(InvalidParams):  # A gateway of an earlier release has no wider search.
+        for match in matches:
+            if (found := await search(**{"match": match, "in": PARTS}))["items"]:
+                return match, found
+    return None
+
+
+def _print_hit(hit: Any) -> None:
+    """A gateway of an earlier release gives only the ids, the title and the snippet."""
+    archived = "[archived] " if hit.get("archived") else ""
+    echo((one_line(hit["sessionId"]), "cyan"), "  ", (archived + title_of(hit), "bold"))
+    facts = (
+        local_time(hit["time"]) if "time" in hit else None,
+        *map(hit.get, ("in", "tool", "cwd")),
+        hit["messageId"] and f"--at {hit['messageId']}",
+        count(hit["count"], "hit") + " or more" * (hit["count"] >= _MOST_COUNTED) if "count" in hit else None,
+    )
+    echo("  ", (one_line("  ".join(filter(None, facts))), "dim"))
+    echo("  ", *highlighted(one_line(hit["snippet"]), hit["matches"]))
+
+
+def _how_to_open(hit: Any, query: str) -> str:
+    session_id, message_id, context = hit["sessionId"], hit["messageId"], click.get_current_context()
+    options = [] if message_id is None else ["--at", message_id, "--mark", query]
+    for name in ("data", "url"):
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            options += [f"--{name}", str(context.params[name])]
+    arguments = [*options, "--", session_id] if session_id.startswith("-") else [session_id, *options]
+    try:
+        return f"\nTo open the first: {command_line(usual_shell(), ['sessiongate', 'show', *arguments], None)}"
+    except Unquotable:
+        return "\nTo open one: sessiongate show ID --at MESSAGE"
