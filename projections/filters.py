@@ -135,6 +135,8 @@ PRUNE_FILTERS = tuple(
     replace(filter, default=None, help="Only archived sessions, or only the others.") if filter is ARCHIVED else filter
     for filter in FILTERS
 )
+# Usage also covers both kinds. Its own `model`, `after` and `before` choose replies, and not sessions.
+USAGE_FILTERS = tuple(one for one in PRUNE_FILTERS if one.name not in ("hide_blank", "model", "after", "before"))
 
 # The filters that a call uses, each with the value that it was given.
 Filters = dict[Filter, Any]

@@ -14,6 +14,7 @@ from projections.listing import Listing, Order
 from projections.registry import Saved, States
 from projections.search.hits import Hits
 from projections.search.query import Query
+from projections.usage import UsageQuery, UsageSums
 from projections.watchers import Watchers
 
 T = TypeVar("T")
@@ -85,6 +86,8 @@ class SessionIndex(Protocol):
         """
 
     async def search(self, query: Query) -> Hits: ...
+
+    async def usage(self, query: UsageQuery) -> UsageSums: ...
 
     async def position_before(self, log: Log, seq: int) -> Position:
         """Where to start reading the log to find an event soon. It does not wait for indexing."""

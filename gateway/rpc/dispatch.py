@@ -22,6 +22,7 @@ from gateway.rpc import (  # noqa: F401 (importing them fills the table of metho
     subscription_methods,
     turn_methods,
     upkeep_methods,
+    usage_methods,
 )
 from gateway.rpc.errors import error_reply
 from gateway.rpc.requests import NOTIFICATION, Checked, CheckedRequest, check_small

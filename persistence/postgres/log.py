@@ -33,6 +33,9 @@ class IndexRows(NamedTuple):
     subagent: bool
     windows_workspace: str | None
     more_facets: list[str]
+    # These two go to the SQL function `change_usage`, in the same statement.
+    usage_rows: list[Any] | None
+    removed_usage: list[int]
 
 
 class PostgresLog(Log):

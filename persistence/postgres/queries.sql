@@ -62,17 +62,23 @@ SELECT seq, size FROM sessions WHERE sid = :sid AND state = :state;
 WITH made AS (
     INSERT INTO sessions (name, scope, session_id, header, state) VALUES (:name, :scope, :session_id, :header, :state)
     ON CONFLICT DO NOTHING RETURNING sid
+), appended AS MATERIALIZED (
+    SELECT sid, append(
+        sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce,
+        :subagent, :windows_workspace, :more_facets
+    ) AS size FROM made
 )
-SELECT sid, append(
-    sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce,
-    :subagent, :windows_workspace, :more_facets
-) AS size FROM made;
+SELECT sid, size, change_usage(sid, :usage_rows, :removed_usage) FROM appended;
 
 -- name: append
-SELECT append(
-    :sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce,
-    :subagent, :windows_workspace, :more_facets
-);
+-- Returns nothing if another got there first.
+WITH appended AS MATERIALIZED (
+    SELECT append(
+        :sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce,
+        :subagent, :windows_workspace, :more_facets
+    ) AS size
+)
+SELECT size, change_usage(:sid, :usage_rows, :removed_usage) FROM appended WHERE size IS NOT NULL;
 
 -- name: claim
 -- Makes the appends of other replicas lose for a quarter of a second, or until ours is in.

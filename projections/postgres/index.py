@@ -32,9 +32,12 @@ from projections.postgres.queries import SQL, conditions_of
 from projections.postgres.replicas import Replicas
 from projections.postgres.rows import RowChanges, later_columns, list_columns
 from projections.postgres.search import PostgresEntries
+from projections.postgres.usage import sum_usage, usage_arguments
 from projections.registry import Registry, Saved, States
 from projections.search.hits import Found, Hits, Search
 from projections.search.query import Query
+from projections.usage import UsageQuery, UsageSums
+from projections.usage_rows import UsageChanges
 
 T = TypeVar("T")
 
@@ -85,6 +88,10 @@ class PostgresIndex(SessionIndex):
                 return await search.find(PostgresEntries(fetch, query, _sid(query.within) if query.within else None))
 
         return await search.run(find)
+
+    async def usage(self, query: UsageQuery) -> UsageSums:
+        async with self._db.snapshot(query.scope) as fetch:
+            return await sum_usage(fetch, query)
 
     async def position_before(self, log: Log, seq: int) -> Position:
         return START  # The store finds a frame by its seq.
@@ -179,8 +186,10 @@ class PostgresIndex(SessionIndex):
     async def _rows(self, batch: NewBatch, listing: Listing, states: States | None, *, announce: bool) -> IndexRows:
         small = len(batch.lines) <= PIECE_BYTES
         changes = RowChanges(batch.events) if small else await asyncio.to_thread(RowChanges, batch.events)
+        usage = UsageChanges(batch.events) if small else await asyncio.to_thread(UsageChanges, batch.events)
         checkpoint = None if states is None else encode(self._registry.save(states))
-        return IndexRows(changes, list_columns(listing), checkpoint, announce, **later_columns(listing))
+        later = later_columns(listing) | usage_arguments(usage)
+        return IndexRows(changes, list_columns(listing), checkpoint, announce, **later)
 
 
 def _sid(log: Log) -> int:

@@ -20,7 +20,9 @@ from projections.listing import decode_listing
 from projections.postgres.queries import SQL
 from projections.postgres.replicas import Replicas
 from projections.postgres.rows import later_columns
+from projections.postgres.usage import usage_arguments
 from projections.renewal import renewed
+from projections.usage_rows import UsageChanges
 
 _POLL_SECONDS = 1.0
 _START_SECONDS = 1.0  # Starting waits this long, so that a small database is right from its first call.
@@ -31,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 
 class OutdatedListings:
-    """Every replica does this work, each in an order of its own. Nothing but the session's row changes."""
+    """Every replica does this work, each in an order of its own. Only the session's row and its usage change."""
 
     def __init__(self, store: PostgresStore, replicas: Replicas) -> None:
         self._store, self._db, self._replicas = store, store.db, replicas
@@ -81,13 +83,16 @@ class OutdatedListings:
     async def _renew(self, row: Any) -> bool:
         # This object is not shared with the log's users, so it goes on ending at the row's seq.
         log, stored = PostgresLog(self._db, row, lambda log: None), decode_listing(row["listing"])
+        usage = UsageChanges()
         try:
-            listing, folded = await renewed(stored, log)
+            listing, folded = await renewed(stored, log, usage.add)
             states = encode(BUILT_IN.save(folded))
         except Unreadable:  # The history is read from the index's rows, which are sound.
             count, digests = await self._db.value(SQL.count_messages, sid=log.sid), digests_of(stored.meta or {})
             listing, states = replace(stored, message_count=count, meta_digests=stored.meta_digests or digests), None
         values = {"listing": encode(listing), "states": states, **later_columns(listing)}
+        usage.removed.update(usage.rows)  # A row that is there may have been made from an edit of its reply.
+        values |= usage_arguments(usage)
         if not await self._db.value(SQL.renew, sid=log.sid, seq=row["seq"], replica=self._db.runner_hash, **values):
             return False
         self._replicas.notify(self._store.log_of(row), row["seq"], listing)

@@ -46,7 +46,7 @@ SELECT name FROM sessions WHERE state = 'present' AND :scope IN (scope, '') ORDE
 
 -- name: size
 SELECT sum(pg_total_relation_size(name))::bigint
-FROM unnest(ARRAY['facets', 'messages', 'words', 'context', 'replacements', 'ops']) name;
+FROM unnest(ARRAY['facets', 'messages', 'words', 'context', 'replacements', 'ops', 'usage']) name;
 
 -- name: checkpoint
 SELECT seq, size, states_seq, states FROM sessions WHERE sid = :sid;
@@ -161,7 +161,7 @@ WITH renewed AS (
     WHERE sid = :sid AND seq = :seq AND state = 'present' RETURNING scope, name, session_id
 )
 INSERT INTO changes (replica, scope, name, session_id) SELECT :replica, scope, name, session_id FROM renewed
-RETURNING true;
+RETURNING true, change_usage(:sid, :usage_rows, :removed_usage);
 
 -- name: heartbeat
 -- Returns the other replicas. A silent one has left, or has not been heard for ten seconds in which the database was up.
@@ -221,3 +221,18 @@ WHERE state <> 'present' AND state = 'aside'
         SELECT FROM sessions
         WHERE scope = original.scope AND state <> 'present' AND state = 'trashed' AND name = original.name
     );
+
+-- name: with_usage
+SELECT sid, listing FROM sessions
+WHERE state = 'present' AND scope = :scope AND EXISTS (SELECT FROM usage WHERE sid = sessions.sid);
+
+-- name: sum_usage
+-- Gives the rows of UsageSums. Of a reply's copies, DISTINCT ON keeps the one in the earliest session.
+SELECT session, model, time / :period AS period, width_bucket(input - 1, :tiers::integer[]) AS tier,
+    count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(reasoning)
+FROM (
+    SELECT DISTINCT ON (time, fingerprint)
+        number - 1 AS session, model, time, input, output, cache_read, cache_write, reasoning
+    FROM unnest(:sids::bigint[]) WITH ORDINALITY sids (sid, number) JOIN usage USING (sid)
+    WHERE time >= :after AND time < :before ORDER BY time, fingerprint, number, key
+) once GROUP BY session, model, period, tier;

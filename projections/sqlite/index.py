@@ -30,6 +30,8 @@ from projections.sqlite.reader import SessionRows
 from projections.sqlite.recent_events import TooFarBehind, read_recent
 from projections.sqlite.search import SqliteEntries
 from projections.sqlite.tracker import Tracked, Tracker
+from projections.sqlite.usage import sum_usage
+from projections.usage import UsageQuery, UsageSums
 
 T = TypeVar("T")
 
@@ -167,6 +169,22 @@ class SqliteIndex(SessionIndex):
         except Unavailable as error:
             self.cache.note_failure(error)
             return Hits([], query.cursor, self._catalog.count(query.scope))
+
+    async def usage(self, query: UsageQuery) -> UsageSums:
+        def listing_of(name: str, identity: str) -> Listing | None:
+            tracked, listing = self._tracker.get(name), self._catalog.get(name)
+            is_current = tracked and tracked.indexed is not None and listing and listing.identity == identity
+            return listing if is_current else None
+
+        await self.indexer.flush(_SEARCH_WAIT_SECONDS)
+        pending, sessions = self.pending(query.scope), self._catalog.count(query.scope)
+        try:
+            if sessions:
+                async with self.cache.read(check_age=True) as reader:
+                    return (await sum_usage(reader, query, listing_of))._replace(pending=pending)
+        except Unavailable as error:
+            self.cache.note_failure(error)
+        return UsageSums(pending=sessions)
 
     async def position_before(self, log: Log, seq: int) -> Position:
         tracked = self._tracker.of(log)

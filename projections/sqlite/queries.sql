@@ -178,3 +178,28 @@ WHERE trigrams MATCH :trigrams AND v.word GLOB :glob LIMIT :count;
 
 -- name: words_like
 SELECT word FROM vocabulary WHERE word GLOB :glob LIMIT :count;
+
+-- name: put_usage
+-- The values are a sid and a UsageRow. The rules are those of UsageChanges.
+INSERT INTO usage SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11
+WHERE ?2 >= 0 OR NOT EXISTS (SELECT 1 FROM usage WHERE sid = ?1 AND key >= 0 AND turn = ?3)
+ON CONFLICT (sid, key) DO UPDATE
+SET (model, input, output, cache_read, cache_write, reasoning) = (?6, ?7, ?8, ?9, ?10, ?11);
+
+-- name: remove_usage
+DELETE FROM usage WHERE sid = ? AND key = ?;
+
+-- name: with_usage
+-- The sessions whose names begin with a scope, and that have any usage.
+SELECT sid, name, progress FROM sessions WHERE name >= :scope AND name < :scope || char(127) AND state = 'current'
+    AND EXISTS (SELECT 1 FROM usage WHERE sid = sessions.sid);
+
+-- name: sum_usage
+-- Gives the rows of UsageSums. With min(), SQLite takes the other columns from the copy in the earliest session.
+SELECT session, model, time / :period AS period, {tier} AS tier,
+    count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(reasoning)
+FROM (
+    SELECT min(sids.key) AS session, model, time, input, output, cache_read, cache_write, reasoning
+    FROM json_each(:sids) AS sids CROSS JOIN usage ON sid = sids.value
+    WHERE time >= :after AND time < :before GROUP BY time, fingerprint
+) GROUP BY session, model, period, tier;

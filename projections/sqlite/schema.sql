@@ -94,3 +94,10 @@ CREATE VIRTUAL TABLE trigrams USING fts5 (
     word, content='', columnsize=0, detail=none, tokenize='trigram case_sensitive 1'
 );
 CREATE VIRTUAL TABLE words_in_use USING fts5vocab (words, row);
+
+-- One row for each reply that has token usage: see projections/usage_rows.py.
+CREATE TABLE usage (
+    sid INTEGER NOT NULL, key INTEGER NOT NULL, turn INTEGER NOT NULL, time INTEGER NOT NULL,
+    fingerprint INTEGER NOT NULL, model BLOB NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL, cache_write INTEGER NOT NULL, reasoning INTEGER NOT NULL, PRIMARY KEY (sid, key)
+) WITHOUT ROWID;

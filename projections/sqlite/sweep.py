@@ -33,7 +33,7 @@ def sweep_dropped(db: sqlite3.Connection, words: Words, deadline: float, name: s
                     return False
         entries.remove_summaries()
         entries.remove_title()
-        for table in ("replacements", "context", "waypoints", "ops", "facets", "spans", "sessions"):
+        for table in ("replacements", "context", "waypoints", "ops", "usage", "facets", "spans", "sessions"):
             db.execute(f"DELETE FROM {table} WHERE sid = ?", (sid,))
     return True
 

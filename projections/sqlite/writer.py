@@ -34,6 +34,7 @@ from projections.sqlite.layout import (
 )
 from projections.sqlite.rows import SqliteRowWriter
 from projections.sqlite.sweep import drop_session, sweep_dropped, sweep_replaced
+from projections.sqlite.usage import write_usage
 from projections.sqlite.vocabulary import Vocabulary
 from projections.sqlite.words import Words
 
@@ -149,6 +150,7 @@ class CacheWriter:
         try:
             for batch in log.batches(began):
                 folding.add(batch, [rows.write(event) for event in batch.events])
+                write_usage(db, sid, batch.events)
                 progress.since_waypoint += batch.text_size
                 if batch.end:
                     _advance(db, sid, progress, batch.end)

@@ -109,7 +109,8 @@ async def test_no_text_is_left_in_the_statistics_even_from_before_the_upgrade(da
         patch.setattr(Replicas, "_heartbeat", lambda self: asyncio.sleep(0))  # It writes a column that came later.
         patch.setattr(OutdatedListings, "being_renewed", lambda self: nullcontext())
         for query in ("create", "append"):
-            patch.setattr(schema.SQL, query, re.sub(r",\s+:subagent[^)]*", "", getattr(schema.SQL, query)))
+            earlier = re.sub(r",\s+:subagent[^)]*|, change_usage\(.*?\)", "", getattr(schema.SQL, query))
+            patch.setattr(schema.SQL, query, earlier)
         host = await start(database.replace("postgres@", f"{name}@"))
         await write_analyse_and_purge(host)
     assert {"words_by_token.string_to_array", "context.body", "ops.op", "frames.frame"} < await leaks()

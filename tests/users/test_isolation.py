@@ -42,6 +42,7 @@ UNCHANGED = [
     ("gateway.prune", {"olderThanMs": 0}),
     ("gateway.redact", {"text": "private words"}),
     ("gateway.status", {}),
+    ("gateway.usage", {"by": "session"}),
     ("gateway.reindex", {}),
     ("list.subscribe", {}),
     ("list.unsubscribe", {}),

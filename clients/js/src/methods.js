@@ -4,6 +4,7 @@
 export const READ_ONLY = new Set([
   "gateway.stats",
   "gateway.status",
+  "gateway.usage",
   "history.context",
   "history.page",
   "history.versions",

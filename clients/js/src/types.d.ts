@@ -460,6 +460,40 @@ export interface TrashedEvents {
   damage?: Damage;
 }
 
+export interface UsageGroup {
+  replies: number;
+  inputTokens: number;
+  outputTokens: number;
+  cacheReadTokens: number;
+  cacheWriteTokens: number;
+  reasoningTokens: number;
+  cost: number | null;
+  knownCost: number;
+  unpricedReplies: number;
+  key: string | null;
+  title?: string | null;
+}
+
+export interface UsageReport {
+  items: UsageGroup[];
+  nextCursor: string | null;
+  total: UsageTotal;
+  unpricedModels: (string | null)[];
+  pending: number;
+}
+
+export interface UsageTotal {
+  replies: number;
+  inputTokens: number;
+  outputTokens: number;
+  cacheReadTokens: number;
+  cacheWriteTokens: number;
+  reasoningTokens: number;
+  cost: number | null;
+  knownCost: number;
+  unpricedReplies: number;
+}
+
 export interface Verified {
   events: number;
   bytes: number;
@@ -551,6 +585,32 @@ export interface Methods {
    * one of all. `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's token.
    */
   "gateway.status": [Record<string, never>, Status];
+  /**
+   * Tokens and their cost in US dollars, in groups: the latest day first, or else the highest known cost.
+   *
+   * `total` covers all pages. `after`, `before` and `model` choose replies, and the other filters choose
+   * sessions. A reply that forks share counts once, in the earliest of them. `timeZone` is an IANA name or an
+   * offset like `+05:30`. `cost` is null if any of the replies has no known price, and `knownCost` is then that
+   * of the others.
+   */
+  "gateway.usage": [{
+    by?: "cwd" | "day" | "model" | "session" | "tool";
+    timeZone?: string;
+    after?: number | null;
+    before?: number | null;
+    model?: string | null;
+    sessionId?: string | null;
+    limit?: number;
+    cursor?: string | null;
+    cwd?: string | null;
+    topLevel?: boolean;
+    archived?: boolean | null;
+    pinned?: boolean | null;
+    tag?: string | null;
+    tool?: string | null;
+    parentSessionId?: string | null;
+    meta?: Fields | null;
+  }, UsageReport];
   /** Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt. */
   "history.append": [{
     sessionId: string;

@@ -16,6 +16,7 @@ class Methods(Calls):
         [
             "gateway.stats",
             "gateway.status",
+            "gateway.usage",
             "history.context",
             "history.page",
             "history.versions",
@@ -116,6 +117,56 @@ class Methods(Calls):
         token.
         """
         return await self._call_typed(t.Status, "gateway.status", {})
+
+    async def gateway_usage(
+        self,
+        *,
+        by: Literal["cwd", "day", "model", "session", "tool"] | None = None,
+        time_zone: str | None = None,
+        after: int | None = None,
+        before: int | None = None,
+        model: str | None = None,
+        session_id: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        cwd: str | None = None,
+        top_level: bool | None = None,
+        archived: bool | None = None,
+        pinned: bool | None = None,
+        tag: str | None = None,
+        tool: str | None = None,
+        parent_session_id: str | None = None,
+        meta: t.Object | None = None,
+    ) -> t.UsageReport:
+        """Tokens and their cost in US dollars, in groups: the latest day first, or else the highest known cost.
+
+        `total` covers all pages. `after`, `before` and `model` choose replies, and the other filters choose
+        sessions. A reply that forks share counts once, in the earliest of them. `timeZone` is an IANA name or an
+        offset like `+05:30`. `cost` is null if any of the replies has no known price, and `knownCost` is then that
+        of the others.
+        """
+        return await self._call_typed(
+            t.UsageReport,
+            "gateway.usage",
+            {
+                "by": by,
+                "timeZone": time_zone,
+                "after": after,
+                "before": before,
+                "model": model,
+                "sessionId": session_id,
+                "limit": limit,
+                "cursor": cursor,
+                "cwd": cwd,
+                "topLevel": top_level,
+                "archived": archived,
+                "pinned": pinned,
+                "tag": tag,
+                "tool": tool,
+                "parentSessionId": parent_session_id,
+                "meta": meta,
+            },
+        )
 
     async def history_append(
         self,

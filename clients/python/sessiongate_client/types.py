@@ -436,6 +436,40 @@ class TrashedEvents(TypedDict):
     damage: NotRequired[Damage]
 
 
+class UsageGroup(TypedDict):
+    replies: int
+    inputTokens: int
+    outputTokens: int
+    cacheReadTokens: int
+    cacheWriteTokens: int
+    reasoningTokens: int
+    cost: float | None
+    knownCost: float
+    unpricedReplies: int
+    key: str | None
+    title: NotRequired[str | None]
+
+
+class UsageTotal(TypedDict):
+    replies: int
+    inputTokens: int
+    outputTokens: int
+    cacheReadTokens: int
+    cacheWriteTokens: int
+    reasoningTokens: int
+    cost: float | None
+    knownCost: float
+    unpricedReplies: int
+
+
+class UsageReport(TypedDict):
+    items: list[UsageGroup]
+    nextCursor: str | None
+    total: UsageTotal
+    unpricedModels: list[str | None]
+    pending: int
+
+
 class Verified(TypedDict):
     events: int
     bytes: int

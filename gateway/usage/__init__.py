@@ -1,0 +1,1 @@
+"""Totals of tokens, and what they cost."""

@@ -1,0 +1,144 @@
+"""Turning an index's sums into a page of priced totals. It blocks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
+from operator import add
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import UNSET, UnsetType
+
+from persistence.schema.shapes import Shape
+from projections.filters import Filters, matches
+from projections.listing import Listing
+from projections.paging import count_fitting, make_cursor
+from projections.usage import PERIOD_MS, UsageSums
+from projections.usage_rows import Tokens
+from projections.workspaces import workspace_of
+
+if TYPE_CHECKING:
+    from gateway.usage.prices import PriceList, Rates
+
+By = Literal["day", "model", "tool", "cwd", "session"]
+Place = tuple[float, int, str]  # sorts the groups, highest first, and is what a cursor holds
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MODELS_NAMED = 20
+
+
+class UsageTotal(Shape):
+    replies: int
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    reasoning_tokens: int
+    cost: float | None
+    known_cost: float
+    unpriced_replies: int
+
+
+class UsageGroup(UsageTotal, kw_only=True):
+    key: str | None
+    title: str | UnsetType | None = UNSET
+
+
+class UsageReport(Shape):
+    items: list[UsageGroup]
+    next_cursor: str | None
+    total: UsageTotal
+    unpriced_models: list[str | None]
+    pending: int
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self._counts = [0] * (1 + len(Tokens._fields))  # of replies, and then of tokens
+        self._known_cost, self._unpriced = Decimal(0), 0
+
+    def add(self, counts: list[int], cost: Decimal | None) -> None:
+        self._counts = list(map(add, self._counts, counts))
+        self._known_cost += cost or 0
+        self._unpriced += counts[0] if cost is None else 0
+
+    def fields(self) -> tuple[int, int, int, int, int, int, float | None, float, int]:
+        replies, input, output, read, written, reasoning = self._counts
+        known = float(self._known_cost)
+        return (
+            replies,
+            input,
+            output,
+            read,
+            written,
+            reasoning,
+            None if self._unpriced else known,
+            known,
+            self._unpriced,
+        )
+
+
+@dataclass(frozen=True)
+class ReportRequest:
+    by: By
+    zone: tzinfo | None
+    filters: Filters
+    model: str | None
+    session_id: str | None
+    limit: int
+    start: Place | None  # The page holds the groups that follow this place.
+
+    def report(self, sums: UsageSums, prices: "PriceList") -> UsageReport:
+        total, tallies, unpriced = _Tally(), defaultdict[str, _Tally](_Tally), set[str]()
+        for (key, model, rates), counts in self._by_rates(sums, prices).items():
+            cost = rates.cost(counts[0], Tokens(*counts[1:])) if rates else None
+            total.add(counts, cost)
+            tallies[key].add(counts, cost)
+            if cost is None:
+                unpriced.add(model)
+        titles = {session.id: session.title for session in sums.sessions} if self.by == "session" else {}
+        groups = (
+            UsageGroup(*tally.fields(), key=key or None, title=titles.get(key, UNSET)) for key, tally in tallies.items()
+        )
+        models = [model or None for model in sorted(unpriced)[:_MODELS_NAMED]]
+        return UsageReport(*self._page(groups), UsageTotal(*total.fields()), models, sums.pending)
+
+    def _by_rates(self, sums: UsageSums, prices: "PriceList") -> dict[tuple[str, str, "Rates | None"], list[int]]:
+        """Working out a price is slow, so whatever has the same group, model and rates is summed first."""
+        wanted = [self.session_id in (None, one.id) and matches(one, self.filters) for one in sums.sessions]
+        key_of = self._grouping(sums.sessions)
+        summed: dict[tuple[str, str, Rates | None], list[int]] = {}
+        for session, name, period, tier, *counts in sums.rows:
+            model = name.decode()
+            if wanted[session] and self.model in (None, model):
+                when = _EPOCH + timedelta(milliseconds=period * PERIOD_MS)
+                key = key_of(sums.sessions[session], model, when), model, prices.rates(model, when, tier)
+                summed[key] = list(map(add, earlier, counts)) if (earlier := summed.get(key)) else counts
+        return summed
+
+    def _grouping(self, sessions: Sequence[Listing]) -> Callable[[Listing, str, datetime], str]:
+        """What gives a group's key, which is empty where there is none."""
+        match self.by:
+            case "day":
+                return lambda session, model, when: when.astimezone(self.zone).date().isoformat()
+            case "model":
+                return lambda session, model, when: model
+            case "tool":
+                return lambda session, model, when: session.tool or ""
+            case "session":
+                return lambda session, model, when: session.id
+            case "cwd":  # A Windows folder has many spellings, and is shown in the latest.
+                spellings = {workspace_of(one.cwd or ""): one.cwd or "" for one in sessions}
+                return lambda session, model, when: spellings[workspace_of(session.cwd or "")]
+
+    def _page(self, groups: Iterable[UsageGroup]) -> tuple[list[UsageGroup], str | None]:
+        rest = [group for group in groups if not self.start or self._place(group) < self.start]
+        rest.sort(key=self._place, reverse=True)
+        taken = rest[: count_fitting((len(group.key or "") for group in rest), self.limit)]
+        return taken, make_cursor("usage", self.by, self._place(taken[-1])) if len(rest) > len(taken) else None
+
+    def _place(self, group: UsageGroup) -> Place:
+        if self.by == "day":
+            return 0, 0, group.key or ""
+        return group.known_cost, group.input_tokens + group.output_tokens, group.key or ""

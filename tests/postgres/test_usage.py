@@ -1,0 +1,26 @@
+"""The table `usage`: rows that an earlier release did not write, and what a purge leaves."""
+
+from contextlib import nullcontext
+
+from projections.postgres.outdated import OutdatedListings
+from tests.support import T0, turn
+from tests.usage.test_totals import inputs, reply
+
+
+async def test_missing_rows_are_made_even_if_this_release_writes_first(cold, database, monkeypatch):
+    cold.database = database
+    cold.seed("s", turn(1, reply("a", 1), reply("b", 20, model="walrus")))
+    with monkeypatch.context() as patch:
+        patch.setattr(OutdatedListings, "being_renewed", lambda self: nullcontext())
+        host = await cold.start()
+        await host.sql("DELETE FROM usage")
+        await host.sql("UPDATE sessions SET outdated = true")
+        await host.call("history.upsert", sessionId="s", message=reply("a", 300))
+    await host.restart()
+    assert await inputs(host, before=T0 + 1) == {"s": 320}
+
+    await host.sql("ANALYZE")
+    await host.call("session.delete", sessionId="s", purge=True)
+    assert await host.sql("SELECT FROM usage") == []
+    sampled = {name for (name,) in await host.sql("SELECT attname FROM pg_stats WHERE tablename = 'usage'")}
+    assert "input" in sampled and not sampled & {"model", "key", "fingerprint"}
