@@ -9,11 +9,10 @@ import click
 from tzlocal import get_localzone_name
 
 from gateway.cli.connect import connect
-from gateway.cli.filters import filter_options, with_stored_cwd
+from gateway.cli.filters import DATE, filter_options, resolve_filters
 from gateway.cli.options import Target, client_options, cursor_option, limit_options
 from gateway.cli.output import count, echo, echo_json, note, note_more, one_line, title_of
 from gateway.cli.requests import read_pages, wait_for_index
-from gateway.dates import parse_date
 from gateway.session_ids import resolve_id
 from gateway.usage.report import By
 from projections.filters import USAGE_FILTERS
@@ -29,8 +28,8 @@ _COUNTS = {
 
 @click.command("usage")
 @click.option("--by", type=click.Choice(get_args(By)), default="day", show_default=True, help="What each row totals.")
-@click.option("--after", type=parse_date, metavar="DATE", help="Only replies from then on, such as 2026-03-01 or 7d.")
-@click.option("--before", type=parse_date, metavar="DATE", help="Only replies before then.")
+@click.option("--after", **DATE, help="Only replies from then on, such as 2026-03-01 or 7d.")
+@click.option("--before", **DATE, help="Only replies before then.")
 @click.option("--model", help="Only this model's replies.")
 @click.option("--session", "session_id", metavar="ID", help="Only this session.")
 @filter_options(USAGE_FILTERS)
@@ -44,7 +43,7 @@ async def usage_command(target: Target, as_json: bool, session_id: str | None, *
     """
     async with connect(target, catch_up=True) as gateway:
         await wait_for_index(gateway)
-        params = await with_stored_cwd(gateway, params)
+        params = await resolve_filters(gateway, params)
         params["sessionId"] = session_id and await resolve_id(gateway, session_id)
         report = await read_pages(gateway, "gateway.usage", timeZone=_local_zone(), **params)
     if as_json:
