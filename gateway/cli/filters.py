@@ -15,7 +15,7 @@ from persistence.errors import InvalidParams
 from projections.filters import FILTERS, Filter
 
 
-def _resolve(context: click.Context, option: click.Parameter, cwd: str | None) -> str | None:
+def resolve_cwd(cwd: str | None) -> str | None:
     # Only "." and ".." are resolved. Anything else is matched as typed, because it may be a path on another machine.
     return os.path.abspath(cwd) if cwd and cwd.replace(os.sep, "/").split("/")[0] in (".", "..") else cwd
 
@@ -54,7 +54,7 @@ def filter_options(filters: Sequence[Filter]) -> Callable[[Any], Any]:
 
 DATE: dict[str, Any] = {"metavar": "DATE", "type": parse_date}
 _EXTRAS: dict[str, dict[str, Any]] = {
-    "cwd": {"metavar": "DIR", "callback": _resolve},
+    "cwd": {"metavar": "DIR", "callback": lambda context, option, cwd: resolve_cwd(cwd)},
     "parent_session_id": {"metavar": "ID"},
     "meta": {"metavar": "KEY=VALUE", "multiple": True, "callback": _pairs},
     "after": DATE,

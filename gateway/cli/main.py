@@ -32,6 +32,7 @@ _MODULES = {
     "maintenance": ["verify", "repair", "reindex", "compact", "stats"],
     "migrate": ["migrate"],
     "call": ["call"],
+    "mcp.command": ["mcp"],
 }
 _COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 

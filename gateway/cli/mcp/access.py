@@ -1,0 +1,71 @@
+"""Reaching the sessions for one tool call at a time.
+
+Each call connects anew. That finds a gateway which has started or moved, and leaves the data folder free in between.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from gateway.cli.connect import connect
+from gateway.cli.embedded import Embedded
+from gateway.cli.options import Target
+from gateway.cli.requests import wait_for_index
+from gateway.cli.startup import WAIT_SECONDS
+from gateway.remote import Remote, Unreachable
+
+Work = Callable[[Remote], Awaitable[str]]
+
+_CALL_SECONDS = 30
+_RETRY_SECONDS = 10
+# A command gives up after ten seconds of waiting for the folder, so a call must let go of it sooner.
+_HOLD_SECONDS = 7
+_INDEX_SECONDS = 3
+
+
+class Access:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._turn = asyncio.Lock()
+        self._free_until = 0.0
+
+    async def run(self, work: Work, *, indexed: bool = False) -> str:
+        """With `indexed`, a temporary gateway gets a few seconds to index what is stored. It keeps its progress."""
+        task = asyncio.create_task(self._in_turn(work, indexed))
+        try:
+            return await asyncio.shield(task)
+        finally:
+            # The SDK cancels a call again at every await, which would break off a temporary gateway's clean-up.
+            task.cancel()
+
+    async def close(self) -> None:
+        """Wait until a call that was cancelled has let go of the folder."""
+        await self._turn.acquire()
+
+    async def _in_turn(self, work: Work, indexed: bool) -> str:
+        async with self._turn, asyncio.timeout(_CALL_SECONDS):
+            await asyncio.sleep(self._free_until - time.monotonic())
+            give_up = time.monotonic() + _RETRY_SECONDS
+            while True:
+                try:
+                    return await self._attempt(work, indexed)
+                except Unreachable:
+                    # A folder's gateway that has stopped answering is about to free the folder.
+                    if self._target.url or time.monotonic() > give_up:
+                        raise
+                    await asyncio.sleep(WAIT_SECONDS)
+
+    async def _attempt(self, work: Work, indexed: bool) -> str:
+        holds_folder = False
+        try:
+            async with connect(self._target, catch_up=indexed, guest=True) as gateway:
+                holds_folder = isinstance(gateway, Embedded)
+                async with asyncio.timeout(_HOLD_SECONDS if holds_folder else None):
+                    if holds_folder and indexed:
+                        with suppress(TimeoutError):
+                            await asyncio.wait_for(wait_for_index(gateway), _INDEX_SECONDS)
+                    return await work(gateway)
+        finally:
+            if holds_folder:  # Whoever is waiting for the folder gets it ahead of the next call.
+                self._free_until = time.monotonic() + 1.5 * WAIT_SECONDS
