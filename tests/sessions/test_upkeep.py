@@ -75,6 +75,7 @@ async def test_the_operators_reindex_covers_every_user_and_a_users_only_their_ow
         else:
             with closing(sqlite3.connect(cold.data / "cache" / "index.sqlite")) as db, db:
                 db.execute("UPDATE messages SET doc = NULL")
+                db.execute("DELETE FROM other_entries")
                 db.execute("INSERT INTO words (words) VALUES ('delete-all')")
 
     async def found():
