@@ -71,7 +71,8 @@ class History:
     async def page(
         self, log: Log, limit: int, cursor: str | None = None, as_of: int | None = None, *, oldest: bool = False
     ) -> Page:
-        side, start, source = ("newer", 0, None) if oldest else ("older", None, None)
+        side, start = ("newer", 0) if oldest else ("older", None)
+        source = None
         if cursor is not None:
             side, name, identity, as_of, start = read_cursor(cursor, _PageCursor)
             source = name, identity
