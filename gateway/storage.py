@@ -63,7 +63,7 @@ def _postgres(url: str, registry: Registry, runner_id: str) -> Storage:
 
     @asynccontextmanager
     async def running() -> AsyncIterator[None]:
-        async with db.opened(), index.replicas.joined(), index.outdated.being_renewed():
+        async with db.opened(), index.replicas.joined(), index.outdated.being_renewed(), index.word_lists.being_made():
             yield
 
     return Storage(store, index, running, db.is_writable, lambda other: other in index.replicas.dead, None)

@@ -4,7 +4,6 @@ A token is a word with case and accents folded away or, in a script written with
 A substring of such a script is then a phrase, and the index stays as small as for words.
 """
 
-import hashlib
 import heapq
 import re
 import unicodedata
@@ -36,7 +35,6 @@ _DROPPED = regex.compile(
     regex.V1,
 )
 _TO_SPACES = bytes(byte if bytes([byte]).isalnum() or byte > 127 else ord(" ") for byte in range(256)).lower()
-_LONGEST_TOKEN = 100  # PostgreSQL cannot index a very long one, so it gets a hash instead.
 _UNDECOMPOSED = str.maketrans("øłđħı", "oldhi")
 
 _ASCII = bytes(range(128))
@@ -126,13 +124,6 @@ def index_text(blocks: Iterable[str]) -> str:
 def flatten(text: str) -> bytes:
     """The tokens of an `index_text`, with one or more spaces between them."""
     return text.encode().translate(_TO_SPACES)
-
-
-def spaced_tokens(text: str) -> str | None:
-    """The tokens of an `index_text` with a space either side of each, so that LIKE can find a phrase."""
-    found = flatten(text).split()
-    tokens = [token if len(token) <= _LONGEST_TOKEN else hashlib.sha256(token).hexdigest().encode() for token in found]
-    return f" {b' '.join(tokens).decode()} " if tokens else None
 
 
 def parse_query(query: str) -> list[Phrase]:

@@ -27,6 +27,7 @@ class IndexRows(NamedTuple):
     """The index's arguments to the SQL function `append`, which stores them in one statement with the events."""
 
     changes: list[Any]
+    entry_texts: list[Any]
     listed: tuple[object, ...]
     checkpoint: bytes | None  # None keeps the one that is there
     announce: bool  # Other replicas have a change to show in the list.

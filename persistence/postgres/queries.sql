@@ -65,7 +65,7 @@ WITH made AS (
 ), appended AS MATERIALIZED (
     SELECT sid, append(
         sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce,
-        :subagent, :windows_workspace, :more_facets
+        :subagent, :windows_workspace, :more_facets, :entry_texts
     ) AS size FROM made
 )
 SELECT sid, size, change_usage(sid, :usage_rows, :removed_usage) FROM appended;
@@ -75,7 +75,7 @@ SELECT sid, size, change_usage(sid, :usage_rows, :removed_usage) FROM appended;
 WITH appended AS MATERIALIZED (
     SELECT append(
         :sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce,
-        :subagent, :windows_workspace, :more_facets
+        :subagent, :windows_workspace, :more_facets, :entry_texts
     ) AS size
 )
 SELECT size, change_usage(:sid, :usage_rows, :removed_usage) FROM appended WHERE size IS NOT NULL;

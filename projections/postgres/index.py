@@ -24,6 +24,7 @@ from persistence.streams import commits_of, in_batches
 from projections.filters import ARCHIVED, Filters, span
 from projections.folds import BUILT_IN_KEYS
 from projections.folds.history_counts import WholeLog
+from projections.folds.origin import ORIGIN
 from projections.index import Checkpoint, Extent, Remembered, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
 from projections.postgres.history import SessionRows
@@ -31,7 +32,8 @@ from projections.postgres.outdated import OutdatedListings
 from projections.postgres.queries import SQL, conditions_of
 from projections.postgres.replicas import Replicas
 from projections.postgres.rows import RowChanges, later_columns, list_columns
-from projections.postgres.search import PostgresEntries
+from projections.postgres.search.entries import PostgresEntries
+from projections.postgres.search.vocabulary import WordLists
 from projections.postgres.usage import sum_usage, usage_arguments
 from projections.registry import Registry, Saved, States
 from projections.search.hits import Found, Hits, Search
@@ -51,6 +53,7 @@ class PostgresIndex(SessionIndex):
         self._store, self._db, self._registry = store, store.db, registry
         self.replicas = Replicas(store)
         self.watchers = self.replicas.watchers
+        self.word_lists = WordLists(self._db)
         self.outdated = OutdatedListings(store, self.replicas)
 
     async def list(self, scope: str, filters: Filters, after: Order | None, count: int) -> Sequence[Listing]:
@@ -81,13 +84,14 @@ class PostgresIndex(SessionIndex):
         raise log.gone_error()
 
     async def search(self, query: Query) -> Hits:
-        search = Search(query)
+        search, pending = Search(query), self.pending(query.scope)
+        self.word_lists.active_scopes.add(query.scope)
 
         async def find() -> Found:
             async with self._db.snapshot(query.scope) as fetch:
                 return await search.find(PostgresEntries(fetch, query, _sid(query.within) if query.within else None))
 
-        return await search.run(find)
+        return replace(await search.run(find), pending=pending)
 
     async def usage(self, query: UsageQuery) -> UsageSums:
         async with self._db.snapshot(query.scope) as fetch:
@@ -122,7 +126,7 @@ class PostgresIndex(SessionIndex):
         save = log is None or listing.open_turn is None or due
         before = log and self.replicas.last_listing(log)
         announce = not before or _as_listed(before) != _as_listed(listing)
-        batch.index_rows = await self._rows(batch, listing, states if save else None, announce=announce)
+        batch.index_rows = await self._rows(batch, listing, states, save=save, announce=announce)
 
     async def prepare_all(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[NewBatch]:
         whole = WholeLog(self._registry)
@@ -133,12 +137,13 @@ class PostgresIndex(SessionIndex):
             for event in batch.events:
                 whole.apply(event)
             listing = listing_from_states(header, whole.states)
-            batch.index_rows = await self._rows(batch, listing, whole.states, announce=False)
+            batch.index_rows = await self._rows(batch, listing, whole.states, save=True, announce=False)
             yield batch
             batch = await anext(batches, None)
 
     def update(self, log: Log, end: Position, listing: Listing, states: States) -> int:
         self.replicas.notify(log, end.seq, listing)
+        self.word_lists.active_scopes.add(log.scope)
         return end.seq
 
     def release(self, log: Log) -> None:
@@ -183,13 +188,16 @@ class PostgresIndex(SessionIndex):
         async with self._store.stage(header, batches) as staged:
             await self._store.publish(staged, (log, end))
 
-    async def _rows(self, batch: NewBatch, listing: Listing, states: States | None, *, announce: bool) -> IndexRows:
+    async def _rows(
+        self, batch: NewBatch, listing: Listing, states: States, *, save: bool, announce: bool
+    ) -> IndexRows:
         small = len(batch.lines) <= PIECE_BYTES
-        changes = RowChanges(batch.events) if small else await asyncio.to_thread(RowChanges, batch.events)
+        rows = RowChanges(batch.events) if small else await asyncio.to_thread(RowChanges, batch.events)
         usage = UsageChanges(batch.events) if small else await asyncio.to_thread(UsageChanges, batch.events)
-        checkpoint = None if states is None else encode(self._registry.save(states))
+        rows.set_title(listing, ORIGIN.of(states).began_at)
+        checkpoint = encode(self._registry.save(states)) if save else None
         later = later_columns(listing) | usage_arguments(usage)
-        return IndexRows(changes, list_columns(listing), checkpoint, announce, **later)
+        return IndexRows(rows.changes, rows.entry_texts, list_columns(listing), checkpoint, announce, **later)
 
 
 def _sid(log: Log) -> int:

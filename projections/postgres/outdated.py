@@ -16,7 +16,9 @@ from persistence.postgres.store import PostgresStore
 from persistence.schema.events import encode
 from projections.folds import BUILT_IN
 from projections.folds.meta_digests import digests_of
+from projections.folds.origin import ORIGIN
 from projections.listing import decode_listing
+from projections.postgres.backfill import fill_entries
 from projections.postgres.queries import SQL
 from projections.postgres.replicas import Replicas
 from projections.postgres.rows import later_columns
@@ -33,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 
 class OutdatedListings:
-    """Every replica does this work, each in an order of its own. Only the session's row and its usage change."""
+    """Every replica does this work, each in an order of its own. Only rows of the index change."""
 
     def __init__(self, store: PostgresStore, replicas: Replicas) -> None:
         self._store, self._db, self._replicas = store, store.db, replicas
@@ -86,10 +88,12 @@ class OutdatedListings:
         usage = UsageChanges()
         try:
             listing, folded = await renewed(stored, log, usage.add)
-            states = encode(BUILT_IN.save(folded))
+            states, began_at = encode(BUILT_IN.save(folded)), ORIGIN.of(folded).began_at
         except Unreadable:  # The history is read from the index's rows, which are sound.
             count, digests = await self._db.value(SQL.count_messages, sid=log.sid), digests_of(stored.meta or {})
-            listing, states = replace(stored, message_count=count, meta_digests=stored.meta_digests or digests), None
+            listing = replace(stored, message_count=count, meta_digests=stored.meta_digests or digests)
+            states, began_at = None, None
+        await fill_entries(self._db, log, range(row["entries_seq"] + 1, row["seq"] + 1), listing, began_at)
         values = {"listing": encode(listing), "states": states, **later_columns(listing)}
         usage.removed.update(usage.rows)  # A row that is there may have been made from an edit of its reply.
         values |= usage_arguments(usage)

@@ -7,8 +7,8 @@ SELECT listing FROM sessions s WHERE state = 'present' AND scope = :scope AND {c
 ORDER BY age, session_id LIMIT :count;
 
 -- name: list_by_facet
--- This walks the sessions of the rarest facet. The planner cannot tell a rare facet from a common one, so it is left no
--- choice: OFFSET fixes the order of the join, and a limit that it cannot see makes it take the index that needs no sort.
+-- This walks the sessions of the rarest facet. The planner cannot tell a rare facet from a common one, so it gets no
+-- choice. OFFSET fixes the order of the join, and a hidden limit makes it take the index that needs no sort.
 SELECT listing FROM facets f, LATERAL (SELECT listing FROM sessions s WHERE sid = f.sid AND {conditions} OFFSET 0) s
 WHERE scope = :scope AND {archived} AND (age, session_id) > (:age, :session_id) AND age <= :through AND facet = (
     SELECT wanted FROM unnest(:facets::text[]) wanted ORDER BY CASE WHEN cardinality(:facets) > 1 THEN (
@@ -45,8 +45,9 @@ SELECT count(*) FROM sessions WHERE state = 'present' AND scope = :scope;
 SELECT name FROM sessions WHERE state = 'present' AND :scope IN (scope, '') ORDER BY name;
 
 -- name: size
-SELECT sum(pg_total_relation_size(name))::bigint
-FROM unnest(ARRAY['facets', 'messages', 'words', 'context', 'replacements', 'ops', 'usage']) name;
+SELECT sum(pg_total_relation_size(name))::bigint FROM unnest(ARRAY[
+    'facets', 'messages', 'words', 'word_lists', 'unlisted', 'context', 'replacements', 'ops', 'usage'
+]) name;
 
 -- name: checkpoint
 SELECT seq, size, states_seq, states FROM sessions WHERE sid = :sid;
@@ -116,28 +117,6 @@ SELECT place, body FROM (
     ) next
 ) counted WHERE bytes_before < :bytes ORDER BY place;
 
--- name: search
--- The candidates are one of the three queries that follow.
-WITH w AS {candidates}
-SELECT w.time, w.id, s.listing, (SELECT size FROM messages WHERE id = w.id) AS size
-FROM w JOIN sessions s ON s.sid = w.sid AND s.state = 'present' AND s.scope = :scope
-WHERE (w.time, w.id) < (:time, :id) AND {conditions}
-ORDER BY w.time DESC, w.id DESC LIMIT :count;
-
--- name: among_newest
-(SELECT id, sid, time FROM (
-    SELECT * FROM words WHERE {within} AND (time, id) < (:time, :id)
-    ORDER BY time DESC, id DESC LIMIT 25 * :count::bigint
-) newest WHERE string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
-
--- name: by_token
-MATERIALIZED (SELECT id, sid, time FROM words
-WHERE string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
-
--- name: in_session
-(SELECT id, sid, time FROM words
-WHERE sid = :sid AND string_to_array(tokens, ' ') @> :tokens AND tokens LIKE ALL (:phrases))
-
 -- name: count_outdated
 SELECT scope, count(*) FROM sessions WHERE state = 'present' AND outdated GROUP BY scope;
 
@@ -145,11 +124,14 @@ SELECT scope, count(*) FROM sessions WHERE state = 'present' AND outdated GROUP 
 SELECT sid FROM sessions WHERE state = 'present' AND outdated ORDER BY random() LIMIT :count;
 
 -- name: outdated
-SELECT sid, name, scope, session_id, state, seq, size, header, deleted_at, listing FROM sessions
+SELECT sid, name, scope, session_id, state, seq, size, header, deleted_at, listing, entries_seq FROM sessions
 WHERE sid = :sid AND state = 'present' AND outdated;
 
 -- name: count_messages
 SELECT count(*) FROM messages WHERE sid = :sid AND until IS NULL;
+
+-- name: fill_entries
+SELECT fill_entries(:sid, :through, :changes, :entry_texts);
 
 -- name: renew
 -- Returns nothing if the log has moved on since it was read.

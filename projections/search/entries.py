@@ -3,6 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
+from msgspec import UNSET
+
+from persistence.schema.messages import Message
 from persistence.schema.shapes import MAX_INT
 from projections.listing import Listing
 
@@ -28,6 +31,10 @@ class Entry(NamedTuple):
     time: int
     size: int  # of its body
     row: Any  # whatever the index needs to fetch its body
+
+
+def time_of(message: Message, event_time: int) -> int:
+    return event_time if message.time is UNSET else message.time
 
 
 class Selection(NamedTuple):

@@ -3,13 +3,12 @@
 import sqlite3
 from zlib import crc32
 
-from msgspec import UNSET
-
 from persistence.names import scope_of_name
 from persistence.queries import queries_beside
 from persistence.schema.events import encode
 from persistence.schema.messages import Message, decode_message
 from projections.listing import Listing
+from projections.search.entries import time_of
 from projections.search.parts import Passage, passages, summary_passages
 from projections.sqlite.layout import IndexProgress, Key, pack, unpack
 from projections.sqlite.words import SessionWords, Words
@@ -21,10 +20,6 @@ SQL = queries_beside(__file__)
 # each of their two tables can tell by itself whether one is free.
 _TIME_BITS, _COUNT_BITS, _HASH_BITS = 42, 8, 12
 _TITLE = ""  # stands for a title in the column `message_id`
-
-
-def time_of(message: Message, event_time: int) -> int:
-    return event_time if message.time is UNSET else message.time
 
 
 class EntryRows:

@@ -9,8 +9,9 @@ from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter, write_rows
+from projections.search.entries import time_of
 from projections.search.parts import may_be_summaries, passages
-from projections.sqlite.entry_rows import EntryRows, time_of
+from projections.sqlite.entry_rows import EntryRows
 from projections.sqlite.layout import IndexProgress, Key, key_of, pack
 
 SQL = queries_beside(__file__)

@@ -13,6 +13,9 @@ from persistence.postgres.database import SQL, numbered
 from projections.postgres.outdated import OutdatedListings
 from projections.postgres.queries import SQL as INDEX_SQL
 from projections.postgres.replicas import Replicas
+from projections.postgres.rows import RowChanges
+from projections.postgres.search import vocabulary
+from tests.projections.test_search_modes import list_words
 from tests.support import Host, event, message
 
 
@@ -38,6 +41,12 @@ async def uncommitted(host, query, **values):
                     await asyncio.sleep(0.01)
     finally:
         await other.close()
+
+
+def write_as_earlier_release(patch):
+    patch.setattr(RowChanges, "set_title", lambda *_: None)
+    for query in ("create", "append"):
+        patch.setattr(SQL, query, re.sub(r",\s+:subagent[^)]*|, change_usage\(.*?\)", "", getattr(SQL, query)))
 
 
 async def states(host):
@@ -88,13 +97,15 @@ async def test_no_text_is_left_in_the_statistics_even_from_before_the_upgrade(da
     await superuser.sql(f"CREATE ROLE {name} LOGIN")
     await superuser.sql(f"ALTER DATABASE {name} OWNER TO {name}")
 
-    async def write_analyse_and_purge(host):
+    async def write_analyse_and_purge(host, listing_words=False):
         for n in range(3):
             id, said = f"walrus{n}", [message(f"walrus{k}", "a walrus") for k in range(3)]
             await host.new(id, *said, title="walrus", cwd="/walrus", meta={"walrus": 1})
             await host.call("session.update", sessionId=id, tags=["walrus"])
-            context = event("context/replace", messages=said)
+            context = event("context/replace", messages=[*said, message("walrus", "walrus" * 20)])
             await host.call("session.append", sessionId=id, events=[context], opId="walrus")
+        if listing_words:
+            await list_words(host)
         await host.sql("ANALYZE")
         for n in range(3):  # The method would look for attachments, which the old schema has no tables for.
             await host.gateway.store.trash.purge(f"walrus{n}", keep_present=False)
@@ -108,13 +119,12 @@ async def test_no_text_is_left_in_the_statistics_even_from_before_the_upgrade(da
         patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:2])
         patch.setattr(Replicas, "_heartbeat", lambda self: asyncio.sleep(0))  # It writes a column that came later.
         patch.setattr(OutdatedListings, "being_renewed", lambda self: nullcontext())
-        for query in ("create", "append"):
-            earlier = re.sub(r",\s+:subagent[^)]*|, change_usage\(.*?\)", "", getattr(schema.SQL, query))
-            patch.setattr(schema.SQL, query, earlier)
+        write_as_earlier_release(patch)
         host = await start(database.replace("postgres@", f"{name}@"))
         await write_analyse_and_purge(host)
     assert {"words_by_token.string_to_array", "context.body", "ops.op", "frames.frame"} < await leaks()
     await host.restart()
     assert await leaks() == set()
-    await write_analyse_and_purge(host)
+    monkeypatch.setattr(vocabulary, "_LIST_WEIGHT", 1)
+    await write_analyse_and_purge(host, listing_words=True)
     assert await leaks() == set()

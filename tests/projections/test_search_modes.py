@@ -10,12 +10,16 @@ from unittest.mock import ANY
 import pytest
 
 from persistence.errors import InvalidParams
+from projections.postgres.search import entries as postgres_entries
+from projections.postgres.search import vocabulary
 from projections.search import finder, windows
 from projections.search.parts import NARROW_PARTS, PARTS
 from projections.sqlite import expressions
 from projections.sqlite import search as sqlite_search
 from tests.projections.test_search import all_hits, marked, plain
 from tests.support import T0, event, message, turn
+
+pytestmark = pytest.mark.contract
 
 WORDS = ["retry", "RetryAfter", "policy", "pol", "src", "Café", "cafe\u0301s", "Straße", "foo", "bar", "x1", "a"]
 WORDS += ["computeBackoffDelay", "历史", "加载失败", "ガイド", "세션", "f" * 120 + "tail"]
@@ -137,6 +141,8 @@ def small_limits(monkeypatch):
         finder: {"_PATIENCE": 10_000, "_PATIENCE_FOR_A_MATCH": 0, "_BUDGET": 60_000, "_SLICE_ENTRIES": 10},
         expressions: {"_FEW": 2, "_MANY": 4},
         sqlite_search: {"_LOOK_AHEAD": 1, "_FIRST_SESSIONS": 1, "_MOST_SESSIONS": 2},
+        postgres_entries: {"_SAMPLE": 6, "_REACH": 40, "_FEW_SESSIONS": 3},
+        vocabulary: {"_LIST_WEIGHT": 30_000, "_MOST_CHOICES": 4},
     }.items():
         for name, value in limits.items():
             monkeypatch.setattr(module, name, value)
@@ -148,6 +154,13 @@ def seed_ballast(host):
     host.seed("ballast", turn(1, {"id": "m", "role": "assistant", "content": [image]}))
 
 
+async def list_words(host):
+    """PostgreSQL would do this a second later."""
+    if host.database:
+        host.gateway.index.word_lists.active_scopes.add("")
+        await host.gateway.index.word_lists.catch_up()
+
+
 @pytest.mark.parametrize("large", [False, True], ids=["small", "large"])
 async def test_every_mode_agrees_with_a_plain_scan(cold, request, large):
     rng, found = Random(large), Counter()
@@ -156,6 +169,7 @@ async def test_every_mode_agrees_with_a_plain_scan(cold, request, large):
         seed_ballast(cold)
         request.getfixturevalue("small_limits")
     host = await cold.start()
+    await list_words(host)
     narrowings = [{}, {}, {"sessionId": "s1"}, {"cwd": "/b"}, {"after": 300, "before": T0 + 900}, {"after": T0 + 1500}]
     for _ in range(70):
         params = random_query(rng, entries) | rng.choice(narrowings)

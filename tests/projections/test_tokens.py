@@ -7,7 +7,7 @@ import pytest
 from projections import tokens as tokens_module
 from projections.search.patterns import Words
 from projections.search.snippets import snippet
-from projections.tokens import index_text, parse_query, spaced_tokens, tokens
+from projections.tokens import flatten, index_text, parse_query, tokens
 
 WORDS = [
     "cat",
@@ -37,7 +37,7 @@ def texts(count):
 
 def test_the_index_gets_the_same_tokens():
     for text, _ in texts(3000):
-        assert spaced_tokens(index_text([text])) == spaced_tokens(" ".join(token for token, _, _ in tokens(text)))
+        assert flatten(index_text([text])).split() == [token.encode() for token, _, _ in tokens(text)]
 
 
 def test_a_snippet_marks_the_first_place_where_the_tokens_are():
@@ -63,5 +63,5 @@ def test_only_the_words_that_are_not_ascii_are_tokenised(monkeypatch, query):
     monkeypatch.setattr(tokens_module, "tokens", counted)
     _, shown, ((start, end),) = snippet([("reply", text)], Words(phrases))
     assert shown[start:end] == query.strip('"')
-    assert spaced_tokens(index_text([text])).endswith(" passed the needle cafe ")
+    assert flatten(index_text([text])).split()[-4:] == b"passed the needle cafe".split()
     assert [token for token, _, _ in made] == ["naive", "cafe"] * 2

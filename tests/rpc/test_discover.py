@@ -174,9 +174,9 @@ async def test_real_traffic_fits_the_schemas(host, checked):
     await call("session.restore", **s)
     await call("session.unsubscribe", **s)
     await call("markdown.render", texts=["*a*"])
-    for name in ("list.unsubscribe", "session.list", "trash.empty", "rpc.discover"):
+    for name in ("list.unsubscribe", "session.list", "workspace.list", "trash.empty", "rpc.discover"):
         await call(name)
-    for name in ("status", "stats", "reindex"):
+    for name in ("status", "stats", "usage", "reindex"):
         await call(f"gateway.{name}")
     assert checked.answered == set(METHODS)
 

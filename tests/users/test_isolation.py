@@ -56,6 +56,7 @@ UNCHANGED = [
     ("trash.empty", {}),
     ("trash.empty", {"sessionId": "binned"}),
     ("trash.list", {}),
+    ("workspace.list", {}),
 ]
 # These succeed with an id that another owner is using.
 CREATING = {"session.create": {}, "session.import": {"source": {}, "messages": [message("n")]}}
@@ -70,7 +71,7 @@ async def pair(cold, request):
 
 async def fill(owner):
     for id in ("s", "t", "binned", "binned-too"):
-        await owner.new(id, message("m", "private words"), message("m2", "private too"))
+        await owner.new(id, message("m", "private words"), message("m2", "private too"), cwd="/private")
     for id in ("binned", "binned-too"):
         await owner.call("session.delete", sessionId=id)
     await owner.settle()

@@ -1,0 +1,138 @@
+"""Listing the entries that a query may match.
+
+The planner has no statistics of users' text, so it cannot tell a rare word from a common one. We tell them apart by
+looking at the newest entries. A common word fills its page from those. For any other, the index gathers the entries
+that have it, and they are checked from the newest until the page is full.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from persistence.postgres.database import Fetch
+from projections.listing import Listing, decode_listing
+from projections.postgres.queries import conditions_of
+from projections.postgres.search import SQL
+from projections.postgres.search.texts import like_pattern, stored_form, text_in
+from projections.postgres.search.vocabulary import words_with
+from projections.search.entries import Entries, Entry, Selection
+from projections.search.parts import NARROW_PARTS
+from projections.search.patterns import Word
+from projections.search.query import Query
+
+_SAMPLE = 300  # of the newest entries
+_REACH = 10_000  # The walk goes on this far if, by the sample, half of that would fill the page.
+_FEW_SESSIONS = 500  # If no more pass a filter, they are named in the query.
+_MOST_OPEN_WORDS = 4  # are looked up in the vocabulary
+
+
+class PostgresEntries(Entries):
+    def __init__(self, fetch: Fetch, query: Query, sid: int | None) -> None:
+        """`sid` is that of `query.within`."""
+        self._fetch, self._query, self._sid = fetch, query, sid
+        self._conditions, self._values = conditions_of(query.filters)
+        self._values |= {"scope": query.scope, "sid": sid, "earliest": query.earliest, "latest": query.latest}
+        self._values["parts"] = list(query.parts)
+        self._has_terms = self._check_of_terms()
+        self._listings: dict[int, Listing] = {}
+        self._gather: str | None = None
+
+    async def newest(self, selection: Selection, count: int, *, thorough: bool) -> Sequence[Entry]:
+        """It is always thorough, because the database checks each entry's tokens far sooner than its text is read."""
+        (time, id), (floor_time, floor_id) = selection.below, selection.floor
+        bounds = {"time": time, "id": id, "floor_time": floor_time, "floor_id": floor_id}
+        values = {**bounds, "skip": list(selection.skip), "count": count}
+        rows = await self._among_newest(values) if selection.only is None else []
+        if len(rows) < count:
+            rows = await self._gathered(values, selection)
+        if unknown := {row["sid"] for row in rows} - self._listings.keys():
+            found = await self._fetch(SQL.listings, sids=list(unknown))
+            self._listings |= {sid: decode_listing(listing) for sid, listing in found}
+        return [
+            Entry((time, id), kind, sid, self._listings[sid], said_at, size, id)
+            for time, id, kind, sid, said_at, size in rows
+        ]
+
+    async def bodies(self, entries: Sequence[Entry]) -> list[bytes]:
+        found = dict(map(tuple, await self._fetch(SQL.bodies, ids=[entry.row for entry in entries])))
+        return [found[entry.row] for entry in entries]
+
+    async def _among_newest(self, values: dict[str, Any]) -> list[Any]:
+        newest = SQL.newest.format(within="scope = :scope" if self._sid is None else "sid = :sid")
+        rows = await self._matching(newest, values | {"reach": _SAMPLE})
+        if len(rows) < values["count"] <= len(rows) / _SAMPLE * _REACH / 2:
+            rows = await self._matching(newest, values | {"reach": _REACH})
+        return rows
+
+    async def _gathered(self, values: dict[str, Any], selection: Selection) -> list[Any]:
+        if self._gather is None:
+            await self._fetch(SQL.plan_for_gathering)
+            self._gather = await self._query_of_candidates()
+            self._values["sids"] = await self._sessions()
+        sids = self._values["sids"] if selection.only is None else list(selection.only)
+        sessions = "scope = :scope" if sids is None else "sid = ANY (:sids)"
+        narrowed = f"{SQL.in_bounds} AND {sessions} AND {self._kinds}"
+        if self._query.after is not None or self._query.before is not None:
+            narrowed += " AND coalesce(said_at, time) BETWEEN :earliest AND :latest"
+        return await self._matching(self._gather.format(narrowed=narrowed), values | {"sids": sids})
+
+    async def _matching(self, candidates: str, values: dict[str, Any]) -> list[Any]:
+        sql = SQL.matching.format(candidates=candidates, conditions=self._conditions, has_terms=self._has_terms)
+        return await self._fetch(sql, **self._values | values)
+
+    async def _sessions(self) -> list[int] | None:
+        """The only sessions that can pass, if they are few."""
+        if self._sid is not None:
+            return [self._sid]
+        if "facets" in self._values:
+            ((sids,),) = await self._fetch(SQL.with_rarest_facet, **self._values, count=_FEW_SESSIONS + 1)
+            return sids if len(sids) <= _FEW_SESSIONS else None
+        return None
+
+    async def _query_of_candidates(self) -> str:
+        words = {word for term in self._query.pattern.terms for word in term}
+        needed = []
+        if whole := [stored_form(word.text) for word in words if not _is_open(word)]:
+            needed.append("{words} @> " + self._array("whole", whole))
+        open_words = sorted(filter(_is_open, words), key=lambda word: (-len(word.text), word))
+        for number, word in enumerate(open_words[:_MOST_OPEN_WORDS]):
+            if (choices := await words_with(self._fetch, self._query.scope, word)) is not None:
+                needed.append("{words} && " + self._array(f"choices{number}", choices))
+        if not needed:
+            return str(SQL.every)
+        has_words = " AND ".join(needed)
+        sources = []
+        if set(self._query.parts).intersection(NARROW_PARTS):
+            sources.append(SQL.by_tokens.replace("{has_words}", has_words.format(words=SQL.words_of_tokens)))
+        if not self._query.only_messages:
+            sources.append(SQL.by_sections.replace("{has_words}", has_words.format(words=SQL.words_of_sections)))
+        if "&&" in has_words:  # The vocabulary does not know the words of these entries yet.
+            sources.append(SQL.unlisted)
+        return str(SQL.gathered.replace("{sources}", " UNION ".join(sources)))
+
+    def _array(self, name: str, words: list[str]) -> str:
+        """In a subquery it is hidden from the planner, which would take a long list for a reason to read every row."""
+        self._values[name] = words
+        return f"(SELECT :{name}::text[])::text[]"
+
+    def _check_of_terms(self) -> str:
+        terms = self._query.pattern.terms
+        text = "tokens" if self._query.only_messages else text_in(self._query.parts)
+        self._values["terms"] = list(map(like_pattern, terms))
+        check = f"({text}) LIKE ALL (:terms)"
+        if open_words := {word for term in terms for word in term if _is_open(word)}:
+            self._values["open_words"] = [f"%{word.text}%" for word in open_words]
+            check += " OR long_words LIKE ANY (:open_words)"
+        return f"{self._kinds} AND ({check})"
+
+    @property
+    def _kinds(self) -> str:
+        """A query may have no words, or lie inside a long one, so its terms alone do not choose the kinds of entry."""
+        if self._query.only_messages:
+            return "message_id IS NULL"
+        if "title" not in self._query.parts:
+            return "message_id IS DISTINCT FROM ''"
+        return "message_id = ''" if set(self._query.parts) == {"title"} else "true"
+
+
+def _is_open(word: Word) -> bool:
+    return word.open_start or word.open_end
