@@ -23,6 +23,7 @@ _MODULES = {
     "search": ["search"],
     "show": ["show"],
     "resume": ["resume"],
+    "usage": ["usage"],
     "sessions": ["rename", "archive", "fork", "delete", "restore", "trash"],
     "attachments": ["upload", "download"],
     "redact": ["redact"],

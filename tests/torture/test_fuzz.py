@@ -97,6 +97,7 @@ CALLS = {
     },
     **{f"session.{name}": S for name in ("peek", "unsubscribe", "verify", "repair", "compact")},
     "gateway.stats": {"limit": 1},
+    "gateway.usage": {"by": "day", "timeZone": "+05:30", "after": 0, "before": 1, "model": "m", "sessionId": "s"},
     "session.list": {"limit": 1, "cwd": "/p", "hideBlank": True, "archived": False, "pinned": False, "tag": "t"},
     "session.create": NEW,
     "session.import": NEW | {"source": {"tool": "t"}, "messages": [SAID], "once": "key"},
