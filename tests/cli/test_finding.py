@@ -31,6 +31,7 @@ async def found(host, key, *args):
     return [item[key] for item in json.loads((await invoke(host, *args, "--json")).stdout)["items"]]
 
 
+@pytest.mark.contract
 async def test_a_search_that_finds_nothing_widens_and_says_so(stocked):
     for query, match, hit in (("test_jitter", "substring", "ran"), ("RetryAfter", "substring", "asked"),
                               ("jitt pyt", "prefix", "ran")):  # fmt: skip
