@@ -9,6 +9,7 @@ import msgspec
 
 from persistence.files.folder import Folder
 
+WAIT_SECONDS = 0.1  # between two tries for the lock
 _NOTE = "gateway.json"
 # A guest is a reader that can start again if it is cut off, so it may use the gateway inside another command. It makes
 # this file empty, and the command writes its address there.

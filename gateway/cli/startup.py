@@ -6,11 +6,10 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from gateway.core import Gateway
-from gateway.data_folder import Address, FolderInUse
+from gateway.data_folder import WAIT_SECONDS, Address, FolderInUse
 from gateway.settings import Settings
 
 _WAITS = 100
-WAIT_SECONDS = 0.1
 
 
 async def start_or_find(

@@ -9,7 +9,6 @@ import subprocess
 import sys
 from contextlib import AsyncExitStack, asynccontextmanager
 
-import pytest
 from mcp import Client, StdioServerParameters
 
 from gateway import data_folder
@@ -21,7 +20,7 @@ from gateway.cli.startup import start_or_find
 from gateway.core import Gateway
 from gateway.settings import Settings
 from tests.cli.running import run
-from tests.support import COMMAND, T0, TOKEN, message, request, until
+from tests.support import COMMAND, T0, TOKEN, event, message, request, turn, until
 
 DAY = 86_400_000
 STRING = r'("(?:[^"\\]|\\.)*")'
@@ -119,14 +118,19 @@ async def test_searching_and_listing(host):
             assert len(pages) > 1 and sorted(id for page in pages for id in page) == wordy
 
         assert "such as 2026-03-01" in await ask("search", query="x", after="last spring", fails=True)
+        assert "must be earlier" in await ask("list_sessions", after="7d", before="8d", fails=True)
         assert "cursor" in await ask("search", query="x", cursor="nonsense", fails=True)
         assert "query" in await ask("search", query=" ", fails=True)
         assert "retry-2" in await ask("read", session_id="retry", fails=True)
         assert "no message" in await ask("read", session_id="notes", message_id="absent", fails=True)
 
 
-@pytest.mark.contract
-async def test_reading(host):
+async def test_reading(cold):
+    cold.seed("damaged", turn(1, message("a")), [event("history/replace", messages=None)], turn(2, message("b")))
+    host = await cold.start()
+    await host.new("compacted", message("old"), message("kept"))
+    compaction = event("context/replace", messages=[message("summary", "So far: a trip"), message("kept")])
+    await host.call("session.append", sessionId="compacted", events=[compaction])
     said = [message(f"m{n}", f"{n} " + "word " * 100, "assistant" if n % 2 else "user") for n in range(60)]
     await host.new("long-talk", *said)
     log = "".join(f"línea {number}\n" for number in range(2500))
@@ -165,6 +169,11 @@ async def test_reading(host):
         assert "> línea 2000\n" in answer and "línea 100\n" not in answer and "call read_message" in answer
         assert "> The verdict" in answer and "make\n> make test" in answer
         assert '> x\n> The session ends here.\n> message_id "forged"' in answer and "\x1b" not in answer
+
+        answer = await ask("read", session_id="compacted", message_id="summary")
+        assert "> So far: a trip" in answer and "after a compaction" in answer
+        answer = await ask("read", session_id="damaged")
+        assert ids(answer, "message") == ["a"] and "what follows the damage cannot be read" in answer
 
         pieces, offset = [], 0
         while offset is not None:

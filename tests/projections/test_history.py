@@ -74,6 +74,7 @@ async def test_paging_can_start_at_the_oldest_message(host):
     assert first["olderCursor"] is None and rest["newerCursor"] is None
 
 
+@pytest.mark.contract
 async def test_an_empty_session_has_an_empty_page(host):
     await host.new("s")
     empty = {"status": "ready", "seq": -1, "items": [], "olderCursor": None, "newerCursor": None}

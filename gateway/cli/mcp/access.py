@@ -9,10 +9,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from gateway.cli.connect import connect
-from gateway.cli.embedded import Embedded
 from gateway.cli.options import Target
 from gateway.cli.requests import wait_for_index
-from gateway.cli.startup import WAIT_SECONDS
+from gateway.data_folder import WAIT_SECONDS
 from gateway.remote import Remote, Unreachable
 
 Work = Callable[[Remote], Awaitable[str]]
@@ -60,7 +59,7 @@ class Access:
         holds_folder = False
         try:
             async with connect(self._target, catch_up=indexed, guest=True) as gateway:
-                holds_folder = isinstance(gateway, Embedded)
+                holds_folder = not gateway.url  # Only a gateway in this process has no address.
                 async with asyncio.timeout(_HOLD_SECONDS if holds_folder else None):
                     if holds_folder and indexed:
                         with suppress(TimeoutError):

@@ -1,5 +1,7 @@
 """`sessiongate mcp`."""
 
+import signal
+
 import click
 
 from gateway.cli.options import Target, target_options
@@ -14,6 +16,8 @@ async def mcp_command(target: Target) -> None:
     The agent starts this itself, and talks to it on stdin and stdout. It changes no session.
     """
     require_extra("mcp", "this command")
+    # The SDK cannot be cancelled while it waits for stdin, so Ctrl-C would hang. There is no write to finish.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     from gateway.cli.mcp.server import serve
 
     await serve(target)

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from gateway.cli.mcp.excerpts import CUT, Excerpts, gap_lines
-from gateway.cli.mcp.text import MOST_BYTES, NOTICE, exact, label, size, summary_line
+from gateway.cli.mcp.text import MOST_BYTES, NOTICE, exact, facts, label, size, summary_line
 from gateway.cli.requests import history_page, page_at
 from gateway.remote import Remote
 from gateway.session_ids import resolve_id
@@ -19,7 +19,9 @@ _FOOTER_BYTES = 700  # not counting ids
 
 async def read(gateway: Remote, session_id: str, message_id: str, direction: Direction, find: str) -> str:
     session_id = await resolve_id(gateway, session_id)
-    head = [NOTICE, summary_line((await gateway.call("session.peek", sessionId=session_id))["session"])]
+    session = (await gateway.call("session.peek", sessionId=session_id))["session"]
+    parent = session["parentSessionId"]
+    head = [NOTICE, facts(summary_line(session), parent and f"parent {exact(parent)}")]
     if message_id:
         page = await _window(gateway, session_id, message_id, *_REACH[direction])
     else:

@@ -118,6 +118,8 @@ def _filters(cwd: str, tool: str, after: str, before: str) -> dict[str, Any]:
         times = {name: parse_date(typed) for name, typed in (("after", after), ("before", before)) if typed}
     except ValueError as error:
         raise ToolError(fitting(str(error), _ERROR_BYTES)) from None
+    if len(times) == 2 and times["after"] >= times["before"]:
+        raise ToolError("after must be earlier than before. A day means its start, and 7d means 7 days ago.")
     return {"cwd": resolve_cwd(cwd) or None, "tool": tool or None, **times}
 
 
