@@ -87,6 +87,8 @@ CREATE INDEX workspace_counts_by_facet ON workspace_counts (scope, archived, fac
 
 -- The seq through which the log's entries are complete. An earlier release stores only `tokens`, and only of messages.
 ALTER TABLE sessions ADD entries_seq bigint NOT NULL DEFAULT -1;
+-- A replica that knows nothing of entries must not mark a log as renewed while it lacks some.
+ALTER TABLE sessions ADD CONSTRAINT outdated_until_filled CHECK (outdated OR entries_seq >= seq) NOT VALID;
 
 -- `tokens` keeps its meaning: the text blocks of a current message. It is empty if an entry has none.
 ALTER TABLE words
