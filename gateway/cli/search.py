@@ -113,7 +113,7 @@ def _print_hit(hit: Any) -> None:
 
 def _how_to_open(hit: Any, query: str) -> str:
     session_id, message_id, context = hit["sessionId"], hit["messageId"], click.get_current_context()
-    options = [] if message_id is None else ["--at", message_id, "--mark", query]
+    options = ["--at", message_id, "--mark", query] if message_id else []
     for name in ("data", "url"):
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
             options += [f"--{name}", str(context.params[name])]

@@ -27,7 +27,7 @@ _SNIPPET_THREADS = Lane(2, per_owner=1)
 
 class Hit(Shape, kw_only=True):
     session_id: str
-    message_id: str | None
+    message_id: str  # empty for a title
     title: str | None
     snippet: str
     matches: list[tuple[int, int]]

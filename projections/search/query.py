@@ -55,10 +55,10 @@ class Query:
         """A caller that names no parts expects to find each hit in the history."""
         return not self.named_parts
 
-    def read(self, entry: Entry, body: bytes) -> tuple[str | None, list[Passage]]:
+    def read(self, entry: Entry, body: bytes) -> tuple[str, list[Passage]]:
         """An entry's message id, and those of its passages that are searched. Raises Unsupported."""
         if entry.kind == "title":
-            return None, [("title", body.decode())]
+            return "", [("title", body.decode())]
         message = decode_message(body)
         found = passages(message) if entry.kind == "message" else summary_passages(message)
         return message.id, [passage for passage in found if passage[0] in self.parts]

@@ -94,4 +94,4 @@ async def test_entries_beyond_a_damaged_frame_are_filled_in_too(cold, monkeypatc
         host = await cold.start()
     await host.overwrite_commit("s", 0, b"spoiled")
     await (await host.restart()).settle()
-    assert keys(await all_hits(host, "walr", match="prefix", **EVERYWHERE)) == [("s", "b"), ("s", None)]
+    assert keys(await all_hits(host, "walr", match="prefix", **EVERYWHERE)) == [("s", "b"), ("s", "")]

@@ -30,7 +30,7 @@ SESSIONS = [f"s{number}" for number in range(9)]
 
 class Entry(NamedTuple):
     session: str
-    id: str | None
+    id: str
     time: int
     passages: list
     in_history: bool = True
@@ -71,10 +71,10 @@ def seed_sessions(host, rng):
         name, id, now = rng.choice(SESSIONS[: 3 + step // 20]), f"m{rng.randrange(25)}", T0 + 10 * step
         if name not in logs:
             logs[name] = [[{**one, "time": now - 5} for one in turn(1)]]
-            entries[name, None] = None  # A title keeps the place of its session's first event.
-        if (chance := rng.random()) < 0.08 or not entries[name, None]:
+            entries[name, ""] = None  # A title keeps the place of its session's first event.
+        if (chance := rng.random()) < 0.08 or not entries[name, ""]:
             title = " ".join(text(rng).split())[:100].strip()
-            entries[name, None] = Entry(name, None, T0, [("title", title)], in_history=False)
+            entries[name, ""] = Entry(name, "", T0, [("title", title)], in_history=False)
             edit = event("session/update", title=title)
         elif chance < 0.2:
             entries.pop((name, id), None)
@@ -201,9 +201,9 @@ async def test_relevance_prefers_titles_talk_and_dense_matches(host):
     await host.new("s", message("often", "walrus " * 5 + hay), message("once", "walrus" + hay), title="Hay")
     await host.new("noisy", *({"id": f"r{n}", "role": "tool", "content": [result]} for n in range(150)))
     wide = {"in": PARTS, "order": "relevance"}
-    assert keys(await all_hits(host, "walrus", **wide))[:3] == [("titled", None), ("s", "often"), ("s", "once")]
+    assert keys(await all_hits(host, "walrus", **wide))[:3] == [("titled", ""), ("s", "often"), ("s", "once")]
     groups = await all_hits(host, "walrus", 2, group=True, **wide)
-    assert keys(groups) == [("titled", None), ("s", "often"), ("noisy", ANY)]
+    assert keys(groups) == [("titled", ""), ("s", "often"), ("noisy", ANY)]
     assert [hit["count"] for hit in groups] == [1, 2, 150]
 
 

@@ -5,10 +5,10 @@ import string
 import sys
 from importlib.util import find_spec
 
-import click
 import pytest
 
 from gateway.cli.key_rules import Rules
+from gateway.data_folder import CannotServe
 from persistence.errors import Conflict, NotFound
 from tests.cli.running import on_terminal, run, run_json
 from tests.redaction.traces import KEY, MARK, data_url, places_of, upload, with_file
@@ -89,7 +89,7 @@ async def test_secrets_asks_on_a_terminal(host):
 
 def test_secrets_says_how_to_install_its_rules(monkeypatch):
     monkeypatch.setitem(sys.modules, "betterleaks", None)
-    with pytest.raises(click.ClickException, match=r"pip install 'sessiongate\[secrets\]'"):
+    with pytest.raises(CannotServe, match=r"pip install 'sessiongate\[secrets\]'"):
         Rules()
 
 

@@ -138,7 +138,7 @@ export interface Gap {
 
 export interface Hit {
   sessionId: string;
-  messageId: string | null;
+  messageId: string;
   title: string | null;
   snippet: string;
   /** `[start, end)` in code points: index `[...snippet]`. */

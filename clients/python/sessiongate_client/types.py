@@ -196,7 +196,7 @@ Hit = TypedDict(
     "Hit",
     {
         "sessionId": str,
-        "messageId": str | None,
+        "messageId": str,
         "title": str | None,
         "snippet": str,
         "matches": list[list[int]],
