@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from persistence.names import hash_of
 from persistence.schema.shapes import MAX_INT, Object, Time
 from projections.folds.meta_digests import digests_of
 from projections.listing import Listing, Order
@@ -23,6 +24,7 @@ class Filter:
     faceted: bool = False
     sql: str | None = None  # PostgreSQL's condition for what the facets do not settle. `:name` is the value.
     in_search: bool = False
+    breadth: int = 0  # Ranks filters by how many sessions tend to share a value. SQLite searches from the narrowest.
     # Turns what a caller gave into one of `values`, or into a frozenset of them that must all be there.
     key: Callable[[Any], object] = lambda given: given
 
@@ -39,6 +41,7 @@ FILTERS = (
         values=lambda listing: () if listing.cwd is None else (workspace_of(listing.cwd),),
         faceted=True,
         in_search=True,
+        breadth=2,
         key=workspace_of,
     ),
     Filter(
@@ -57,6 +60,7 @@ FILTERS = (
         default=False,
         faceted=True,
         in_search=True,
+        breadth=5,
     ),
     ARCHIVED := Filter(
         "archived",
@@ -81,6 +85,7 @@ FILTERS = (
         values=lambda listing: listing.tags,
         faceted=True,
         in_search=True,
+        breadth=1,
     ),
     Filter(
         "tool",
@@ -89,6 +94,7 @@ FILTERS = (
         values=lambda listing: _unless_none(listing.tool),
         faceted=True,
         in_search=True,
+        breadth=4,
     ),
     Filter(
         "model",
@@ -97,6 +103,7 @@ FILTERS = (
         values=lambda listing: _unless_none(listing.model),
         faceted=True,
         in_search=True,
+        breadth=3,
     ),
     Filter(
         "parent_session_id",
@@ -161,6 +168,11 @@ def facets_of(listing: Listing, filters: Sequence[Filter] = FACETED) -> set[Face
     return {(filter, value) for filter in filters for value in filter.values(listing) if value is not False}
 
 
+def facet_name(filter: Filter, value: object) -> str:
+    """As it is in either index's table `facets`. PostgreSQL's function `facets_of` makes some of these too."""
+    return f"{filter.name}={hash_of(value) if isinstance(value, str) else value}"
+
+
 def required_facets(filters: Filters) -> list[Facet]:
     return [
         (filter, value)
@@ -170,7 +182,7 @@ def required_facets(filters: Filters) -> list[Facet]:
     ]
 
 
-def span(filters: Filters, after: Order | None) -> tuple[Order | None, int]:
+def page_bounds(filters: Filters, after: Order | None) -> tuple[Order | None, int]:
     """The stretch of the list's order that a page lies in: after one place, and through one negated `updated_at`."""
     if BEFORE in filters:
         start = 1 - filters[BEFORE], ""  # No id is empty, so this comes before all sessions of that millisecond.

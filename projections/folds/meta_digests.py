@@ -1,4 +1,4 @@
-"""What the `meta` filter compares: a digest of each key with its value. That works for a `meta` of any size."""
+"""What the `meta` filter compares: a digest of each key with its value. That works for a value of any size."""
 
 from hashlib import blake2b
 from itertools import islice
@@ -10,7 +10,8 @@ from persistence.schema.events import Event, SessionUpdate, encode
 from persistence.schema.shapes import Object
 from projections.registry import Unit
 
-_MOST_KEYS = 10_000  # The digests stay in memory, and are saved at every checkpoint.
+# Each digest stays in memory, and is a facet that has to be moved whenever a prompt moves its session in the list.
+_MOST_KEYS = 200
 
 Digests = tuple[int, ...]
 

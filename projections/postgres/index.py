@@ -21,7 +21,7 @@ from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Log, NewBatch, Position
 from persistence.streams import commits_of, in_batches
-from projections.filters import ARCHIVED, Filters, span
+from projections.filters import ARCHIVED, Filters, page_bounds
 from projections.folds import BUILT_IN_KEYS
 from projections.folds.history_counts import WholeLog
 from projections.folds.origin import ORIGIN
@@ -31,7 +31,7 @@ from projections.postgres.history import SessionRows
 from projections.postgres.outdated import OutdatedListings
 from projections.postgres.queries import SQL, conditions_of
 from projections.postgres.replicas import Replicas
-from projections.postgres.rows import RowChanges, later_columns, list_columns
+from projections.postgres.rows import RowChanges, columns_outside_listed, list_columns
 from projections.postgres.search.entries import PostgresEntries
 from projections.postgres.search.vocabulary import WordLists
 from projections.postgres.usage import sum_usage, usage_arguments
@@ -58,7 +58,7 @@ class PostgresIndex(SessionIndex):
 
     async def list(self, scope: str, filters: Filters, after: Order | None, count: int) -> Sequence[Listing]:
         conditions, values = conditions_of(filters)
-        after, through = span(filters, after)
+        after, through = page_bounds(filters, after)
         if after and after[0] > through:
             return []
         archived = "archived = :archived" if ARCHIVED in filters else "true"
@@ -196,8 +196,8 @@ class PostgresIndex(SessionIndex):
         usage = UsageChanges(batch.events) if small else await asyncio.to_thread(UsageChanges, batch.events)
         rows.set_title(listing, ORIGIN.of(states).began_at)
         checkpoint = encode(self._registry.save(states)) if save else None
-        later = later_columns(listing) | usage_arguments(usage)
-        return IndexRows(rows.changes, rows.entry_texts, list_columns(listing), checkpoint, announce, **later)
+        others = columns_outside_listed(listing) | usage_arguments(usage)
+        return IndexRows(rows.changes, rows.entry_texts, list_columns(listing), checkpoint, announce, **others)
 
 
 def _sid(log: Log) -> int:

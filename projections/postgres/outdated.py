@@ -21,7 +21,7 @@ from projections.listing import decode_listing
 from projections.postgres.backfill import fill_entries
 from projections.postgres.queries import SQL
 from projections.postgres.replicas import Replicas
-from projections.postgres.rows import later_columns
+from projections.postgres.rows import columns_outside_listed
 from projections.postgres.usage import usage_arguments
 from projections.renewal import renewed
 from projections.usage_rows import UsageChanges
@@ -94,7 +94,7 @@ class OutdatedListings:
             listing = replace(stored, message_count=count, meta_digests=stored.meta_digests or digests)
             states, began_at = None, None
         await fill_entries(self._db, log, range(row["entries_seq"] + 1, row["seq"] + 1), listing, began_at)
-        values = {"listing": encode(listing), "states": states, **later_columns(listing)}
+        values = {"listing": encode(listing), "states": states, **columns_outside_listed(listing)}
         usage.removed.update(usage.rows)  # A row that is there may have been made from an edit of its reply.
         values |= usage_arguments(usage)
         if not await self._db.value(SQL.renew, sid=log.sid, seq=row["seq"], replica=self._db.runner_hash, **values):

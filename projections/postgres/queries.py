@@ -1,15 +1,9 @@
 """The index's named queries, and the filters as SQL."""
 
-from persistence.names import hash_of
 from persistence.queries import queries_beside
-from projections.filters import Filter, Filters, required_facets
+from projections.filters import Filters, facet_name, required_facets
 
 SQL = queries_beside(__file__)
-
-
-def facet_name(filter: Filter, value: object) -> str:
-    """As it is in the table `facets`. The SQL function `facets_of` makes some of these too."""
-    return f"{filter.name}={hash_of(value) if isinstance(value, str) else value}"
 
 
 def conditions_of(filters: Filters) -> tuple[str, dict[str, object]]:

@@ -46,7 +46,7 @@ SELECT name FROM sessions WHERE state = 'present' AND :scope IN (scope, '') ORDE
 
 -- name: size
 SELECT sum(pg_total_relation_size(name))::bigint FROM unnest(ARRAY[
-    'facets', 'messages', 'words', 'word_lists', 'unlisted', 'context', 'replacements', 'ops', 'usage'
+    'facets', 'messages', 'words', 'word_lists', 'vocabulary_queue', 'context', 'replacements', 'ops', 'usage'
 ]) name;
 
 -- name: checkpoint

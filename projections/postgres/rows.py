@@ -8,10 +8,9 @@ from persistence.schema.deltas import Source
 from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import MAX_INT, Object
-from projections.filters import FACETED, facets_of
+from projections.filters import FACETED, facet_name, facets_of
 from projections.history_rows import OPS_KEPT, write_rows
 from projections.listing import Listing
-from projections.postgres.queries import facet_name
 from projections.postgres.search.texts import EntryText, texts_of
 from projections.search.entries import time_of
 from projections.search.parts import may_be_summaries, passages, summary_passages
@@ -78,7 +77,7 @@ class RowChanges:
         self.entry_texts.append(text)
 
 
-def later_columns(listing: Listing) -> dict[str, Any]:
+def columns_outside_listed(listing: Listing) -> dict[str, Any]:
     """The columns that the SQL type `listed` lacks, and replicas of an earlier release do not write."""
     workspace = windows_workspace(listing.cwd or "")
     return {

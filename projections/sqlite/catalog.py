@@ -7,7 +7,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from persistence.names import scope_of_name
-from projections.filters import ARCHIVED, CWD, Facet, Filter, Filters, facets_of, matches, required_facets, span
+from projections.filters import (
+    ARCHIVED,
+    CWD,
+    FACETED,
+    Facet,
+    Filter,
+    Filters,
+    facets_of,
+    matches,
+    page_bounds,
+    required_facets,
+)
 from projections.listing import Listing, Order
 
 _Member = tuple[int, str, str]  # a listing's order, then its name
@@ -93,7 +104,7 @@ class Catalog:
 
     def put(self, name: str, listing: Listing) -> None:
         old = self._listings.get(name)
-        if old and (old.order, old.archived, facets_of(old)) == (listing.order, listing.archived, facets_of(listing)):
+        if old and _shelving(old) == _shelving(listing):
             self._listings[name] = listing
         else:
             if old:
@@ -120,10 +131,15 @@ class Catalog:
 
     def _walk(self, shelf: _Shelf, filters: Filters, after: Order | None) -> Iterator[Listing]:
         members = min([shelf.all, *(shelf.having(*facet) for facet in required_facets(filters))], key=len)
-        after, through = span(filters, after)
+        after, through = page_bounds(filters, after)
         for at in range(_index_after(members, after), bisect_left(members, (through + 1,))):
             if matches(listing := self._listings[members[at][2]], filters):
                 yield listing
+
+
+def _shelving(listing: Listing) -> list[object]:
+    """All that decides where a session is kept. Most writes leave it as it was."""
+    return [listing.order, listing.archived, *(filter.values(listing) for filter in FACETED)]
 
 
 def _index_after(members: Sequence[_Member], after: Order | None) -> int:

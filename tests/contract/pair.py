@@ -104,7 +104,7 @@ class Pair:
         if not self.database:
             return b"".join(file.read_bytes() for file in (self.data / "cache").iterdir())
         tables = ["sessions", "frames", "messages", "words", "context", "replacements", "ops"]
-        tables += ["facets", "workspace_counts", "unlisted", "word_lists"]
+        tables += ["facets", "workspace_counts", "vocabulary_queue", "word_lists"]
         return repr([[tuple(row) for row in await self.sql(f"TABLE {table}")] for table in tables]).encode()
 
     async def lose_messages(self):

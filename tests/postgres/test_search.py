@@ -39,7 +39,7 @@ async def test_a_purge_takes_its_words_out_of_the_lists_and_leaves_the_shared_on
     await host.settle()
     monkeypatch.setattr(vocabulary, "_LIST_WEIGHT", 4000)
     await list_words(host)
-    assert await host.sql("TABLE unlisted") == [] and "word_lists" in await places_of(host, "narwhal")
+    assert await host.sql("TABLE vocabulary_queue") == [] and "word_lists" in await places_of(host, "narwhal")
     assert [await with_piece(host, piece) for piece in ("alru", "xorc", "elug")] == [["t", "s"], ["s"], ["s"]]
     await host.call("session.delete", sessionId="s", purge=True)
     assert await places_of(host, "narwhal", "orca", "beluga") == set()

@@ -24,6 +24,7 @@ async def test_meta_is_compared_as_json_whatever_its_size(host):
         "true": {"k": True, "none": None},
         "text": {"k": "1"},
         "large": {"notes": "x" * 20_000, "k": 1.0},
+        "many": {f"k{number}": 0 for number in range(1, 10_000)},
     }
     for id, meta in metas.items():
         await host.new(id, message(id, "word"), meta=meta)
@@ -36,6 +37,8 @@ async def test_meta_is_compared_as_json_whatever_its_size(host):
         ({"more": {"b": None}}, set()),
         ({"k": True, "notes": "x" * 20_000}, set()),
         (metas["large"], {"large"}),
+        ({"k1": 0, "k200": 0}, {"many"}),
+        ({"k201": 0}, set()),
         ({}, set(metas)),
     ]:
         assert set(await host.rows(meta=wanted, limit=1)) == set(await host.search("word", meta=wanted)) == ids

@@ -83,6 +83,11 @@ INSERT INTO workspace_counts SELECT scope, archived, facet, count(*) FROM facets
 CREATE INDEX facets_listed ON facets (scope, facet, archived, age, session_id);
 CREATE INDEX workspace_counts_by_facet ON workspace_counts (scope, archived, facet);
 
+-- Ids
+
+-- For completing an id. No id is empty: the condition only keeps other queries from choosing this index.
+CREATE INDEX sessions_by_id ON sessions (scope, state, session_id) WHERE session_id > '';
+
 -- Search
 
 -- The seq through which the log's entries are complete. An earlier release stores only `tokens`, and only of messages.
@@ -92,7 +97,7 @@ ALTER TABLE sessions ADD CONSTRAINT outdated_until_filled CHECK (outdated OR ent
 
 -- `tokens` keeps its meaning: the text blocks of a current message. It is empty if an entry has none.
 ALTER TABLE words
-    ADD said_at bigint,  -- the hit's time, as `time` is that of writing; null if an earlier release wrote the row
+    ADD hit_time bigint,  -- as `time` is that of writing; null if an earlier release wrote the row
     ADD part text,  -- that all of `tokens` lies in, unless it is of several
     ADD sections text NOT NULL DEFAULT '',  -- the tokens of each other part, in a fixed order with | between them
     ADD long_words text,  -- those that a hash stands for
@@ -101,12 +106,14 @@ ALTER TABLE words
     ADD message_id bytea,
     ADD body bytea;
 CREATE INDEX words_by_section ON words USING gin (string_to_array(tokens || sections, ' ')) WHERE sections <> '';
-CREATE INDEX words_by_said_at ON words (scope, coalesce(said_at, time));
+CREATE INDEX words_by_hit_time ON words (scope, coalesce(hit_time, time));
 CREATE INDEX words_outside_history ON words (sid, message_id) WHERE message_id IS NOT NULL;
 
 -- The vocabulary: see projections/postgres/search/vocabulary.py.
-CREATE TABLE unlisted (scope text NOT NULL, id bigint NOT NULL, sid bigint NOT NULL, weight bigint NOT NULL);
-CREATE INDEX unlisted_by_id ON unlisted (scope, id);
+CREATE TABLE vocabulary_queue (
+    scope text NOT NULL, id bigint NOT NULL, sid bigint NOT NULL, weight bigint NOT NULL
+);
+CREATE INDEX vocabulary_queue_by_id ON vocabulary_queue (scope, id);
 CREATE TABLE word_lists (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     scope text NOT NULL,
@@ -123,7 +130,7 @@ ALTER TABLE words
 ALTER INDEX words_by_section ALTER 1 SET STATISTICS 0;
 ALTER TABLE word_lists ALTER lines SET STATISTICS 0;
 
-CREATE TYPE entry_text AS (said_at bigint, part text, sections text, long_words text);
+CREATE TYPE entry_text AS (hit_time bigint, part text, sections text, long_words text);
 
 CREATE FUNCTION weight_of(tokens text, sections text, long_words text) RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
     SELECT 1024 + octet_length(tokens) + octet_length(sections) + coalesce(octet_length(long_words), 0)
@@ -133,10 +140,11 @@ CREATE FUNCTION add_entry(entry bigint, log bigint, owner text, c row_change, e 
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO words VALUES (
-        entry, log, c.time, owner, coalesce(c.tokens, ''), e.said_at, e.part, e.sections, e.long_words, c.size,
+        entry, log, c.time, owner, coalesce(c.tokens, ''), e.hit_time, e.part, e.sections, e.long_words, c.size,
         CASE WHEN c.kind <> 'put' THEN c.message_id END, CASE WHEN c.kind <> 'put' THEN c.body END
     );
-    INSERT INTO unlisted VALUES (owner, entry, log, weight_of(coalesce(c.tokens, ''), e.sections, e.long_words));
+    INSERT INTO vocabulary_queue
+        VALUES (owner, entry, log, weight_of(coalesce(c.tokens, ''), e.sections, e.long_words));
 END $$;
 
 -- For a message of the context. It is a summary if the history lacks it.
@@ -155,7 +163,7 @@ BEGIN
     SELECT id, body INTO old FROM words WHERE sid = log AND message_id = '';
     IF coalesce(old.body, '') <> c.body THEN
         DELETE FROM words WHERE id = old.id;
-        IF e.said_at IS NOT NULL THEN
+        IF e.hit_time IS NOT NULL THEN
             PERFORM add_entry(coalesce(old.id, nextval('messages_id_seq')), log, owner, c, e);
         END IF;
     END IF;
@@ -175,11 +183,11 @@ BEGIN
         IF c.kind = 'title' AND s.seq = through THEN
             PERFORM set_title(log, s.scope, c, entry_texts[i]);
         END IF;
-        CONTINUE WHEN c.seq <= s.entries_seq OR entry_texts[i].said_at IS NULL;
+        CONTINUE WHEN c.seq <= s.entries_seq OR entry_texts[i].hit_time IS NULL;
         IF c.kind = 'put' THEN
             SELECT id INTO entry FROM messages m
                 WHERE sid = log AND message_id = c.message_id AND seq = c.seq AND until IS NULL
-                AND NOT EXISTS (SELECT FROM words WHERE id = m.id AND said_at IS NOT NULL);
+                AND NOT EXISTS (SELECT FROM words WHERE id = m.id AND hit_time IS NOT NULL);
             IF FOUND THEN
                 DELETE FROM words WHERE id = entry;
                 PERFORM add_entry(entry, log, s.scope, c, entry_texts[i]);
@@ -204,10 +212,10 @@ BEGIN
             SELECT id FROM word_lists WHERE scope = ANY (scopes) AND sids && logs ORDER BY id FOR UPDATE
         )) RETURNING entries
     )
-    INSERT INTO unlisted SELECT scope, id, sid, weight_of(tokens, sections, long_words) FROM words
+    INSERT INTO vocabulary_queue SELECT scope, id, sid, weight_of(tokens, sections, long_words) FROM words
     WHERE id = ANY (ARRAY(SELECT unnest(entries) FROM lists)) AND sid <> ALL (logs);
-    DELETE FROM unlisted WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM unlisted WHERE scope = ANY (scopes) AND sid = ANY (logs) FOR UPDATE SKIP LOCKED
+    DELETE FROM vocabulary_queue WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM vocabulary_queue WHERE scope = ANY (scopes) AND sid = ANY (logs) FOR UPDATE SKIP LOCKED
     ));
     RETURN NULL;
 END $$;
@@ -270,7 +278,7 @@ BEGIN
             INSERT INTO messages (sid, place, seq, version, deltas, size, message_id, body)
                 VALUES (log, c.place, c.seq, coalesce(old.version, 0) + 1, s.deltas, c.size, c.message_id, c.body)
                 RETURNING id INTO added;
-            IF e.said_at IS NOT NULL THEN
+            IF e.hit_time IS NOT NULL THEN
                 PERFORM add_entry(added, log, s.scope, c, e);
             ELSIF c.tokens IS NOT NULL THEN
                 INSERT INTO words VALUES (added, log, c.time, s.scope, c.tokens);
@@ -298,7 +306,7 @@ BEGIN
             s.context := c.seq;
         WHEN 'add context' THEN
             INSERT INTO context VALUES (log, c.place, c.message_id, c.body);
-            IF e.said_at IS NOT NULL THEN
+            IF e.hit_time IS NOT NULL THEN
                 PERFORM add_summary(log, s.scope, c, e);
             END IF;
         WHEN 'title' THEN
@@ -318,8 +326,9 @@ BEGIN
         states = coalesce(new_states, states), states_seq = CASE WHEN new_states IS NULL THEN states_seq ELSE s.seq END,
         listing = shown.listing, age = shown.age, blank = shown.blank, archived = shown.archived,
         pinned = shown.pinned, cwd = shown.cwd, tags = shown.tags, runner = shown.runner,
-        outdated = entry_texts IS NULL OR s.entries_seq < s.seq, subagent = coalesce(is_subagent, subagent),
-        more_facets = coalesce(new_facets, more_facets),
+        -- An append brings a whole listing, but only its own events' entries and usage. So it renews only an empty log.
+        outdated = entry_texts IS NULL OR (outdated AND expected >= 0),
+        subagent = coalesce(is_subagent, subagent), more_facets = coalesce(new_facets, more_facets),
         windows_workspace = CASE WHEN is_subagent IS NULL THEN windows_workspace ELSE workspace END
         WHERE sid = log;
     IF announce THEN
@@ -327,6 +336,3 @@ BEGIN
     END IF;
     RETURN s.size;
 END $$;
-
--- For completing an id. No id is empty: the condition only keeps other queries from choosing this index.
-CREATE INDEX sessions_by_id ON sessions (scope, state, session_id) WHERE session_id > '';

@@ -14,6 +14,7 @@ CREATE TABLE usage (
     model bytea NOT NULL,
     PRIMARY KEY (sid, key)
 );
+CREATE INDEX usage_by_time ON usage (time, fingerprint);
 ALTER TABLE usage ALTER key SET STATISTICS 0, ALTER fingerprint SET STATISTICS 0, ALTER model SET STATISTICS 0;
 
 CREATE TYPE usage_row AS (
@@ -39,12 +40,3 @@ BEGIN
         excluded.model, excluded.input, excluded.output, excluded.cache_read, excluded.cache_write, excluded.reasoning
     );
 END $$;
-
--- An append brings a whole listing, but only its own events' usage. So an outdated log with events stays outdated.
-CREATE FUNCTION stay_outdated() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    NEW.outdated := true;
-    RETURN NEW;
-END $$;
-CREATE TRIGGER stay_outdated BEFORE UPDATE ON sessions FOR EACH ROW
-WHEN (OLD.outdated AND OLD.seq >= 0 AND NEW.seq <> OLD.seq) EXECUTE FUNCTION stay_outdated();

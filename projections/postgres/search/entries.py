@@ -34,7 +34,7 @@ class PostgresEntries(Entries):
         self._values["parts"] = list(query.parts)
         self._has_terms = self._check_of_terms()
         self._listings: dict[int, Listing] = {}
-        self._gather: str | None = None
+        self._comparisons: list[str] | None = None
 
     async def newest(self, selection: Selection, count: int, *, thorough: bool) -> Sequence[Entry]:
         """It is always thorough, because the database checks each entry's tokens far sooner than its text is read."""
@@ -48,8 +48,8 @@ class PostgresEntries(Entries):
             found = await self._fetch(SQL.listings, sids=list(unknown))
             self._listings |= {sid: decode_listing(listing) for sid, listing in found}
         return [
-            Entry((time, id), kind, sid, self._listings[sid], said_at, size, id)
-            for time, id, kind, sid, said_at, size in rows
+            Entry((time, id), kind, sid, self._listings[sid], hit_time, size, id)
+            for time, id, kind, sid, hit_time, size in rows
         ]
 
     async def bodies(self, entries: Sequence[Entry]) -> list[bytes]:
@@ -57,23 +57,24 @@ class PostgresEntries(Entries):
         return [found[entry.row] for entry in entries]
 
     async def _among_newest(self, values: dict[str, Any]) -> list[Any]:
-        newest = SQL.newest.format(within="scope = :scope" if self._sid is None else "sid = :sid")
+        sessions = "scope = :scope" if self._sid is None else "sid = :sid"
+        newest = SQL.newest.format(narrowed=f"{SQL.in_bounds} AND {sessions}")
         rows = await self._matching(newest, values | {"reach": _SAMPLE})
         if len(rows) < values["count"] <= len(rows) / _SAMPLE * _REACH / 2:
             rows = await self._matching(newest, values | {"reach": _REACH})
         return rows
 
     async def _gathered(self, values: dict[str, Any], selection: Selection) -> list[Any]:
-        if self._gather is None:
+        if self._comparisons is None:
             await self._fetch(SQL.plan_for_gathering)
-            self._gather = await self._query_of_candidates()
+            self._comparisons = await self._compare_words()
             self._values["sids"] = await self._sessions()
         sids = self._values["sids"] if selection.only is None else list(selection.only)
         sessions = "scope = :scope" if sids is None else "sid = ANY (:sids)"
         narrowed = f"{SQL.in_bounds} AND {sessions} AND {self._kinds}"
         if self._query.after is not None or self._query.before is not None:
-            narrowed += " AND coalesce(said_at, time) BETWEEN :earliest AND :latest"
-        return await self._matching(self._gather.format(narrowed=narrowed), values | {"sids": sids})
+            narrowed += " AND coalesce(hit_time, time) BETWEEN :earliest AND :latest"
+        return await self._matching(self._candidates(self._comparisons, narrowed), values | {"sids": sids})
 
     async def _matching(self, candidates: str, values: dict[str, Any]) -> list[Any]:
         sql = SQL.matching.format(candidates=candidates, conditions=self._conditions, has_terms=self._has_terms)
@@ -88,26 +89,33 @@ class PostgresEntries(Entries):
             return sids if len(sids) <= _FEW_SESSIONS else None
         return None
 
-    async def _query_of_candidates(self) -> str:
+    async def _compare_words(self) -> list[str]:
+        """Comparisons that an index can make, and that the words of any matching entry pass."""
         words = {word for term in self._query.pattern.terms for word in term}
-        needed = []
+        comparisons = []
         if whole := [stored_form(word.text) for word in words if not _is_open(word)]:
-            needed.append("{words} @> " + self._array("whole", whole))
+            comparisons.append(f"@> {self._array('whole', whole)}")
         open_words = sorted(filter(_is_open, words), key=lambda word: (-len(word.text), word))
         for number, word in enumerate(open_words[:_MOST_OPEN_WORDS]):
             if (choices := await words_with(self._fetch, self._query.scope, word)) is not None:
-                needed.append("{words} && " + self._array(f"choices{number}", choices))
-        if not needed:
-            return str(SQL.every)
-        has_words = " AND ".join(needed)
+                comparisons.append(f"&& {self._array(f'choices{number}', choices)}")
+        return comparisons
+
+    def _candidates(self, comparisons: list[str], narrowed: str) -> str:
+        def with_words(column_has: str) -> str:
+            has_words = " AND ".join(column_has.format(comparison=one) for one in comparisons)
+            return str(SQL.with_words.format(has_words=has_words, narrowed=narrowed))
+
+        if not comparisons:
+            return str(SQL.every.format(narrowed=narrowed))
         sources = []
         if set(self._query.parts).intersection(NARROW_PARTS):
-            sources.append(SQL.by_tokens.replace("{has_words}", has_words.format(words=SQL.words_of_tokens)))
+            sources.append(with_words(SQL.tokens_have))
         if not self._query.only_messages:
-            sources.append(SQL.by_sections.replace("{has_words}", has_words.format(words=SQL.words_of_sections)))
-        if "&&" in has_words:  # The vocabulary does not know the words of these entries yet.
-            sources.append(SQL.unlisted)
-        return str(SQL.gathered.replace("{sources}", " UNION ".join(sources)))
+            sources.append(with_words(SQL.sections_have))
+        if any(one.startswith("&&") for one in comparisons):  # The vocabulary lacks the words of queued entries.
+            sources.append(SQL.queued.format(narrowed=narrowed))
+        return str(SQL.gathered.format(sources=" UNION ".join(sources)))
 
     def _array(self, name: str, words: list[str]) -> str:
         """In a subquery it is hidden from the planner, which would take a long list for a reason to read every row."""

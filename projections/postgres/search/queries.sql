@@ -1,13 +1,13 @@
 -- name: matching
 -- The candidates come newest first. Each OFFSET keeps that order, so that no more are checked than are needed.
-SELECT c.time, c.id, kind, c.sid, said_at, coalesce(size, (SELECT size FROM messages WHERE id = c.id)) AS size
+SELECT c.time, c.id, kind, c.sid, hit_time, coalesce(size, (SELECT size FROM messages WHERE id = c.id)) AS size
 FROM ({candidates}) c,
 LATERAL (SELECT sid FROM sessions s WHERE sid = c.sid AND state = 'present' AND {conditions} OFFSET 0) passed,
 LATERAL (
-    SELECT coalesce(said_at, time) AS said_at, size,
+    SELECT coalesce(hit_time, time) AS hit_time, size,
         CASE WHEN message_id IS NULL THEN 'message' WHEN message_id = '' THEN 'title' ELSE 'summary' END AS kind
     FROM words
-    WHERE id = c.id AND sid = passed.sid AND coalesce(said_at, time) BETWEEN :earliest AND :latest AND {has_terms}
+    WHERE id = c.id AND sid = passed.sid AND coalesce(hit_time, time) BETWEEN :earliest AND :latest AND {has_terms}
     OFFSET 0
 ) w
 WHERE c.sid <> ALL (:skip::bigint[])
@@ -15,8 +15,7 @@ ORDER BY c.time DESC, c.id DESC LIMIT :count;
 
 -- name: newest
 -- A limit that the planner cannot see makes it take the index that needs no sort.
-SELECT id, sid, time FROM words WHERE {within} AND (time, id) < (:time, :id) AND (time, id) >= (:floor_time, :floor_id)
-ORDER BY time DESC, id DESC LIMIT (SELECT :reach::bigint)
+SELECT id, sid, time FROM words WHERE {narrowed} ORDER BY time DESC, id DESC LIMIT (SELECT :reach::bigint)
 
 -- name: every
 SELECT id, sid, time FROM words WHERE {narrowed} ORDER BY time DESC, id DESC LIMIT (SELECT NULL::bigint)
@@ -24,21 +23,19 @@ SELECT id, sid, time FROM words WHERE {narrowed} ORDER BY time DESC, id DESC LIM
 -- name: gathered
 WITH found AS MATERIALIZED ({sources}) SELECT * FROM found ORDER BY time DESC, id DESC OFFSET 0
 
--- name: by_tokens
+-- name: with_words
 SELECT id, sid, time FROM words WHERE {has_words} AND {narrowed}
 
--- name: by_sections
-SELECT id, sid, time FROM words WHERE sections <> '' AND {has_words} AND {narrowed}
+-- name: queued
+SELECT w.* FROM vocabulary_queue u,
+LATERAL (SELECT id, sid, time FROM words WHERE id = u.id AND {narrowed} OFFSET 0) w WHERE u.scope = :scope
 
--- name: unlisted
-SELECT w.* FROM unlisted u, LATERAL (SELECT id, sid, time FROM words WHERE id = u.id AND {narrowed} OFFSET 0) w
-WHERE u.scope = :scope
+-- name: tokens_have
+string_to_array(tokens, ' ') {comparison}
 
--- name: words_of_tokens
-string_to_array(tokens, ' ')
-
--- name: words_of_sections
-string_to_array(tokens || sections, ' ')
+-- name: sections_have
+-- The index holds only the rows that have sections.
+sections <> '' AND string_to_array(tokens || sections, ' ') {comparison}
 
 -- name: in_bounds
 (time, id) < (:time, :id) AND (time, id) >= (:floor_time, :floor_id)
@@ -72,18 +69,18 @@ FROM (
 ) found GROUP BY word;
 
 -- name: list_is_due
-SELECT sum(weight) >= :weight::bigint FROM (SELECT weight FROM unlisted WHERE scope = :scope LIMIT 8192) queued;
+SELECT sum(weight) >= :weight::bigint FROM (SELECT weight FROM vocabulary_queue WHERE scope = :scope LIMIT 8192) queued;
 
 -- name: make_list
 -- The lock on each session does not hold up its appends. It makes a purge wait for this list, and then delete it. The
 -- entries of a session that is being purged are passed over. Returns nothing if there were no others.
 WITH queued AS (
-    SELECT ctid, id, weight FROM unlisted u WHERE scope = :scope AND (
+    SELECT ctid, id, weight FROM vocabulary_queue u WHERE scope = :scope AND (
         EXISTS (SELECT FROM sessions WHERE sid = u.sid FOR KEY SHARE SKIP LOCKED)
         OR NOT EXISTS (SELECT FROM sessions WHERE sid = u.sid)
     ) ORDER BY id LIMIT 8192 FOR UPDATE SKIP LOCKED
 ), taken AS (
-    DELETE FROM unlisted WHERE ctid = ANY (ARRAY(
+    DELETE FROM vocabulary_queue WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM (SELECT ctid, sum(weight) OVER (ORDER BY id) - weight AS ahead FROM queued) weighed
         WHERE ahead < :weight::bigint
     )) RETURNING id, sid

@@ -14,13 +14,13 @@ LONGEST_TOKEN = 100  # bytes. PostgreSQL cannot index a very long one, so it get
 class EntryText(NamedTuple):
     """The SQL type `entry_text`. Migration 0008 describes these columns."""
 
-    said_at: int
+    hit_time: int
     part: Part | None
     sections: str
     long_words: str | None
 
 
-def texts_of(passages: Sequence[Passage], said_at: int, *, in_history: bool) -> tuple[str | None, EntryText | None]:
+def texts_of(passages: Sequence[Passage], hit_time: int, *, in_history: bool) -> tuple[str | None, EntryText | None]:
     """The column `tokens`, which replicas of an earlier release search too, and the rest, if there is any text."""
     long_words: list[bytes] = []
 
@@ -36,7 +36,7 @@ def texts_of(passages: Sequence[Passage], said_at: int, *, in_history: bool) -> 
     tokens = spaced(NARROW_PARTS) if narrow else None
     only = narrow.pop() if len(narrow) == 1 else None
     sections = "|".join(spaced([part]) if part in parts and part != only else "" for part in PARTS).rstrip("|")
-    text = EntryText(said_at, only, sections, _between_spaces(list(dict.fromkeys(long_words))) or None)
+    text = EntryText(hit_time, only, sections, _between_spaces(list(dict.fromkeys(long_words))) or None)
     return tokens or None, text if parts else None
 
 

@@ -1,7 +1,7 @@
 """Each owner's words, by which a part of a word becomes the whole words that the index can find.
 
 If commits added to one table of words, they would wait on one another, and a purge could not tell which words to take
-out. So a commit only puts its entries in a queue, `unlisted`, and a search checks all of those. Once the queue holds a
+out. So a commit only puts its entries in `vocabulary_queue`, and a search checks all of those. Once the queue holds a
 few megabytes of text, a replica replaces it with a *word list*: one row with the distinct words of those entries. A
 purge deletes each list that has a word of the session, and puts the list's other entries back in the queue.
 """
