@@ -11,14 +11,17 @@ from projections.search.entries import Entries, Entry, Key, Selection
 from projections.search.query import Query
 from projections.search.relevance import score
 
-INLINE_BYTES = 32 * 1024  # More text than this is read in a thread, so that other calls go on.
-_SLICE_ENTRIES, _SLICE_BYTES = 250, 2**20
-_MOST_LISTED = 2000
+# These are amounts of `Query.work`.
+INLINE_WORK = 32 * 1024  # More than this is done in a thread, so that other calls go on.
+BUDGET = 64 * 2**20  # A walk of all sessions gives up after this much, and the next page goes on from there.
+_FOLLOW_UP_BUDGET = 64 * 2**20  # A walk of some sessions, which only adds to what is known of them, stops after this.
+_PATIENCE = 2**20  # After this much on entries that do not match, the index is asked to be thorough.
+_PATIENCE_FOR_A_MATCH = 32 * 1024  # Each match adds this to the patience.
+_WORK_OF_AN_ENTRY = 2000  # beyond that of its text
 
-# Work on entries that turn out not to match is counted in bytes, and each entry costs this much more than its size.
-_COST_OF_A_MISS = 2000
-_PATIENCE, _PATIENCE_FOR_A_MATCH = 2**20, 32 * 1024  # After this much, the index is asked to be thorough.
-_BUDGET = 64 * 2**20  # After this much, the page ends.
+_SLICE_ENTRIES = 250
+_SLICE_BYTES = 2**20
+_MOST_LISTED = 2000
 
 
 class Match(NamedTuple):
@@ -29,25 +32,29 @@ class Match(NamedTuple):
 class Finder:
     def __init__(self, query: Query, entries: Entries) -> None:
         self.query, self._entries = query, entries
-        self.gave_up_at: Key | None = None  # where a walk used up its budget
+        self.gave_up_at: Key | None = None  # where the walk of all sessions used up its budget
         self._thorough = False
 
     async def matches(self, selection: Selection, expected: int) -> AsyncIterator[Match]:
         """`expected` is about how many the caller will take. It may add to `selection.skip` as it goes."""
-        found = wasted = 0
+        found = spent = wasted = 0
         while True:
             listed = await self._entries.newest(selection, expected, thorough=self._thorough)
             is_all = len(listed) < expected
             for entries in _slices(listed):
                 for entry, match in zip(entries, await self._checked(entries), strict=True):
+                    work = 0 if match and not match.score else self.query.work(entry.size) + _WORK_OF_AN_ENTRY
+                    spent += work
                     if not match:
-                        wasted += entry.size + _COST_OF_A_MISS
+                        wasted += work
                     elif entry.session not in selection.skip:
                         found += 1
                         yield match
                 selection = selection._replace(below=entries[-1].key)
-                if wasted > _BUDGET and selection.only is None:
+                if selection.only is None and spent > BUDGET:
                     self.gave_up_at = selection.below
+                    return
+                if selection.only is not None and spent > _FOLLOW_UP_BUDGET:
                     return
                 if not self._thorough and wasted > _PATIENCE + found * _PATIENCE_FOR_A_MATCH:
                     self._thorough, is_all = True, False
@@ -72,7 +79,8 @@ class Finder:
             return [Match(entry, self._score(entry, body)) for entry, body in zip(entries, bodies, strict=True)]
 
         bodies = await self._entries.bodies(entries)
-        return score_all() if sum(map(len, bodies)) < INLINE_BYTES else await asyncio.to_thread(score_all)
+        is_quick = self.query.work(sum(map(len, bodies))) < INLINE_WORK
+        return score_all() if is_quick else await asyncio.to_thread(score_all)
 
     def _score(self, entry: Entry, body: bytes) -> int:
         with suppress(Unsupported):  # One message from a later release must not fail the whole search.

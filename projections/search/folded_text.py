@@ -14,7 +14,10 @@ class _Folded(dict[int, str]):
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
-        self[code] = character if SEPARATOR.match(character) else fold_word(character)
+        if unicodedata.category(character) == "Zs":  # A no-break space looks like any other.
+            self[code] = " "
+        else:
+            self[code] = character if SEPARATOR.match(character) else fold_word(character)
         return self[code]
 
 

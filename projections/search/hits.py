@@ -12,13 +12,14 @@ from persistence.fairness import FairSemaphore
 from persistence.lanes import Lane
 from persistence.schema.shapes import Shape
 from projections.search.entries import Entries
-from projections.search.finder import INLINE_BYTES, Finder
-from projections.search.pages import page_at, place_of
+from projections.search.finder import INLINE_WORK, Finder
+from projections.search.pages import bookmark_of, page_at
 from projections.search.parts import Part
 from projections.search.query import Query
 from projections.search.relevance import WEIGHTS
 from projections.search.snippets import snippet
 from projections.search.windows import Result
+from projections.workspaces import usual_spelling
 
 _SEARCHES = Lane(8, per_owner=2)  # Each holds the messages of its page until their snippets are made.
 _CONNECTIONS = FairSemaphore(3)  # This is fewer than either index has, so that pages and writes always find one.
@@ -54,15 +55,18 @@ class Found(NamedTuple):
 
 class Search:
     def __init__(self, query: Query) -> None:
-        self.query, self._place = query, place_of(query)
+        self.query, self._bookmark = query, bookmark_of(query)
 
-    async def run(self, with_connection: Callable[[], Awaitable[Found]]) -> Hits:
-        """`with_connection` calls `find`. Owners take turns, and no connection waits for snippets."""
+    async def run(self, find_in_index: Callable[[], Awaitable[Found]]) -> Hits:
+        """`find_in_index` takes a connection, and gives `find` its entries. It may do so again if that one fails.
+
+        Owners take turns, and no connection waits for snippets.
+        """
         scope = self.query.scope
         async with _SEARCHES.slot(scope):
             async with _CONNECTIONS.slot(scope):
-                found = await with_connection()
-            if sum(len(body) for _, body in found.results) < INLINE_BYTES:
+                found = await find_in_index()
+            if self.query.work(sum(len(body) for _, body in found.results)) < INLINE_WORK:
                 return self._hits(found)
             async with _SNIPPET_THREADS.slot(scope):
                 return await asyncio.to_thread(self._hits, found)
@@ -70,7 +74,7 @@ class Search:
     async def find(self, entries: Entries) -> Found:
         if self.query.pattern.is_empty:
             return Found()
-        results, next_cursor = await page_at(self._place, Finder(self.query, entries))
+        results, next_cursor = await page_at(self._bookmark, Finder(self.query, entries))
         bodies = await entries.bodies([result.entry for result in results])
         return Found(list(zip(results, bodies, strict=True)), next_cursor)
 
@@ -95,7 +99,7 @@ class Search:
             part=part,
             time=result.entry.time,
             tool=listing.tool,
-            cwd=listing.cwd,
+            cwd=listing.cwd and usual_spelling(listing.cwd),
             archived=listing.archived,
             count=UNSET if result.count is None else result.count,
         )

@@ -1,7 +1,8 @@
 """The text that a search looks in, and which part of a conversation each piece of it is."""
 
+import re
 from collections.abc import Iterable
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import orjson
 from msgspec import UNSET
@@ -14,6 +15,8 @@ PARTS: tuple[Part, ...] = get_args(Part)
 NARROW_PARTS: tuple[Part, ...] = "prompt", "reply", "tool-result", "context", "summary"
 
 Passage = tuple[Part, str]
+
+_JSON_PIECE = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|([\w.+-]+)')  # a string, perhaps a key, or any other value
 
 
 def passages(message: Message) -> list[Passage]:
@@ -29,6 +32,10 @@ def may_be_summaries(context: list[Message]) -> list[Message]:
 def summary_passages(message: Message) -> list[Passage]:
     """The text of a message that a compaction put in the context, and that is not in the history."""
     return [("summary", block.text) for block in message.content if type(block) is Text]
+
+
+def title_passages(title: str) -> list[Passage]:
+    return [("title", title)]
 
 
 def _part_of_text(message: Message) -> Part:
@@ -58,17 +65,12 @@ def _passages(blocks: Iterable[Block], part_of_text: Part) -> list[Passage]:
 def decoded_arguments(arguments: str) -> str:
     """JSON without its quotes, brackets and escapes: `key: value`, a line for each key. Other text stays as it is."""
     try:
-        waiting: list[Any] = [orjson.loads(arguments)]
+        orjson.loads(arguments)
     except orjson.JSONDecodeError:
         return arguments
-    pieces = []
-    while waiting:  # Arguments may be nested more deeply than Python can recurse.
-        value = waiting.pop()
-        if type(value) is dict:
-            for key in reversed(value):
-                waiting += value[key], f"\n{key}:"
-        elif type(value) is list:
-            waiting += reversed(value)
-        else:
-            pieces.append(value if type(value) is str else orjson.dumps(value).decode())
+    # The text is walked, and not the parsed value, so that numbers keep their spelling and depth does not matter.
+    pieces = [
+        literal or (f"\n{orjson.loads(string)}:" if colon else orjson.loads(string))
+        for string, colon, literal in _JSON_PIECE.findall(arguments)
+    ]
     return " ".join(pieces).removeprefix("\n")

@@ -3,11 +3,12 @@
 import re
 from collections import deque
 from collections.abc import Iterator
-from itertools import pairwise, starmap
+from functools import cached_property
+from itertools import chain, pairwise, starmap
 from typing import Literal, NamedTuple, Protocol
 
 from projections.search.folded_text import fold_text, unfold_ranges
-from projections.tokens import Phrase, Scan, Token, flatten, index_text, parse_query, tokens
+from projections.tokens import SEPARATOR, Phrase, Scan, Token, flatten, index_text, parse_query, tokens
 
 Mode = Literal["words", "prefix", "substring"]
 Range = tuple[int, int]  # of code points
@@ -20,6 +21,10 @@ class Word(NamedTuple):
     open_start: bool = False
     open_end: bool = False
 
+    @property
+    def is_open(self) -> bool:
+        return self.open_start or self.open_end
+
 
 Term = tuple[Word, ...]  # words that follow one another in one passage
 
@@ -28,6 +33,7 @@ class Pattern(Protocol):
     terms: list[Term]  # An entry that matches has all of these, so an index need list no other.
     is_exact: bool  # Every entry that has the terms matches.
     is_empty: bool  # Nothing matches.
+    as_phrase: "Pattern | None" = None  # Its terms in a row, if it has several: `get_event_loop` is best found whole.
 
     def counts(self, text: str) -> list[int]:
         """How often the text holds each of the things that an entry must hold."""
@@ -44,36 +50,44 @@ class Words(Pattern):
     """Words and phrases. With `prefix`, each may end in the middle of a word."""
 
     def __init__(self, phrases: list[Phrase], *, prefix: bool = False) -> None:
-        self.phrases, self._prefix = phrases, prefix
+        self._phrases, self._prefix = phrases, prefix
         self.terms = [(*map(Word, phrase[:-1]), Word(phrase[-1], open_end=prefix)) for phrase in phrases]
         self.is_exact, self.is_empty = not prefix, not phrases
-        self._expressions: list[re.Pattern[bytes]] = []
+        self._words = {word for phrase in phrases for word in phrase}
+        self._by_last_word: dict[str, list[Phrase]] = {}
+        for phrase in phrases:
+            self._by_last_word.setdefault(phrase[-1], []).append(phrase)
+        if len(phrases) > 1:
+            self.as_phrase = Words([tuple(chain.from_iterable(phrases))], prefix=prefix)
 
     def counts(self, text: str) -> list[int]:
-        if not self._expressions:  # Most searches never count, and compiling would double their time.
-            end = "" if self._prefix else "(?= )"
-            self._expressions = [re.compile(f" {' +'.join(phrase)}{end}".encode()) for phrase in self.phrases]
         flat = b" %b " % flatten(index_text([text]))
         return [len(expression.findall(flat)) for expression in self._expressions]
 
     def ranges(self, text: str, reach: int) -> Iterator[Range]:
-        by_last: dict[str, list[Phrase]] = {}
-        for phrase in self.phrases:
-            by_last.setdefault(phrase[-1], []).append(phrase)
-        lengths = {len(last) for last in by_last}
-        recent: deque[Token] = deque(maxlen=max(map(len, self.phrases)))
+        recent: deque[Token] = deque(maxlen=max(map(len, self._phrases)))
         scan, stop = Scan(text), len(text)
-        for token in scan.tokens_with({word for phrase in self.phrases for word in phrase}, prefix=self._prefix):
+        for token in scan.tokens_with(self._words, prefix=self._prefix):
             if token[1] > stop:
                 return
             recent.append(token)
-            lasts = {token[0][:length] for length in lengths} if self._prefix else [token[0]]
-            for phrase in (phrase for last in lasts for phrase in by_last.get(last, ())):
+            for phrase in self._ending_with(token[0]):
                 tail = list(recent)[-len(phrase) :]
                 leading = tuple(word for word, _, _ in tail[:-1])
                 if leading == phrase[:-1] and not any(starmap(scan.skips_a_word, pairwise(tail))):
                     stop = min(stop, token[2] + reach)
                     yield tail[0][1], token[2]
+
+    def _ending_with(self, token: str) -> list[Phrase]:
+        if self._prefix:
+            return [phrase for phrase in self._phrases if token.startswith(phrase[-1])]
+        return self._by_last_word.get(token, [])
+
+    @cached_property
+    def _expressions(self) -> list[re.Pattern[bytes]]:
+        """Most searches never count, and compiling these would double their time."""
+        end = "" if self._prefix else "(?= )"
+        return [re.compile(f" {' +'.join(phrase)}{end}".encode()) for phrase in self._phrases]
 
 
 class Substring(Pattern):
@@ -84,11 +98,13 @@ class Substring(Pattern):
     def __init__(self, query: str) -> None:
         self._folded = fold_text(query)
         self.is_empty = not self._folded.strip()
-        term = tuple(
-            Word(token, open_start=start == 0, open_end=end == len(self._folded))
-            for token, start, end in tokens(self._folded)
-        )
-        self.terms = [term] if term else []
+        self.terms = []
+        if found := list(tokens(query)):
+            term = [Word(token) for token, _, _ in found]
+            # Only a separator shows that the text's word begins or ends where the query's does.
+            term[0] = term[0]._replace(open_start=not SEPARATOR.search(query, 0, found[0][1]))
+            term[-1] = term[-1]._replace(open_end=not SEPARATOR.search(query, found[-1][2]))
+            self.terms.append(tuple(term))
 
     def counts(self, text: str) -> list[int]:
         return [fold_text(text).count(self._folded)]

@@ -10,7 +10,7 @@ from persistence.schema.shapes import MAX_INT
 from persistence.store import Log
 from projections.filters import Filters
 from projections.search.entries import Entry
-from projections.search.parts import NARROW_PARTS, Part, Passage, passages, summary_passages
+from projections.search.parts import NARROW_PARTS, Part, Passage, passages, summary_passages, title_passages
 from projections.search.patterns import Pattern
 
 Order = Literal["newest", "relevance"]
@@ -55,10 +55,14 @@ class Query:
         """A caller that names no parts expects to find each hit in the history."""
         return not self.named_parts
 
+    def work(self, size: int) -> int:
+        """What it costs to look through so many bytes, in bytes looked through for a few terms."""
+        return size * (1 + len(self.pattern.terms) // 4)
+
     def read(self, entry: Entry, body: bytes) -> tuple[str, list[Passage]]:
         """An entry's message id, and those of its passages that are searched. Raises Unsupported."""
         if entry.kind == "title":
-            return "", [("title", body.decode())]
+            return "", title_passages(body.decode())
         message = decode_message(body)
         found = passages(message) if entry.kind == "message" else summary_passages(message)
         return message.id, [passage for passage in found if passage[0] in self.parts]

@@ -18,6 +18,7 @@ WEIGHTS: dict[Part, float] = {
 }
 # These are the usual constants of BM25, and the length of an ordinary passage in characters.
 _K1, _B, _USUAL_LENGTH = 1.2, 0.75, 600
+_PHRASE_BONUS = 4
 _SCALE = 10**6  # Scores are whole numbers, so that a cursor holds one exactly.
 
 
@@ -28,4 +29,7 @@ def score(passages: Sequence[Passage], pattern: Pattern) -> int:
         damping = _K1 * (1 - _B + _B * len(text) / _USUAL_LENGTH)
         scores = [WEIGHTS[part] * count / (count + damping) for count in pattern.counts(text)]
         best = list(map(max, best, scores)) if best else scores
-    return 1 + int(sum(best) * _SCALE) if best and all(best) else 0
+    if not (best and all(best)):
+        return 0
+    is_phrase = pattern.as_phrase and any(pattern.as_phrase.counts(text)[0] for _, text in passages)
+    return 1 + int(sum(best) * (_PHRASE_BONUS if is_phrase else 1) * _SCALE)

@@ -1,6 +1,7 @@
 """The piece of a message that shows why it matched."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from projections.search.parts import Part, Passage
 from projections.search.patterns import Pattern, Range
@@ -11,12 +12,19 @@ _LONGEST_MATCH = 1000  # Any amount of punctuation may lie between the words of 
 
 
 def snippet(passages: Sequence[Passage], pattern: Pattern) -> tuple[Part, str, list[Range]]:
-    """Where the first match lies, the text around it, and the range of each match in that text."""
-    for part, text in passages:
-        matches = pattern.ranges(text, _LENGTH)
+    """Where the match to show lies, the text around it, and the range of each match in that text."""
+    for part, text, start in chain(_places_of_phrase(passages, pattern), ((*passage, 0) for passage in passages)):
+        matches = ((low + start, high + start) for low, high in pattern.ranges(text[start:], _LENGTH))
         if match := next(matches, None):
             return part, *_around(text, match, matches)
     return passages[0][0], passages[0][1][:_LENGTH], []
+
+
+def _places_of_phrase(passages: Sequence[Passage], pattern: Pattern) -> Iterator[tuple[Part, str, int]]:
+    """The passages that have all the terms in a row, and where to begin in each so that the snippet shows that."""
+    for part, text in passages:
+        if pattern.as_phrase and (found := next(pattern.as_phrase.ranges(text, 0), None)):
+            yield part, text, found[0] if found[1] > _LENGTH - _BEFORE else 0
 
 
 def _around(text: str, first: Range, later: Iterator[Range]) -> tuple[str, list[Range]]:

@@ -1,18 +1,19 @@
 """Ranking and grouping a *window*: a run of matches, in the order written, that is short enough to read for one page.
 
 Ranking every match of a common word would cost what the store costs. So a window is ranked on its own, and an older one
-follows it. Where a window ends depends only on where it starts, so each of its pages finds it again.
+follows it. Where a window ends depends only on where it begins, so each of its pages finds it again.
 """
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from projections.paging import count_fitting
 from projections.search.entries import LOWEST, Entry, Key, Selection
-from projections.search.finder import Finder, Match
+from projections.search.finder import BUDGET, Finder, Match
 
+MOST_COUNTED = 1000  # of one session's matches
 _MATCHES = 1000  # in a window
 _FEWEST_SESSIONS, _MOST_SESSIONS = 20, 200  # in a window of groups
-_MOST_COUNTED = 1000  # of one session's matches
 _SHORTLIST = 32  # A score favours short texts, so only a session's shortest matches are read to find its best.
 
 Rank = tuple[int, int, int]  # a score and a key; the highest comes first
@@ -32,18 +33,19 @@ class Result:
 class Window(NamedTuple):
     results: list[Result]
     newest: Key | None  # of its matches
-    end: Key | None  # where the next one starts, unless the walk reached its floor
+    floor: Key  # The next window lies below this. It is LOWEST if there is none.
 
 
 async def window_of_matches(finder: Finder, selection: Selection) -> Window:
-    matches, end = [], None
+    matches, work, floor = [], 0, None
     async for match in finder.matches(selection, _MATCHES):
         matches.append(match)
-        if len(matches) == _MATCHES:
-            end = match.entry.key
+        work += finder.query.work(match.entry.size)
+        if len(matches) == _MATCHES or work > BUDGET:
+            floor = match.entry.key
             break
     results = [Result(*match) for match in await finder.scored(matches)]
-    return Window(results, matches[0].entry.key if matches else None, end or finder.gave_up_at)
+    return Window(results, matches[0].entry.key if matches else None, floor or finder.gave_up_at or selection.floor)
 
 
 @dataclass
@@ -73,45 +75,59 @@ class WindowOfGroups:
         self._done: set[int] = set()  # the sessions whose further matches are of no use
 
     async def read(self, selection: Selection) -> Window:
-        start, end = selection.below, await self._fill(selection)
-        while await self._drop_sessions_of_earlier_windows(start) and end and not self._finder.gave_up_at:
-            end = await self._fill(selection._replace(below=end))
-        if self._groups and (older := end or selection.floor) > LOWEST:
-            async for match in self._finder.matches(Selection(older, only=self._groups, skip=self._done), _MATCHES):
+        floor = await self._fill(selection)
+        while await self._drop_sessions_with_matches_from(selection.below):
+            if floor == selection.floor or self._finder.gave_up_at:
+                break
+            floor = await self._fill(selection._replace(below=floor))  # The dropped sessions left room for more.
+        if self._groups and floor != LOWEST:
+            older = Selection(below=floor, only=self._groups, skip=self._done)
+            async for match in self._finder.matches(older, _MATCHES):
                 self._add(match)
         newest = max((group.newest.entry.key for group in self._groups.values()), default=None)
-        return Window(await self._results(), newest, end)
+        return Window(await self._results(), newest, floor)
 
-    async def _fill(self, selection: Selection) -> Key | None:
+    async def _fill(self, selection: Selection) -> Key:
+        """Add matches until the window is full. Returns how far down that took it."""
         matches = sum(group.count for group in self._groups.values())
         async for match in self._finder.matches(selection._replace(skip=self._done), _MATCHES):
             self._add(match)
             matches += 1
             if len(self._groups) >= (_FEWEST_SESSIONS if matches >= _MATCHES else _MOST_SESSIONS):
                 return match.entry.key
-        return self._finder.gave_up_at
+        return self._finder.gave_up_at or selection.floor
 
     def _add(self, match: Match) -> None:
         if not (group := self._groups.get(session := match.entry.session)):
             group = self._groups[session] = _Group(match)
         group.add(match)
-        if group.count == _MOST_COUNTED:
+        if group.count == MOST_COUNTED:
             self._done.add(session)
 
-    async def _drop_sessions_of_earlier_windows(self, start: Key) -> bool:
-        earlier: set[int] = set()
-        if self._groups and start < self._top:
-            async for match in self._finder.matches(Selection(self._top, start, self._groups, earlier), _MOST_SESSIONS):
-                earlier.add(match.entry.session)
-        for session in earlier:
+    async def _drop_sessions_with_matches_from(self, key: Key) -> bool:
+        """Earlier windows have shown those. False if there were none."""
+        shown: set[int] = set()
+        if self._groups and key < self._top:
+            # One match settles a session, so the walk skips it from then on.
+            newer = Selection(below=self._top, floor=key, only=self._groups, skip=shown)
+            async for match in self._finder.matches(newer, _MOST_SESSIONS):
+                shown.add(match.entry.session)
+        for session in shown:
             del self._groups[session]
-        self._done |= earlier
-        return bool(earlier)
+        self._done |= shown
+        return bool(shown)
 
     async def _results(self) -> list[Result]:
         groups = self._groups
         if self._finder.query.order == "newest":
             return [Result(group.newest.entry, count=group.count) for group in groups.values()]
-        matches = await self._finder.scored([match for group in groups.values() for match in group.trim()])
+        matches = await self._finder.scored(
+            [match for group in groups.values() for match in self._worth_reading(group)]
+        )
         best = {match.entry.session: match for match in sorted(matches, key=lambda one: (one.score, one.entry.key))}
         return [Result(*match, groups[session].count) for session, match in best.items()]
+
+    def _worth_reading(self, group: _Group) -> list[Match]:
+        shortlist = group.trim()
+        work = (0 if match.score else self._finder.query.work(match.entry.size) for match in shortlist)
+        return shortlist[: count_fitting(work, _SHORTLIST, BUDGET // _MOST_SESSIONS)]

@@ -9,9 +9,9 @@ from persistence.schema.events import encode
 from persistence.schema.messages import Message, decode_message
 from projections.listing import Listing
 from projections.search.entries import time_of
-from projections.search.parts import Passage, passages, summary_passages
+from projections.search.parts import Passage, passages, summary_passages, title_passages
 from projections.sqlite.layout import IndexProgress, Key, pack, unpack
-from projections.sqlite.words import SessionWords, Words
+from projections.sqlite.words import Words, texts_for
 
 SQL = queries_beside(__file__)
 
@@ -22,33 +22,17 @@ _TIME_BITS, _COUNT_BITS, _HASH_BITS = 42, 8, 12
 _TITLE = ""  # stands for a title in the column `message_id`
 
 
-class EntryRows:
-    def __init__(self, db: sqlite3.Connection, words: Words, sid: int, name: str, progress: IndexProgress) -> None:
-        self._db, self._words, self._sid, self._progress = db, words, sid, progress
-        self._name, self._hash = name, crc32(name.encode())
-        self.row = SessionWords(sid, name).row
-        self._docs: list[int] = []
-        self._times: list[int] = []
+class StoredEntries:
+    """Removes a session's entries."""
 
-    def likely_doc(self, event_time: int) -> int:
-        """A message's doc, unless another session wrote in the same instant."""
-        return _doc(self._next_tick(event_time), self._hash)
+    def __init__(self, db: sqlite3.Connection, words: Words, sid: int, name: str) -> None:
+        self._db, self._words, self._sid, self._scope = db, words, sid, scope_of_name(name)
 
-    def free_doc(self, event_time: int) -> int:
-        return self._free_doc("messages", self._next_tick(event_time))
-
-    def add(self, doc: int, row: list[str], time: int) -> None:
-        self._progress.tick = doc >> _HASH_BITS
-        self._add(doc, row, time)
+    def texts(self, found: list[Passage]) -> list[str]:
+        return texts_for(self._sid, self._scope, found)
 
     def remove_message(self, doc: int, body: bytes, key: Key) -> None:
-        self._words.remove(doc, self.row(passages(decode_message(unpack(body, key)))))
-
-    def add_summary(self, message: Message, key: Key, event_time: int) -> None:
-        if row := self.row(summary_passages(message)):
-            doc = self._free_doc("other_entries", self._next_tick(event_time), odd=True)
-            self._insert(doc, key, time := time_of(message, event_time), encode(message))
-            self.add(doc, row, time)
+        self._words.remove(doc, self.texts(passages(decode_message(unpack(body, key)))))
 
     def remove_summary(self, key: Key) -> None:
         self._remove_others("message_id = ?", key)
@@ -59,36 +43,63 @@ class EntryRows:
     def remove_title(self) -> None:
         self._remove_others("message_id = ?", _TITLE)
 
+    def _remove_others(self, condition: str, value: Key) -> None:
+        chosen = f"SELECT doc, message_id, body FROM other_entries WHERE sid = ? AND {condition}"
+        for doc, key, body in self._db.execute(chosen, (self._sid, value)).fetchall():
+            text = unpack(body, key)
+            found = title_passages(text.decode()) if key == _TITLE else summary_passages(decode_message(text))
+            self._words.remove(doc, self.texts(found))
+            self._db.execute("DELETE FROM other_entries WHERE doc = ?", (doc,))
+
+
+class EntryRows(StoredEntries):
+    """Adds them too, while the session's rows are brought forward."""
+
+    def __init__(self, db: sqlite3.Connection, words: Words, sid: int, name: str, progress: IndexProgress) -> None:
+        super().__init__(db, words, sid, name)
+        self._progress, self._hash = progress, crc32(name.encode())
+        self._docs: list[int] = []
+        self._times: list[int] = []
+
+    def likely_doc(self, event_time: int) -> int:
+        """A message's doc, unless another session wrote in the same instant."""
+        return _doc(self._next_tick(event_time), self._hash)
+
+    def free_doc(self, event_time: int) -> int:
+        return self._free_doc("messages", self._next_tick(event_time))
+
+    def add(self, doc: int, texts: list[str], time: int) -> None:
+        self._progress.tick = doc >> _HASH_BITS
+        self._add(doc, texts, time)
+
+    def add_summary(self, message: Message, key: Key, event_time: int) -> None:
+        if texts := self.texts(summary_passages(message)):
+            doc = self._free_doc("other_entries", self._next_tick(event_time), odd=True)
+            self._insert(doc, key, time := time_of(message, event_time), encode(message))
+            self.add(doc, texts, time)
+
     def finish(self, listing: Listing) -> None:
         """Bring the session's title and its span up to date."""
-        title = (listing.title or "").encode()
+        title = listing.title or ""
         stored = self._db.execute(SQL.title, {"sid": self._sid}).fetchone()
-        if title != (unpack(stored[0]) if stored else b""):
+        if title != (unpack(stored[0]).decode() if stored else ""):
             self.remove_title()
-            if row := self.row(_title_passages(title)):
+            if texts := self.texts(title_passages(title)):
                 doc = self._free_doc("other_entries", max(0, _tick(self._progress.began) - 1), odd=True)
-                self._insert(doc, _TITLE, listing.created_at, title)
-                self._add(doc, row, listing.created_at)
+                self._insert(doc, _TITLE, listing.created_at, title.encode())
+                self._add(doc, texts, listing.created_at)
         if self._docs:
             span = min(self._docs), max(self._docs), min(self._times), max(self._times)
-            self._db.execute(SQL.widen_span, (self._sid, scope_of_name(self._name), *span))
+            self._db.execute(SQL.widen_span, (self._sid, self._scope, *span))
 
-    def _add(self, doc: int, row: list[str], time: int) -> None:
-        self._words.add(doc, row)
+    def _add(self, doc: int, texts: list[str], time: int) -> None:
+        self._words.add(doc, texts)
         self._docs.append(doc)
         self._times.append(time)
 
     def _insert(self, doc: int, key: Key, time: int, text: bytes) -> None:
         row = doc, self._sid, key, time, len(text), pack(text, key)
         self._db.execute("INSERT INTO other_entries VALUES (?, ?, ?, ?, ?, ?)", row)
-
-    def _remove_others(self, condition: str, value: Key) -> None:
-        chosen = f"FROM other_entries WHERE sid = ? AND {condition}"
-        for doc, key, body in self._db.execute(f"SELECT doc, message_id, body {chosen}", (self._sid, value)).fetchall():
-            text = unpack(body, key)
-            found = _title_passages(text) if key == _TITLE else summary_passages(decode_message(text))
-            self._words.remove(doc, self.row(found))
-            self._db.execute("DELETE FROM other_entries WHERE doc = ?", (doc,))
 
     def _next_tick(self, event_time: int) -> int:
         return max(self._progress.tick + 1, _tick(event_time))
@@ -102,10 +113,6 @@ class EntryRows:
             # Another session wrote in the same instant. Steps grow, in case very many did.
             mix, tries = crc32(b"%d" % self._sid, mix), tries + 1
             tick += (mix >> _HASH_BITS) % 2 ** min(tries, 16)
-
-
-def _title_passages(title: bytes) -> list[Passage]:
-    return [("title", title.decode())]
 
 
 def _tick(time: int) -> int:

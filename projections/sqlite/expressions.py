@@ -38,7 +38,7 @@ def any_of(expressions: list[str]) -> str:
 
 
 def _is_open(term: Term) -> bool:
-    return term[0].open_start or term[-1].open_end
+    return any(word.is_open for word in term)
 
 
 def _in_a_row(choices: list[list[str]]) -> str:
@@ -54,12 +54,12 @@ def _in_a_row(choices: list[list[str]]) -> str:
 async def _choices(word: Word, reader: Reader, *, thorough: bool) -> list[str]:
     """What the word may be in the text. Nothing if it may be too many things to name."""
     itself = f'"{word.text}"'
-    if not (word.open_start or word.open_end):
+    if not word.is_open:
         return [itself]
     most = _MANY if thorough and word.open_start else _FEW
     values = {"glob": "*" * word.open_start + word.text + "*" * word.open_end, "count": most + 1}
     if not word.open_start:
-        rows = await reader.fetch(SQL.words_with_prefix, prefix=word.text, **values)
+        rows = await reader.fetch(SQL.words_with_prefix, prefix=word.text, count=most + 1)
     elif trigrams := [f'"{word.text[at : at + 3]}"' for at in range(len(word.text) - 2)][:_MOST_TRIGRAMS]:
         rows = await reader.fetch(SQL.words_with_trigrams, trigrams=" ".join(trigrams), **values)
     elif thorough:

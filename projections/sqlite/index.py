@@ -140,21 +140,14 @@ class SqliteIndex(SessionIndex):
     async def search(self, query: Query) -> Hits:
         search = Search(query)
 
-        def listing_of(name: str, identity: str) -> Listing | None:
-            # Rows that are not yet known to be of the present log could show the text of an earlier one.
-            tracked = self._tracker.get(name)
-            if tracked and (query.within or tracked.indexed is not None) and self._catalog[name].identity == identity:
-                return self._catalog[name]
-            return None
-
         async def within(view: View) -> Found:
             if not isinstance(rows := view.rows, SessionRows):
                 return Found()
-            return await search.find(SqliteEntries(rows.reader, query, rows.sid, listing_of))
+            return await search.find(SqliteEntries(rows.reader, query, rows.sid, lambda *_: view.listing))
 
         async def everywhere() -> Found:
             async with self.cache.read(check_age=True) as reader:
-                return await search.find(SqliteEntries(reader, query, None, listing_of))
+                return await search.find(SqliteEntries(reader, query, None, self._indexed_listing))
 
         if log := query.within:
             await self.indexer.wait_for(self._tracker.of(log))  # Others' searches need not wait for this.
@@ -171,17 +164,12 @@ class SqliteIndex(SessionIndex):
             return Hits([], query.cursor, self._catalog.count(query.scope))
 
     async def usage(self, query: UsageQuery) -> UsageSums:
-        def listing_of(name: str, identity: str) -> Listing | None:
-            tracked, listing = self._tracker.get(name), self._catalog.get(name)
-            is_current = tracked and tracked.indexed is not None and listing and listing.identity == identity
-            return listing if is_current else None
-
         await self.indexer.flush(_SEARCH_WAIT_SECONDS)
         pending, sessions = self.pending(query.scope), self._catalog.count(query.scope)
         try:
             if sessions:
                 async with self.cache.read(check_age=True) as reader:
-                    return (await sum_usage(reader, query, listing_of))._replace(pending=pending)
+                    return (await sum_usage(reader, query, self._indexed_listing))._replace(pending=pending)
         except Unavailable as error:
             self.cache.note_failure(error)
         return UsageSums(pending=sessions)
@@ -321,6 +309,11 @@ class SqliteIndex(SessionIndex):
     def _on_compacted(self, log: FileLog, old_end: Position) -> None:
         self._tracker.compacted(tracked := self._tracker.of(log), old_end)
         self.indexer.queue(tracked)
+
+    def _indexed_listing(self, name: str, identity: str) -> Listing | None:
+        """None unless the cache's rows are known to be of the present log. Others could show an earlier one's text."""
+        tracked, listing = self._tracker.get(name), self._catalog.get(name)
+        return listing if tracked and tracked.indexed is not None and listing and listing.identity == identity else None
 
     def _invalidate(self, tracked: Tracked) -> None:
         self._tracker.invalidate(tracked)

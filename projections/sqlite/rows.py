@@ -43,7 +43,7 @@ class SqliteRowWriter(RowWriter):
     def put(self, message: Message, seq: int, time: int, place: int) -> None:
         key, text = key_of(message.id), encode(message)
         body = pack(text, key)
-        words = self._entries.row(passages(message))
+        words = self._entries.texts(passages(message))
         doc = self._entries.likely_doc(time) if words else None
         # Nearly always both the id and the doc are new, and the unique indexes say so without a query.
         deltas, rest = self._progress.deltas, (time_of(message, time), len(text), body)

@@ -79,6 +79,7 @@ CREATE TABLE spans (
     sid INTEGER PRIMARY KEY, scope TEXT NOT NULL, first_doc INTEGER NOT NULL, last_doc INTEGER NOT NULL,
     earliest INTEGER NOT NULL, latest INTEGER NOT NULL
 );
+CREATE INDEX spans_by_scope ON spans (scope);
 
 -- A row for each search entry: see words.py. Rowids rise with the time of writing, so newest-first needs no sort.
 CREATE VIRTUAL TABLE words USING fts5 (

@@ -1,7 +1,7 @@
 """Listing the entries that a query may match."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from persistence.queries import queries_beside
 from persistence.schema.shapes import MAX_INT
@@ -11,6 +11,7 @@ from projections.search.query import Query
 from projections.sqlite.expressions import any_of, expression_for
 from projections.sqlite.facets import facets_for
 from projections.sqlite.layout import Corrupt, decode_progress, unpack
+from projections.sqlite.layout import Key as MessageKey
 from projections.sqlite.reader import Reader
 from projections.sqlite.words import session_mark
 
@@ -18,6 +19,24 @@ SQL = queries_beside(__file__)
 
 _LOOK_AHEAD = 300  # A filtered search looks at this many entries more than it needs before it goes session by session.
 _FIRST_SESSIONS, _MOST_SESSIONS = 4, 64  # named in one expression
+
+
+class _Row(NamedTuple):
+    """What the query `search` gives."""
+
+    doc: int
+    sid: int
+    name: str | None
+    progress: bytes
+    time: int
+    size: int
+    id: int | None  # in `messages`
+    message_id: MessageKey
+    body: bytes | None  # None if it is large
+
+    @property
+    def kind(self) -> Literal["message", "summary", "title"]:
+        return "message" if self.id else "summary" if self.message_id else "title"
 
 
 class SqliteEntries(Entries):
@@ -46,13 +65,14 @@ class SqliteEntries(Entries):
             rows = await self._filtered(values)
         else:
             rows = await self._rows(values)
-        return [self._entry(*row) for row in rows]
+        return [Entry((row.doc, 0), row.kind, row.sid, self._listing(row), row.time, row.size, row) for row in rows]
 
     async def bodies(self, entries: Sequence[Entry]) -> list[bytes]:
-        large = iter(await self._reader.bodies([entry.row for entry in entries if type(entry.row) is int]))
-        return [next(large) if type(entry.row) is int else unpack(*entry.row) for entry in entries]
+        rows = [entry.row for entry in entries]
+        large = iter(await self._reader.bodies([row.id for row in rows if not row.body]))
+        return [unpack(row.body, row.message_id) if row.body else next(large) for row in rows]
 
-    async def _filtered(self, values: dict[str, Any]) -> list[Any]:
+    async def _filtered(self, values: dict[str, Any]) -> list[_Row]:
         """The sessions that pass may be old ones, beyond any number of matches in those that do not."""
         ahead = await self._reader.fetch(SQL.nth_newest, **values, offset=_LOOK_AHEAD + values["count"])
         if not ahead:
@@ -62,7 +82,7 @@ class SqliteEntries(Entries):
             rows += await self._by_session(values | {"below": ahead[0][0], "count": missing}, None)
         return rows
 
-    async def _by_session(self, values: dict[str, Any], only: Iterable[int] | None) -> list[Any]:
+    async def _by_session(self, values: dict[str, Any], only: Iterable[int] | None) -> list[_Row]:
         """Naming a few sessions lets the index skip the entries of all others. Those written last go first."""
         if only is not None:
             among = SQL.spans_of_some.format(only=_listed(only))
@@ -70,29 +90,26 @@ class SqliteEntries(Entries):
             among = SQL.spans_with_facet if self._has_facets else "spans"
         sql = SQL.spans.format(among=among, skip=values["skip"], has_facets=self._has_facets)
         spans = await self._reader.fetch(sql, **values)
-        rows: list[Any] = []
+        rows: list[_Row] = []
         size, count, floor = _FIRST_SESSIONS if only is None else _MOST_SESSIONS, values["count"], values["floor"]
         while spans and spans[0][1] >= floor:
             sessions = any_of([f'"{session_mark(sid)}"' for sid, _ in spans[:size]])
             rows += await self._rows(values | {"expression": f"{values['expression']} AND {sessions}", "floor": floor})
-            rows = sorted(rows, key=lambda row: row[0], reverse=True)[:count]
-            floor = rows[-1][0] if len(rows) == count else floor
+            rows = sorted(rows, key=lambda row: row.doc, reverse=True)[:count]
+            floor = rows[-1].doc if len(rows) == count else floor
             spans, size = spans[size:], min(4 * size, _MOST_SESSIONS)
         return rows
 
-    async def _rows(self, values: dict[str, Any]) -> list[Any]:
+    async def _rows(self, values: dict[str, Any]) -> list[_Row]:
         sql = SQL.search.format(skip=values["skip"], has_facets=self._has_facets)
-        return await self._reader.fetch(sql, **values, only_messages=self._query.only_messages)
+        return list(map(_Row._make, await self._reader.fetch(sql, **values, only_messages=self._query.only_messages)))
 
-    def _entry(
-        self, doc: int, sid: int, name: str | None, progress: bytes, time: int, size: int, row: int, key: Any, body: Any
-    ) -> Entry:
-        if sid not in self._listings:
-            if name is None:
+    def _listing(self, row: _Row) -> Listing | None:
+        if row.sid not in self._listings:
+            if row.name is None:
                 raise Corrupt("a search entry leads to a row that is not there")
-            self._listings[sid] = self._listing_of(name, decode_progress(progress).identity)
-        kind: Any = "message" if row else "summary" if key else "title"
-        return Entry((doc, 0), kind, sid, self._listings[sid], time, size, (body, key) if body else row)
+            self._listings[row.sid] = self._listing_of(row.name, decode_progress(row.progress).identity)
+        return self._listings[row.sid]
 
 
 def _listed(sids: Iterable[int]) -> str:

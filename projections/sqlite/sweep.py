@@ -6,8 +6,7 @@ A search entry can only be removed by making its tokens again, so a long history
 import sqlite3
 import time
 
-from projections.sqlite.entry_rows import EntryRows
-from projections.sqlite.layout import IndexProgress
+from projections.sqlite.entry_rows import StoredEntries
 from projections.sqlite.words import Words
 
 _ROWS_AT_ONCE = 1000
@@ -23,7 +22,7 @@ def sweep_dropped(db: sqlite3.Connection, words: Words, deadline: float, name: s
     dropped = "SELECT sid, name FROM sessions INDEXED BY sessions_dropped WHERE state = 'dropped'"
     found = db.execute(f"{dropped} AND name = ?", (name,)) if name else db.execute(dropped)
     for sid, name in found.fetchall():
-        entries = _entries_of(db, words, sid, name)
+        entries = StoredEntries(db, words, sid, name)
         some = "SELECT id FROM messages WHERE sid = ? LIMIT ?"
         while rows := db.execute(some, (sid, _ROWS_AT_ONCE)).fetchall():
             for (row,) in rows:
@@ -46,18 +45,14 @@ def sweep_replaced(db: sqlite3.Connection, words: Words, deadline: float) -> boo
     )
     while rows := db.execute(some, (_ROWS_AT_ONCE,)).fetchall():
         for row, sid, name in rows:
-            _remove_entry(db, _entries_of(db, words, sid, name), row)
+            _remove_entry(db, StoredEntries(db, words, sid, name), row)
             db.execute("UPDATE messages SET doc = NULL WHERE id = ?", (row,))
             if time.monotonic() > deadline:
                 return False
     return True
 
 
-def _entries_of(db: sqlite3.Connection, words: Words, sid: int, name: str) -> EntryRows:
-    return EntryRows(db, words, sid, name, IndexProgress(""))  # Only adding an entry needs the session's progress.
-
-
-def _remove_entry(db: sqlite3.Connection, entries: EntryRows, row: int) -> None:
+def _remove_entry(db: sqlite3.Connection, entries: StoredEntries, row: int) -> None:
     entry = "SELECT doc, body, message_id FROM messages WHERE id = ? AND doc IS NOT NULL"
     for doc, body, key in db.execute(entry, (row,)).fetchall():
         entries.remove_message(doc, body, key)

@@ -1,9 +1,8 @@
 """The full-text table `words`: what an entry's row holds, and changing rows in the writer's transaction."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from persistence.names import scope_of_name
 from projections.search.parts import Part, Passage
 from projections.sqlite.vocabulary import LONGEST_WORD, Vocabulary
 from projections.tokens import flatten, index_text
@@ -46,51 +45,46 @@ class Words:
         self._removed: dict[int, list[str]] = {}
         self._held = 0
 
-    def add(self, doc: int, row: list[str]) -> None:
-        self._added[doc] = row
-        self._hold(row)
+    def add(self, doc: int, texts: list[str]) -> None:
+        self._added[doc] = texts
+        self._hold(texts)
 
-    def remove(self, doc: int, row: list[str]) -> None:
-        """The table keeps no text, so it must be given the same row again."""
+    def remove(self, doc: int, texts: list[str]) -> None:
+        """The table keeps no text, so it must be given the same texts again."""
         if self._added.pop(doc, None) is None:
-            self._removed[doc] = row
-            self._hold(row)
+            self._removed[doc] = texts
+            self._hold(texts)
 
     def flush(self) -> None:
-        self._db.executemany(_REMOVE, [(doc, *row) for doc, row in sorted(self._removed.items())])
-        self._db.executemany(_ADD, [(doc, *row) for doc, row in sorted(self._added.items())])
-        self._vocabulary.add(self._db, (text for row in self._added.values() for text in row if text))
+        self._db.executemany(_REMOVE, [(doc, *texts) for doc, texts in sorted(self._removed.items())])
+        self._db.executemany(_ADD, [(doc, *texts) for doc, texts in sorted(self._added.items())])
+        self._vocabulary.add(self._db, (text for texts in self._added.values() for text in texts if text))
         self._added, self._removed, self._held = {}, {}, 0
 
-    def _hold(self, row: list[str]) -> None:
-        self._held += sum(map(len, row))
+    def _hold(self, texts: list[str]) -> None:
+        self._held += sum(map(len, texts))
         if self._held > _WORDS_HELD:
             self.flush()
 
 
-class SessionWords:
-    """Makes the rows of one session's entries."""
-
-    def __init__(self, sid: int, name: str) -> None:
-        self._session_mark, self._scope = session_mark(sid), scope_of_name(name)
-
-    def row(self, passages: Sequence[Passage]) -> list[str]:
-        """A text for each column, or nothing if there is no text at all."""
-        by_part: dict[Part, list[str]] = {}
-        for part, text in passages:
-            if text:
-                by_part.setdefault(part, []).append(text)
-        if not by_part:
-            return []
-        row, marks = [""] * len(COLUMNS), self._session_mark
-        for part, texts in by_part.items():
-            text = row[_NUMBERS[part]] = index_text(texts)
-            marks += f" {owner_mark(self._scope, part)}"
-            if 4 * len(text) > LONGEST_WORD and _longest(flatten(text).split()) > LONGEST_WORD:
-                marks += f" {LONG_WORD_MARK}"
-        row[0] += f" {marks}"
-        return row
+def texts_for(sid: int, scope: str, passages: Sequence[Passage]) -> list[str]:
+    """An entry's text for each column, or nothing if it has no text at all."""
+    by_part: dict[Part, list[str]] = {}
+    for part, text in passages:
+        if text:
+            by_part.setdefault(part, []).append(text)
+    if not by_part:
+        return []
+    texts, marks = [""] * len(COLUMNS), session_mark(sid)
+    for part, blocks in by_part.items():
+        text = texts[_NUMBERS[part]] = index_text(blocks)
+        marks += f" {owner_mark(scope, part)}"
+        if _has_long_word(text):
+            marks += f" {LONG_WORD_MARK}"
+    texts[0] += f" {marks}"
+    return texts
 
 
-def _longest(words: Iterable[bytes]) -> int:
-    return max(map(len, words), default=0)
+def _has_long_word(text: str) -> bool:
+    may_have = 4 * len(text) > LONGEST_WORD  # A character takes up to four bytes.
+    return may_have and any(len(word) > LONGEST_WORD for word in flatten(text).split())

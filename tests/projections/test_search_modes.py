@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from collections import Counter
 from random import Random
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import pytest
 from persistence.errors import InvalidParams
 from projections.postgres.search import entries as postgres_entries
 from projections.postgres.search import vocabulary
-from projections.search import finder, windows
+from projections.search import finder, patterns, windows
 from projections.search.parts import NARROW_PARTS, PARTS
 from projections.sqlite import expressions
 from projections.sqlite import search as sqlite_search
@@ -138,7 +139,7 @@ def small_limits(monkeypatch):
     """A few hundred entries then need several windows, use up budgets, and have more words than can be named."""
     for module, limits in {
         windows: {"_MATCHES": 12, "_FEWEST_SESSIONS": 2, "_MOST_SESSIONS": 3},
-        finder: {"_PATIENCE": 10_000, "_PATIENCE_FOR_A_MATCH": 0, "_BUDGET": 60_000, "_SLICE_ENTRIES": 10},
+        finder: {"_PATIENCE": 10_000, "_PATIENCE_FOR_A_MATCH": 0, "BUDGET": 60_000, "_SLICE_ENTRIES": 10},
         expressions: {"_FEW": 2, "_MANY": 4},
         sqlite_search: {"_LOOK_AHEAD": 1, "_FIRST_SESSIONS": 1, "_MOST_SESSIONS": 2},
         postgres_entries: {"_SAMPLE": 6, "_REACH": 40, "_FEW_SESSIONS": 3},
@@ -219,7 +220,7 @@ async def test_a_session_written_to_between_pages_is_still_shown_once(host, smal
     assert keys(first["items"] + rest["items"]) == [(f"s{number}", "a") for number in reversed(range(8))]
 
 
-async def test_odd_arguments_and_very_long_words_are_found(cold):
+async def test_odd_arguments_scripts_and_very_long_words_are_found(cold, small_limits):
     def call(id, arguments):
         block = {"type": "tool-call", "id": id, "name": "edit", "arguments": arguments}
         return {"id": id, "role": "assistant", "content": [block]}
@@ -232,12 +233,57 @@ async def test_odd_arguments_and_very_long_words_are_found(cold):
         call("not json", r"*** Patch: print('a\nb')"),
         call("deep", "[" * 1010 + '"bottom"' + "]" * 1010),
         call("half a pair", r'{"text": "lonely\ud83d"}'),
+        call("numbers", '{"id": 123456789012345678901234567890, "v": 3.10, "ok": [true, -1e3]}'),
+        message("scripts", "ดื่มน้ำก่อนทำงาน ນ້ຳ किताब ㅠㅠ add ½ cup, no\xa0break"),
         message("long", "é" * 20_000 + "needle" + "x" * 20_000),
     )
     await host.call("session.update", sessionId="s", title="A title")
     cases = {'("CAFE")\nret': "escaped", r"a\nb": "not json", "otto": "deep", "onely": "half a pair", "eedl": "long"}
+    cases |= dict.fromkeys(["678901234567890", "v: 3.10", "true -1e3"], "numbers")
+    cases |= dict.fromkeys(["น้ำ", "ทำงาน", "ນ້ຳ", "िताब", "ㅠㅠ", "½", "½ cu", "no br"], "scripts")
+    await list_words(host)
     for query, id in cases.items():
         assert keys(await all_hits(host, query, match="substring", **{"in": PARTS})) == [("s", id)], query
+
+
+async def test_a_name_of_several_words_ranks_first_and_is_shown_where_it_is_whole(host):
+    whole = "get it" + " hay" * 100 + " asyncio.get_event_loop()"
+    await host.new("s", message("whole", whole), message("apart", "loop, event, get"))
+    hits = await all_hits(host, "get_event_loop", order="relevance")
+    assert keys(hits) == [("s", "whole"), ("s", "apart")]
+    assert hits[0]["snippet"].endswith("asyncio.get_event_loop()") and marked(hits[0]) == ["get", "event", "loop"]
+
+
+async def test_a_long_query_is_not_matched_on_the_event_loop(host, monkeypatch):
+    words, threads, scan = " ".join(f"w{n}" for n in range(500)), set(), patterns.Words.ranges
+
+    def noted(*arguments):
+        threads.add(threading.current_thread())
+        return scan(*arguments)
+
+    monkeypatch.setattr(patterns.Words, "ranges", noted)
+    await host.new("s", message("m", words))
+    assert await host.search(words) == ["m"]
+    assert threads and threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("params", [{"group": True}, {"order": "relevance"}, {"order": "relevance", "group": True}])
+async def test_a_ranked_or_grouped_page_reads_a_bounded_amount(host, monkeypatch, params):
+    read, score = [], finder.score
+    monkeypatch.setattr(finder, "score", lambda passages, pattern: read.append(1) or score(passages, pattern))
+    for module, name in (
+        (finder, "BUDGET"),
+        (finder, "_FOLLOW_UP_BUDGET"),
+        (windows, "BUDGET"),
+        (finder, "_SLICE_BYTES"),
+    ):
+        monkeypatch.setattr(module, name, 30_000)
+    await host.new("s", *(message(f"m{n}", "a b " * 2500) for n in range(40)))
+    await host.settle()
+    for match in ("words", "substring"):
+        read.clear()
+        assert (await host.call("session.search", query="a b", match=match, limit=1, **params))["items"]
+        assert len(read) <= 8
 
 
 async def test_instructions_beside_a_marked_summary_are_not_found_as_one(host):

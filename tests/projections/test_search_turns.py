@@ -19,7 +19,7 @@ async def test_one_owners_slow_snippets_hold_up_nobody_elses_pages_or_searches(c
     held, go_on, snippet = [], threading.Event(), hits.snippet
 
     def slow_for_ann(passages, pattern):
-        if pattern.phrases == [("slow",)]:
+        if pattern.terms[0][0].text == "slow":
             held.append(pattern)
             go_on.wait(30)
         return snippet(passages, pattern)
