@@ -14,6 +14,7 @@ class UsageQuery(NamedTuple):
     after: int
     before: int
     tiers: Sequence[int]  # ascending sizes of input, above each of which a request may have another price
+    within: str | None  # a session's name: sum only that one and those that share a reply with it, which may be earlier
 
 
 class UsageSums(NamedTuple):

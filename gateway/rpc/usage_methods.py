@@ -40,12 +40,11 @@ async def usage(call: Call, params: UsageParams) -> UsageReport:
     scope, zone = call.caller.scope, zone_named(params.time_zone)
     cursor: Any = tuple[Literal["usage"], Literal[params.by], Place]  # type: ignore[valid-type]
     start = None if params.cursor is None else read_cursor(params.cursor, cursor)[2]
-    if params.session_id is not None:
-        await call.find(params.session_id)
+    within = None if params.session_id is None else (await call.find(params.session_id)).name
     filters = filters_in(params, USAGE_FILTERS)
     request = ReportRequest(params.by, zone, filters, params.model, params.session_id, params.limit, start)
     async with call.gateway.budget.usage_reports.slot(scope):
         prices = await asyncio.to_thread(importlib.import_module, "gateway.usage.prices")
         times = params.after or 0, MAX_INT if params.before is None else params.before
-        sums = await call.gateway.index.usage(UsageQuery(scope, *times, prices.TIERS))
+        sums = await call.gateway.index.usage(UsageQuery(scope, *times, prices.TIERS, within))
         return await asyncio.to_thread(request.report, sums, prices.PriceList())

@@ -12,6 +12,7 @@ from projections.registry import Unit
 
 # Each digest stays in memory, and is a facet that has to be moved whenever a prompt moves its session in the list.
 _MOST_KEYS = 200
+_LONGEST_NORMALISED = 16 * 1024  # bytes. Normalising megabytes would hold up the event loop for a second.
 
 Digests = tuple[int, ...]
 
@@ -30,8 +31,10 @@ _with_whole_numbers = msgspec.json.Decoder(float_hook=_number).decode
 
 def _digest(entry: tuple[str, object]) -> int:
     """Equal JSON values have one digest: 1.0 is 1, and the order of keys does not count. But true is not 1."""
-    canonical = msgspec.json.encode(_with_whole_numbers(encode(entry)), order="sorted")
-    return int.from_bytes(blake2b(canonical, digest_size=7).digest())
+    text = encode(entry)
+    if len(text) <= _LONGEST_NORMALISED:
+        text = msgspec.json.encode(_with_whole_numbers(text), order="sorted")
+    return int.from_bytes(blake2b(text, digest_size=7).digest())
 
 
 def _fold(state: Digests, event: Event) -> Digests:

@@ -206,7 +206,17 @@ WHERE state <> 'present' AND state = 'aside'
 
 -- name: with_usage
 SELECT sid, listing FROM sessions
-WHERE state = 'present' AND scope = :scope AND EXISTS (SELECT FROM usage WHERE sid = sessions.sid);
+WHERE state = 'present' AND scope = :scope
+    AND EXISTS (SELECT FROM usage WHERE sid = sessions.sid AND time >= :after AND time < :before);
+
+-- name: sharing_usage
+-- The sessions that have any of one session's replies.
+SELECT sid, listing FROM sessions WHERE state = 'present' AND scope = :scope AND sid = ANY (ARRAY(
+    SELECT DISTINCT sid FROM usage WHERE (time, fingerprint) IN (
+        SELECT time, fingerprint FROM usage
+        WHERE sid = (SELECT sid FROM sessions WHERE name = :within AND state = 'present')
+    )
+));
 
 -- name: sum_usage
 -- Gives the rows of UsageSums. Of a reply's copies, DISTINCT ON keeps the one in the earliest session.

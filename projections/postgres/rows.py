@@ -13,7 +13,7 @@ from projections.history_rows import OPS_KEPT, write_rows
 from projections.listing import Listing
 from projections.postgres.search.texts import EntryText, texts_of
 from projections.search.entries import time_of
-from projections.search.parts import may_be_summaries, passages, summary_passages
+from projections.search.parts import may_be_summaries, passages, summary_passages, title_passages
 from projections.workspaces import windows_workspace
 
 _WITHOUT_A_COLUMN = [filter for filter in FACETED if filter.name not in ("cwd", "tag", "pinned", "top_level")]
@@ -68,7 +68,7 @@ class RowChanges:
     def set_title(self, listing: Listing, began_at: int | None) -> None:
         """A title counts as written just before the session's first event."""
         title, time = listing.title or "", listing.created_at if began_at is None else began_at
-        _, text = texts_of([("title", title)], listing.created_at, in_history=False)
+        _, text = texts_of(title_passages(title), listing.created_at, in_history=False)
         body = title.encode()
         self._add(RowChange("title", -1, max(time - 1, -MAX_INT), size=len(body), body=body), text)
 

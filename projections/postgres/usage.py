@@ -18,6 +18,6 @@ def usage_arguments(changes: UsageChanges) -> dict[str, Any]:
 
 async def sum_usage(fetch: Fetch, query: UsageQuery) -> UsageSums:
     await fetch("SET LOCAL plan_cache_mode = force_custom_plan")  # Owners differ greatly in how much they have.
-    rows = await fetch(SQL.with_usage, scope=query.scope)
+    rows = await fetch(SQL.with_usage if query.within is None else SQL.sharing_usage, **query._asdict())
     sids, listings = await asyncio.to_thread(earliest_first, ((sid, decode_listing(text)) for sid, text in rows))
     return UsageSums(listings, await fetch(SQL.sum_usage, sids=sids, period=PERIOD_MS, **query._asdict()))

@@ -194,6 +194,19 @@ DELETE FROM usage WHERE sid = ? AND key = ?;
 SELECT sid, name, progress FROM sessions WHERE name >= :scope AND name < :scope || char(127) AND state = 'current'
     AND EXISTS (SELECT 1 FROM usage WHERE sid = sessions.sid);
 
+-- name: with_usage_between
+SELECT sid, name, progress FROM sessions WHERE state = 'current'
+    AND sid IN (SELECT sid FROM usage WHERE time >= :after AND time < :before);
+
+-- name: sharing_usage
+-- The sessions that have any of one session's replies.
+SELECT sid, name, progress FROM sessions WHERE state = 'current' AND sid IN (
+    SELECT sid FROM (
+        SELECT DISTINCT time, fingerprint FROM sessions JOIN usage USING (sid)
+        WHERE name = :within AND state = 'current'
+    ) CROSS JOIN usage USING (time, fingerprint)
+);
+
 -- name: sum_usage
 -- Gives the rows of UsageSums. With min(), SQLite takes the other columns from the copy in the earliest session.
 SELECT session, model, time / :period AS period, {tier} AS tier,

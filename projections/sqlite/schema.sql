@@ -102,3 +102,4 @@ CREATE TABLE usage (
     fingerprint INTEGER NOT NULL, model BLOB NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL,
     cache_read INTEGER NOT NULL, cache_write INTEGER NOT NULL, reasoning INTEGER NOT NULL, PRIMARY KEY (sid, key)
 ) WITHOUT ROWID;
+CREATE INDEX usage_by_time ON usage (time, fingerprint);

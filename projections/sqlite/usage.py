@@ -8,6 +8,7 @@ from typing import Any
 
 from persistence.names import scope_of_name
 from persistence.schema.events import Event
+from persistence.schema.shapes import MAX_INT
 from projections.listing import Listing
 from projections.sqlite.layout import decode_progress
 from projections.sqlite.reader import SQL, Reader
@@ -31,7 +32,14 @@ async def sum_usage(reader: Reader, query: UsageQuery, listing_of: Callable[[str
         found = ((sid, listing_of(name, decode_progress(progress).identity)) for sid, name, progress in own)
         return earliest_first((sid, listing) for sid, listing in found if listing)
 
-    sids, listings = await asyncio.to_thread(owners_sessions, await reader.fetch(SQL.with_usage, scope=query.scope))
+    sids, listings = await asyncio.to_thread(owners_sessions, await reader.fetch(_sessions(query), **query._asdict()))
     sql = SQL.sum_usage.format(tier=" + ".join(f"(input > {size:d})" for size in query.tiers))
     values = {"sids": json.dumps(sids), "after": query.after, "before": query.before, "period": PERIOD_MS}
     return UsageSums(listings, await reader.fetch(sql, **values))
+
+
+def _sessions(query: UsageQuery) -> str:
+    if query.within is not None:
+        return str(SQL.sharing_usage)
+    # The index by time holds every owner's replies, so it only helps with a part of time.
+    return str(SQL.with_usage if (query.after, query.before) == (0, MAX_INT) else SQL.with_usage_between)

@@ -101,7 +101,7 @@ async def test_a_reply_counts_once_whatever_is_done_to_it(host):
     assert await inputs(await host.rebuild()) == {"s": 50_321, "fork": 6000}
 
     await host.call("session.delete", sessionId="s")
-    assert await inputs(host) == {"fork": 6321}
+    assert await inputs(host) == await inputs(host, sessionId="fork") == {"fork": 6321}
     await host.call("session.restore", sessionId="s")
     assert await inputs(host) == {"s": 50_321, "fork": 6000}
     await host.call("session.delete", sessionId="s", purge=True)

@@ -1,3 +1,6 @@
+-- Migration 0008 needs both tables. A search locks them in the other order, so the two are best taken together.
+LOCK TABLE sessions, words;
+
 -- These columns have constant defaults, so no table is rewritten.
 ALTER TABLE sessions
     -- An earlier release made the listing, and a replica has yet to make it again: see projections/postgres/outdated.py.

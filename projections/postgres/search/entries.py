@@ -16,7 +16,6 @@ from projections.postgres.search.texts import like_pattern, stored_form, text_in
 from projections.postgres.search.vocabulary import words_with
 from projections.search.entries import Entries, Entry, Selection
 from projections.search.parts import NARROW_PARTS
-from projections.search.patterns import Word
 from projections.search.query import Query
 
 _SAMPLE = 300  # of the newest entries
@@ -93,9 +92,9 @@ class PostgresEntries(Entries):
         """Comparisons that an index can make, and that the words of any matching entry pass."""
         words = {word for term in self._query.pattern.terms for word in term}
         comparisons = []
-        if whole := [stored_form(word.text) for word in words if not _is_open(word)]:
+        if whole := [stored_form(word.text) for word in words if not word.is_open]:
             comparisons.append(f"@> {self._array('whole', whole)}")
-        open_words = sorted(filter(_is_open, words), key=lambda word: (-len(word.text), word))
+        open_words = sorted((word for word in words if word.is_open), key=lambda word: (-len(word.text), word))
         for number, word in enumerate(open_words[:_MOST_OPEN_WORDS]):
             if (choices := await words_with(self._fetch, self._query.scope, word)) is not None:
                 comparisons.append(f"&& {self._array(f'choices{number}', choices)}")
@@ -127,7 +126,7 @@ class PostgresEntries(Entries):
         text = "tokens" if self._query.only_messages else text_in(self._query.parts)
         self._values["terms"] = list(map(like_pattern, terms))
         check = f"({text}) LIKE ALL (:terms)"
-        if open_words := {word for term in terms for word in term if _is_open(word)}:
+        if open_words := {word for term in terms for word in term if word.is_open}:
             self._values["open_words"] = [f"%{word.text}%" for word in open_words]
             check += " OR long_words LIKE ANY (:open_words)"
         return f"{self._kinds} AND ({check})"
@@ -140,7 +139,3 @@ class PostgresEntries(Entries):
         if "title" not in self._query.parts:
             return "message_id IS DISTINCT FROM ''"
         return "message_id = ''" if set(self._query.parts) == {"title"} else "true"
-
-
-def _is_open(word: Word) -> bool:
-    return word.open_start or word.open_end
