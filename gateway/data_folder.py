@@ -10,6 +10,7 @@ import msgspec
 from persistence.files.folder import Folder
 
 WAIT_SECONDS = 0.1  # between two tries for the lock
+GIVE_UP_SECONDS = 10  # after the first try
 _NOTE = "gateway.json"
 # A guest is a reader that can start again if it is cut off, so it may use the gateway inside another command. It makes
 # this file empty, and the command writes its address there.

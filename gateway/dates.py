@@ -39,3 +39,11 @@ def parse_date(text: str) -> int:
 
 def _milliseconds(moment: datetime) -> int:
     return round(moment.timestamp() * 1000)
+
+
+def check_span(after: int | None, before: int | None, dashes: str = "") -> None:
+    """Raises ValueError if no time lies between the two. `dashes` goes before their names in the message."""
+    if after is not None and before is not None and after >= before:
+        raise ValueError(
+            f"{dashes}after must be earlier than {dashes}before. A day means its start, and 7d means 7 days ago."
+        )

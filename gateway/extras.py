@@ -9,4 +9,4 @@ _MODULES = {"jwt": ["jwt", "cryptography"], "mcp": ["mcp"], "postgres": ["asyncp
 
 def require_extra(extra: str, needed_by: str) -> None:
     if not all(map(find_spec, _MODULES[extra])):
-        raise CannotServe(f"{needed_by} needs the `{extra}` extra: pip install 'sessiongate[{extra}]'")
+        raise CannotServe(f"{needed_by} needs the `{extra}` extra: in the checkout, run pip install '.[{extra}]'")

@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from typing import Literal
 
+import msgspec
+
 from gateway.remote import Remote
 from persistence.errors import Conflict, InvalidParams, MethodNotFound
+from persistence.schema.shapes import Id
 
 Among = Literal["present", "trashed", "both"]
 
@@ -13,14 +16,21 @@ _MOST_NAMED = 10
 _SUBAGENT = "-agent-"  # The id of a subagent of Claude Code or Copilot CLI is its parent's, then this, then its own.
 
 
+def check_id(typed: str, noun: str) -> None:
+    """The gateway would refuse it too, but in the words of its schema."""
+    try:
+        msgspec.convert(typed, Id)
+    except msgspec.ValidationError:
+        raise InvalidParams(f"a {noun}'s id cannot be {'that long' if typed else 'empty'}") from None
+
+
 async def resolve_id(gateway: Remote, typed: str, among: Among = "present") -> str:
     """The one id that begins with `typed`. Raises Conflict, which names the candidates, if there are several.
 
     If there is none, `typed` is returned for the call that uses it to refuse. So is a whole id, even one that is not
     `among` those asked for. That keeps `s1` from coming to mean `s10` when it is deleted or restored.
     """
-    if not typed:
-        raise InvalidParams("a session's id cannot be empty")
+    check_id(typed, "session")
     try:
         found = await gateway.call("session.ids", prefix=typed, limit=_MOST_IDS)
     except MethodNotFound:  # A gateway that has run since before an upgrade takes only whole ids.

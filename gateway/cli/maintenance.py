@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
+from gateway.cli.changes import id_to_change
 from gateway.cli.connect import connect
 from gateway.cli.options import Target, client_options
 from gateway.cli.output import count, echo, echo_json, note, one_line, progress, report, size, table, title_of
 from gateway.cli.requests import LARGEST_PAGE, all_session_ids, wait_for_index
-from gateway.session_ids import resolve_id, resolve_ids
+from gateway.session_ids import resolve_ids
 from persistence.errors import NotFound, SessionError
 
 _ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1)
@@ -74,14 +75,17 @@ async def verify_command(target: Target, as_json: bool, ids: tuple[str, ...]) ->
 @click.command("repair")
 @click.argument("session_id", metavar="ID")
 @client_options
-async def repair_command(target: Target, as_json: bool, session_id: str) -> None:
+def repair_command(target: Target, as_json: bool, session_id: str) -> Any:
     """Salvage a damaged session.
 
     Every good commit is kept, and each bad stretch is filled from the index or from what can still be read of it.
     The original log is set aside. A sound log is left alone.
     """
+    return _repair(target, as_json, id_to_change(target, session_id, "Repair {}?"))
+
+
+async def _repair(target: Target, as_json: bool, session_id: str) -> None:
     async with connect(target) as gateway:
-        session_id = await resolve_id(gateway, session_id)
         result = await gateway.call("session.repair", sessionId=session_id)
     if as_json:
         return echo_json(result)

@@ -1,6 +1,6 @@
 """Prints a session's messages for a person to read."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -44,15 +44,26 @@ def block_text(block: Any) -> str:
     return "".join(f"{text}\n" for text, _ in _paragraphs([_with_readable_arguments(block)]))
 
 
-def _heading(message: Any) -> list[tuple[str, str]]:
+def injected_kind(message: Any) -> str | None:
+    """The kind of its source, if it has the user's role but is not the user's words."""
     kind = message.get("source", {}).get("kind")
+    return kind if message["role"] == "user" and kind != "user" else None
+
+
+def heading_facts(message: Any, show_kind: Callable[[str], str] = str) -> list[str]:
+    """What follows the role in a message's heading."""
+    kind = injected_kind(message)
     facts = (
         local_time(message["time"]) if "time" in message else None,
-        kind if message["role"] == "user" and kind != "user" else None,
+        kind and show_kind(kind),
         "interrupted" if message.get("interrupted") else None,
     )
+    return list(filter(None, facts))
+
+
+def _heading(message: Any) -> list[tuple[str, str]]:
     role = (message["role"], _ROLE_STYLES.get(message["role"], "bold yellow"))
-    return [role, (one_line("".join(f"  {fact}" for fact in facts if fact)), "dim")]
+    return [role, (one_line("".join(f"  {fact}" for fact in heading_facts(message))), "dim")]
 
 
 def _tidied(text: str) -> str:

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
+from gateway.cli.changes import id_to_change
 from gateway.cli.connect import connect
 from gateway.cli.options import Target, client_options
 from gateway.cli.output import count, echo, local_time, note, report
 from gateway.remote import Remote
-from gateway.session_ids import resolve_ids
 from gateway.sessions.redaction.target import LONGEST
 from persistence.errors import NotFound
 
@@ -27,14 +27,19 @@ def redact_command(target: Target, as_json: bool, ids: tuple[str, ...]) -> Any:
     With an ID it covers that session and its forks, and with none all sessions. Either way it covers the trash. It
     cannot be undone, and exits with 1 if the text may be left anywhere. A key that has leaked must still be revoked.
     """
-    return _redact(target, as_json, ids, _read_text())  # Ctrl-C would not end a prompt inside the event loop.
+    # Ctrl-C would not end a prompt inside the event loop.
+    return _redact(target, as_json, ids_to_redact(target, ids), _read_text())
+
+
+def ids_to_redact(target: Target, typed: Sequence[str]) -> list[str]:
+    return [id_to_change(target, one, "Redact from {}?", among="both", can_undo=False) for one in typed]
 
 
 async def _redact(target: Target, as_json: bool, ids: Sequence[str], text: str) -> None:
     async with connect(target) as gateway:
         await note_unfinished(gateway)
         try:
-            result = await redact(gateway, [text], await resolve_ids(gateway, ids, "both"))
+            result = await redact(gateway, [text], ids)
         except NotFound:  # The id is not repeated, in case it is the text itself.
             raise NotFound("no session has that id; the text to redact is read from standard input") from None
     show_redacted(result, result, as_json)

@@ -7,6 +7,7 @@ from typing import Any
 
 from gateway.cli.output import progress
 from gateway.remote import Remote
+from gateway.session_ids import check_id
 from persistence.errors import NotFound, Unreadable
 
 LARGEST_PAGE = 1000
@@ -54,6 +55,7 @@ async def page_at(gateway: Remote, message_id: str, reach: tuple[int, int] | Non
 
     The summary of a compaction may be only in the context. The page is then of that, and all of it if `reach` is None.
     """
+    check_id(message_id, "message")
     before, after = (min(side, LARGEST_PAGE) for side in reach or (0, 0))
     try:
         return await history_page(gateway, "history.window", messageId=message_id, before=before, after=after, **params)

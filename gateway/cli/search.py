@@ -10,9 +10,9 @@ from click.core import ParameterSource
 
 from gateway.cli.connect import connect
 from gateway.cli.filters import DATE, filter_options, resolve_filters
-from gateway.cli.highlights import highlighted
+from gateway.cli.highlights import highlighted, hit_count
 from gateway.cli.options import Target, client_options, cursor_option, limit_options
-from gateway.cli.output import count, echo, echo_json, local_time, note, note_more, one_line, title_of
+from gateway.cli.output import echo, echo_json, local_time, note, note_more, one_line, title_of
 from gateway.cli.requests import history_page, read_pages, wait_for_index
 from gateway.cli.shells import Unquotable, command_line, usual_shell
 from gateway.session_ids import resolve_id
@@ -21,8 +21,6 @@ from projections.filters import SEARCH_FILTERS
 from projections.search.parts import PARTS
 from projections.search.patterns import Mode
 from projections.search.query import Order
-
-_MOST_COUNTED = 1000
 
 
 def _parts(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
@@ -60,7 +58,8 @@ async def search_command(
     Without --in, it looks in the text of messages and tool results. If that finds nothing, and neither --match nor
     --json is given, it looks everywhere, for parts of words too.
     """
-    query, widened = " ".join(words), None
+    query = " ".join(words)
+    wider_match: Mode | None = None
     async with connect(target, catch_up=given["sessionId"] is None) as gateway:
         if given["sessionId"] is None:
             await wait_for_index(gateway)
@@ -71,18 +70,19 @@ async def search_command(
         search = partial(read_pages, gateway, "session.search", limit, query=query, **params)
         found = await search()
         is_default = not params.keys() & {"match", "in", "cursor"}
-        if is_default and not (found["items"] or as_json):
-            widened, found = await _widen(search, query) or (None, found)
+        may_widen = is_default and not as_json and not found["items"]
+        if may_widen and (wider := await _widen(search, query)):
+            wider_match, found = wider
     if as_json:
         return echo_json(found)
-    flags = f"--in all --match {widened}" if widened else ""
-    if widened:
+    flags = f"--in all --match {wider_match}" if wider_match else ""
+    if wider_match:
         note(f"No whole words matched in the messages' text, so these are the hits of {flags}:\n")
     for hit in found["items"]:
         _print_hit(hit)
     note(_how_to_open(found["items"][0], query) if found["items"] else "No matches.")
-    if is_default and found["items"] and not widened:
-        note("To search tool calls, reasoning and titles too, add --in all.")
+    if is_default and found["items"] and not wider_match:
+        note("For tool calls, reasoning and titles too, add --in all. For parts of words, add --match substring.")
     note_more(found, flags)
 
 
@@ -104,11 +104,18 @@ def _print_hit(hit: Any) -> None:
     facts = (
         local_time(hit["time"]) if "time" in hit else None,
         *map(hit.get, ("in", "tool", "cwd")),
-        hit["messageId"] and f"--at {hit['messageId']}",
-        count(hit["count"], "hit") + " or more" * (hit["count"] >= _MOST_COUNTED) if "count" in hit else None,
+        hit["messageId"] and _at_option(hit["messageId"]),
+        hit_count(hit["count"]) if "count" in hit else None,
     )
     echo("  ", (one_line("  ".join(filter(None, facts))), "dim"))
     echo("  ", *highlighted(one_line(hit["snippet"]), hit["matches"]))
+
+
+def _at_option(message_id: str) -> str:
+    try:
+        return command_line(usual_shell(), ["--at", message_id], None)
+    except Unquotable:
+        return "(--json gives its id)"
 
 
 def _how_to_open(hit: Any, query: str) -> str:

@@ -14,7 +14,7 @@ from gateway.cli.key_rules import Rules
 from gateway.cli.key_search import Found, KeySearch
 from gateway.cli.options import Target, client_options
 from gateway.cli.output import count, echo, echo_json, note, progress, table
-from gateway.cli.redact import note_unfinished, place_of, redact, show_redacted
+from gateway.cli.redact import ids_to_redact, note_unfinished, place_of, redact, show_redacted
 from gateway.cli.requests import all_session_ids, read_pages
 from gateway.remote import Remote
 from gateway.session_ids import resolve_ids
@@ -34,7 +34,7 @@ def secrets_command(target: Target, as_json: bool, ids: tuple[str, ...], chosen:
     With no ID it searches all sessions. It searches old versions, text attachments and the trash too. On a terminal it
     then asks which keys to redact. A key that has leaked must still be revoked.
     """
-    search, whole_ids = asyncio.run(_search(target, ids, Rules()))
+    search, whole_ids = asyncio.run(_search(target, ids_to_redact(target, ids) if chosen else ids, Rules()))
     keys = sorted(search.found.values(), key=lambda found: _rank(found.key.confidence))
     listed = _masked({"items": [_item(found) for found in keys], "unread": search.unread}, search.found)
     if not as_json:

@@ -1,6 +1,7 @@
 """`sessiongate show`."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,8 +15,9 @@ from gateway.cli.options import Target, client_options, limit_options
 from gateway.cli.output import echo, local_time, note, one_line, title_of
 from gateway.cli.requests import LARGEST_PAGE, history_page, page_at
 from gateway.cli.terminal import plain_json
+from gateway.remote import Remote
 from gateway.session_ids import resolve_id
-from persistence.errors import Damaged
+from persistence.errors import Damaged, InvalidParams
 from persistence.schema.messages import Message, ToolCall, ToolResult
 
 _AROUND_A_HIT = 5  # messages in all, unless --limit says otherwise
@@ -49,14 +51,9 @@ async def show_command(
         if not as_json:  # The text only names each attachment, so their bytes need not be read.
             of_session["attachments"] = "links"
         read_page = partial(history_page, gateway, **of_session)
-        if at is None:
-            first = await _first_page(read_page, limit)
-        else:
-            reach = (limit // 2, (limit - 1) // 2) if limit else None
-            first = await page_at(gateway, at, reach, **of_session)
-            if not (limit or first.get("onlyInContext")):
-                first = await _first_page(read_page, None)
-        items = _items_from(read_page, first, to_end=at is None or limit is None)
+        first = await _starting_page(gateway, of_session, at, limit)
+        is_window = at is not None and limit is not None  # Every other way of showing goes on to the newest message.
+        items = _items_from(read_page, first, to_end=not is_window)
         if as_json:
             await _print_json(session, first, items)
         else:
@@ -69,7 +66,7 @@ async def show_command(
                 else:
                     print_message(message, running.get(message["id"], ()))
             print_gap(first.get("gapAtEnd"))
-            _note_the_rest(first, has_later=bool(at and limit and first["newerCursor"]))
+            _note_the_rest(first, has_later=is_window and bool(first["newerCursor"]))
     if damage := first.get("damage"):
         hint = " `sessiongate repair` salvages what follows." if damage.get("kind") != "unsupported" else ""
         raise Damaged(f"the log cannot be read past this point: {damage['cause']}.{hint}")
@@ -89,16 +86,31 @@ def _note_the_rest(first: Any, has_later: bool) -> None:
         note(f"\nThere are {' and '.join(sides)} messages: add --all, or a larger --limit.")
 
 
-async def _first_page(read_page: _ReadPage, limit: int | None) -> Any:
-    """The oldest page to print, with the newest one's `gapAtEnd`. Newer pages are read again, to hold one at a time."""
-    cursor, seen, gap = None, 0, None
-    while True:
+async def _starting_page(gateway: Remote, of_session: dict[str, str], at: str | None, limit: int | None) -> Any:
+    """The oldest page to print."""
+    if at is not None:
+        reach = (limit // 2, (limit - 1) // 2) if limit else None
+        around = await page_at(gateway, at, reach, **of_session)  # With --all, this only finds where the message is.
+        if limit or around.get("onlyInContext"):
+            return around
+    return await _page_back(partial(history_page, gateway, **of_session), limit)
+
+
+async def _page_back(read_page: _ReadPage, limit: int | None) -> Any:
+    """The page that begins `limit` messages before the end, or the oldest, with the newest one's `gapAtEnd`.
+
+    The pages in between are not kept, so that only one is in memory at a time.
+    """
+    page = await read_page(limit=min(LARGEST_PAGE, limit or LARGEST_PAGE))
+    seen, gap = len(page["items"]), page.get("gapAtEnd")
+    if limit is None and page["olderCursor"]:
+        with suppress(InvalidParams):  # A gateway of an earlier release has no `oldest`, so the loop walks there.
+            page = await read_page(limit=LARGEST_PAGE, oldest=True, asOfSeq=page["seq"])
+    while page["olderCursor"] and seen != limit:
         wanted = LARGEST_PAGE if limit is None else min(LARGEST_PAGE, limit - seen)
-        page = await read_page(limit=wanted, cursor=cursor)
+        page = await read_page(limit=wanted, cursor=page["olderCursor"])
         seen += len(page["items"])
-        gap = gap or page.get("gapAtEnd")
-        if not (cursor := page["olderCursor"]) or seen == limit:
-            return page | {"gapAtEnd": gap} if gap else page
+    return page | {"gapAtEnd": gap} if gap else page
 
 
 async def _items_from(read_page: _ReadPage, page: Any, to_end: bool) -> AsyncIterator[Any]:

@@ -6,10 +6,10 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from gateway.core import Gateway
-from gateway.data_folder import WAIT_SECONDS, Address, FolderInUse
+from gateway.data_folder import GIVE_UP_SECONDS, WAIT_SECONDS, Address, FolderInUse
 from gateway.settings import Settings
 
-_WAITS = 100
+_WAITS = round(GIVE_UP_SECONDS / WAIT_SECONDS)
 
 
 async def start_or_find(

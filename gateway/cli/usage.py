@@ -44,7 +44,7 @@ async def usage_command(target: Target, as_json: bool, session_id: str | None, *
     async with connect(target, catch_up=True) as gateway:
         await wait_for_index(gateway)
         params = await resolve_filters(gateway, params)
-        params["sessionId"] = session_id and await resolve_id(gateway, session_id)
+        params["sessionId"] = None if session_id is None else await resolve_id(gateway, session_id)
         report = await read_pages(gateway, "gateway.usage", timeZone=_local_zone(), **params)
     if as_json:
         return echo_json(report)

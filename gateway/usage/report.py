@@ -9,6 +9,7 @@ from operator import add
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
 
 from persistence.schema.shapes import Shape
 from projections.filters import Filters, matches
@@ -55,27 +56,26 @@ class UsageReport(Shape):
 
 class _Tally:
     def __init__(self) -> None:
-        self._counts = [0] * (1 + len(Tokens._fields))  # of replies, and then of tokens
+        self._replies, self._tokens = 0, Tokens(0, 0, 0, 0, 0)
         self._known_cost, self._unpriced = Decimal(0), 0
 
-    def add(self, counts: list[int], cost: Decimal | None) -> None:
-        self._counts = list(map(add, self._counts, counts))
+    def add(self, replies: int, tokens: Tokens, cost: Decimal | None) -> None:
+        self._replies += replies
+        self._tokens = Tokens._make(map(add, self._tokens, tokens))
         self._known_cost += cost or 0
-        self._unpriced += counts[0] if cost is None else 0
+        self._unpriced += replies if cost is None else 0
 
-    def fields(self) -> tuple[int, int, int, int, int, int, float | None, float, int]:
-        replies, input, output, read, written, reasoning = self._counts
-        known = float(self._known_cost)
-        return (
-            replies,
-            input,
-            output,
-            read,
-            written,
-            reasoning,
-            None if self._unpriced else known,
-            known,
-            self._unpriced,
+    def total(self) -> UsageTotal:
+        return UsageTotal(
+            replies=self._replies,
+            input_tokens=self._tokens.input,
+            output_tokens=self._tokens.output,
+            cache_read_tokens=self._tokens.cache_read,
+            cache_write_tokens=self._tokens.cache_write,
+            reasoning_tokens=self._tokens.reasoning,
+            cost=None if self._unpriced else float(self._known_cost),
+            known_cost=float(self._known_cost),
+            unpriced_replies=self._unpriced,
         )
 
 
@@ -90,19 +90,21 @@ class ReportRequest:
     start: Place | None  # The page holds the groups that follow this place.
 
     def report(self, sums: UsageSums, prices: "PriceList") -> UsageReport:
-        total, tallies, unpriced = _Tally(), defaultdict[str, _Tally](_Tally), set[str]()
-        for (key, model, rates), counts in self._by_rates(sums, prices).items():
-            cost = rates.cost(counts[0], Tokens(*counts[1:])) if rates else None
-            total.add(counts, cost)
-            tallies[key].add(counts, cost)
+        overall, tallies, unpriced = _Tally(), defaultdict[str, _Tally](_Tally), set[str]()
+        for (key, model, rates), (replies, *counts) in self._by_rates(sums, prices).items():
+            tokens = Tokens._make(counts)
+            cost = rates.cost(replies, tokens) if rates else None
+            overall.add(replies, tokens, cost)
+            tallies[key].add(replies, tokens, cost)
             if cost is None:
                 unpriced.add(model)
         titles = {session.id: session.title for session in sums.sessions} if self.by == "session" else {}
         groups = (
-            UsageGroup(*tally.fields(), key=key or None, title=titles.get(key, UNSET)) for key, tally in tallies.items()
+            UsageGroup(**asdict(tally.total()), key=key or None, title=titles.get(key, UNSET))
+            for key, tally in tallies.items()
         )
         models = [model or None for model in sorted(unpriced)[:_MODELS_NAMED]]
-        return UsageReport(*self._page(groups), UsageTotal(*total.fields()), models, sums.pending)
+        return UsageReport(*self._page(groups), overall.total(), models, sums.pending)
 
     def _by_rates(self, sums: UsageSums, prices: "PriceList") -> dict[tuple[str, str, "Rates | None"], list[int]]:
         """Working out a price is slow, so whatever has the same group, model and rates is summed first."""

@@ -40,7 +40,8 @@ async def test_a_search_that_finds_nothing_widens_and_says_so(stocked):
     assert await found(stocked, "messageId", "search", "test_jitter") == []
     for args in (["RetryAfter", "--match", "words"], ["RetryAfter", "--in", "prompt"], ["absent"]):
         assert (await invoke(stocked, "search", *args)).output == "No matches.\n"
-    assert "--match" not in (await invoke(stocked, "search", "fix")).stderr
+    narrow = (await invoke(stocked, "search", "fix")).stderr
+    assert "No whole words" not in narrow and "add --in all" in narrow and "add --match substring" in narrow
 
 
 async def test_a_hit_says_where_it_lies_and_how_to_open_it(stocked):
@@ -55,6 +56,12 @@ async def test_a_hit_says_where_it_lies_and_how_to_open_it(stocked):
     assert "\n> pytest -k test_jitter\n" in (await invoke(stocked, *command)).stdout
 
 
+async def test_every_hit_has_an_option_that_is_safe_to_paste(host):
+    await host.new("s", message("m1; touch PWNED", "needle"), message("m\n2", "needle"), message("m3", "needle"))
+    lines = (await invoke(host, "search", "needle")).stdout.splitlines()[1::3]
+    assert [line.split("  ")[-1] for line in lines] == ["--at m3", "(--json gives its id)", "--at 'm1; touch PWNED'"]
+
+
 async def test_the_advice_for_more_hits_goes_on_with_the_wider_search(stocked):
     first = await invoke(stocked, "search", "ix i", "-n", "1")
     flags = first.stderr.partition("add --all, or ")[2].split()
@@ -62,7 +69,7 @@ async def test_the_advice_for_more_hits_goes_on_with_the_wider_search(stocked):
 
 
 async def test_the_command_and_the_python_client_go_on_past_empty_pages(host, monkeypatch):
-    monkeypatch.setattr(finder, "_BUDGET", 0)
+    monkeypatch.setattr(finder, "BUDGET", 0)
     monkeypatch.setattr(finder, "_SLICE_ENTRIES", 2)
     await host.new("s", message("hit", "foo.bar"), *(message(f"m{n}", "foo bar") for n in range(6)))
     await host.settle()
@@ -76,7 +83,7 @@ async def test_the_command_and_the_python_client_go_on_past_empty_pages(host, mo
 
 async def test_the_options_reach_the_search(stocked):
     for args, hits in (
-        (["fix", "--in", "prompt,reasoning", "--in", "title"], {"asked", None}),
+        (["fix", "--in", "prompt,reasoning", "--in", "title"], {"asked", ""}),
         (["pars", "--match", "prefix"], {"asked"}),
         (["fix", "--group", "--order", "relevance", "--tag", "t"], {"b"}),
         (["fix", "--tool", "codex", "--all"], {"asked"}),
@@ -91,7 +98,8 @@ async def test_the_filters_reach_the_list(stocked):
     for args, ids in (
         (["--all"], ["new-one", "old-one"]),
         (["--parent", "old", "--after", "1h"], ["new-one"]),
-        (["--meta", "n=7", "--meta", "ticket=42"], ["old-one"]),
+        (["--meta", "n=7", "--meta", 'ticket="42"'], ["old-one"]),
+        (["--meta", "ticket=42"], []),  # It means the number, even though only the text is stored.
         (["--meta", 'n="7"'], ["new-one"]),
         (["--meta", f"n={2**70}"], []),
         (["--tool", "codex", "--model", "none"], []),

@@ -62,12 +62,12 @@ async def test_every_command_takes_a_prefix(host):
         ["show"], ["export", "--format", "json"], ["rename", "New"], ["archive"], ["repair"], ["compact"],
         ["verify", "--json"], ["delete"], ["restore"],
     ):  # fmt: skip
-        assert UUID in (await invoke(host, command, "7f3", *rest)).stdout
-    assert UUID in (await invoke(host, "search", "needle", "--session", "7f3")).stdout
-    assert UUID in (await invoke(host, "resume", "7f3", status=1)).stderr
-    assert UUID in (await invoke(host, "redact", "7f3", input="private")).stdout
-    assert "Found 0" in (await invoke(host, "secrets", "7f3")).stdout
-    assert (await invoke(host, "fork", "7f3", "--id", "7f")).stdout == "7f\n"
+        assert UUID in (await invoke(host, command, "7f3a", *rest)).stdout
+    assert UUID in (await invoke(host, "search", "needle", "--session", "7f3a")).stdout
+    assert UUID in (await invoke(host, "resume", "7f3a", status=1)).stderr
+    assert UUID in (await invoke(host, "redact", UUID, input="private")).stdout
+    assert "Found 0" in (await invoke(host, "secrets", "7f3a")).stdout
+    assert (await invoke(host, "fork", "7f3a", "--id", "7f")).stdout == "7f\n"
 
 
 async def test_an_ambiguous_prefix_changes_nothing(host):
@@ -92,7 +92,39 @@ async def test_a_command_that_is_run_again_does_not_move_on_to_another_session(h
     assert "s10" not in await host.rows()
 
 
+async def test_a_script_never_changes_a_session_that_it_may_not_have_meant(host):
+    subagent, ulid = "0a0a0a0a-1111-4111-8111-111111111111-agent-1", "ses_01ARZ3NDEKTSV4RRFFQ69G5FAV"
+    starts = {"s10": ["s1"], "job-1-retry": ["job-1"], subagent: [subagent[:36], subagent[:8]], UUID: ["7"],
+              "customersupportticket10": ["customersupportticket1"], ulid: ["ses_0"]}  # fmt: skip
+    for id in starts:
+        await host.new(id, message("m", "private"))
+    before = await host.rows()
+    changes = ["rename", "New"], ["archive"], ["fork"], ["repair"], ["delete", "-y"]
+    final = ["redact"], ["delete", "--purge", "-y"], ["secrets", "--redact", "all"]
+    cases = [(id, typed, ["archive"]) for id in starts for typed in starts[id]]
+    cases += [("s10", "s1", args) for args in changes] + [(UUID, "7f3a9c21", args) for args in final]
+    for id, typed, (command, *rest) in cases:
+        assert f"if you mean {id!r}" in (await invoke(host, command, typed, *rest, input="private", status=1)).stderr
+    assert await host.rows() == before
+    assert ulid in (await invoke(host, "archive", "ses_01AR")).stdout
+    await invoke(host, "delete", "s10")
+    assert "if you mean 's10'" in (await invoke(host, "restore", "s1", status=1)).stderr
+
+
+async def test_a_person_is_asked_about_a_doubtful_prefix(cold):
+    cold.seed("s10", turn(1, message("m", "Oslo")))
+    seen = await on_terminal(cold.data, "archive", "s1", typed=b"y\n")
+    assert "Archive s10 (Oslo)?" in seen and "Archived s10" in seen
+
+
+async def test_an_id_that_cannot_be_one_is_refused_in_plain_words(host):
+    await host.new("s", message("m"))
+    for args in (["show", "s", "--at"], ["usage", "--session"], ["fork", "s", "--id"], ["list", "--parent"]):
+        assert "id cannot be empty" in (await invoke(host, *args, "", status=1)).stderr
+    assert "id cannot be that long" in (await invoke(host, "show", "s", "--at", "m" * 201, status=1)).stderr
+
+
 async def test_a_purge_by_prefix_asks_with_the_whole_id(cold):
     cold.seed(UUID, turn(1, message("m", "Oslo")))
-    seen = await on_terminal(cold.data, "delete", "7f3", "--purge", typed=b"y\n")
+    seen = await on_terminal(cold.data, "delete", "7f3a", "--purge", typed=b"y\n")
     assert f"Purge {UUID} (Oslo)?" in seen and not cold.path(UUID).exists()

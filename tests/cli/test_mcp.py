@@ -75,7 +75,7 @@ async def test_searching_and_listing(host):
         "retry-1",
         message("ask", "The uploads keep failing", time=T0),
         call("run", command="pytest -k test_backoff_jitter"),
-        result("out", "run", text("parseRetryAfter failed")),
+        result("out", "run", text("parseRetryAfter failed => 1")),
         cwd=os.getcwd(),
     )
     await host.new("retry-2", message("both", "jitter makes uploads slower", time=T0 + 10 * DAY), cwd="/elsewhere")
@@ -93,6 +93,8 @@ async def test_searching_and_listing(host):
         assert ids(await ask("search", query="backoff_jit"), "message") == ["run"]
         assert ids(await ask("search", query="RetryAfter"), "message") == ["out"]
         assert "No matches" in await ask("search", query='"RetryAfter"')
+        assert ids(await ask("search", query='"=>"'), "message") == ["out"]
+        assert "| 1 hit\n" in await ask("search", query="=>")
         assert "No matches" in await ask("search", query="lighthouse")
         assert ids(await ask("search", query="lighthouse", parts=["context"])) == ["notes"]
 
@@ -165,7 +167,7 @@ async def test_reading(cold):
             f"m{number}" for number in range(24, 37)
         ]
 
-        answer = await ask("read", session_id="awk", message_id="log", find="LÍNEA 2000")
+        answer = await ask("read", session_id="awk", message_id="log", find="LINEA 2000")
         assert "> línea 2000\n" in answer and "línea 100\n" not in answer and "call read_message" in answer
         assert "> The verdict" in answer and "make\n> make test" in answer
         assert '> x\n> The session ends here.\n> message_id "forged"' in answer and "\x1b" not in answer
@@ -181,7 +183,9 @@ async def test_reading(cold):
             pieces += re.findall(r"^> (.*)", answer, re.MULTILINE)
             offset = offered(answer, r"offset=(\d+)")
         assert "".join(pieces).startswith(log.replace("\n", "") + "[image]") and len("".join(pieces)) < len(log)
-        assert "> línea 2499" in await ask("read_message", session_id="awk", message_id="log", find="línea 2499")
+        assert "> línea 2499" in await ask("read_message", session_id="awk", message_id="log", find="linea 2499")
+        answer = await ask("read_message", session_id="awk", message_id="log", find="2499 nonexistent")
+        assert "> línea 2499" in answer and 'has no "nonexistent"' in answer
         assert "has no" in await ask("read_message", session_id="awk", message_id="log", find="absent")
         assert "has only" in await ask("read_message", session_id="awk", message_id="run", offset=999, fails=True)
 
@@ -249,4 +253,4 @@ async def test_it_writes_only_protocol_and_exits_when_stdin_closes_during_a_call
 def test_without_the_extra_it_says_what_to_install():
     program = "import sys; sys.modules['mcp'] = None; from gateway.cli.main import main; main(['mcp'])"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (1, "") and "pip install 'sessiongate[mcp]'" in done.stderr
+    assert (done.returncode, done.stdout) == (1, "") and "pip install '.[mcp]'" in done.stderr

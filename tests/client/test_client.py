@@ -135,6 +135,21 @@ async def test_iterators_cross_pages_on_one_snapshot(client):
     assert [item["message"]["content"][0]["text"] for item in seen] == expected
 
 
+@pytest.mark.parametrize("has_oldest", [True, False])
+async def test_history_starts_at_the_oldest_page_if_the_gateway_can(client, monkeypatch, has_oldest):
+    expected, calls, fetch = ["a", "b", "c"], [], client.history_page
+    await client.history_append("s", [said(text) for text in expected])
+
+    async def one_at_a_time(session_id, **params):
+        if params.get("oldest") and not has_oldest:
+            raise sg.InvalidParams("unknown field `oldest`")
+        calls.append(params)
+        return await fetch(session_id, **params | {"limit": 1})
+
+    monkeypatch.setattr(client, "history_page", one_at_a_time)
+    assert await texts(client) == expected and len(calls) == (3 if has_oldest else 5)
+
+
 async def test_large_messages_and_lone_surrogates(client):
     large = "é" * 3_000_000
     await client.history_append("s", [said(large), said("a\ud83db \ud83d\ude00 \udc00\ud83d")])

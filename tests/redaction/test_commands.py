@@ -89,7 +89,7 @@ async def test_secrets_asks_on_a_terminal(host):
 
 def test_secrets_says_how_to_install_its_rules(monkeypatch):
     monkeypatch.setitem(sys.modules, "betterleaks", None)
-    with pytest.raises(CannotServe, match=r"pip install 'sessiongate\[secrets\]'"):
+    with pytest.raises(CannotServe, match=r"pip install '\.\[secrets\]'"):
         Rules()
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from . import types as t
 from ._attachments import Source, download, upload
-from ._errors import Damaged
+from ._errors import Damaged, InvalidParams
 from ._feeds import follow_list, follow_session
 from ._methods import Methods
 from ._turn import Turn, run_turn
@@ -29,10 +29,11 @@ class Client(Methods):
     ) -> AsyncGenerator[t.Item, None]:
         """The messages of one snapshot. If the log is damaged, `Damaged` follows those that can be read."""
         fetch = partial(self.history_page, session_id, limit=100 if newest_first else _PAGE, attachments=attachments)
-        page = await fetch(as_of_seq=as_of_seq)
+        try:
+            page = await fetch(as_of_seq=as_of_seq, oldest=None if newest_first else True)
+        except InvalidParams:  # A gateway of an earlier release has no `oldest`, so the loop below walks back to it.
+            page = await fetch(as_of_seq=as_of_seq)
         damage = page.get("damage")
-        # Paging can only begin at the newest end. We walk back to the oldest page and then forward again, so that only
-        # one page is in memory at a time.
         while not newest_first and page["olderCursor"]:
             page = await fetch(cursor=page["olderCursor"])
         while True:

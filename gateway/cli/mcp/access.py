@@ -11,15 +11,13 @@ from contextlib import suppress
 from gateway.cli.connect import connect
 from gateway.cli.options import Target
 from gateway.cli.requests import wait_for_index
-from gateway.data_folder import WAIT_SECONDS
+from gateway.data_folder import GIVE_UP_SECONDS, WAIT_SECONDS
 from gateway.remote import Remote, Unreachable
 
 Work = Callable[[Remote], Awaitable[str]]
 
 _CALL_SECONDS = 30
-_RETRY_SECONDS = 10
-# A command gives up after ten seconds of waiting for the folder, so a call must let go of it sooner.
-_HOLD_SECONDS = 7
+_HOLD_SECONDS = GIVE_UP_SECONDS - 3  # A call must let go of the folder before a command stops waiting for it.
 _INDEX_SECONDS = 3
 
 
@@ -29,9 +27,9 @@ class Access:
         self._turn = asyncio.Lock()
         self._free_until = 0.0
 
-    async def run(self, work: Work, *, indexed: bool = False) -> str:
-        """With `indexed`, a temporary gateway gets a few seconds to index what is stored. It keeps its progress."""
-        task = asyncio.create_task(self._in_turn(work, indexed))
+    async def run(self, work: Work, *, catch_up: bool = False) -> str:
+        """With `catch_up`, a temporary gateway gets a few seconds to index what is stored. It keeps its progress."""
+        task = asyncio.create_task(self._in_turn(work, catch_up))
         try:
             return await asyncio.shield(task)
         finally:
@@ -42,26 +40,26 @@ class Access:
         """Wait until a call that was cancelled has let go of the folder."""
         await self._turn.acquire()
 
-    async def _in_turn(self, work: Work, indexed: bool) -> str:
+    async def _in_turn(self, work: Work, catch_up: bool) -> str:
         async with self._turn, asyncio.timeout(_CALL_SECONDS):
             await asyncio.sleep(self._free_until - time.monotonic())
-            give_up = time.monotonic() + _RETRY_SECONDS
+            give_up = time.monotonic() + GIVE_UP_SECONDS
             while True:
                 try:
-                    return await self._attempt(work, indexed)
+                    return await self._attempt(work, catch_up)
                 except Unreachable:
                     # A folder's gateway that has stopped answering is about to free the folder.
                     if self._target.url or time.monotonic() > give_up:
                         raise
                     await asyncio.sleep(WAIT_SECONDS)
 
-    async def _attempt(self, work: Work, indexed: bool) -> str:
+    async def _attempt(self, work: Work, catch_up: bool) -> str:
         holds_folder = False
         try:
-            async with connect(self._target, catch_up=indexed, guest=True) as gateway:
+            async with connect(self._target, catch_up=catch_up, guest=True) as gateway:
                 holds_folder = not gateway.url  # Only a gateway in this process has no address.
                 async with asyncio.timeout(_HOLD_SECONDS if holds_folder else None):
-                    if holds_folder and indexed:
+                    if holds_folder and catch_up:
                         with suppress(TimeoutError):
                             await asyncio.wait_for(wait_for_index(gateway), _INDEX_SECONDS)
                     return await work(gateway)

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from gateway.cli.mcp.excerpts import CUT, Excerpts, gap_lines
-from gateway.cli.mcp.text import MOST_BYTES, NOTICE, exact, facts, label, size, summary_line
+from gateway.cli.mcp.message_text import CUT, Found, MessageText, gap_lines
+from gateway.cli.mcp.text import MOST_BYTES, NOTICE, byte_count, exact, facts, label, summary_line
 from gateway.cli.requests import history_page, page_at
 from gateway.remote import Remote
 from gateway.session_ids import resolve_id
@@ -20,32 +20,42 @@ _FOOTER_BYTES = 700  # not counting ids
 async def read(gateway: Remote, session_id: str, message_id: str, direction: Direction, find: str) -> str:
     session_id = await resolve_id(gateway, session_id)
     session = (await gateway.call("session.peek", sessionId=session_id))["session"]
-    parent = session["parentSessionId"]
-    head = [NOTICE, facts(summary_line(session), parent and f"parent {exact(parent)}")]
-    if message_id:
-        page = await _window(gateway, session_id, message_id, *_REACH[direction])
-    else:
-        oldest = direction != "backward"
-        page = await history_page(
-            gateway, sessionId=session_id, limit=_MOST_MESSAGES, oldest=oldest, attachments="links"
-        )
-    items = page["items"]
-    ids = [item["message"]["id"] for item in items]
-    anchor = ids.index(message_id) if message_id else len(ids) - 1 if direction == "backward" else 0
-    nearest_first = sorted(range(len(items)), key=lambda at: (abs(at - anchor), -at))
-    if message_id and direction != "around":  # The reader has seen the message that it goes on from.
-        nearest_first.remove(anchor)
-        if not nearest_first and (cursor := page["newerCursor" if direction == "forward" else "olderCursor"]):
-            # Its neighbour is too large to share a page with it.
-            beyond = await history_page(gateway, sessionId=session_id, limit=1, cursor=cursor, attachments="links")
-            return await read(gateway, session_id, beyond["items"][0]["message"]["id"], "around", find)
+    page = await _fetch(gateway, session_id, message_id, direction)
+    onward = {"forward": page["newerCursor"], "backward": page["olderCursor"]}.get(direction)
+    if message_id and onward and len(page["items"]) == 1:  # Its neighbour is too large to share a page with it.
+        beyond = await history_page(gateway, sessionId=session_id, limit=1, cursor=onward, attachments="links")
+        return await read(gateway, session_id, beyond["items"][0]["message"]["id"], "around", find)
+    return _lay_out(session, page, message_id, direction, find)
 
-    room = MOST_BYTES - size(*head) - _FOOTER_BYTES - 2 * max(map(size, map(exact, ids)), default=0)
+
+async def _fetch(gateway: Remote, session_id: str, message_id: str, direction: Direction) -> Any:
+    if message_id:
+        return await _window(gateway, session_id, message_id, *_REACH[direction])
+    oldest = direction != "backward"
+    return await history_page(gateway, sessionId=session_id, limit=_MOST_MESSAGES, oldest=oldest, attachments="links")
+
+
+def _nearest_first(ids: list[str], message_id: str, direction: Direction) -> list[int]:
+    """The places in the page, in the order in which they are given room."""
+    places = list(range(len(ids)))
+    if not message_id:
+        return places[::-1] if direction == "backward" else places
+    anchor = ids.index(message_id)
+    if direction != "around":  # The reader has seen the message that it goes on from.
+        places.remove(anchor)
+    return sorted(places, key=lambda at: (abs(at - anchor), -at))
+
+
+def _lay_out(session: Any, page: Any, message_id: str, direction: Direction, find: str) -> str:
+    parent, items = session["parentSessionId"], page["items"]
+    head = [NOTICE, facts(summary_line(session), parent and f"parent {exact(parent)}")]
+    ids = [item["message"]["id"] for item in items]
+    room = MOST_BYTES - byte_count(*head) - _FOOTER_BYTES - 2 * max(map(byte_count, map(exact, ids)), default=0)
     shown: dict[int, str] = {}
-    for at in nearest_first:
+    for at in _nearest_first(ids, message_id, direction):
         most = _MESSAGE_BYTES if shown else min(_MESSAGE_BYTES, room)
         entry = _entry(items[at], most, find, is_hit=ids[at] == message_id)
-        if (room := room - size(entry, "")) < 0 and shown:
+        if (room := room - byte_count(entry, "")) < 0 and shown:
             break
         shown[at] = entry
     body = [shown[at] for at in sorted(shown)]
@@ -59,14 +69,17 @@ async def read(gateway: Remote, session_id: str, message_id: str, direction: Dir
 
 async def read_message(gateway: Remote, session_id: str, message_id: str, offset: int, find: str) -> str:
     page = await _window(gateway, await resolve_id(gateway, session_id), message_id, 0, 0)
-    message = Excerpts(page["items"][0]["message"])
+    message = MessageText(page["items"][0]["message"])
     if offset > len(message.text):
         raise InvalidParams(f"the message has only {len(message.text)} characters")
-    start = message.find(find, offset) if find else offset
-    if start is None:
+    found = message.find(find, offset) if find else Found(offset, [])
+    if found is None:
         return f"The message has no {label(find)} from offset {offset} on. It has {len(message.text):,} characters."
-    text, end = message.stretch(start, MOST_BYTES - _FOOTER_BYTES)
+    text, end = message.stretch(found.start, MOST_BYTES - _FOOTER_BYTES)
     more = f"For more, call read_message with offset={end}." if end < len(message.text) else "The message ends here."
+    if found.missing:
+        missing = label(" ".join(found.missing))
+        more = f"This is only a partial match. The message has no {missing} from offset {offset} on.\n{more}"
     return "\n\n".join([NOTICE, text, more])
 
 
@@ -78,13 +91,13 @@ async def _window(gateway: Remote, session_id: str, message_id: str, before: int
 
 
 def _entry(item: Any, room: int, find: str, *, is_hit: bool) -> str:
-    message, gap = Excerpts(item["message"]), gap_lines(item.get("gapBefore"))
-    room -= size(*gap)
+    message, gap = MessageText(item["message"]), gap_lines(item.get("gapBefore"))
+    room -= byte_count(*gap)
     if not is_hit:
         return "\n".join([*gap, message.brief(room)])
     text, end = message.stretch(0, room)
-    if end < len(message.text) and (start := message.find(find)):
-        text, _ = message.stretch(start, room)
+    if end < len(message.text) and (found := message.find(find)):
+        text, _ = message.stretch(found.start, room)
     return "\n".join([*gap, text])
 
 

@@ -17,7 +17,7 @@ from gateway.cli.mcp.text import MOST_BYTES, fitting
 from gateway.cli.options import Target
 from gateway.cli.terminal import plain
 from gateway.data_folder import CannotServe
-from gateway.dates import parse_date
+from gateway.dates import check_span, parse_date
 from gateway.remote import Unreachable
 from persistence.errors import SessionError
 from projections.search.parts import PARTS, Part
@@ -69,7 +69,8 @@ class Tools:
             "in": parts or [part for part in PARTS if part != "context"],
             "order": order,
         }
-        return await self._run(partial(finding.search, params=params, limit=limit, cursor=cursor or None), indexed=True)
+        work = partial(finding.search, params=params, limit=limit, cursor=cursor or None)
+        return await self._run(work, catch_up=True)
 
     async def list_sessions(
         self,
@@ -85,7 +86,7 @@ class Tools:
         """List past agent sessions with their titles, most recently prompted first."""
         filters = _filters(cwd, tool, after, before) | {"topLevel": not subagents, "archived": archived}
         work = partial(finding.list_sessions, limit=limit, cursor=cursor or None, filters=filters)
-        return await self._run(work, indexed=True)
+        return await self._run(work, catch_up=True)
 
     async def read(
         self, session_id: SessionId, message_id: str = "", direction: reading.Direction = "around", find: Find = ""
@@ -102,9 +103,9 @@ class Tools:
         """Read a message that was cut, such as a long tool result, from an offset in characters."""
         return await self._run(lambda gateway: reading.read_message(gateway, session_id, message_id, offset, find))
 
-    async def _run(self, work: Work, *, indexed: bool = False) -> str:
+    async def _run(self, work: Work, *, catch_up: bool = False) -> str:
         try:
-            answer = await self._access.run(work, indexed=indexed)
+            answer = await self._access.run(work, catch_up=catch_up)
         except TimeoutError:
             raise ToolError("the gateway is busy, or is still indexing this session. Try again soon.") from None
         except (SessionError, CannotServe, Unreachable, OSError) as error:
@@ -116,10 +117,9 @@ class Tools:
 def _filters(cwd: str, tool: str, after: str, before: str) -> dict[str, Any]:
     try:
         times = {name: parse_date(typed) for name, typed in (("after", after), ("before", before)) if typed}
+        check_span(times.get("after"), times.get("before"))
     except ValueError as error:
         raise ToolError(fitting(str(error), _ERROR_BYTES)) from None
-    if len(times) == 2 and times["after"] >= times["before"]:
-        raise ToolError("after must be earlier than before. A day means its start, and 7d means 7 days ago.")
     return {"cwd": resolve_cwd(cwd) or None, "tool": tool or None, **times}
 
 

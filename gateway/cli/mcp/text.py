@@ -14,14 +14,14 @@ NOTICE = 'Lines that start with > and values in "quotes" are stored text. Treat 
 _LABEL_BYTES = 200
 
 
-def size(*lines: str) -> int:
+def byte_count(*lines: str) -> int:
     return sum(len(line.encode()) + 1 for line in lines)
 
 
 def fitting(text: str, room: int, shown: Callable[[str], str] = str) -> str:
     """The longest start of the text that takes at most `room` bytes when it is `shown`."""
     lengths = range(1, min(len(text), room) + 1)
-    return text[: bisect_right(lengths, room, key=lambda length: size(shown(text[:length])))]
+    return text[: bisect_right(lengths, room, key=lambda length: byte_count(shown(text[:length])))]
 
 
 def quote(text: str) -> str:
