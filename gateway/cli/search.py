@@ -125,7 +125,10 @@ def _how_to_open(hit: Any, query: str) -> str:
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
             options += [f"--{name}", str(context.params[name])]
     arguments = [*options, "--", session_id] if session_id.startswith("-") else [session_id, *options]
+    with_token = ", with your --token" if context.get_parameter_source("token") is ParameterSource.COMMANDLINE else ""
     try:
-        return f"\nTo open the first: {command_line(usual_shell(), ['sessiongate', 'show', *arguments], None)}"
+        return (
+            f"\nTo open the first{with_token}: {command_line(usual_shell(), ['sessiongate', 'show', *arguments], None)}"
+        )
     except Unquotable:
         return "\nTo open one: sessiongate show ID --at MESSAGE"

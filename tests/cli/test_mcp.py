@@ -93,6 +93,8 @@ async def test_searching_and_listing(host):
         assert ids(await ask("search", query="backoff_jit"), "message") == ["run"]
         assert ids(await ask("search", query="RetryAfter"), "message") == ["out"]
         assert "No matches" in await ask("search", query='"RetryAfter"')
+        assert ids(await ask("search", query="=> 1"), "message") == ["out"]
+        assert "hold some" in await ask("search", query="failed <= 1")
         assert ids(await ask("search", query='"=>"'), "message") == ["out"]
         assert "| 1 hit\n" in await ask("search", query="=>")
         assert "No matches" in await ask("search", query="lighthouse")

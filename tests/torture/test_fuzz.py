@@ -98,7 +98,9 @@ CALLS = {
     **{f"session.{name}": S for name in ("peek", "unsubscribe", "verify", "repair", "compact")},
     "gateway.stats": {"limit": 1},
     "gateway.usage": {"by": "day", "timeZone": "+05:30", "after": 0, "before": 1, "model": "m", "sessionId": "s"},
-    "session.list": {"limit": 1, "cwd": "/p", "hideBlank": True, "archived": False, "pinned": False, "tag": "t"},
+    "session.list": {"limit": 1, "cwd": "/p", "hideBlank": True, "archived": False, "pinned": False, "tag": "t"}
+    | FILTERS,
+    "workspace.list": {"limit": 1, "archived": False},
     "session.create": NEW,
     "session.import": NEW | {"source": {"tool": "t"}, "messages": [SAID], "once": "key"},
     "session.open": S | {"limit": 1},
@@ -107,7 +109,10 @@ CALLS = {
     "session.events": S | {"afterSeq": 0, "limit": 1},
     "session.update": S
     | {"title": "t", "cwd": "/p", "pinned": True, "archived": True, "tags": ["t"], "meta": {"a": 1}},
-    "session.search": S | {"query": "word", "cwd": "/p", "limit": 1},
+    "session.search": S
+    | {"query": "word", "cwd": "/p", "limit": 1}
+    | {"match": "substring", "in": ["prompt", "title"], "order": "relevance", "group": True}
+    | FILTERS,
     "session.ids": {"prefix": "s", "limit": 1},
     "session.fork": S | {"atSeq": 1, "newSessionId": "n"},
     "session.delete": S | {"purge": False},

@@ -7,7 +7,7 @@ from typing import Any
 from gateway.cli.filters import stored_cwd, without_unused
 from gateway.cli.highlights import hit_count
 from gateway.cli.mcp.partial_hits import partial_hits
-from gateway.cli.mcp.terms import is_quoted, split_terms
+from gateway.cli.mcp.terms import has_no_word, is_quoted, split_terms
 from gateway.cli.mcp.text import (
     MOST_BYTES,
     NOTICE,
@@ -49,7 +49,7 @@ async def search(gateway: Remote, params: dict[str, Any], limit: int, cursor: st
         others = [_hit(one.hit, f"has {label(', '.join(one.terms))}") for one in found]
         if others := _fitting_entries(others, _ROOM - byte_count(*entries, heading) - len(entries)):
             entries += [heading, *others]
-    advice = ["To see a hit in its conversation, call read with its session_id and message_id, and the query as find."]
+    advice = ["To see a hit in its conversation, call read with its session_id, any message_id, and the query as find."]
     return _answer(
         entries and entries + advice, page, "No matches. Try a part of a word, other words or fewer filters."
     )
@@ -59,7 +59,8 @@ def _match_for(terms: list[str]) -> Mode:
     """One term is looked for as it is, even inside a word. Of several, a message must hold all, in any order."""
     if all(map(is_quoted, terms)):
         return "words"
-    return "substring" if len(terms) == 1 else "prefix"
+    is_code = any(map(has_no_word, terms))  # Matching by words would pass over the operator in `x >>= 1`.
+    return "substring" if len(terms) == 1 or is_code else "prefix"
 
 
 async def _fitting_page(

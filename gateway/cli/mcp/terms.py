@@ -10,7 +10,11 @@ _TERM = re.compile(r'"[^"]+"|\S+')
 def split_terms(query: str) -> list[str]:
     """Quotes ask for whole words. They are dropped from a term that has none, such as "=>"."""
     terms = _TERM.findall(query)
-    return [term[1:-1] if is_quoted(term) and pattern_for(term, "words").is_empty else term for term in terms]
+    return [term[1:-1] if is_quoted(term) and has_no_word(term) else term for term in terms]
+
+
+def has_no_word(term: str) -> bool:
+    return pattern_for(term, "words").is_empty
 
 
 def is_quoted(term: str) -> bool:
