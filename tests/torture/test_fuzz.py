@@ -88,6 +88,7 @@ def test_sound_frames_with_odd_records_are_read_or_called_damaged(tmp_path, tall
 
 
 S, WRITE = {"sessionId": "s"}, {"sessionId": "s", "opId": "op", "baseSeq": 4}
+FILTERS = {"tool": "t", "model": "m", "parentSessionId": "p", "meta": {"a": 1}, "after": 0, "before": 2**50}
 NEW = {"sessionId": "n", "cwd": "/p", "title": "t", "meta": {"a": 1}, "createdAt": T0, "parentSessionId": "s"}
 SAID = message("x", time=T0, source={"kind": "user"}, meta={"a": 1})
 ASKS = {"id": "y", "role": "assistant", "content": [call("c")]}
