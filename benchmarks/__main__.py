@@ -56,7 +56,7 @@ def prepare_stores(run: Run) -> None:
 @click.option("--work", type=Path, default=Path(tempfile.gettempdir(), "sessiongate-bench"), help="Keeps the stores.")
 @click.option("--only", default=",".join(SECTIONS), show_default=True, help="The sections to run.")
 @click.option("--case", "cases", multiple=True, type=click.Choice(list(CASES)), help="Only these bystander cases.")
-@click.option("--database", metavar="URL", help="Also run disk and bystander on this PostgreSQL server.")
+@click.option("--database", metavar="URL", help="Also run the sections that can on this PostgreSQL server.")
 @click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Multiplies the sizes.")
 @click.option("--prepare", is_flag=True, help="Generate and index the stores, and measure nothing.")
 @click.option("--write", is_flag=True, help="Put the figures in docs/performance.md.")

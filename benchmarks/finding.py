@@ -1,15 +1,18 @@
 """Finding things in an imported home: parts of words, ranked sessions and filtered hits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from urllib.parse import urlencode
 
 from benchmarks import corpus, homes, imports
 from benchmarks.corpus import COMMON, Json, check
+from benchmarks.databases import scratch_database
 from benchmarks.report import Row
 from benchmarks.run import Run
-from benchmarks.servers import Gateway, timed
+from benchmarks.servers import TOKEN, Gateway, timed
 from projections.search.parts import PARTS
 
 _PAGE = 20
@@ -19,25 +22,37 @@ _PREFIXES = sorted({word[:2] for word in corpus.WORDS})
 
 
 def in_a_home(run: Run) -> None:
-    few, many = sizes = [run.scaled(size, least) for size, least in _SIZES.items()]
-    for sessions in sizes:
-        imports.import_home(homes.of_many(run.work, sessions), imports.our_store(run, sessions))
+    few, many = (run.scaled(size, least) for size, least in _SIZES.items())
     theirs, their_disk = _theirs(run, many)
-    with Gateway(imports.our_store(run, few)) as small, Gateway(imports.our_store(run, many)) as large:
-        small.drain()
-        large.drain()
-        for work, (params, against) in _searches(many).items():
-            ours = median(_search(large, params(call)) for call in range(_OUR_CALLS))
-            other = f"agentsview's {against}"
-            run.add(Row(f"{work}, {many:,} sessions", ours, against=other, other=theirs.get(against), faster=20))
-        for work in _filters(few):
-            # The sizes take turns, so that whatever else the machine is doing slows both alike.
-            calls = (small, _filters(few)[work]), (large, _filters(many)[work])
-            times = [[_search(to, {"query": COMMON, **filters}) for to, filters in calls] for _ in range(_OUR_CALLS)]
-            at_few, at_many = map(median, zip(*times, strict=True))
-            run.add(Row(f"Hits by {work}, {many:,} sessions", at_many, "ms", f"{few:,} sessions", at_few, within=3))
+    for url in dict.fromkeys([None, run.database]):
+        where = f"{many:,} sessions{' on PostgreSQL' if url else ''}"
+        with _imported(run, few, url) as small, _imported(run, many, url) as large:
+            for work, (params, against) in _searches(many).items():
+                ours = median(_search(large, params(call)) for call in range(_OUR_CALLS))
+                run.add(Row(f"{work}, {where}", ours, "ms", f"agentsview's {against}", theirs.get(against), faster=20))
+            for work in _filters(few):
+                # The sizes take turns, so that whatever else the machine is doing slows both alike.
+                calls = (small, _filters(few)[work]), (large, _filters(many)[work])
+                times = [[_search(to, {"query": COMMON, **given}) for to, given in calls] for _ in range(_OUR_CALLS)]
+                at_few, at_many = map(median, zip(*times, strict=True))
+                run.add(Row(f"Hits by {work}, {where}", at_many, "ms", f"{few:,} sessions", at_few, within=3))
     ours = _megabytes(imports.our_store(run, many))
     run.add(Row(f"Disk, {many:,} sessions", ours, "MB", "agentsview", their_disk, within=0.75))
+
+
+@contextmanager
+def _imported(run: Run, sessions: int, url: str | None) -> Iterator[Gateway]:
+    """A gateway that has indexed a home of that size."""
+    with (
+        scratch_database(url) as flags,
+        TemporaryDirectory(dir=run.work) as scratch,
+        Gateway(Path(scratch) if url else imports.our_store(run, sessions), *flags) as gateway,
+    ):
+        address = f"http://127.0.0.1:{gateway.port}"
+        imports.import_home(homes.of_many(run.work, sessions), "--url", address, "--token", TOKEN)
+        gateway.drain()
+        check("sessions", gateway.call("gateway.status")["sessions"], sessions)
+        yield gateway
 
 
 def _rare_substring(call: int, sessions: int) -> str:
@@ -58,15 +73,15 @@ def _searches(sessions: int) -> dict[str, tuple[Callable[[int], Json], str]]:
 
 def _filters(sessions: int) -> dict[str, Json]:
     """One of the two tools was imported first, so a walk from the newest entry would reach its sessions last."""
-    middle = corpus.header(sessions // 4)["createdAt"]
+    early = corpus.header(sessions // 4)["createdAt"]
     return {
         "`tool`, Claude Code": {"tool": "claude-code"},
         "`tool`, Codex": {"tool": "codex"},
         "`cwd`": {"cwd": corpus.header(0)["cwd"]},
         "`model`": {"model": "a-model"},
         "`topLevel`": {"topLevel": True},
-        "`before`": {"before": middle},
-        "`after` and `before`": {"after": middle, "before": middle + 120_000},
+        "`before`": {"before": early},
+        "`after` and `before`": {"after": early, "before": early + 120_000},
     }
 
 

@@ -94,12 +94,12 @@ def _theirs(run: Run, home: Path, data: Path, sessions: int) -> tuple[float | No
 
 
 def _import(home: Path, data: Path, outcome: str, sessions: int) -> float:
-    report, peak = import_home(home, data)
+    report, peak = import_home(home, "--data", str(data))
     check(f"files {outcome}", report[outcome], sessions)
     return peak
 
 
-def import_home(home: Path, data: Path) -> tuple[Json, float]:
+def import_home(home: Path, *destination: str) -> tuple[Json, float]:
     """Returns the command's report, and the peak megabytes of the command and of its index worker."""
 
     def sample() -> None:
@@ -107,7 +107,7 @@ def import_home(home: Path, data: Path) -> tuple[Json, float]:
             samples.append(megabytes_of(process.pid, peak=True))
 
     samples, done = [0.0], threading.Event()
-    command = [str(PROGRAM), "import", "--json", "--data", str(data)]
+    command = [str(PROGRAM), "import", "--json", *destination]
     with subprocess.Popen(command, env=environment(home), stdout=subprocess.PIPE) as process:
         threading.Thread(target=sample, daemon=True).start()
         report, _ = process.communicate()
