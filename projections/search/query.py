@@ -41,6 +41,10 @@ class Query:
         return self.named_parts or NARROW_PARTS
 
     @property
+    def has_times(self) -> bool:
+        return self.after is not None or self.before is not None
+
+    @property
     def earliest(self) -> int:
         """The first time that an entry may have."""
         return -MAX_INT if self.after is None else self.after

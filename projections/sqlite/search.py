@@ -50,7 +50,7 @@ class SqliteEntries(Entries):
         facets = {f"facet{number}": facet for number, facet in enumerate(facets_for(query.filters))}
         self._has_facets = "".join(SQL.has_facet.format(facet=name) for name in facets)
         self._values = {"scope": query.scope, "earliest": query.earliest, "latest": query.latest, **facets}
-        self._is_filtered = bool(facets) or query.after is not None or query.before is not None
+        self._is_filtered = bool(facets) or query.has_times
 
     async def newest(self, selection: Selection, count: int, *, thorough: bool) -> Sequence[Entry]:
         if thorough not in self._expressions:

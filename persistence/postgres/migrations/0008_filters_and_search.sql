@@ -92,6 +92,8 @@ CREATE INDEX sessions_by_id ON sessions (scope, state, session_id) WHERE session
 
 -- The seq through which the log's entries are complete. An earlier release stores only `tokens`, and only of messages.
 ALTER TABLE sessions ADD entries_seq bigint NOT NULL DEFAULT -1;
+-- Bounds on the times of all the hits that it has had, unless it is outdated.
+ALTER TABLE sessions ADD earliest_hit bigint, ADD latest_hit bigint;
 -- A replica that knows nothing of entries must not mark a log as renewed while it lacks some.
 ALTER TABLE sessions ADD CONSTRAINT outdated_until_filled CHECK (outdated OR entries_seq >= seq) NOT VALID;
 
@@ -198,7 +200,9 @@ BEGIN
                 AND NOT EXISTS (SELECT FROM words WHERE sid = log AND message_id = c.message_id);
         END IF;
     END LOOP;
-    UPDATE sessions SET entries_seq = through WHERE sid = log AND entries_seq < through;
+    UPDATE sessions SET entries_seq = greatest(entries_seq, through), (earliest_hit, latest_hit) = (
+        SELECT least(earliest_hit, min(hit_time)), greatest(latest_hit, max(hit_time)) FROM unnest(entry_texts)
+    ) WHERE sid = log;
 END $$;
 
 -- The lists are locked in one order, so that two purges cannot deadlock.
@@ -322,7 +326,9 @@ BEGIN
     END IF;
     UPDATE sessions SET
         claimed_by = NULL, seq = s.seq, size = s.size, edited = s.edited, context = s.context, ops = s.ops,
-        deltas = s.deltas, entries_seq = s.entries_seq,
+        deltas = s.deltas, entries_seq = s.entries_seq, (earliest_hit, latest_hit) = (
+            SELECT least(earliest_hit, min(hit_time)), greatest(latest_hit, max(hit_time)) FROM unnest(entry_texts)
+        ),
         states = coalesce(new_states, states), states_seq = CASE WHEN new_states IS NULL THEN states_seq ELSE s.seq END,
         listing = shown.listing, age = shown.age, blank = shown.blank, archived = shown.archived,
         pinned = shown.pinned, cwd = shown.cwd, tags = shown.tags, runner = shown.runner,

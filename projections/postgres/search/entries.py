@@ -34,14 +34,22 @@ class PostgresEntries(Entries):
         self._has_terms = self._check_of_terms()
         self._listings: dict[int, Listing] = {}
         self._comparisons: list[str] | None = None
+        sessions = "scope = :scope" if sid is None else "sid = :sid"
+        self._newest_entries = SQL.newest.format(narrowed=f"{SQL.in_bounds} AND {sessions}")
+        self._is_filtered = sid is None and ("facets" in self._values or query.has_times)
 
     async def newest(self, selection: Selection, count: int, *, thorough: bool) -> Sequence[Entry]:
         """It is always thorough, because the database checks each entry's tokens far sooner than its text is read."""
         (time, id), (floor_time, floor_id) = selection.below, selection.floor
         bounds = {"time": time, "id": id, "floor_time": floor_time, "floor_id": floor_id}
         values = {**bounds, "skip": list(selection.skip), "count": count}
-        rows = await self._among_newest(values) if selection.only is None else []
-        if len(rows) < count:
+        if selection.only is None:
+            rows = await self._among_newest(values)
+        else:
+            rows = await self._in_short_sessions(
+                values | {"sids": list(set(selection.only).difference(selection.skip))}
+            )
+        if rows is None:
             rows = await self._gathered(values, selection)
         if unknown := {row["sid"] for row in rows} - self._listings.keys():
             found = await self._fetch(SQL.listings, sids=list(unknown))
@@ -55,23 +63,45 @@ class PostgresEntries(Entries):
         found = dict(map(tuple, await self._fetch(SQL.bodies, ids=[entry.row for entry in entries])))
         return [found[entry.row] for entry in entries]
 
-    async def _among_newest(self, values: dict[str, Any]) -> list[Any]:
-        sessions = "scope = :scope" if self._sid is None else "sid = :sid"
-        newest = SQL.newest.format(narrowed=f"{SQL.in_bounds} AND {sessions}")
-        rows = await self._matching(newest, values | {"reach": _SAMPLE})
+    async def _among_newest(self, values: dict[str, Any]) -> list[Any] | None:
+        """None unless the newest entries settle the page."""
+        rows = await self._sample(values)
+        if len(rows) < values["count"] and self._is_filtered and await self._few_of_the_newest_pass(values):
+            # The sessions that pass may be old ones, beyond any number of entries in those that do not.
+            sids = await self._sessions()
+            sessions = "scope = :scope" if sids is None else "s.sid = ANY (:sids)"
+            sql = SQL.newest_that_passes.format(in_bounds=SQL.in_bounds, sessions=sessions, conditions=self._conditions)
+            if not (found := await self._fetch(sql, **self._values | values | {"sids": sids})):
+                return []
+            rows = await self._sample(values | {"time": found[0]["time"], "id": found[0]["id"] + 1})
+        return rows if len(rows) == values["count"] else None
+
+    async def _few_of_the_newest_pass(self, values: dict[str, Any]) -> bool:
+        """Whether it is the filters that the newest entries fail, and not only the terms."""
+        sql = SQL.matching.format(candidates=self._newest_entries, conditions=self._conditions, has_terms="true")
+        enough = 1 + _SAMPLE // 10
+        return len(await self._fetch(sql, **self._values | values | {"reach": _SAMPLE, "count": enough})) < enough
+
+    async def _in_short_sessions(self, values: dict[str, Any]) -> list[Any] | None:
+        """None if they have many entries. Checking a few is quicker than gathering all that have a common word."""
+        entries, values = SQL.of_sessions.format(in_bounds=SQL.in_bounds), values | {"reach": _REACH}
+        ((total,),) = await self._fetch(f"SELECT count(*) FROM ({entries}) counted", **values)
+        return await self._matching(SQL.gathered.format(sources=entries), values) if total < _REACH else None
+
+    async def _sample(self, values: dict[str, Any]) -> list[Any]:
+        rows = await self._matching(self._newest_entries, values | {"reach": _SAMPLE})
         if len(rows) < values["count"] <= len(rows) / _SAMPLE * _REACH / 2:
-            rows = await self._matching(newest, values | {"reach": _REACH})
+            rows = await self._matching(self._newest_entries, values | {"reach": _REACH})
         return rows
 
     async def _gathered(self, values: dict[str, Any], selection: Selection) -> list[Any]:
         if self._comparisons is None:
             await self._fetch(SQL.plan_for_gathering)
             self._comparisons = await self._compare_words()
-            self._values["sids"] = await self._sessions()
-        sids = self._values["sids"] if selection.only is None else list(selection.only)
+        sids = await self._sessions() if selection.only is None else list(selection.only)
         sessions = "scope = :scope" if sids is None else "sid = ANY (:sids)"
         narrowed = f"{SQL.in_bounds} AND {sessions} AND {self._kinds}"
-        if self._query.after is not None or self._query.before is not None:
+        if self._query.has_times:
             narrowed += " AND coalesce(hit_time, time) BETWEEN :earliest AND :latest"
         return await self._matching(self._candidates(self._comparisons, narrowed), values | {"sids": sids})
 
