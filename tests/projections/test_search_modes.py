@@ -142,7 +142,7 @@ def small_limits(monkeypatch):
         finder: {"_PATIENCE": 10_000, "_PATIENCE_FOR_A_MATCH": 0, "BUDGET": 60_000, "_SLICE_ENTRIES": 10},
         expressions: {"_FEW": 2, "_MANY": 4},
         sqlite_search: {"_LOOK_AHEAD": 1, "_FIRST_SESSIONS": 1, "_MOST_SESSIONS": 2},
-        postgres_entries: {"_SAMPLE": 6, "_REACH": 40, "_FEW_SESSIONS": 3},
+        postgres_entries: {"_SAMPLE": 6, "_REACH": 40, "_LAST_SESSIONS": 2, "_FEW_SESSIONS": 3},
         vocabulary: {"_LIST_WEIGHT": 30_000, "_MOST_CHOICES": 4},
     }.items():
         for name, value in limits.items():

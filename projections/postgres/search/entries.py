@@ -20,6 +20,7 @@ from projections.search.query import Query
 
 _SAMPLE = 300  # of the newest entries
 _REACH = 10_000  # The walk goes on this far if, by the sample, half of that would fill the page.
+_LAST_SESSIONS = 12  # are looked in if the newest entries fail a filter
 _FEW_SESSIONS = 500  # If no more pass a filter, they are named in the query.
 _MOST_OPEN_WORDS = 4  # are looked up in the vocabulary
 
@@ -66,15 +67,23 @@ class PostgresEntries(Entries):
     async def _among_newest(self, values: dict[str, Any]) -> list[Any] | None:
         """None unless the newest entries settle the page."""
         rows = await self._sample(values)
-        if len(rows) < values["count"] and self._is_filtered and await self._few_of_the_newest_pass(values):
-            # The sessions that pass may be old ones, beyond any number of entries in those that do not.
-            sids = await self._sessions()
-            sessions = "scope = :scope" if sids is None else "s.sid = ANY (:sids)"
-            sql = SQL.newest_that_passes.format(in_bounds=SQL.in_bounds, sessions=sessions, conditions=self._conditions)
-            if not (found := await self._fetch(sql, **self._values | values | {"sids": sids})):
-                return []
-            rows = await self._sample(values | {"time": found[0]["time"], "id": found[0]["id"] + 1})
-        return rows if len(rows) == values["count"] else None
+        if len(rows) == values["count"]:
+            return rows
+        is_filtered_out = self._is_filtered and await self._few_of_the_newest_pass(values)
+        return await self._in_last_sessions(values) if is_filtered_out else None
+
+    async def _in_last_sessions(self, values: dict[str, Any]) -> list[Any] | None:
+        """The sessions that pass may be old ones. None unless the last written of them settle the page."""
+        sids = await self._sessions()
+        sessions = "scope = :scope" if sids is None else "s.sid = ANY (:sids)"
+        sql = SQL.last_sessions.format(in_bounds=SQL.in_bounds, sessions=sessions, conditions=self._conditions)
+        found = await self._fetch(sql, **self._values | values | {"sids": sids, "count": _LAST_SESSIONS + 1})
+        values = values | {"sids": [row["sid"] for row in found[:_LAST_SESSIONS]]}
+        if len(found) <= _LAST_SESSIONS:
+            return await self._in_short_sessions(values)
+        # No other session that passes has an entry above the last one of the next session.
+        rows = await self._in_short_sessions(values | {"floor_time": found[-1]["time"], "floor_id": found[-1]["id"]})
+        return rows if rows and len(rows) == values["count"] else None
 
     async def _few_of_the_newest_pass(self, values: dict[str, Any]) -> bool:
         """Whether it is the filters that the newest entries fail, and not only the terms."""

@@ -17,14 +17,14 @@ ORDER BY c.time DESC, c.id DESC LIMIT :count;
 -- A limit that the planner cannot see makes it take the index that needs no sort.
 SELECT id, sid, time FROM words WHERE {narrowed} ORDER BY time DESC, id DESC LIMIT (SELECT :reach::bigint)
 
--- name: newest_that_passes
--- The key of the last entry of any session that passes the filters, and may have hits in the times asked for.
-SELECT w.time, w.id FROM sessions s, LATERAL (
+-- name: last_sessions
+-- Those that pass the filters and may have hits in the times asked for, each with the key of its last entry.
+SELECT s.sid, w.time, w.id FROM sessions s, LATERAL (
     SELECT time, id FROM words WHERE sid = s.sid AND {in_bounds} ORDER BY time DESC, id DESC LIMIT 1
 ) w
 WHERE state = 'present' AND {sessions} AND {conditions} AND s.sid <> ALL (:skip::bigint[])
     AND (outdated OR earliest_hit <= :latest AND latest_hit >= :earliest)
-ORDER BY w.time DESC, w.id DESC LIMIT 1;
+ORDER BY w.time DESC, w.id DESC LIMIT :count;
 
 -- name: of_sessions
 -- So many of some sessions' entries, in no order.
