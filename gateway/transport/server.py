@@ -103,9 +103,20 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
         yield address
     finally:
         if listener:
-            listener.close()
+            await _stop_listening(listener)
         await runner.cleanup()
         await RENDERER.stop()
+
+
+async def _stop_listening(listener: asyncio.Server) -> None:
+    """asyncio's own loop would neither serve nor close a connection that it has accepted but not yet set up."""
+    try:
+        if isinstance(loop := listener.get_loop(), asyncio.SelectorEventLoop):
+            for socket in listener.sockets:
+                loop.remove_reader(socket.fileno())
+            await asyncio.sleep(0)  # Such a connection is set up in the loop's next round.
+    finally:
+        listener.close()
 
 
 def _url(host: str, port: int) -> str:
