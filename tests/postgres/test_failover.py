@@ -97,6 +97,8 @@ async def test_a_replica_forgets_what_an_asynchronous_standby_never_got(servers,
     await socket.call("session.subscribe", sessionId="shorter", afterSeq=2)
     promoted = servers.url.replace(f":{servers.primary.port}/", f":{servers.standby.port}/")
     async with connected(promoted) as db:
+        # The standby may not have the tables yet either.
+        await eventually(lambda: db.fetchval("SELECT to_regclass('sessiongate.messages')"))
         await eventually(lambda: db.fetchval("SELECT count(*) = 3 FROM sessiongate.messages"))
     await asyncio.to_thread(servers.standby.stop)
     for session in ("shorter", "rewritten"):
