@@ -94,8 +94,9 @@ class PostgresIndex(SessionIndex):
         return replace(await search.run(find), pending=pending)
 
     async def usage(self, query: UsageQuery) -> UsageSums:
+        pending = self.pending(query.scope)
         async with self._db.snapshot(query.scope) as fetch:
-            return await sum_usage(fetch, query)
+            return (await sum_usage(fetch, query))._replace(pending=pending)
 
     async def position_before(self, log: Log, seq: int) -> Position:
         return START  # The store finds a frame by its seq.

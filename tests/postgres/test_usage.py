@@ -16,6 +16,8 @@ async def test_missing_rows_are_made_even_if_this_release_writes_first(cold, dat
         await host.sql("DELETE FROM usage")
         await host.sql("UPDATE sessions SET outdated = true")
         await host.call("history.upsert", sessionId="s", message=reply("a", 300))
+        await host.gateway.index.outdated._count()
+        assert (await host.call("gateway.usage"))["pending"] == 1
     await host.restart()
     assert await inputs(host, before=T0 + 1) == {"s": 320}
 
