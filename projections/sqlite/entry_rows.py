@@ -78,14 +78,15 @@ class EntryRows(StoredEntries):
             self._insert(doc, key, time := time_of(message, event_time), encode(message))
             self.add(doc, texts, time)
 
-    def finish(self, listing: Listing) -> None:
-        """Bring the session's title and its span up to date."""
+    def finish(self, listing: Listing, began_at: int | None) -> None:
+        """Bring the session's title and its span up to date. `began_at` is `Origin.began_at`."""
         title = listing.title or ""
         stored = self._db.execute(SQL.title, {"sid": self._sid}).fetchone()
         if title != (unpack(stored[0]).decode() if stored else ""):
             self.remove_title()
             if texts := self.texts(title_passages(title)):
-                doc = self._free_doc("other_entries", max(0, _tick(self._progress.began) - 1), odd=True)
+                time = listing.created_at if began_at is None else began_at
+                doc = self._free_doc("other_entries", max(0, _tick(time) - 1), odd=True)
                 self._insert(doc, _TITLE, listing.created_at, title.encode())
                 self._add(doc, texts, listing.created_at)
         if self._docs:

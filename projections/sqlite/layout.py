@@ -17,7 +17,7 @@ from projections.folds import BUILT_IN
 from projections.tokens import TOKENS_VERSION
 
 # Raise this when schema.sql changes, and when readers learn to read a log that they used to refuse.
-SCHEMA_VERSION = 12
+SCHEMA_VERSION = 13
 _FOLDS = [(key, unit.version) for key, unit in BUILT_IN.units().items()]
 _FILTERS = [filter.name for filter in SEARCH_FILTERS]
 CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{_FOLDS}/{_FILTERS}"
@@ -51,7 +51,6 @@ class IndexProgress(msgspec.Struct, array_like=True, gc=False):
     edited_seq: int = -1  # of the last event that ended a row
     context_seq: int = -1  # of the context/replace in force
     tick: int = 0  # the time and count of its last search entry, which the next one must exceed
-    began: int = 0  # the time of its first event
     ops: int = 0
     deltas: int = 0
     since_waypoint: int = 0  # bytes of JSON since the last waypoint

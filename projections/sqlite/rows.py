@@ -29,8 +29,6 @@ class SqliteRowWriter(RowWriter):
     def write(self, event: Event) -> int:
         """Returns how many of the history's messages the event overwrites or retracts by their ids."""
         self._ended = 0
-        if event.seq == 0:
-            self._progress.began = event.time
         write_rows(event, self)
         return self._ended
 

@@ -15,6 +15,7 @@ from persistence.schema.events import encode
 from persistence.schema.header import Header
 from persistence.store import START, Position
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
+from projections.folds.origin import ORIGIN
 from projections.listing import Fault, listing_from_name, listing_from_states, never_blank
 from projections.registry import Saved
 from projections.sqlite import layout
@@ -186,7 +187,7 @@ class CacheWriter:
             (*texts, layout.row_checksum(*texts), pack(encode(saved)), sid),
         )
         set_facets(db, sid, listing)
-        entries.finish(listing)
+        entries.finish(listing, ORIGIN.of(states).began_at)
         return Outcome(progress.position, listing if done else None)
 
 
