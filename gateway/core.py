@@ -7,6 +7,7 @@ from typing import Any, Self
 from gateway.fiber import Fiber
 from gateway.monitoring.metrics import Metrics
 from gateway.monitoring.watch_status import WatchStatus
+from gateway.runners.model.answerer import ModelAnswerer
 from gateway.runners.runner import Runner
 from gateway.sessions.actors import Actors
 from gateway.sessions.budget import Budget
@@ -58,7 +59,8 @@ class Gateway:
             await opened.enter_async_context(self.storage.running())
             self.fiber.effect(self.drain)
             if self.settings.model:
-                self._runner = Runner(self.settings.model, self.policy, self.actors, self.index, self.store.blobs)
+                model = ModelAnswerer(self.settings.model, self.settings.turn_timeout, self.index, self.store.blobs)
+                self._runner = Runner(model, self.policy, self.actors)
                 self.index.watchers.of_all.append(self._runner.on_change)
             for work in self._background_work():
                 self.fiber.effect(self.fiber.spawn(work).cancel)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from persistence.schema.events import PAYLOADS, EndSeed, Event, NewEvent
+from persistence.schema.events import PAYLOADS, Event, NewEvent
 from persistence.schema.messages import Message, NewMessage
 from persistence.schema.shapes import Object
 
@@ -34,7 +34,7 @@ def describe(types: Sequence[Any]) -> tuple[dict[Any, Object], dict[str, Object]
     named["Context"]["properties"]["messages"] = {"anyOf": [_list_of(ref("Message")), _list_of({"type": "object"})]}
 
     data = {kind: named.pop(name_of(schemas[payload])) for kind, payload in PAYLOADS.items()}
-    sent = {kind: _as_sent(schema) for kind, schema in data.items() if kind != EndSeed.TYPE}
+    sent = {kind: _as_sent(schema) for kind, schema in data.items() if not PAYLOADS[kind].GATEWAY_ONLY}
     named["Event"] = _with_event_cases(named["Event"], data, "An event as it is stored and returned.")
     named["NewEvent"] = _with_event_cases(named["NewEvent"], sent, "An event as it is sent.")
     return schemas, named

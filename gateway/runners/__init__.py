@@ -1,1 +1,1 @@
-"""Who answers a prompt: for now, an OpenAI-compatible model server."""
+"""Who answers a prompt: a model server, or an agent that speaks the Agent Client Protocol."""

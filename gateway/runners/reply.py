@@ -1,7 +1,6 @@
-"""A model's reply as it arrives."""
+"""A reply as it arrives."""
 
-import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from persistence.schema.events import Chunk, ChunkKind
 from persistence.schema.messages import Block, Reasoning, Text, new_id
@@ -9,25 +8,25 @@ from persistence.schema.shapes import Object
 from projections.folds.turn import Draft
 
 
-class ModelFailure(Exception):
-    """The model gave no complete reply. The message says why, and is shown to the user."""
-
-
 class Reply:
-    def __init__(self) -> None:
+    def __init__(self, on_text: Callable[[], object] = lambda: None) -> None:
         self.id = new_id()
         self.usage: Object | None = None
         self.finish_reason: str | None = None
-        self.arrived = asyncio.Event()
+        self._on_text = on_text
         self._texts: dict[ChunkKind, str] = {}
         self._halves: dict[ChunkKind, str] = {}  # A server may send the halves of a surrogate pair apart.
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._texts
 
     def add(self, kind: ChunkKind, text: object) -> None:
         if text and isinstance(text, str):
             text = self._halves.get(kind, "") + text
             cut = len(text) - ("\ud800" <= text[-1] <= "\udbff")
             self._texts[kind], self._halves[kind] = self._texts.get(kind, "") + well_formed(text[:cut]), text[cut:]
-            self.arrived.set()
+            self._on_text()
 
     def chunks_after(self, drafts: Iterable[Draft], *, last: bool = False) -> list[Chunk]:
         """The text that the stored drafts lack. Unless `last`, half of a surrogate pair is kept for later."""

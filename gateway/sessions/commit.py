@@ -154,7 +154,7 @@ class Commit:
         if type(data) is TurnEnd:
             self.close_turn(data)
         else:
-            self.add_unchecked(data.TYPE, data, turn)
+            self.add_unchecked(data.TYPE, data, turn, data.IGNORABLE or UNSET)
 
     def add_messages(self, run: Iterable[TurnMessage], turn: int | UnsetType) -> None:
         """Add one or more new messages to the open turn. They are folded together, which costs much less."""

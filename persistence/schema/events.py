@@ -22,6 +22,8 @@ class Payload(Shape):
 
     TYPE: ClassVar[str]
     TURN: ClassVar[Literal["needed", "optional", "none"]] = "needed"
+    IGNORABLE: ClassVar[bool] = False  # It leaves the history as it is, so a release that lacks it may pass over it.
+    GATEWAY_ONLY: ClassVar[bool] = False
 
 
 class TurnStart(Payload):
@@ -140,6 +142,7 @@ class EndSeed(Payload):
     """Marks where the log stood when a session that had no actor was opened."""
 
     TYPE, TURN = "session/end-seed", "none"
+    GATEWAY_ONLY = True
 
 
 # These unions have names because building one in each isinstance() call slows every append.
@@ -255,7 +258,7 @@ def accept_event(sent: NewEvent, index: int) -> NewEvent:
             raise _refusal(f"unknown event type {sent.type!r}; your own must start with `x-`", index, "type")
         parse(sent.data, Object, "events", index, "data")
         return sent
-    if payload is EndSeed:
+    if payload.GATEWAY_ONLY:
         raise _refusal(f"only the gateway writes {sent.type}", index, "type")
     try:
         data = msgspec.convert(sent.data, payload)

@@ -154,8 +154,8 @@ async def test_shutting_down_while_a_chunk_waits_for_its_retry_leaves_no_hole(ho
     failed = await fail_one_chunk(host, monkeypatch, stored=False)
     model.scripts.append([delta(content="One"), failed, delta(content=" two"), "hang"])
     await host.call("session.prompt", sessionId="s", content="hi")
-    ((_, reply, _),) = host.gateway._runner._turns.values()
-    await until(lambda: reply.blocks() and reply.blocks()[0].text == "One two")
+    ((turn, _),) = host.gateway._runner._turns.values()
+    await until(lambda: turn.reply.blocks() and turn.reply.blocks()[0].text == "One two")
     await host.restart()
     assert (await last_message(host))["content"][0]["text"] == "One two"
 

@@ -6,9 +6,13 @@ from typing import Any
 import httpx2
 import openai
 
-from gateway.runners.reply import ModelFailure, Reply
+from gateway.runners.model.errors import ServerRefusal
+from gateway.runners.reply import Reply
+from gateway.runners.turn import TurnFailure
 from gateway.settings import Model
+from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
+from projections.context import as_openai
 
 _CONNECT_SECONDS = 10
 
@@ -29,13 +33,16 @@ class Provider:
     async def close(self) -> None:
         await self._client.close()
 
-    async def stream(self, messages: list[Object], reply: Reply) -> None:
-        """Fill in the reply as it arrives, or raise ModelFailure. Cancelling closes the connection."""
+    async def stream(self, system_prompt: str | None, messages: list[Message], reply: Reply) -> None:
+        """Fill in the reply as it arrives, or raise TurnFailure. Cancelling closes the connection."""
+        system = [{"role": "system", "content": system_prompt}] if system_prompt else []
         try:
-            await self._stream(messages, reply)
+            await self._stream([*system, *as_openai(messages)], reply)
         except Exception as error:  # A broken stream can raise errors that the package does not wrap in its own.
-            reason = self._reason(error)
-            raise ModelFailure(reason.replace(self._model.key, "[key]") if self._model.key else reason) from None
+            reason = self._reason(error).replace(self._model.key, "[key]") if self._model.key else self._reason(error)
+            if isinstance(error, openai.APIError) and not isinstance(error, openai.APIConnectionError):
+                raise ServerRefusal(reason, getattr(error, "status_code", None), error.body) from None
+            raise TurnFailure(reason) from None
 
     async def _stream(self, messages: list[Object], reply: Reply) -> None:
         refusal = ""
@@ -55,14 +62,14 @@ class Provider:
                         refusal += delta.refusal or ""
                     reply.finish_reason = choice.finish_reason or reply.finish_reason
         if refusal or reply.finish_reason == "content_filter":
-            raise ModelFailure(f"The model refused: {refusal or 'its content filter stopped the reply'}")
+            raise TurnFailure(f"The model refused: {refusal or 'its content filter stopped the reply'}")
         if reply.finish_reason is None:
-            raise ModelFailure("The model's stream ended before the reply was finished")
+            raise TurnFailure("The model's stream ended before the reply was finished")
         if not reply.blocks():
-            raise ModelFailure(f"The model sent no text (finish reason: {reply.finish_reason})")
+            raise TurnFailure(f"The model sent no text (finish reason: {reply.finish_reason})")
 
     def _reason(self, error: Exception) -> str:
-        if isinstance(error, ModelFailure):
+        if isinstance(error, TurnFailure):
             return str(error)
         if isinstance(error, openai.APITimeoutError | httpx2.TimeoutException | TimeoutError):
             return f"The model timed out (it may be silent for {self._read_timeout:g} s; see --turn-timeout)"

@@ -1,0 +1,1 @@
+"""Answering with a server that speaks the Chat Completions API."""

@@ -1,0 +1,107 @@
+"""A turn that this gateway is answering, and storing its output. That passes the same checks as an outside agent's."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from gateway.runners.reply import Reply
+from gateway.sessions.actors import Actors
+from gateway.sessions.commit import Commit
+from gateway.sessions.retry import retry
+from gateway.sessions.writes import Op, Write
+from persistence.errors import InvalidParams, TurnClosed
+from persistence.names import id_of
+from persistence.schema.events import Payload, TurnEnd, TurnHeartbeat
+from persistence.schema.messages import new_id
+from persistence.schema.shapes import Object
+from persistence.store import Log
+from projections.registry import States
+
+
+class TurnFailure(Exception):
+    """The turn got no complete answer. The message says why, and is shown to the user."""
+
+
+class _Batch(NamedTuple):
+    """Output that goes into one commit. A reply stands for those of its chunks that the log lacks."""
+
+    items: list[Payload | Reply]
+    op: Op | None
+
+
+class RunningTurn:
+    """Whoever answers it streams text into `reply`, and adds whole events. The runner stores both as they come."""
+
+    def __init__(self, log: Log, number: int, actors: Actors) -> None:
+        self.log, self.number = log, number
+        self.has_output = asyncio.Event()  # set while there may be something that `store` has not seen
+        self.reply = Reply(self.has_output.set)
+        self.usage: Object | None = None  # for the event that ends the turn
+        self._actors = actors
+        self._queue: list[Payload | Reply] = []
+        self._batch: _Batch | None = None  # It is kept until it is known to be stored.
+        self._storing = asyncio.Lock()
+
+    def add(self, *events: Payload) -> None:
+        self._queue += events
+        self.has_output.set()
+
+    def take_reply(self) -> Reply:
+        """Finish the reply that was streaming, and start another. The caller adds the message that it becomes."""
+        reply, self.reply = self.reply, Reply(self.has_output.set)
+        self._queue.append(reply)
+        return reply
+
+    def end(self, end: TurnEnd) -> None:
+        self.take_reply()
+        self.add(end)
+
+    async def store(self) -> None:
+        """Store the output so far. After a failure of the store it can be called again, and stores nothing twice."""
+        async with self._storing:
+            self.has_output.clear()
+            while batch := self._next_batch():
+                try:
+                    await self._write(partial(self._add_batch, batch), batch.op)
+                except InvalidParams:  # What follows may build on what was refused.
+                    self._batch, self._queue = None, []
+                    raise
+                self._batch = None
+            if not self.reply.is_empty:
+                await self._write(partial(self._add_chunks, self.reply))
+
+    async def heartbeat(self) -> None:
+        await self._write(lambda commit: commit.add(TurnHeartbeat(), self.number))
+
+    async def states(self) -> States:
+        """The session's projections, as they are now."""
+        states: States = await retry(partial(self._write, lambda commit: commit.states))
+        return states
+
+    def _next_batch(self) -> _Batch | None:
+        if self._queue and not self._batch:
+            # A write that failed may have been stored, and its op tells. The end of a turn cannot be stored twice.
+            op = None if isinstance(self._queue[-1], TurnEnd) else Op(new_id(), "")
+            self._batch, self._queue = _Batch(self._queue, op), []
+        return self._batch
+
+    def _add_batch(self, batch: _Batch, commit: Commit) -> None:
+        for item in batch.items:
+            if isinstance(item, Reply):
+                self._add_chunks(item, commit, last=True)
+            else:
+                commit.add(item, self.number)
+
+    def _add_chunks(self, reply: Reply, commit: Commit, *, last: bool = False) -> None:
+        for chunk in reply.chunks_after(commit.turn.open.drafts if commit.turn.open else (), last=last):
+            commit.add(chunk, self.number)
+
+    async def _write(self, decide: Callable[[Commit], Any], op: Op | None = None) -> Any:
+        def unless_gone(commit: Commit) -> Any:
+            if self.log.gone:  # A new session may have taken the id, and reached the same turn number.
+                raise TurnClosed(f"turn {self.number} is not open")
+            return decide(commit)
+
+        name = self.log.name
+        return await self._actors.post_by_name(name, id_of(name) or name, Write(unless_gone, op=op))
