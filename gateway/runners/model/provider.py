@@ -33,21 +33,27 @@ class Provider:
     async def close(self) -> None:
         await self._client.close()
 
-    async def stream(self, system_prompt: str | None, messages: list[Message], reply: Reply) -> None:
+    async def stream(
+        self, system_prompt: str | None, messages: list[Message], reply: Reply, max_tokens: int | None = None
+    ) -> None:
         """Fill in the reply as it arrives, or raise TurnFailure. Cancelling closes the connection."""
         system = [{"role": "system", "content": system_prompt}] if system_prompt else []
         try:
-            await self._stream([*system, *as_openai(messages)], reply)
+            await self._stream([*system, *as_openai(messages)], reply, max_tokens)
         except Exception as error:  # A broken stream can raise errors that the package does not wrap in its own.
             reason = self._reason(error).replace(self._model.key, "[key]") if self._model.key else self._reason(error)
             if isinstance(error, openai.APIError) and not isinstance(error, openai.APIConnectionError):
                 raise ServerRefusal(reason, getattr(error, "status_code", None), error.body) from None
             raise TurnFailure(reason) from None
 
-    async def _stream(self, messages: list[Object], reply: Reply) -> None:
+    async def _stream(self, messages: list[Object], reply: Reply, max_tokens: int | None) -> None:
         refusal = ""
         chunks = await self._create(
-            model=self._model.name, messages=messages, stream=True, stream_options={"include_usage": True}
+            model=self._model.name,
+            messages=messages,
+            stream=True,
+            stream_options={"include_usage": True},
+            max_tokens=max_tokens or openai.omit,
         )
         async with chunks:
             async for chunk in chunks:
