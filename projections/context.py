@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -27,8 +27,7 @@ from persistence.schema.messages import (
     missing_result,
 )
 from persistence.schema.shapes import Object
-from persistence.store import Log
-from projections.index import SessionIndex, View
+from projections.index import View
 
 _IMAGE_TYPES = "image/png", "image/jpeg", "image/gif", "image/webp"
 
@@ -62,14 +61,17 @@ def context_slices(view: View) -> AbstractAsyncContextManager[AsyncIterator[list
     return aclosing(view.rows.context())
 
 
-async def read_context(index: SessionIndex, log: Log) -> tuple[int, list[Message]]:
-    """The context as it is stored, and the seq at which it was read."""
-
-    async def read(view: View) -> tuple[int, list[Message]]:
+def context_bodies(
+    view: View, *, newest_first: bool = False, only_system: bool = False
+) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+    async def one_by_one() -> AsyncGenerator[bytes, None]:
         async with context_slices(view) as slices:
-            return view.seq, [decode_message(body) async for bodies in slices for body in bodies]
+            every = [body async for bodies in slices for body in bodies]
+        for body in reversed(every) if newest_first else every:
+            if not only_system or decode_message(body).role == "system":
+                yield body
 
-    return await index.read(log, read)
+    return aclosing(one_by_one())
 
 
 class Fitter(ABC):
@@ -215,12 +217,12 @@ def _attachment_part(block: WithUrl) -> Object:
     caption = placeholder(block).text
     if not block.url.startswith("data:"):
         return {"type": "text", "text": f"{caption}({block.url})"}
-    if (text := _text_of(block)) is not None:
+    if (text := text_in_file(block)) is not None:
         return {"type": "text", "text": f"{caption}\n{text}"}
     return {"type": "file", "file": {"filename": block.name or "file", "file_data": block.url}}
 
 
-def _text_of(block: File) -> str | None:
+def text_in_file(block: File) -> str | None:
     if block.media_type.startswith(("text/", "application/json")):
         prefix, _, content = block.url.partition(",")
         with suppress(ValueError):

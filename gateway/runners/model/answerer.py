@@ -20,6 +20,8 @@ from projections.index import SessionIndex
 if TYPE_CHECKING:
     from gateway.runners.model.provider import Provider
 
+_USUAL_WINDOW = 128_000
+
 
 class ModelAnswerer:
     def __init__(self, model: Model, silence_seconds: float, index: SessionIndex, blobs: BlobStore) -> None:
@@ -32,7 +34,7 @@ class ModelAnswerer:
 
     async def answer(self, turn: RunningTurn) -> None:
         provider = await asyncio.shield(self._provider)
-        messages = await read_for_turn(self._index, self._blobs, turn)
+        messages, _ = await read_for_turn(self._index, self._blobs, turn, _USUAL_WINDOW)
         try:
             await provider.stream(self._model.system_prompt, messages, turn.reply)
         finally:

@@ -1,0 +1,74 @@
+"""Choosing what to send of a context, within a number of tokens. No I/O."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gateway.runners.clipping import clip, tokens_in
+from persistence.schema.messages import Message, Text
+from projections.context import Native
+from projections.token_estimate import Estimate, FromTheEnd
+
+_ESTIMATE = Estimate()
+_FEWEST_TOKENS = 64  # A message that is cut to less is hardly more than the mark of the cut.
+_GAP = Message(
+    "left-out", "user", [Text("[Earlier messages were left out to fit the context window]")], source={"kind": "context"}
+)
+
+
+class Fitted(NamedTuple):
+    messages: list[Message]  # with a result for each call, and a call for each result
+    left_out: bool  # whether anything is missing, or was clipped
+
+
+def longest_message(max_tokens: int) -> int:
+    """In a context that is too long, each message but the prompt is clipped to this."""
+    return max(max_tokens // 4, _FEWEST_TOKENS)
+
+
+def fit(messages: list[Message], max_tokens: int, *, is_whole: bool) -> Fitted:
+    """System messages get up to half of the tokens, the last prompt what it needs, and the newest others the rest."""
+    if is_whole and tokens_in(messages) <= max_tokens:
+        return Fitted(Native.fit(messages), False)
+    room = max_tokens - _ESTIMATE.of(_GAP)
+    kept = _system_messages(messages, room // 2)  # by index
+    room -= tokens_in([*kept.values()])
+    prompt = max((index for index, message in enumerate(messages) if message.is_prompt), default=None)
+    if prompt is not None:
+        kept[prompt] = clip(messages[prompt], room)
+        room -= tokens_in([kept[prompt]])
+    others = [index for index, message in enumerate(messages) if message.role != "system" and index != prompt]
+    newest = _newest(((index, messages[index]) for index in reversed(others)), room, longest_message(max_tokens))
+    if len(newest) < len(others) or not is_whole:
+        newest = _from_a_prompt(newest, room // 2, prompt or 0)
+    chosen = [message for _, message in sorted((kept | newest).items())]
+    first = next((index for index, message in enumerate(chosen) if message.role != "system"), None)
+    if first is not None and chosen[first].role != "user":  # Chat templates want the user to speak first.
+        chosen.insert(first, _GAP)
+    return Fitted(Native.fit(chosen), True)
+
+
+def _system_messages(messages: list[Message], room: int) -> dict[int, Message]:
+    kept = {}
+    for index, message in enumerate(messages):
+        if message.role == "system" and room >= _FEWEST_TOKENS:
+            kept[index] = clip(message, room)
+            room -= tokens_in([kept[index]])
+    return kept
+
+
+def _newest(newest_first: Iterable[tuple[int, Message]], room: int, longest: int) -> dict[int, Message]:
+    kept, count = {}, FromTheEnd(_ESTIMATE.of)
+    for index, message in newest_first:
+        clipped = clip(message, longest)
+        if (room := room - count.of(clipped)) < 0:
+            break
+        kept[index] = clipped
+    return kept
+
+
+def _from_a_prompt(kept: dict[int, Message], most: int, last_prompt: int) -> dict[int, Message]:
+    """Drop the turn whose start is missing, unless that loses more than so many tokens. An agent's turn can be vast."""
+    start = min((index for index, message in kept.items() if message.is_prompt), default=last_prompt)
+    if tokens_in([message for index, message in sorted(kept.items()) if index < start]) > most:
+        return kept
+    return {index: message for index, message in kept.items() if index >= start}
