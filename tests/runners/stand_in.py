@@ -13,12 +13,14 @@ def delta(finish=None, **fields):
 class StandIn:
     """Each request takes the next of `scripts`.
 
-    A script is a status and body, or a list of steps: a chunk, an Event to wait for, "hang" or "drop".
+    A script is a status, a body and perhaps headers, or else a list of steps: a chunk, bytes, an Event or seconds to
+    wait for, "hang" or "drop".
     """
 
     def __init__(self):
         self.scripts = []
         self.requests = []
+        self.headers = []
         self.hung_up = asyncio.Event()
 
     async def __aenter__(self):
@@ -35,9 +37,10 @@ class StandIn:
 
     async def _answer(self, request):
         self.requests.append(await request.json() | {"authorization": request.headers["Authorization"]})
+        self.headers.append(request.headers)
         script = self.scripts.pop(0)
         if isinstance(script, tuple):
-            return web.json_response(script[1], status=script[0])
+            return web.json_response(script[1], status=script[0], headers=dict(*script[2:]))
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         for step in script:
@@ -48,6 +51,10 @@ class StandIn:
                     self.hung_up.set()
             elif isinstance(step, asyncio.Event):
                 await step.wait()
+            elif isinstance(step, float):
+                await asyncio.sleep(step)
+            elif isinstance(step, bytes):
+                await response.write(step)
             elif step == "drop":
                 request.transport.close()
                 return response
