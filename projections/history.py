@@ -79,9 +79,9 @@ class History:
 
         async def read(view: View) -> Page:
             if source:
-                _check_source(log, view, source)
+                check_source(log, view, source)
             seq = _seq_to_show(view, as_of)
-            rows = await _rows(view).range(seq, start, limit + 1, older=side == "older")
+            rows = await rows_of(view).range(seq, start, limit + 1, older=side == "older")
             taken = await _fitting_items(view, rows, limit)
             more, continued = len(rows) > len(taken), cursor is not None
             if side == "older":
@@ -92,7 +92,7 @@ class History:
 
     async def window(self, log: Log, message_id: str, before: int, after: int, as_of: int | None = None) -> Page:
         async def read(view: View) -> Page:
-            seq, rows = _seq_to_show(view, as_of), _rows(view)
+            seq, rows = _seq_to_show(view, as_of), rows_of(view)
             place = (await rows.places([message_id], seq)).get(message_id)
             if place is None:
                 raise NotFound(f"no message {message_id!r} in the history of session {view.listing.id!r}")
@@ -109,10 +109,10 @@ class History:
 
     async def versions(self, log: Log, message_id: str, cursor: str | None = None) -> Versions:
         async def read(view: View) -> Versions:
-            reader, after = _rows(view), 0
+            reader, after = rows_of(view), 0
             if cursor is not None:
                 _, name, identity, of, after = read_cursor(cursor, _VersionCursor)
-                _check_source(log, view, (name, identity))
+                check_source(log, view, (name, identity))
                 if of != message_id:
                     raise Conflict(f"the cursor is for the message {of!r}")
             rows = await reader.versions(message_id, after, _VERSIONS_A_PAGE + 1)
@@ -147,7 +147,7 @@ def first_page_cursor(name: str, identity: str, seq: int) -> str:
     return make_cursor("newer", name, identity, seq, 0)
 
 
-def _rows(view: View) -> RowReader:
+def rows_of(view: View) -> RowReader:
     view.listing.check_format()
     if view.rows is None:
         assert view.listing.fault
@@ -155,7 +155,7 @@ def _rows(view: View) -> RowReader:
     return view.rows
 
 
-def _check_source(log: Log, view: View, source: tuple[str, str]) -> None:
+def check_source(log: Log, view: View, source: tuple[str, str]) -> None:
     if source != (log.name, view.listing.identity):
         raise Conflict("the cursor is from another log; start again without it")
 
@@ -170,13 +170,13 @@ def _seq_to_show(view: View, as_of: int | None) -> int:
 
 async def _fitting_items(view: View, rows: list[MessageRow], limit: int) -> dict[MessageRow, Item]:
     """As many of the leading rows as fit in a page. Only a body shows what its attachments will add to it."""
-    rows = rows[: _count_allowed(view, [row.size for row in rows], limit)]
-    bodies = await _rows(view).bodies([row.id for row in rows])
-    rows = rows[: _count_allowed(view, list(map(view.size_of, bodies)), limit)]
+    rows = rows[: count_allowed(view, [row.size for row in rows], limit)]
+    bodies = await rows_of(view).bodies([row.id for row in rows])
+    rows = rows[: count_allowed(view, list(map(view.size_of, bodies)), limit)]
     return {row: Item(Raw(body), row.version, row.seq) for row, body in zip(rows, bodies, strict=False)}
 
 
-def _count_allowed(view: View, sizes: list[int], limit: int) -> int:
+def count_allowed(view: View, sizes: list[int], limit: int) -> int:
     count = count_fitting(sizes, limit)
     if (size := sum(sizes[:count])) > view.most_bytes:
         raise TooLarge(size)
@@ -204,7 +204,7 @@ async def _page(
 
 async def _mark_gaps(page: Page, view: View, rows: list[MessageRow]) -> None:
     """A gap goes with the first message after it, so that it shows once however the pages are cut."""
-    before = await _rows(view).range(page.seq, rows[0].place - 1 if rows else None, 1, older=True)
+    before = await rows_of(view).range(page.seq, rows[0].place - 1 if rows else None, 1, older=True)
     places = [before[0].place if before else -1, *(row.place for row in rows)]
     by_index: dict[int, list[Gap]] = {}
     for seq, gap in view.listing.gaps:

@@ -7,13 +7,17 @@ it was written, and a reader adds those that have come since.
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+import msgspec
+
 from persistence.schema.deltas import Source, place_at, sources_of
-from persistence.schema.events import ContextReplace, Event, OneMessage, Retract, WholeHistory
+from persistence.schema.events import ContextReplace, Event, HistoryReplace, OneMessage, Retract, WholeHistory
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
+from projections.folds.imports import GROWN, MERGED
 
 OPS_KEPT = 1000
 SLICE_BYTES = 2**20  # `RowReader.context` gives about this much at a time.
+_LONGEST_REASON = 200
 
 
 class MessageRow(NamedTuple):
@@ -32,6 +36,32 @@ class LastReplacement(NamedTuple):
     seq: int = -1
     deltas: int = 0  # how many the session has had, with this one
     first_place: int = 0  # No message of the history has a lower place, until the next replacement.
+
+
+class Removal(NamedTuple):
+    """An event that makes a branch, if any message leaves the history by it."""
+
+    seq: int
+    time: int
+    reason: bytes | None
+
+
+class BranchRow(NamedTuple):
+    """The messages that one removal took out. Each `_row` is the id of a MessageRow."""
+
+    seq: int
+    time: int
+    reason: bytes | None
+    length: int
+    first_row: int
+    last_row: int
+    after_row: int | None  # of the message that stood before the first
+    first_place: int
+    first_size: int
+
+
+class _OnlyId(msgspec.Struct):
+    id: str
 
 
 class RowWriter(Protocol):
@@ -53,6 +83,8 @@ class RowWriter(Protocol):
 class RowReader(Protocol):
     """One session's rows, inside one read transaction."""
 
+    context_seq: int  # of the context/replace in force, or -1
+
     async def sources(self, message_ids: Sequence[str], seq: int) -> dict[str, Source]:
         """The source of each of these messages that was in the history at `seq`."""
 
@@ -68,6 +100,15 @@ class RowReader(Protocol):
 
     async def bodies(self, ids: Sequence[int]) -> list[bytes]: ...
 
+    async def message_ids(self, ids: Sequence[int]) -> list[str]:
+        """The id of the message in each of these rows."""
+
+    async def first_place_changed(self, seq: int) -> int:
+        """The lowest place of a row that has ended since `seq`, or MAX_INT."""
+
+    async def branches(self, before: int, count: int) -> list[BranchRow]:
+        """Those of the events before a seq, latest first."""
+
     def context(self) -> AsyncGenerator[list[bytes], None]:
         """The messages of the last context/replace and those that followed it, in slices."""
 
@@ -78,6 +119,21 @@ def place_bounds(seq: int, replaced: LastReplacement, start: int | None, *, olde
     if start is None:
         return low, high
     return (low, min(high, start)) if older else (max(low, start), high)
+
+
+def id_in(body: bytes) -> str:
+    return msgspec.json.decode(body, type=_OnlyId).id
+
+
+def removal_by(event: Event) -> Removal | None:
+    """An import withdraws stand-ins, and may replace a history only to put it in order. Neither is a branch."""
+    data = event.data
+    if not isinstance(data, Retract | WholeHistory):
+        return None
+    reason = data.reason if isinstance(data, Retract | HistoryReplace) else None
+    if reason == (GROWN if isinstance(data, Retract) else MERGED):
+        return None
+    return Removal(event.seq, event.time, reason[:_LONGEST_REASON].encode() if reason else None)
 
 
 def write_rows(event: Event, rows: RowWriter) -> None:

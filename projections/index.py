@@ -85,6 +85,9 @@ class SessionIndex(Protocol):
         Raises StillIndexing if the wait takes more than `timeout` seconds.
         """
 
+    async def complete_branches(self, log: Log) -> None:
+        """Add any that are missing because an earlier release wrote the rows."""
+
     async def search(self, query: Query) -> Hits: ...
 
     async def usage(self, query: UsageQuery) -> UsageSums: ...

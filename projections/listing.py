@@ -16,6 +16,7 @@ from projections.folds.labels import FIRST_PROMPTS, LABELS, LargeMeta
 from projections.folds.list_metadata import LIST_METADATA
 from projections.folds.meta_digests import META_DIGESTS, Digests
 from projections.folds.origin import ORIGIN, Relation
+from projections.folds.retry import RETRY
 from projections.folds.turn import TURN
 from projections.registry import States
 
@@ -44,6 +45,7 @@ class TurnActivity(msgspec.Struct, frozen=True, array_like=True, gc=False):
     timeout_ms: int | None
     runner: str | None
     number: int = 0
+    old_reply: tuple[str, str] | None = None  # the first and the last message that a retry has yet to replace
 
 
 class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -141,7 +143,8 @@ def turn_activity(states: States) -> TurnActivity | None:
     turn = TURN.of(states)
     if turn.open is None:
         return None
-    return TurnActivity(turn.open.active_at, turn.open.timeout_ms, turn.open.runner, turn.number)
+    old_reply = (retry.old_reply[0], retry.old_reply[-1]) if (retry := RETRY.of(states)) else None
+    return TurnActivity(turn.open.active_at, turn.open.timeout_ms, turn.open.runner, turn.number, old_reply)
 
 
 def is_blank(states: States) -> bool:

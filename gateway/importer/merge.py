@@ -20,12 +20,13 @@ from gateway.importer.progress import Progress
 from gateway.importer.reading import Reading, pause
 from gateway.importer.redacted import RedactedTexts
 from gateway.importer.sender import TURN_BYTES, Sender
-from gateway.importer.stored import MERGED, Stored, is_prompt, stored_events
+from gateway.importer.stored import Stored, is_prompt, stored_events
 from gateway.remote import Remote
 from gateway.sessions.redaction.target import MARK
 from persistence.errors import NotFound
 from persistence.schema.events import encode
 from persistence.schema.gaps import GAP_EVENT
+from projections.folds.imports import GROWN, MERGED
 
 _REPLACE_BYTES = TURN_BYTES  # A longer history is replaced by its start, and the rest is added to that.
 
@@ -131,7 +132,9 @@ async def _write(plan: Plan, sender: Sender) -> None:
 
     for id in plan.rewound:  # They are stored and withdrawn, as they would have been by an import of their time.
         await put(id)
-    if gone := [*plan.rewound, *plan.dropped]:
+    if stand_ins := [id for id in plan.dropped if id in plan.stand_ins]:
+        outgoing.add("message/retract", {"messageIds": stand_ins, "reason": GROWN})
+    if gone := [*plan.rewound, *(id for id in plan.dropped if id not in plan.stand_ins)]:
         outgoing.add("message/retract", {"messageIds": gone, "reason": MERGED})
     if plan.is_in_place:
         for id in changed:

@@ -14,10 +14,10 @@ from persistence.errors import BY_KIND
 from persistence.schema.attachments import as_link, message_with_urls
 from persistence.schema.gaps import GAP_EVENT, Gap
 from persistence.schema.messages import Message
-from projections.folds.imports import GROWN, IMPORT_RUNNER
+from projections.folds.imports import GROWN, IMPORT_RUNNER, MERGED
 
 # The other reasons that an import gives for its edits. They are in stored logs, so they must not change.
-REPEATED, REWOUND, MERGED = "repeated in the source", "abandoned", "import"
+REPEATED, REWOUND = "repeated in the source", "abandoned"
 _LONGER_THAN_ANY_ID = 201
 
 

@@ -6,14 +6,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from gateway.rpc.table import Call, Guarded, Limit, Reading, Seq, method, with_filters
-from gateway.sessions import writes
-from gateway.sessions.reads import spool_context
+from gateway.rpc.table import Call, Guarded, Limit, OfSession, Reading, Seq, method, with_filters
+from gateway.sessions import branching, writes
+from gateway.sessions.reads import PagesInTurns, spool_context
 from gateway.sessions.writes import Appended, Written
 from persistence.errors import TurnOpen
 from persistence.schema.events import HistoryReplace, MessageIds, Retract, Upsert
 from persistence.schema.messages import NewMessage
 from persistence.schema.shapes import Id, Natural, Shape, Time, build
+from projections.branches import Branches, list_branches
 from projections.context import Native, OpenAI
 from projections.filters import SEARCH_FILTERS, filters_in
 from projections.history import Page, Versions
@@ -51,6 +52,15 @@ class ContextParams(Reading):
 class VersionsParams(Reading):
     message_id: Id
     cursor: str | None = None
+
+
+class BranchesParams(OfSession):
+    limit: Limit = 50
+    cursor: str | None = None
+
+
+class RestoreParams(Guarded):
+    as_of_seq: Seq
 
 
 class MessagesParams(Guarded):
@@ -120,6 +130,14 @@ async def versions(call: Call, params: VersionsParams) -> Versions:
     return await call.history(log, params.attachments).versions(log, params.message_id, params.cursor)
 
 
+@method("history.branches", read_only=True)
+async def branches(call: Call, params: BranchesParams) -> Branches:
+    """What edits, retries, removals and rewinds took out of the history, latest first. Each `seq` is an `asOfSeq`."""
+    log, index = await call.find(params.session_id), call.gateway.index
+    await index.complete_branches(log)
+    return await list_branches(PagesInTurns(index, call.gateway.budget), log, params.limit, params.cursor)
+
+
 @method("session.search", read_only=True)
 async def search(call: Call, params: SearchParams) -> Hits:
     """Find messages and titles: by default, text that has every word and "quoted phrase", last written first."""
@@ -164,3 +182,9 @@ def upsert(call: Call, params: UpsertParams) -> Awaitable[Written]:
 def retract(call: Call, params: RetractParams) -> Awaitable[Written]:
     """Take messages out of an idle session's history. An unknown id is ignored."""
     return call.write(params, partial(writes.edit, build(Retract, params.message_ids, params.reason)))
+
+
+@method("history.restore", queued=True, errors=[TurnOpen])
+def restore(call: Call, params: RestoreParams) -> Awaitable[Written]:
+    """Make the history of an idle session what it was at `asOfSeq`. What that takes out becomes a branch."""
+    return call.write_planned(params, partial(branching.restore, params.as_of_seq))

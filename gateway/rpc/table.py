@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Protocol, TypeVar
 
 import msgspec
@@ -14,6 +15,7 @@ from gateway.core import Gateway
 from gateway.sessions.actor import Request
 from gateway.sessions.attachments import Attachments, Form
 from gateway.sessions.commit import Commit
+from gateway.sessions.plans import Plan, commit_plan
 from gateway.sessions.reads import PagesInTurns, PagesWithAttachments
 from gateway.sessions.subscriptions import Feed
 from gateway.sessions.writes import Op, Write
@@ -100,11 +102,18 @@ class Call:
         return History(PagesInTurns(pages, self.gateway.budget))
 
     def write(self, params: Guarded, decide: Callable[[Commit], Any], ids: list[str] | None = None) -> Awaitable[Any]:
-        op = None
-        if params.op_id is not None:
-            request = msgspec.json.encode([self.method, self.sent], order="sorted")
-            op = Op(params.op_id, hashlib.blake2b(request, digest_size=12).hexdigest())
-        return self.post(params.session_id, Write(decide, ids or (), op, params.base_seq))
+        return self.post(params.session_id, Write(decide, ids or (), self._op(params), params.base_seq))
+
+    def write_planned(self, params: Guarded, plan: Plan) -> Awaitable[Any]:
+        """A write that has to read the history first."""
+        operation = partial(commit_plan, plan, self._op(params), params.base_seq, self.gateway.budget)
+        return self.post(params.session_id, operation)
+
+    def _op(self, params: Guarded) -> Op | None:
+        if params.op_id is None:
+            return None
+        request = msgspec.json.encode([self.method, self.sent], order="sorted")
+        return Op(params.op_id, hashlib.blake2b(request, digest_size=12).hexdigest())
 
 
 Handler = Callable[[Call, Any], Awaitable[Any]]

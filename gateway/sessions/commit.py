@@ -35,6 +35,7 @@ from persistence.schema.events import (
 from persistence.schema.messages import Block, Message, Reasoning, Text, missing_result, new_id
 from persistence.schema.sizes import MAX_EVENT_BYTES, check_size
 from projections.folds.history_counts import fold_event
+from projections.folds.retry import RETRIED, RETRY, UNFINISHED_RETRY, is_finished_reply
 from projections.folds.turn import TURN, Turn
 from projections.registry import Registry, States
 
@@ -151,6 +152,8 @@ class Commit:
             refuse_detached(data)
             if not self.turn.number and _puts_messages(data):
                 raise TurnClosed(f"{data.TYPE} cannot put messages in a session that has had no turn; start one first")
+            if isinstance(data, Upsert) and RETRY.of(self.states) and not self.ids.holds(data.message.id):
+                self._make_way_for([data.message])
         if type(data) is TurnEnd:
             self.close_turn(data)
         else:
@@ -159,6 +162,9 @@ class Commit:
     def add_messages(self, run: Iterable[TurnMessage], turn: int | UnsetType) -> None:
         """Add one or more new messages to the open turn. They are folded together, which costs much less."""
         self._check_turn(None, turn)
+        if RETRY.of(self.states):
+            run = list(run)
+            self._make_way_for(data.message for data in run)
         events = []
         for data in run:
             message = data.message
@@ -194,7 +200,8 @@ class Commit:
     def close_turn(self, end: TurnEnd, discard: Collection[str] | None = None) -> None:
         """The one way that a turn ends. It checks nothing, so it cannot be refused.
 
-        With `discard`, those ids are retracted, and so are the tool results that closing itself adds.
+        With `discard`, those ids are retracted, and so are the tool results that closing itself adds. A retry that
+        ends with no new reply keeps the old one, and retracts its own output.
         """
         number, turn = self.turn.number, self.turn.open
         assert turn is not None
@@ -207,6 +214,7 @@ class Commit:
             AssistantMessage(Message(id, "assistant", blocks, interrupted=cut_short or UNSET))
             for id, blocks in drafted.items()
         ]
+        self._make_way_for(data.message for data in closing)
         if cut_short:
             # Results go first, because a model wants them directly after the calls that they answer.
             unanswered = [call for call in turn.calls if call.answered_by is None]
@@ -216,7 +224,10 @@ class Commit:
         for data in closing:
             self.add_unchecked(data.TYPE, data, number)
         results = [data.message.id for data in closing if isinstance(data, ToolMessage)]
-        if discard is not None and (gone := [*discard, *results]):
+        if retry := RETRY.of(self.states):
+            if gone := list(dict.fromkeys([*retry.added, *(discard or ())])):
+                self.add_unchecked(Retract.TYPE, Retract(gone, UNFINISHED_RETRY), number)
+        elif discard is not None and (gone := [*discard, *results]):
             self.add_unchecked(Retract.TYPE, Retract(gone, "discard"), number)
         self._closing.update(range(first_seq, self.seq + 1))
         self.add_unchecked(end.TYPE, end, number)
@@ -229,6 +240,15 @@ class Commit:
         event = Event(type=type, seq=self.seq, time=self.now, turn=turn, data=data, ignorable=ignorable)
         self.events.append(event)
         fold_event(self._registry, self.states, event, self.ids.apply(event))
+
+    def check_idle(self) -> None:
+        if self.turn.open:
+            raise TurnOpen(f"turn {self.turn.number} is still open; wait for it to end, or stop it")
+
+    def _make_way_for(self, messages: Iterable[Message]) -> None:
+        """In a retry, the old reply goes in the commit that stores the first finished message of the new one."""
+        if (retry := RETRY.of(self.states)) and any(map(is_finished_reply, messages)):
+            self.add_unchecked(Retract.TYPE, Retract(list(retry.old_reply), RETRIED), self.turn.number)
 
     def _steps_for(self, data: object) -> int:
         if isinstance(data, OneMessage):
@@ -247,8 +267,7 @@ class Commit:
     def _check_turn(self, data: Payload | None, number: int | UnsetType) -> None:
         turn = self.turn
         if type(data) is TurnStart or (number is UNSET and isinstance(data, Edit)):
-            if turn.open:
-                raise TurnOpen(f"turn {turn.number} is still open; wait for it to end, or stop it")
+            self.check_idle()
             if number is not UNSET and number != turn.number + 1:
                 raise Conflict(f"the next turn is {turn.number + 1}, not {number}")
         elif number is not UNSET and not (turn.open and number == turn.number):

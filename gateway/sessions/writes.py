@@ -24,6 +24,8 @@ from persistence.schema.shapes import Object
 from projections.folds.history_marks import HISTORY_MARKS
 from projections.folds.imports import IMPORT_RUNNER
 
+StartTurn = Callable[[Commit], int]  # It returns the turn's number.
+
 
 class Op(NamedTuple):
     id: str
@@ -80,8 +82,8 @@ def edit(data: Edit, commit: Commit) -> Written:
     return {"seq": commit.seq}
 
 
-def prompt(start: TurnStart, message: Message, commit: Commit) -> Prompted:
-    turn = commit.start_turn(start)
+def prompt(start_turn: StartTurn, message: Message, commit: Commit) -> Prompted:
+    turn = start_turn(commit)
     commit.add(UserMessage(message), turn)
     return {"seq": commit.seq, "turn": turn, "messageId": message.id}
 

@@ -37,6 +37,10 @@ class IndexRows(NamedTuple):
     # These two go to the SQL function `change_usage`, in the same statement.
     usage_rows: list[Any] | None
     removed_usage: list[int]
+    # And these to `add_branches`.
+    first_seq: int | None
+    last_seq: int | None
+    removals: list[Any] | None
 
 
 class PostgresLog(Log):

@@ -68,7 +68,8 @@ WITH made AS (
         :subagent, :windows_workspace, :more_facets, :entry_texts
     ) AS size FROM made
 )
-SELECT sid, size, change_usage(sid, :usage_rows, :removed_usage) FROM appended;
+SELECT sid, size, change_usage(sid, :usage_rows, :removed_usage), add_branches(sid, :first_seq, :last_seq, :removals)
+FROM appended;
 
 -- name: append
 -- Returns nothing if another got there first.
@@ -78,7 +79,8 @@ WITH appended AS MATERIALIZED (
         :subagent, :windows_workspace, :more_facets, :entry_texts
     ) AS size
 )
-SELECT size, change_usage(:sid, :usage_rows, :removed_usage) FROM appended WHERE size IS NOT NULL;
+SELECT size, change_usage(:sid, :usage_rows, :removed_usage), add_branches(:sid, :first_seq, :last_seq, :removals)
+FROM appended WHERE size IS NOT NULL;
 
 -- name: claim
 -- Makes the appends of other replicas lose for a quarter of a second, or until ours is in.

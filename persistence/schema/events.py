@@ -43,6 +43,15 @@ class TurnHeartbeat(Payload):
     TYPE = "turn/heartbeat"
 
 
+class TurnRetry(Payload):
+    """Follows the start of a turn that answers a prompt again. The ids are those of the old reply."""
+
+    TYPE = "turn/retry"
+    IGNORABLE = GATEWAY_ONLY = True
+    prompt_id: Id
+    message_ids: list[Id]
+
+
 class Chunk(Payload):
     TYPE = "assistant/chunk"
     message_id: Id
@@ -153,7 +162,7 @@ PAYLOADS: dict[str, type[Payload]] = {
     payload.TYPE: payload
     for payload in (
         *(TurnStart, TurnEnd, TurnHeartbeat, UserMessage, Chunk, AssistantMessage, ToolStart, ToolMessage),
-        *(Upsert, Retract, HistoryReplace, LegacyImport, ContextReplace, SessionUpdate, EndSeed),
+        *(Upsert, Retract, HistoryReplace, LegacyImport, ContextReplace, SessionUpdate, EndSeed, TurnRetry),
     )
 }
 HISTORY_EVENTS = {name for name, payload in PAYLOADS.items() if issubclass(payload, TurnMessage | Edit)}

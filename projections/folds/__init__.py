@@ -9,6 +9,7 @@ from projections.folds.labels import FIRST_PROMPTS, LABELS
 from projections.folds.list_metadata import LIST_METADATA
 from projections.folds.meta_digests import META_DIGESTS
 from projections.folds.origin import ORIGIN
+from projections.folds.retry import RETRY
 from projections.folds.turn import TURN
 from projections.registry import Registry, Unit
 
@@ -23,6 +24,7 @@ _UNITS: list[Unit[Any]] = [
     ORIGIN,
     HISTORY_COUNTS,
     META_DIGESTS,
+    RETRY,
 ]
 BUILT_IN = Registry(_UNITS)  # Nothing is ever added to this one. Each gateway has a registry of its own.
 BUILT_IN_KEYS = frozenset(BUILT_IN.units())

@@ -8,6 +8,7 @@ from projections.registry import Unit
 IMPORT_RUNNER = "import"
 # The reason that an import gives when it updates or withdraws a message of an unfinished turn. It is in stored logs.
 GROWN = "the source has grown"
+MERGED = "import"  # The reason for the edits of a merge, which is stored too.
 
 IMPORT_SOURCE: Unit[Object | None] = Unit(
     "importSource", 1, None, lambda _, event: event.data.source, types={LegacyImport.TYPE}

@@ -7,8 +7,8 @@ import msgspec
 
 from persistence.postgres.database import Fetch
 from persistence.schema.deltas import Source, place_at
-from persistence.schema.shapes import Object
-from projections.history_rows import SLICE_BYTES, LastReplacement, MessageRow, RowReader, place_bounds
+from persistence.schema.shapes import MAX_INT, Object
+from projections.history_rows import SLICE_BYTES, BranchRow, LastReplacement, MessageRow, RowReader, place_bounds
 from projections.paging import count_fitting
 from projections.postgres.queries import SQL
 
@@ -49,6 +49,17 @@ class SessionRows(RowReader):
 
     async def bodies(self, ids: Sequence[int]) -> list[bytes]:
         return await read_bodies(self.fetch, ids)
+
+    async def message_ids(self, ids: Sequence[int]) -> list[str]:
+        found = {row["id"]: row["message_id"].decode() for row in await self.fetch(SQL.message_ids, ids=ids)}
+        return [found[id] for id in ids]
+
+    async def first_place_changed(self, seq: int) -> int:
+        ((place,),) = await self.fetch(SQL.first_place_changed, sid=self.sid, seq=seq)
+        return MAX_INT if place is None else int(place)
+
+    async def branches(self, before: int, count: int) -> list[BranchRow]:
+        return list(map(BranchRow._make, await self.fetch(SQL.branches, sid=self.sid, before=before, count=count)))
 
     async def context(self) -> AsyncGenerator[list[bytes], None]:
         replaced = await self.fetch(SQL.replaced_context, sid=self.sid) if self.context_seq >= 0 else []

@@ -27,6 +27,7 @@ from projections.folds.history_counts import WholeLog
 from projections.folds.origin import ORIGIN
 from projections.index import Checkpoint, Extent, Remembered, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
+from projections.postgres.branches import branch_arguments, fill_branches
 from projections.postgres.history import SessionRows
 from projections.postgres.outdated import OutdatedListings
 from projections.postgres.queries import SQL, conditions_of
@@ -82,6 +83,10 @@ class PostgresIndex(SessionIndex):
                 rows = SessionRows(fetch, _sid(log), row["edited"], row["context"], row["deltas"])
                 return await use_view(View(decode_listing(row["listing"]), row["seq"], rows))
         raise log.gone_error()
+
+    async def complete_branches(self, log: Log) -> None:
+        assert isinstance(log, PostgresLog)
+        await fill_branches(self._db, log)
 
     async def search(self, query: Query) -> Hits:
         search, pending = Search(query), self.pending(query.scope)
@@ -197,7 +202,7 @@ class PostgresIndex(SessionIndex):
         usage = UsageChanges(batch.events) if small else await asyncio.to_thread(UsageChanges, batch.events)
         rows.set_title(listing, ORIGIN.of(states).began_at)
         checkpoint = encode(self._registry.save(states)) if save else None
-        others = columns_outside_listed(listing) | usage_arguments(usage)
+        others = columns_outside_listed(listing) | usage_arguments(usage) | branch_arguments(batch.events)
         return IndexRows(rows.changes, rows.entry_texts, list_columns(listing), checkpoint, announce, **others)
 
 

@@ -46,7 +46,8 @@ SELECT name FROM sessions WHERE state = 'present' AND :scope IN (scope, '') ORDE
 
 -- name: size
 SELECT sum(pg_total_relation_size(name))::bigint FROM unnest(ARRAY[
-    'facets', 'messages', 'words', 'word_lists', 'vocabulary_queue', 'context', 'replacements', 'ops', 'usage'
+    'facets', 'messages', 'words', 'word_lists', 'vocabulary_queue', 'context', 'replacements', 'ops', 'usage',
+    'branches'
 ]) name;
 
 -- name: checkpoint
@@ -99,6 +100,27 @@ SELECT id, place, version, seq, size FROM (
 
 -- name: bodies
 SELECT id, body FROM messages WHERE id = ANY (:ids);
+
+-- name: message_ids
+SELECT id, message_id FROM messages WHERE id = ANY (:ids);
+
+-- name: first_place_changed
+-- OFFSET keeps the planner from walking all of the session's past rows in order of their places.
+SELECT min(place) FROM (SELECT place FROM messages WHERE sid = :sid AND until > :seq AND size > 0 OFFSET 0) ended;
+
+-- name: branches
+SELECT b.seq, time, reason, length, first_row, last_row, after_row, place, size FROM (
+    SELECT * FROM branches WHERE sid = :sid AND seq < :before ORDER BY seq DESC LIMIT :count
+) b, LATERAL (SELECT place, size FROM messages WHERE id = first_row OFFSET 0) first ORDER BY b.seq DESC;
+
+-- name: edits_without_branches
+-- The seqs of the first and the last, if there are any.
+SELECT min(until), max(until) FROM messages
+WHERE sid = :sid AND until > (SELECT branches_seq FROM sessions WHERE sid = :sid) AND size > 0
+HAVING min(until) IS NOT NULL;
+
+-- name: add_branches
+SELECT add_branches(:sid, :first_seq, :last_seq, :removals);
 
 -- name: replaced_context
 -- Nothing indexes these rows by place, so they are sorted once, and their bodies are then fetched by id.

@@ -27,7 +27,8 @@ from projections.sqlite.jobs import Job, Outcome
 from projections.sqlite.layout import check_sqlite
 from projections.sqlite.purge_mark import PurgeMark
 from projections.sqlite.reader import SessionRows
-from projections.sqlite.recent_events import TooFarBehind, read_recent
+from projections.sqlite.recent_events import read_recent
+from projections.sqlite.recent_rows import TooFarBehind
 from projections.sqlite.search import SqliteEntries
 from projections.sqlite.tracker import Tracked, Tracker
 from projections.sqlite.usage import sum_usage
@@ -136,6 +137,9 @@ class SqliteIndex(SessionIndex):
                 if cache is self.cache:
                     self.cache.note_failure(error)
         raise StorageError(f"session {listing.id!r} could not be indexed")
+
+    async def complete_branches(self, log: Log) -> None:
+        """A cache that an earlier release wrote is made again."""
 
     async def search(self, query: Query) -> Hits:
         search = Search(query)

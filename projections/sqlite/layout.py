@@ -95,6 +95,13 @@ def key_of(message_id: str) -> Key:
     return bytes.fromhex(message_id.replace("-", "")) if _UUID.fullmatch(message_id) else message_id
 
 
+def id_of_key(key: Key) -> str:
+    if isinstance(key, str):
+        return key
+    digits = key.hex()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+
 def row_checksum(progress: bytes, listing: bytes) -> int:
     """SQLite does not notice a changed byte in a value, and one in a list row could hide a conversation."""
     return crc32(listing, crc32(progress))
@@ -109,9 +116,7 @@ def pack(text: bytes, key: Key = "") -> bytes:
 def unpack(packed: bytes, key: Key = "") -> bytes:
     text = _packers.unpacker().decompress(packed[_CRC_SIZE:])
     if isinstance(key, bytes):
-        digits = key.hex()
-        uuid = f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
-        text = _BEFORE_ID + uuid.encode() + text
+        text = _BEFORE_ID + id_of_key(key).encode() + text
     if crc32(text).to_bytes(_CRC_SIZE) != packed[:_CRC_SIZE]:
         raise Corrupt("a row fails its checksum")
     return text

@@ -73,6 +73,37 @@ SELECT message_id, until, id, place, version - deltas + coalesce((
 -- name: bodies
 SELECT id, body, message_id FROM messages WHERE id IN ({marks});
 
+-- name: message_ids
+SELECT id, message_id FROM messages WHERE id IN ({marks});
+
+-- name: first_place_changed
+SELECT min(place) FROM messages INDEXED BY messages_ended WHERE sid = :sid AND until > :seq;
+
+-- name: add_branch
+-- This runs once the event's rows are written. A replacement also ends the rows of the messages that it writes again.
+WITH taken AS (
+    SELECT count(*) AS length, min(place) AS low, max(place) AS high FROM messages AS m INDEXED BY messages_ended
+    WHERE sid = :sid AND until = :seq AND NOT EXISTS (
+        SELECT 1 FROM messages INDEXED BY messages_by_id
+        WHERE sid = :sid AND message_id = m.message_id AND version > m.version
+    )
+)
+INSERT INTO branches SELECT :sid, :seq, :time, :reason, length,
+    (SELECT id FROM messages INDEXED BY messages_ended WHERE sid = :sid AND until = :seq AND place = low),
+    (SELECT id FROM messages INDEXED BY messages_ended WHERE sid = :sid AND until = :seq AND place = high),
+    (SELECT id FROM (
+        SELECT id, place FROM messages INDEXED BY messages_ended WHERE sid = :sid AND until = :seq AND place < low
+        UNION ALL SELECT id, place FROM messages INDEXED BY messages_current
+        WHERE sid = :sid AND until IS NULL AND place < low AND seq < :seq
+        ORDER BY place DESC LIMIT 1
+    ))
+FROM taken WHERE length > 0;
+
+-- name: branches
+SELECT b.seq, b.time, reason, length, first_row, last_row, after_row, place, size
+FROM branches b CROSS JOIN messages ON id = first_row WHERE b.sid = :sid AND b.seq < :before
+ORDER BY b.seq DESC LIMIT :count;
+
 -- name: last_replacement
 SELECT seq, deltas, first_place FROM replacements WHERE sid = :sid AND seq <= :seq ORDER BY seq DESC LIMIT 1;
 

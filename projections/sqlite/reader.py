@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import aiosqlite
@@ -12,13 +12,13 @@ from persistence.queries import queries_beside
 from persistence.schema.deltas import Source, place_at
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Position
-from projections.history_rows import SLICE_BYTES, LastReplacement, MessageRow, RowReader, place_bounds
+from projections.history_rows import SLICE_BYTES, BranchRow, LastReplacement, MessageRow, RowReader, place_bounds
 from projections.index import Extent, Remembered
 from projections.listing import Listing, decode_listing
 from projections.paging import count_fitting
 from projections.registry import Saved
 from projections.sqlite import layout
-from projections.sqlite.layout import Corrupt, IndexProgress, decode_progress, key_of, unpack
+from projections.sqlite.layout import Corrupt, IndexProgress, decode_progress, id_of_key, key_of, unpack
 from projections.sqlite.recent_rows import Version
 
 SQL = queries_beside(__file__)
@@ -104,6 +104,10 @@ class SessionRows(RowReader):
     reader: Reader
     sid: int
     progress: IndexProgress
+    context_seq: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.context_seq = self.progress.context_seq
 
     async def ops(self) -> list[Object]:
         return [msgspec.json.decode(op, type=Object) for (op,) in await self.reader.fetch(SQL.ops, sid=self.sid)]
@@ -146,6 +150,20 @@ class SessionRows(RowReader):
 
     async def bodies(self, ids: Sequence[int]) -> list[bytes]:
         return await self.reader.bodies(ids)
+
+    async def message_ids(self, ids: Sequence[int]) -> list[str]:
+        keys = dict(await self.reader.fetch_for_each(SQL.message_ids, ids))
+        if any(id not in keys for id in ids):
+            raise Corrupt("an index leads to a row that is not there")
+        return [id_of_key(keys[id]) for id in ids]
+
+    async def first_place_changed(self, seq: int) -> int:
+        ((place,),) = await self.reader.fetch(SQL.first_place_changed, sid=self.sid, seq=seq)
+        return MAX_INT if place is None else int(place)
+
+    async def branches(self, before: int, count: int) -> list[BranchRow]:
+        rows = await self.reader.fetch(SQL.branches, sid=self.sid, before=before, count=count)
+        return list(map(BranchRow._make, rows))
 
     async def context(self) -> AsyncGenerator[list[bytes], None]:
         values = {"sid": self.sid, "start": place_at(self.progress.context_seq + 1)}

@@ -7,15 +7,11 @@ from persistence.schema.events import Event, Retract, messages_written
 from persistence.store import START, Position
 from projections.history_rows import RowReader
 from projections.sqlite.reader import SessionRows
-from projections.sqlite.recent_rows import RecentRows
+from projections.sqlite.recent_rows import RecentRows, TooFarBehind
 
 _MOST_BYTES = 16 * 2**20
 _MOST_MESSAGES = 10_000
 _MOST_EVENTS = 30_000
-
-
-class TooFarBehind(Exception):
-    """Applying the events in memory would cost too much, so the read must wait for the cache."""
 
 
 async def read_recent(log: FileLog, end: Position, indexed: SessionRows | None) -> RowReader:

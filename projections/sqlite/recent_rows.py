@@ -7,18 +7,19 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
-import msgspec
-
 from persistence.schema.deltas import Source, place_at
 from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import MAX_INT, Object
 from projections.history_rows import (
+    BranchRow,
     LastReplacement,
     MessageRow,
     RowReader,
     RowWriter,
+    id_in,
     place_bounds,
+    removal_by,
     write_rows,
 )
 
@@ -30,26 +31,28 @@ class Version:
     until: int = MAX_INT  # the seq that took it out of the history
 
 
-class _OnlyId(msgspec.Struct):
-    id: str
+class TooFarBehind(Exception):
+    """Applying the events in memory would cost too much, so the read must wait for the cache."""
 
 
 class RecentRows(RowReader, RowWriter):
     """Bodies that are only in memory have negative ids."""
 
     def __init__(self, indexed: RowReader | None, indexed_seq: int, context_seq: int) -> None:
-        self._indexed, self._indexed_seq, self._context_seq = indexed, indexed_seq, context_seq
+        self._indexed, self._indexed_seq, self.context_seq = indexed, indexed_seq, context_seq
         self._versions: dict[str, list[Version]] = {}  # of each id that the events name, from its last indexed one on
         self._bodies: list[bytes] = []
         self._replacements: list[LastReplacement] = []
         self._context: dict[str, bytes] | None = None  # None while the indexed context holds
         self._context_edits: dict[str, bytes | None] = {}
+        self._first_removal = MAX_INT  # its seq
 
     def apply(self, events: Sequence[Event], last_versions: Mapping[str, Version]) -> None:
         """`last_versions` has the last indexed version of each message that the events write or retract."""
         self._versions = {id: [version] for id, version in last_versions.items()}
         for event in events:
             write_rows(event, self)
+        self._first_removal = next((event.seq for event in events if removal_by(event)), MAX_INT)
 
     def put(self, message: Message, seq: int, time: int, place: int) -> None:
         versions, body = self._versions.setdefault(message.id, []), encode(message)
@@ -75,7 +78,7 @@ class RecentRows(RowReader, RowWriter):
             last.until = min(last.until, seq)
 
     def set_context(self, seq: int, time: int, messages: list[Message]) -> None:
-        self._context_seq, self._context_edits = seq, {}
+        self.context_seq, self._context_edits = seq, {}
         self._context = {message.id: encode(message) for message in messages}
 
     def keep_op(self, op: Object, seq: int) -> None:
@@ -116,15 +119,32 @@ class RecentRows(RowReader, RowWriter):
         indexed = iter(await self._indexed.bodies([id for id in ids if id > 0]) if self._indexed else ())
         return [next(indexed) if id > 0 else self._bodies[-id - 1] for id in ids]
 
+    async def message_ids(self, ids: Sequence[int]) -> list[str]:
+        indexed = iter(await self._indexed.message_ids([id for id in ids if id > 0]) if self._indexed else ())
+        return [next(indexed) if id > 0 else id_in(self._bodies[-id - 1]) for id in ids]
+
+    async def first_place_changed(self, seq: int) -> int:
+        if self._replacements and self._replacements[-1].seq > seq:
+            return 0  # It may have ended rows that are not known here.
+        places = [
+            one.row.place for versions in self._versions.values() for one in versions if seq < one.until < MAX_INT
+        ]
+        return min([*places, await self._indexed.first_place_changed(seq) if self._indexed else MAX_INT])
+
+    async def branches(self, before: int, count: int) -> list[BranchRow]:
+        if self._first_removal < before:
+            raise TooFarBehind
+        return await self._indexed.branches(before, count) if self._indexed else []
+
     async def context(self) -> AsyncGenerator[list[bytes], None]:
         given = set()
         async with aclosing(self._context_before_edits()) as slices:
             async for bodies in slices:
-                ids = [msgspec.json.decode(body, type=_OnlyId).id for body in bodies]
+                ids = [id_in(body) for body in bodies]
                 edited = {id: self._context_edits.get(id, body) for id, body in zip(ids, bodies, strict=True)}
                 given |= {id for id in edited if edited[id] and id in self._versions}
                 yield list(filter(None, edited.values()))
-        start = place_at((self._indexed_seq if self._context is None else self._context_seq) + 1)
+        start = place_at((self._indexed_seq if self._context is None else self.context_seq) + 1)
         added = [last.row for id, (*_, last) in self._versions.items() if last.until == MAX_INT and id not in given]
         yield await self.bodies([row.id for row in sorted(added, key=lambda row: row.place) if row.place >= start])
 

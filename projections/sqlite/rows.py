@@ -8,7 +8,7 @@ from persistence.schema.deltas import Source
 from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
-from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter, write_rows
+from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter, removal_by, write_rows
 from projections.search.entries import time_of
 from projections.search.parts import may_be_summaries, passages
 from projections.sqlite.entry_rows import EntryRows
@@ -30,6 +30,8 @@ class SqliteRowWriter(RowWriter):
         """Returns how many of the history's messages the event overwrites or retracts by their ids."""
         self._ended = 0
         write_rows(event, self)
+        if self._progress.edited_seq == event.seq and (removal := removal_by(event)):
+            self._db.execute(SQL.add_branch, {"sid": self._sid, **removal._asdict()})
         return self._ended
 
     def retract(self, message_id: str, seq: int) -> None:

@@ -43,6 +43,7 @@ CREATE UNIQUE INDEX messages_by_id ON messages (sid, message_id, version);
 -- These two indexes are separate so that reading the present never steps over the past.
 CREATE INDEX messages_current ON messages (sid, place) WHERE until IS NULL;
 CREATE INDEX messages_past ON messages (sid, place, seq, until) WHERE until IS NOT NULL;
+CREATE INDEX messages_ended ON messages (sid, until, place) WHERE until IS NOT NULL;
 CREATE UNIQUE INDEX messages_by_doc ON messages (doc) WHERE doc IS NOT NULL;
 CREATE INDEX messages_unswept ON messages (doc) WHERE until IS NOT NULL AND doc IS NOT NULL;
 
@@ -50,6 +51,12 @@ CREATE INDEX messages_unswept ON messages (doc) WHERE until IS NOT NULL AND doc 
 CREATE TABLE replacements (
     sid INTEGER NOT NULL, seq INTEGER NOT NULL, deltas INTEGER NOT NULL, first_place INTEGER NOT NULL,
     PRIMARY KEY (sid, seq)
+) WITHOUT ROWID;
+
+-- One row for each event that took messages out of the history: see BranchRow.
+CREATE TABLE branches (
+    sid INTEGER NOT NULL, seq INTEGER NOT NULL, time INTEGER NOT NULL, reason BLOB, length INTEGER NOT NULL,
+    first_row INTEGER NOT NULL, last_row INTEGER NOT NULL, after_row INTEGER, PRIMARY KEY (sid, seq)
 ) WITHOUT ROWID;
 
 -- The messages of the last context/replace, as since edited.

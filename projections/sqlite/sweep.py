@@ -10,6 +10,7 @@ from projections.sqlite.entry_rows import StoredEntries
 from projections.sqlite.words import Words
 
 _ROWS_AT_ONCE = 1000
+_OTHER_TABLES = "replacements", "branches", "context", "waypoints", "ops", "usage", "facets", "spans", "sessions"
 
 
 def drop_session(db: sqlite3.Connection, name: str, *states: str) -> None:
@@ -32,7 +33,7 @@ def sweep_dropped(db: sqlite3.Connection, words: Words, deadline: float, name: s
                     return False
         entries.remove_summaries()
         entries.remove_title()
-        for table in ("replacements", "context", "waypoints", "ops", "usage", "facets", "spans", "sessions"):
+        for table in _OTHER_TABLES:
             db.execute(f"DELETE FROM {table} WHERE sid = ?", (sid,))
     return True
 

@@ -140,8 +140,6 @@ async def test_real_traffic_fits_the_schemas(host, checked):
     await call("session.open", **s)
     await call("list.subscribe")
     await call("session.subscribe", **s, afterSeq=-1)
-    stored = await call("session.events", **s)
-    assert {one["type"] for one in stored["events"]} == {*PAYLOADS, "x-mine"}
     await call("history.append", **s, messages=[{"role": "assistant", "content": [CALL]}])
     await call("history.upsert", **s, message=message("n"))
     await call("history.retract", **s, messageIds=["n"])
@@ -156,6 +154,11 @@ async def test_real_traffic_fits_the_schemas(host, checked):
     await call("session.append", **s, events=[chunk("a", turn=3, message_id="draft")])
     assert (await call("session.open", **s))["drafts"]
     await call("session.stop", **s)
+    await call("session.retry", **s)
+    await call("session.stop", **s)
+    stored = await call("session.events", **s)
+    assert {one["type"] for one in stored["events"]} == {*PAYLOADS, "x-mine"}
+    await call("history.restore", **s, asOfSeq=(await call("history.branches", **s))["items"][0]["seq"])
     await call("session.update", **s, title=None, pinned=True)
     await call("session.import", source={"from": "here"}, messages=[message("m")])
     for name in ("fork", "peek", "verify", "repair", "compact", "delete"):

@@ -11,9 +11,11 @@ pytestmark = pytest.mark.contract
 # What each method needs besides `sessionId` to reach a session.
 OF_A_SESSION = {
     "history.append": {"messages": [message("n")]},
+    "history.branches": {},
     "history.context": {},
     "history.page": {},
     "history.replace": {"messages": []},
+    "history.restore": {"asOfSeq": -1},
     "history.retract": {"messageIds": ["m"]},
     "history.upsert": {"message": message("m")},
     "history.versions": {"messageId": "m"},
@@ -29,6 +31,7 @@ OF_A_SESSION = {
     "session.redact": {"text": "private words"},
     "session.repair": {},
     "session.restore": {},
+    "session.retry": {},
     "session.search": {"query": "private"},
     "session.stop": {},
     "session.subscribe": {"afterSeq": -1},

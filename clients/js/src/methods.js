@@ -5,6 +5,7 @@ export const READ_ONLY = new Set([
   "gateway.stats",
   "gateway.status",
   "gateway.usage",
+  "history.branches",
   "history.context",
   "history.page",
   "history.versions",
@@ -27,8 +28,10 @@ export const READ_ONLY = new Set([
 export const TAKE_OP_ID = new Set([
   "history.append",
   "history.replace",
+  "history.restore",
   "history.retract",
   "history.upsert",
   "session.append",
   "session.prompt",
+  "session.retry",
 ]);

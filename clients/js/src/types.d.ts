@@ -30,6 +30,23 @@ export interface BadAttachment {
 
 export type Block = TextBlock | ReasoningBlock | ToolCallBlock | ToolResultBlock | ImageBlock | FileBlock | DataBlock;
 
+export interface Branch {
+  seq: number;
+  time: number;
+  reason: string | null;
+  afterMessageId: string | null;
+  firstMessageId: string;
+  role: "assistant" | "system" | "tool" | "user";
+  preview: string;
+  count: number;
+  restored: boolean;
+}
+
+export interface Branches {
+  items: Branch[];
+  nextCursor: string | null;
+}
+
 export interface Compacted {
   bytesBefore: number;
   bytesAfter: number;
@@ -103,6 +120,7 @@ export type Event = { seq: number; time: number; turn?: number; ignorable?: bool
       };
     }
   | { type: "session/end-seed"; turn?: undefined; data: Record<string, never> }
+  | { type: "turn/retry"; turn: number; data: { promptId: string; messageIds: string[] } }
   | { type: `x-${string}`; data: Fields }
 );
 
@@ -618,6 +636,8 @@ export interface Methods {
     opId?: string | null;
     baseSeq?: number | null;
   }, Appended];
+  /** What edits, retries, removals and rewinds took out of the history, latest first. Each `seq` is an `asOfSeq`. */
+  "history.branches": [{ sessionId: string; limit?: number; cursor?: string | null }, Branches];
   /** The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format. */
   "history.context": [{
     sessionId: string;
@@ -642,6 +662,13 @@ export interface Methods {
     messages: NewMessage[];
     reason?: string;
     sourceSequences?: number[];
+    opId?: string | null;
+    baseSeq?: number | null;
+  }, Written];
+  /** Make the history of an idle session what it was at `asOfSeq`. What that takes out becomes a branch. */
+  "history.restore": [{
+    sessionId: string;
+    asOfSeq: number;
     opId?: string | null;
     baseSeq?: number | null;
   }, Written];
@@ -785,11 +812,16 @@ export interface Methods {
   "session.open": [{ sessionId: string; limit?: number; attachments?: "inline" | "links" }, Opened];
   /** A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing. */
   "session.peek": [{ sessionId: string }, Peeked];
-  /** Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may. */
+  /**
+   * Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may.
+   *
+   * With `replaces`, the same commit withdraws that prompt and all after it.
+   */
   "session.prompt": [{
     sessionId: string;
     content: Content;
     messageId?: string | null;
+    replaces?: string | null;
     opId?: string | null;
     baseSeq?: number | null;
   }, Prompted];
@@ -814,6 +846,8 @@ export interface Methods {
    * `session.open`, so that it counts as used when old sessions are pruned.
    */
   "session.restore": [{ sessionId: string; deletedAt?: number | null }, OneSession];
+  /** Start a turn that answers the last prompt again. The old reply stays until there is a new one. */
+  "session.retry": [{ sessionId: string; opId?: string | null; baseSeq?: number | null }, Prompted];
   /** Find messages and titles: by default, text that has every word and "quoted phrase", last written first. */
   "session.search": [{
     query: string;

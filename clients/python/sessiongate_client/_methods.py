@@ -17,6 +17,7 @@ class Methods(Calls):
             "gateway.stats",
             "gateway.status",
             "gateway.usage",
+            "history.branches",
             "history.context",
             "history.page",
             "history.versions",
@@ -36,7 +37,16 @@ class Methods(Calls):
         ]
     )
     _TAKE_OP_ID = frozenset(
-        ["history.append", "history.replace", "history.retract", "history.upsert", "session.append", "session.prompt"]
+        [
+            "history.append",
+            "history.replace",
+            "history.restore",
+            "history.retract",
+            "history.upsert",
+            "session.append",
+            "session.prompt",
+            "session.retry",
+        ]
     )
 
     async def gateway_prune(
@@ -185,6 +195,16 @@ class Methods(Calls):
             {"sessionId": session_id, "messages": messages, "opId": op_id, "baseSeq": base_seq},
         )
 
+    async def history_branches(
+        self, session_id: str, *, limit: int | None = None, cursor: str | None = None
+    ) -> t.Branches:
+        """What edits, retries, removals and rewinds took out of the history, latest first. Each `seq` is an
+        `asOfSeq`.
+        """
+        return await self._call_typed(
+            t.Branches, "history.branches", {"sessionId": session_id, "limit": limit, "cursor": cursor}
+        )
+
     async def history_context(
         self,
         session_id: str,
@@ -245,6 +265,16 @@ class Methods(Calls):
                 "opId": op_id,
                 "baseSeq": base_seq,
             },
+        )
+
+    async def history_restore(
+        self, session_id: str, as_of_seq: int, *, op_id: str | None = None, base_seq: int | None = None
+    ) -> t.Written:
+        """Make the history of an idle session what it was at `asOfSeq`. What that takes out becomes a branch."""
+        return await self._call_typed(
+            t.Written,
+            "history.restore",
+            {"sessionId": session_id, "asOfSeq": as_of_seq, "opId": op_id, "baseSeq": base_seq},
         )
 
     async def history_retract(
@@ -515,16 +545,26 @@ class Methods(Calls):
         content: t.Content,
         *,
         message_id: str | None = None,
+        replaces: str | None = None,
         op_id: str | None = None,
         base_seq: int | None = None,
     ) -> t.Prompted:
         """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent
         may.
+
+        With `replaces`, the same commit withdraws that prompt and all after it.
         """
         return await self._call_typed(
             t.Prompted,
             "session.prompt",
-            {"sessionId": session_id, "content": content, "messageId": message_id, "opId": op_id, "baseSeq": base_seq},
+            {
+                "sessionId": session_id,
+                "content": content,
+                "messageId": message_id,
+                "replaces": replaces,
+                "opId": op_id,
+                "baseSeq": base_seq,
+            },
         )
 
     async def session_redact(self, session_id: str, text: str) -> t.Redacted:
@@ -551,6 +591,14 @@ class Methods(Calls):
         """
         return await self._call_typed(
             t.OneSession, "session.restore", {"sessionId": session_id, "deletedAt": deleted_at}
+        )
+
+    async def session_retry(
+        self, session_id: str, *, op_id: str | None = None, base_seq: int | None = None
+    ) -> t.Prompted:
+        """Start a turn that answers the last prompt again. The old reply stays until there is a new one."""
+        return await self._call_typed(
+            t.Prompted, "session.retry", {"sessionId": session_id, "opId": op_id, "baseSeq": base_seq}
         )
 
     async def session_search(

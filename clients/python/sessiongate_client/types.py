@@ -127,6 +127,23 @@ class BadAttachment(TypedDict):
     kind: Literal["damaged", "missing"]
 
 
+class Branch(TypedDict):
+    seq: int
+    time: int
+    reason: str | None
+    afterMessageId: str | None
+    firstMessageId: str
+    role: Literal["assistant", "system", "tool", "user"]
+    preview: str
+    count: int
+    restored: bool
+
+
+class Branches(TypedDict):
+    items: list[Branch]
+    nextCursor: str | None
+
+
 class Compacted(TypedDict):
     bytesBefore: int
     bytesAfter: int

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from gateway.sessions.commit import Commit, KnownIds
 from persistence.schema.events import Event, ToolMessage, TurnEnd, TurnMessage, TurnStart
+from projections.folds.retry import RETRY
 from projections.folds.turn import TURN
 from projections.registry import Registry
 
@@ -23,7 +24,7 @@ class _Turns:
     """A message that was recovered without its event has no turn. As in `history.append`, a prompt then starts one."""
 
     def __init__(self) -> None:
-        self._registry = Registry([TURN])
+        self._registry = Registry([TURN, RETRY])
         self._states = self._registry.initial()
         self._original: int | None = None  # what the damaged log called the open turn, if that is known
         self._has_messages = False

@@ -1,0 +1,147 @@
+"""The plans of the writes that move a session to another branch: replacing a prompt, retrying and restoring."""
+
+from collections.abc import Sequence
+from contextlib import aclosing
+
+from msgspec import UNSET
+
+from gateway.sessions import writes
+from gateway.sessions.commit import Commit
+from gateway.sessions.writes import Prompted, StartTurn, Write, Written
+from persistence.errors import Conflict, InvalidParams, NotFound
+from persistence.schema.deltas import place_at
+from persistence.schema.events import Edit, HistoryReplace, Retract, TurnRetry, Upsert, messages_written
+from persistence.schema.messages import Message
+from persistence.schema.sizes import MAX_EVENT_BYTES
+from projections.branches import retried_exchange
+from projections.history import rows_of
+from projections.history_rows import MessageRow, id_in
+from projections.index import TooLarge, View
+from projections.stretches import ids_of, last_exchange, messages_of, rows_from
+
+_EDIT, _RESTORE, _NEW_CONTEXT = "edit", "restore", "the context covered withdrawn messages"
+
+
+async def replace_prompt(prompt_id: str, start_turn: StartTurn, message: Message, view: View) -> Write:
+    rows = rows_of(view)
+    if (place := (await rows.places([prompt_id], view.seq)).get(prompt_id)) is None:
+        raise NotFound(f"no message {prompt_id!r} in the history of session {view.listing.id!r}")
+    tail = await rows_from(rows, view.seq, place)
+    if not (await _load(view, tail[:1]))[0].is_prompt:
+        raise InvalidParams(f"the message {prompt_id!r} is not a prompt - at `$.replaces`")
+    ids, kept = await ids_of(rows, tail), None
+    if await _is_summarised(view, place, ids):
+        kept = await _load(view, (await rows_from(rows, view.seq, 0))[: -len(tail)])
+
+    def decide(commit: Commit) -> Prompted:
+        _add(commit, Retract([*ids, *_ids(_left_by_closing(commit))], _EDIT))
+        if kept is not None:
+            _add(commit, HistoryReplace(kept, _NEW_CONTEXT))
+        return writes.prompt(start_turn, message, commit)
+
+    return Write(decide, [*ids, message.id])
+
+
+async def retry(start_turn: StartTurn, view: View) -> Write:
+    """This only names the old reply. `Commit` withdraws it once there is a new one."""
+    rows = rows_of(view)
+    if not (exchange := await last_exchange(rows, view.seq)):
+        raise NotFound(f"session {view.listing.id!r} has no prompt to answer")
+    ids, history = await ids_of(rows, [*exchange.prompt, *exchange.reply]), None
+    if await _is_summarised(view, exchange.prompt[0].place, ids):
+        history = await _load(view, await rows_from(rows, view.seq, 0))
+
+    def decide(commit: Commit) -> Prompted:
+        closing = _left_by_closing(commit)
+        if history is not None:
+            _add(commit, HistoryReplace([*history, *closing], _NEW_CONTEXT))
+        turn = start_turn(commit)
+        commit.add(TurnRetry(exchange.prompt_id, [*ids[len(exchange.prompt) :], *_ids(closing)]), turn)
+        return {"seq": commit.seq, "turn": turn, "messageId": exchange.prompt_id}
+
+    return Write(decide)
+
+
+async def restore(seq: int, view: View) -> Write:
+    """If the two histories only end differently, as branches do, this reads and writes nothing but those ends."""
+    if seq > view.seq:
+        raise Conflict(f"the log has not reached seq {seq}; it ends at {view.seq}")
+    rows, hidden = rows_of(view), await _places_left_out(view, seq)
+    start = min(await rows.first_place_changed(seq), hidden.start if hidden else place_at(seq + 1))
+    if (await rows.last_replacement(view.seq)).seq > seq:
+        start = 0
+    wanted = await _load(view, [row for row in await rows_from(rows, seq, start) if row.place not in hidden])
+    present = await rows_from(rows, view.seq, start)
+    ids = await ids_of(rows, present)
+    unchanged = await _unchanged(view, wanted, dict(zip(ids, present, strict=True)))
+    pairs = list(zip(_ids(wanted), ids, strict=False))
+    shared = next((at for at, (one, other) in enumerate(pairs) if one != other or one not in unchanged), len(pairs))
+    gone, back, history = ids[shared:], wanted[shared:], None
+    if len(unchanged) > shared or (gone and await _is_summarised(view, present[shared].place, gone)):
+        before = [row for row in await rows_from(rows, seq, 0) if row.place < start] if start else []
+        history = [*await _load(view, before), *wanted]
+
+    def decide(commit: Commit) -> Written:
+        if history is not None:
+            _add(commit, HistoryReplace(history, _RESTORE))
+        else:
+            if withdrawn := [*gone, *_ids(_left_by_closing(commit))]:
+                _add(commit, Retract(withdrawn, _RESTORE))
+            for message in back:
+                _add(commit, Upsert(message, _RESTORE))
+        return {"seq": commit.seq}
+
+    return Write(decide, [*gone, *_ids(back)] if history is None else [])
+
+
+async def _places_left_out(view: View, seq: int) -> range:
+    """The output of an unfinished retry stood below the old reply. When it is restored, it takes that reply's place."""
+    for branch in await rows_of(view).branches(seq + 2, 1):
+        if branch.seq == seq + 1 and (exchange := await retried_exchange(rows_of(view), branch)):
+            return range(exchange.prompt[-1].place + 1, branch.first_place)
+    return range(0)
+
+
+async def _unchanged(view: View, wanted: list[Message], present: dict[str, MessageRow]) -> set[str]:
+    """The ids of the wanted messages that the history has just as they are."""
+    both = {message.id: message for message in wanted if message.id in present}
+    return {one.id async for one in messages_of(rows_of(view), [present[id] for id in both]) if one == both[one.id]}
+
+
+async def _is_summarised(view: View, place: int, ids: list[str]) -> bool:
+    """Whether a summary in the context may cover the messages that end the history, from this place on.
+
+    Retracting them would leave it there. Only a replacement of the history makes the context the history again.
+    """
+    rows = rows_of(view)
+    if place >= place_at(rows.context_seq + 1) or rows.context_seq < 0:
+        return False
+    async with aclosing(rows.context()) as slices:
+        return [id_in(body) async for bodies in slices for body in bodies][-len(ids) :] != ids
+
+
+async def _load(view: View, some: Sequence[MessageRow]) -> list[Message]:
+    """The messages as they are stored, with their attachments still detached."""
+    size = sum(row.size for row in some)
+    if size > MAX_EVENT_BYTES:
+        raise InvalidParams(
+            f"this would write {size >> 20} MiB of the history again, and the limit is {MAX_EVENT_BYTES >> 20} MiB;"
+            " fork the session at an earlier seq instead"
+        )
+    if size > view.most_bytes:
+        raise TooLarge(size)
+    return [message async for message in messages_of(rows_of(view), some)]
+
+
+def _add(commit: Commit, data: Edit) -> None:
+    """The usual checks would refuse a detached URL, which no caller may send."""
+    commit.add_unchecked(data.TYPE, data, UNSET)
+
+
+def _left_by_closing(commit: Commit) -> list[Message]:
+    """An imported turn that is still running gives way in this same commit, which may add results that no plan saw."""
+    return [message for event in commit.events for message in messages_written(event.data)]
+
+
+def _ids(messages: list[Message]) -> list[str]:
+    return [message.id for message in messages]
