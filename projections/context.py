@@ -27,7 +27,9 @@ from persistence.schema.messages import (
     missing_result,
 )
 from persistence.schema.shapes import Object
+from projections.history_rows import id_in
 from projections.index import View
+from projections.stretches import old_reply_ids
 
 _IMAGE_TYPES = "image/png", "image/jpeg", "image/gif", "image/webp"
 
@@ -54,11 +56,18 @@ class _Call:
 
 
 def context_slices(view: View) -> AbstractAsyncContextManager[AsyncIterator[list[bytes]]]:
-    """Leaving the block ends the query, so a reader may stop early."""
+    """Leaving the block ends the query, so a reader may stop early. A reply that is being retried is left out."""
+
+    async def without_old_reply() -> AsyncGenerator[list[bytes], None]:
+        assert view.rows
+        old_reply = await old_reply_ids(view)
+        async with aclosing(view.rows.context()) as slices:
+            async for bodies in slices:
+                yield [body for body in bodies if id_in(body) not in old_reply] if old_reply else bodies
+
     if view.listing.fault:
         raise view.listing.fault.error()
-    assert view.rows
-    return aclosing(view.rows.context())
+    return aclosing(without_old_reply())
 
 
 def context_bodies(

@@ -24,9 +24,7 @@ from persistence.spool import Spool, SpooledList
 from persistence.store import Log
 from projections.context import Fitter, OpenAI, context_slices
 from projections.history import Page, Versions, Views
-from projections.history_rows import id_in
 from projections.index import SessionIndex, StillIndexing, TooLarge, View
-from projections.stretches import old_reply_ids
 
 T = TypeVar("T")
 
@@ -138,10 +136,9 @@ async def spool_context(
 
     async def gather(most: float, view: View) -> tuple[int, _Context]:
         context = _Context(budget, attachments, format, most)
-        old_reply = await old_reply_ids(view)
         async with context_slices(view) as slices:
             async for bodies in slices:
-                context.add([body for body in bodies if id_in(body) not in old_reply] if old_reply else bodies)
+                context.add(bodies)
         return view.seq, context
 
     async def read(most: float, timeout: float | None) -> tuple[int, SpooledList]:

@@ -30,7 +30,7 @@ class Comparison:
             if self.sent and (key not in old or (new[key] > old[key] if key in LOWER else new[key] < old[key])):
                 yield f"{where}: has a tighter {key}"
         for key in (old.keys() | new.keys()) - UNDERSTOOD:
-            if old.get(key, ...) != new.get(key, ...):
+            if old.get(key, ...) != new.get(key, ...) and (self.sent or not _rules_out_more(key, old, new)):
                 yield f"{where}: has another {key}"
         was, now = set(old.get("required", ())), set(new.get("required", ()))
         for name in now - was if self.sent else was - now:
@@ -45,6 +45,12 @@ class Comparison:
                 yield f"{where}: has other items"
         elif "items" in old or "items" in new:
             yield from self.losses(old.get("items") or {}, new.get("items") or {}, f"{where}[]", within)
+
+
+def _rules_out_more(key, old, new):
+    """As when an event type gets a form of its own, and so leaves the form of all the other types."""
+    was, now = old.get(key), new.get(key)
+    return key == "not" and was and now and {*was, *now} == {"enum"} and set(was["enum"]) <= set(now["enum"])
 
 
 def _forms(schema, entries):

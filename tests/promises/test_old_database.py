@@ -12,7 +12,7 @@ from persistence.errors import NotFound
 from persistence.postgres.database import MIGRATIONS
 from persistence.schema.events import PAYLOADS
 from tests.promises.make_folder import MESSAGES, every_event
-from tests.promises.test_old_folder import known_part
+from tests.promises.test_old_folder import LATER_TYPES, known_part
 from tests.support import COMMAND, Host, chunk, message
 from tests.users.people import SECRET, sign_in, token
 
@@ -108,4 +108,4 @@ async def test_migrate_reads_it_without_upgrading_it(loaded, cold):
 
 def test_it_holds_every_event_type():
     events = [event for _, method, _, result in ANSWERS if method == "session.events" for event in result["events"]]
-    assert {event["type"] for event in events} == {*PAYLOADS, "x-note"}
+    assert {event["type"] for event in events} | LATER_TYPES == {*PAYLOADS, "x-note"}

@@ -8,12 +8,15 @@ from typing import get_args
 import pytest
 
 from persistence.errors import NotFound
-from persistence.schema.events import PAYLOADS
+from persistence.schema.events import PAYLOADS, decode_event, encode
 from persistence.schema.messages import Block
 from tests.promises.make_folder import MESSAGES, every_event
 from tests.support import message
 
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
+# A stored line of each event type that came after those folders were written. Add to it, but change no line.
+LATER_EVENTS = Path(__file__).with_name("later-events.jsonl").read_bytes().splitlines()
+LATER_TYPES = {json.loads(line)["type"] for line in LATER_EVENTS}
 
 
 def recorded_answers(folder):
@@ -71,5 +74,11 @@ def test_the_latest_holds_every_event_type_and_block_type():
     recorded = recorded_answers(FOLDERS[-1])
     events = [event for method, _, result in recorded if method == "session.events" for event in result["events"]]
     blocks = [block for event in events for block in event["data"].get("message", {}).get("content", ())]
-    assert {event["type"] for event in events} == {*PAYLOADS, "x-note"}
+    assert {event["type"] for event in events} | LATER_TYPES == {*PAYLOADS, "x-note"}
     assert {block["type"] for block in blocks} == {block.__struct_config__.tag for block in get_args(Block)}
+
+
+@pytest.mark.parametrize("line", LATER_EVENTS)
+def test_a_later_event_is_read_whole_and_earlier_releases_may_pass_over_it(line):
+    event = decode_event(line)
+    assert (type(event.data), encode(event), event.ignorable) == (PAYLOADS[event.type], line, True)
