@@ -1,14 +1,12 @@
 """Reading the model's context, and making it fit to send."""
 
-import base64
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
-from contextlib import AbstractAsyncContextManager, aclosing, suppress
+from contextlib import AbstractAsyncContextManager, aclosing
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Protocol, cast
-from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
 
@@ -16,7 +14,6 @@ from persistence.schema.events import encode
 from persistence.schema.messages import (
     Block,
     Data,
-    File,
     Image,
     Message,
     Text,
@@ -27,6 +24,7 @@ from persistence.schema.messages import (
     missing_result,
 )
 from persistence.schema.shapes import Object
+from projections.block_text import text_in_file, text_of_data
 from projections.history_rows import id_in
 from projections.index import View
 from projections.stretches import old_reply_ids
@@ -213,7 +211,7 @@ def _parts(blocks: Iterable[Block], *, attachments: bool) -> list[Object]:
         if isinstance(block, Text):
             parts.append({"type": "text", "text": block.text})
         elif isinstance(block, Data):
-            parts.append({"type": "text", "text": encode(block.value).decode()})
+            parts.append({"type": "text", "text": text_of_data(block)})
         elif isinstance(block, WithUrl):
             parts.append(_attachment_part(block) if attachments else {"type": "text", "text": placeholder(block).text})
     return parts
@@ -229,14 +227,6 @@ def _attachment_part(block: WithUrl) -> Object:
     if (text := text_in_file(block)) is not None:
         return {"type": "text", "text": f"{caption}\n{text}"}
     return {"type": "file", "file": {"filename": block.name or "file", "file_data": block.url}}
-
-
-def text_in_file(block: File) -> str | None:
-    if block.media_type.startswith(("text/", "application/json")):
-        prefix, _, content = block.url.partition(",")
-        with suppress(ValueError):
-            return (base64.b64decode(content) if prefix.endswith(";base64") else unquote_to_bytes(content)).decode()
-    return None
 
 
 def _content(parts: list[Object]) -> str | list[Object]:

@@ -4,7 +4,6 @@ import string
 from collections.abc import Callable, Mapping
 
 from persistence.schema.attachments import Detached, digest_in_link
-from persistence.schema.events import encode
 from persistence.schema.messages import (
     Block,
     Data,
@@ -17,6 +16,7 @@ from persistence.schema.messages import (
     WithUrl,
     missing_result,
 )
+from projections.block_text import text_of_data
 from projections.context import placeholder, shows_attachments
 
 MESSAGE_TOKENS = 5  # for the marks that a chat template puts around a message
@@ -66,7 +66,7 @@ class Estimate:
             case ToolResult():
                 return _TOOL_TOKENS + sum(self.of_block(inner, shown=not self._openai) for inner in block.content)
             case Data():
-                return 1 + tokens_in_text(encode(block.value).decode())
+                return 1 + tokens_in_text(text_of_data(block))
         return self.of_block(placeholder(block)) + (self._of_attachment(block) if shown else 0)
 
     def _of_attachment(self, block: WithUrl) -> int:
