@@ -52,6 +52,16 @@ class TurnRetry(Payload):
     message_ids: list[Id]
 
 
+class ModelRetry(Payload):
+    """A request to the model failed before any output, and will be made again. `attempt` counts from 1."""
+
+    TYPE = "model/retry"
+    IGNORABLE = True
+    attempt: Positive
+    delay_ms: Natural
+    error: str
+
+
 class Chunk(Payload):
     TYPE = "assistant/chunk"
     message_id: Id
@@ -163,6 +173,7 @@ PAYLOADS: dict[str, type[Payload]] = {
     for payload in (
         *(TurnStart, TurnEnd, TurnHeartbeat, UserMessage, Chunk, AssistantMessage, ToolStart, ToolMessage),
         *(Upsert, Retract, HistoryReplace, LegacyImport, ContextReplace, SessionUpdate, EndSeed, TurnRetry),
+        ModelRetry,
     )
 }
 HISTORY_EVENTS = {name for name, payload in PAYLOADS.items() if issubclass(payload, TurnMessage | Edit)}

@@ -25,6 +25,7 @@ EVERY_EVENT = [
     event("tool/start", 1, callId="c"),
     event("tool/result", 1, message={"role": "tool", "content": [RESULT]}),
     event("turn/heartbeat", 1),
+    event("model/retry", 1, attempt=1, delayMs=2000, error="Busy"),
     event("turn/end", 1, status="completed"),
     event("legacy/import", source={"from": "here"}, messages=[{"role": "user", "content": "old"}]),
     event("history/replace", messages=[message("m", "a lighthouse")], sourceSequences=[0]),

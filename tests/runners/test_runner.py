@@ -85,7 +85,7 @@ async def test_stop_hangs_up_and_keeps_the_partial_reply(host, model, method):
 @pytest.mark.parametrize(
     ("script", "reason"),
     [
-        ((429, {"error": {"message": "Slow down"}}), "429: Slow down"),
+        ((400, {"error": {"message": "No such model"}}), "400: No such model"),
         ((401, {"error": {"message": f"Wrong key {KEY}"}}), "401: Wrong key [key]"),
         ([delta(refusal="Not that."), delta("stop")], "refused: Not that."),
         ([delta(content="Some"), delta("content_filter")], "content filter"),

@@ -119,7 +119,8 @@ async def test_a_model_is_sent_bytes_or_a_placeholder_and_never_a_link(cold, mon
         context = (await host.call("history.context", sessionId="s", format="openai"))["messages"]
         model.scripts.append([delta(content="Hello"), delta("stop")])
         await host.call("session.prompt", sessionId="s", content="hi")
-        assert (await until(lambda: model.requests))[0]["messages"][:3] == context
+        with_prompt = {"role": "user", "content": context[2]["content"] + "\n\nhi"}
+        assert (await until(lambda: model.requests))[0]["messages"] == [*context[:2], with_prompt]
     assert [one["content"] for one in context[1:]] == ["[image]\n\n[file: a.pdf]", "c"]
     assert [part[part["type"]] for part in context[0]["content"]] == [
         "[image]",

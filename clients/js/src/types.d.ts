@@ -121,6 +121,7 @@ export type Event = { seq: number; time: number; turn?: number; ignorable?: bool
     }
   | { type: "session/end-seed"; turn?: undefined; data: Record<string, never> }
   | { type: "turn/retry"; turn: number; data: { promptId: string; messageIds: string[] } }
+  | { type: "model/retry"; turn: number; data: { attempt: number; delayMs: number; error: string } }
   | { type: `x-${string}`; data: Fields }
 );
 
@@ -263,6 +264,7 @@ export type NewEvent = { turn?: number } & (
         meta?: Fields;
       };
     }
+  | { type: "model/retry"; turn: number; data: { attempt: number; delayMs: number; error: string } }
   | { type: `x-${string}`; data: Fields }
 );
 

@@ -1,88 +1,130 @@
-"""One streamed Chat Completions request. The only module that imports `openai`."""
+"""Getting a reply from the model's server, and asking again where that may help."""
 
+import asyncio
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import httpx2
 import openai
 
-from gateway.runners.model.errors import ServerRefusal
-from gateway.runners.reply import Reply
+from gateway.runners.model.adapt import Avoided, Feature, adapt
+from gateway.runners.model.chunks import ChunkReader
+from gateway.runners.model.client import make_client
+from gateway.runners.model.errors import ServerRefusal, refusal
+from gateway.runners.model.hosts import is_openai
+from gateway.runners.model.remedies import blame, is_temporary, seconds_to_wait
+from gateway.runners.reply import Reply, well_formed
 from gateway.runners.turn import TurnFailure
 from gateway.settings import Model
+from persistence.schema.events import ModelRetry
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
-from projections.context import as_openai
 
-_CONNECT_SECONDS = 10
+_MOST_WAITS = 3
+_LONGEST_WAIT_SECONDS = 300
+_RETRY_ERROR_LENGTH = 500
 
 
 class Provider:
     def __init__(self, model: Model, silence_seconds: float) -> None:
-        self._model = model
-        self._read_timeout = silence_seconds
-        # A failure is not retried, because the user is watching and would rather see its cause than wait.
-        self._client = openai.AsyncOpenAI(
-            base_url=model.url,
-            api_key=model.key or "none",  # The package insists on a key, even for a server that needs none.
-            max_retries=0,
-            timeout=openai.Timeout(silence_seconds, connect=_CONNECT_SECONDS),
-        )
-        self._create: Callable[..., Any] = self._client.chat.completions.create
+        self._model, self._silence_seconds = model, silence_seconds
+        self._avoided: set[Feature | int] = set()  # what the server has refused, so that no later turn pays for it
+        if is_openai(model.url):
+            self._avoided.add(Feature.MAX_TOKENS)
+        self._client: openai.AsyncOpenAI | None = None
+        try:
+            self._client = make_client(model)
+            self._create: Callable[..., Any] = self._client.chat.completions.create
+        except (TurnFailure, httpx2.InvalidURL, OSError) as error:  # The gateway's other work does not need a model.
+            self._fault = f"The model cannot be reached: {error}"
 
     async def close(self) -> None:
-        await self._client.close()
+        if self._client:
+            await self._client.close()
 
     async def stream(
-        self, system_prompt: str | None, messages: list[Message], reply: Reply, max_tokens: int | None = None
+        self,
+        system_prompt: str | None,
+        messages: list[Message],
+        reply: Reply,
+        max_tokens: int | None = None,
+        on_retry: Callable[[ModelRetry], object] = lambda _: None,
     ) -> None:
-        """Fill in the reply as it arrives, or raise TurnFailure. Cancelling closes the connection."""
-        system = [{"role": "system", "content": system_prompt}] if system_prompt else []
+        """Fill in the reply as it arrives, or raise TurnFailure. Cancelling closes the connection, or ends a wait."""
+        if not self._client:
+            raise TurnFailure(self._fault)
+        avoided, waits = set(self._avoided), 0
+        for attempt in count(1):
+            request = _request(adapt(system_prompt, messages, avoided), max_tokens, avoided)
+            try:
+                return await self._attempt(request, reply)
+            except ServerRefusal as refused:
+                blamed = blame(refused, request) - avoided
+                if not reply.is_empty:  # It is too late for this turn, but a model without tools can stop seeing calls.
+                    self._avoided |= blamed & {Feature.TOOL_CALLS}
+                    raise
+                delay = 0 if blamed else _delay(refused, waits)
+                avoided |= blamed
+                waits += not blamed
+                on_retry(ModelRetry(attempt, round(delay * 1000), well_formed(str(refused))[:_RETRY_ERROR_LENGTH]))
+            finally:
+                if not reply.is_empty:  # Only now is it known that leaving these out has helped.
+                    self._avoided |= avoided
+            await asyncio.sleep(delay)
+
+    async def _attempt(self, request: Object, reply: Reply) -> None:
         try:
-            await self._stream([*system, *as_openai(messages)], reply, max_tokens)
+            await self._stream(request, ChunkReader(reply))
         except Exception as error:  # A broken stream can raise errors that the package does not wrap in its own.
-            reason = self._reason(error).replace(self._model.key, "[key]") if self._model.key else self._reason(error)
-            if isinstance(error, openai.APIError) and not isinstance(error, openai.APIConnectionError):
-                raise ServerRefusal(reason, getattr(error, "status_code", None), error.body) from None
-            raise TurnFailure(reason) from None
+            failure = self._failure(error)
+            if self._model.key:
+                failure.args = (str(failure).replace(self._model.key, "[key]"),)
+            elif isinstance(failure, ServerRefusal) and failure.status == 401:
+                failure.args = (f"{failure} (set SESSIONGATE_MODEL_KEY)",)
+            raise failure from None
 
-    async def _stream(self, messages: list[Object], reply: Reply, max_tokens: int | None) -> None:
-        refusal = ""
-        chunks = await self._create(
-            model=self._model.name,
-            messages=messages,
-            stream=True,
-            stream_options={"include_usage": True},
-            max_tokens=max_tokens or openai.omit,
-        )
-        async with chunks:
-            async for chunk in chunks:
-                if chunk.usage:
-                    reply.usage = chunk.usage.to_dict()
-                for choice in chunk.choices or ():
-                    if delta := choice.delta:
-                        # DeepSeek and llama.cpp use the first name; Ollama and vLLM the second.
-                        reasoning = getattr(delta, "reasoning_content", None) or getattr(delta, "reasoning", None)
-                        reply.add("reasoning", reasoning)
-                        reply.add("text", delta.content)
-                        refusal += delta.refusal or ""
-                    reply.finish_reason = choice.finish_reason or reply.finish_reason
-        if refusal or reply.finish_reason == "content_filter":
-            raise TurnFailure(f"The model refused: {refusal or 'its content filter stopped the reply'}")
-        if reply.finish_reason is None:
-            raise TurnFailure("The model's stream ended before the reply was finished")
-        if not reply.blocks():
-            raise TurnFailure(f"The model sent no text (finish reason: {reply.finish_reason})")
+    async def _stream(self, request: Object, reader: ChunkReader) -> None:
+        # A socket's timeout would start again at each keep-alive comment.
+        async with asyncio.timeout(self._silence_seconds) as silence:
+            chunks = await self._create(model=self._model.name, stream=True, **request)
+            async with chunks:
+                async for chunk in chunks:
+                    if reader.read(chunk.to_dict(warnings=False)):
+                        silence.reschedule(asyncio.get_running_loop().time() + self._silence_seconds)
+        reader.finish()
 
-    def _reason(self, error: Exception) -> str:
-        if isinstance(error, TurnFailure):
-            return str(error)
-        if isinstance(error, openai.APITimeoutError | httpx2.TimeoutException | TimeoutError):
-            return f"The model timed out (it may be silent for {self._read_timeout:g} s; see --turn-timeout)"
-        if isinstance(error, openai.APIConnectionError):
-            return f"The connection to the model failed: {error.__cause__ or error}"
-        if isinstance(error, openai.APIError):
-            detail = error.body.get("message", error.message) if isinstance(error.body, dict) else error.message
-            status = f" {error.status_code}" if isinstance(error, openai.APIStatusError) else " with an error"
-            return f"The model's server answered{status}: {detail}"
-        return f"The model's stream broke: {type(error).__name__}: {error}"
+    def _failure(self, error: Exception) -> TurnFailure:
+        match error:
+            case TurnFailure():
+                return error
+            case TimeoutError():
+                limit = f"it may be silent for {self._silence_seconds:g} s; see --turn-timeout"
+                return TurnFailure(f"The model timed out ({limit})")
+            case openai.APITimeoutError():
+                return TurnFailure("The connection to the model timed out")
+            case openai.APIConnectionError():
+                return TurnFailure(f"The connection to the model failed: {error.__cause__ or error}")
+            case openai.APIStatusError():
+                return refusal(error.body, error.status_code, error.response.headers.get("Retry-After"))
+            case openai.APIError():
+                return refusal(error.body)
+        return TurnFailure(f"The model's stream broke: {type(error).__name__}: {error}")
+
+
+def _request(messages: list[Object], max_tokens: int | None, avoided: Avoided) -> Object:
+    request: Object = {"messages": messages}
+    if Feature.STREAM_OPTIONS not in avoided:
+        request["stream_options"] = {"include_usage": True}
+    if max_tokens:
+        request["max_completion_tokens" if Feature.MAX_TOKENS in avoided else "max_tokens"] = max_tokens
+    return request
+
+
+def _delay(refused: ServerRefusal, waits: int) -> float:
+    """The seconds until the next attempt. It raises if there is to be none."""
+    if waits == _MOST_WAITS or not is_temporary(refused):
+        raise refused
+    if (seconds := seconds_to_wait(refused, waits)) > _LONGEST_WAIT_SECONDS:
+        raise TurnFailure(f"{refused} (it asks for too long a wait: Retry-After is {refused.retry_after})")
+    return seconds

@@ -30,7 +30,7 @@ from persistence.schema.messages import Message
 _MESSAGE_START = re.compile(r'\{\s*"id"\s*:')
 _MESSAGE_KEYS = ('"role"', '"content"')
 _NO_MESSAGE = re.compile(
-    rb'"type": ?"(?:(?:v2:)?assistant/chunk|tool/start|turn/heartbeat|message/retract|context/|session/|x-)'
+    rb'"type": ?"(?:(?:v2:)?assistant/chunk|tool/start|turn/heartbeat|message/retract|model/|context/|session/|x-)'
 )
 _JOINED_CHUNKS = re.compile(rb'"data":\{"lengths":\[([\d,]*)')
 _TURN_MARK = re.compile(rb'"type": ?"turn/(?:start|end)')
