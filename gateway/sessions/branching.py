@@ -1,7 +1,8 @@
 """The plans of the writes that move a session to another branch: replacing a prompt, retrying and restoring."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
+from functools import partial
 
 from msgspec import UNSET
 
@@ -10,8 +11,8 @@ from gateway.sessions.commit import Commit
 from gateway.sessions.writes import Prompted, StartTurn, Write, Written
 from persistence.errors import Conflict, InvalidParams, NotFound
 from persistence.schema.deltas import place_at
-from persistence.schema.events import Edit, HistoryReplace, Retract, TurnRetry, Upsert, messages_written
-from persistence.schema.messages import Message
+from persistence.schema.events import ContextReplace, Edit, HistoryReplace, Retract, TurnRetry, Upsert, messages_written
+from persistence.schema.messages import Message, decode_message
 from persistence.schema.sizes import MAX_EVENT_BYTES
 from projections.branches import retried_exchange
 from projections.history import rows_of
@@ -34,9 +35,9 @@ async def replace_prompt(prompt_id: str, start_turn: StartTurn, message: Message
         kept = await _load(view, (await rows_from(rows, view.seq, 0))[: -len(tail)])
 
     def decide(commit: Commit) -> Prompted:
-        _add(commit, Retract([*ids, *_ids(_left_by_closing(commit))], _EDIT))
+        _add([Retract([*ids, *_ids(_left_by_closing(commit))], _EDIT)], commit)
         if kept is not None:
-            _add(commit, HistoryReplace(kept, _NEW_CONTEXT))
+            _add([HistoryReplace(kept, _NEW_CONTEXT)], commit)
         return writes.prompt(start_turn, message, commit)
 
     return Write(decide, [*ids, message.id])
@@ -54,7 +55,7 @@ async def retry(start_turn: StartTurn, view: View) -> Write:
     def decide(commit: Commit) -> Prompted:
         closing = _left_by_closing(commit)
         if history is not None:
-            _add(commit, HistoryReplace([*history, *closing], _NEW_CONTEXT))
+            _add([HistoryReplace([*history, *closing], _NEW_CONTEXT)], commit)
         turn = start_turn(commit)
         commit.add(TurnRetry(exchange.prompt_id, [*ids[len(exchange.prompt) :], *_ids(closing)]), turn)
         return {"seq": commit.seq, "turn": turn, "messageId": exchange.prompt_id}
@@ -76,22 +77,24 @@ async def restore(seq: int, view: View) -> Write:
     unchanged = await _unchanged(view, wanted, dict(zip(ids, present, strict=True)))
     pairs = list(zip(_ids(wanted), ids, strict=False))
     shared = next((at for at, (one, other) in enumerate(pairs) if one != other or one not in unchanged), len(pairs))
-    gone, back, history = ids[shared:], wanted[shared:], None
-    if len(unchanged) > shared or (gone and await _is_summarised(view, present[shared].place, gone)):
-        before = [row for row in await rows_from(rows, seq, 0) if row.place < start] if start else []
-        history = [*await _load(view, before), *wanted]
+    gone, back = ids[shared:], wanted[shared:]
+    is_summarised = bool(gone) and await _is_summarised(view, present[shared].place, gone)
+    if len(unchanged) == shared and not is_summarised:
+        return Write(partial(_swap_ends, gone, back), [*gone, *_ids(back)])
 
-    def decide(commit: Commit) -> Written:
-        if history is not None:
-            _add(commit, HistoryReplace(history, _RESTORE))
-        else:
-            if withdrawn := [*gone, *_ids(_left_by_closing(commit))]:
-                _add(commit, Retract(withdrawn, _RESTORE))
-            for message in back:
-                _add(commit, Upsert(message, _RESTORE))
-        return {"seq": commit.seq}
+    before = [row for row in await rows_from(rows, seq, 0) if row.place < start] if start else []
+    edits: list[Edit] = [HistoryReplace([*await _load(view, before), *wanted], _RESTORE)]
+    if rows.context_seq >= 0 and not is_summarised:  # Replacing the history would discard a summary that still holds.
+        ends = {*gone, *_ids(back)}
+        kept = [decode_message(body) async for body in _context(view) if id_in(body) not in ends]
+        edits.append(ContextReplace([*kept, *back], _RESTORE))
+    return Write(partial(_add, edits))
 
-    return Write(decide, [*gone, *_ids(back)] if history is None else [])
+
+def _swap_ends(gone: list[str], back: list[Message], commit: Commit) -> Written:
+    withdrawn = [*gone, *_ids(_left_by_closing(commit))]
+    retraction = [Retract(withdrawn, _RESTORE)] if withdrawn else []
+    return _add([*retraction, *(Upsert(message, _RESTORE) for message in back)], commit)
 
 
 async def _places_left_out(view: View, seq: int) -> range:
@@ -113,11 +116,17 @@ async def _is_summarised(view: View, place: int, ids: list[str]) -> bool:
 
     Retracting them would leave it there. Only a replacement of the history makes the context the history again.
     """
-    rows = rows_of(view)
-    if place >= place_at(rows.context_seq + 1) or rows.context_seq < 0:
+    context_seq = rows_of(view).context_seq
+    if context_seq < 0 or place >= place_at(context_seq + 1):
         return False
-    async with aclosing(rows.context()) as slices:
-        return [id_in(body) async for bodies in slices for body in bodies][-len(ids) :] != ids
+    return [id_in(body) async for body in _context(view)][-len(ids) :] != ids
+
+
+async def _context(view: View) -> AsyncIterator[bytes]:
+    async with aclosing(rows_of(view).context()) as slices:
+        async for bodies in slices:
+            for body in bodies:
+                yield body
 
 
 async def _load(view: View, some: Sequence[MessageRow]) -> list[Message]:
@@ -133,9 +142,11 @@ async def _load(view: View, some: Sequence[MessageRow]) -> list[Message]:
     return [message async for message in messages_of(rows_of(view), some)]
 
 
-def _add(commit: Commit, data: Edit) -> None:
+def _add(edits: list[Edit], commit: Commit) -> Written:
     """The usual checks would refuse a detached URL, which no caller may send."""
-    commit.add_unchecked(data.TYPE, data, UNSET)
+    for data in edits:
+        commit.add_unchecked(data.TYPE, data, UNSET)
+    return {"seq": commit.seq}
 
 
 def _left_by_closing(commit: Commit) -> list[Message]:

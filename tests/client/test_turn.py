@@ -64,6 +64,18 @@ async def test_heartbeats_are_sent_while_the_agent_is_silent(client):
         await events.aclose()
 
 
+async def test_taking_over_a_retry(client):
+    async with client.turn("s", "time?") as turn:
+        await turn.chunk("noon")
+    await client.session_retry("s")
+    async with client.turn("s") as again:
+        assert [again.prompt] == [turn.prompt] == (await client.history_context("s"))["messages"]
+        await again.chunk("midnight")
+    assert await texts(client) == ["time?", "midnight"]
+    await client.history_restore("s", (await client.history_branches("s"))["items"][0]["seq"])
+    assert await texts(client) == ["time?", "noon"]
+
+
 async def test_taking_over_a_prompt_but_not_another_agents_turn(client):
     await client.session_prompt("s", "from the page")
     for _ in range(5):

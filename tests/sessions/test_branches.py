@@ -206,6 +206,9 @@ async def test_a_summary_of_older_turns_stays_in_the_context(s):
     assert await s.context() == ["summary", "q", "aq"]
     await s("history.restore", asOfSeq=before)
     assert await s.context() == ["summary", "p3", "a3"]
+    await s("history.retract", messageIds=["p3"])
+    await s("history.restore", asOfSeq=before)
+    assert (await s.ids(), await s.context()) == (TALK, ["summary", "p3", "a3"])
 
 
 @pytest.mark.contract

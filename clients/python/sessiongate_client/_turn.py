@@ -167,7 +167,7 @@ async def _begin(
 
 
 async def _find_turn_start(client: Client, session_id: str, seq: int) -> tuple[t.Object, t.Message | None]:
-    """The data of the last `turn/start` up to `seq`, and the prompt after it. Looks back further at each try."""
+    """The data of the last `turn/start` up to `seq`, and the prompt of that turn. Looks back further at each try."""
     lookback = 2
     while True:
         after, start, prompt = max(seq - lookback, -1), None, None
@@ -177,8 +177,17 @@ async def _find_turn_start(client: Client, session_id: str, seq: int) -> tuple[t
                     break
                 if event["type"] == "turn/start":
                     start, prompt = event["data"], None
+                elif event["type"] == "turn/retry":
+                    prompt = await _message_at(client, session_id, event["data"]["promptId"], event["seq"])
                 elif event["type"] == "user/message":
                     prompt = prompt or event["data"]["message"]
         if start is not None or after == -1:
             return start or {}, prompt
         lookback *= 4
+
+
+async def _message_at(client: Client, session_id: str, message_id: str, seq: int) -> t.Message:
+    while True:
+        page = await client.history_window(session_id, message_id, before=0, after=0, as_of_seq=seq)
+        if page["status"] != "preparing":
+            return page["items"][0]["message"]

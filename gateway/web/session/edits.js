@@ -53,7 +53,7 @@ export class Edits {
     const before = this.history.seq;
     await this.#attempt("The message was not removed", async () => {
       const { seq } = await this.client.call("history.retract", { ...this.#guards(before), messageIds: [message.id] });
-      this.#offerUndo("Message removed", () => this.#restore(message.id, before, seq, []));
+      this.#offerUndo("Message removed", () => this.#restore(before, seq));
     });
   }
 
@@ -73,9 +73,7 @@ export class Edits {
       try {
         const old = await this.history.inline(item);
         const changed = withText(old, input.value);
-        await (resend
-          ? this.#resend(changed, before, "Message edited and resent")
-          : this.#overwrite(old, changed, before));
+        await (resend ? this.#resend(changed, before) : this.#overwrite(old, changed, before));
         dialog.close();
       } catch (error) {
         problem.replaceChildren(explain(error));
@@ -98,12 +96,10 @@ export class Edits {
     ]);
   }
 
-  /** Asks again with the same prompt. @param {Item} prompt */
-  retry(prompt) {
-    const before = this.history.seq;
-    return this.#attempt("The message was not resent", async () =>
-      this.#resend(await this.history.inline(prompt), before, "Message resent"),
-    );
+  /** Has the last prompt answered again. */
+  retry() {
+    const guards = this.#guards(this.history.seq);
+    return this.#attempt("The message was not resent", () => this.client.call("session.retry", guards));
   }
 
   /** @param {Item} item */
@@ -135,40 +131,20 @@ export class Edits {
     this.#offerUndo("Message edited", () => this.client.call("history.upsert", { ...this.#guards(seq), message: old }));
   }
 
-  /** The prompt keeps its id, which makes the new text a version of it. @param {Message} prompt @param {number} before @param {string} done */
-  async #resend({ id, content }, before, done) {
-    const messageIds = (await this.history.from(id, before, "links")).map((message) => message.id);
-    const cut = await this.client.call("history.retract", { ...this.#guards(before), messageIds, reason: "resend" });
-    const putBack = () => this.#restore(id, before, cut.seq, []);
-    const params = { ...this.#guards(cut.seq), messageId: id, content };
-    const { turn } = await this.client.call("session.prompt", params).catch(async (error) => {
-      await putBack().catch(() => this.#offerUndo("Messages were removed, but nothing was resent", putBack));
-      throw error;
-    });
-    this.#offerUndo(done, async () => {
+  /** The prompt keeps its id, which makes the new text a version of it. @param {Message} prompt @param {number} before */
+  async #resend({ id, content }, before) {
+    const params = { ...this.#guards(before), replaces: id, messageId: id, content };
+    const { seq, turn } = await this.client.call("session.prompt", params);
+    this.#offerUndo("Message edited and resent", async () => {
       // Undo also removes the answer to the resent prompt, but nothing that came after that turn.
       await this.client.call("session.stop", { sessionId: this.history.sessionId, turn });
-      const end = await this.history.nextEnd(cut.seq);
-      await this.#restore(id, before, end, await this.history.from(id, end, "links"));
+      await this.#restore(before, await this.history.nextEnd(seq));
     });
   }
 
-  /**
-   * Writes back, in one commit, the messages from `id` on as they were at `before`. Earlier ones are not touched.
-   * @param {string} id @param {number} before @param {number} baseSeq @param {Message[]} added
-   */
-  async #restore(id, before, baseSeq, added) {
-    const messages = await this.history.from(id, before, "inline");
-    const messageIds = [...new Set([...messages, ...added].map((message) => message.id))];
-    const reason = "undo";
-    const upserts = messages.map((message) => ({
-      type: /** @type {const} */ ("message/upsert"),
-      data: { message, reason },
-    }));
-    await this.client.call("session.append", {
-      ...this.#guards(baseSeq),
-      events: [{ type: "message/retract", data: { messageIds, reason } }, ...upserts],
-    });
+  /** @param {number} asOfSeq @param {number} baseSeq */
+  #restore(asOfSeq, baseSeq) {
+    return this.client.call("history.restore", { ...this.#guards(baseSeq), asOfSeq });
   }
 
   /** @param {number} baseSeq */

@@ -85,17 +85,6 @@ export class History {
     return (await this.around(message.id, 0, 0, seq, "inline")).items[0].message;
   }
 
-  /** A message and all that followed it. @param {string} messageId @param {number} asOfSeq @param {Form} attachments */
-  async from(messageId, asOfSeq, attachments) {
-    let page = await this.around(messageId, 0, 1000, asOfSeq, attachments);
-    const items = [...page.items];
-    while (page.newerCursor) {
-      page = await this.page({ cursor: page.newerCursor, limit: 1000, attachments });
-      items.push(...page.items);
-    }
-    return items.map((item) => item.message);
-  }
-
   /** A message's versions, oldest first, without the repeats that an undo writes. @param {string} messageId */
   async versions(messageId) {
     const params = { sessionId: this.sessionId, messageId, ...LINKS };

@@ -13,7 +13,7 @@ import { Transcript } from "./transcript.js";
 
 /** @import { Client } from "/client/index.js" */
 /** @import { Event, Summary } from "/client/types.js" */
-/** @import { Block, Item } from "./history.js" */
+/** @import { Block } from "./history.js" */
 /**
  * @typedef {object} Options
  * @property {string} sessionId
@@ -259,22 +259,22 @@ export class SessionView {
     this.#transcript.markRunning(state === "running");
     const last = this.#transcript.items.at(-1)?.message;
     const unanswered = Boolean(last && isPrompt(last)) && this.#drafts.empty;
-    const prompt = this.#transcript.items.findLast((item) => isPrompt(item.message));
+    const prompted = this.#transcript.items.some((item) => isPrompt(item.message));
     // Redrawing on every chunk would restart animations and repeat announcements.
-    const key = JSON.stringify([state, unanswered, !last, this.#end, prompt?.message.id, prompt?.seq]);
+    const key = JSON.stringify([state, unanswered, !last, this.#end, prompted]);
     if (key === this.#statusKey) return;
     this.#statusKey = key;
-    this.#status.replaceChildren(this.#statusNode(unanswered, !last, prompt) ?? "");
+    this.#status.replaceChildren(this.#statusNode(unanswered, !last, prompted) ?? "");
   }
 
-  /** @param {boolean} unanswered @param {boolean} empty @param {Item} [prompt] The latest. */
-  #statusNode(unanswered, empty, prompt) {
+  /** @param {boolean} unanswered @param {boolean} empty @param {boolean} prompted */
+  #statusNode(unanswered, empty, prompted) {
     const { model } = this.#options;
     if (this.#damaged) return null;
     if (this.#running) return unanswered && !model ? noModel() : working();
     const { status, error } = this.#end ?? {};
     if (status !== "failed" && status !== "interrupted") return empty ? welcome(model) : null;
-    const retry = prompt && model ? [button("Try again", () => this.#edits.retry(prompt))] : [];
+    const retry = prompted && model ? [button("Try again", () => this.#edits.retry())] : [];
     if (status === "failed") return notice("alert", "The reply failed", error ?? "No reason was given.", ...retry);
     return notice("status", "The turn was interrupted", error ?? "It ended before the reply was complete.", ...retry);
   }
