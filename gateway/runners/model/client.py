@@ -10,6 +10,8 @@ from gateway.runners.turn import TurnFailure
 from gateway.settings import Model
 
 _CONNECT_SECONDS = 10
+# llama.cpp now and then closes a kept connection just as the next request goes out on it.
+_NO_REUSE = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
 _PLAIN_HEADERS = frozenset(
     ["accept", "accept-encoding", "authorization", "content-length", "content-type", "cookie", "host", "user-agent"]
 )
@@ -18,7 +20,7 @@ _PLAIN_HEADERS = frozenset(
 def make_client(model: Model) -> openai.AsyncOpenAI:
     key = model.key or "none"  # The package insists on a key, even for a server that needs none.
     # With a transport of its own, httpx2 leaves the environment's proxies alone, and so cannot fail on an unused one.
-    transport = httpx2.AsyncHTTPTransport(proxy=proxy_for(model.url), limits=openai.DEFAULT_CONNECTION_LIMITS)
+    transport = httpx2.AsyncHTTPTransport(proxy=proxy_for(model.url), limits=_NO_REUSE)
     return openai.AsyncOpenAI(
         base_url=model.url,
         api_key=key,
