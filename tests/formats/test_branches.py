@@ -49,3 +49,21 @@ async def test_a_reply_that_was_withdrawn_half_way_stays_out_and_its_rest_is_not
     await run(log.result("r2", "c").reply("b2", text("Done")).end().turn(3))
     assert await host.ids("s") == ["q1", "a1", "mine" if edit else "q2", "new", "r2", "b2", "q3", "a3"]
     assert [one["count"] for one in await branches(host)] == [3 if edit else 2]
+
+
+@pytest.mark.parametrize("carried_on", [False, True])
+async def test_a_stand_in_that_the_transcript_outgrew_is_no_branch(host, run, carried_on):
+    await run(log := Log().turn(1).start().user("q2").packed("Hal"))
+    assert len(await host.ids("s")) == 4
+    if carried_on:
+        await host.call("history.append", sessionId="s", messages=[message("own")])
+    await run(log.reply("a2", text("Half")).end())
+    assert (await host.ids("s"), await branches(host)) == (["q1", "a1", "q2", "a2", *["own"] * carried_on], [])
+
+
+async def test_a_summary_that_a_retry_dropped_does_not_come_back(host, run):
+    await run(log := Log().turn(1).turn(2).user("summary", kind="compaction").replacing("q1", "a2"))
+    await answer(host, "session.retry")
+    await run(log.turn(3))
+    context = (await host.call("history.context", sessionId="s"))["messages"]
+    assert [one["id"] for one in context] == await host.ids("s") == ["q1", "a1", "q2", "new", "q3", "a3"]

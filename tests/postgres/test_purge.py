@@ -46,7 +46,7 @@ async def uncommitted(host, query, **values):
 def write_as_earlier_release(patch):
     patch.setattr(RowChanges, "set_title", lambda *_: None)
     for query in ("create", "append"):
-        patch.setattr(SQL, query, re.sub(r",\s+:subagent[^)]*|, change_usage\(.*?\)", "", getattr(SQL, query)))
+        patch.setattr(SQL, query, re.sub(r",\s+:subagent[^)]*|, change_usage\(.*\)", "", getattr(SQL, query)))
 
 
 async def states(host):
@@ -104,6 +104,7 @@ async def test_no_text_is_left_in_the_statistics_even_from_before_the_upgrade(da
             await host.call("session.update", sessionId=id, tags=["walrus"])
             context = event("context/replace", messages=[*said, message("walrus", "walrus" * 20)])
             await host.call("session.append", sessionId=id, events=[context], opId="walrus")
+            await host.call("history.retract", sessionId=id, messageIds=["walrus0"], reason="walrus")
         if listing_words:
             await list_words(host)
         await host.sql("ANALYZE")
