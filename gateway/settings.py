@@ -10,6 +10,7 @@ class Model:
     name: str
     system_prompt: str | None = None
     key: str | None = field(default=None, repr=False)
+    context_tokens: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

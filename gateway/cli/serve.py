@@ -61,8 +61,8 @@ def _check_url(url: str | None, flag: str) -> None:
         raise click.BadParameter("it must start with http:// or https://", param_hint=flag)
 
 
-def _model(url: str | None, name: str | None, system_prompt: str | None) -> Model | None:
-    if not (url or name or system_prompt):
+def _model(url: str | None, name: str | None, system_prompt: str | None, window: int | None) -> Model | None:
+    if not (url or name or system_prompt or window):
         return None
     if not (url and name):
         raise click.UsageError("a model needs both --model-url and --model")
@@ -70,7 +70,7 @@ def _model(url: str | None, name: str | None, system_prompt: str | None) -> Mode
     key = (os.environ.get("SESSIONGATE_MODEL_KEY") or os.environ.get("OPENAI_API_KEY") or "").strip()
     if not re.fullmatch(r"[!-~]*", key):
         raise click.UsageError("the model's key must be printable ASCII with no spaces")
-    return Model(url.removesuffix("/").removesuffix("/chat/completions"), name, system_prompt, key or None)
+    return Model(url.removesuffix("/").removesuffix("/chat/completions"), name, system_prompt, key or None, window)
 
 
 def _check_jwt_options(options: dict[str, Any]) -> None:
@@ -126,6 +126,12 @@ def _check_jwt_options(options: dict[str, Any]) -> None:
 @_flag("--model-url", metavar="URL", help="An OpenAI-compatible API, such as http://127.0.0.1:11434/v1.")
 @_flag("--model", metavar="NAME", help="The model that answers prompts. Its key is read from SESSIONGATE_MODEL_KEY.")
 @_flag("--system-prompt", help="Sent to the model ahead of each conversation, and not stored.")
+@_flag(
+    "--context-tokens",
+    type=click.IntRange(512),
+    metavar="N",
+    help="The model's context window.  [default: 128000, until the server refuses that much]",
+)
 def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, watch: bool, **options: Any) -> None:
     """Run the gateway."""
     _check_jwt_options(options)
@@ -133,7 +139,9 @@ def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, watch: b
         raise click.UsageError("--database needs --token, --jwt-secret or --jwks-url: replicas keep no token file")
     if watch and options["database"] and not options["token"]:
         raise click.UsageError("--watch with --database needs --token: imported sessions belong to the shared token")
-    options["model"] = _model(options.pop("model_url"), options["model"], options.pop("system_prompt"))
+    options["model"] = _model(
+        options.pop("model_url"), options["model"], options.pop("system_prompt"), options.pop("context_tokens")
+    )
     start_logging(options["log_format"])
     if sys.platform != "win32":
         import resource

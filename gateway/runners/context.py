@@ -1,10 +1,11 @@
 """What a model or an agent is told of the conversation."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gateway.runners.fitting import Fitted, fit, longest_message
+from gateway.runners.fitting import Fitted, fit, is_summary, longest_message
 from gateway.runners.turn import RunningTurn
 from gateway.sessions.attachments import Attachments
 from gateway.sessions.model_attachments import ModelAttachments
@@ -20,41 +21,57 @@ _ESTIMATE = Estimate(openai=True)
 
 
 class ContextEnd(NamedTuple):
-    """The newest messages of a context as they are stored, after the system messages from before them."""
+    """The newest messages of a context as they are stored, after the system messages and the summary that open it."""
 
     seq: int
     messages: list[Message]
     is_whole: bool
+    old_reply: list[Message]  # During a retry these end the context, but are not to be sent.
 
 
 async def read_for_turn(index: SessionIndex, blobs: BlobStore, turn: RunningTurn, max_tokens: int) -> Fitted:
     """The messages to send, with their attachments and without reasoning. `max_tokens` must be at least 256."""
-    end = await read_end(index, turn, max_tokens, longest_message(max_tokens))
+    end = await read_end(index, turn, max_tokens)
     return fit(await to_send(blobs, turn, end.messages), max_tokens, is_whole=end.is_whole)
 
 
-async def read_end(index: SessionIndex, turn: RunningTurn, tokens: int, longest: int) -> ContextEnd:
-    """Read back until there are so many tokens. A message counts for no more than it would be clipped to."""
+async def read_end(index: SessionIndex, turn: RunningTurn, max_tokens: int, times: int = 1) -> ContextEnd:
+    """Read back until there is enough to fill `max_tokens` so many times."""
+
+    def tokens_of(message: Message) -> int:
+        return min(_ESTIMATE.of(message), longest_message(max_tokens))
 
     async def read(view: View) -> ContextEnd:
-        newest, is_whole = await _read(view, tokens, longest, newest_first=True)
-        system = [] if is_whole else (await _read(view, tokens, longest, only_system=True))[0]
+        old_ids, old_reply, newest, room = set[str](), [], [], max_tokens * times
+        async with context_bodies(view, newest_first=True) as bodies:
+            async for body in bodies:
+                if (message := decode_message(body)).id in old_ids:
+                    old_reply.append(message)
+                elif room < 0:
+                    break
+                else:
+                    newest.append(message)
+                    room -= tokens_of(message)
+            else:
+                return ContextEnd(view.seq, newest[::-1], True, old_reply[::-1])
+        system = await _first(view, max_tokens, tokens_of, only_system=True)
+        opening = await _first(view, max_tokens, tokens_of, only_system=False)
         ids = {message.id for message in newest}
-        return ContextEnd(view.seq, [*(one for one in system if one.id not in ids), *reversed(newest)], is_whole)
+        earlier = [one for one in (*system, *filter(is_summary, opening[-1:])) if one.id not in ids]
+        return ContextEnd(view.seq, earlier + newest[::-1], opening[-1].id in ids, old_reply[::-1])
 
     return await retry(lambda: index.read(turn.log, read), _PATIENCE_SECONDS)
 
 
-async def _read(view: View, tokens: int, longest: int, **which: bool) -> tuple[list[Message], bool]:
-    """The messages, and whether there are no more."""
-    messages: list[Message] = []
-    async with context_bodies(view, **which) as bodies:
+async def _first(view: View, room: int, tokens_of: Callable[[Message], int], *, only_system: bool) -> list[Message]:
+    """The first system messages, as far as the first other message unless `only_system`."""
+    messages = []
+    async with context_bodies(view, only_system=only_system) as bodies:
         async for body in bodies:
-            if tokens < 0:
-                return messages, False
             messages.append(message := decode_message(body))
-            tokens -= min(_ESTIMATE.of(message), longest)
-    return messages, True
+            if (room := room - tokens_of(message)) < 0 or message.role != "system":
+                break
+    return messages
 
 
 async def to_send(blobs: BlobStore, turn: RunningTurn, stored: list[Message]) -> list[Message]:

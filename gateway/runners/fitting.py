@@ -25,34 +25,59 @@ def longest_message(max_tokens: int) -> int:
     return max(max_tokens // 4, _FEWEST_TOKENS)
 
 
+def is_summary(message: Message) -> bool:
+    return message.role != "system" and (message.source or {}).get("kind") == "compaction"
+
+
+def last_prompt(messages: list[Message]) -> int | None:
+    return max((index for index, message in enumerate(messages) if message.is_prompt), default=None)
+
+
+def longest_prompt(max_tokens: int) -> int:
+    """One that is longer would be clipped."""
+    return max_tokens - _ESTIMATE.of(_GAP) - _FEWEST_TOKENS
+
+
 def fit(messages: list[Message], max_tokens: int, *, is_whole: bool) -> Fitted:
-    """System messages get up to half of the tokens, the last prompt what it needs, and the newest others the rest."""
+    chosen = [message for _, message in sorted(choose(messages, max_tokens, is_whole=is_whole).items())]
+    first = next((index for index, message in enumerate(chosen) if message.role != "system"), None)
+    if (len(chosen) < len(messages) or not is_whole) and first is not None and chosen[first].role != "user":
+        chosen.insert(first, _GAP)  # Chat templates want the user to speak first.
+    return Fitted(Native.fit(chosen), chosen != messages or not is_whole)
+
+
+def choose(messages: list[Message], max_tokens: int, *, is_whole: bool) -> dict[int, Message]:
+    """The messages to send, by their index, and clipped where they must be.
+
+    The last prompt comes first. System messages get up to half, a summary a quarter, and the newest others the rest.
+    """
     if is_whole and tokens_in(messages) <= max_tokens:
-        return Fitted(Native.fit(messages), False)
-    room = max_tokens - _ESTIMATE.of(_GAP)
-    kept = _system_messages(messages, room // 2)  # by index
-    room -= tokens_in([*kept.values()])
-    prompt = max((index for index, message in enumerate(messages) if message.is_prompt), default=None)
-    if prompt is not None:
-        kept[prompt] = clip(messages[prompt], room)
+        return dict(enumerate(messages))
+    kept, room = {}, max_tokens - _ESTIMATE.of(_GAP)
+    if (prompt := last_prompt(messages)) is not None:
+        kept[prompt] = clip(messages[prompt], longest_prompt(max_tokens))
         room -= tokens_in([kept[prompt]])
     others = [index for index, message in enumerate(messages) if message.role != "system" and index != prompt]
+    for share, indexes in (
+        (max_tokens // 2, [index for index, message in enumerate(messages) if message.role == "system"]),
+        (max_tokens // 4, [others.pop(0)] if others and is_summary(messages[others[0]]) else []),
+    ):
+        oldest = _oldest(((index, messages[index]) for index in indexes), min(share, room))
+        kept |= oldest
+        room -= sum(tokens_in([message]) for message in oldest.values())
     newest = _newest(((index, messages[index]) for index in reversed(others)), room, longest_message(max_tokens))
     if len(newest) < len(others) or not is_whole:
         newest = _from_a_prompt(newest, room // 2, prompt or 0)
-    chosen = [message for _, message in sorted((kept | newest).items())]
-    first = next((index for index, message in enumerate(chosen) if message.role != "system"), None)
-    if first is not None and chosen[first].role != "user":  # Chat templates want the user to speak first.
-        chosen.insert(first, _GAP)
-    return Fitted(Native.fit(chosen), True)
+    return kept | newest
 
 
-def _system_messages(messages: list[Message], room: int) -> dict[int, Message]:
+def _oldest(oldest_first: Iterable[tuple[int, Message]], room: int) -> dict[int, Message]:
     kept = {}
-    for index, message in enumerate(messages):
-        if message.role == "system" and room >= _FEWEST_TOKENS:
-            kept[index] = clip(message, room)
-            room -= tokens_in([kept[index]])
+    for index, message in oldest_first:
+        if room < min(tokens_in([message]), _FEWEST_TOKENS):
+            break
+        kept[index] = clip(message, room)
+        room -= tokens_in([kept[index]])
     return kept
 
 
@@ -66,9 +91,9 @@ def _newest(newest_first: Iterable[tuple[int, Message]], room: int, longest: int
     return kept
 
 
-def _from_a_prompt(kept: dict[int, Message], most: int, last_prompt: int) -> dict[int, Message]:
+def _from_a_prompt(kept: dict[int, Message], most: int, prompt: int) -> dict[int, Message]:
     """Drop the turn whose start is missing, unless that loses more than so many tokens. An agent's turn can be vast."""
-    start = min((index for index, message in kept.items() if message.is_prompt), default=last_prompt)
+    start = min((index for index, message in kept.items() if message.is_prompt), default=prompt)
     if tokens_in([message for index, message in sorted(kept.items()) if index < start]) > most:
         return kept
     return {index: message for index, message in kept.items() if index >= start}

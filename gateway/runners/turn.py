@@ -12,10 +12,11 @@ from gateway.sessions.retry import retry
 from gateway.sessions.writes import Op, Write
 from persistence.errors import InvalidParams, TurnClosed
 from persistence.names import id_of
-from persistence.schema.events import Payload, TurnEnd, TurnHeartbeat
+from persistence.schema.events import ContextReplace, Payload, TurnEnd, TurnHeartbeat
 from persistence.schema.messages import new_id
 from persistence.schema.shapes import Object
 from persistence.store import Log
+from projections.folds.history_marks import HISTORY_MARKS
 from projections.registry import States
 
 
@@ -70,6 +71,17 @@ class RunningTurn:
                 self._batch = None
             if not self.reply.is_empty:
                 await self._write(partial(self._add_chunks, self.reply))
+
+    async def replace_context(self, replacement: ContextReplace, read_at: int) -> None:
+        """Store it now, unless the history has changed since the seq at which it was read."""
+
+        def decide(commit: Commit) -> None:
+            is_open = commit.turn.open and commit.turn.number == self.number
+            if is_open and HISTORY_MARKS.of(commit.states).changed <= read_at:
+                # Its messages are as they were stored, and the usual checks would refuse their detached URLs.
+                commit.add_unchecked(replacement.TYPE, replacement, self.number)
+
+        await retry(partial(self._write, decide))
 
     async def heartbeat(self) -> None:
         await self._write(lambda commit: commit.add(TurnHeartbeat(), self.number))

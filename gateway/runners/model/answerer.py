@@ -8,24 +8,30 @@ from typing import TYPE_CHECKING
 
 from msgspec import UNSET
 
-from gateway.runners.context import read_for_turn
-from gateway.runners.turn import RunningTurn
+from gateway.runners.clipping import as_text, tokens_in
+from gateway.runners.context import read_end, read_for_turn, to_send
+from gateway.runners.fitting import fit, last_prompt, longest_prompt
+from gateway.runners.model.errors import ServerRefusal
+from gateway.runners.model.summary import needs_summary, summarise
+from gateway.runners.model.window import SMALLEST_BUDGET, Window, is_too_long
+from gateway.runners.reply import Reply
+from gateway.runners.turn import RunningTurn, TurnFailure
 from gateway.settings import Model
 from persistence.blobs import BlobStore
 from persistence.schema.events import AssistantMessage
-from persistence.schema.messages import Message
-from persistence.schema.usage import chat_completions_usage, reply_meta
+from persistence.schema.messages import Message, Text
+from persistence.schema.usage import chat_completions_usage, reply_meta, token_count
 from projections.index import SessionIndex
+from projections.token_estimate import tokens_in_text
 
 if TYPE_CHECKING:
     from gateway.runners.model.provider import Provider
-
-_USUAL_WINDOW = 128_000
 
 
 class ModelAnswerer:
     def __init__(self, model: Model, silence_seconds: float, index: SessionIndex, blobs: BlobStore) -> None:
         self._model, self._index, self._blobs = model, index, blobs
+        self._window = Window(model.context_tokens, tokens_in_text(model.system_prompt or ""))
         # Importing `openai` takes about a second, so it is done in a thread and only the first prompt waits for it.
         self._provider = asyncio.ensure_future(asyncio.to_thread(partial(_make_provider, model, silence_seconds)))
 
@@ -33,12 +39,44 @@ class ModelAnswerer:
         await (await self._provider).close()
 
     async def answer(self, turn: RunningTurn) -> None:
-        provider = await asyncio.shield(self._provider)
-        messages, _ = await read_for_turn(self._index, self._blobs, turn, _USUAL_WINDOW)
-        try:
-            await provider.stream(self._model.system_prompt, messages, turn.reply)
-        finally:
-            turn.usage = turn.reply.usage
+        requests = _Requests(await asyncio.shield(self._provider), turn)
+        budget, cause = self._window.budget(turn.log), "--system-prompt leaves too little of the model's window"
+        while budget >= SMALLEST_BUDGET:
+            try:
+                messages = await self._context(turn, budget, requests)
+                await requests.send(self._model.system_prompt, messages, turn.reply)
+            except ServerRefusal as refusal:
+                if not (is_too_long(refusal) and turn.reply.is_empty):
+                    raise
+                budget = min(budget, self._window.after_refusal(turn.log, refusal, requests.tokens))
+                cause = str(refusal)
+            else:
+                counted = token_count((turn.reply.usage or {}).get("prompt_tokens"))
+                self._window.after_reply(turn.log, budget, requests.tokens, counted)
+                break
+            finally:
+                turn.usage = turn.reply.usage
+        else:
+            raise TurnFailure(cause)
+        self._add_reply(turn)
+
+    async def _context(self, turn: RunningTurn, budget: int, requests: _Requests) -> list[Message]:
+        """What to send. If it would lack some older turns, those are summarised first."""
+        end = await read_end(self._index, turn, budget)
+        messages = await to_send(self._blobs, turn, end.messages)
+        if (prompt := _tokens_in_prompt(messages)) > longest_prompt(budget):
+            if requests.tokens or self._window.known_size(turn.log):
+                raise TurnFailure(
+                    f"The prompt is too long for the model: it has about {prompt} tokens, and there is room for"
+                    f" {longest_prompt(budget)}. Shorten it, or use a model with a larger window (--context-tokens)"
+                )
+            budget += prompt  # The window is only assumed, so the server is the one to say.
+        elif needs_summary(messages, budget, is_whole=end.is_whole):
+            await summarise(self._index, self._blobs, turn, budget, self._model.name, requests.send)
+            return (await read_for_turn(self._index, self._blobs, turn, budget)).messages
+        return fit(messages, budget, is_whole=end.is_whole).messages
+
+    def _add_reply(self, turn: RunningTurn) -> None:
         reply = turn.take_reply()
         source = {"kind": "model", "model": self._model.name}
         meta = reply_meta(self._model.name, chat_completions_usage(reply.usage or {}))
@@ -46,6 +84,26 @@ class ModelAnswerer:
             meta["finishReason"] = reply.finish_reason
         message = Message(reply.id, "assistant", reply.blocks(), source=source, meta=meta)
         turn.add(AssistantMessage(message, reply.usage or UNSET))
+
+
+class _Requests:
+    """Those of one turn."""
+
+    def __init__(self, provider: Provider, turn: RunningTurn) -> None:
+        self._provider, self._turn = provider, turn
+        self.tokens = 0  # in the messages of the last one, by the estimate
+
+    async def send(
+        self, system_prompt: str | None, messages: list[Message], reply: Reply, max_tokens: int | None = None
+    ) -> None:
+        self.tokens = tokens_in(messages)
+        await self._provider.stream(system_prompt, messages, reply, max_tokens)
+
+
+def _tokens_in_prompt(messages: list[Message]) -> int:
+    """Of its text. An image that does not fit gives way to its placeholder."""
+    at = last_prompt(messages)
+    return 0 if at is None else tokens_in([Message("", "user", [Text(as_text(messages[at].content))])])
 
 
 def _make_provider(model: Model, silence_seconds: float) -> Provider:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from gateway.runners.model.errors import ServerRefusal
 from persistence.store import Log
 
-USUAL_WINDOW = 128_000  # It is assumed until the operator or the server names another.
+_USUAL_WINDOW = 128_000  # It is assumed until the operator or the server names another.
 SMALLEST_BUDGET = 256
 _MOST_FOR_A_REPLY = 32_000
 
@@ -44,7 +44,7 @@ def is_too_long(refusal: ServerRefusal) -> bool:
 
 def window_named(refusal: ServerRefusal) -> int | None:
     found = _NAMES_THE_WINDOW.search(_words_of(refusal))
-    return (found and int(found[found.lastindex or 0].replace(",", ""))) or None
+    return int(found[found.lastindex or 0].replace(",", "")) if found else None
 
 
 def _words_of(refusal: ServerRefusal) -> str:
@@ -66,9 +66,6 @@ class Window:
     def known_size(self, log: Log) -> int | None:
         return min(filter(None, [self._configured, self._named.get(log.scope)]), default=None)
 
-    def reply_room(self, log: Log) -> int:
-        return min((self.known_size(log) or USUAL_WINDOW) // 4, _MOST_FOR_A_REPLY)
-
     def budget(self, log: Log) -> int:
         return min(room := self._room(log), self._lowered.get(log, room))
 
@@ -76,8 +73,9 @@ class Window:
         """The budget to try next, which is less than the tokens that were refused."""
         if not (named := window_named(refusal)):
             return sent // 2
-        self._named[log.scope] = named
-        return room if (room := self._room(log)) < sent else sent * 2 // 3
+        before = self._room(log)
+        self._named[log.scope] = min(named, self._named.get(log.scope, named))
+        return room if (room := self._room(log)) < min(before, sent) else sent * 2 // 3
 
     def after_reply(self, log: Log, budget: int, sent: int, counted: int) -> None:
         """Keep a budget that has worked. If the server counted more than was estimated, a full one would not."""
@@ -88,4 +86,5 @@ class Window:
             self._lowered[log] = budget
 
     def _room(self, log: Log) -> int:
-        return (self.known_size(log) or USUAL_WINDOW) - self.reply_room(log) - self._system_prompt_tokens
+        size = self.known_size(log) or _USUAL_WINDOW
+        return size - min(size // 4, _MOST_FOR_A_REPLY) - self._system_prompt_tokens
