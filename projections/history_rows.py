@@ -4,7 +4,8 @@ A message that a delta keeps gets a new version, but no new row. So each row rec
 it was written, and a reader adds those that have come since.
 """
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -60,8 +61,9 @@ class BranchRow(NamedTuple):
     first_size: int
 
 
-class _OnlyId(msgspec.Struct):
+class _Head(msgspec.Struct):
     id: str
+    role: str
 
 
 class RowWriter(Protocol):
@@ -109,8 +111,16 @@ class RowReader(Protocol):
     async def branches(self, before: int, count: int) -> list[BranchRow]:
         """Those of the events before a seq, latest first."""
 
-    def context(self) -> AsyncGenerator[list[bytes], None]:
-        """The messages of the last context/replace and those that followed it, in slices."""
+    def context(self, *, newest_first: bool = False, only_system: bool = False) -> AsyncGenerator[list[bytes], None]:
+        """The messages of the last context/replace and those that followed it, in slices.
+
+        However it is read, a reader that stops early has paid only for the slices that it took.
+        """
+
+
+def slice_lengths(*, newest_first: bool) -> Iterator[int]:
+    """The most messages in each slice. Whoever reads from the end mostly wants few, so those slices start short."""
+    return chain((32, 64, 128, 256) if newest_first else (), repeat(500))
 
 
 def place_bounds(seq: int, replaced: LastReplacement, start: int | None, *, older: bool) -> tuple[int, int]:
@@ -122,7 +132,11 @@ def place_bounds(seq: int, replaced: LastReplacement, start: int | None, *, olde
 
 
 def id_in(body: bytes) -> str:
-    return msgspec.json.decode(body, type=_OnlyId).id
+    return msgspec.json.decode(body, type=_Head).id
+
+
+def is_system(body: bytes) -> bool:
+    return msgspec.json.decode(body, type=_Head).role == "system"
 
 
 def removal_by(event: Event) -> Removal | None:

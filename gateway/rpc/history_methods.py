@@ -8,12 +8,13 @@ from msgspec import UNSET, Meta, UnsetType, field
 
 from gateway.rpc.table import Call, Guarded, Limit, OfSession, Reading, Seq, method, with_filters
 from gateway.sessions import branching, writes
-from gateway.sessions.reads import PagesInTurns, spool_context
+from gateway.sessions.newest_turns import Omitted
+from gateway.sessions.reads import PagesInTurns, spool_context, spool_newest_turns
 from gateway.sessions.writes import Appended, Written
 from persistence.errors import TurnOpen
 from persistence.schema.events import HistoryReplace, MessageIds, Retract, Upsert
 from persistence.schema.messages import NewMessage
-from persistence.schema.shapes import Id, Natural, Shape, Time, build
+from persistence.schema.shapes import MAX_INT, Id, Natural, Shape, Time, build
 from projections.branches import Branches, list_branches
 from projections.context import Native, OpenAI
 from projections.filters import SEARCH_FILTERS, filters_in
@@ -29,6 +30,8 @@ Reach = Annotated[int, Meta(ge=0, le=1000)]
 class Context(Shape):
     seq: int
     messages: list[Any]  # of Message, or of objects in the format asked for
+    tokens: int | UnsetType = UNSET
+    omitted: Omitted | UnsetType | None = UNSET
 
 
 class PageParams(Reading):
@@ -47,6 +50,7 @@ class WindowParams(Reading):
 
 class ContextParams(Reading):
     format: Literal["native", "openai"] = "native"
+    max_tokens: Annotated[int, Meta(ge=1, le=MAX_INT)] | None = None
 
 
 class VersionsParams(Reading):
@@ -116,11 +120,18 @@ async def window(call: Call, params: WindowParams) -> Page:
 
 @method("history.context", read_only=True)
 async def context(call: Call, params: ContextParams) -> Context:
-    """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
+    """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format.
+
+    `maxTokens` keeps the system messages and the newest whole turns that fit. It adds `tokens` and `omitted`.
+    """
     log, format = await call.find(params.session_id), OpenAI if params.format == "openai" else Native
     attachments = call.attachments(log, params.attachments)
-    seq, messages = await spool_context(call.gateway.index, call.gateway.budget, attachments, format)
-    return Context(seq, call.splice(messages))
+    index, budget = call.gateway.index, call.gateway.budget
+    if params.max_tokens is None:
+        seq, messages = await spool_context(index, budget, attachments, format)
+        return Context(seq, call.splice(messages))
+    seq, messages, turns = await spool_newest_turns(index, budget, attachments, format, params.max_tokens)
+    return Context(seq, call.splice(messages), turns.tokens, turns.omitted)
 
 
 @method("history.versions", read_only=True)

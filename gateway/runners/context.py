@@ -12,8 +12,10 @@ from gateway.sessions.model_attachments import ModelAttachments
 from gateway.sessions.retry import retry
 from persistence.blobs import BlobStore
 from persistence.schema.messages import File, Message, Reasoning, Text, decode_message
-from projections.context import context_bodies, placeholder, text_in_file
+from projections.context import placeholder, text_in_file
+from projections.context_rows import context_bodies
 from projections.index import SessionIndex, View
+from projections.stretches import old_reply_ids
 from projections.token_estimate import Estimate
 
 _PATIENCE_SECONDS = 60  # for which a failing store is waited out before the turn fails
@@ -42,7 +44,7 @@ async def read_end(index: SessionIndex, turn: RunningTurn, max_tokens: int, time
         return min(_ESTIMATE.of(message), longest_message(max_tokens))
 
     async def read(view: View) -> ContextEnd:
-        old_ids, old_reply, newest, room = set[str](), [], [], max_tokens * times
+        old_ids, old_reply, newest, room = await old_reply_ids(view), [], [], max_tokens * times
         async with context_bodies(view, newest_first=True) as bodies:
             async for body in bodies:
                 if (message := decode_message(body)).id in old_ids:
@@ -56,7 +58,7 @@ async def read_end(index: SessionIndex, turn: RunningTurn, max_tokens: int, time
                 return ContextEnd(view.seq, newest[::-1], True, old_reply[::-1])
         system = await _first(view, max_tokens, tokens_of, only_system=True)
         opening = await _first(view, max_tokens, tokens_of, only_system=False)
-        ids = {message.id for message in newest}
+        ids = {message.id for message in newest} | old_ids
         earlier = [one for one in (*system, *filter(is_summary, opening[-1:])) if one.id not in ids]
         return ContextEnd(view.seq, earlier + newest[::-1], opening[-1].id in ids, old_reply[::-1])
 

@@ -17,6 +17,7 @@ from msgspec import Raw
 from gateway.sessions.attachments import Attachments
 from gateway.sessions.budget import Budget
 from gateway.sessions.model_attachments import ModelAttachments
+from gateway.sessions.newest_turns import NewestTurns
 from persistence.lanes import Lane
 from persistence.schema.attachments import may_hold_detached, may_hold_link
 from persistence.schema.messages import decode_message
@@ -25,6 +26,7 @@ from persistence.store import Log
 from projections.context import Fitter, OpenAI, context_slices
 from projections.history import Page, Versions, Views
 from projections.index import SessionIndex, StillIndexing, TooLarge, View
+from projections.token_estimate import Estimate
 
 T = TypeVar("T")
 
@@ -153,6 +155,41 @@ async def spool_context(
             return await _read_in(budget.contexts, index, log, partial(read, _LONG_BYTES))
         except TooLarge:
             budget.long_contexts.add(log)
+    return await _read_in(budget.long_reads, index, log, partial(read, math.inf))
+
+
+async def spool_newest_turns(
+    index: SessionIndex, budget: Budget, attachments: Attachments, format: type[Fitter], max_tokens: int
+) -> tuple[int, SpooledList, NewestTurns]:
+    """Like `spool_context`, for as much of the context as fits in so many tokens."""
+    log = attachments.log
+    sizes: dict[str, int] = {}
+
+    async def gather(most: float, view: View) -> tuple[int, _Context, NewestTurns]:
+        turns = NewestTurns(
+            max_tokens, Estimate(openai=format is OpenAI, uploads=sizes), Spool(budget.spools, log.scope)
+        )
+        await turns.read(view._replace(most_bytes=most))
+        context, paused_at = _Context(budget, attachments, format, most), 0
+        for body in turns.bodies():
+            context.add([body])
+            if context.size - paused_at > _SHORT_BYTES:
+                paused_at = context.size
+                await asyncio.sleep(0)
+        return view.seq, context, turns
+
+    async def read(most: float, timeout: float | None) -> tuple[int, SpooledList, NewestTurns]:
+        seq, context, turns = await index.read(log, partial(gather, most), timeout)
+        # The size of an upload cannot be asked for inside a view, so the turns are chosen again once it is known.
+        while unknown := turns.uploads - sizes.keys():
+            for digest in unknown:
+                sizes[digest] = await attachments.blobs.size(log.scope, digest) or 0
+            seq, context, turns = await index.read(log, partial(gather, most), timeout)
+        await context.finish()
+        return seq, context.fitted, turns
+
+    with suppress(TooLarge):
+        return await _read_in(budget.contexts, index, log, partial(read, _LONG_BYTES))
     return await _read_in(budget.long_reads, index, log, partial(read, math.inf))
 
 

@@ -8,11 +8,16 @@ import msgspec
 from persistence.postgres.database import Fetch
 from persistence.schema.deltas import Source, place_at
 from persistence.schema.shapes import MAX_INT, Object
-from projections.history_rows import SLICE_BYTES, BranchRow, LastReplacement, MessageRow, RowReader, place_bounds
-from projections.paging import count_fitting
+from projections.history_rows import (
+    SLICE_BYTES,
+    BranchRow,
+    LastReplacement,
+    MessageRow,
+    RowReader,
+    place_bounds,
+    slice_lengths,
+)
 from projections.postgres.queries import SQL
-
-_SLICE_ROWS = 500
 
 
 @dataclass
@@ -61,18 +66,19 @@ class SessionRows(RowReader):
     async def branches(self, before: int, count: int) -> list[BranchRow]:
         return list(map(BranchRow._make, await self.fetch(SQL.branches, sid=self.sid, before=before, count=count)))
 
-    async def context(self) -> AsyncGenerator[list[bytes], None]:
-        replaced = await self.fetch(SQL.replaced_context, sid=self.sid) if self.context_seq >= 0 else []
-        while replaced:
-            count = count_fitting((row["size"] for row in replaced), _SLICE_ROWS, SLICE_BYTES)
-            ids = [row["message_id"] for row in replaced[:count]]
-            del replaced[:count]
-            yield [row["body"] for row in await self.fetch(SQL.replaced_bodies, sid=self.sid, message_ids=ids)]
-        start = place_at(self.context_seq + 1)
-        bounds = {"count": _SLICE_ROWS, "bytes": SLICE_BYTES}
-        while rows := await self.fetch(SQL.following_context, sid=self.sid, start=start, **bounds):
-            yield [row["body"] for row in rows]
-            start = rows[-1]["place"] + 1
+    async def context(
+        self, *, newest_first: bool = False, only_system: bool = False
+    ) -> AsyncGenerator[list[bytes], None]:
+        direction, lengths = "DESC" if newest_first else "ASC", slice_lengths(newest_first=newest_first)
+        condition = "AND is_system(body)" if only_system else ""
+        parts = [(SQL.replaced_context, 0)] if self.context_seq >= 0 else []
+        parts.insert(0 if newest_first else 1, (SQL.following_context, place_at(self.context_seq + 1)))
+        for part, low in parts:
+            query, high = SQL.context_slice.format(rows=part, condition=condition, direction=direction), MAX_INT
+            bounds = {"sid": self.sid, "bytes": SLICE_BYTES}
+            while rows := await self.fetch(query, low=low, high=high, count=next(lengths), **bounds):
+                yield [row["body"] for row in rows]
+                low, high = (low, rows[-1]["place"] - 1) if newest_first else (rows[-1]["place"] + 1, high)
 
 
 async def read_bodies(fetch: Fetch, ids: Sequence[int]) -> list[bytes]:

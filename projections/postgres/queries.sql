@@ -122,22 +122,21 @@ HAVING min(until) IS NOT NULL;
 -- name: add_branches
 SELECT add_branches(:sid, :first_seq, :last_seq, :removals);
 
--- name: replaced_context
--- Nothing indexes these rows by place, so they are sorted once, and their bodies are then fetched by id.
-SELECT message_id, octet_length(body) AS size FROM context WHERE sid = :sid ORDER BY place;
+-- name: context_slice
+-- Of the rows that one of the next two queries gives: the first, and those after it that begin within so many bytes.
+SELECT place, body FROM (
+    SELECT place, body, sum(size) OVER (ORDER BY place {direction}) - size AS bytes_before FROM (
+        {rows} AND place BETWEEN :low AND :high {condition} ORDER BY place {direction} LIMIT :count
+    ) next
+) counted WHERE bytes_before < :bytes ORDER BY place {direction};
 
--- name: replaced_bodies
-SELECT body FROM context WHERE sid = :sid AND message_id = ANY (:message_ids::bytea[]) ORDER BY place;
+-- name: replaced_context
+SELECT place, octet_length(body) AS size, body FROM context WHERE sid = :sid
 
 -- name: following_context
--- The first row, and those after it that begin within so many bytes.
-SELECT place, body FROM (
-    SELECT place, body, sum(size) OVER (ORDER BY place) - size AS bytes_before FROM (
-        SELECT place, size, body FROM messages m WHERE sid = :sid AND until IS NULL AND place >= :start
-            AND NOT EXISTS (SELECT FROM context WHERE sid = :sid AND message_id = m.message_id)
-        ORDER BY place LIMIT :count
-    ) next
-) counted WHERE bytes_before < :bytes ORDER BY place;
+-- OFFSET 0 keeps this a look-up for each row. As a join, it may read all of a long context/replace.
+SELECT place, size, body FROM messages m WHERE sid = :sid AND until IS NULL
+    AND NOT EXISTS (SELECT FROM context WHERE sid = :sid AND message_id = m.message_id OFFSET 0)
 
 -- name: count_outdated
 SELECT scope, count(*) FROM sessions WHERE state = 'present' AND outdated GROUP BY scope;

@@ -34,15 +34,15 @@ INSERT INTO sessions (name, state, progress, listing, states, checksum)
 SELECT name, 'earlier', progress, listing, '', checksum FROM sessions WHERE sid = :sid;
 
 -- name: copy_messages
-INSERT INTO messages (sid, message_id, version, place, seq, until, deltas, size, body)
-SELECT :copy, message_id, version, place, seq, until, deltas, size, body FROM messages WHERE sid = :sid;
+INSERT INTO messages (sid, message_id, version, place, seq, until, deltas, size, is_system, body)
+SELECT :copy, message_id, version, place, seq, until, deltas, size, is_system, body FROM messages WHERE sid = :sid;
 
 -- name: copy_replacements
 INSERT INTO replacements SELECT :copy, seq, deltas, first_place FROM replacements WHERE sid = :sid;
 
 -- name: copy_context
-INSERT INTO context (sid, message_id, size, body)
-SELECT :copy, message_id, size, body FROM context WHERE sid = :sid ORDER BY id;
+INSERT INTO context (sid, message_id, size, is_system, body)
+SELECT :copy, message_id, size, is_system, body FROM context WHERE sid = :sid ORDER BY id;
 
 -- name: copy_ops
 INSERT INTO ops SELECT :copy, number, op FROM ops WHERE sid = :sid;
@@ -137,16 +137,19 @@ SELECT id, place, version, seq, size FROM (
 ) versions WHERE version > :after ORDER BY version LIMIT :count;
 
 -- name: replaced_context
-SELECT id, size FROM context WHERE sid = :sid ORDER BY id;
+SELECT id, size FROM context INDEXED BY context_{index} WHERE sid = :sid {condition} ORDER BY id {direction};
 
 -- name: context_bodies
-SELECT body, message_id FROM context WHERE id IN ({marks}) ORDER BY id;
+SELECT body, message_id FROM context WHERE id IN ({{marks}}) ORDER BY id {direction};
+
+-- name: in_replaced_context
+SELECT message_id FROM context WHERE sid = ? AND message_id IN ({marks});
 
 -- name: following_context
-SELECT id, size FROM messages AS m INDEXED BY messages_current
-WHERE sid = :sid AND until IS NULL AND place >= :start
+SELECT id, size FROM messages AS m INDEXED BY messages_{index}
+WHERE sid = :sid AND until IS NULL AND place >= :start {condition}
     AND NOT EXISTS (SELECT 1 FROM context WHERE sid = :sid AND message_id = m.message_id)
-ORDER BY place;
+ORDER BY place {direction};
 
 -- name: search
 -- SQLite has no arrays, so the caller writes out the sids to skip.

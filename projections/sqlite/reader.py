@@ -1,7 +1,6 @@
 """Reading the cache, inside one read transaction."""
 
 from collections.abc import AsyncGenerator, Iterable, Sequence
-from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +11,15 @@ from persistence.queries import queries_beside
 from persistence.schema.deltas import Source, place_at
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START, Position
-from projections.history_rows import SLICE_BYTES, BranchRow, LastReplacement, MessageRow, RowReader, place_bounds
+from projections.history_rows import (
+    SLICE_BYTES,
+    BranchRow,
+    LastReplacement,
+    MessageRow,
+    RowReader,
+    place_bounds,
+    slice_lengths,
+)
 from projections.index import Extent, Remembered
 from projections.listing import Listing, decode_listing
 from projections.paging import count_fitting
@@ -165,19 +172,27 @@ class SessionRows(RowReader):
         rows = await self.reader.fetch(SQL.branches, sid=self.sid, before=before, count=count)
         return list(map(BranchRow._make, rows))
 
-    async def context(self) -> AsyncGenerator[list[bytes], None]:
-        values = {"sid": self.sid, "start": place_at(self.progress.context_seq + 1)}
-        async with aclosing(self._slices(SQL.replaced_context, values)) as slices:
-            async for ids in slices:
-                yield [unpack(body, key) for body, key in await self.reader.fetch_for_each(SQL.context_bodies, ids)]
-        async with aclosing(self._slices(SQL.following_context, values)) as slices:
-            async for ids in slices:
-                yield await self.bodies(ids)
+    async def in_replaced_context(self, message_ids: Iterable[str]) -> set[str]:
+        ids = {key_of(id): id for id in message_ids} if self.context_seq >= 0 else {}
+        return {ids[key] for (key,) in await self.reader.fetch_for_each(SQL.in_replaced_context, [*ids], self.sid)}
 
-    async def _slices(self, query: str, values: Object) -> AsyncGenerator[list[int], None]:
-        """The ids that a query for ids and sizes gives, in runs of a bounded size."""
-        async with self.reader.db.execute(query, values) as cursor:
-            while rows := list(await cursor.fetchmany(_IDS_A_QUERY)):
-                while count := count_fitting((size for _, size in rows), len(rows), SLICE_BYTES):
-                    yield [id for id, _ in rows[:count]]
-                    del rows[:count]
+    async def context(
+        self, *, newest_first: bool = False, only_system: bool = False
+    ) -> AsyncGenerator[list[bytes], None]:
+        direction, lengths = "DESC" if newest_first else "ASC", slice_lengths(newest_first=newest_first)
+        index, condition = ("system", "AND is_system") if only_system else ("current", "")
+        values = {"sid": self.sid, "start": place_at(self.context_seq + 1)}
+
+        async def replaced_bodies(ids: Sequence[int]) -> list[bytes]:
+            rows = await self.reader.fetch_for_each(SQL.context_bodies.format(direction=direction), ids)
+            return [unpack(body, key) for body, key in rows]
+
+        parts = [(SQL.replaced_context, replaced_bodies)] if self.context_seq >= 0 else []
+        parts.insert(0 if newest_first else 1, (SQL.following_context, self.bodies))
+        for template, bodies in parts:
+            query = template.format(index=index, condition=condition, direction=direction)
+            async with self.reader.db.execute(query, values) as cursor:
+                while rows := list(await cursor.fetchmany(next(lengths))):
+                    while count := count_fitting((size for _, size in rows), len(rows), SLICE_BYTES):
+                        yield await bodies([id for id, _ in rows[:count]])
+                        del rows[:count]

@@ -31,5 +31,8 @@ async def read_recent(log: FileLog, end: Position, indexed: SessionRows | None) 
             if len(ids) > _MOST_MESSAGES:
                 raise TooFarBehind
     rows = RecentRows(indexed, start.seq, indexed.progress.context_seq if indexed else -1)
-    rows.apply(events, await indexed.last_versions(ids) if indexed else {})
+    if indexed:
+        rows.apply(events, await indexed.last_versions(ids), await indexed.in_replaced_context(ids))
+    else:
+        rows.apply(events, {}, ())
     return rows

@@ -3,7 +3,7 @@
 This keeps a read from waiting while the index is busy with someone else's long work.
 """
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
@@ -18,6 +18,7 @@ from projections.history_rows import (
     RowReader,
     RowWriter,
     id_in,
+    is_system,
     place_bounds,
     removal_by,
     write_rows,
@@ -45,11 +46,15 @@ class RecentRows(RowReader, RowWriter):
         self._replacements: list[LastReplacement] = []
         self._context: dict[str, bytes] | None = None  # None while the indexed context holds
         self._context_edits: dict[str, bytes | None] = {}
+        self._replaced: Collection[str] = ()
         self._first_removal = MAX_INT  # its seq
 
-    def apply(self, events: Sequence[Event], last_versions: Mapping[str, Version]) -> None:
-        """`last_versions` has the last indexed version of each message that the events write or retract."""
-        self._versions = {id: [version] for id, version in last_versions.items()}
+    def apply(self, events: Sequence[Event], last_versions: Mapping[str, Version], replaced: Collection[str]) -> None:
+        """`last_versions` has the last indexed version of each message that the events write or retract.
+
+        `replaced` has those of their ids that are in the indexed context/replace.
+        """
+        self._versions, self._replaced = {id: [version] for id, version in last_versions.items()}, replaced
         for event in events:
             write_rows(event, self)
         self._first_removal = next((event.seq for event in events if removal_by(event)), MAX_INT)
@@ -136,25 +141,38 @@ class RecentRows(RowReader, RowWriter):
             raise TooFarBehind
         return await self._indexed.branches(before, count) if self._indexed else []
 
-    async def context(self) -> AsyncGenerator[list[bytes], None]:
-        given = set()
-        async with aclosing(self._context_before_edits()) as slices:
-            async for bodies in slices:
-                ids = [id_in(body) for body in bodies]
-                edited = {id: self._context_edits.get(id, body) for id, body in zip(ids, bodies, strict=True)}
-                given |= {id for id in edited if edited[id] and id in self._versions}
-                yield list(filter(None, edited.values()))
-        start = place_at((self._indexed_seq if self._context is None else self.context_seq) + 1)
-        added = [last.row for id, (*_, last) in self._versions.items() if last.until == MAX_INT and id not in given]
-        yield await self.bodies([row.id for row in sorted(added, key=lambda row: row.place) if row.place >= start])
+    async def context(
+        self, *, newest_first: bool = False, only_system: bool = False
+    ) -> AsyncGenerator[list[bytes], None]:
+        def wanted(bodies: Iterable[bytes | None]) -> list[bytes]:
+            return [body for body in bodies if body and (not only_system or is_system(body))]
 
-    async def _context_before_edits(self) -> AsyncGenerator[list[bytes], None]:
+        added = self._added_to_context()
+        in_place = (body for id, body in self._context_edits.items() if id not in added)
+        if only_system and self._context is None and wanted(in_place):
+            raise TooFarBehind  # It may have had another role, and then the index would not find its place.
+        last = wanted(await self.bodies([row.id for row in sorted(added.values(), key=lambda row: row.place)]))
+        if newest_first:
+            yield last[::-1]
         if self._context is not None:
-            yield list(self._context.values())
+            edited = wanted(self._context_edits.get(id, body) for id, body in self._context.items())
+            yield edited[::-1] if newest_first else edited
         elif self._indexed:
-            async with aclosing(self._indexed.context()) as slices:
+            async with aclosing(self._indexed.context(newest_first=newest_first, only_system=only_system)) as slices:
                 async for bodies in slices:
-                    yield bodies
+                    yield wanted(self._context_edits.get(id_in(body), body) for body in bodies)
+        if not newest_first:
+            yield last
+
+    def _added_to_context(self) -> dict[str, MessageRow]:
+        start = place_at((self._indexed_seq if self._context is None else self.context_seq) + 1)
+        replaced = self._replaced if self._context is None else self._context
+        return {
+            id: last.row
+            for id, (*_, last) in self._versions.items()
+            if last.until == MAX_INT and last.row.place >= start
+            if not (id in replaced and self._context_edits.get(id, True))
+        }
 
     def _indexed_at(self, seq: int) -> RowReader | None:
         """None if no indexed row is in the history at that seq."""

@@ -16,8 +16,8 @@ from projections.sqlite.layout import IndexProgress, Key, key_of, pack
 
 SQL = queries_beside(__file__)
 
-_ADD = """INSERT INTO messages (sid, message_id, version, place, seq, deltas, doc, time, size, body)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_ADD = """INSERT INTO messages (sid, message_id, version, place, seq, deltas, doc, time, size, is_system, body)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _ADD_IF_NEW = _ADD.replace("INSERT", "INSERT OR IGNORE")
 
 
@@ -42,11 +42,11 @@ class SqliteRowWriter(RowWriter):
 
     def put(self, message: Message, seq: int, time: int, place: int) -> None:
         key, text = key_of(message.id), encode(message)
-        body = pack(text, key)
+        body, is_system = pack(text, key), message.role == "system"
         words = self._entries.texts(passages(message))
         doc = self._entries.likely_doc(time) if words else None
         # Nearly always both the id and the doc are new, and the unique indexes say so without a query.
-        deltas, rest = self._progress.deltas, (time_of(message, time), len(text), body)
+        deltas, rest = self._progress.deltas, (time_of(message, time), len(text), is_system, body)
         if not self._db.execute(_ADD_IF_NEW, (self._sid, key, 1, place, seq, deltas, doc, *rest)).rowcount:
             version, held = self._end(key, seq)
             doc = self._entries.free_doc(time) if words else None
@@ -55,8 +55,8 @@ class SqliteRowWriter(RowWriter):
         if doc:
             self._entries.add(doc, words, time_of(message, time))
         if self._progress.context_seq >= 0:
-            edit = "UPDATE context SET size = ?, body = ? WHERE sid = ? AND message_id = ?"
-            if self._db.execute(edit, (len(text), body, self._sid, key)).rowcount:
+            edit = "UPDATE context SET size = ?, is_system = ?, body = ? WHERE sid = ? AND message_id = ?"
+            if self._db.execute(edit, (len(text), is_system, body, self._sid, key)).rowcount:
                 self._entries.remove_summary(key)
 
     def _end(self, key: Key, seq: int) -> tuple[int, int | None]:
@@ -99,8 +99,8 @@ class SqliteRowWriter(RowWriter):
         self._entries.remove_summaries()
         for message in messages:
             key, text = key_of(message.id), encode(message)
-            row = self._sid, key, len(text), pack(text, key)
-            self._db.execute("INSERT INTO context (sid, message_id, size, body) VALUES (?, ?, ?, ?)", row)
+            row = self._sid, key, len(text), message.role == "system", pack(text, key)
+            self._db.execute("INSERT INTO context (sid, message_id, size, is_system, body) VALUES (?, ?, ?, ?, ?)", row)
         for message in may_be_summaries(messages):
             key = key_of(message.id)
             if not self._db.execute(SQL.is_in_history, {"sid": self._sid, "message_id": key}).fetchone():

@@ -36,6 +36,7 @@ CREATE TABLE messages (
     doc INTEGER,             -- its rowid in `words`, if it has text, until the entry is removed
     time INTEGER,            -- of that entry
     size INTEGER NOT NULL,
+    is_system INTEGER NOT NULL,
     body BLOB NOT NULL       -- packed JSON
 );
 -- Rows are never deleted on their own, so the highest version here is the id's high-water mark.
@@ -44,6 +45,7 @@ CREATE UNIQUE INDEX messages_by_id ON messages (sid, message_id, version);
 CREATE INDEX messages_current ON messages (sid, place) WHERE until IS NULL;
 CREATE INDEX messages_past ON messages (sid, place, seq, until) WHERE until IS NOT NULL;
 CREATE INDEX messages_ended ON messages (sid, until, place) WHERE until IS NOT NULL;
+CREATE INDEX messages_system ON messages (sid, place) WHERE until IS NULL AND is_system;
 CREATE UNIQUE INDEX messages_by_doc ON messages (doc) WHERE doc IS NOT NULL;
 CREATE INDEX messages_unswept ON messages (doc) WHERE until IS NOT NULL AND doc IS NOT NULL;
 
@@ -61,9 +63,12 @@ CREATE TABLE branches (
 
 -- The messages of the last context/replace, as since edited.
 CREATE TABLE context (
-    id INTEGER PRIMARY KEY, sid INTEGER NOT NULL, message_id BLOB NOT NULL, size INTEGER NOT NULL, body BLOB NOT NULL
+    id INTEGER PRIMARY KEY, sid INTEGER NOT NULL, message_id BLOB NOT NULL, size INTEGER NOT NULL,
+    is_system INTEGER NOT NULL, body BLOB NOT NULL
 );
 CREATE UNIQUE INDEX context_by_id ON context (sid, message_id);
+CREATE INDEX context_current ON context (sid, id);
+CREATE INDEX context_system ON context (sid, id) WHERE is_system;
 
 -- Places to start reading a log, other than its beginning.
 CREATE TABLE waypoints (

@@ -183,3 +183,14 @@ async def test_an_uploaded_text_counts_for_its_length(cold, model):
         file = {"type": "file", "url": (await response.json())["url"], "mediaType": "text/plain"}
     assert "The prompt is too long" in (await ask(host, [file]))["error"]
     assert (await ask(host))["status"] == "completed" and "many words" in model.sent()
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_a_retried_reply_is_neither_sent_nor_summarised_nor_lost(cold, model, fails):
+    if fails:
+        model.reply = (400, {"error": "No"})
+    host = await start(cold, model, chat(200))
+    assert (await ask(host, method="session.retry"))["status"] == ("failed" if fails else "completed")
+    assert "summary" in model.calls and "q199:" in model.sent() and "a199:" not in str(model.requests)
+    *_, prompt, reply = await context(host)
+    assert prompt["id"] == "q199" and (reply["id"] == "a199") == fails and len(await replacements(host)) == 1

@@ -1,0 +1,59 @@
+"""The end of a long session's context, beside that of a short one."""
+
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from benchmarks import corpus
+from benchmarks.corpus import Json, check
+from benchmarks.databases import scratch_database
+from benchmarks.report import Row
+from benchmarks.run import Run
+from benchmarks.servers import Gateway, timed
+
+_TOKENS = 4000
+_SHORT = 100
+_MESSAGES_A_CALL = 2000
+
+
+def _fill(gateway: Gateway, session: str, count: int) -> list[Json]:
+    """A system message lies in the middle, as far as it can be from both ends."""
+    messages = corpus.transcript(0, count)
+    messages.insert(count // 2, {"id": "rules", "role": "system", "content": [{"type": "text", "text": "Be brief."}]})
+    gateway.call("session.create", sessionId=session)
+    for start in range(0, len(messages), _MESSAGES_A_CALL):
+        gateway.call("history.append", sessionId=session, messages=messages[start : start + _MESSAGES_A_CALL])
+    return messages
+
+
+def _times(gateway: Gateway, sessions: dict[str, list[Json]]) -> list[float]:
+    """The sessions take turns, so that the machine's noise falls on them alike."""
+    gateway.drain()
+    times: dict[str, list[float]] = {session: [] for session in sessions}
+    for _ in range(50):
+        for session, messages in sessions.items():
+            ms, context = timed(gateway.call, "history.context", sessionId=session, maxTokens=_TOKENS)
+            rules, *turns = context["messages"]
+            check("history.context", (rules["id"], turns), ("rules", messages[-len(turns) :]))
+            times[session].append(ms)
+    return list(map(median, times.values()))
+
+
+def newest_turns(run: Run) -> None:
+    count = run.long(100_000).messages
+    for database in dict.fromkeys([None, run.database]):
+        with (
+            scratch_database(database) as flags,
+            TemporaryDirectory(dir=run.work) as data,
+            Gateway(Path(data), *flags) as gateway,
+        ):
+            sessions = {"long": _fill(gateway, "long", count), "short": _fill(gateway, "short", _SHORT)}
+            where = ", on PostgreSQL" if database else ""
+            long, short = _times(gateway, sessions)
+            title = f"`history.context`, {_TOKENS:,} tokens of {count:,} messages{where}"
+            run.add(Row(title, long, "ms", f"{_SHORT} messages", short, within=2))
+            for session, messages in sessions.items():
+                events = [{"type": "context/replace", "data": {"messages": messages}}]
+                gateway.call("session.append", sessionId=session, events=events)
+            long, short = _times(gateway, sessions)
+            run.add(Row("The same, all in a `context/replace`", long, "ms", f"{_SHORT} messages", short, within=2))

@@ -1,0 +1,23 @@
+"""Reading a session's context from an index. Leaving a block ends its query, so a reader may stop early."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AbstractAsyncContextManager, aclosing
+
+from projections.index import View
+
+
+def context_bodies(
+    view: View, *, newest_first: bool = False, only_system: bool = False
+) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+    """One message at a time. A reply that is being retried is among them."""
+
+    async def one_by_one() -> AsyncGenerator[bytes, None]:
+        assert view.rows
+        async with aclosing(view.rows.context(newest_first=newest_first, only_system=only_system)) as slices:
+            async for bodies in slices:
+                for body in bodies:
+                    yield body
+
+    if view.listing.fault:
+        raise view.listing.fault.error()
+    return aclosing(one_by_one())
