@@ -1,9 +1,8 @@
-"""Reading the model's context, and making it fit to send."""
+"""Making the model's context fit to send."""
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
-from contextlib import AbstractAsyncContextManager, aclosing
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Protocol, cast
@@ -20,14 +19,10 @@ from persistence.schema.messages import (
     ToolCall,
     ToolResult,
     WithUrl,
-    decode_message,
     missing_result,
 )
 from persistence.schema.shapes import Object
 from projections.block_text import text_in_file, text_of_data
-from projections.history_rows import id_in
-from projections.index import View
-from projections.stretches import old_reply_ids
 
 _IMAGE_TYPES = "image/png", "image/jpeg", "image/gif", "image/webp"
 
@@ -51,34 +46,6 @@ class _Call:
     index: int  # of its block
     answered: bool = False
     place: int | None = None  # that is kept in the output for its result
-
-
-def context_slices(view: View) -> AbstractAsyncContextManager[AsyncIterator[list[bytes]]]:
-    """Leaving the block ends the query, so a reader may stop early. A reply that is being retried is left out."""
-
-    async def without_old_reply() -> AsyncGenerator[list[bytes], None]:
-        assert view.rows
-        old_reply = await old_reply_ids(view)
-        async with aclosing(view.rows.context()) as slices:
-            async for bodies in slices:
-                yield [body for body in bodies if id_in(body) not in old_reply] if old_reply else bodies
-
-    if view.listing.fault:
-        raise view.listing.fault.error()
-    return aclosing(without_old_reply())
-
-
-def context_bodies(
-    view: View, *, newest_first: bool = False, only_system: bool = False
-) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
-    async def one_by_one() -> AsyncGenerator[bytes, None]:
-        async with context_slices(view) as slices:
-            every = [body async for bodies in slices for body in bodies]
-        for body in reversed(every) if newest_first else every:
-            if not only_system or decode_message(body).role == "system":
-                yield body
-
-    return aclosing(one_by_one())
 
 
 class Fitter(ABC):

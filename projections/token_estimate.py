@@ -4,6 +4,7 @@ import string
 from collections.abc import Callable, Mapping
 
 from persistence.schema.attachments import Detached, digest_in_link
+from persistence.schema.events import encode
 from persistence.schema.messages import (
     Block,
     Data,
@@ -45,7 +46,7 @@ def tokens_in_text(text: str) -> int:
 class Estimate:
     """Of stored messages, or of those whose attachments are in them. `uploads` has the sizes of uploads, by digest.
 
-    With `openai`, it leaves out what that format does: reasoning, and attachments that are not the user's.
+    With `openai`, it leaves out what that format does: reasoning, Base64 in data, and attachments but the user's.
     """
 
     def __init__(self, *, openai: bool = False, uploads: Mapping[str, int] | None = None) -> None:
@@ -66,7 +67,7 @@ class Estimate:
             case ToolResult():
                 return _TOOL_TOKENS + sum(self.of_block(inner, shown=not self._openai) for inner in block.content)
             case Data():
-                return 1 + tokens_in_text(text_of_data(block))
+                return 1 + tokens_in_text(text_of_data(block) if self._openai else encode(block.value).decode())
         return self.of_block(placeholder(block)) + (self._of_attachment(block) if shown else 0)
 
     def _of_attachment(self, block: WithUrl) -> int:

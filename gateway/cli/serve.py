@@ -61,7 +61,7 @@ def _check_url(url: str | None, flag: str) -> None:
         raise click.BadParameter("it must start with http:// or https://", param_hint=flag)
 
 
-def _model(url: str | None, name: str | None, system_prompt: str | None, window: int | None) -> Model | None:
+def _model(url: str | None, name: str | None, system_prompt: str | None, window: int | None = None) -> Model | None:
     if not (url or name or system_prompt or window):
         return None
     if not (url and name):

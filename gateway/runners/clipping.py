@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from persistence.schema.events import encode
 from persistence.schema.messages import Block, Data, File, Message, Text, ToolCall, ToolResult, WithUrl
-from projections.context import placeholder, text_in_file
+from projections.block_text import text_in_file, text_of_data
+from projections.context import placeholder
 from projections.token_estimate import MESSAGE_TOKENS, MISSING_RESULT_TOKENS, Estimate, FromTheEnd, tokens_in_text
 
 _ESTIMATE = Estimate()
@@ -56,8 +57,8 @@ def _text_of(block: Block) -> str:
     if isinstance(block, ToolResult):
         return f"[{'error' if block.is_error else 'result'}] {as_text(block.content)}"
     if isinstance(block, Data):
-        return encode(block.value).decode()
-    if isinstance(block, File) and block.url.startswith("data:") and (text := text_in_file(block)):
+        return text_of_data(block)
+    if isinstance(block, File) and (text := text_in_file(block)):
         return f"{placeholder(block).text}\n{text}"
     if isinstance(block, WithUrl):
         return placeholder(block).text

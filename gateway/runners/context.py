@@ -1,5 +1,6 @@
 """What a model or an agent is told of the conversation."""
 
+import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ from gateway.sessions.attachments import Attachments
 from gateway.sessions.model_attachments import ModelAttachments
 from gateway.sessions.retry import retry
 from persistence.blobs import BlobStore
-from persistence.schema.messages import File, Message, Reasoning, Text, decode_message
-from projections.context import placeholder, text_in_file
+from persistence.schema.messages import Block, Data, File, Message, Reasoning, Text, ToolResult, WithUrl, decode_message
+from projections.block_text import text_in_file, text_of_data
+from projections.context import placeholder, shows_attachments
 from projections.context_rows import context_bodies
 from projections.index import SessionIndex, View
 from projections.stretches import old_reply_ids
@@ -34,7 +36,7 @@ class ContextEnd(NamedTuple):
 async def read_for_turn(index: SessionIndex, blobs: BlobStore, turn: RunningTurn, max_tokens: int) -> Fitted:
     """The messages to send, with their attachments and without reasoning. `max_tokens` must be at least 256."""
     end = await read_end(index, turn, max_tokens)
-    return fit(await to_send(blobs, turn, end.messages), max_tokens, is_whole=end.is_whole)
+    return await asyncio.to_thread(fit, await to_send(blobs, turn, end.messages), max_tokens, is_whole=end.is_whole)
 
 
 async def read_end(index: SessionIndex, turn: RunningTurn, max_tokens: int, times: int = 1) -> ContextEnd:
@@ -88,11 +90,16 @@ async def to_send(blobs: BlobStore, turn: RunningTurn, stored: list[Message]) ->
 
 
 def _plain(message: Message) -> Message:
-    """Reasoning is not sent. A file of text becomes that text, so that it can be counted and clipped."""
-    blocks = (block for block in message.content if not isinstance(block, Reasoning))
-    return replace(message, content=[_opened(block) if isinstance(block, File) else block for block in blocks])
+    """Reasoning is not sent. What is sent as text becomes that text now, so that it can be counted and clipped."""
+    return replace(message, content=[_opened(one, message) for one in message.content if type(one) is not Reasoning])
 
 
-def _opened(file: File) -> File | Text:
-    text = text_in_file(file) if file.url.startswith("data:") else None
-    return file if text is None else Text(f"{placeholder(file).text}\n{text}")
+def _opened(block: Block, message: Message) -> Block:
+    if isinstance(block, WithUrl) and not shows_attachments(message):
+        return placeholder(block)
+    if isinstance(block, File) and (text := text_in_file(block)) is not None:
+        return Text(f"{placeholder(block).text}\n{text}")
+    if isinstance(block, ToolResult):
+        inner = [placeholder(one) if isinstance(one, WithUrl) else _opened(one, message) for one in block.content]
+        return replace(block, content=inner)
+    return Text(text_of_data(block)) if isinstance(block, Data) else block

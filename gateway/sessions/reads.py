@@ -23,7 +23,8 @@ from persistence.schema.attachments import may_hold_detached, may_hold_link
 from persistence.schema.messages import decode_message
 from persistence.spool import Spool, SpooledList
 from persistence.store import Log
-from projections.context import Fitter, OpenAI, context_slices
+from projections.context import Fitter, OpenAI
+from projections.context_rows import context_slices
 from projections.history import Page, Versions, Views
 from projections.index import SessionIndex, StillIndexing, TooLarge, View
 from projections.token_estimate import Estimate

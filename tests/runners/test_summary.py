@@ -194,3 +194,10 @@ async def test_a_retried_reply_is_neither_sent_nor_summarised_nor_lost(cold, mod
     assert "summary" in model.calls and "q199:" in model.sent() and "a199:" not in str(model.requests)
     *_, prompt, reply = await context(host)
     assert prompt["id"] == "q199" and (reply["id"] == "a199") == fails and len(await replacements(host)) == 1
+
+
+async def test_after_a_413_an_old_image_goes_before_any_text(cold, model):
+    model.refusal = (413, {"error": "Too large"})
+    image = {"type": "image", "url": "data:image/png;base64," + "A" * 20_000}
+    host = await start(cold, model, [{"role": "user", "content": [image]}, *chat(5)], window=None)
+    assert (await ask(host))["status"] == "completed" and model.calls == ["refused", "reply"] and "q0:" in model.sent()

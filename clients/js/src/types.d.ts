@@ -59,6 +59,8 @@ export type Content = string | Block[];
 export interface Context {
   seq: number;
   messages: Message[] | Fields[];
+  tokens?: number;
+  omitted?: Omitted | null;
 }
 
 export interface Damage {
@@ -277,6 +279,12 @@ export interface NewMessage {
   time?: number;
   interrupted?: boolean;
   meta?: Fields;
+}
+
+export interface Omitted {
+  lastMessageId: string;
+  count: number | null;
+  systemMessages: boolean;
 }
 
 export interface OneSession {
@@ -640,10 +648,15 @@ export interface Methods {
   }, Appended];
   /** What edits, retries, removals and rewinds took out of the history, latest first. Each `seq` is an `asOfSeq`. */
   "history.branches": [{ sessionId: string; limit?: number; cursor?: string | null }, Branches];
-  /** The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format. */
+  /**
+   * The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format.
+   *
+   * `maxTokens` keeps the system messages and the newest whole turns that fit. It adds `tokens` and `omitted`.
+   */
   "history.context": [{
     sessionId: string;
     format?: "native" | "openai";
+    maxTokens?: number | null;
     attachments?: "inline" | "links";
   }, Context];
   /**

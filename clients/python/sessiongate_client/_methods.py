@@ -210,11 +210,17 @@ class Methods(Calls):
         session_id: str,
         *,
         format: Literal["native", "openai"] | None = None,
+        max_tokens: int | None = None,
         attachments: Literal["inline", "links"] | None = None,
     ) -> t.Context:
-        """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format."""
+        """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format.
+
+        `maxTokens` keeps the system messages and the newest whole turns that fit. It adds `tokens` and `omitted`.
+        """
         return await self._call_typed(
-            t.Context, "history.context", {"sessionId": session_id, "format": format, "attachments": attachments}
+            t.Context,
+            "history.context",
+            {"sessionId": session_id, "format": format, "maxTokens": max_tokens, "attachments": attachments},
         )
 
     async def history_page(

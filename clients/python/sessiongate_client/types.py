@@ -151,9 +151,17 @@ class Compacted(TypedDict):
     alreadyCompact: bool
 
 
+class Omitted(TypedDict):
+    lastMessageId: str
+    count: int | None
+    systemMessages: bool
+
+
 class Context(TypedDict):
     seq: int
     messages: list[Any]
+    tokens: NotRequired[int]
+    omitted: NotRequired[Omitted | None]
 
 
 class Damage(TypedDict):

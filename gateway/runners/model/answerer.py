@@ -71,10 +71,10 @@ class ModelAnswerer:
                     f" {longest_prompt(budget)}. Shorten it, or use a model with a larger window (--context-tokens)"
                 )
             budget += prompt  # The window is only assumed, so the server is the one to say.
-        elif needs_summary(messages, budget, is_whole=end.is_whole):
+        elif await asyncio.to_thread(needs_summary, messages, budget, is_whole=end.is_whole):
             await summarise(self._index, self._blobs, turn, budget, self._model.name, requests.send)
             return (await read_for_turn(self._index, self._blobs, turn, budget)).messages
-        return fit(messages, budget, is_whole=end.is_whole).messages
+        return (await asyncio.to_thread(fit, messages, budget, is_whole=end.is_whole)).messages
 
     def _add_reply(self, turn: RunningTurn) -> None:
         reply = turn.take_reply()
@@ -97,7 +97,7 @@ class _Requests:
         self, system_prompt: str | None, messages: list[Message], reply: Reply, max_tokens: int | None = None
     ) -> None:
         self.tokens = tokens_in(messages)
-        await self._provider.stream(system_prompt, messages, reply, max_tokens)
+        await self._provider.stream(system_prompt, messages, reply, max_tokens, self._turn.add)
 
 
 def _tokens_in_prompt(messages: list[Message]) -> int:

@@ -64,7 +64,7 @@ def blame(refusal: ServerRefusal, request: Object) -> Avoided:
     # One attachment may be damaged, too large or one too many, which says nothing about those of other sessions.
     files, images = _keys(messages, "file"), [_keys(messages[:-1], "image_url"), _keys(messages[-1:], "image_url")]
     suspects: list[Avoided] = [*images, files] if "image" in said and "file" not in said else [files, *images]
-    return next(filter(None, suspects), used & {Feature.TOOL_CALLS})
+    return next(filter(None, suspects), set() if refusal.status == 413 else used & {Feature.TOOL_CALLS})
 
 
 def _is_about_the_request(refusal: ServerRefusal) -> bool:

@@ -1,5 +1,6 @@
 """Putting a summary in the context in place of older turns. The history stays as it is."""
 
+import asyncio
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -53,11 +54,7 @@ async def summarise(
     """If the model writes no summary, nothing is stored. Only a refusal of the request's size is raised."""
     end = await read_end(index, turn, budget, times=_MOST_CALLS)
     messages, length = await to_send(blobs, turn, end.messages), min(budget // 6, _LONGEST_SUMMARY)
-    sizes = [min(tokens_in([message]), longest_message(budget)) for message in messages]
-    system = _system_to_keep(messages, sizes, budget // 2)
-    cut = _first_to_keep(
-        messages, sizes, budget - length - min(tokens_in([messages[at] for at in system]), budget // 2)
-    )
+    system, cut = await asyncio.to_thread(_what_stays, messages, budget, length)
     older = [message for at, message in enumerate(messages[:cut]) if at not in system]
     try:
         summary = await _summary_of(older, budget, length, model, send, is_whole=end.is_whole)
@@ -71,6 +68,14 @@ async def summarise(
         context = [*(end.messages[at] for at in sorted(system) if at < cut), summary, *end.messages[cut:]]
         with suppress(InvalidParams):  # It may be too large for an event, with an old reply or with vast messages.
             await turn.replace_context(ContextReplace(context + end.old_reply, "compaction"), end.seq)
+
+
+def _what_stays(messages: list[Message], budget: int, length: int) -> tuple[set[int], int]:
+    """The indexes of the system messages that stay in the context, and the index from which all messages do."""
+    sizes = [min(tokens_in([message]), longest_message(budget)) for message in messages]
+    system = _system_to_keep(messages, sizes, budget // 2)
+    taken = length + min(tokens_in([messages[at] for at in system]), budget // 2)
+    return system, _first_to_keep(messages, sizes, budget - taken)
 
 
 def _system_to_keep(messages: list[Message], sizes: list[int], room: int) -> set[int]:
