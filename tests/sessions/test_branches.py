@@ -138,6 +138,7 @@ async def test_a_retry_keeps_the_old_reply_until_there_is_a_new_one(s, how):
     assert (await s("session.peek"))["projections"]["oldReply"] == ["a4", "a4 more"]
     assert await s.ids() == [*TALK, "p4", "notes", "a4", "a4 more"]
     assert await s.context() == [*TALK, "p4", "notes"]
+    assert [one["id"] for one in (await s("history.context", maxTokens=9999))["messages"]] == await s.context()
 
     if how == "draft":
         await s.append(event("turn/end", 5, status="completed"))
