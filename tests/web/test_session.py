@@ -238,6 +238,16 @@ async def test_a_failure_keeps_its_reason_after_a_reload(cold, model, page, visi
     await shows(page, "Hello", "Now it works")
 
 
+async def test_a_retry_shows_its_cause_and_its_wait_until_it_is_stopped(cold, model, page, visit):
+    model.scripts = [(429, {"error": {"message": "Slow down"}}, {"Retry-After": "200"})]
+    await cold.new("a")
+    await visit(cold, "session=a")
+    await send(page, "Hello")
+    await expect(page.locator(".turn-status")).to_contain_text(re.compile("again after 200 s.*Slow down"))
+    await press(page, "Stop")
+    await expect(page.locator(".turn-status")).to_be_empty()
+
+
 async def test_a_blank_session_taken_meanwhile_keeps_the_unsent_text(host, page, visit):
     held = []
 

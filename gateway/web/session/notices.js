@@ -62,6 +62,10 @@ export const noModel = () =>
 export const working = () =>
   h("div", { class: "working", role: "status" }, h("span", { class: "visually-hidden" }, "A reply is on its way"));
 
+/** @param {{delayMs: number, error: string}} retry */
+export const retrying = ({ delayMs, error }) =>
+  notice("status", `Asking the model again${delayMs ? ` after ${Math.ceil(delayMs / 1000)} s` : ""}`, error);
+
 /** @param {string | null} model */
 export const welcome = (model) =>
   h(

@@ -8,7 +8,7 @@ import { Edits, explain, newOpId } from "./edits.js";
 import { History, isKind, isPrompt, PAGE, reasonOf } from "./history.js";
 import { Markdown } from "./markdown.js";
 import { messageRow } from "./message.js";
-import { button, lostText, noModel, notice, opening, preparing, welcome, working } from "./notices.js";
+import { button, lostText, noModel, notice, opening, preparing, retrying, welcome, working } from "./notices.js";
 import { Transcript } from "./transcript.js";
 
 /** @import { Client } from "/client/index.js" */
@@ -41,6 +41,8 @@ export class SessionView {
   #turn = 0;
   /** @type {{status: string, error?: string} | null} */
   #end = null;
+  /** @type {{delayMs: number, error: string} | null} */
+  #retry = null;
   #statusKey = "";
   #status = h("div", { class: "turn-status" });
   #progress = h("div");
@@ -228,6 +230,8 @@ export class SessionView {
   /** @param {Event} event */
   #note(event) {
     if (EDITS.has(event.type)) this.#end = null;
+    if (event.type === "model/retry") this.#retry = event.data;
+    else if (event.turn && event.type !== "turn/heartbeat") this.#retry = null;
     switch (event.type) {
       case "turn/start":
         this.#turn = event.turn ?? 0;
@@ -261,7 +265,7 @@ export class SessionView {
     const unanswered = Boolean(last && isPrompt(last)) && this.#drafts.empty;
     const prompted = this.#transcript.items.some((item) => isPrompt(item.message));
     // Redrawing on every chunk would restart animations and repeat announcements.
-    const key = JSON.stringify([state, unanswered, !last, this.#end, prompted]);
+    const key = JSON.stringify([state, unanswered, !last, this.#end, this.#retry, prompted]);
     if (key === this.#statusKey) return;
     this.#statusKey = key;
     this.#status.replaceChildren(this.#statusNode(unanswered, !last, prompted) ?? "");
@@ -271,6 +275,7 @@ export class SessionView {
   #statusNode(unanswered, empty, prompted) {
     const { model } = this.#options;
     if (this.#damaged) return null;
+    if (this.#running && this.#retry) return retrying(this.#retry);
     if (this.#running) return unanswered && !model ? noModel() : working();
     const { status, error } = this.#end ?? {};
     if (status !== "failed" && status !== "interrupted") return empty ? welcome(model) : null;
