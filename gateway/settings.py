@@ -11,6 +11,7 @@ class Model:
     system_prompt: str | None = None
     key: str | None = field(default=None, repr=False)
     context_tokens: int | None = None
+    tools_as_text: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,7 +34,7 @@ def text_in_file(file: File) -> str | None:
         return None
     encodings = [name for marks, name in _MARKS if raw.startswith(marks)]
     encodings += [*_CHARSET.findall(media_type + prefix), "utf-8"]
-    if media_type.startswith("text/"):
+    if is_called_text := media_type.startswith("text/"):
         encodings.append("cp1252")  # Windows programs write it without saying so.
     for encoding in encodings:
         try:
@@ -42,7 +42,8 @@ def text_in_file(file: File) -> str | None:
             text.encode()  # A few encodings can yield lone surrogates.
         except (ValueError, LookupError):
             continue
-        return None if _CONTROL.search(text) or text.startswith("%PDF-") else text.replace("\r\n", "\n")
+        is_binary = "\0" in text if is_called_text else _CONTROL.search(text) or text.startswith("%PDF-")
+        return None if is_binary else text.replace("\r\n", "\n")
     return None
 
 

@@ -23,6 +23,7 @@ from gateway.cli.startup import start_or_find
 from gateway.data_folder import Address, FolderInUse, announced
 from gateway.importer.watch.parent import Orders, watching
 from gateway.monitoring.logs import start_logging
+from gateway.runners.model.hosts import is_openai
 from gateway.settings import Model, Settings
 from gateway.transport.server import listen
 
@@ -61,16 +62,21 @@ def _check_url(url: str | None, flag: str) -> None:
         raise click.BadParameter("it must start with http:// or https://", param_hint=flag)
 
 
-def _model(url: str | None, name: str | None, system_prompt: str | None, window: int | None = None) -> Model | None:
-    if not (url or name or system_prompt or window):
+def _model(
+    url: str | None, name: str | None, system_prompt: str | None, window: int | None = None, tools_as_text: bool = False
+) -> Model | None:
+    if not (url or name or system_prompt or window or tools_as_text):
         return None
     if not (url and name):
         raise click.UsageError("a model needs both --model-url and --model")
     _check_url(url, "--model-url")
-    key = (os.environ.get("SESSIONGATE_MODEL_KEY") or os.environ.get("OPENAI_API_KEY") or "").strip()
+    key = os.environ.get("SESSIONGATE_MODEL_KEY", "").strip()
+    if not key and is_openai(url):
+        key = os.environ.get("OPENAI_API_KEY", "").strip()
     if not re.fullmatch(r"[!-~]*", key):
         raise click.UsageError("the model's key must be printable ASCII with no spaces")
-    return Model(url.removesuffix("/").removesuffix("/chat/completions"), name, system_prompt, key or None, window)
+    base = url.removesuffix("/").removesuffix("/chat/completions")
+    return Model(base, name, system_prompt, key or None, window, tools_as_text)
 
 
 def _check_jwt_options(options: dict[str, Any]) -> None:
@@ -132,6 +138,7 @@ def _check_jwt_options(options: dict[str, Any]) -> None:
     metavar="N",
     help="The model's context window.  [default: 128000, until the server refuses that much]",
 )
+@_flag("--tools-as-text", is_flag=True, help="Tell the model of earlier tool calls and results in plain text.")
 def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, watch: bool, **options: Any) -> None:
     """Run the gateway."""
     _check_jwt_options(options)
@@ -139,9 +146,8 @@ def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, watch: b
         raise click.UsageError("--database needs --token, --jwt-secret or --jwks-url: replicas keep no token file")
     if watch and options["database"] and not options["token"]:
         raise click.UsageError("--watch with --database needs --token: imported sessions belong to the shared token")
-    options["model"] = _model(
-        options.pop("model_url"), options["model"], options.pop("system_prompt"), options.pop("context_tokens")
-    )
+    model_flags = "model_url", "model", "system_prompt", "context_tokens", "tools_as_text"
+    options["model"] = _model(*map(options.pop, model_flags))
     start_logging(options["log_format"])
     if sys.platform != "win32":
         import resource

@@ -189,6 +189,12 @@ async def test_a_model_that_calls_a_tool_is_shown_no_more_calls(server, ask):
     assert ["tool_calls" in str(request) for request in server.requests] == [True, False]
 
 
+async def test_tool_calls_can_be_text_from_the_start(server, connect):
+    server.scripts.append(HELLO)
+    await connect(tools_as_text=True)(AWKWARD["patch"])
+    assert "called the tool apply_patch" in server.requests[0]["messages"][0]["content"]
+
+
 @pytest.fixture
 def openai_account(monkeypatch):
     monkeypatch.delenv("SESSIONGATE_MODEL_KEY", raising=False)
@@ -201,6 +207,8 @@ async def test_another_server_gets_nothing_of_an_openai_account(server, connect,
     server.scripts.append(HELLO)
     await connect()()
     assert "secret" not in str(server.headers)
+    for url in server.url, "http://api.openai.com/v1", "https://api.openai.com.test", "https://api.openai.com@a.test":
+        assert _model(url, "tiny", None).key is None
 
 
 @pytest.mark.parametrize("url", ["https://api.openai.com/v1", "https://eu.api.openai.com/v1"])

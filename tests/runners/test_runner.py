@@ -105,6 +105,22 @@ async def test_a_failure_ends_the_turn_with_its_reason_and_the_session_goes_on(h
     assert KEY not in str(await host.events("s"))
 
 
+@pytest.mark.contract
+async def test_followers_see_a_retry_and_stop_ends_its_wait(host, model):
+    model.scripts += [
+        (429, {"error": {"message": f"Slow down, {KEY}"}}, {"Retry-After": wait}) for wait in ("200", "0")
+    ]
+    model.scripts.append(HELLO)
+    error = "The model's server answered 429: Slow down, [key]"
+    assert await ask(host, until="model/retry") == {"attempt": 1, "delayMs": 200_000, "error": error}
+    ((_, running),) = host.gateway._runner._turns.values()
+    await host.call("session.stop", sessionId="s")
+    await until(running.done)
+    assert (await ask(host))["status"] == "completed"
+    retries = [(one["turn"], one["ignorable"]) for one in await host.events("s") if one["type"] == "model/retry"]
+    assert retries == [(1, True), (2, True)] and len(model.requests) == 3
+
+
 async def test_a_silent_model_fails_its_turn(cold, model):
     host = await cold.start(model=Model(model.url, "tiny"), turn_timeout=1.5)
     await host.new("s")

@@ -30,6 +30,8 @@ class Provider:
     def __init__(self, model: Model, silence_seconds: float) -> None:
         self._model, self._silence_seconds = model, silence_seconds
         self._avoided: set[Feature | int] = set()  # what the server has refused, so that no later turn pays for it
+        if model.tools_as_text:
+            self._avoided.add(Feature.TOOL_CALLS)
         if is_openai(model.url):
             self._avoided.add(Feature.MAX_TOKENS)
         self._client: openai.AsyncOpenAI | None = None
