@@ -15,9 +15,9 @@ SYSTEM = message("rules", "Speak plainly.", role="system")
 
 
 class SmallModel(StandIn):
-    """It counts a token for so many characters, and refuses more than its window."""
+    """It counts a token for so many characters, and refuses or cuts more than its window."""
 
-    window, characters_a_token = 2000, 4
+    window, characters_a_token, cuts = 2000, 4, False
     refusal = (400, {"error": {"message": "Too much", "type": "exceed_context_size_error", "n_ctx": 2000}})
 
     def __init__(self):
@@ -29,6 +29,7 @@ class SmallModel(StandIn):
     async def _answer(self, request):
         text = json.dumps([one["content"] for one in (await request.json())["messages"]])
         tokens = len(text) // self.characters_a_token
+        tokens = min(tokens, self.window) if self.cuts else tokens
         self.calls.append("refused" if tokens > self.window else "summary" if "Summarise that" in text else "reply")
         script = {"refused": self.refusal, "summary": self.summary, "reply": self.reply}[self.calls[-1]]
         usage = {"choices": [], "usage": {"prompt_tokens": tokens, "completion_tokens": 1}}
@@ -201,3 +202,10 @@ async def test_after_a_413_an_old_image_goes_before_any_text(cold, model):
     image = {"type": "image", "url": "data:image/png;base64," + "A" * 20_000}
     host = await start(cold, model, [{"role": "user", "content": [image]}, *chat(5)], window=None)
     assert (await ask(host))["status"] == "completed" and model.calls == ["refused", "reply"] and "q0:" in model.sent()
+
+
+async def test_a_server_that_cuts_requests_in_silence_is_noticed(cold, model, caplog):
+    model.window, model.cuts = 300, True
+    host = await start(cold, model, chat(120), window=8000)
+    assert (await ask(host))["status"] == "completed"
+    assert (await context(host))[0]["meta"]["partial"] and "Set --context-tokens" in caplog.text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from gateway.runners.context import read_end, read_for_turn, to_send
 from gateway.runners.fitting import fit, last_prompt, longest_prompt
 from gateway.runners.model.errors import ServerRefusal
 from gateway.runners.model.summary import needs_summary, summarise
-from gateway.runners.model.window import SMALLEST_BUDGET, Window, is_too_long
+from gateway.runners.model.window import SMALLEST_BUDGET, Window, is_too_long, seems_cut
 from gateway.runners.reply import Reply
 from gateway.runners.turn import RunningTurn, TurnFailure
 from gateway.settings import Model
@@ -26,6 +27,8 @@ from projections.token_estimate import tokens_in_text
 
 if TYPE_CHECKING:
     from gateway.runners.model.provider import Provider
+
+logger = logging.getLogger(__name__)
 
 
 class ModelAnswerer:
@@ -51,8 +54,7 @@ class ModelAnswerer:
                 budget = min(budget, self._window.after_refusal(turn.log, refusal, requests.tokens))
                 cause = str(refusal)
             else:
-                counted = token_count((turn.reply.usage or {}).get("prompt_tokens"))
-                self._window.after_reply(turn.log, budget, requests.tokens, counted)
+                self._learn_from_reply(turn, budget, requests.tokens)
                 break
             finally:
                 turn.usage = turn.reply.usage
@@ -75,6 +77,17 @@ class ModelAnswerer:
             await summarise(self._index, self._blobs, turn, budget, self._model.name, requests.send)
             return (await read_for_turn(self._index, self._blobs, turn, budget)).messages
         return (await asyncio.to_thread(fit, messages, budget, is_whole=end.is_whole)).messages
+
+    def _learn_from_reply(self, turn: RunningTurn, budget: int, sent: int) -> None:
+        counted = token_count((turn.reply.usage or {}).get("prompt_tokens"))
+        self._window.after_reply(turn.log, budget, sent, counted)
+        if seems_cut(sent, counted):
+            logger.warning(
+                "The model's server counted %d tokens of about %d, so it may have cut the request."
+                " Set --context-tokens to the size of its window",
+                counted,
+                sent,
+            )
 
     def _add_reply(self, turn: RunningTurn) -> None:
         reply = turn.take_reply()

@@ -11,7 +11,7 @@ from gateway.runners.clipping import as_text, clip_text, tokens_in
 from gateway.runners.context import read_end, to_send
 from gateway.runners.fitting import choose, is_summary, last_prompt, longest_message
 from gateway.runners.model.errors import ServerRefusal
-from gateway.runners.model.window import is_too_long
+from gateway.runners.model.window import is_too_long, seems_cut
 from gateway.runners.reply import Reply
 from gateway.runners.turn import RunningTurn, TurnFailure
 from persistence.blobs import BlobStore
@@ -119,7 +119,8 @@ async def _summary_of(
         await send(None, [Message(new_id(), "user", [Text(request)])], reply, min(budget // 3, _LONGEST_REPLY))
         if not (summary := as_text(reply.blocks()).strip()):
             raise TurnFailure("The summary is empty")
-        usage.update(chat_completions_usage(reply.usage or {}) or {})
+        usage.update(counted := chat_completions_usage(reply.usage or {}) or {})
+        is_whole &= not seems_cut(tokens_in_text(request), counted.get("inputTokens", 0))
     text = f"{_HEADING if is_whole else _PARTIAL_HEADING}\n\n{clip_text(summary, length)}"
     meta: Object = reply_meta(model, dict(usage)) | ({} if is_whole else {"partial": True})
     return Message(new_id(), "user", [Text(text)], source={"kind": "compaction"}, meta=meta)

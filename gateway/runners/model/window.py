@@ -47,6 +47,14 @@ def window_named(refusal: ServerRefusal) -> int | None:
     return int(found[found.lastindex or 0].replace(",", "")) if found else None
 
 
+def seems_cut(sent: int, counted: int) -> bool:
+    """Ollama refuses nothing: it cuts a request down to its window, and counts what is left.
+
+    Odd text, or images that were left out, can look the same. So this is no ground for sending less.
+    """
+    return SMALLEST_BUDGET <= counted < sent // 3
+
+
 def _words_of(refusal: ServerRefusal) -> str:
     return str(refusal.body).lower()
 
