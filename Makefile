@@ -4,9 +4,11 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 SDKS := openai-agents,claude-agent
+TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+HUGGING_FACE := huggingface-hub==2.8.0
 TYPESCRIPT := typescript@7.1.2
 
-.PHONY: run generate bench bench-replicas test lint sdks test-js lint-js
+.PHONY: run generate bench bench-replicas test test-models lint sdks test-js lint-js
 
 # Installing talks on stderr, so that the gateway's ready line is the first on stdout.
 run: .venv/installed-run
@@ -18,6 +20,10 @@ test: .venv/installed-test .venv/client
 
 torture: .venv/installed-test
 	TORTURE=1 $(BIN)/python -m pytest -n auto tests/torture $(ARGS)
+
+# Needs `llama-server` and `ollama`, on the PATH or named by LLAMA_SERVER and OLLAMA.
+test-models: .venv/installed-test .venv/model/downloaded
+	TEST_MODEL=.venv/model $(BIN)/python -m pytest -n 2 --dist loadgroup tests/runners/test_real_servers.py $(ARGS)
 
 lint: .venv/installed-lint .venv/sdks
 	$(BIN)/ruff check .
@@ -57,6 +63,11 @@ clients/js/node_modules/.installed: clients/js/package.json
 .venv/client .venv/sdks: .venv/created clients/python/pyproject.toml constraints.txt
 	@$(BIN)/python -m pip install --quiet --constraint constraints.txt \
 		--editable './clients/python$(if $(filter sdks,$(@F)),[$(SDKS)])' >&2
+	@touch $@
+
+.venv/model/downloaded: .venv/created
+	@$(BIN)/python -m pip install --quiet --constraint constraints.txt $(HUGGING_FACE) >&2
+	$(BIN)/hf download $(TEST_MODEL) --include '*.json' --include model.safetensors --local-dir $(@D)
 	@touch $@
 
 # `run` needs no extra; `test` and `lint` need the extra of that name.
