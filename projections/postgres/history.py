@@ -69,6 +69,8 @@ class SessionRows(RowReader):
     async def context(
         self, *, newest_first: bool = False, only_system: bool = False
     ) -> AsyncGenerator[list[bytes], None]:
+        # Until its statistics know of a long session, the planner would read all of it and sort that.
+        await self.fetch("SET LOCAL enable_sort = off")
         direction, lengths = "DESC" if newest_first else "ASC", slice_lengths(newest_first=newest_first)
         condition = "AND is_system(body)" if only_system else ""
         parts = [(SQL.replaced_context, 0)] if self.context_seq >= 0 else []
