@@ -7,7 +7,6 @@ from typing import Any, Self
 from gateway.fiber import Fiber
 from gateway.monitoring.metrics import Metrics
 from gateway.monitoring.watch_status import WatchStatus
-from gateway.runners.model.answerer import ModelAnswerer
 from gateway.runners.runner import Runner
 from gateway.sessions.actors import Actors
 from gateway.sessions.budget import Budget
@@ -58,9 +57,8 @@ class Gateway:
             self.fiber.effect((opened := AsyncExitStack()).aclose)
             await opened.enter_async_context(self.storage.running())
             self.fiber.effect(self.drain)
-            if self.settings.model:
-                model = ModelAnswerer(self.settings.model, self.settings.turn_timeout, self.index, self.store.blobs)
-                self._runner = Runner(model, self.policy, self.actors)
+            if self.settings.model or self.settings.agents:
+                self._runner = Runner(self.settings, self.policy, self.actors, self.index, self.store.blobs)
                 self.index.watchers.of_all.append(self._runner.on_change)
             for work in self._background_work():
                 self.fiber.effect(self.fiber.spawn(work).cancel)
@@ -77,7 +75,7 @@ class Gateway:
         (owner or self.fiber).effect(self.registry.register(unit))
 
     async def drain(self) -> None:
-        """End the model's turns, refuse new writes, and finish those that were accepted."""
+        """End the runner's turns, refuse new writes, and finish those that were accepted."""
         runner, self._runner = self._runner, None
         if runner:
             self.index.watchers.of_all.remove(runner.on_change)

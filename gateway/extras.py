@@ -4,7 +4,13 @@ from importlib.util import find_spec
 
 from gateway.data_folder import CannotServe
 
-_MODULES = {"jwt": ["jwt", "cryptography"], "mcp": ["mcp"], "postgres": ["asyncpg"], "secrets": ["betterleaks"]}
+_MODULES = {
+    "agents": ["acp", "psutil"],
+    "jwt": ["jwt", "cryptography"],
+    "mcp": ["mcp"],
+    "postgres": ["asyncpg"],
+    "secrets": ["betterleaks"],
+}
 
 
 def require_extra(extra: str, needed_by: str) -> None:

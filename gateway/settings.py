@@ -14,6 +14,13 @@ class Model:
     tools_as_text: bool = False
 
 
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    command: tuple[str, ...]
+    shared: bool = False  # whether users with a JWT may use it
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     data: Path
@@ -38,6 +45,10 @@ class Settings:
     drain_seconds: float = 0
     log_format: str = "text"
     model: Model | None = None
+    agents: tuple[Agent, ...] = ()
+    max_agents: int = 16
+    agent_idle_seconds: float = 300
+    agent_history_tokens: int = 30_000
     idle_seconds: float = 60
     max_live: int = 1024
     mailbox_size: int = 4096

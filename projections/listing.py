@@ -10,6 +10,7 @@ from persistence.errors import Damaged, NewerFormat, Unreadable, Unsupported
 from persistence.names import id_of
 from persistence.schema.header import Header
 from persistence.schema.shapes import Object
+from projections.folds.approvals import APPROVALS
 from projections.folds.history_counts import HISTORY_COUNTS
 from projections.folds.history_marks import HISTORY_MARKS, Gaps
 from projections.folds.labels import FIRST_PROMPTS, LABELS, LargeMeta
@@ -46,6 +47,7 @@ class TurnActivity(msgspec.Struct, frozen=True, array_like=True, gc=False):
     runner: str | None
     number: int = 0
     old_reply: tuple[str, str] | None = None  # the first and the last message that a retry has yet to replace
+    needs_approval: bool = False
 
 
 class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -144,7 +146,10 @@ def turn_activity(states: States) -> TurnActivity | None:
     if turn.open is None:
         return None
     old_reply = (retry.old_reply[0], retry.old_reply[-1]) if (retry := RETRY.of(states)) else None
-    return TurnActivity(turn.open.active_at, turn.open.timeout_ms, turn.open.runner, turn.number, old_reply)
+    open_turn, needs_approval = turn.open, bool(APPROVALS.of(states).waiting)
+    return TurnActivity(
+        open_turn.active_at, open_turn.timeout_ms, open_turn.runner, turn.number, old_reply, needs_approval
+    )
 
 
 def is_blank(states: States) -> bool:

@@ -17,6 +17,7 @@ from urllib.parse import quote
 import click
 import msgspec
 
+from gateway.cli.agent_flags import AgentLine, parse_agents
 from gateway.cli.loop import run_on_fast_loop
 from gateway.cli.options import data_option
 from gateway.cli.startup import start_or_find
@@ -28,6 +29,10 @@ from gateway.settings import Model, Settings
 from gateway.transport.server import listen
 
 _DAYS = click.IntRange(1, 1_000_000)  # 0 is refused, because it could be taken for "never" or for "at once".
+_HOW_TO_GET_REPLIES = (
+    "To get replies, add a model with --model-url URL --model NAME, or an agent with --agent 'opencode=opencode acp'"
+    ' (after make run, inside ARGS="...").'
+)
 
 logger = logging.getLogger(__name__)
 
@@ -139,6 +144,21 @@ def _check_jwt_options(options: dict[str, Any]) -> None:
     help="The model's context window.  [default: 128000, until the server refuses that much]",
 )
 @_flag("--tools-as-text", is_flag=True, help="Tell the model of earlier tool calls and results in plain text.")
+@_flag("--agent", type=AgentLine(), multiple=True, metavar="NAME=COMMAND", help="An ACP agent that answers prompts.")
+@_flag("--share-agent", type=_Repeatable(), multiple=True, metavar="NAME", help="Let users with a JWT use this agent.")
+@_flag("--max-agents", type=click.IntRange(1), default=Settings.max_agents, help="Agents that may run at once.")
+@_flag(
+    "--agent-idle-seconds",
+    type=click.FloatRange(0, 1e9),
+    default=Settings.agent_idle_seconds,
+    help="End an agent's process once it has had no prompt for this long.",
+)
+@_flag(
+    "--agent-history-tokens",
+    type=click.IntRange(512),
+    default=Settings.agent_history_tokens,
+    help="How much of a conversation an agent is told when it takes over.",
+)
 def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, watch: bool, **options: Any) -> None:
     """Run the gateway."""
     _check_jwt_options(options)
@@ -148,6 +168,7 @@ def serve_command(json: bool, exit_with_stdin: bool, no_catch_up: bool, watch: b
         raise click.UsageError("--watch with --database needs --token: imported sessions belong to the shared token")
     model_flags = "model_url", "model", "system_prompt", "context_tokens", "tools_as_text"
     options["model"] = _model(*map(options.pop, model_flags))
+    options["agents"] = parse_agents(options.pop("agent"), options.pop("share_agent"))
     start_logging(options["log_format"])
     if sys.platform != "win32":
         import resource
@@ -184,6 +205,8 @@ async def _serve(settings: Settings, json: bool, exit_with_stdin: bool, watch: b
         gc.enable()
         link = f"{address.url}/#token={quote(address.token, safe='')}"
         print(msgspec.json.encode(address).decode() if json else link, flush=True)
+        if not (settings.model or settings.agents or json or settings.log_format == "json"):
+            print(_HOW_TO_GET_REPLIES, file=sys.stderr)
         if await stops.get() == signal.SIGTERM:
             gateway.leaving = True
             with suppress(TimeoutError):  # A second signal cuts the wait short.

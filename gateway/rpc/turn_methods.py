@@ -1,14 +1,17 @@
-"""Methods that start and stop turns."""
+"""Methods that start and stop turns, and answer what they ask."""
 
 from collections.abc import Awaitable
 from functools import partial
 
+from msgspec import UNSET, UnsetType
+
 from gateway.rpc.table import Call, Guarded, OfSession, method
+from gateway.runners.choice import start_turn
 from gateway.sessions import branching, writes
 from gateway.sessions.stop import Stopped, stop_and_discard, stop_turn
-from gateway.sessions.writes import Prompted, StartTurn, Write
-from persistence.errors import TurnOpen
-from persistence.schema.events import TurnStart
+from gateway.sessions.writes import Prompted, StartTurn, Write, Written
+from persistence.errors import Conflict, TurnOpen
+from persistence.schema.events import ApprovalAnswer
 from persistence.schema.messages import Block, NewMessage, new_id
 from persistence.schema.shapes import Id, Natural
 
@@ -17,10 +20,16 @@ class PromptParams(Guarded):
     content: str | list[Block]
     message_id: Id | None = None
     replaces: Id | None = None
+    agent: Id | UnsetType | None = UNSET
 
 
 class RetryParams(Guarded):
-    pass
+    agent: Id | UnsetType | None = UNSET
+
+
+class ApproveParams(Guarded):
+    approval_id: Id
+    option_id: Id
 
 
 class StopParams(OfSession):
@@ -30,21 +39,22 @@ class StopParams(OfSession):
 
 @method("session.prompt", queued=True, errors=[TurnOpen])
 def prompt(call: Call, params: PromptParams) -> Awaitable[Prompted]:
-    """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may.
+    """Start a turn with a prompt, in one commit. The gateway's model or agent answers, or else an outside agent may.
 
+    `agent` chooses who answers this prompt and later ones, and null goes back to the default.
     With `replaces`, the same commit withdraws that prompt and all after it.
     """
     message = NewMessage("user", params.content, params.message_id or new_id()).complete()
-    start_turn = _turn_starter(call)
+    start = _turn_starter(call, params.agent)
     if params.replaces is not None:
-        return call.write_planned(params, partial(branching.replace_prompt, params.replaces, start_turn, message))
-    return call.write(params, partial(writes.prompt, start_turn, message), [message.id] if params.message_id else [])
+        return call.write_planned(params, partial(branching.replace_prompt, params.replaces, start, message))
+    return call.write(params, partial(writes.prompt, start, message), [message.id] if params.message_id else [])
 
 
 @method("session.retry", queued=True, errors=[TurnOpen])
 def retry(call: Call, params: RetryParams) -> Awaitable[Prompted]:
     """Start a turn that answers the last prompt again. The old reply stays until there is a new one."""
-    return call.write_planned(params, partial(branching.retry, _turn_starter(call)))
+    return call.write_planned(params, partial(branching.retry, _turn_starter(call, params.agent)))
 
 
 @method("session.stop", queued=True)
@@ -55,7 +65,11 @@ def stop(call: Call, params: StopParams) -> Awaitable[Stopped]:
     return call.post(params.session_id, Write(partial(stop_turn, params.turn)))
 
 
-def _turn_starter(call: Call) -> StartTurn:
-    """How a prompt or a retry starts its turn, which says who is to answer."""
-    start = TurnStart(call.gateway.policy.runner_id) if call.gateway.settings.model else TurnStart()
-    return lambda commit: commit.start_turn(start)
+@method("session.approve", queued=True, errors=[Conflict])
+def approve(call: Call, params: ApproveParams) -> Awaitable[Written]:
+    """Answer one of the `approvals` that `session.open` gives. The first answer wins; a later one is a `conflict`."""
+    return call.write(params, partial(writes.approve, ApprovalAnswer(params.approval_id, params.option_id)))
+
+
+def _turn_starter(call: Call, agent: str | UnsetType | None) -> StartTurn:
+    return partial(start_turn, call.gateway.settings, call.gateway.policy.runner_id, call.caller.scope, agent)

@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from gateway.monitoring.watch_status import WatchStatus
 from gateway.rpc.table import Call, Limit, NoParams, OfSession, method
+from gateway.runners.choice import agents_for
 from gateway.sessions.compact import Compacted, compact
 from gateway.sessions.named_attachments import NamedAttachments
 from gateway.sessions.repair.operation import Repaired, repair
@@ -22,6 +23,7 @@ class Status(Shape):
     model: str | None
     unfinished_redactions: list[str | None]
     watch: WatchStatus | None
+    agents: list[str]
 
 
 class SessionSize(Shape):
@@ -56,13 +58,15 @@ async def status(call: Call, params: NoParams) -> Status:
     These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be exact yet.
     `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null for one of all.
     `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's token.
+    `agents` has the names that the caller may give `session.prompt`.
     """
     gateway, index, scope = call.gateway, call.gateway.index, call.caller.scope
     model = gateway.settings.model.name if gateway.settings.model else None
     counts = await index.count(scope), gateway.actors.count(scope), index.pending(scope)
     pending_rows, unfinished = index.pending(scope, listings=True), await gateway.redactions.unfinished(scope)
     watch = gateway.watch_status if call.caller.owner is None else None  # It names the operator's files.
-    return Status(version("sessiongate"), *counts, pending_rows, model, unfinished, watch)
+    agents = [agent.name for agent in agents_for(gateway.settings, scope)]
+    return Status(version("sessiongate"), *counts, pending_rows, model, unfinished, watch, agents)
 
 
 @method("session.verify", queued=True, read_only=True)

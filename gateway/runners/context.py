@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gateway.runners.fitting import Fitted, fit, is_summary, longest_message
-from gateway.runners.turn import RunningTurn
+from gateway.runners.turn import RunningTurn, TurnFailure
 from gateway.sessions.attachments import Attachments
 from gateway.sessions.model_attachments import ModelAttachments
 from gateway.sessions.retry import retry
@@ -37,6 +37,21 @@ async def read_for_turn(index: SessionIndex, blobs: BlobStore, turn: RunningTurn
     """The messages to send, with their attachments and without reasoning. `max_tokens` must be at least 256."""
     end = await read_end(index, turn, max_tokens)
     return await asyncio.to_thread(fit, await to_send(blobs, turn, end.messages), max_tokens, is_whole=end.is_whole)
+
+
+async def read_prompt(index: SessionIndex, blobs: BlobStore, turn: RunningTurn) -> Message:
+    """The prompt that the turn answers, whole however long it is."""
+
+    async def read(view: View) -> Message:
+        old_ids = await old_reply_ids(view)
+        async with context_bodies(view, newest_first=True) as bodies:
+            async for body in bodies:
+                if (message := decode_message(body)).is_prompt and message.id not in old_ids:
+                    return message
+        raise TurnFailure("There is no prompt to answer")
+
+    (prompt,) = await to_send(blobs, turn, [await retry(lambda: index.read(turn.log, read), _PATIENCE_SECONDS)])
+    return prompt
 
 
 async def read_end(index: SessionIndex, turn: RunningTurn, max_tokens: int, times: int = 1) -> ContextEnd:

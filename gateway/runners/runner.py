@@ -8,15 +8,20 @@ from contextlib import suppress
 from msgspec import UNSET
 
 from gateway.fiber import Fiber
+from gateway.runners.choice import choose_agent
 from gateway.runners.model.answerer import ModelAnswerer
 from gateway.runners.reply import well_formed
 from gateway.runners.turn import RunningTurn, TurnFailure
 from gateway.sessions.actors import Actors
 from gateway.sessions.retry import retry
 from gateway.sessions.turn_policy import TurnPolicy
+from gateway.settings import Settings
+from persistence.blobs import BlobStore
 from persistence.errors import SessionError
 from persistence.schema.events import TurnEnd
 from persistence.store import Log
+from projections.folds.agent import AGENT
+from projections.index import SessionIndex
 from projections.listing import Listing
 
 _GATHER_SECONDS = 0.04
@@ -26,8 +31,16 @@ logger = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, model: ModelAnswerer, policy: TurnPolicy, actors: Actors) -> None:
-        self._model, self._policy, self._actors = model, policy, actors
+    def __init__(
+        self, settings: Settings, policy: TurnPolicy, actors: Actors, index: SessionIndex, blobs: BlobStore
+    ) -> None:
+        self._settings, self._policy, self._actors = settings, policy, actors
+        self._model = settings.model and ModelAnswerer(settings.model, settings.turn_timeout, index, blobs)
+        self._agents = None
+        if settings.agents:
+            from gateway.runners.agents.answerer import AgentAnswerer  # It needs an extra.
+
+            self._agents = AgentAnswerer(settings, index, blobs)
         self._fiber = Fiber("the runner")
         self._turns: dict[Log, tuple[RunningTurn, asyncio.Task[None]]] = {}
 
@@ -37,9 +50,13 @@ class Runner:
         number = open_turn.number if open_turn and open_turn.runner == self._policy.runner_id else None
         if log in self._turns and self._turns[log][0].number != number:
             self._turns.pop(log)[1].cancel()
-        if number and log not in self._turns:
-            turn = RunningTurn(log, number, self._actors)
+        if log in self._turns:
+            self._turns[log][0].note_change()
+        elif number:
+            turn = RunningTurn(log, listing, number, self._actors)
             self._turns[log] = turn, self._fiber.spawn(self._run(turn))
+        if log.gone and self._agents:
+            self._agents.pool.end_idle(log)
 
     async def close(self) -> None:
         """End each running turn as interrupted, with what has arrived of its answer."""
@@ -48,10 +65,23 @@ class Runner:
         for turn in turns:
             turn.end(TurnEnd("interrupted", "The gateway was shut down"))
         await asyncio.gather(*(turn.store() for turn in turns), return_exceptions=True)
-        await self._model.close()
+        if self._agents:
+            await self._agents.pool.close()
+        if self._model:
+            await self._model.close()
+
+    async def _answer(self, turn: RunningTurn) -> None:
+        # Anyone can start a turn that names this runner, so whether its owner may use the agent is checked again here.
+        agent = choose_agent(self._settings, turn.log.scope, AGENT.of(await turn.states()).chosen)
+        if agent and self._agents:
+            await self._agents.answer(agent, turn)
+        elif self._model:
+            await self._model.answer(turn)
+        else:
+            raise TurnFailure("This gateway has no model or agent for you")
 
     async def _run(self, turn: RunningTurn) -> None:
-        answering = asyncio.ensure_future(self._model.answer(turn))
+        answering = asyncio.ensure_future(self._answer(turn))
         answering.add_done_callback(lambda _: turn.has_output.set())
         try:
             await self._relay(turn, answering.done)
@@ -63,6 +93,7 @@ class Runner:
             turn.end(TurnEnd("failed", well_formed(str(error))[:_REASON_LENGTH], turn.usage or UNSET))
         finally:
             answering.cancel()
+            await asyncio.wait([answering])
         with suppress(SessionError):  # Someone else closed the turn first.
             await retry(turn.store)
 

@@ -10,13 +10,14 @@ from gateway.sessions.actors import Actors
 from gateway.sessions.commit import Commit
 from gateway.sessions.retry import retry
 from gateway.sessions.writes import Op, Write
-from persistence.errors import InvalidParams, TurnClosed
+from persistence.errors import Conflict, InvalidParams, TurnClosed
 from persistence.names import id_of
 from persistence.schema.events import ContextReplace, Payload, TurnEnd, TurnHeartbeat
 from persistence.schema.messages import new_id
 from persistence.schema.shapes import Object
 from persistence.store import Log
 from projections.folds.history_marks import HISTORY_MARKS
+from projections.listing import Listing
 from projections.registry import States
 
 
@@ -34,8 +35,9 @@ class _Batch(NamedTuple):
 class RunningTurn:
     """Whoever answers it streams text into `reply`, and adds whole events. The runner stores both as they come."""
 
-    def __init__(self, log: Log, number: int, actors: Actors) -> None:
-        self.log, self.number = log, number
+    def __init__(self, log: Log, listing: Listing, number: int, actors: Actors) -> None:
+        self.log, self.listing, self.number = log, listing, number
+        self.next_change = asyncio.Event()  # It is set, and replaced, when anyone writes to the session.
         self.has_output = asyncio.Event()  # set while there may be something that `store` has not seen
         self.reply = Reply(self.has_output.set)
         self.usage: Object | None = None  # for the event that ends the turn
@@ -43,6 +45,10 @@ class RunningTurn:
         self._queue: list[Payload | Reply] = []
         self._batch: _Batch | None = None  # It is kept until it is known to be stored.
         self._storing = asyncio.Lock()
+
+    def note_change(self) -> None:
+        self.next_change.set()
+        self.next_change = asyncio.Event()
 
     def add(self, *events: Payload) -> None:
         self._queue += events
@@ -65,7 +71,7 @@ class RunningTurn:
             while batch := self._next_batch():
                 try:
                     await self._write(partial(self._add_batch, batch), batch.op)
-                except InvalidParams:  # What follows may build on what was refused.
+                except (InvalidParams, Conflict):  # What follows may build on what was refused.
                     self._batch, self._queue = None, []
                     raise
                 self._batch = None

@@ -9,11 +9,14 @@ from typing import cast
 
 from msgspec import UNSET, UnsetType
 
+from gateway.sessions.approvals import check_answer, check_request
 from gateway.sessions.labels import check_labels
 from persistence.errors import Conflict, InvalidParams, TurnClosed, TurnOpen
 from persistence.schema.attachments import refuse_detached, refuse_detached_in
 from persistence.schema.events import (
     TURN_MESSAGES,
+    ApprovalAnswer,
+    ApprovalRequest,
     AssistantMessage,
     Chunk,
     Edit,
@@ -34,6 +37,7 @@ from persistence.schema.events import (
 )
 from persistence.schema.messages import Block, Message, Reasoning, Text, missing_result, new_id
 from persistence.schema.sizes import MAX_EVENT_BYTES, check_size
+from projections.folds.approvals import APPROVALS
 from projections.folds.history_counts import fold_event
 from projections.folds.retry import RETRIED, RETRY, UNFINISHED_RETRY, is_finished_reply
 from projections.folds.turn import TURN, Turn
@@ -148,6 +152,10 @@ class Commit:
             self._check_chunk(data)
         elif isinstance(data, SessionUpdate):
             check_labels(data)
+        elif isinstance(data, ApprovalRequest):
+            check_request(APPROVALS.of(self.states), data)
+        elif isinstance(data, ApprovalAnswer):
+            check_answer(APPROVALS.of(self.states), data)
         elif isinstance(data, Edit):
             refuse_detached(data)
             if not self.turn.number and _puts_messages(data):

@@ -4,18 +4,29 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import asdict
+
 from gateway.sessions.actor import Operation
 from gateway.sessions.commit import Commit
 from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Gone, StorageError
-from persistence.schema.events import ChunkKind, EndSeed
+from persistence.schema.events import ApprovalOption, ChunkKind, EndSeed
 from persistence.schema.shapes import Shape
 from persistence.store import Log
+from projections.folds.agent import AGENT
+from projections.folds.approvals import APPROVALS
 from projections.folds.history_marks import HISTORY_MARKS
 from projections.folds.turn import TURN, Turn
 from projections.history import History, Page
+
+
+class Approval(Shape):
+    id: str
+    call_id: str | None
+    title: str
+    options: list[ApprovalOption]
 
 
 class Peeked(OneSession):
@@ -23,6 +34,8 @@ class Peeked(OneSession):
     turn: int
     projections: dict[str, Any]
     log_id: str  # It changes when the events do, as in a redaction or a repair.
+    agent: str | None
+    approvals: list[Approval]
 
 
 class DraftText(Shape):
@@ -41,7 +54,10 @@ async def peek(writer: Writer) -> Peeked:
     state.listing.check_format()
     await state.fold_new_projections()
     views = writer.registry.views(state.states) if state.header.identity else {}
-    return Peeked(await writer.summary(), state.seq, TURN.of(state.states).number, views, state.header.identity)
+    turn, agent = TURN.of(state.states).number, AGENT.of(state.states).chosen
+    waiting = APPROVALS.of(state.states).waiting
+    approvals = [Approval(one.id, one.call_id or None, one.title, one.options) for one in waiting]
+    return Peeked(await writer.summary(), state.seq, turn, views, state.header.identity, agent, approvals)
 
 
 def open_session(
@@ -56,7 +72,7 @@ def open_session(
         except Gone:  # The log may only have been compacted or repaired.
             return await open_session(post, history_of, limit)
         drafts = [DraftText(d.message_id, d.kind, d.text) for d in turn.open.drafts] if turn.open else []
-        return Opened(peeked.session, peeked.seq, peeked.turn, peeked.projections, peeked.log_id, drafts, page)
+        return Opened(**asdict(peeked), drafts=drafts, history=page)
 
     return add_page(post(_mark_and_peek))
 

@@ -24,6 +24,8 @@ class TurnPolicy:
         return turn.runner is not None and self._has_died(turn.runner)
 
     def is_over(self, turn: TurnActivity) -> bool:
+        if turn.needs_approval:
+            return self.is_orphaned(turn)
         active_at, now = turn.active_at, now_ms()
         if active_at > now:  # The clock has stepped back, so the silence is counted from when that was noticed.
             if len(self._first_seen) > _FUTURE_TIMES_KEPT:  # A replica with a fast clock would add to it without end.

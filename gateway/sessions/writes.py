@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple, TypedDict
 
+from gateway.sessions.approvals import check_answer
 from gateway.sessions.commit import Commit
 from persistence.errors import Conflict, SessionError, TurnOpen
 from persistence.frames import FRAME_BYTES
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
     TURN_MESSAGES,
+    ApprovalAnswer,
     Edit,
     NewEvent,
     TurnEnd,
@@ -21,6 +23,7 @@ from persistence.schema.events import (
 )
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
+from projections.folds.approvals import APPROVALS
 from projections.folds.history_marks import HISTORY_MARKS
 from projections.folds.imports import IMPORT_RUNNER
 
@@ -86,6 +89,12 @@ def prompt(start_turn: StartTurn, message: Message, commit: Commit) -> Prompted:
     turn = start_turn(commit)
     commit.add(UserMessage(message), turn)
     return {"seq": commit.seq, "turn": turn, "messageId": message.id}
+
+
+def approve(answer: ApprovalAnswer, commit: Commit) -> Written:
+    check_answer(APPROVALS.of(commit.states), answer)  # Once the turn has ended, this says more than `turn_closed`.
+    commit.add(answer, commit.turn.number)
+    return {"seq": commit.seq}
 
 
 def decide_group(

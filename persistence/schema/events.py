@@ -74,6 +74,52 @@ class ToolStart(Payload):
     call_id: Id
 
 
+class ApprovalOption(Shape):
+    id: Id
+    name: str
+    kind: Literal["allow_once", "allow_always", "reject_once", "reject_always"] | UnsetType = UNSET
+
+
+class ApprovalRequest(Payload):
+    """An agent asks a person's permission. The turn does not time out until there is an answer."""
+
+    TYPE, IGNORABLE = "approval/request", True
+    id: Id
+    title: Title
+    options: Annotated[list[ApprovalOption], Meta(min_length=1)]
+    call_id: Id | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        _refuse_repeats([option.id for option in self.options], "options")
+
+
+class ApprovalAnswer(Payload):
+    """The option that was chosen. With none, the agent has withdrawn its request."""
+
+    TYPE, IGNORABLE = "approval/answer", True
+    approval_id: Id
+    option_id: Id | UnsetType = UNSET
+
+
+class AgentChoice(Payload):
+    """The agent that answers from now on, or null for the gateway's default."""
+
+    TYPE, TURN = "agent/choice", "none"
+    IGNORABLE = GATEWAY_ONLY = True
+    agent: Id | None
+
+
+class AgentSession(Payload):
+    """The agent's own session, in which it is answering this turn."""
+
+    TYPE = "agent/session"
+    IGNORABLE = GATEWAY_ONLY = True
+    agent: Id
+    id: str
+    cwd: str
+    log_id: str
+
+
 class TurnMessage(Payload):
     """A new message in a turn."""
 
@@ -174,6 +220,7 @@ PAYLOADS: dict[str, type[Payload]] = {
         *(TurnStart, TurnEnd, TurnHeartbeat, UserMessage, Chunk, AssistantMessage, ToolStart, ToolMessage),
         *(Upsert, Retract, HistoryReplace, LegacyImport, ContextReplace, SessionUpdate, EndSeed, TurnRetry),
         ModelRetry,
+        *(ApprovalRequest, ApprovalAnswer, AgentChoice, AgentSession),
     )
 }
 HISTORY_EVENTS = {name for name, payload in PAYLOADS.items() if issubclass(payload, TurnMessage | Edit)}

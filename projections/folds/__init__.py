@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from projections.folds.agent import AGENT
+from projections.folds.approvals import APPROVALS
 from projections.folds.history_counts import HISTORY_COUNTS
 from projections.folds.history_marks import HISTORY_MARKS
 from projections.folds.imports import IMPORT_PROGRESS, IMPORT_SOURCE
@@ -25,6 +27,8 @@ _UNITS: list[Unit[Any]] = [
     HISTORY_COUNTS,
     META_DIGESTS,
     RETRY,
+    AGENT,
+    APPROVALS,
 ]
 BUILT_IN = Registry(_UNITS)  # Nothing is ever added to this one. Each gateway has a registry of its own.
 BUILT_IN_KEYS = frozenset(BUILT_IN.units())

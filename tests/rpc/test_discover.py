@@ -11,7 +11,8 @@ from referencing import Registry
 from referencing.jsonschema import DRAFT7
 
 from gateway.rpc.table import METHODS
-from persistence.schema.events import PAYLOADS
+from gateway.sessions.writes import Write
+from persistence.schema.events import PAYLOADS, AgentChoice, AgentSession
 from tests.support import chunk, event, message
 
 JS_CLIENT = Path(__file__).parents[2] / "clients" / "js"
@@ -153,7 +154,13 @@ async def test_real_traffic_fits_the_schemas(host, checked):
     await call("history.replace", **s, messages=[])
     await call("session.prompt", **s, content="Hello")
     await call("session.append", **s, events=[chunk("a", turn=3, message_id="draft")])
-    assert (await call("session.open", **s))["drafts"]
+    options = [{"id": "yes", "name": "Allow", "kind": "allow_once"}]
+    await call("session.append", **s, events=[event("approval/request", 3, id="a", title="Run?", options=options)])
+    opened = await call("session.open", **s)
+    assert opened["drafts"] and opened["approvals"]
+    await call("session.approve", **s, approvalId="a", optionId="yes")
+    await host.gateway.actors.post("s", Write(lambda commit: commit.add(AgentSession("a", "theirs", "/", "log"), 3)))
+    await host.gateway.actors.post("s", Write(lambda commit: commit.add(AgentChoice(None))))
     await call("session.stop", **s)
     await call("session.retry", **s)
     await call("session.stop", **s)

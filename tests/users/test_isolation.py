@@ -21,6 +21,7 @@ OF_A_SESSION = {
     "history.versions": {"messageId": "m"},
     "history.window": {"messageId": "m"},
     "session.append": {"events": [event("x-note")]},
+    "session.approve": {"approvalId": "a", "optionId": "yes"},
     "session.compact": {},
     "session.delete": {"purge": True},
     "session.events": {},

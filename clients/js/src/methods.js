@@ -32,6 +32,7 @@ export const TAKE_OP_ID = new Set([
   "history.retract",
   "history.upsert",
   "session.append",
+  "session.approve",
   "session.prompt",
   "session.retry",
 ]);

@@ -23,6 +23,19 @@ export interface Appended {
   seq: number;
 }
 
+export interface Approval {
+  id: string;
+  callId: string | null;
+  title: string;
+  options: ApprovalOption[];
+}
+
+export interface ApprovalOption {
+  id: string;
+  name: string;
+  kind?: "allow_always" | "allow_once" | "reject_always" | "reject_once";
+}
+
 export interface BadAttachment {
   url: string;
   kind: "damaged" | "missing";
@@ -124,6 +137,14 @@ export type Event = { seq: number; time: number; turn?: number; ignorable?: bool
   | { type: "session/end-seed"; turn?: undefined; data: Record<string, never> }
   | { type: "turn/retry"; turn: number; data: { promptId: string; messageIds: string[] } }
   | { type: "model/retry"; turn: number; data: { attempt: number; delayMs: number; error: string } }
+  | {
+      type: "approval/request";
+      turn: number;
+      data: { id: string; title: string; options: ApprovalOption[]; callId?: string };
+    }
+  | { type: "approval/answer"; turn: number; data: { approvalId: string; optionId?: string } }
+  | { type: "agent/choice"; data: { agent: string | null } }
+  | { type: "agent/session"; turn: number; data: { agent: string; id: string; cwd: string; logId: string } }
   | { type: `x-${string}`; data: Fields }
 );
 
@@ -267,6 +288,12 @@ export type NewEvent = { turn?: number } & (
       };
     }
   | { type: "model/retry"; turn: number; data: { attempt: number; delayMs: number; error: string } }
+  | {
+      type: "approval/request";
+      turn: number;
+      data: { id: string; title: string; options: ApprovalOption[]; callId?: string };
+    }
+  | { type: "approval/answer"; turn: number; data: { approvalId: string; optionId?: string } }
   | { type: `x-${string}`; data: Fields }
 );
 
@@ -297,6 +324,8 @@ export interface Opened {
   turn: number;
   projections: Fields;
   logId: string;
+  agent: string | null;
+  approvals: Approval[];
   drafts: Draft[];
   history: Page;
 }
@@ -318,6 +347,8 @@ export interface Peeked {
   turn: number;
   projections: Fields;
   logId: string;
+  agent: string | null;
+  approvals: Approval[];
 }
 
 export interface Problem {
@@ -416,6 +447,7 @@ export interface Status {
   model: string | null;
   unfinishedRedactions: (string | null)[];
   watch: WatchStatus | null;
+  agents: string[];
 }
 
 export interface Stopped {
@@ -611,6 +643,7 @@ export interface Methods {
    * These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be exact
    * yet. `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null for
    * one of all. `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's token.
+   * `agents` has the names that the caller may give `session.prompt`.
    */
   "gateway.status": [Record<string, never>, Status];
   /**
@@ -739,6 +772,14 @@ export interface Methods {
     opId?: string | null;
     baseSeq?: number | null;
   }, Written];
+  /** Answer one of the `approvals` that `session.open` gives. The first answer wins; a later one is a `conflict`. */
+  "session.approve": [{
+    sessionId: string;
+    approvalId: string;
+    optionId: string;
+    opId?: string | null;
+    baseSeq?: number | null;
+  }, Written];
   /**
    * Repack an idle log into large frames now. Its events, and cursors into it, stay the same.
    *
@@ -828,15 +869,18 @@ export interface Methods {
   /** A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing. */
   "session.peek": [{ sessionId: string }, Peeked];
   /**
-   * Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent may.
+   * Start a turn with a prompt, in one commit. The gateway's model or agent answers, or else an outside agent
+   * may.
    *
-   * With `replaces`, the same commit withdraws that prompt and all after it.
+   * `agent` chooses who answers this prompt and later ones, and null goes back to the default. With `replaces`,
+   * the same commit withdraws that prompt and all after it.
    */
   "session.prompt": [{
     sessionId: string;
     content: Content;
     messageId?: string | null;
     replaces?: string | null;
+    agent?: string | null;
     opId?: string | null;
     baseSeq?: number | null;
   }, Prompted];
@@ -862,7 +906,12 @@ export interface Methods {
    */
   "session.restore": [{ sessionId: string; deletedAt?: number | null }, OneSession];
   /** Start a turn that answers the last prompt again. The old reply stays until there is a new one. */
-  "session.retry": [{ sessionId: string; opId?: string | null; baseSeq?: number | null }, Prompted];
+  "session.retry": [{
+    sessionId: string;
+    agent?: string | null;
+    opId?: string | null;
+    baseSeq?: number | null;
+  }, Prompted];
   /** Find messages and titles: by default, text that has every word and "quoted phrase", last written first. */
   "session.search": [{
     query: string;

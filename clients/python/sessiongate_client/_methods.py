@@ -44,6 +44,7 @@ class Methods(Calls):
             "history.retract",
             "history.upsert",
             "session.append",
+            "session.approve",
             "session.prompt",
             "session.retry",
         ]
@@ -124,7 +125,7 @@ class Methods(Calls):
         These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be
         exact yet. `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null
         for one of all. `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's
-        token.
+        token. `agents` has the names that the caller may give `session.prompt`.
         """
         return await self._call_typed(t.Status, "gateway.status", {})
 
@@ -374,6 +375,30 @@ class Methods(Calls):
             t.Written, "session.append", {"sessionId": session_id, "events": events, "opId": op_id, "baseSeq": base_seq}
         )
 
+    async def session_approve(
+        self,
+        session_id: str,
+        approval_id: str,
+        option_id: str,
+        *,
+        op_id: str | None = None,
+        base_seq: int | None = None,
+    ) -> t.Written:
+        """Answer one of the `approvals` that `session.open` gives. The first answer wins; a later one is a
+        `conflict`.
+        """
+        return await self._call_typed(
+            t.Written,
+            "session.approve",
+            {
+                "sessionId": session_id,
+                "approvalId": approval_id,
+                "optionId": option_id,
+                "opId": op_id,
+                "baseSeq": base_seq,
+            },
+        )
+
     async def session_compact(self, session_id: str, *, upgrade: bool | None = None) -> t.Compacted:
         """Repack an idle log into large frames now. Its events, and cursors into it, stay the same.
 
@@ -552,13 +577,15 @@ class Methods(Calls):
         *,
         message_id: str | None = None,
         replaces: str | None = None,
+        agent: str | EllipsisType | None = ...,
         op_id: str | None = None,
         base_seq: int | None = None,
     ) -> t.Prompted:
-        """Start a turn with a prompt, in one commit. The gateway's model answers it; with none, an outside agent
+        """Start a turn with a prompt, in one commit. The gateway's model or agent answers, or else an outside agent
         may.
 
-        With `replaces`, the same commit withdraws that prompt and all after it.
+        `agent` chooses who answers this prompt and later ones, and null goes back to the default. With `replaces`,
+        the same commit withdraws that prompt and all after it.
         """
         return await self._call_typed(
             t.Prompted,
@@ -568,9 +595,11 @@ class Methods(Calls):
                 "content": content,
                 "messageId": message_id,
                 "replaces": replaces,
+                "agent": agent,
                 "opId": op_id,
                 "baseSeq": base_seq,
             },
+            nullable=["agent"],
         )
 
     async def session_redact(self, session_id: str, text: str) -> t.Redacted:
@@ -600,11 +629,19 @@ class Methods(Calls):
         )
 
     async def session_retry(
-        self, session_id: str, *, op_id: str | None = None, base_seq: int | None = None
+        self,
+        session_id: str,
+        *,
+        agent: str | EllipsisType | None = ...,
+        op_id: str | None = None,
+        base_seq: int | None = None,
     ) -> t.Prompted:
         """Start a turn that answers the last prompt again. The old reply stays until there is a new one."""
         return await self._call_typed(
-            t.Prompted, "session.retry", {"sessionId": session_id, "opId": op_id, "baseSeq": base_seq}
+            t.Prompted,
+            "session.retry",
+            {"sessionId": session_id, "agent": agent, "opId": op_id, "baseSeq": base_seq},
+            nullable=["agent"],
         )
 
     async def session_search(

@@ -122,6 +122,19 @@ class Appended(TypedDict):
     seq: int
 
 
+class ApprovalOption(TypedDict):
+    id: str
+    name: str
+    kind: NotRequired[Literal["allow_always", "allow_once", "reject_always", "reject_once"]]
+
+
+class Approval(TypedDict):
+    id: str
+    callId: str | None
+    title: str
+    options: list[ApprovalOption]
+
+
 class BadAttachment(TypedDict):
     url: str
     kind: Literal["damaged", "missing"]
@@ -310,6 +323,8 @@ class Opened(TypedDict):
     turn: int
     projections: Object
     logId: str
+    agent: str | None
+    approvals: list[Approval]
     drafts: list[Draft]
     history: Page
 
@@ -320,6 +335,8 @@ class Peeked(TypedDict):
     turn: int
     projections: Object
     logId: str
+    agent: str | None
+    approvals: list[Approval]
 
 
 class Problem(TypedDict):
@@ -432,6 +449,7 @@ class Status(TypedDict):
     model: str | None
     unfinishedRedactions: list[str | None]
     watch: WatchStatus | None
+    agents: list[str]
 
 
 class Stopped(TypedDict):

@@ -49,7 +49,9 @@ class Redactor:
         self._last_history: dict[int, tuple[Message, Message]] = {}  # each message and what it became, by identity
         self._by_field: dict[str, Callable[[Any], Any]] = {
             **dict.fromkeys(["role", "status", "kind"], lambda choice: choice),
-            **dict.fromkeys(["id", "message_id", "prompt_id", "call_id"], self._id),
+            **dict.fromkeys(
+                ["id", "message_id", "prompt_id", "call_id", "approval_id", "option_id", "agent"], self._id
+            ),
             "message_ids": lambda ids: list(map(self._id, ids)),
             "messages": self._history,
             "title": lambda title: self.text(title)[:_TITLE_LENGTH],
