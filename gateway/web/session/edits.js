@@ -33,11 +33,17 @@ export class Edits {
   /** @type {HTMLElement | undefined} */
   #undoOffer;
 
-  /** @param {History} history @param {Renderers} renderers @param {(notice?: HTMLElement) => void} say */
-  constructor(history, renderers, say) {
+  /**
+   * @param {History} history
+   * @param {Renderers} renderers
+   * @param {import("./chooser.js").Chooser} chooser
+   * @param {(notice?: HTMLElement) => void} say
+   */
+  constructor(history, renderers, chooser, say) {
     this.history = history;
     this.client = history.client;
     this.renderers = renderers;
+    this.chooser = chooser;
     this.say = say;
     history.closed.addEventListener("abort", () => this.abandon());
   }
@@ -98,8 +104,8 @@ export class Edits {
 
   /** Has the last prompt answered again. */
   retry() {
-    const guards = this.#guards(this.history.seq);
-    return this.#attempt("The message was not resent", () => this.client.call("session.retry", guards));
+    const params = { ...this.#guards(this.history.seq), ...this.chooser.params };
+    return this.#attempt("The message was not resent", () => this.client.call("session.retry", params));
   }
 
   /** @param {Item} item */
@@ -133,7 +139,7 @@ export class Edits {
 
   /** The prompt keeps its id, which makes the new text a version of it. @param {Message} prompt @param {number} before */
   async #resend({ id, content }, before) {
-    const params = { ...this.#guards(before), replaces: id, messageId: id, content };
+    const params = { ...this.#guards(before), ...this.chooser.params, replaces: id, messageId: id, content };
     const { seq, turn } = await this.client.call("session.prompt", params);
     this.#offerUndo("Message edited and resent", async () => {
       // Undo also removes the answer to the resent prompt, but nothing that came after that turn.

@@ -47,7 +47,9 @@ const setup = () =>
     {},
     "Start the gateway with ",
     h("code", {}, "sessiongate serve --model-url URL --model NAME"),
-    ", or attach an agent that answers through ",
+    " or ",
+    h("code", {}, "--agent 'opencode=opencode acp'"),
+    ", or attach your own agent, which answers through ",
     h("code", {}, "session.append"),
     ".",
   );
@@ -66,13 +68,13 @@ export const working = () =>
 export const retrying = ({ delayMs, error }) =>
   notice("status", `Asking the model again${delayMs ? ` after ${Math.ceil(delayMs / 1000)} s` : ""}`, error);
 
-/** @param {string | null} model */
-export const welcome = (model) =>
+/** @param {string | null} answerer */
+export const welcome = (answerer) =>
   h(
     "div",
     { class: "session-welcome" },
     h("h2", {}, "Start a conversation"),
-    ...(model ? [h("p", {}, `${model} will answer.`)] : [h("p", {}, "No model is set."), setup()]),
+    ...(answerer ? [h("p", {}, `${answerer} will answer.`)] : [h("p", {}, "No model is set."), setup()]),
   );
 
 /** @param {number} count */

@@ -21,11 +21,18 @@ function unanswered(rows) {
   return frames;
 }
 
-/** @param {HTMLElement} list @param {{item: Item, node: HTMLElement}[]} rows Empty if no turn is running. */
-export function markRunningCalls(list, rows) {
+/**
+ * @param {HTMLElement} list
+ * @param {{item: Item, node: HTMLElement}[]} rows Empty if no turn is running.
+ * @param {Set<unknown>} unapproved The ids of the calls that wait for permission.
+ */
+export function markRunningCalls(list, rows, unapproved) {
   const frames = unanswered(rows);
+  /** @param {Element} frame */
+  const label = (frame) => (unapproved.has(frame.getAttribute("data-call")) ? "Needs permission" : "Running");
   for (const mark of list.querySelectorAll(".call-running")) {
-    if (!frames.delete(/** @type {Element} */ (mark.closest("[data-call]")))) mark.remove();
+    const frame = /** @type {Element} */ (mark.closest("[data-call]"));
+    if (mark.textContent !== label(frame) || !frames.delete(frame)) mark.remove();
   }
-  for (const frame of frames) frame.firstElementChild?.append(h("span", { class: "badge call-running" }, "Running"));
+  for (const frame of frames) frame.firstElementChild?.append(h("span", { class: "badge call-running" }, label(frame)));
 }

@@ -104,9 +104,12 @@ export class Transcript {
     this.#toEnd();
   }
 
-  /** @param {boolean} running Whether a turn is open. Its results may lie beyond a window that is not at the end. */
-  markRunning(running) {
-    markRunningCalls(this.#list, running && !this.#newer ? this.#rows : []);
+  /**
+   * @param {boolean} running Whether a turn is open. Its results may lie beyond a window that is not at the end.
+   * @param {Set<unknown>} unapproved The ids of the calls that wait for permission.
+   */
+  markRunning(running, unapproved) {
+    markRunningCalls(this.#list, running && !this.#newer ? this.#rows : [], unapproved);
   }
 
   /** Makes a change below the messages, and stays at the end if the reader was there. @param {() => void} change */

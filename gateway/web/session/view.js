@@ -1,7 +1,9 @@
 // One session on screen: opens it, follows its events, and sends what is typed.
 
 import { h, report } from "../dom.js";
+import { Approvals } from "./approvals.js";
 import { Attachments } from "./attachments.js";
+import { Chooser } from "./chooser.js";
 import { Composer } from "./composer.js";
 import { Drafts } from "./drafts.js";
 import { Edits, explain, newOpId } from "./edits.js";
@@ -18,7 +20,7 @@ import { Transcript } from "./transcript.js";
  * @typedef {object} Options
  * @property {string} sessionId
  * @property {string | null} [messageId]
- * @property {string | null} model
+ * @property {import("./chooser.js").Answerers} answerers
  * @property {(summary: Summary) => void} onSummary
  * @property {() => void} onGone
  * @property {() => void} onReplaced The log was replaced, as by a redaction, and the view is loading it again.
@@ -48,6 +50,8 @@ export class SessionView {
   #progress = h("div");
   #health = h("div");
   #said = h("div");
+  #approvals = new Approvals((approvalId, optionId) => this.#approve(approvalId, optionId));
+  #chooser;
   #client;
   #options;
   #history;
@@ -67,7 +71,8 @@ export class SessionView {
     );
     const attachments = new Attachments(client, this.#life.signal, (old, node) => this.#transcript.swap(old, node));
     const renderers = { markdown, attachments };
-    this.#edits = new Edits(this.#history, renderers, (node) => this.#say(node));
+    this.#chooser = new Chooser(options.answerers, () => this.#showState());
+    this.#edits = new Edits(this.#history, renderers, this.#chooser, (node) => this.#say(node));
     this.#transcript = new Transcript(
       this.#history,
       (item) => messageRow(item, renderers, this.#edits, item.message.id === options.messageId),
@@ -79,12 +84,13 @@ export class SessionView {
         }),
     );
     this.#drafts = new Drafts(markdown, (change) => this.#transcript.follow(change));
-    this.#transcript.tail.append(this.#drafts.element, this.#status);
+    this.#transcript.tail.append(this.#drafts.element, this.#approvals.element, this.#status);
     this.#composer = Composer.of(client, options.sessionId, {
       send: (content) => this.#send(content),
       stop: () => this.#stop(),
     });
-    const dock = h("div", { class: "session-dock" }, this.#progress, this.#health, this.#said, this.#composer.element);
+    const notices = [this.#progress, this.#health, this.#said];
+    const dock = h("div", { class: "session-dock" }, notices, this.#composer.element, this.#chooser.element);
     this.#element = h("div", { class: "session-view" }, this.#transcript.element, dock);
     this.#composer.takeDropsOn(this.#element);
     root.replaceChildren(this.#element);
@@ -157,10 +163,11 @@ export class SessionView {
   async #open(messageId) {
     this.#leave();
     this.#ready = false;
-    const { session, logId, seq, turn, drafts, history } = await this.#history.open();
+    const { session, logId, seq, turn, agent, approvals, drafts, history } = await this.#history.open();
     this.#history.seq = seq;
     this.#blank = session.blank;
     this.#turn = turn;
+    this.#chooser.show(agent);
     this.#damaged = history.status === "damaged";
     this.#running = session.running && !this.#damaged;
     this.#options.onSummary(session);
@@ -176,6 +183,7 @@ export class SessionView {
     this.#transcript.follow(() => {
       this.#drafts.drop();
       for (const draft of drafts) this.#drafts.add(draft);
+      this.#approvals.reset(this.#running ? approvals : []);
       this.#showState();
     });
     if (this.#damaged) return this.#showDamage(history.damage?.cause ?? "", history.damage?.kind);
@@ -232,7 +240,11 @@ export class SessionView {
     if (EDITS.has(event.type)) this.#end = null;
     if (event.type === "model/retry") this.#retry = event.data;
     else if (event.turn && event.type !== "turn/heartbeat") this.#retry = null;
+    this.#approvals.note(event);
     switch (event.type) {
+      case "agent/choice":
+        this.#chooser.show(event.data.agent);
+        break;
       case "turn/start":
         this.#turn = event.turn ?? 0;
         this.#running = true;
@@ -260,12 +272,13 @@ export class SessionView {
     const state = this.#damaged ? "damaged" : !this.#ready ? "loading" : this.#running ? "running" : "idle";
     this.#composer.show(state);
     this.#element.dataset.state = state;
-    this.#transcript.markRunning(state === "running");
+    this.#transcript.markRunning(state === "running", this.#approvals.callIds);
     const last = this.#transcript.items.at(-1)?.message;
     const unanswered = Boolean(last && isPrompt(last)) && this.#drafts.empty;
     const prompted = this.#transcript.items.some((item) => isPrompt(item.message));
     // Redrawing on every chunk would restart animations and repeat announcements.
-    const key = JSON.stringify([state, unanswered, !last, this.#end, this.#retry, prompted]);
+    const turn = [this.#end, this.#retry, this.#approvals.empty, this.#chooser.name];
+    const key = JSON.stringify([state, unanswered, !last, prompted, turn]);
     if (key === this.#statusKey) return;
     this.#statusKey = key;
     this.#status.replaceChildren(this.#statusNode(unanswered, !last, prompted) ?? "");
@@ -273,13 +286,13 @@ export class SessionView {
 
   /** @param {boolean} unanswered @param {boolean} empty @param {boolean} prompted */
   #statusNode(unanswered, empty, prompted) {
-    const { model } = this.#options;
-    if (this.#damaged) return null;
+    const answerer = this.#chooser.name;
+    if (this.#damaged || !this.#approvals.empty) return null;
     if (this.#running && this.#retry) return retrying(this.#retry);
-    if (this.#running) return unanswered && !model ? noModel() : working();
+    if (this.#running) return unanswered && !answerer ? noModel() : working();
     const { status, error } = this.#end ?? {};
-    if (status !== "failed" && status !== "interrupted") return empty ? welcome(model) : null;
-    const retry = prompted && model ? [button("Try again", () => this.#edits.retry())] : [];
+    if (status !== "failed" && status !== "interrupted") return empty ? welcome(answerer) : null;
+    const retry = prompted && answerer ? [button("Try again", () => this.#edits.retry())] : [];
     if (status === "failed") return notice("alert", "The reply failed", error ?? "No reason was given.", ...retry);
     return notice("status", "The turn was interrupted", error ?? "It ended before the reply was complete.", ...retry);
   }
@@ -334,6 +347,7 @@ export class SessionView {
         sessionId: this.#options.sessionId,
         content,
         opId: newOpId(),
+        ...this.#chooser.params,
         ...guard,
       });
     } catch (error) {
@@ -343,6 +357,12 @@ export class SessionView {
     this.#say();
     this.#inOrder(() => this.#transcript.showLatest());
     return true;
+  }
+
+  /** @param {string} approvalId @param {string} optionId */
+  async #approve(approvalId, optionId) {
+    const params = { sessionId: this.#options.sessionId, approvalId, optionId, opId: newOpId() };
+    await this.#client.call("session.approve", params).catch((error) => this.#fail("Your answer was not taken", error));
   }
 
   #stop() {

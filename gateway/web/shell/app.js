@@ -20,8 +20,8 @@ export class App {
   #search;
   #frame;
   #menu;
-  /** The model's name. It is undefined until the gateway has reported it. @type {string | null | undefined} */
-  #model;
+  /** It is undefined until the gateway has reported them. @type {import("../session/chooser.js").Answerers | undefined} */
+  #answerers;
   /** @type {SessionView | null} */
   #view = null;
   /** @type {import("./shelves.js").Follower | null} */
@@ -63,13 +63,13 @@ export class App {
     return this.#shelf ? [...this.#sidebar.lists, this.#shelf] : this.#sidebar.lists;
   }
 
-  /** Anything may have changed while there was no connection, the model included. */
+  /** Anything may have changed while there was no connection, the model and the agents included. */
   async #reset() {
     for (const follower of this.#followers) follower.reload();
     this.#search.refresh();
-    const { model } = await this.#client.call("gateway.status", {});
-    if (model !== this.#model) {
-      this.#model = model;
+    const { model, agents } = await this.#client.call("gateway.status", {});
+    if (JSON.stringify({ model, agents }) !== JSON.stringify(this.#answerers)) {
+      this.#answerers = { model, agents };
       return this.#show();
     }
     const sessionId = currentRoute().session;
@@ -128,8 +128,8 @@ export class App {
   }
 
   #show() {
-    const model = this.#model;
-    if (model === undefined) return;
+    const answerers = this.#answerers;
+    if (!answerers) return;
     const { session: sessionId, message: messageId, view } = currentRoute();
     const listed = this.#sidebar.lists.flatMap((list) => list.items);
     const known = [this.#session, ...listed].find((one) => one?.sessionId === sessionId);
@@ -140,7 +140,7 @@ export class App {
       this.#view = new SessionView(this.#client, place, {
         sessionId,
         messageId,
-        model,
+        answerers,
         onSummary: (session) => place.isConnected && this.#select(session),
         onGone: () => place.isConnected && this.#gone(sessionId),
         onReplaced: () => this.#search.refresh(),
@@ -154,7 +154,7 @@ export class App {
       this.#frame.header("Trash");
       this.#shelf = showTrash(this.#client, place);
     } else {
-      place.append(welcome(model, () => this.#newSession()));
+      place.append(welcome(answerers, () => this.#newSession()));
     }
   }
 

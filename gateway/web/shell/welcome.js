@@ -15,15 +15,21 @@ function tip(title, text, command) {
 }
 
 /**
- * @param {string | null} model
+ * @param {import("../session/chooser.js").Answerers} answerers
  * @param {() => unknown} onNew
  */
-export function welcome(model, onNew) {
+export function welcome({ model, agents }, onNew) {
+  const names = new Intl.ListFormat("en", { type: "disjunction" }).format(model ? [model, ...agents] : agents);
   const setUp = [
     tip(
       "Set a model",
       "Restart the gateway with any OpenAI-compatible server. A key goes in SESSIONGATE_MODEL_KEY.",
       "sessiongate serve --model-url http://127.0.0.1:11434/v1 --model llama3.2",
+    ),
+    tip(
+      "Or run a coding agent",
+      "Restart the gateway with any agent that speaks the Agent Client Protocol.",
+      "sessiongate serve --agent 'opencode=opencode acp'",
     ),
     tip(
       "Or attach your own agent",
@@ -36,9 +42,9 @@ export function welcome(model, onNew) {
     { class: "welcome" },
     icon("chat"),
     h("h2", null, "Start a conversation"),
-    h("p", null, model ? `Replies come from ${model}.` : "No model is set, so replies have to come from an agent."),
+    h("p", null, names ? `Replies come from ${names}.` : "No model is set, so replies have to come from an agent."),
     button("Start chatting", onNew, "primary"),
-    model ? null : setUp,
+    names ? null : setUp,
     tip("Bring your history", "Import your Claude Code, Codex and DeepSeek Harness sessions.", "sessiongate import"),
   );
 }
