@@ -1,22 +1,17 @@
 """The text that a model is sent for a file or a `data` block."""
 
 import base64
-import codecs
 import re
 from urllib.parse import unquote_to_bytes
+
+import webencodings
 
 from persistence.schema.events import encode
 from persistence.schema.messages import Data, File
 
 # A PDF or a recording can happen to be valid text. Other types prove little: browsers call a `.ts` file a video.
 _NEVER_TEXT = re.compile(r"application/pdf|audio/|image/(?!svg)")
-_CONTROL = re.compile(r"[\x00-\x06\x0e-\x19]")
-_CHARSET = re.compile(r';\s*charset="?([\w-]+)', re.ASCII | re.IGNORECASE)
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
+_SIGN_OF_BINARY = re.compile(r"[\x00-\x06\x0e-\x19\ufffd]|^%PDF-")
 # In JSON text: a whole string or the end of a `data:` URL, which may be wrapped in lines.
 _BASE64 = re.compile(r'(?:(?<=")|(?<=;base64,))[\w+/-]{60,}+(?:(?:\\r)?\\n[\w+/-]*+)*+=*+(?![ .])', re.ASCII)
 _SHORTEST_BASE64 = 200  # Anything shorter may be a hash or an id, and costs little.
@@ -32,19 +27,9 @@ def text_in_file(file: File) -> str | None:
         raw = base64.b64decode(content) if prefix.endswith(";base64") else unquote_to_bytes(content)
     except ValueError:
         return None
-    encodings = [name for marks, name in _MARKS if raw.startswith(marks)]
-    encodings += [*_CHARSET.findall(media_type + prefix), "utf-8"]
-    if is_called_text := media_type.startswith("text/"):
-        encodings.append("cp1252")  # Windows programs write it without saying so.
-    for encoding in encodings:
-        try:
-            text = raw.decode(encoding)
-            text.encode()  # A few encodings can yield lone surrogates.
-        except (ValueError, LookupError):
-            continue
-        is_binary = "\0" in text if is_called_text else _CONTROL.search(text) or text.startswith("%PDF-")
-        return None if is_binary else text.replace("\r\n", "\n")
-    return None
+    text: str = webencodings.decode(raw, "utf-8")[0]
+    is_binary = "\0" in text if media_type.startswith("text/") else _SIGN_OF_BINARY.search(text)
+    return None if is_binary else text.replace("\r\n", "\n")
 
 
 def text_of_data(data: Data) -> str:

@@ -74,9 +74,7 @@ def test_merged_prompts_keep_their_images_but_not_paths():
         ("utf-8", "image/svg+xml"),
         ("utf-8-sig", "text/csv"),
         ("utf-16", "text/plain"),
-        ("utf-32", ""),
-        ("cp1252", "Text/CSV"),
-        ("cp850", "text/plain; charset=cp850"),
+        ("utf-16", ""),
         ("utf-8", "text/plain; charset=nonsense"),
     ],
 )
@@ -85,7 +83,12 @@ def test_a_text_file_is_sent_as_text(encoding, media_type):
     assert only["content"] == "[file: notes]\ncafé\nbar"
 
 
-@pytest.mark.parametrize("block", [PDF, file(b"%PDF-1.4", "application/octet-stream"), file(b"a\0b", "text/plain")])
+def test_a_text_file_in_another_encoding_loses_only_its_special_letters():
+    (only,) = sent([said("user", file("café,1".encode("cp1252"), "Text/CSV"))])
+    assert only["content"] == "[file: notes]\ncaf\ufffd,1"
+
+
+@pytest.mark.parametrize("block", [PDF, file(b"%PDF-1.4", ""), file(b"\xff\xd8", ""), file(b"a\0b", "text/plain")])
 def test_any_other_file_is_not(block):
     assert sent([said("user", block)])[0]["content"][0]["type"] == "file"
 
