@@ -1,13 +1,10 @@
 """Cutting the middle out of a message that is too long to send, and marking the cut."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
+from gateway.runners.plain_text import as_text
 from persistence.schema.events import encode
-from persistence.schema.messages import Block, Data, File, Message, Text, ToolCall, ToolResult, WithUrl
-from projections.block_text import text_in_file, text_of_data
-from projections.context import placeholder
+from persistence.schema.messages import Block, Message, Text, ToolCall, ToolResult
 from projections.token_estimate import MESSAGE_TOKENS, MISSING_RESULT_TOKENS, Estimate, FromTheEnd, tokens_in_text
 
 _ESTIMATE = Estimate()
@@ -46,25 +43,6 @@ def clip(message: Message, tokens: int) -> Message:
     return replace(message, content=[Text(clip_text(as_text(message.content), room - 1))])
 
 
-def as_text(blocks: Iterable[Block]) -> str:
-    """Without reasoning, and with only the name of an attachment that is not text."""
-    return "\n".join(filter(None, map(_text_of, blocks)))
-
-
-def _text_of(block: Block) -> str:
-    if isinstance(block, ToolCall):
-        return f"[call of {block.name}] {block.arguments}"
-    if isinstance(block, ToolResult):
-        return f"[{'error' if block.is_error else 'result'}] {as_text(block.content)}"
-    if isinstance(block, Data):
-        return text_of_data(block)
-    if isinstance(block, File) and (text := text_in_file(block)):
-        return f"{placeholder(block).text}\n{text}"
-    if isinstance(block, WithUrl):
-        return placeholder(block).text
-    return block.text if isinstance(block, Text) else ""
-
-
 def _clip_blocks(blocks: list[Block], room: int) -> list[Block]:
     """The smallest go first, so that what they leave of their equal shares goes to the larger ones."""
     sizes, clipped = [_ESTIMATE.of_block(block) for block in blocks], list(blocks)
@@ -82,4 +60,4 @@ def _clip_block(block: Block, tokens: int) -> Block:
         return replace(block, content=_clip_blocks(block.content, room))
     if isinstance(block, ToolCall):  # Servers want the arguments to be a JSON object.
         return replace(block, arguments=encode({"clipped": clip_text(block.arguments, tokens // 2)}).decode())
-    return Text(clip_text(_text_of(block), tokens - 1))
+    return Text(clip_text(as_text([block]), tokens - 1))

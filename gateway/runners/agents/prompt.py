@@ -1,13 +1,11 @@
 """What an agent is sent: a prompt, and the conversation so far if its own session lacks that."""
 
-from collections.abc import Iterator
 from urllib.parse import quote
 
 from acp import schema
 
-from persistence.schema.messages import Block, Data, File, Image, Message, Text, ToolCall, ToolResult
-from projections.block_text import text_of_data
-from projections.context import placeholder
+from gateway.runners.plain_text import as_text
+from persistence.schema.messages import Block, File, Image, Message
 
 PromptBlock = (
     schema.TextContentBlock
@@ -23,7 +21,7 @@ _AFTER = "That is the end of the record. The user's next message follows."
 
 def history_block(messages: list[Message], *, is_whole: bool) -> PromptBlock:
     """The protocol has no way to hand over a history, so it goes as text in front of the prompt."""
-    record = (f"<{one.role}>\n{text}\n</{one.role}>" for one in messages if (text := "\n".join(_lines(one.content))))
+    record = (f"<{one.role}>\n{text}\n</{one.role}>" for one in messages if (text := as_text(one.content)))
     before = _BEFORE.format("" if is_whole else ", without its earlier part")
     return schema.TextContentBlock(type="text", text="\n\n".join([before, *record, _AFTER, ""]))
 
@@ -43,19 +41,5 @@ def _prompt_block(block: Block, takes: schema.PromptCapabilities) -> PromptBlock
             uri = "attachment:" + quote(block.name or "file")
             resource = schema.BlobResourceContents(uri=uri, mime_type=media_type, blob=base64)
             return schema.EmbeddedResourceContentBlock(type="resource", resource=resource)
-    return schema.TextContentBlock(type="text", text="\n".join(_lines([block])))
-
-
-def _lines(blocks: list[Block]) -> Iterator[str]:
-    for block in blocks:
-        if isinstance(block, ToolCall):
-            yield f"Called {block.name} with {block.arguments}"
-        elif isinstance(block, ToolResult):
-            yield "The tool failed:" if block.is_error else "The tool returned:"
-            yield from _lines(block.content)
-        elif isinstance(block, Text):
-            yield block.text
-        elif isinstance(block, Data):
-            yield text_of_data(block)
-        elif isinstance(block, Image | File):
-            yield placeholder(block).text + ("" if block.url.startswith("data:") else f"({block.url})")
+    address = f"({block.url})" if isinstance(block, Image | File) and not block.url.startswith("data:") else ""
+    return schema.TextContentBlock(type="text", text=as_text([block]) + address)

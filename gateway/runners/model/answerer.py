@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from msgspec import UNSET
 
-from gateway.runners.clipping import as_text, tokens_in
+from gateway.runners.clipping import tokens_in
 from gateway.runners.context import read_end, read_for_turn, to_send
 from gateway.runners.fitting import fit, last_prompt, longest_prompt
 from gateway.runners.model.errors import ServerRefusal
 from gateway.runners.model.summary import needs_summary, summarise
 from gateway.runners.model.window import SMALLEST_BUDGET, Window, is_too_long, seems_cut
+from gateway.runners.plain_text import as_text
 from gateway.runners.reply import Reply
 from gateway.runners.turn import RunningTurn, TurnFailure
 from gateway.settings import Model

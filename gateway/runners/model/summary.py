@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import accumulate
 
-from gateway.runners.clipping import as_text, clip_text, tokens_in
+from gateway.runners.clipping import clip_text, tokens_in
 from gateway.runners.context import read_end, to_send
 from gateway.runners.fitting import choose, is_summary, last_prompt, longest_message
 from gateway.runners.model.errors import ServerRefusal
 from gateway.runners.model.window import is_too_long, seems_cut
+from gateway.runners.plain_text import as_text
 from gateway.runners.reply import Reply
 from gateway.runners.turn import RunningTurn, TurnFailure
 from persistence.blobs import BlobStore
