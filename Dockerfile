@@ -4,7 +4,7 @@ ARG BASE_IMAGE=docker.io/library/python:3.11-slim
 FROM ${BASE_IMAGE} AS build
 COPY . /src
 RUN python3 -m venv /opt/sessiongate \
-    && /opt/sessiongate/bin/pip install --no-cache-dir --constraint /src/constraints.txt '/src[postgres,jwt]'
+    && /opt/sessiongate/bin/pip install --no-cache-dir --constraint /src/constraints.txt '/src[postgres,jwt,agents]'
 
 FROM ${BASE_IMAGE}
 RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin sessiongate \

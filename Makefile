@@ -8,10 +8,10 @@ TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 HUGGING_FACE := huggingface-hub==2.8.0
 TYPESCRIPT := typescript@7.1.2
 
-.PHONY: run generate bench bench-replicas test test-models lint sdks test-js lint-js
+.PHONY: run generate bench bench-replicas test torture test-models lint sdks test-js lint-js
 
 # Installing talks on stderr, so that the gateway's ready line is the first on stdout.
-run: .venv/installed-run
+run: .venv/installed-agents
 	@exec $(BIN)/sessiongate serve $(ARGS)
 
 # The tests of the SDK adapters are skipped until `make sdks` or `make lint` has installed the SDKs.
@@ -45,7 +45,7 @@ bench-replicas: .venv/installed-postgres .venv/installed-bench
 sdks: .venv/sdks
 
 # The client's tests start a real gateway.
-test-js: .venv/installed-run clients/js/node_modules/.installed
+test-js: .venv/installed-agents clients/js/node_modules/.installed
 	cd clients/js && PATH="$(CURDIR)/$(BIN):$$PATH" npm test
 
 lint-js: clients/js/node_modules/.installed
@@ -70,8 +70,8 @@ clients/js/node_modules/.installed: clients/js/package.json
 	$(BIN)/hf download $(TEST_MODEL) --include '*.json' --include model.safetensors --local-dir $(@D)
 	@touch $@
 
-# `run` needs no extra; `test` and `lint` need the extra of that name.
+# Installs the gateway with the extra of that name.
 .venv/installed-%: .venv/created pyproject.toml constraints.txt
 	@echo "Installing into .venv" >&2
-	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.$(if $(filter run,$*),,[$*])' >&2
+	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]' >&2
 	@touch $@
