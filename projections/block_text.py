@@ -12,8 +12,12 @@ from persistence.schema.messages import Data, File
 # A PDF or a recording can happen to be valid text. Other types prove little: browsers call a `.ts` file a video.
 _NEVER_TEXT = re.compile(r"application/pdf|audio/|image/(?!svg)")
 _SIGN_OF_BINARY = re.compile(r"[\x00-\x06\x0e-\x19\ufffd]|^%PDF-")
-# In JSON text: a whole string or the end of a `data:` URL, which may be wrapped in lines.
-_BASE64 = re.compile(r'(?:(?<=")|(?<=;base64,))[\w+/-]{60,}+(?:(?:\\r)?\\n[\w+/-]*+)*+=*+(?![ .])', re.ASCII)
+_BASE64_IN_JSON = re.compile(
+    r"""(?: (?<=") | (?<=;base64,) )                        # a whole string, or the content of a data: URL
+        (?: (?: [\w+/-]{76} | [\w+/-]{64} ) (?:\\r)? \\n )*+  # full lines, as MIME and PEM wrap them
+        [\w+/-]*+ =*+ (?:\\r)? (?:\\n)? (?![ .\w])""",
+    re.ASCII | re.VERBOSE,
+)
 _SHORTEST_BASE64 = 200  # Anything shorter may be a hash or an id, and costs little.
 
 
@@ -34,9 +38,11 @@ def text_in_file(file: File) -> str | None:
 
 def text_of_data(data: Data) -> str:
     """Its JSON, without Base64, which means nothing to a model and would fill its window."""
-    return _BASE64.sub(_without_base64, encode(data.value).decode())
+    return _BASE64_IN_JSON.sub(_without_base64, encode(data.value).decode())
 
 
 def _without_base64(found: re.Match[str]) -> str:
-    length = len(found[0])
-    return found[0] if length < _SHORTEST_BASE64 else f"[{length} characters of Base64]"
+    text = found[0]
+    # A long number, a path or a DNA sequence has the same characters, but not in both cases.
+    is_base64 = len(text) >= _SHORTEST_BASE64 and text not in (text.lower(), text.upper())
+    return f"[{len(text)} characters of Base64]" if is_base64 else text

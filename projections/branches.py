@@ -2,15 +2,14 @@
 
 from typing import Literal
 
-from persistence.schema.messages import Message, Role, ToolCall, decode_message, texts
+from persistence.schema.messages import Message, Role, ToolCall, decode_message
 from persistence.schema.shapes import MAX_INT, Natural, Shape
 from persistence.store import Log
-from projections.folds.retry import UNFINISHED_RETRY
+from projections.folds.labels import first_words
 from projections.history import Views, check_source, count_allowed, rows_of
 from projections.history_rows import BranchRow, RowReader
 from projections.index import View
 from projections.paging import make_cursor, read_cursor
-from projections.stretches import Exchange, last_exchange
 
 _PREVIEW_LENGTH = 200
 
@@ -48,23 +47,13 @@ async def list_branches(index: Views, log: Log, limit: int, cursor: str | None) 
     return await index.read(log, read)
 
 
-async def retried_exchange(rows: RowReader, branch: BranchRow) -> Exchange | None:
-    """For the output of an unfinished retry: its prompt, and the old reply that stood between the two."""
-    if branch.reason != UNFINISHED_RETRY.encode():
-        return None
-    return await last_exchange(rows, branch.seq - 1, branch.first_place - 1)
-
-
 async def _described(rows: RowReader, seq: int, branches: list[BranchRow]) -> list[Branch]:
-    for at, branch in enumerate(branches):
-        if exchange := await retried_exchange(rows, branch):
-            branches[at] = branch._replace(after_row=exchange.prompt[-1].id)
     named = [row for one in branches for row in (one.first_row, one.last_row, one.after_row) if row is not None]
     ids = dict(zip(named, await rows.message_ids(named), strict=True))
     places = await rows.places(list(set(ids.values())), seq)
 
     async def is_restored(branch: BranchRow, first_body: bytes) -> bool:
-        """An edited prompt may have kept its id, so that alone proves nothing."""
+        """Whether it is back in the history. An edited prompt may keep its id, so the first body is compared too."""
         if not {ids[branch.first_row], ids[branch.last_row]} <= places.keys():
             return False
         (row,) = await rows.range(seq, places[ids[branch.first_row]], 1, older=False)
@@ -72,10 +61,19 @@ async def _described(rows: RowReader, seq: int, branches: list[BranchRow]) -> li
 
     described = []
     for one, body in zip(branches, await rows.bodies([one.first_row for one in branches]), strict=True):
-        first, after = decode_message(body), None if one.after_row is None else ids[one.after_row]
-        reason, restored = None if one.reason is None else one.reason.decode(), await is_restored(one, body)
+        first = decode_message(body)
         described.append(
-            Branch(one.seq - 1, one.time, reason, after, first.id, first.role, _preview(first), one.length, restored)
+            Branch(
+                seq=one.seq - 1,
+                time=one.time,
+                reason=None if one.reason is None else one.reason.decode(),
+                after_message_id=None if one.after_row is None else ids[one.after_row],
+                first_message_id=first.id,
+                role=first.role,
+                preview=_preview(first),
+                count=one.length,
+                restored=await is_restored(one, body),
+            )
         )
     return described
 
@@ -83,5 +81,4 @@ async def _described(rows: RowReader, seq: int, branches: list[BranchRow]) -> li
 def _preview(message: Message) -> str:
     """The start of its text, or else the names of the tools that it calls."""
     tools = ", ".join(block.name for block in message.content if isinstance(block, ToolCall))
-    text = next((text for text in texts(message.content) if text and not text.isspace()), tools)
-    return " ".join(text.lstrip()[: _PREVIEW_LENGTH * 10].split())[:_PREVIEW_LENGTH].rstrip()
+    return first_words(message, _PREVIEW_LENGTH) or tools[:_PREVIEW_LENGTH]

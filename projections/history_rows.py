@@ -50,14 +50,13 @@ class Removal(NamedTuple):
 class BranchRow(NamedTuple):
     """The messages that one removal took out. Each `_row` is the id of a MessageRow."""
 
-    seq: int
+    seq: int  # of the removal
     time: int
     reason: bytes | None
     length: int
     first_row: int
     last_row: int
     after_row: int | None  # of the message that stood before the first
-    first_place: int
     first_size: int
 
 
@@ -140,12 +139,14 @@ def is_system(body: bytes) -> bool:
 
 
 def removal_by(event: Event) -> Removal | None:
-    """An import withdraws stand-ins, and may replace a history only to put it in order. Neither is a branch."""
     data = event.data
     if not isinstance(data, Retract | WholeHistory):
         return None
     reason = data.reason if isinstance(data, Retract | HistoryReplace) else None
-    if reason == (GROWN if isinstance(data, Retract) else MERGED):
+    # These two edits of an import only make way for the same conversation, in a fuller form or in its right order.
+    updates_unfinished_turn = isinstance(data, Retract) and reason == GROWN
+    reorders_import = isinstance(data, HistoryReplace) and reason == MERGED
+    if updates_unfinished_turn or reorders_import:
         return None
     return Removal(event.seq, event.time, reason[:_LONGEST_REASON].encode() if reason else None)
 

@@ -26,8 +26,8 @@ _IMAGE_TOKENS = 1200
 _TEXT_BYTES_A_TOKEN = 3
 _OTHER_BYTES_A_TOKEN = 30  # of a PDF or a recording
 
-# Quarters of a token for a byte of UTF-8. Prose is mostly small letters, which join into long tokens. Capitals, digits
-# and signs do not, and code, hashes and Base64 have more of them. Beyond ASCII, only a first byte counts.
+# Quarters of a token for a byte of UTF-8. Prose is mostly lower case, which joins into long tokens. Capitals, digits
+# and punctuation do not, and code, hashes and Base64 have more of them. Beyond ASCII, only a first byte counts.
 _QUARTERS = {
     1: (string.ascii_lowercase + " ").encode(),
     2: bytes([*b"\t\r\n", *range(0xC0, 0xE0)]),
@@ -50,7 +50,7 @@ class Estimate:
     """
 
     def __init__(self, *, openai: bool = False, uploads: Mapping[str, int] | None = None) -> None:
-        self._openai, self._uploads = openai, uploads or {}
+        self._openai, self._uploads = openai, {} if uploads is None else uploads
 
     def of(self, message: Message) -> int:
         shown = not self._openai or shows_attachments(message)
@@ -85,14 +85,15 @@ class Estimate:
         return size // (_OTHER_BYTES_A_TOKEN if is_binary else _TEXT_BYTES_A_TOKEN)
 
 
-class FromTheEnd:
+class NewestFirstCounter:
     """Counts a context's messages, newest first, with the result that is made up for a call that has none."""
 
     def __init__(self, tokens_of: Callable[[Message], int]) -> None:
         self._tokens_of = tokens_of
         self._answered: set[str] = set()
 
-    def of(self, message: Message) -> int:
+    def add(self, message: Message) -> int:
+        """Returns the tokens that it adds."""
         tokens = self._tokens_of(message)
         for block in reversed(message.content):
             if isinstance(block, ToolResult):

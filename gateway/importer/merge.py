@@ -132,9 +132,9 @@ async def _write(plan: Plan, sender: Sender) -> None:
 
     for id in plan.rewound:  # They are stored and withdrawn, as they would have been by an import of their time.
         await put(id)
-    if stand_ins := [id for id in plan.dropped if id in plan.stand_ins]:
-        outgoing.add("message/retract", {"messageIds": stand_ins, "reason": GROWN})
-    if gone := [*plan.rewound, *(id for id in plan.dropped if id not in plan.stand_ins)]:
+    if outgrown := [id for id in plan.dropped if id in plan.outgrown]:
+        outgoing.add("message/retract", {"messageIds": outgrown, "reason": GROWN})
+    if gone := [*plan.rewound, *(id for id in plan.dropped if id not in plan.outgrown)]:
         outgoing.add("message/retract", {"messageIds": gone, "reason": MERGED})
     if plan.is_in_place:
         for id in changed:

@@ -26,7 +26,7 @@ class Plan:
 
         self.changed: Ids = {id: None for id in self.history if id not in stored.history or self._is_outdated(id)}
         self.dropped = [id for id in stored.history if id not in self.history]
-        self.stand_ins = (stored.stand_ins | stored.made_up) - source.order.keys()  # Those that the transcript outgrew.
+        self.outgrown = (stored.stand_ins | stored.made_up) - source.order.keys()  # stand-ins that are now needless
         self.rewound = [id for id in source.order if id not in source.history and id not in stored.order]
         self.late_prompt = self._late_prompt()
         # A change to who said what can change the title, which follows only a replacement of the whole history.

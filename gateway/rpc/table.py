@@ -15,7 +15,7 @@ from gateway.core import Gateway
 from gateway.sessions.actor import Request
 from gateway.sessions.attachments import Attachments, Form
 from gateway.sessions.commit import Commit
-from gateway.sessions.plans import Plan, commit_plan
+from gateway.sessions.plans import Planner, commit_plan
 from gateway.sessions.reads import PagesInTurns, PagesWithAttachments
 from gateway.sessions.subscriptions import Feed
 from gateway.sessions.writes import Op, Write
@@ -104,9 +104,9 @@ class Call:
     def write(self, params: Guarded, decide: Callable[[Commit], Any], ids: list[str] | None = None) -> Awaitable[Any]:
         return self.post(params.session_id, Write(decide, ids or (), self._op(params), params.base_seq))
 
-    def write_planned(self, params: Guarded, plan: Plan) -> Awaitable[Any]:
+    def write_planned(self, params: Guarded, planner: Planner) -> Awaitable[Any]:
         """A write that has to read the history first."""
-        operation = partial(commit_plan, plan, self._op(params), params.base_seq, self.gateway.budget)
+        operation = partial(commit_plan, planner, self._op(params), params.base_seq, self.gateway.budget)
         return self.post(params.session_id, operation)
 
     def _op(self, params: Guarded) -> Op | None:

@@ -5,7 +5,13 @@ from msgspec.structs import replace
 from gateway.runners.plain_text import as_text
 from persistence.schema.events import encode
 from persistence.schema.messages import Block, Message, Text, ToolCall, ToolResult
-from projections.token_estimate import MESSAGE_TOKENS, MISSING_RESULT_TOKENS, Estimate, FromTheEnd, tokens_in_text
+from projections.token_estimate import (
+    MESSAGE_TOKENS,
+    MISSING_RESULT_TOKENS,
+    Estimate,
+    NewestFirstCounter,
+    tokens_in_text,
+)
 
 _ESTIMATE = Estimate()
 _MOST_CHARACTERS_A_TOKEN = 4
@@ -13,7 +19,7 @@ _FEWEST_TOKENS_A_BLOCK = 50
 
 
 def tokens_in(messages: list[Message]) -> int:
-    return sum(map(FromTheEnd(_ESTIMATE.of).of, reversed(messages)))
+    return sum(map(NewestFirstCounter(_ESTIMATE.of).add, reversed(messages)))
 
 
 def clip_text(text: str, tokens: int) -> str:

@@ -10,14 +10,14 @@ from gateway.runners.fitting import Fitted, fit, is_summary, longest_message
 from gateway.runners.turn import RunningTurn, TurnFailure
 from gateway.sessions.attachments import Attachments
 from gateway.sessions.model_attachments import ModelAttachments
-from gateway.sessions.retry import retry
+from gateway.sessions.outages import through_outages
 from persistence.blobs import BlobStore
 from persistence.schema.messages import Block, Data, File, Message, Reasoning, Text, ToolResult, WithUrl, decode_message
 from projections.block_text import text_in_file, text_of_data
 from projections.context import placeholder, shows_attachments
 from projections.context_rows import context_bodies
+from projections.exchanges import old_reply_ids
 from projections.index import SessionIndex, View
-from projections.stretches import old_reply_ids
 from projections.token_estimate import Estimate
 
 _PATIENCE_SECONDS = 60  # for which a failing store is waited out before the turn fails
@@ -43,14 +43,15 @@ async def read_prompt(index: SessionIndex, blobs: BlobStore, turn: RunningTurn) 
     """The prompt that the turn answers, whole however long it is."""
 
     async def read(view: View) -> Message:
-        old_ids = await old_reply_ids(view)
         async with context_bodies(view, newest_first=True) as bodies:
             async for body in bodies:
-                if (message := decode_message(body)).is_prompt and message.id not in old_ids:
+                if (message := decode_message(body)).is_prompt:
                     return message
         raise TurnFailure("There is no prompt to answer")
 
-    (prompt,) = await to_send(blobs, turn, [await retry(lambda: index.read(turn.log, read), _PATIENCE_SECONDS)])
+    (prompt,) = await to_send(
+        blobs, turn, [await through_outages(lambda: index.read(turn.log, read), _PATIENCE_SECONDS)]
+    )
     return prompt
 
 
@@ -62,7 +63,7 @@ async def read_end(index: SessionIndex, turn: RunningTurn, max_tokens: int, time
 
     async def read(view: View) -> ContextEnd:
         old_ids, old_reply, newest, room = await old_reply_ids(view), [], [], max_tokens * times
-        async with context_bodies(view, newest_first=True) as bodies:
+        async with context_bodies(view, newest_first=True, with_old_reply=True) as bodies:
             async for body in bodies:
                 if (message := decode_message(body)).id in old_ids:
                     old_reply.append(message)
@@ -75,11 +76,11 @@ async def read_end(index: SessionIndex, turn: RunningTurn, max_tokens: int, time
                 return ContextEnd(view.seq, newest[::-1], True, old_reply[::-1])
         system = await _first(view, max_tokens, tokens_of, only_system=True)
         opening = await _first(view, max_tokens, tokens_of, only_system=False)
-        ids = {message.id for message in newest} | old_ids
+        ids = {message.id for message in newest}
         earlier = [one for one in (*system, *filter(is_summary, opening[-1:])) if one.id not in ids]
         return ContextEnd(view.seq, earlier + newest[::-1], opening[-1].id in ids, old_reply[::-1])
 
-    return await retry(lambda: index.read(turn.log, read), _PATIENCE_SECONDS)
+    return await through_outages(lambda: index.read(turn.log, read), _PATIENCE_SECONDS)
 
 
 async def _first(view: View, room: int, tokens_of: Callable[[Message], int], *, only_system: bool) -> list[Message]:
@@ -101,7 +102,7 @@ async def to_send(blobs: BlobStore, turn: RunningTurn, stored: list[Message]) ->
         await attachments.measure()
         return [_plain(await attachments.in_message(message)) for message in stored]
 
-    return await retry(with_attachments, _PATIENCE_SECONDS)
+    return await through_outages(with_attachments, _PATIENCE_SECONDS)
 
 
 def _plain(message: Message) -> Message:

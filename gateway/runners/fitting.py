@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gateway.runners.clipping import clip, tokens_in
 from persistence.schema.messages import Message, Text
 from projections.context import Native
-from projections.token_estimate import Estimate, FromTheEnd
+from projections.token_estimate import Estimate, NewestFirstCounter
 
 _ESTIMATE = Estimate()
 _FEWEST_TOKENS = 64  # A message that is cut to less is hardly more than the mark of the cut.
@@ -82,10 +82,10 @@ def _oldest(oldest_first: Iterable[tuple[int, Message]], room: int) -> dict[int,
 
 
 def _newest(newest_first: Iterable[tuple[int, Message]], room: int, longest: int) -> dict[int, Message]:
-    kept, count = {}, FromTheEnd(_ESTIMATE.of)
+    kept, counter = {}, NewestFirstCounter(_ESTIMATE.of)
     for index, message in newest_first:
         clipped = clip(message, longest)
-        if (room := room - count.of(clipped)) < 0:
+        if (room := room - counter.add(clipped)) < 0:
             break
         kept[index] = clipped
     return kept

@@ -13,7 +13,7 @@ from gateway.runners.model.answerer import ModelAnswerer
 from gateway.runners.reply import well_formed
 from gateway.runners.turn import RunningTurn, TurnFailure
 from gateway.sessions.actors import Actors
-from gateway.sessions.retry import retry
+from gateway.sessions.outages import through_outages
 from gateway.sessions.turn_policy import TurnPolicy
 from gateway.settings import Settings
 from persistence.blobs import BlobStore
@@ -95,7 +95,7 @@ class Runner:
             answering.cancel()
             await asyncio.wait([answering])
         with suppress(SessionError):  # Someone else closed the turn first.
-            await retry(turn.store)
+            await through_outages(turn.store)
 
     async def _relay(self, turn: RunningTurn, done: Callable[[], bool]) -> None:
         """Store what arrives, and show that the turn is alive while nothing does."""
@@ -103,9 +103,9 @@ class Runner:
             try:
                 await asyncio.wait_for(turn.has_output.wait(), self._policy.timeout_ms / 3000)
             except TimeoutError:
-                await retry(turn.heartbeat)
+                await through_outages(turn.heartbeat)
                 continue
             if not done():
                 # An answer cannot be asked for again, so on a full disk it waits for room, or until it is stopped.
-                await retry(turn.store)
+                await through_outages(turn.store)
                 await asyncio.sleep(_GATHER_SECONDS)

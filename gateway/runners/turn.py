@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gateway.runners.reply import Reply
 from gateway.sessions.actors import Actors
 from gateway.sessions.commit import Commit
-from gateway.sessions.retry import retry
+from gateway.sessions.outages import through_outages
 from gateway.sessions.writes import Op, Write
 from persistence.errors import Conflict, InvalidParams, TurnClosed
 from persistence.names import id_of
@@ -87,14 +87,14 @@ class RunningTurn:
                 # Its messages are as they were stored, and the usual checks would refuse their detached URLs.
                 commit.add_unchecked(replacement.TYPE, replacement, self.number)
 
-        await retry(partial(self._write, decide))
+        await through_outages(partial(self._write, decide))
 
     async def heartbeat(self) -> None:
         await self._write(lambda commit: commit.add(TurnHeartbeat(), self.number))
 
     async def states(self) -> States:
         """The session's projections, as they are now."""
-        states: States = await retry(partial(self._write, lambda commit: commit.states))
+        states: States = await through_outages(partial(self._write, lambda commit: commit.states))
         return states
 
     def _next_batch(self) -> _Batch | None:

@@ -1,8 +1,8 @@
 """The plans of the writes that move a session to another branch: replacing a prompt, retrying and restoring."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from msgspec import UNSET
 
@@ -14,11 +14,12 @@ from persistence.schema.deltas import place_at
 from persistence.schema.events import ContextReplace, Edit, HistoryReplace, Retract, TurnRetry, Upsert, messages_written
 from persistence.schema.messages import Message, decode_message
 from persistence.schema.sizes import MAX_EVENT_BYTES
-from projections.branches import retried_exchange
+from projections.context_rows import context_bodies
+from projections.exchanges import last_exchange
 from projections.history import rows_of
 from projections.history_rows import MessageRow, id_in
 from projections.index import TooLarge, View
-from projections.stretches import ids_of, last_exchange, messages_of, rows_from
+from projections.row_slices import ids_of, messages_of, rows_from
 
 _EDIT, _RESTORE, _NEW_CONTEXT = "edit", "restore", "the context covered withdrawn messages"
 
@@ -35,9 +36,9 @@ async def replace_prompt(prompt_id: str, start_turn: StartTurn, message: Message
         kept = await _load(view, (await rows_from(rows, view.seq, 0))[: -len(tail)])
 
     def decide(commit: Commit) -> Prompted:
-        _add([Retract([*ids, *_ids(_left_by_closing(commit))], _EDIT)], commit)
+        _add_unchecked([Retract([*ids, *_ids(_left_by_closing(commit))], _EDIT)], commit)
         if kept is not None:
-            _add([HistoryReplace(kept, _NEW_CONTEXT)], commit)
+            _add_unchecked([HistoryReplace(kept, _NEW_CONTEXT)], commit)
         return writes.prompt(start_turn, message, commit)
 
     return Write(decide, [*ids, message.id])
@@ -55,7 +56,7 @@ async def retry(start_turn: StartTurn, view: View) -> Write:
     def decide(commit: Commit) -> Prompted:
         closing = _left_by_closing(commit)
         if history is not None:
-            _add([HistoryReplace([*history, *closing], _NEW_CONTEXT)], commit)
+            _add_unchecked([HistoryReplace([*history, *closing], _NEW_CONTEXT)], commit)
         turn = start_turn(commit)
         commit.add(TurnRetry(exchange.prompt_id, [*ids[len(exchange.prompt) :], *_ids(closing)]), turn)
         return {"seq": commit.seq, "turn": turn, "messageId": exchange.prompt_id}
@@ -63,46 +64,57 @@ async def retry(start_turn: StartTurn, view: View) -> Write:
     return Write(decide)
 
 
+class _Difference(NamedTuple):
+    """How the history has to change to be what it was at an earlier seq."""
+
+    start: int  # No message before this place has changed since then.
+    from_start: list[Message]  # the wanted history, from that place on
+    to_retract: list[str]  # the present history, after what the two have in common
+    to_write: list[Message]  # the wanted history, after that
+    shares_more: bool  # Those two ends have a message in common, as when one was removed from the middle.
+    is_summarised: bool  # A summary may cover what is to be retracted.
+
+
 async def restore(seq: int, view: View) -> Write:
     """If the two histories only end differently, as branches do, this reads and writes nothing but those ends."""
     if seq > view.seq:
         raise Conflict(f"the log has not reached seq {seq}; it ends at {view.seq}")
-    rows, hidden = rows_of(view), await _places_left_out(view, seq)
-    start = min(await rows.first_place_changed(seq), hidden.start if hidden else place_at(seq + 1))
-    if (await rows.last_replacement(view.seq)).seq > seq:
-        start = 0
-    wanted = await _load(view, [row for row in await rows_from(rows, seq, start) if row.place not in hidden])
-    present = await rows_from(rows, view.seq, start)
+    difference = await _difference(view, seq)
+    if difference.shares_more or difference.is_summarised:
+        return Write(partial(_add_unchecked, await _whole_replacement(view, seq, difference)))
+    return Write(partial(_swap_ends, difference), [*difference.to_retract, *_ids(difference.to_write)])
+
+
+async def _difference(view: View, seq: int) -> _Difference:
+    rows = rows_of(view)
+    was_replaced = (await rows.last_replacement(view.seq)).seq > seq
+    start = 0 if was_replaced else min(await rows.first_place_changed(seq), place_at(seq + 1))
+    wanted, present = await _load(view, await rows_from(rows, seq, start)), await rows_from(rows, view.seq, start)
     ids = await ids_of(rows, present)
     unchanged = await _unchanged(view, wanted, dict(zip(ids, present, strict=True)))
     pairs = list(zip(_ids(wanted), ids, strict=False))
-    shared = next((at for at, (one, other) in enumerate(pairs) if one != other or one not in unchanged), len(pairs))
-    gone, back = ids[shared:], wanted[shared:]
-    is_summarised = bool(gone) and await _is_summarised(view, present[shared].place, gone)
-    if len(unchanged) == shared and not is_summarised:
-        return Write(partial(_swap_ends, gone, back), [*gone, *_ids(back)])
+    common = next((at for at, (one, other) in enumerate(pairs) if one != other or one not in unchanged), len(pairs))
+    is_summarised = common < len(ids) and await _is_summarised(view, present[common].place, ids[common:])
+    return _Difference(start, wanted, ids[common:], wanted[common:], len(unchanged) > common, is_summarised)
 
+
+def _swap_ends(difference: _Difference, commit: Commit) -> Written:
+    ids = [*difference.to_retract, *_ids(_left_by_closing(commit))]
+    retraction = [Retract(ids, _RESTORE)] if ids else []
+    return _add_unchecked([*retraction, *(Upsert(message, _RESTORE) for message in difference.to_write)], commit)
+
+
+async def _whole_replacement(view: View, seq: int, difference: _Difference) -> list[Edit]:
+    """Replacing the history discards a summary, so one that still holds is written again."""
+    rows, start = rows_of(view), difference.start
     before = [row for row in await rows_from(rows, seq, 0) if row.place < start] if start else []
-    edits: list[Edit] = [HistoryReplace([*await _load(view, before), *wanted], _RESTORE)]
-    if rows.context_seq >= 0 and not is_summarised:  # Replacing the history would discard a summary that still holds.
-        ends = {*gone, *_ids(back)}
-        kept = [decode_message(body) async for body in _context(view) if id_in(body) not in ends]
-        edits.append(ContextReplace([*kept, *back], _RESTORE))
-    return Write(partial(_add, edits))
-
-
-def _swap_ends(gone: list[str], back: list[Message], commit: Commit) -> Written:
-    withdrawn = [*gone, *_ids(_left_by_closing(commit))]
-    retraction = [Retract(withdrawn, _RESTORE)] if withdrawn else []
-    return _add([*retraction, *(Upsert(message, _RESTORE) for message in back)], commit)
-
-
-async def _places_left_out(view: View, seq: int) -> range:
-    """The output of an unfinished retry stood below the old reply. When it is restored, it takes that reply's place."""
-    for branch in await rows_of(view).branches(seq + 2, 1):
-        if branch.seq == seq + 1 and (exchange := await retried_exchange(rows_of(view), branch)):
-            return range(exchange.prompt[-1].place + 1, branch.first_place)
-    return range(0)
+    edits: list[Edit] = [HistoryReplace([*await _load(view, before), *difference.from_start], _RESTORE)]
+    if rows.context_seq >= 0 and not difference.is_summarised:
+        ends = {*difference.to_retract, *_ids(difference.to_write)}
+        async with context_bodies(view, with_old_reply=True) as bodies:
+            kept = [decode_message(body) async for body in bodies if id_in(body) not in ends]
+        edits.append(ContextReplace([*kept, *difference.to_write], _RESTORE))
+    return edits
 
 
 async def _unchanged(view: View, wanted: list[Message], present: dict[str, MessageRow]) -> set[str]:
@@ -119,14 +131,8 @@ async def _is_summarised(view: View, place: int, ids: list[str]) -> bool:
     context_seq = rows_of(view).context_seq
     if context_seq < 0 or place >= place_at(context_seq + 1):
         return False
-    return [id_in(body) async for body in _context(view)][-len(ids) :] != ids
-
-
-async def _context(view: View) -> AsyncIterator[bytes]:
-    async with aclosing(rows_of(view).context()) as slices:
-        async for bodies in slices:
-            for body in bodies:
-                yield body
+    async with context_bodies(view, with_old_reply=True) as bodies:
+        return [id_in(body) async for body in bodies][-len(ids) :] != ids
 
 
 async def _load(view: View, some: Sequence[MessageRow]) -> list[Message]:
@@ -142,15 +148,15 @@ async def _load(view: View, some: Sequence[MessageRow]) -> list[Message]:
     return [message async for message in messages_of(rows_of(view), some)]
 
 
-def _add(edits: list[Edit], commit: Commit) -> Written:
-    """The usual checks would refuse a detached URL, which no caller may send."""
+def _add_unchecked(edits: list[Edit], commit: Commit) -> Written:
+    """The usual checks would refuse the detached URLs that stored messages hold, because no caller may send one."""
     for data in edits:
         commit.add_unchecked(data.TYPE, data, UNSET)
     return {"seq": commit.seq}
 
 
 def _left_by_closing(commit: Commit) -> list[Message]:
-    """An imported turn that is still running gives way in this same commit, which may add results that no plan saw."""
+    """The messages that this commit added when it closed a running imported turn. The plan was made before that."""
     return [message for event in commit.events for message in messages_written(event.data)]
 
 

@@ -126,17 +126,17 @@ class Commit:
         turn: Turn = self.states[TURN.key]
         return turn
 
-    def branch(self) -> Commit:
+    def child(self) -> Commit:
         """A commit that follows this one, and can be dropped without harm to it."""
-        branch = Commit(self._registry, self.states, self.ids, self.seq, self.now)
-        branch.steps_left = self.steps_left
-        return branch
+        child = Commit(self._registry, self.states, self.ids, self.seq, self.now)
+        child.steps_left = self.steps_left
+        return child
 
-    def absorb(self, branch: Commit) -> None:
-        branch.ids.merge_into(self.ids)
-        self.states, self.seq, self.steps_left = branch.states, branch.seq, branch.steps_left
-        self.events += branch.events
-        self._closing |= branch._closing
+    def absorb(self, child: Commit) -> None:
+        child.ids.merge_into(self.ids)
+        self.states, self.seq, self.steps_left = child.states, child.seq, child.steps_left
+        self.events += child.events
+        self._closing |= child._closing
 
     def check_sizes(self, lines: bytes) -> None:
         """Refuse an event that could not be imported again. `lines` is the JSON of all of them."""
@@ -160,8 +160,8 @@ class Commit:
             refuse_detached(data)
             if not self.turn.number and _puts_messages(data):
                 raise TurnClosed(f"{data.TYPE} cannot put messages in a session that has had no turn; start one first")
-            if isinstance(data, Upsert) and RETRY.of(self.states) and not self.ids.holds(data.message.id):
-                self._make_way_for([data.message])
+            if isinstance(data, Upsert) and self._is_new_in_retry(data.message.id):
+                self._retract_old_reply_for([data.message])
         if type(data) is TurnEnd:
             self.close_turn(data)
         else:
@@ -172,7 +172,7 @@ class Commit:
         self._check_turn(None, turn)
         if RETRY.of(self.states):
             run = list(run)
-            self._make_way_for(data.message for data in run)
+            self._retract_old_reply_for(data.message for data in run)
         events = []
         for data in run:
             message = data.message
@@ -222,7 +222,7 @@ class Commit:
             AssistantMessage(Message(id, "assistant", blocks, interrupted=cut_short or UNSET))
             for id, blocks in drafted.items()
         ]
-        self._make_way_for(data.message for data in closing)
+        self._retract_old_reply_for(data.message for data in closing)
         if cut_short:
             # Results go first, because a model wants them directly after the calls that they answer.
             unanswered = [call for call in turn.calls if call.answered_by is None]
@@ -253,7 +253,12 @@ class Commit:
         if self.turn.open:
             raise TurnOpen(f"turn {self.turn.number} is still open; wait for it to end, or stop it")
 
-    def _make_way_for(self, messages: Iterable[Message]) -> None:
+    def _is_new_in_retry(self, message_id: str) -> bool:
+        """An agent may add an empty message first, and fill it in later."""
+        retry = RETRY.of(self.states)
+        return retry is not None and (message_id in retry.added or not self.ids.holds(message_id))
+
+    def _retract_old_reply_for(self, messages: Iterable[Message]) -> None:
         """In a retry, the old reply goes in the commit that stores the first finished message of the new one."""
         if (retry := RETRY.of(self.states)) and any(map(is_finished_reply, messages)):
             self.add_unchecked(Retract.TYPE, Retract(list(retry.old_reply), RETRIED), self.turn.number)

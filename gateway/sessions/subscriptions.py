@@ -11,7 +11,7 @@ from gateway.sessions.attachments import FORMS, Attachments, Form
 from gateway.sessions.budget import Budget
 from gateway.sessions.cold_list import ColdList
 from gateway.sessions.event_pages import read_events
-from gateway.sessions.retry import retry
+from gateway.sessions.outages import through_outages
 from gateway.sessions.summary import Summary, summarise
 from gateway.sessions.turn_policy import TurnPolicy
 from persistence.blobs import BlobStore
@@ -100,7 +100,7 @@ class SessionSubscriptions:
                 if not update and (log.seq is None or after < log.seq):
                     # An event that was written just now is very likely readable, so a failure is worth waiting out.
                     patience = _RETRY_SECONDS if seq_at_start is not None and after >= seq_at_start else 0
-                    update = await retry(partial(self._read, attachments, followed, after, near), patience)
+                    update = await through_outages(partial(self._read, attachments, followed, after, near), patience)
                 if update:
                     after, near = update.last_seq, update.near
                     await send(update.notification)
@@ -167,7 +167,7 @@ class ListSubscriptions:
                 waker.clear()
                 while changed:
                     session_id = changed.pop(name := next(iter(changed)))
-                    if summary := await retry(partial(self._list.summary, name)):
+                    if summary := await through_outages(partial(self._list.summary, name)):
                         await send(self._spools.hold(scope, _notification("list.changed", session=summary)))
                     else:
                         await send(_notification("list.removed", sessionId=session_id))

@@ -107,7 +107,7 @@ def decide_group(
     ops, outcomes = ChainMap({}, stored_ops), []
     for write in writes:
         try:
-            outcomes.append(_decide(write, commit := group.branch(), ops))
+            outcomes.append(_decide(write, commit := group.child(), ops))
         except SessionError as refusal:
             outcomes.append(refusal)
             continue
@@ -144,7 +144,7 @@ def _decide(write: Write, commit: Commit, ops: ChainMap[str, Object]) -> Any:
 
 def _needs_idle_session(write: Write, commit: Commit) -> bool:
     try:
-        write.decide(commit.branch())
+        write.decide(commit.child())
     except TurnOpen:
         return True
     return False

@@ -70,16 +70,16 @@ def _fold_new_prompts(state: Prompts, events: Sequence[Event]) -> Prompts:
 
 
 def _candidates(messages: Iterable[Message]) -> Prompts:
-    starts = ((message.id, _start(message)) for message in messages if message.is_prompt)
+    starts = ((message.id, first_words(message)) for message in messages if message.is_prompt)
     return tuple(islice((prompt for prompt in starts if prompt[1]), _CANDIDATES))
 
 
-def _start(message: Message) -> str:
-    return title_from(next((text for text in texts(message.content) if text and not text.isspace()), ""))
+def first_words(message: Message, length: int = TITLE_LENGTH) -> str:
+    return title_from(next((text for text in texts(message.content) if text and not text.isspace()), ""), length)
 
 
-def title_from(prompt: str) -> str:
-    return " ".join(prompt.lstrip()[: TITLE_LENGTH * 10].split())[:TITLE_LENGTH].rstrip()
+def title_from(prompt: str, length: int = TITLE_LENGTH) -> str:
+    return " ".join(prompt.lstrip()[: length * 10].split())[:length].rstrip()
 
 
 LABELS = Unit("labels", 1, Labels(), _fold_labels, Labels, {SessionUpdate.TYPE}, None)

@@ -14,7 +14,7 @@ from persistence.schema.events import (
     TurnStart,
     WholeHistory,
 )
-from persistence.schema.messages import Message
+from persistence.schema.messages import Message, Reasoning, Text
 from projections.registry import BulkUnit
 
 # The reasons for which a retry withdraws the old reply, or else its own output. They are in stored logs.
@@ -27,7 +27,9 @@ class Retry(msgspec.Struct, frozen=True, array_like=True):
 
 
 def is_finished_reply(message: Message) -> bool:
-    return message.role == "assistant" and bool(message.content) and not message.interrupted
+    """It must say or do something. Blank text and reasoning alone would be a poor exchange for the old reply."""
+    is_answer = (one.text.strip() if isinstance(one, Text) else type(one) is not Reasoning for one in message.content)
+    return message.role == "assistant" and not message.interrupted and any(is_answer)
 
 
 def _fold(state: Retry | None, event: Event) -> Retry | None:

@@ -74,8 +74,8 @@ class SessionRows(RowReader):
         direction, lengths = "DESC" if newest_first else "ASC", slice_lengths(newest_first=newest_first)
         condition = "AND is_system(body)" if only_system else ""
         parts = [(SQL.replaced_context, 0)] if self.context_seq >= 0 else []
-        parts.insert(0 if newest_first else 1, (SQL.following_context, place_at(self.context_seq + 1)))
-        for part, low in parts:
+        parts.append((SQL.following_context, place_at(self.context_seq + 1)))
+        for part, low in reversed(parts) if newest_first else parts:
             query, high = SQL.context_slice.format(rows=part, condition=condition, direction=direction), MAX_INT
             bounds = {"sid": self.sid, "bytes": SLICE_BYTES}
             while rows := await self.fetch(query, low=low, high=high, count=next(lengths), **bounds):

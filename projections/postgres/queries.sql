@@ -109,7 +109,7 @@ SELECT id, message_id FROM messages WHERE id = ANY (:ids);
 SELECT min(place) FROM (SELECT place FROM messages WHERE sid = :sid AND until > :seq AND size > 0 OFFSET 0) ended;
 
 -- name: branches
-SELECT b.seq, time, reason, length, first_row, last_row, after_row, place, size FROM (
+SELECT b.seq, time, reason, length, first_row, last_row, after_row, size FROM (
     SELECT * FROM branches WHERE sid = :sid AND seq < :before ORDER BY seq DESC LIMIT :count
 ) b, LATERAL (SELECT place, size FROM messages WHERE id = first_row OFFSET 0) first ORDER BY b.seq DESC;
 

@@ -139,7 +139,7 @@ class SqliteIndex(SessionIndex):
         raise StorageError(f"session {listing.id!r} could not be indexed")
 
     async def complete_branches(self, log: Log) -> None:
-        """A cache that an earlier release wrote is made again."""
+        """There is nothing to add, because a cache from an earlier release is rebuilt whole."""
 
     async def search(self, query: Query) -> Hits:
         search = Search(query)

@@ -100,7 +100,7 @@ INSERT INTO branches SELECT :sid, :seq, :time, :reason, length,
 FROM taken WHERE length > 0;
 
 -- name: branches
-SELECT b.seq, b.time, reason, length, first_row, last_row, after_row, place, size
+SELECT b.seq, b.time, reason, length, first_row, last_row, after_row, size
 FROM branches b CROSS JOIN messages ON id = first_row WHERE b.sid = :sid AND b.seq < :before
 ORDER BY b.seq DESC LIMIT :count;
 

@@ -188,8 +188,8 @@ class SessionRows(RowReader):
             return [unpack(body, key) for body, key in rows]
 
         parts = [(SQL.replaced_context, replaced_bodies)] if self.context_seq >= 0 else []
-        parts.insert(0 if newest_first else 1, (SQL.following_context, self.bodies))
-        for template, bodies in parts:
+        parts.append((SQL.following_context, self.bodies))
+        for template, bodies in reversed(parts) if newest_first else parts:
             query = template.format(index=index, condition=condition, direction=direction)
             async with self.reader.db.execute(query, values) as cursor:
                 while rows := list(await cursor.fetchmany(next(lengths))):

@@ -33,7 +33,7 @@ class Version:
 
 
 class TooFarBehind(Exception):
-    """Applying the events in memory would cost too much, so the read must wait for the cache."""
+    """The answer cannot be worked out in memory, or not cheaply, so the read must wait for the cache."""
 
 
 class RecentRows(RowReader, RowWriter):
@@ -46,7 +46,7 @@ class RecentRows(RowReader, RowWriter):
         self._replacements: list[LastReplacement] = []
         self._context: dict[str, bytes] | None = None  # None while the indexed context holds
         self._context_edits: dict[str, bytes | None] = {}
-        self._replaced: Collection[str] = ()
+        self._in_indexed_context: Collection[str] = ()
         self._first_removal = MAX_INT  # its seq
 
     def apply(self, events: Sequence[Event], last_versions: Mapping[str, Version], replaced: Collection[str]) -> None:
@@ -54,7 +54,7 @@ class RecentRows(RowReader, RowWriter):
 
         `replaced` has those of their ids that are in the indexed context/replace.
         """
-        self._versions, self._replaced = {id: [version] for id, version in last_versions.items()}, replaced
+        self._versions, self._in_indexed_context = {id: [version] for id, version in last_versions.items()}, replaced
         for event in events:
             write_rows(event, self)
         self._first_removal = next((event.seq for event in events if removal_by(event)), MAX_INT)
@@ -150,7 +150,7 @@ class RecentRows(RowReader, RowWriter):
         added = self._added_to_context()
         in_place = (body for id, body in self._context_edits.items() if id not in added)
         if only_system and self._context is None and wanted(in_place):
-            raise TooFarBehind  # It may have had another role, and then the index would not find its place.
+            raise TooFarBehind  # An edited message may only now be a system message, which the index would not give.
         last = wanted(await self.bodies([row.id for row in sorted(added.values(), key=lambda row: row.place)]))
         if newest_first:
             yield last[::-1]
@@ -166,7 +166,7 @@ class RecentRows(RowReader, RowWriter):
 
     def _added_to_context(self) -> dict[str, MessageRow]:
         start = place_at((self._indexed_seq if self._context is None else self.context_seq) + 1)
-        replaced = self._replaced if self._context is None else self._context
+        replaced = self._in_indexed_context if self._context is None else self._context
         return {
             id: last.row
             for id, (*_, last) in self._versions.items()

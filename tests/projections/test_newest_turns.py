@@ -97,7 +97,7 @@ async def test_attachments_count_for_what_a_model_makes_of_them(host):
 
 
 @pytest.mark.parametrize(
-    ("text", "fewest", "most"),
+    ("text", "most_characters", "fewest_characters"),
     [
         ("The quick brown fox jumps over the lazy dog. ", 4.5, 3),
         ("for (let i = 0; i < rows.length; i++) {\n", 3, 1.8),
@@ -106,8 +106,8 @@ async def test_attachments_count_for_what_a_model_makes_of_them(host):
     ],
     ids=["prose", "code", "chinese", "base64"],
 )
-def test_the_estimate_knows_how_many_characters_make_a_token(text, fewest, most):
-    assert len(text) / fewest < tokens_in_text(text) < len(text) / most
+def test_the_estimate_knows_how_many_characters_make_a_token(text, most_characters, fewest_characters):
+    assert fewest_characters < len(text) / tokens_in_text(text) < most_characters
 
 
 @pytest.mark.parametrize("replaced", [False, True])
@@ -144,7 +144,7 @@ async def test_it_agrees_with_the_whole_context_after_any_edits_even_while_the_i
             await replace_context(host, [any_message(id) for id in rng.sample("abcdefghij", 5)])
         elif roll < 0.3:
             await host.call("history.retract", sessionId="s", messageIds=[id])
-        elif (written := any_message(id))["role"] != "system" or may_wait:
+        elif (written := any_message(id))["role"] != "system" or may_wait:  # Reading that one can wait for the index.
             await host.call("history.upsert", sessionId="s", message=written)
         whole = (await host.call("history.context", sessionId="s"))["messages"]
         assert (await fitted(host, 10**6))["messages"] == whole

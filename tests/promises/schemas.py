@@ -48,7 +48,7 @@ class Comparison:
 
 
 def _rules_out_more(key, old, new):
-    """As when an event type gets a form of its own, and so leaves the form of all the other types."""
+    """Whether a result's `not` list only grew, as it does when a new event type gets its own schema."""
     was, now = old.get(key), new.get(key)
     return key == "not" and was and now and {*was, *now} == {"enum"} and set(was["enum"]) <= set(now["enum"])
 

@@ -2,6 +2,7 @@ import click
 import pytest
 
 from tests.promises.interface import RECORDS, commands, losses, recorded, today
+from tests.promises.schemas import Comparison
 
 PAGE = "method history.page/sent"
 LIMIT = f"{PAGE}/properties/limit"
@@ -67,6 +68,12 @@ def test_each_kind_of_loss_is_caught(path, value, said):
 )
 def test_additions_pass(path, value):
     assert changed(path, value) == []
+
+
+@pytest.mark.parametrize(("sent", "now", "passes"), [(False, "abc", True), (False, "a", False), (True, "abc", False)])
+def test_only_a_result_may_rule_out_more_values(sent, now, passes):
+    old, new = ({"type": "string", "not": {"enum": list(values)}} for values in ("ab", now))
+    assert (Comparison({}, {}, sent=sent).losses(old, new, "type") == []) == passes
 
 
 @pytest.mark.parametrize(

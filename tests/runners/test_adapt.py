@@ -96,6 +96,7 @@ def test_any_other_file_is_not(block):
 def test_base64_is_left_out_of_data_and_the_rest_is_kept():
     raw = bytes(range(256)) * 3
     kept = {"hash": "ab12" * 32, "prose": "a word " * 100, "path": "/long/path" * 30 + ".txt"}
+    kept |= {"dna": "ACGT" * 60, "number": "1" * 250, "paths": "\n".join(["src/Long" * 10, *["src/Part1"] * 30])}
     plain, wrapped = base64.b64encode(raw).decode(), base64.encodebytes(raw).decode()
     value = {"a": [plain], "b": f"data:audio/wav;base64,{plain}", "c": wrapped, **kept}
     assert json.loads(sent([said("user", {"type": "data", "value": value})])[0]["content"]) == {

@@ -25,4 +25,4 @@ async def test_the_model_is_sent_no_withdrawn_turn_and_a_failure_keeps_the_old_r
         edited = await ask("session.prompt", [delta("stop", content="other")], content="q", replaces="p")
         assert edited == ("completed", ["q"], ["q", "other"])
     branches = (await cold.call("history.branches", sessionId="s"))["items"]
-    assert [(one["afterMessageId"], one["preview"]) for one in branches] == [(None, "p"), ("p", "old"), ("p", "half")]
+    assert [(one["afterMessageId"], one["preview"]) for one in branches] == [(None, "p"), ("p", "old"), ("old", "half")]

@@ -7,7 +7,7 @@ import pytest
 
 from gateway.sessions import branching
 from persistence.errors import Conflict, InvalidParams, NotFound, TurnOpen
-from projections import stretches
+from projections import row_slices
 from projections.folds.imports import GROWN, IMPORT_RUNNER
 from tests.support import busy_worker, chunk, event, message, set_clock, turn
 
@@ -167,10 +167,18 @@ async def test_an_unfinished_retry_leaves_the_old_reply_and_becomes_a_branch(s, 
         await s("session.stop", discard=how == "discarded")
     assert await s.ids() == await s.context() == TALK
     ((seq, *rest),) = await s.branches("seq", "reason", "afterMessageId", "preview")
-    assert rest == ["unfinished retry", "p3", "Half"]
+    assert rest == ["unfinished retry", "a3", "Half"]
     await s("history.restore", asOfSeq=seq)
+    assert await s.ids() == await s.ids(asOfSeq=seq) == [*TALK, "a4"]
+
+
+@pytest.mark.parametrize("content", [[], " ", [{"type": "reasoning", "text": "Hm."}]])
+async def test_a_message_that_says_nothing_replaces_the_old_reply_only_once_it_is_filled_in(s, content):
+    await s("session.retry")
+    await s.append(event("assistant/message", 4, message=said("a4") | {"content": content}))
+    assert await s.ids() == [*TALK, "a4"]
+    await s.append(event("message/upsert", 4, message=said("a4")), event("turn/end", 4, status="completed"))
     assert await s.ids() == [*TALK[:-1], "a4"]
-    assert (await s.branches("afterMessageId", "firstMessageId"))[0] == ("p3", "a3")
 
 
 async def test_a_retry_with_nothing_on_one_side_takes_nothing_out(s):
@@ -253,8 +261,8 @@ async def test_restoring_stores_little_and_keeps_attachments_and_usage(host):
 
 
 @pytest.mark.contract
-async def test_long_stretches_are_read_in_slices_and_too_long_a_rewrite_is_refused(s, monkeypatch):
-    monkeypatch.setattr(stretches, "_SLICE_ROWS", 4)
+async def test_long_branches_are_read_in_slices_and_too_long_a_rewrite_is_refused(s, monkeypatch):
+    monkeypatch.setattr(row_slices, "_SLICE_ROWS", 4)
     replies = [f"a3 {n}" for n in range(41)]
     before = (await s("history.append", messages=[said(id) for id in replies]))["seq"]
     await s.answer(await s("session.retry"), said("a4"))
@@ -340,7 +348,10 @@ async def test_none_of_the_writes_waits_for_a_busy_index(s, monkeypatch):
         started = await s("session.retry")
         assert await s.context() == [*TALK, "p4"]
         await s.answer(started, said("a5"))
+        before_edit = (await s("session.peek"))["seq"]
         await s.answer(await s("session.prompt", content="q", messageId="q", replaces="p3"), said("aq"))
-        await s("history.restore", asOfSeq=before - 1)
+        await s("history.restore", asOfSeq=before_edit)
+        assert await s.ids() == [*TALK, "p4", "a5"]
+        await s("history.restore", asOfSeq=before)
         assert await s.ids() == TALK
-    assert await s.branches("firstMessageId", "count") == [("q", 2), ("p3", 4), ("a4", 1)]
+    assert await s.branches("firstMessageId", "count") == [("p4", 2), ("q", 2), ("p3", 4), ("a4", 1)]

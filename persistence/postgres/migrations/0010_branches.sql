@@ -1,4 +1,4 @@
--- No table is rewritten. The locks are taken in the order that an append does.
+-- Reads and writes wait while `messages_ended` is built. The locks are taken in the order that an append takes them.
 LOCK TABLE sessions, messages;
 
 -- One row for each event that took messages out of a history: see BranchRow in projections/history_rows.py.
@@ -43,6 +43,7 @@ BEGIN
             ORDER BY version LIMIT 1
         );
         CONTINUE WHEN taken.length = 0;
+        -- The message before the branch is the nearest one that is still current, unless a nearer one has ended since.
         SELECT id, place INTO kept FROM messages
             WHERE sid = log AND until IS NULL AND place < taken.first[1] AND seq < r.seq ORDER BY place DESC LIMIT 1;
         INSERT INTO branches VALUES (log, r.seq, r.time, taken.length, taken.first[2], taken.last[2], coalesce((
@@ -52,6 +53,7 @@ BEGIN
             ORDER BY place DESC LIMIT 1
         ), kept.id), r.reason) ON CONFLICT DO NOTHING;
     END LOOP;
+    -- The mark moves on only if no earlier edit still lacks its branch.
     UPDATE sessions SET branches_seq = last_seq WHERE sid = log AND branches_seq < last_seq AND first_seq <= coalesce((
         SELECT min(until) FROM messages WHERE sid = log AND until > branches_seq AND size > 0
     ), first_seq);

@@ -11,7 +11,7 @@ from persistence.errors import Overloaded, StorageError
 T = TypeVar("T")
 
 
-async def retry(attempt: Callable[[], Awaitable[T]], seconds: float = float("inf")) -> T:
+async def through_outages(attempt: Callable[[], Awaitable[T]], seconds: float = float("inf")) -> T:
     """Try each second while the store fails or is overloaded. Once the time is up, the failure is raised."""
     deadline = monotonic() + seconds
     while monotonic() < deadline:
