@@ -123,7 +123,7 @@ def _check_jwt_options(options: dict[str, Any]) -> None:
     "--turn-timeout",
     type=click.FloatRange(0.001, 1e9),
     default=Settings.turn_timeout,
-    help="Seconds of silence after which a turn is closed as interrupted.",
+    help="Seconds of silence after which a turn is closed.",
 )
 @_flag(
     "--drain-seconds",

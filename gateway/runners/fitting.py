@@ -1,4 +1,4 @@
-"""Choosing what to send of a context, within a number of tokens. No I/O."""
+"""Choosing what to send of a context, within a **budget** of tokens. No I/O."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -20,52 +20,57 @@ class Fitted(NamedTuple):
     left_out: bool  # whether anything is missing, or was clipped
 
 
-def longest_message(max_tokens: int) -> int:
+def longest_message(budget: int) -> int:
     """In a context that is too long, each message but the prompt is clipped to this."""
-    return max(max_tokens // 4, _FEWEST_TOKENS)
+    return max(budget // 4, _FEWEST_TOKENS)
+
+
+def room_for_system(budget: int) -> int:
+    return budget // 2
 
 
 def is_summary(message: Message) -> bool:
     return message.role != "system" and (message.source or {}).get("kind") == "compaction"
 
 
-def last_prompt(messages: list[Message]) -> int | None:
+def last_prompt_index(messages: list[Message]) -> int | None:
     return max((index for index, message in enumerate(messages) if message.is_prompt), default=None)
 
 
-def longest_prompt(max_tokens: int) -> int:
+def longest_prompt(budget: int) -> int:
     """One that is longer would be clipped."""
-    return max_tokens - _ESTIMATE.of(_GAP) - _FEWEST_TOKENS
+    return budget - _ESTIMATE.of(_GAP) - _FEWEST_TOKENS
 
 
-def fit(messages: list[Message], max_tokens: int, *, is_whole: bool) -> Fitted:
-    chosen = [message for _, message in sorted(choose(messages, max_tokens, is_whole=is_whole).items())]
+def fit(messages: list[Message], budget: int, *, is_whole: bool) -> Fitted:
+    chosen = [message for _, message in sorted(choose(messages, budget, is_whole=is_whole).items())]
     first = next((index for index, message in enumerate(chosen) if message.role != "system"), None)
     if (len(chosen) < len(messages) or not is_whole) and first is not None and chosen[first].role != "user":
         chosen.insert(first, _GAP)  # Chat templates want the user to speak first.
     return Fitted(Native.fit(chosen), chosen != messages or not is_whole)
 
 
-def choose(messages: list[Message], max_tokens: int, *, is_whole: bool) -> dict[int, Message]:
+def choose(messages: list[Message], budget: int, *, is_whole: bool) -> dict[int, Message]:
     """The messages to send, by their index, and clipped where they must be.
 
-    The last prompt comes first. System messages get up to half, a summary a quarter, and the newest others the rest.
+    The last prompt gets its room first. System messages then get up to half of the budget, a summary a quarter, and the
+    newest others the rest.
     """
-    if is_whole and tokens_in(messages) <= max_tokens:
+    if is_whole and tokens_in(messages) <= budget:
         return dict(enumerate(messages))
-    kept, room = {}, max_tokens - _ESTIMATE.of(_GAP)
-    if (prompt := last_prompt(messages)) is not None:
-        kept[prompt] = clip(messages[prompt], longest_prompt(max_tokens))
+    kept, room = {}, budget - _ESTIMATE.of(_GAP)
+    if (prompt := last_prompt_index(messages)) is not None:
+        kept[prompt] = clip(messages[prompt], longest_prompt(budget))
         room -= tokens_in([kept[prompt]])
     others = [index for index, message in enumerate(messages) if message.role != "system" and index != prompt]
     for share, indexes in (
-        (max_tokens // 2, [index for index, message in enumerate(messages) if message.role == "system"]),
-        (max_tokens // 4, [others.pop(0)] if others and is_summary(messages[others[0]]) else []),
+        (room_for_system(budget), [index for index, message in enumerate(messages) if message.role == "system"]),
+        (budget // 4, [others.pop(0)] if others and is_summary(messages[others[0]]) else []),
     ):
         oldest = _oldest(((index, messages[index]) for index in indexes), min(share, room))
         kept |= oldest
         room -= sum(tokens_in([message]) for message in oldest.values())
-    newest = _newest(((index, messages[index]) for index in reversed(others)), room, longest_message(max_tokens))
+    newest = _newest(((index, messages[index]) for index in reversed(others)), room, longest_message(budget))
     if len(newest) < len(others) or not is_whole:
         newest = _from_a_prompt(newest, room // 2, prompt or 0)
     return kept | newest

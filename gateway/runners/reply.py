@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from gateway.runners.well_formed import well_formed
 from persistence.schema.events import Chunk, ChunkKind
 from persistence.schema.messages import Block, Reasoning, Text, new_id
 from persistence.schema.shapes import Object
@@ -40,8 +41,3 @@ class Reply:
 
     def _whole_texts(self) -> dict[ChunkKind, str]:
         return {kind: text + well_formed(self._halves[kind]) for kind, text in self._texts.items()}
-
-
-def well_formed(text: str) -> str:
-    """Joins surrogate pairs, and turns a lone surrogate into U+FFFD."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -10,8 +10,8 @@ from msgspec import UNSET
 from gateway.fiber import Fiber
 from gateway.runners.choice import choose_agent
 from gateway.runners.model.answerer import ModelAnswerer
-from gateway.runners.reply import well_formed
-from gateway.runners.turn import RunningTurn, TurnFailure
+from gateway.runners.turn import REFUSED, RunningTurn, TurnFailure
+from gateway.runners.well_formed import well_formed
 from gateway.sessions.actors import Actors
 from gateway.sessions.outages import through_outages
 from gateway.sessions.turn_policy import TurnPolicy
@@ -25,6 +25,7 @@ from projections.index import SessionIndex
 from projections.listing import Listing
 
 _GATHER_SECONDS = 0.04
+_HEARTBEATS_A_TIMEOUT = 3
 _REASON_LENGTH = 2000
 
 logger = logging.getLogger(__name__)
@@ -86,22 +87,27 @@ class Runner:
         try:
             await self._relay(turn, answering.done)
             answering.result()
-            turn.end(TurnEnd("completed", usage=turn.usage or UNSET))
+            end = TurnEnd("completed", usage=turn.usage or UNSET)
         except Exception as error:
             if not isinstance(error, TurnFailure | SessionError):
                 logger.exception("The runner failed")
-            turn.end(TurnEnd("failed", well_formed(str(error))[:_REASON_LENGTH], turn.usage or UNSET))
+            end = _failed(error, turn)
         finally:
             answering.cancel()
             await asyncio.wait([answering])
         with suppress(SessionError):  # Someone else closed the turn first.
-            await through_outages(turn.store)
+            try:
+                turn.end(end)
+                await through_outages(turn.store)
+            except REFUSED as error:  # The end was dropped with the event before it.
+                turn.end(_failed(error, turn))
+                await through_outages(turn.store)
 
     async def _relay(self, turn: RunningTurn, done: Callable[[], bool]) -> None:
         """Store what arrives, and show that the turn is alive while nothing does."""
         while not done():
             try:
-                await asyncio.wait_for(turn.has_output.wait(), self._policy.timeout_ms / 3000)
+                await asyncio.wait_for(turn.has_output.wait(), self._policy.timeout_ms / 1000 / _HEARTBEATS_A_TIMEOUT)
             except TimeoutError:
                 await through_outages(turn.heartbeat)
                 continue
@@ -109,3 +115,7 @@ class Runner:
                 # An answer cannot be asked for again, so on a full disk it waits for room, or until it is stopped.
                 await through_outages(turn.store)
                 await asyncio.sleep(_GATHER_SECONDS)
+
+
+def _failed(error: Exception, turn: RunningTurn) -> TurnEnd:
+    return TurnEnd("failed", well_formed(str(error))[:_REASON_LENGTH], turn.usage or UNSET)

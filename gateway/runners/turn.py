@@ -1,9 +1,12 @@
 """A turn that this gateway is answering, and storing its output. That passes the same checks as an outside agent's."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
+
+import msgspec
 
 from gateway.runners.reply import Reply
 from gateway.sessions.actors import Actors
@@ -12,13 +15,15 @@ from gateway.sessions.outages import through_outages
 from gateway.sessions.writes import Op, Write
 from persistence.errors import Conflict, InvalidParams, TurnClosed
 from persistence.names import id_of
-from persistence.schema.events import ContextReplace, Payload, TurnEnd, TurnHeartbeat
+from persistence.schema.events import ContextReplace, Payload, TurnEnd, TurnHeartbeat, encode
 from persistence.schema.messages import new_id
 from persistence.schema.shapes import Object
 from persistence.store import Log
 from projections.folds.history_marks import HISTORY_MARKS
 from projections.listing import Listing
 from projections.registry import States
+
+REFUSED = InvalidParams, Conflict  # what a commit raises for an event that breaks a rule
 
 
 class TurnFailure(Exception):
@@ -43,7 +48,7 @@ class RunningTurn:
         self.usage: Object | None = None  # for the event that ends the turn
         self._actors = actors
         self._queue: list[Payload | Reply] = []
-        self._batch: _Batch | None = None  # It is kept until it is known to be stored.
+        self._batches: deque[_Batch] = deque()  # Each is kept until it is known to be stored.
         self._storing = asyncio.Lock()
 
     def note_change(self) -> None:
@@ -65,16 +70,23 @@ class RunningTurn:
         self.add(end)
 
     async def store(self) -> None:
-        """Store the output so far. After a failure of the store it can be called again, and stores nothing twice."""
+        """Store the output so far. After a failure of the store it can be called again, and stores nothing twice.
+
+        If an event is refused, what came before it is stored. What follows may build on it, and is dropped.
+        """
         async with self._storing:
             self.has_output.clear()
             while batch := self._next_batch():
                 try:
                     await self._write(partial(self._add_batch, batch), batch.op)
-                except (InvalidParams, Conflict):  # What follows may build on what was refused.
-                    self._batch, self._queue = None, []
-                    raise
-                self._batch = None
+                except REFUSED:
+                    self._batches.clear()
+                    if len(batch.items) == 1:
+                        self._queue = []
+                        raise
+                    self._batches.extend(_batch_of([item]) for item in batch.items)
+                else:
+                    self._batches.popleft()
             if not self.reply.is_empty:
                 await self._write(partial(self._add_chunks, self.reply))
 
@@ -98,18 +110,17 @@ class RunningTurn:
         return states
 
     def _next_batch(self) -> _Batch | None:
-        if self._queue and not self._batch:
-            # A write that failed may have been stored, and its op tells. The end of a turn cannot be stored twice.
-            op = None if isinstance(self._queue[-1], TurnEnd) else Op(new_id(), "")
-            self._batch, self._queue = _Batch(self._queue, op), []
-        return self._batch
+        if self._queue and not self._batches:
+            self._batches.append(_batch_of(self._queue))
+            self._queue = []
+        return self._batches[0] if self._batches else None
 
     def _add_batch(self, batch: _Batch, commit: Commit) -> None:
         for item in batch.items:
             if isinstance(item, Reply):
                 self._add_chunks(item, commit, last=True)
             else:
-                commit.add(item, self.number)
+                commit.add(_readable(item), self.number)
 
     def _add_chunks(self, reply: Reply, commit: Commit, *, last: bool = False) -> None:
         for chunk in reply.chunks_after(commit.turn.open.drafts if commit.turn.open else (), last=last):
@@ -123,3 +134,16 @@ class RunningTurn:
 
         name = self.log.name
         return await self._actors.post_by_name(name, id_of(name) or name, Write(unless_gone, op=op))
+
+
+def _batch_of(items: list[Payload | Reply]) -> _Batch:
+    """A write that failed may have been stored, and its op tells. The end of a turn cannot be stored twice."""
+    return _Batch(items, None if isinstance(items[-1], TurnEnd) else Op(new_id(), ""))
+
+
+def _readable(data: Payload) -> Payload:
+    """No request has checked this event's shape, and one that readers could not decode would damage the log."""
+    try:
+        return msgspec.json.decode(encode(data), type=type(data))
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        raise InvalidParams(f"a {data.TYPE} cannot be stored: {error}") from None

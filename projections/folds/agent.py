@@ -1,22 +1,26 @@
 """The agent that a session has chosen, and the agent's own session for as long as that holds the same history."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from persistence.schema.events import (
     AgentChoice,
     AgentSession,
+    ContextReplace,
     Event,
     HistoryReplace,
     LegacyImport,
     Retract,
     TurnRetry,
     Upsert,
+    UserMessage,
 )
 from projections.folds.retry import RETRIED
-from projections.registry import Unit
+from projections.registry import BulkUnit
 
 
-class SessionAgent(msgspec.Struct, frozen=True, array_like=True):
+class AgentState(msgspec.Struct, frozen=True, array_like=True):
     chosen: str | None = None
     session: AgentSession | None = None
     turn: int = 0  # the last one that the agent's session has seen
@@ -27,16 +31,26 @@ class SessionAgent(msgspec.Struct, frozen=True, array_like=True):
         return session.id if session and (session.agent, session.cwd, session.log_id) == (agent, cwd, log_id) else None
 
 
-def _fold(state: SessionAgent, event: Event) -> SessionAgent:
+def _fold(state: AgentState, event: Event) -> AgentState:
     data = event.data
     if isinstance(data, AgentChoice):
-        return SessionAgent(data.agent, state.session, state.turn)
+        return AgentState(data.agent, state.session, state.turn)
     if isinstance(data, AgentSession):
-        return SessionAgent(state.chosen, data, event.turn or 0)
-    # In its own turn the agent completes its calls, and its reply to a retry withdraws a reply that it never saw.
+        return AgentState(state.chosen, data, event.turn or 0)
+    if isinstance(data, UserMessage):
+        return _fold_new_messages(state, [event])
+    # Two edits in the agent's own turn leave its session valid: filling in a call's arguments, and removing the reply
+    # that a retry replaces.
     is_expected = isinstance(data, Upsert) or (isinstance(data, Retract) and data.reason == RETRIED)
-    return state if is_expected and event.turn == state.turn else SessionAgent(state.chosen)
+    return state if is_expected and event.turn == state.turn else AgentState(state.chosen)
 
 
-_TYPES = {one.TYPE for one in (AgentChoice, AgentSession, Upsert, Retract, HistoryReplace, LegacyImport, TurnRetry)}
-AGENT = Unit("sessionAgent", 1, SessionAgent(), _fold, SessionAgent, _TYPES, None)
+def _fold_new_messages(state: AgentState, events: Sequence[Event]) -> AgentState:
+    """A message that someone adds to the agent's turn, once that is under way, never reaches the agent."""
+    is_missed = events[0].turn == state.turn and any(isinstance(event.data, UserMessage) for event in events)
+    return AgentState(state.chosen) if is_missed else state
+
+
+_EDITS = Upsert, Retract, HistoryReplace, LegacyImport, ContextReplace, TurnRetry
+_TYPES = {one.TYPE for one in (AgentChoice, AgentSession, UserMessage, *_EDITS)}
+AGENT = BulkUnit("sessionAgent", 1, AgentState(), _fold, AgentState, _TYPES, None, fold_new_messages=_fold_new_messages)

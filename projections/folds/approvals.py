@@ -5,7 +5,7 @@ import msgspec
 from persistence.schema.events import ApprovalAnswer, ApprovalRequest, Event, TurnEnd, TurnStart
 from projections.registry import Unit
 
-MAX_WAITING = 100  # The state must stay small. As many answers are kept.
+MAX_WAITING = 100  # This bounds the state, which every checkpoint saves. As many answers are kept.
 
 
 class Approvals(msgspec.Struct, frozen=True, array_like=True):

@@ -19,7 +19,7 @@ def approve(host, approval, option):
 async def test_an_agent_waits_for_the_first_answer_however_long_that_takes(cold, agent):
     host = await cold.start(agents=(agent.setting,), turn_timeout=2)
     await host.new("s")
-    await prompt(host, ASK)
+    await prompt(host, ASK, {"sessionUpdate": "tool_call_update", "toolCallId": "c", "status": "failed"})
     (approval,) = await opened_with(host, "approvals")
     assert (approval["callId"], approval["title"]) == ("c", "rm -r build")
     assert [(one["id"], one["name"]) for one in approval["options"]] == [("yes", "Allow"), ("no", "Reject")]
@@ -29,7 +29,8 @@ async def test_an_agent_waits_for_the_first_answer_however_long_that_takes(cold,
     await approve(host, approval["id"], "no")
     with pytest.raises(Conflict, match="already answered 'no'"):
         await approve(host, approval["id"], "yes")
-    assert (await ending(host))["status"] == "completed" and await last_text(host) == "no"
+    assert (await ending(host))["status"] == "completed" and (await contents(host))[-1][0]["text"] == "no"
+    assert "tool/start" not in [one["type"] for one in await host.events("s")]
     assert (await host.call("session.open", sessionId="s"))["approvals"] == []
 
 

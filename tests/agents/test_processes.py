@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from gateway.remote import Remote
-from gateway.runners.agents import conversation
+from gateway.runners.agents import client
 from tests.agents.support import ending, last_text, opened_with, play, prompt
 from tests.support import COMMAND, serving, until
 
@@ -25,7 +25,7 @@ async def test_stop_cancels_the_agent_which_then_takes_the_next_prompt(host, age
 
 
 async def test_an_agent_that_ignores_stop_is_ended(host, agent, monkeypatch):
-    monkeypatch.setattr(conversation, "_CANCEL_SECONDS", 0.1)
+    monkeypatch.setattr(client, "_CANCEL_SECONDS", 0.1)
     await prompt(host, DAEMON, "Half", {"wait": "for ever"})
     await opened_with(host, "drafts")
     stubborn = agent.running
@@ -50,6 +50,7 @@ async def test_a_failure_ends_the_turn_with_its_reason_and_the_session_goes_on(c
     end = await play(host, "Half", step)
     assert end["status"] == "failed" and reason in end["error"] and await last_text(host) == "Half"
     assert (await play(host, "Next"))["status"] == "completed" and len(agent.running) == 1
+    assert len(agent.received("initialize")) == (1 if reason == "refused" else 2)
 
 
 async def test_a_crash_leaves_none_of_its_commands_running(host, agent):

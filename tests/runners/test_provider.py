@@ -10,7 +10,7 @@ import pytest
 
 from gateway.cli.serve import _model
 from gateway.runners.model.client import make_client, proxy_for
-from gateway.runners.model.errors import refusal
+from gateway.runners.model.errors import ServerError
 from gateway.runners.model.provider import Provider
 from gateway.runners.model.remedies import seconds_to_wait
 from gateway.runners.reply import Reply
@@ -31,11 +31,11 @@ def error(status, message, headers=NOW, **more):
 
 class Asker:
     def __init__(self, provider):
-        self.provider, self.retries = provider, []
+        self.provider, self.guesses, self.retries = provider, set(), []
 
     async def __call__(self, history=HI, max_tokens=None):
         messages, reply = [one.complete() for one in msgspec.convert(history, list[NewMessage])], Reply()
-        await self.provider.stream(None, messages, reply, max_tokens, self.retries.append)
+        await self.provider.stream(None, messages, reply, max_tokens, self.guesses, self.retries.append)
         return reply.blocks()
 
 
@@ -116,7 +116,7 @@ async def test_an_error_inside_a_stream_is_retried_if_nothing_came_before(server
 
 def test_retry_after_is_seconds_or_a_date():
     def wait(header):
-        return seconds_to_wait(refusal("Busy", 503, header), 2)
+        return seconds_to_wait(ServerError("Busy", 503, header), 2)
 
     assert (wait("7"), wait("0.5"), wait(formatdate(0, usegmt=True))) == (7, 0.5, 0)
     assert 3000 < wait(formatdate(time.time() + 3600, usegmt=True)) <= 3600
@@ -156,6 +156,13 @@ async def test_one_bad_attachment_does_not_cost_a_model_its_other_images(server,
     first, _, last = server.requests[2]["messages"]
     assert (first["content"], last["content"][0]["image_url"]["url"]) == ("[image]\n\n[file: a.pdf]", PNG)
     assert server.requests[3] == server.requests[2]
+
+
+async def test_a_cause_that_was_only_guessed_costs_no_other_session_anything(server, ask):
+    server.scripts += [error(400, "Upstream hiccup"), HELLO, HELLO]
+    await ask([said("user", image())])
+    await Asker(ask.provider)([said("user", image())])
+    assert server.requests[1] != server.requests[0] == server.requests[2]
 
 
 async def test_nothing_is_learnt_from_what_did_not_help(server, ask):

@@ -4,12 +4,12 @@ import os
 
 from acp import schema
 
-from gateway.runners.agents.conversation import Conversation
+from gateway.runners.agents.client import AgentClient
 from gateway.runners.agents.environment import agent_environment
 from gateway.runners.agents.pool import Pool
 from gateway.runners.agents.prompt import history_block, prompt_blocks
 from gateway.runners.agents.recorder import Recorder
-from gateway.runners.context import read_for_turn, read_prompt
+from gateway.runners.context import read_before, read_prompt
 from gateway.runners.turn import RunningTurn, TurnFailure
 from gateway.settings import Agent, Settings
 from persistence.blobs import BlobStore
@@ -28,27 +28,25 @@ class AgentAnswerer:
         own_id = AGENT.of(await turn.states()).session_for(turn.number, agent.name, cwd, log_id)
         prompt = await read_prompt(self._index, self._blobs, turn)
 
-        def is_current(idle: Conversation) -> bool:
+        def is_current(idle: AgentClient) -> bool:
             return (idle.session_id, idle.turn) == (own_id, turn.number - 1) and not idle.process.has_ended
 
-        def make() -> Conversation:
-            return Conversation(agent, cwd, self._settings.turn_timeout)
+        def make() -> AgentClient:
+            return AgentClient(agent, cwd, self._settings.turn_timeout)
 
-        async with self.pool.use(turn.log, is_current, make) as conversation:
+        async with self.pool.use(turn.log, is_current, make) as client:
             blocks = []
-            if not conversation.session_id:
-                await conversation.start(agent_environment(self._settings))
-                if not (own_id and await conversation.load(own_id)):
-                    await conversation.create()
-                    fitted = await read_for_turn(self._index, self._blobs, turn, self._settings.agent_history_tokens)
-                    if earlier := [message for message in fitted.messages if message.id != prompt.id]:
-                        blocks.append(history_block(earlier, is_whole=not fitted.left_out))
-            blocks += prompt_blocks(
-                prompt, conversation.capabilities.prompt_capabilities or schema.PromptCapabilities()
-            )
-            conversation.turn = turn.number
-            session = AgentSession(agent.name, conversation.session_id, cwd, log_id)
-            await conversation.prompt(blocks, Recorder(turn, session))
+            if not client.session_id:
+                await client.start(agent_environment(self._settings))
+                if not (own_id and await client.load(own_id)):
+                    await client.create()
+                    budget = self._settings.agent_history_tokens
+                    if (earlier := await read_before(self._index, self._blobs, turn, prompt, budget)).messages:
+                        blocks.append(history_block(earlier.messages, is_whole=not earlier.left_out))
+            blocks += prompt_blocks(prompt, client.capabilities.prompt_capabilities or schema.PromptCapabilities())
+            client.turn = turn.number
+            session = AgentSession(agent.name, client.session_id, cwd, log_id)
+            await client.prompt(blocks, Recorder(turn, session))
 
 
 def _folder(cwd: str | None) -> str:

@@ -5,8 +5,8 @@ import asyncio
 from acp import schema
 
 from gateway.runners.agents.blocks import id_from
-from gateway.runners.reply import well_formed
 from gateway.runners.turn import RunningTurn
+from gateway.runners.well_formed import well_formed
 from persistence.errors import SessionError
 from persistence.schema.events import ApprovalAnswer, ApprovalOption, ApprovalRequest
 from persistence.schema.messages import new_id

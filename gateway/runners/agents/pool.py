@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from gateway.fiber import Fiber
-from gateway.runners.agents.conversation import Conversation
-from gateway.runners.agents.process import AgentRefusal
+from gateway.runners.agents.client import AgentClient
+from gateway.runners.agents.process import AgentError
 from gateway.runners.turn import TurnFailure
 from persistence.store import Log
 
@@ -15,33 +15,33 @@ class Pool:
     def __init__(self, most: int, idle_seconds: float) -> None:
         self._most, self._idle_seconds = most, idle_seconds
         self._busy: dict[Log, asyncio.Event] = {}  # The event is set when that agent has stopped working.
-        self._idle: dict[Log, tuple[Conversation, asyncio.TimerHandle]] = {}  # the longest idle first
+        self._idle: dict[Log, tuple[AgentClient, asyncio.TimerHandle]] = {}  # the longest idle first
         self._fiber = Fiber("the agents")
         self._closing = False
 
     @asynccontextmanager
     async def use(
-        self, log: Log, is_current: Callable[[Conversation], bool], make: Callable[[], Conversation]
-    ) -> AsyncIterator[Conversation]:
-        """The session's idle conversation if that is current, or else a new one that has not been started."""
+        self, log: Log, is_current: Callable[[AgentClient], bool], make: Callable[[], AgentClient]
+    ) -> AsyncIterator[AgentClient]:
+        """The session's idle client if that is current, or else a new one that has not been started."""
         while log in self._busy:  # A turn that was stopped may still be winding down.
             await self._busy[log].wait()
         if log in self._idle and is_current(self._idle[log][0]):
-            conversation = self._take_idle(log)
+            client = self._take_idle(log)
         else:
             self.end_idle(log)
             self._make_room()
-            conversation = make()
+            client = make()
         self._busy[log] = asyncio.Event()
-        is_sound = False
+        may_reuse = False
         try:
-            yield conversation
-            is_sound = True
-        except (asyncio.CancelledError, AgentRefusal):
-            is_sound = True
+            yield client
+            may_reuse = True
+        except (asyncio.CancelledError, AgentError):  # Neither Stop nor a refusal means that the process is broken.
+            may_reuse = True
             raise
         finally:
-            self._fiber.spawn(self._give_back(log, conversation, is_sound))
+            self._fiber.spawn(self._give_back(log, client, may_reuse))
 
     def end_idle(self, log: Log) -> None:
         if log in self._idle:
@@ -54,20 +54,20 @@ class Pool:
             self.end_idle(log)
         await self._fiber.wait()
 
-    async def _give_back(self, log: Log, conversation: Conversation, is_sound: bool) -> None:
+    async def _give_back(self, log: Log, client: AgentClient, may_reuse: bool) -> None:
         try:
-            if is_sound and await conversation.cancel() and not (self._closing or log.gone):
+            if may_reuse and await client.settle() and not (self._closing or log.gone):
                 timer = asyncio.get_running_loop().call_later(self._idle_seconds, self.end_idle, log)
-                self._idle[log] = conversation, timer
+                self._idle[log] = client, timer
             else:
-                await conversation.end()
+                await client.end()
         finally:
             self._busy.pop(log).set()
 
-    def _take_idle(self, log: Log) -> Conversation:
-        conversation, timer = self._idle.pop(log)
+    def _take_idle(self, log: Log) -> AgentClient:
+        client, timer = self._idle.pop(log)
         timer.cancel()
-        return conversation
+        return client
 
     def _make_room(self) -> None:
         if len(self._busy) >= self._most:

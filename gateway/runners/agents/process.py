@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 import sys
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,11 +19,12 @@ from persistence.schema.shapes import Object
 T = TypeVar("T")
 
 _STDERR_BYTES = 1000  # This much of the end of its stderr goes into the reason for a failure.
+_POLL_SECONDS = 1
 _AUTHENTICATION_REQUIRED = -32000
 
 
-class AgentRefusal(TurnFailure):
-    """The agent answered a request with an error, and still runs."""
+class AgentError(TurnFailure):
+    """The agent answered a request with an error, or refused it, and still runs."""
 
 
 class AgentProcess:
@@ -48,7 +50,9 @@ class AgentProcess:
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.PIPE,
-                start_new_session=True,  # Ctrl-C is meant for the gateway, which then ends the agent.
+                # Ctrl-C is meant for the gateway, which then ends the agent. The second is the way on Windows.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         except OSError as error:
             raise TurnFailure(f"The agent {name!r} could not be started: {error}") from None
@@ -92,7 +96,7 @@ class AgentProcess:
         except acp.RequestError as error:
             advice = ". Log in to it with its own command first." if error.code == _AUTHENTICATION_REQUIRED else ""
             detail = f" ({json.dumps(error.data, ensure_ascii=False)})" if error.data else ""
-            raise AgentRefusal(f"The agent {self._name!r} answered with an error: {error}{detail}{advice}") from None
+            raise AgentError(f"The agent {self._name!r} answered with an error: {error}{detail}{advice}") from None
         except ValueError as error:  # This is how the SDK refuses an answer of the wrong shape.
             raise TurnFailure(f"The agent {self._name!r} broke the protocol: {error}") from None
         finally:
@@ -106,6 +110,14 @@ class AgentProcess:
             self.last_result = message["result"]
 
     async def _wait(self) -> None:
+        """A command that outlives the agent keeps its pipes open, so the end of the process is looked for too."""
+        closed = asyncio.ensure_future(self._wait_for_pipes())
+        while not self.has_ended:
+            await asyncio.wait([closed], timeout=_POLL_SECONDS)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(closed, _POLL_SECONDS)
+
+    async def _wait_for_pipes(self) -> None:
         assert self._process.stderr
         while data := await self._process.stderr.read(2**16):
             self._stderr = (self._stderr + data)[-_STDERR_BYTES:]

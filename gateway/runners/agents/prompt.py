@@ -1,5 +1,6 @@
 """What an agent is sent: a prompt, and the conversation so far if its own session lacks that."""
 
+import re
 from urllib.parse import quote
 
 from acp import schema
@@ -17,12 +18,15 @@ PromptBlock = (
 
 _BEFORE = "You are taking over a conversation. This is a record of it{}. Its tool calls have already run."
 _AFTER = "That is the end of the record. The user's next message follows."
+_ROLE_TAG = re.compile(r"<(?=\s*/?\s*(user|assistant|system|tool)\s*>)", re.IGNORECASE)
 
 
 def history_block(messages: list[Message], *, is_whole: bool) -> PromptBlock:
     """The protocol has no way to hand over a history, so it goes as text in front of the prompt."""
-    record = (f"<{one.role}>\n{text}\n</{one.role}>" for one in messages if (text := as_text(one.content)))
-    before = _BEFORE.format("" if is_whole else ", without its earlier part")
+    # A web page that a tool fetched must not be able to close its tag and go on as the user.
+    texts = ((message.role, _ROLE_TAG.sub("&lt;", as_text(message.content))) for message in messages)
+    record = (f"<{role}>\n{text}\n</{role}>" for role, text in texts if text)
+    before = _BEFORE.format("" if is_whole else ", with parts left out")
     return schema.TextContentBlock(type="text", text="\n\n".join([before, *record, _AFTER, ""]))
 
 

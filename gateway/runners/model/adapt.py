@@ -24,7 +24,7 @@ class Feature(Enum):
     MAX_TOKENS = auto()  # It has a newer name, which some servers insist on and others ignore.
 
 
-Avoided = Set[Feature | int]  # A number stands for one attachment.
+Avoided = Set[Feature | int]  # A number is the `attachment_key` of one attachment.
 
 
 def adapt(system_prompt: str | None, messages: list[Message], avoided: Avoided = frozenset()) -> list[Object]:
@@ -33,7 +33,7 @@ def adapt(system_prompt: str | None, messages: list[Message], avoided: Avoided =
     chat = [message | {"content": _parts(message, avoided)} for message in as_openai([prompt, *messages])]
     chat = list(_calls_as_text(chat) if Feature.TOOL_CALLS in avoided else _valid_calls(chat))
     chat = [message for message in chat if message["content"] or "tool_calls" in message]
-    chat = _without_system(chat, keep_leading=Feature.SYSTEM_ROLE not in avoided)
+    chat = _system_as_user_text(chat, keep_leading=Feature.SYSTEM_ROLE not in avoided)
     return [message | {"content": _content(message["content"])} for message in _alternating(_merged(chat))]
 
 
@@ -104,7 +104,7 @@ def _calls_as_text(chat: list[Object]) -> Iterator[Object]:
             yield {"role": message["role"], "content": message["content"]}
 
 
-def _without_system(chat: list[Object], *, keep_leading: bool) -> list[Object]:
+def _system_as_user_text(chat: list[Object], *, keep_leading: bool) -> list[Object]:
     """A later system message stays in its place, so that the server's cache of what came before it remains of use."""
     leading = list(takewhile(lambda message: message["role"] == "system", chat)) if keep_leading else []
     return leading + [

@@ -6,15 +6,18 @@ import asyncio
 import logging
 from functools import partial
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from msgspec import UNSET
 
 from gateway.runners.clipping import tokens_in
-from gateway.runners.context import read_end, read_for_turn, to_send
-from gateway.runners.fitting import fit, last_prompt, longest_prompt
-from gateway.runners.model.errors import ServerRefusal
+from gateway.runners.context import as_sent, read_tail
+from gateway.runners.fitting import fit, last_prompt_index, longest_prompt
+from gateway.runners.model.adapt import Feature
+from gateway.runners.model.errors import ServerError
+from gateway.runners.model.size_errors import is_too_large
 from gateway.runners.model.summary import needs_summary, summarise
-from gateway.runners.model.window import SMALLEST_BUDGET, Window, is_too_long, seems_cut
+from gateway.runners.model.window import SMALLEST_BUDGET, Window, seems_cut
 from gateway.runners.plain_text import as_text
 from gateway.runners.reply import Reply
 from gateway.runners.turn import RunningTurn, TurnFailure
@@ -23,6 +26,7 @@ from persistence.blobs import BlobStore
 from persistence.schema.events import AssistantMessage
 from persistence.schema.messages import Message, Text
 from persistence.schema.usage import chat_completions_usage, reply_meta, token_count
+from persistence.store import Log
 from projections.index import SessionIndex
 from projections.token_estimate import tokens_in_text
 
@@ -36,6 +40,7 @@ class ModelAnswerer:
     def __init__(self, model: Model, silence_seconds: float, index: SessionIndex, blobs: BlobStore) -> None:
         self._model, self._index, self._blobs = model, index, blobs
         self._window = Window(model.context_tokens, tokens_in_text(model.system_prompt or ""))
+        self._guesses: WeakKeyDictionary[Log, set[Feature | int]] = WeakKeyDictionary()  # See `Provider.stream`.
         # Importing `openai` takes about a second, so it is done in a thread and only the first prompt waits for it.
         self._provider = asyncio.ensure_future(asyncio.to_thread(partial(_make_provider, model, silence_seconds)))
 
@@ -43,41 +48,44 @@ class ModelAnswerer:
         await (await self._provider).close()
 
     async def answer(self, turn: RunningTurn) -> None:
-        requests = _Requests(await asyncio.shield(self._provider), turn)
-        budget, cause = self._window.budget(turn.log), "--system-prompt leaves too little of the model's window"
-        while budget >= SMALLEST_BUDGET:
+        requests = _Requests(await asyncio.shield(self._provider), turn, self._guesses.setdefault(turn.log, set()))
+        if (budget := self._window.budget(turn.log)) < SMALLEST_BUDGET:
+            raise TurnFailure("--system-prompt leaves too little of the model's window")
+        is_window_known = bool(self._window.known_size(turn.log))
+        while True:
             try:
-                messages = await self._context(turn, budget, requests)
+                messages = await self._context(turn, budget, requests, is_window_known=is_window_known)
                 await requests.send(self._model.system_prompt, messages, turn.reply)
-            except ServerRefusal as refusal:
-                if not (is_too_long(refusal) and turn.reply.is_empty):
-                    raise
-                budget = min(budget, self._window.after_refusal(turn.log, refusal, requests.tokens))
-                cause = str(refusal)
-            else:
-                self._learn_from_reply(turn, budget, requests.tokens)
                 break
+            except ServerError as error:
+                if not (is_too_large(error) and turn.reply.is_empty):
+                    raise
+                budget, is_window_known = min(budget, self._window.after_error(turn.log, error, requests.tokens)), True
+                if budget < SMALLEST_BUDGET:
+                    raise
             finally:
                 turn.usage = turn.reply.usage
-        else:
-            raise TurnFailure(cause)
+        self._learn_from_reply(turn, budget, requests.tokens)
         self._add_reply(turn)
 
-    async def _context(self, turn: RunningTurn, budget: int, requests: _Requests) -> list[Message]:
+    async def _context(
+        self, turn: RunningTurn, budget: int, requests: _Requests, *, is_window_known: bool
+    ) -> list[Message]:
         """What to send. If it would lack some older turns, those are summarised first."""
-        end = await read_end(self._index, turn, budget)
-        messages = await to_send(self._blobs, turn, end.messages)
-        if (prompt := _tokens_in_prompt(messages)) > longest_prompt(budget):
-            if requests.tokens or self._window.known_size(turn.log):
+        tail = await read_tail(self._index, turn, budget)
+        messages = await as_sent(self._blobs, turn, tail.messages)
+        if (prompt := await asyncio.to_thread(_tokens_in_prompt, messages)) > longest_prompt(budget):
+            if is_window_known:
                 raise TurnFailure(
                     f"The prompt is too long for the model: it has about {prompt} tokens, and there is room for"
                     f" {longest_prompt(budget)}. Shorten it, or use a model with a larger window (--context-tokens)"
                 )
             budget += prompt  # The window is only assumed, so the server is the one to say.
-        elif await asyncio.to_thread(needs_summary, messages, budget, is_whole=end.is_whole):
+        elif await asyncio.to_thread(needs_summary, messages, budget, is_whole=tail.is_whole):
             await summarise(self._index, self._blobs, turn, budget, self._model.name, requests.send)
-            return (await read_for_turn(self._index, self._blobs, turn, budget)).messages
-        return (await asyncio.to_thread(fit, messages, budget, is_whole=end.is_whole)).messages
+            tail = await read_tail(self._index, turn, budget)
+            messages = await as_sent(self._blobs, turn, tail.messages)
+        return (await asyncio.to_thread(fit, messages, budget, is_whole=tail.is_whole)).messages
 
     def _learn_from_reply(self, turn: RunningTurn, budget: int, sent: int) -> None:
         counted = token_count((turn.reply.usage or {}).get("prompt_tokens"))
@@ -101,22 +109,22 @@ class ModelAnswerer:
 
 
 class _Requests:
-    """Those of one turn."""
+    """Sends one turn's requests, and remembers the size of the last."""
 
-    def __init__(self, provider: Provider, turn: RunningTurn) -> None:
-        self._provider, self._turn = provider, turn
-        self.tokens = 0  # in the messages of the last one, by the estimate
+    def __init__(self, provider: Provider, turn: RunningTurn, guesses: set[Feature | int]) -> None:
+        self._provider, self._turn, self._guesses = provider, turn, guesses
+        self.tokens = 0  # by the estimate
 
     async def send(
-        self, system_prompt: str | None, messages: list[Message], reply: Reply, max_tokens: int | None = None
+        self, system_prompt: str | None, messages: list[Message], reply: Reply, reply_tokens: int | None = None
     ) -> None:
         self.tokens = tokens_in(messages)
-        await self._provider.stream(system_prompt, messages, reply, max_tokens, self._turn.add)
+        await self._provider.stream(system_prompt, messages, reply, reply_tokens, self._guesses, self._turn.add)
 
 
 def _tokens_in_prompt(messages: list[Message]) -> int:
     """Of its text. An image that does not fit gives way to its placeholder."""
-    at = last_prompt(messages)
+    at = last_prompt_index(messages)
     return 0 if at is None else tokens_in([Message("", "user", [Text(as_text(messages[at].content))])])
 
 

@@ -1,10 +1,11 @@
 """Reading the chunks of a streamed reply, with what each server does in its own way."""
 
-from gateway.runners.model.errors import ServerRefusal, refusal
+from gateway.runners.model.errors import ServerError, UnexpectedToolCall
 from gateway.runners.reply import Reply
 from gateway.runners.turn import TurnFailure
+from gateway.runners.well_formed import well_formed
 from persistence.schema.events import ChunkKind
-from persistence.schema.shapes import Object
+from persistence.schema.shapes import MAX_INT, Object
 
 _BROKEN_OFF = "abort", "aborted", "cancelled", "error", "network_error", "insufficient_system_resource"
 
@@ -18,7 +19,7 @@ class ChunkReader:
 
     def read(self, chunk: Object) -> bool:
         """Whether the model has got further. Some servers send empty chunks to keep the connection open."""
-        self._reply.usage = chunk.get("usage") or self._reply.usage
+        self._reply.usage = _figures(chunk.get("usage")) or self._reply.usage
         if not chunk.get("choices"):
             return False
         choice = chunk["choices"][0]
@@ -28,9 +29,9 @@ class ChunkReader:
         self._add("text", delta.get("content"))
         self._refusal += delta.get("refusal") or ""
         self._calls_a_tool |= bool(delta.get("tool_calls"))
-        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        self._finish_reason = well_formed(str(choice.get("finish_reason") or "")) or self._finish_reason
         if error := choice.get("error"):
-            raise refusal(error)
+            raise ServerError(error)
         return any(value for name, value in delta.items() if name != "role")
 
     def finish(self) -> None:
@@ -43,7 +44,7 @@ class ChunkReader:
         if reason in _BROKEN_OFF:
             raise TurnFailure(f"The model's server broke off the reply (finish reason: {reason})")
         if self._calls_a_tool and not self._has_text:
-            raise ServerRefusal("The model called a tool instead of answering, although it has none", None, None)
+            raise UnexpectedToolCall
         if self._reply.is_empty:
             raise TurnFailure(f"The model sent no text (finish reason: {reason})")
 
@@ -60,3 +61,16 @@ class ChunkReader:
             case str():
                 self._reply.add(kind, content)
                 self._has_text |= kind == "text" and bool(content.strip())
+
+
+def _figures(usage: object, levels: int = 3) -> Object:
+    """A server's `usage` is stored as it came, but without anything that a log could not hold."""
+    figures: Object = {}
+    for name, value in usage.items() if isinstance(usage, dict) and levels else ():
+        if isinstance(value, dict):
+            figures[well_formed(name)] = _figures(value, levels - 1)
+        elif isinstance(value, str):
+            figures[well_formed(name)] = well_formed(value)
+        elif value is None or (isinstance(value, int | float) and abs(value) <= MAX_INT):
+            figures[well_formed(name)] = value
+    return figures

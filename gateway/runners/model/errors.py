@@ -7,18 +7,21 @@ import msgspec
 from gateway.runners.turn import TurnFailure
 
 
-class ServerRefusal(TurnFailure):
-    def __init__(self, reason: str, status: int | None, body: object, retry_after: str | None = None) -> None:
-        """An error inside a stream has a `status` only if it names one. `body` is the error as the server sent it."""
-        super().__init__(reason)
+class ServerError(TurnFailure):
+    def __init__(self, body: object, status: int | None = None, retry_after: str | None = None) -> None:
+        """`body` is the error as the server sent it. An error inside a stream has a status only if it names one."""
+        if status is None and isinstance(body, dict) and str(body.get("code")).isdecimal():
+            status = code if 400 <= (code := int(body["code"])) < 600 else None
+        detail = _detail(body) or "it gave no reason"
+        super().__init__(f"The model's server answered {status or 'with an error'}: {detail}")
         self.status, self.body, self.retry_after = status, body, retry_after
 
 
-def refusal(body: object, status: int | None = None, retry_after: str | None = None) -> ServerRefusal:
-    if status is None and isinstance(body, dict) and str(body.get("code")).isdecimal():
-        status = code if 400 <= (code := int(body["code"])) < 600 else None
-    reason = f"The model's server answered {status or 'with an error'}: {_detail(body) or 'it gave no reason'}"
-    return ServerRefusal(reason, status, body, retry_after)
+class UnexpectedToolCall(TurnFailure):
+    """The model has imitated the tool calls in the history."""
+
+    def __init__(self) -> None:
+        super().__init__("The model called a tool instead of answering, although it has none")
 
 
 def _detail(body: object) -> str:

@@ -11,11 +11,12 @@ import openai
 from gateway.runners.model.adapt import Avoided, Feature, adapt
 from gateway.runners.model.chunks import ChunkReader
 from gateway.runners.model.client import make_client
-from gateway.runners.model.errors import ServerRefusal, refusal
+from gateway.runners.model.errors import ServerError, UnexpectedToolCall
 from gateway.runners.model.hosts import is_openai
-from gateway.runners.model.remedies import blame, is_temporary, seconds_to_wait
-from gateway.runners.reply import Reply, well_formed
+from gateway.runners.model.remedies import Blame, blame, is_temporary, seconds_to_wait
+from gateway.runners.reply import Reply
 from gateway.runners.turn import TurnFailure
+from gateway.runners.well_formed import well_formed
 from gateway.settings import Model
 from persistence.schema.events import ModelRetry
 from persistence.schema.messages import Message
@@ -29,12 +30,13 @@ _RETRY_ERROR_LENGTH = 500
 class Provider:
     def __init__(self, model: Model, silence_seconds: float) -> None:
         self._model, self._silence_seconds = model, silence_seconds
-        self._avoided: set[Feature | int] = set()  # what the server has refused, so that no later turn pays for it
+        self._avoided: set[Feature | int] = set()  # what the server has said that it refuses, in any session
         if model.tools_as_text:
             self._avoided.add(Feature.TOOL_CALLS)
         if is_openai(model.url):
             self._avoided.add(Feature.MAX_TOKENS)
         self._client: openai.AsyncOpenAI | None = None
+        self._fault = ""  # why there is no client
         try:
             self._client = make_client(model)
             self._create: Callable[..., Any] = self._client.chat.completions.create
@@ -50,29 +52,37 @@ class Provider:
         system_prompt: str | None,
         messages: list[Message],
         reply: Reply,
-        max_tokens: int | None = None,
-        on_retry: Callable[[ModelRetry], object] = lambda _: None,
+        reply_tokens: int | None,
+        guesses: set[Feature | int],
+        on_retry: Callable[[ModelRetry], object],
     ) -> None:
-        """Fill in the reply as it arrives, or raise TurnFailure. Cancelling closes the connection, or ends a wait."""
+        """Fill in the reply as it arrives, or raise TurnFailure. Cancelling closes the connection, or ends a wait.
+
+        `guesses` is what has helped to leave out in this session, though the server did not name it. This adds to it.
+        """
         if not self._client:
             raise TurnFailure(self._fault)
-        avoided, waits = set(self._avoided), 0
+        avoided, blames, waits = self._avoided | guesses, list[Blame](), 0
         for attempt in count(1):
-            request = _request(adapt(system_prompt, messages, avoided), max_tokens, avoided)
+            request = _request(adapt(system_prompt, messages, avoided), reply_tokens, avoided)
             try:
                 return await self._attempt(request, reply)
-            except ServerRefusal as refused:
-                blamed = blame(refused, request) - avoided
-                if not reply.is_empty:  # It is too late for this turn, but a model without tools can stop seeing calls.
-                    self._avoided |= blamed & {Feature.TOOL_CALLS}
+            except (ServerError, UnexpectedToolCall) as error:
+                blamed = blame(error, request)
+                if not reply.is_empty:  # Output is stored, so there is no retry. Later turns can still do better.
+                    blames += [blamed] if isinstance(error, UnexpectedToolCall) else []
                     raise
-                delay = 0 if blamed else _delay(refused, waits)
-                avoided |= blamed
-                waits += not blamed
-                on_retry(ModelRetry(attempt, round(delay * 1000), well_formed(str(refused))[:_RETRY_ERROR_LENGTH]))
+                if blamed.parts - avoided:
+                    blames.append(blamed)
+                    avoided, delay = avoided.union(blamed.parts), 0.0
+                else:
+                    delay = _delay(error, waits)
+                    waits += 1
+                on_retry(ModelRetry(attempt, round(delay * 1000), well_formed(str(error))[:_RETRY_ERROR_LENGTH]))
             finally:
                 if not reply.is_empty:  # Only now is it known that leaving these out has helped.
-                    self._avoided |= avoided
+                    for one in blames:
+                        (guesses if one.is_guess else self._avoided).update(one.parts)
             await asyncio.sleep(delay)
 
     async def _attempt(self, request: Object, reply: Reply) -> None:
@@ -82,7 +92,7 @@ class Provider:
             failure = self._failure(error)
             if self._model.key:
                 failure.args = (str(failure).replace(self._model.key, "[key]"),)
-            elif isinstance(failure, ServerRefusal) and failure.status == 401:
+            elif isinstance(failure, ServerError) and failure.status == 401:
                 failure.args = (f"{failure} (set SESSIONGATE_MODEL_KEY)",)
             raise failure from None
 
@@ -108,25 +118,25 @@ class Provider:
             case openai.APIConnectionError():
                 return TurnFailure(f"The connection to the model failed: {error.__cause__ or error}")
             case openai.APIStatusError():
-                return refusal(error.body, error.status_code, error.response.headers.get("Retry-After"))
+                return ServerError(error.body, error.status_code, error.response.headers.get("Retry-After"))
             case openai.APIError():
-                return refusal(error.body)
+                return ServerError(error.body)
         return TurnFailure(f"The model's stream broke: {type(error).__name__}: {error}")
 
 
-def _request(messages: list[Object], max_tokens: int | None, avoided: Avoided) -> Object:
+def _request(messages: list[Object], reply_tokens: int | None, avoided: Avoided) -> Object:
     request: Object = {"messages": messages}
     if Feature.STREAM_OPTIONS not in avoided:
         request["stream_options"] = {"include_usage": True}
-    if max_tokens:
-        request["max_completion_tokens" if Feature.MAX_TOKENS in avoided else "max_tokens"] = max_tokens
+    if reply_tokens:
+        request["max_completion_tokens" if Feature.MAX_TOKENS in avoided else "max_tokens"] = reply_tokens
     return request
 
 
-def _delay(refused: ServerRefusal, waits: int) -> float:
+def _delay(error: TurnFailure, waits: int) -> float:
     """The seconds until the next attempt. It raises if there is to be none."""
-    if waits == _MOST_WAITS or not is_temporary(refused):
-        raise refused
-    if (seconds := seconds_to_wait(refused, waits)) > _LONGEST_WAIT_SECONDS:
-        raise TurnFailure(f"{refused} (it asks for too long a wait: Retry-After is {refused.retry_after})")
+    if waits == _MOST_WAITS or not (isinstance(error, ServerError) and is_temporary(error)):
+        raise error
+    if (seconds := seconds_to_wait(error, waits)) > _LONGEST_WAIT_SECONDS:
+        raise TurnFailure(f"{error} (it asks for too long a wait: Retry-After is {error.retry_after})")
     return seconds

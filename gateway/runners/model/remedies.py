@@ -9,15 +9,16 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
+from typing import NamedTuple
 
 from gateway.runners.model.adapt import Avoided, Feature, attachment_key
-from gateway.runners.model.errors import ServerRefusal
-from gateway.runners.model.window import is_overflow
+from gateway.runners.model.errors import ServerError, UnexpectedToolCall
+from gateway.runners.model.size_errors import has_too_many_tokens
 from persistence.schema.shapes import Object
 
 _BAD_REQUEST = 400, 413, 415, 422
-_ABOUT_THE_REQUEST = re.compile(r"template|jinja|\bimages?\b|multi-?modal|tool.?call|called a tool|\broles?\b")
-_NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance)")  # It comes as a 429, but does not pass.
+_ABOUT_THE_REQUEST = re.compile(r"template|jinja|\bimages?\b|multi-?modal|tool.?call|\broles?\b")
+_NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance)")  # It comes as a 429, but waiting does not help.
 _SIGNS = {
     Feature.STREAM_OPTIONS: re.compile(r"stream_options|include_usage"),
     Feature.MAX_TOKENS: re.compile(r"(unsupported|not supported).*max_completion_tokens"),
@@ -33,15 +34,22 @@ _SIGNS = {
 }
 
 
-def is_temporary(refusal: ServerRefusal) -> bool:
-    if refusal.status == 429:
-        return not (is_overflow(refusal) or _NO_CREDIT.search(str(refusal.body).lower()))
-    return (refusal.status or 0) >= 500 and not (refusal.status == 501 or _is_about_the_request(refusal))
+class Blame(NamedTuple):
+    """What to leave out of the next request. If that is nothing, a plainer request would not help."""
+
+    parts: Avoided = frozenset()
+    is_guess: bool = False  # The server's words did not name the cause.
 
 
-def seconds_to_wait(refusal: ServerRefusal, waits: int) -> float:
+def is_temporary(error: ServerError) -> bool:
+    if error.status == 429:
+        return not (has_too_many_tokens(error) or _NO_CREDIT.search(str(error.body).lower()))
+    return (error.status or 0) >= 500 and not (error.status == 501 or _is_about_the_request(error))
+
+
+def seconds_to_wait(error: ServerError, waits: int) -> float:
     """`Retry-After` holds seconds or a date. Without it, turns that failed together should not come back together."""
-    asked = (refusal.retry_after or "").strip()
+    asked = (error.retry_after or "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked):
         return float(asked)
     with suppress(ValueError, OverflowError):
@@ -50,27 +58,31 @@ def seconds_to_wait(refusal: ServerRefusal, waits: int) -> float:
     return float(2**waits) * random.uniform(0.75, 1)
 
 
-def blame(refusal: ServerRefusal, request: Object) -> Avoided:
-    """What to leave out of the request next, or nothing if no more can be done."""
-    if is_overflow(refusal) or not _is_about_the_request(refusal):
-        return set()
-    said, used = str(refusal).lower(), _features_in(request)
-    messages = request["messages"]
+def blame(error: ServerError | UnexpectedToolCall, request: Object) -> Blame:
+    used, messages = _features_in(request), request["messages"]
+    if isinstance(error, UnexpectedToolCall):
+        return Blame(used & {Feature.TOOL_CALLS})
+    if has_too_many_tokens(error) or not _is_about_the_request(error):
+        return Blame()
+    said = str(error).lower()
     if any(_SIGNS[Feature.IMAGES].search(part.get("text", "").lower()) for part in _parts(messages)):
-        used.discard(Feature.IMAGES)  # The server may only be quoting, and no user should take images from the others.
+        # The server may only be quoting a message with these words, which must not turn images off for everyone.
+        used.discard(Feature.IMAGES)
     for feature, sign in _SIGNS.items():
         if feature in used and sign.search(said):
-            return {feature}
-    # One attachment may be damaged, too large or one too many, which says nothing about those of other sessions.
+            return Blame({feature})
+    # One attachment may be damaged, too large or one too many.
     files, images = _keys(messages, "file"), [_keys(messages[:-1], "image_url"), _keys(messages[-1:], "image_url")]
     suspects: list[Avoided] = [*images, files] if "image" in said and "file" not in said else [files, *images]
-    return next(filter(None, suspects), set() if refusal.status == 413 else used & {Feature.TOOL_CALLS})
+    if error.status != 413:
+        suspects.append(used & {Feature.TOOL_CALLS})  # As a last resort, calls are told as text.
+    return Blame(next(filter(None, suspects), set()), is_guess=True)
 
 
-def _is_about_the_request(refusal: ServerRefusal) -> bool:
-    if refusal.status in (None, 404, 500):
-        return is_overflow(refusal) or bool(_ABOUT_THE_REQUEST.search(str(refusal).lower()))
-    return refusal.status in _BAD_REQUEST
+def _is_about_the_request(error: ServerError) -> bool:
+    if error.status in (None, 404, 500):
+        return has_too_many_tokens(error) or bool(_ABOUT_THE_REQUEST.search(str(error).lower()))
+    return error.status in _BAD_REQUEST
 
 
 def _features_in(request: Object) -> set[Feature]:

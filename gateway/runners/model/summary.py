@@ -8,10 +8,11 @@ from contextlib import suppress
 from itertools import accumulate
 
 from gateway.runners.clipping import clip_text, tokens_in
-from gateway.runners.context import read_end, to_send
-from gateway.runners.fitting import choose, is_summary, last_prompt, longest_message
-from gateway.runners.model.errors import ServerRefusal
-from gateway.runners.model.window import is_too_long, seems_cut
+from gateway.runners.context import as_sent, read_tail
+from gateway.runners.fitting import choose, is_summary, last_prompt_index, longest_message, room_for_system
+from gateway.runners.model.errors import ServerError
+from gateway.runners.model.size_errors import is_too_large
+from gateway.runners.model.window import seems_cut
 from gateway.runners.plain_text import as_text
 from gateway.runners.reply import Reply
 from gateway.runners.turn import RunningTurn, TurnFailure
@@ -45,7 +46,7 @@ logger = logging.getLogger(__name__)
 def needs_summary(messages: list[Message], budget: int, *, is_whole: bool) -> bool:
     """Whether older messages would be left out. It is enough to clip one that is too long."""
     chosen = choose(messages, budget, is_whole=is_whole)
-    older = enumerate(messages[: last_prompt(messages)])
+    older = enumerate(messages[: last_prompt_index(messages)])
     return not is_whole or any(at not in chosen and one.role != "system" and not is_summary(one) for at, one in older)
 
 
@@ -53,29 +54,29 @@ async def summarise(
     index: SessionIndex, blobs: BlobStore, turn: RunningTurn, budget: int, model: str, send: Send
 ) -> None:
     """If the model writes no summary, nothing is stored. Only a refusal of the request's size is raised."""
-    end = await read_end(index, turn, budget, times=_MOST_CALLS)
-    messages, length = await to_send(blobs, turn, end.messages), min(budget // 6, _LONGEST_SUMMARY)
-    system, cut = await asyncio.to_thread(_what_stays, messages, budget, length)
+    tail = await read_tail(index, turn, budget, times=_MOST_CALLS)
+    messages, summary_tokens = await as_sent(blobs, turn, tail.messages), min(budget // 6, _LONGEST_SUMMARY)
+    system, cut = await asyncio.to_thread(_what_stays, messages, budget, summary_tokens)
     older = [message for at, message in enumerate(messages[:cut]) if at not in system]
     try:
-        summary = await _summary_of(older, budget, length, model, send, is_whole=end.is_whole)
+        summary = await _summary_of(older, budget, summary_tokens, model, send, is_whole=tail.is_whole)
     except TurnFailure as failure:
-        if isinstance(failure, ServerRefusal) and is_too_long(failure):
+        if isinstance(failure, ServerError) and is_too_large(failure):
             raise
         # The server's reason may quote the conversation, which has no place in a log.
         logger.warning("The model wrote no summary, so older turns are left out of this request")
         return
     if summary:
-        context = [*(end.messages[at] for at in sorted(system) if at < cut), summary, *end.messages[cut:]]
+        context = [*(tail.messages[at] for at in sorted(system) if at < cut), summary, *tail.messages[cut:]]
         with suppress(InvalidParams):  # It may be too large for an event, with an old reply or with vast messages.
-            await turn.replace_context(ContextReplace(context + end.old_reply, "compaction"), end.seq)
+            await turn.replace_context(ContextReplace(context + tail.old_reply, "compaction"), tail.seq)
 
 
-def _what_stays(messages: list[Message], budget: int, length: int) -> tuple[set[int], int]:
+def _what_stays(messages: list[Message], budget: int, summary_tokens: int) -> tuple[set[int], int]:
     """The indexes of the system messages that stay in the context, and the index from which all messages do."""
     sizes = [min(tokens_in([message]), longest_message(budget)) for message in messages]
-    system = _system_to_keep(messages, sizes, budget // 2)
-    taken = length + min(tokens_in([messages[at] for at in system]), budget // 2)
+    system = _system_to_keep(messages, sizes, room_for_system(budget))
+    taken = summary_tokens + min(tokens_in([messages[at] for at in system]), room_for_system(budget))
     return system, _first_to_keep(messages, sizes, budget - taken)
 
 
@@ -87,7 +88,7 @@ def _system_to_keep(messages: list[Message], sizes: list[int], room: int) -> set
 
 def _first_to_keep(messages: list[Message], sizes: list[int], room: int) -> int:
     """The newest whole turns stay. They take a third of the room at most, so that the next turns need no summary."""
-    cut = last_prompt(messages)
+    cut = last_prompt_index(messages)
     tokens = sum(sizes[cut:])
     for at in reversed(range(cut or 0)):
         if (tokens := tokens + sizes[at]) > room // 3:
@@ -98,7 +99,7 @@ def _first_to_keep(messages: list[Message], sizes: list[int], room: int) -> int:
 
 
 async def _summary_of(
-    older: list[Message], budget: int, length: int, model: str, send: Send, *, is_whole: bool
+    older: list[Message], budget: int, summary_tokens: int, model: str, send: Send, *, is_whole: bool
 ) -> Message | None:
     """Each request holds the summary so far and the next stretch of the conversation."""
     earlier = next((message for message in older if message.role != "system"), None)
@@ -116,13 +117,13 @@ async def _summary_of(
     usage: Counter[str] = Counter()
     for stretch in stretches:
         so_far = [clip_text(f"earlier summary: {summary}", longest)] if summary else []
-        request, reply = _REQUEST.format(lines="\n\n".join(so_far + stretch), words=length // 2), Reply()
+        request, reply = _REQUEST.format(lines="\n\n".join(so_far + stretch), words=summary_tokens // 2), Reply()
         await send(None, [Message(new_id(), "user", [Text(request)])], reply, min(budget // 3, _LONGEST_REPLY))
         if not (summary := as_text(reply.blocks()).strip()):
             raise TurnFailure("The summary is empty")
         usage.update(counted := chat_completions_usage(reply.usage or {}) or {})
         is_whole &= not seems_cut(tokens_in_text(request), counted.get("inputTokens", 0))
-    text = f"{_HEADING if is_whole else _PARTIAL_HEADING}\n\n{clip_text(summary, length)}"
+    text = f"{_HEADING if is_whole else _PARTIAL_HEADING}\n\n{clip_text(summary, summary_tokens)}"
     meta: Object = reply_meta(model, dict(usage)) | ({} if is_whole else {"partial": True})
     return Message(new_id(), "user", [Text(text)], source={"kind": "compaction"}, meta=meta)
 

@@ -27,8 +27,9 @@ export class Chooser {
 
   /** What a prompt or a retry has to add, so that it is answered by the one that is shown. */
   get params() {
-    const agent = this.#select.value || null;
-    return agent === this.#stored ? {} : { agent };
+    // The first choice is the gateway's default, and a session that uses it need not be tied to its name.
+    const agent = this.#select.selectedIndex > 0 ? this.#select.value : null;
+    return agent === this.#stored || this.#select.value === this.#stored ? {} : { agent };
   }
 
   /** An agent that is no longer offered gives way to the first choice. @param {string | null} agent */

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gateway.runners.model.errors import ServerRefusal
-from gateway.runners.model.window import is_too_long, window_named
+from gateway.runners.model.errors import ServerError
+from gateway.runners.model.size_errors import is_too_large, window_named
 
 
 @pytest.mark.parametrize(
@@ -27,8 +27,8 @@ from gateway.runners.model.window import is_too_long, window_named
     ],
 )
 def test_a_request_that_is_too_long_is_known_by_the_servers_words(status, body, window):
-    refusal = ServerRefusal("", status, body)
-    assert is_too_long(refusal) and window_named(refusal) == window
+    refusal = ServerError(body, status)
+    assert is_too_large(refusal) and window_named(refusal) == window
 
 
 @pytest.mark.parametrize(
@@ -41,4 +41,4 @@ def test_a_request_that_is_too_long_is_known_by_the_servers_words(status, body, 
     ],
 )
 def test_other_refusals_are_not_taken_for_that(status, body):
-    assert not is_too_long(ServerRefusal("", status, body))
+    assert not is_too_large(ServerError(body, status))

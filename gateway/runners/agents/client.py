@@ -8,17 +8,18 @@ from typing import Any
 import acp
 from acp import schema
 
-from gateway.runners.agents.process import AgentProcess, AgentRefusal
+from gateway.runners.agents.process import AgentError, AgentProcess
 from gateway.runners.agents.prompt import PromptBlock
 from gateway.runners.agents.recorder import Recorder
 from gateway.runners.turn import TurnFailure
+from gateway.runners.well_formed import well_formed
 from gateway.settings import Agent
 
 _GREETING_SECONDS = 60  # A program that does not speak the protocol never answers, so this wait is kept short.
 _CANCEL_SECONDS = 5
 
 
-class Conversation:
+class AgentClient:
     """`start` it, `load` or `create` the agent's session, and then `prompt` it for each turn."""
 
     def __init__(self, agent: Agent, cwd: str, silence_seconds: float) -> None:
@@ -56,7 +57,7 @@ class Conversation:
         try:
             request = load(session_id=session_id, cwd=self.cwd, mcp_servers=[])
             self._note_model((await self.process.result_of(request, self._silence_seconds)).config_options)
-        except AgentRefusal:
+        except AgentError:
             return False
         self.session_id = session_id
         return True
@@ -68,23 +69,23 @@ class Conversation:
         self._note_model(created.config_options)
 
     async def prompt(self, blocks: list[PromptBlock], recorder: Recorder) -> None:
-        """If this is cancelled, the agent works on until `cancel` is called."""
+        """If this is cancelled, the agent works on until `settle` is called."""
         self._recorder = recorder
         self._prompt = asyncio.ensure_future(self.process.connection.prompt(self.session_id, blocks))
         try:
             answer = await self.process.result_of(asyncio.shield(self._prompt), self._silence_seconds)
         finally:
             self._recorder = None
-            recorder.close()
+            recorder.stop_waiting()
         match answer.stop_reason:
             case "refusal":
-                raise AgentRefusal(f"The agent {self.agent.name!r} refused to go on")
+                raise AgentError(f"The agent {self.agent.name!r} refused to go on")
             case "cancelled":
-                raise AgentRefusal(f"The agent {self.agent.name!r} cancelled the turn")
-        recorder.finish(answer.stop_reason, self._model, self.process.last_result.get("usage"))
+                raise AgentError(f"The agent {self.agent.name!r} cancelled the turn")
+        recorder.record_result(answer.stop_reason, self._model, self.process.last_result.get("usage"))
 
-    async def cancel(self) -> bool:
-        """Stop the agent's work. True if it can then take another prompt."""
+    async def settle(self) -> bool:
+        """Cancel any work that the agent is still doing. True if it can then take another prompt."""
         if self._prompt is None:
             return False
         if not self._prompt.done():
@@ -103,7 +104,7 @@ class Conversation:
     def _note_model(self, options: list[Any] | None) -> None:
         for option in options or ():
             if option.category == "model" and option.current_value != "default":
-                self._model = option.current_value
+                self._model = well_formed(str(option.current_value))
 
     # The agent calls these two.
 

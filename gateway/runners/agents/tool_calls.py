@@ -1,0 +1,61 @@
+"""One tool call of an agent, which its updates describe piece by piece."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from acp import schema
+from msgspec import UNSET
+
+from gateway.runners.agents.blocks import content_block
+from gateway.runners.well_formed import well_formed
+from persistence.schema.messages import Block, Data, Message, Text, ToolCall, ToolResult
+
+
+@dataclass
+class Call:
+    id: str
+    name: str = ""
+    title: str = ""
+    input: object = None
+    content: Sequence[Any] = ()  # the latest that it showed
+    message: Message | None = None  # the one that holds it, once it is stored
+    may_start: bool = True  # It may not while it waits for permission, or once that was refused.
+    has_started: bool = False
+
+    def update(self, update: Any) -> None:
+        """An update holds only the fields that change."""
+        # Few agents name the tool. Most use its name as the first title, and then replace that with a description.
+        word = update.title if re.fullmatch(r"[\w.-]+", update.title or "") else None
+        self.name = update.name or self.name or word or update.kind or "tool"
+        self.title = update.title or self.title
+        self.input = update.raw_input or self.input
+        self.content = update.content or self.content
+
+    def as_block(self) -> ToolCall:
+        arguments = self.input or ({"title": self.title} if self.title not in ("", self.name) else {})
+        return ToolCall(self.id, well_formed(self.name), _json(arguments), meta={"title": well_formed(self.title)})
+
+    def result(self, last: Any) -> ToolResult:
+        """The last update's content, or else its raw output if that is text. Earlier content may only describe it."""
+        output = last.raw_output
+        if last.content or (self.content and not isinstance(output, str)):
+            content = [block for one in self.content if (block := _result_block(one))]
+        elif output is None:
+            content = []
+        else:
+            content = [Text(well_formed(output) if isinstance(output, str) else _json(output))]
+        return ToolResult(self.id, content, is_error=last.status == "failed" or UNSET)
+
+
+def _result_block(content: Any) -> Block | None:
+    if isinstance(content, schema.FileEditToolCallContent):
+        texts = {"path": content.path, "oldText": content.old_text or "", "newText": content.new_text}
+        return Data({"type": "diff"} | {name: well_formed(text) for name, text in texts.items()})
+    return content_block(content.content) if isinstance(content, schema.ContentToolCallContent) else None
+
+
+def _json(value: object) -> str:
+    return well_formed(json.dumps(value, ensure_ascii=False))
