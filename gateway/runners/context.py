@@ -112,10 +112,8 @@ async def as_sent(blobs: BlobStore, turn: RunningTurn, stored: list[Message]) ->
 
 
 def _message_as_sent(message: Message) -> Message:
-    shown = shows_attachments(message)
-    return replace(
-        message, content=[_block_as_sent(one, shown) for one in message.content if type(one) is not Reasoning]
-    )
+    blocks = (block for block in message.content if type(block) is not Reasoning)
+    return replace(message, content=[_block_as_sent(block, shows_attachments(message)) for block in blocks])
 
 
 def _block_as_sent(block: Block, shows_attachment: bool) -> Block:

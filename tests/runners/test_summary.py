@@ -197,6 +197,16 @@ async def test_a_retried_reply_is_neither_sent_nor_summarised_nor_lost(cold, mod
     assert prompt["id"] == "q199" and (reply["id"] == "a199") == fails and len(await replacements(host)) == 1
 
 
+@pytest.mark.parametrize("fits", [True, False])
+async def test_a_prompts_images_are_all_sent_or_else_the_turn_fails(cold, model, fits):
+    host = await start(cold, model, chat(2))
+    images = [{"type": "image", "url": "data:image/png;base64," + "A" * (4 if fits else 4000)}] * 3
+    prompted = await host.call("session.prompt", sessionId="s", content=images)
+    end = await next_event(host, "turn/end", prompted["seq"])
+    assert len(model.requests) == 1 and model.sent().count("data:image/png") == 3 and "a1:" in model.sent()
+    assert end["status"] == "completed" if fits else "The prompt is too long" in end["error"]
+
+
 async def test_after_a_413_an_old_image_goes_before_any_text(cold, model):
     model.refusal = (413, {"error": "Too large"})
     image = {"type": "image", "url": "data:image/png;base64," + "A" * 20_000}

@@ -51,16 +51,16 @@ class ModelAnswerer:
         requests = _Requests(await asyncio.shield(self._provider), turn, self._guesses.setdefault(turn.log, set()))
         if (budget := self._window.budget(turn.log)) < SMALLEST_BUDGET:
             raise TurnFailure("--system-prompt leaves too little of the model's window")
-        is_window_known = bool(self._window.known_size(turn.log))
+        was_refused = False
         while True:
             try:
-                messages = await self._context(turn, budget, requests, is_window_known=is_window_known)
+                messages = await self._context(turn, budget, requests, was_refused=was_refused)
                 await requests.send(self._model.system_prompt, messages, turn.reply)
                 break
             except ServerError as error:
                 if not (is_too_large(error) and turn.reply.is_empty):
                     raise
-                budget, is_window_known = min(budget, self._window.after_error(turn.log, error, requests.tokens)), True
+                budget, was_refused = min(budget, self._window.after_error(turn.log, error, requests.tokens)), True
                 if budget < SMALLEST_BUDGET:
                     raise
             finally:
@@ -69,18 +69,20 @@ class ModelAnswerer:
         self._add_reply(turn)
 
     async def _context(
-        self, turn: RunningTurn, budget: int, requests: _Requests, *, is_window_known: bool
+        self, turn: RunningTurn, budget: int, requests: _Requests, *, was_refused: bool
     ) -> list[Message]:
         """What to send. If it would lack some older turns, those are summarised first."""
         tail = await read_tail(self._index, turn, budget)
         messages = await as_sent(self._blobs, turn, tail.messages)
-        if (prompt := await asyncio.to_thread(_tokens_in_prompt, messages)) > longest_prompt(budget):
-            if is_window_known:
+        prompt, prompt_text = await asyncio.to_thread(_tokens_in_prompt, messages)
+        if prompt > longest_prompt(budget):
+            if was_refused or (self._window.known_size(turn.log) and prompt_text > longest_prompt(budget)):
                 raise TurnFailure(
                     f"The prompt is too long for the model: it has about {prompt} tokens, and there is room for"
                     f" {longest_prompt(budget)}. Shorten it, or use a model with a larger window (--context-tokens)"
                 )
-            budget += prompt  # The window is only assumed, so the server is the one to say.
+            # The window, or what the attachments cost, is only a guess. So the server is the one to say.
+            budget = prompt + budget // 2
         elif await asyncio.to_thread(needs_summary, messages, budget, is_whole=tail.is_whole):
             await summarise(self._index, self._blobs, turn, budget, self._model.name, requests.send)
             tail = await read_tail(self._index, turn, budget)
@@ -122,10 +124,11 @@ class _Requests:
         await self._provider.stream(system_prompt, messages, reply, reply_tokens, self._guesses, self._turn.add)
 
 
-def _tokens_in_prompt(messages: list[Message]) -> int:
-    """Of its text. An image that does not fit gives way to its placeholder."""
-    at = last_prompt_index(messages)
-    return 0 if at is None else tokens_in([Message("", "user", [Text(as_text(messages[at].content))])])
+def _tokens_in_prompt(messages: list[Message]) -> tuple[int, int]:
+    """With its attachments, and without them."""
+    if (at := last_prompt_index(messages)) is None:
+        return 0, 0
+    return tokens_in([messages[at]]), tokens_in([Message("", "user", [Text(as_text(messages[at].content))])])
 
 
 def _make_provider(model: Model, silence_seconds: float) -> Provider:

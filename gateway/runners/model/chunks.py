@@ -45,7 +45,7 @@ class ChunkReader:
             raise TurnFailure(f"The model's server broke off the reply (finish reason: {reason})")
         if self._calls_a_tool and not self._has_text:
             raise UnexpectedToolCall
-        if self._reply.is_empty:
+        if not self._has_text:
             raise TurnFailure(f"The model sent no text (finish reason: {reason})")
 
     def _add(self, kind: ChunkKind, content: object) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -101,6 +102,7 @@ class Provider:
         async with asyncio.timeout(self._silence_seconds) as silence:
             chunks = await self._create(model=self._model.name, stream=True, **request)
             async with chunks:
+                await _refuse_whole_answer(chunks.response)
                 async for chunk in chunks:
                     if reader.read(chunk.to_dict(warnings=False)):
                         silence.reschedule(asyncio.get_running_loop().time() + self._silence_seconds)
@@ -122,6 +124,16 @@ class Provider:
             case openai.APIError():
                 return ServerError(error.body)
         return TurnFailure(f"The model's stream broke: {type(error).__name__}: {error}")
+
+
+async def _refuse_whole_answer(response: httpx2.Response) -> None:
+    """Some proxies send an error with the status 200, and some servers cannot stream."""
+    if "Content-Length" in response.headers:
+        await response.aread()
+        with suppress(ValueError):  # It is a stream after all, which a proxy has buffered.
+            if "choices" in (body := response.json()):
+                raise TurnFailure("The model's server ignored `stream: true`, which the gateway needs")
+            raise ServerError(body)
 
 
 def _request(messages: list[Object], reply_tokens: int | None, avoided: Avoided) -> Object:
