@@ -46,7 +46,7 @@ def _command(text: str) -> tuple[str, ...]:
     except ValueError as error:
         raise _bad(f"cannot split {text!r} into words: {error}") from None
     if (found := shutil.which(program)) is None:
-        raise _bad(f"the program {program!r} was not found")
+        raise _bad(f"the program {program!r} was not found, or is not executable")
     return os.path.abspath(found), *(os.path.abspath(one) if os.path.isfile(one) else one for one in arguments)
 
 

@@ -39,6 +39,13 @@ def print_hit(message: Any, running: Collection[str], query: str) -> None:
         echo(("> " if found or marks_all else "  ", _HIT_STYLE), *highlighted(line, found, style))
 
 
+def print_approval(approval: Any) -> None:
+    echo("\n", ("waiting for permission", "bold yellow"), (one_line(f"  approvalId {approval['id']}"), "dim"))
+    echo("  " + _tidied(approval["title"]).replace("\n", "\n  "))
+    for option in approval["options"]:
+        echo((one_line(f"  optionId {option['id']}: {option['name']}"), "dim"))
+
+
 def block_text(block: Any) -> str:
     """A block as whole lines, with no styles."""
     return "".join(f"{text}\n" for text, _ in _paragraphs([_with_readable_arguments(block)]))
@@ -56,6 +63,7 @@ def heading_facts(message: Any, show_kind: Callable[[str], str] = str) -> list[s
     facts = (
         local_time(message["time"]) if "time" in message else None,
         kind and show_kind(kind),
+        show_kind(agent) if isinstance(agent := message.get("source", {}).get("agent"), str) else None,
         "interrupted" if message.get("interrupted") else None,
     )
     return list(filter(None, facts))

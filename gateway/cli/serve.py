@@ -149,7 +149,7 @@ def _check_jwt_options(options: dict[str, Any]) -> None:
 @_flag("--max-agents", type=click.IntRange(1), default=Settings.max_agents, help="Agents that may run at once.")
 @_flag(
     "--agent-idle-seconds",
-    type=click.FloatRange(0, 1e9),
+    type=click.IntRange(0, 10**9),
     default=Settings.agent_idle_seconds,
     help="End an agent's process once it has had no prompt for this long.",
 )

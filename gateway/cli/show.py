@@ -10,7 +10,7 @@ import msgspec
 from click.core import ParameterSource
 
 from gateway.cli.connect import connect
-from gateway.cli.messages import print_gap, print_hit, print_message
+from gateway.cli.messages import print_approval, print_gap, print_hit, print_message
 from gateway.cli.options import Target, client_options, limit_options
 from gateway.cli.output import echo, local_time, note, one_line, title_of
 from gateway.cli.requests import LARGEST_PAGE, history_page, page_at
@@ -46,7 +46,9 @@ async def show_command(
         limit = _AROUND_A_HIT
     async with connect(target) as gateway:
         session_id = await resolve_id(gateway, session_id)
-        session = (await gateway.call("session.peek", sessionId=session_id))["session"]
+        peeked = await gateway.call("session.peek", sessionId=session_id)
+        session = peeked["session"]
+        approvals = peeked.get("approvals", []) if session["running"] else []  # An earlier release has none.
         of_session = {"sessionId": session_id}
         if not as_json:  # The text only names each attachment, so their bytes need not be read.
             of_session["attachments"] = "links"
@@ -58,7 +60,7 @@ async def show_command(
             await _print_json(session, first, items)
         else:
             _print_title(session)
-            running = await _running_calls(read_page, first["seq"]) if session["running"] else {}
+            running = await _running_calls(read_page, first["seq"], approvals) if session["running"] else {}
             async for item in items:
                 print_gap(item.get("gapBefore"))
                 if (message := item["message"])["id"] == at:
@@ -66,6 +68,8 @@ async def show_command(
                 else:
                     print_message(message, running.get(message["id"], ()))
             print_gap(first.get("gapAtEnd"))
+            for approval in approvals:
+                print_approval(approval)
             _note_the_rest(first, has_later=is_window and bool(first["newerCursor"]))
     if damage := first.get("damage"):
         hint = " `sessiongate repair` salvages what follows." if damage.get("kind") != "unsupported" else ""
@@ -122,9 +126,9 @@ async def _items_from(read_page: _ReadPage, page: Any, to_end: bool) -> AsyncIte
         page = await read_page(limit=LARGEST_PAGE, cursor=page["newerCursor"])
 
 
-async def _running_calls(read_page: _ReadPage, seq: int) -> dict[str, list[str]]:
-    """The ids of the tool calls since the last prompt that have no result, by the id of their message."""
-    running, answered = dict[str, list[str]](), set[str]()
+async def _running_calls(read_page: _ReadPage, seq: int, approvals: list[Any]) -> dict[str, list[str]]:
+    """The ids of the tool calls since the last prompt that have no result and wait for no approval, by message id."""
+    running, answered = dict[str, list[str]](), {approval["callId"] for approval in approvals}
     for item in reversed((await read_page(limit=_RUNNING_WITHIN, asOfSeq=seq))["items"]):
         message = msgspec.convert(item["message"], Message)
         if message.is_prompt:

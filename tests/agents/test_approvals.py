@@ -5,6 +5,7 @@ import pytest
 from persistence.errors import Conflict, InvalidParams, NotFound
 from persistence.schema.shapes import now_ms
 from tests.agents.support import contents, ending, last_text, opened_with, play, prompt
+from tests.cli.running import invoke
 from tests.support import Host, event, set_clock, until
 
 ASK = {"ask": {"toolCallId": "c", "title": "rm -r build", "kind": "execute", "rawInput": {"command": "rm -r build"}}}
@@ -47,6 +48,14 @@ async def test_of_two_answers_on_other_replicas_the_agent_gets_the_one_that_was_
     finally:
         for other in others:
             await other.stop()
+
+
+async def test_show_says_who_is_waiting_and_for_what(host):
+    await prompt(host, ASK)
+    (approval,) = await opened_with(host, "approvals")
+    shown = (await invoke(host, "show", "s")).output
+    assert "assistant  scripted" in shown and "[running]" not in shown
+    assert shown.endswith(f"approvalId {approval['id']}\n  rm -r build\n  optionId yes: Allow\n  optionId no: Reject\n")
 
 
 async def test_stop_allows_nothing(host, agent):

@@ -60,7 +60,7 @@ async def test_a_crash_leaves_none_of_its_commands_running(host, agent):
 
 async def test_a_folder_that_is_missing_fails_the_turn(host, agent):
     await host.call("session.update", sessionId="s", cwd="/no/such/folder")
-    assert "/no/such/folder is not on this server" in (await play(host, "Hi"))["error"] and not agent.received()
+    assert "has no folder /no/such/folder" in (await play(host, "Hi"))["error"] and not agent.received()
 
 
 async def test_idle_agents_are_ended_and_their_sessions_loaded_again(cold, agent):

@@ -12,6 +12,7 @@ from tests.agents.obedient_model import ObedientModel
 from tests.agents.support import contents, ending, last_text, opened_with
 from tests.support import until
 
+ASK = {"bash": "ask", "task": "deny"}  # as docs/agents.md advises for opencode
 PROGRAMS = os.environ.get("AGENT_PROGRAMS")  # the folders that hold them and Node, as in PATH
 
 pytestmark = pytest.mark.skipif(not PROGRAMS, reason="AGENT_PROGRAMS is not set")
@@ -30,7 +31,7 @@ def agents(model, tmp_path, monkeypatch):
     claude_settings.parent.mkdir(parents=True)
     claude_settings.write_text(json.dumps({"permissions": {"defaultMode": "default"}}))
     provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": f"{model.url}/v1"}, "models": {"m": {}}}
-    opencode_settings = {"model": "test/m", "provider": {"test": provider}, "permission": {"bash": "ask"}}
+    opencode_settings = {"model": "test/m", "provider": {"test": provider}, "permission": ASK}
     environment = {
         "HOME": str(tmp_path / "home"),
         "PATH": PROGRAMS + os.pathsep + os.defpath,
@@ -85,6 +86,8 @@ async def test_an_approval_a_refusal_stop_a_restart_and_a_change_of_agent(host, 
     await completed(host)
     _, (thought, said, call), (result,), reply = await contents(host)
     assert (thought["text"], said["text"], reply[-1]["text"]) == ("Let me see.", "Running it.", "That is done.")
+    assert (await host.rows())["s"]["model"].startswith("test/m" if name == "opencode" else "claude")
+    assert "task" not in [tool.get("function", tool)["name"] for tool in model.requests[-1]["tools"]]
     assert (call["name"].lower(), call["id"]) == ("bash", approval["callId"])
     assert json.loads(call["arguments"])["command"] == approval["title"] == "touch allowed; echo lighthouse"
     assert "lighthouse" in result["content"][0]["text"] and (project / "allowed").exists()

@@ -57,6 +57,14 @@ async def test_text_reasoning_calls_results_and_plans_become_messages(host):
     assert (end["status"], end["usage"]["inputTokens"]) == ("completed", 100)
 
 
+@pytest.mark.parametrize("status", ["completed", "failed"])
+async def test_a_diff_that_came_before_the_end_is_kept_if_the_call_succeeds(host, status):
+    diff = {"type": "diff", "path": "/a", "oldText": "x", "newText": "y"}
+    await play(host, call("c", content=[diff]), progress("c", status=status, rawOutput="Over"))
+    changes = [{"type": "data", "value": diff}] if status == "completed" else []
+    assert (await contents(host))[-1][0]["content"] == [text("Over"), *changes]
+
+
 async def test_arguments_that_come_late_complete_their_call_and_an_id_can_be_used_again(host):
     await play(
         host,

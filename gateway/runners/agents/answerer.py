@@ -53,5 +53,5 @@ def _folder(cwd: str | None) -> str:
     """A session with no `cwd` works where the gateway was started."""
     folder = os.path.abspath(os.path.expanduser(cwd or "."))
     if not os.path.isdir(folder):
-        raise TurnFailure(f"The session's folder {cwd} is not on this server. Set another `cwd` with session.update.")
+        raise TurnFailure(f"This server has no folder {cwd}. Give the session another `cwd` with session.update.")
     return folder

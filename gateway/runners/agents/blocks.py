@@ -54,5 +54,13 @@ def usage_from(figures: object) -> Object | None:
     return token_usage(input, output, cache_read=read, cache_write=written, reasoning=thought)
 
 
+def model_in(result: Object) -> str | None:
+    """The protocol has no place for it in the answer to a prompt, but Claude Code's adapter adds one."""
+    match result:
+        case {"_meta": {"quota": {"model_usage": [{"model": str(model)}, *_]}}}:
+            return well_formed(model)
+    return None
+
+
 def _file(media_type: str, base64: str) -> File:
     return File(well_formed(f"data:{media_type};base64,{base64}"), well_formed(media_type))

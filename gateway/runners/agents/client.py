@@ -8,6 +8,7 @@ from typing import Any
 import acp
 from acp import schema
 
+from gateway.runners.agents.blocks import model_in
 from gateway.runners.agents.process import AgentError, AgentProcess
 from gateway.runners.agents.prompt import PromptBlock
 from gateway.runners.agents.recorder import Recorder
@@ -82,7 +83,8 @@ class AgentClient:
                 raise AgentError(f"The agent {self.agent.name!r} refused to go on")
             case "cancelled":
                 raise AgentError(f"The agent {self.agent.name!r} cancelled the turn")
-        recorder.record_result(answer.stop_reason, self._model, self.process.last_result.get("usage"))
+        result = self.process.last_result
+        recorder.record_result(answer.stop_reason, model_in(result) or self._model, result.get("usage"))
 
     async def settle(self) -> bool:
         """Cancel any work that the agent is still doing. True if it can then take another prompt."""

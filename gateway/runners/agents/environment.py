@@ -12,7 +12,8 @@ _DISTINCTIVE_LENGTH = 12  # A shorter secret could be part of PATH, say, by chan
 def agent_environment(settings: Settings) -> dict[str, str]:
     """A secret is left out under any name, because deployments often copy it from a variable of their own."""
     password = urlsplit(settings.database or "").password
-    given = settings.token, settings.jwt_secret, settings.model and settings.model.key, settings.database
+    model_key = settings.model.key if settings.model else os.environ.get("SESSIONGATE_MODEL_KEY")
+    given = settings.token, settings.jwt_secret, model_key, settings.database
     secrets = [secret for secret in (*given, password and unquote(password)) if secret]
 
     def is_secret(name: str, value: str) -> bool:

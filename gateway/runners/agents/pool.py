@@ -71,6 +71,6 @@ class Pool:
 
     def _make_room(self) -> None:
         if len(self._busy) >= self._most:
-            raise TurnFailure(f"{self._most} agents are already at work. Try again later, or raise --max-agents.")
+            raise TurnFailure(f"No more agents may run at once (--max-agents is {self._most}). Try again later.")
         if len(self._busy) + len(self._idle) >= self._most:
             self.end_idle(next(iter(self._idle)))

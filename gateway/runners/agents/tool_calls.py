@@ -21,6 +21,7 @@ class Call:
     title: str = ""
     input: object = None
     content: Sequence[Any] = ()  # the latest that it showed
+    diffs: Sequence[Any] = ()  # the latest changes to files that it showed
     message: Message | None = None  # the one that holds it, once it is stored
     may_start: bool = True  # It may not while it waits for permission, or once that was refused.
     has_started: bool = False
@@ -32,7 +33,9 @@ class Call:
         self.name = update.name or self.name or word or update.kind or "tool"
         self.title = update.title or self.title
         self.input = update.raw_input or self.input
-        self.content = update.content or self.content
+        shown = update.content or ()
+        self.diffs = [one for one in shown if isinstance(one, schema.FileEditToolCallContent)] or self.diffs
+        self.content = [one.content for one in shown if isinstance(one, schema.ContentToolCallContent)] or self.content
 
     def as_block(self) -> ToolCall:
         arguments = self.input or ({"title": self.title} if self.title not in ("", self.name) else {})
@@ -40,21 +43,20 @@ class Call:
 
     def result(self, last: Any) -> ToolResult:
         """The last update's content, or else its raw output if that is text. Earlier content may only describe it."""
-        output = last.raw_output
-        if last.content or (self.content and not isinstance(output, str)):
-            content = [block for one in self.content if (block := _result_block(one))]
-        elif output is None:
-            content = []
+        output, has_failed = last.raw_output, last.status == "failed"
+        if self.content and (last.content or not isinstance(output, str)):
+            content = list(map(content_block, self.content))
+        elif isinstance(output, str):
+            content = [Text(well_formed(output))]
         else:
-            content = [Text(well_formed(output) if isinstance(output, str) else _json(output))]
-        return ToolResult(self.id, content, is_error=last.status == "failed" or UNSET)
+            content = [] if output is None or self.diffs else [Text(_json(output))]
+        content += () if has_failed else map(_diff_block, self.diffs)  # A call that failed has not made its changes.
+        return ToolResult(self.id, content, is_error=has_failed or UNSET)
 
 
-def _result_block(content: Any) -> Block | None:
-    if isinstance(content, schema.FileEditToolCallContent):
-        texts = {"path": content.path, "oldText": content.old_text or "", "newText": content.new_text}
-        return Data({"type": "diff"} | {name: well_formed(text) for name, text in texts.items()})
-    return content_block(content.content) if isinstance(content, schema.ContentToolCallContent) else None
+def _diff_block(diff: schema.FileEditToolCallContent) -> Block:
+    texts = {"path": diff.path, "oldText": diff.old_text or "", "newText": diff.new_text}
+    return Data({"type": "diff"} | {name: well_formed(text) for name, text in texts.items()})
 
 
 def _json(value: object) -> str:
