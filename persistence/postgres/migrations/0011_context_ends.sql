@@ -13,3 +13,15 @@ $$;
 CREATE INDEX messages_system ON messages (sid, place) WHERE until IS NULL AND is_system(body);
 CREATE INDEX context_system ON context (sid, place) WHERE is_system(body);
 CREATE INDEX context_by_place ON context (sid, place);
+
+-- Asking for the message's last version leaves the planner one index. With a condition on `until`, a plan that was made
+-- while the table was small read the whole session for each message of a context.
+CREATE OR REPLACE FUNCTION add_summary(log bigint, owner text, c row_change, e entry_text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF (
+        SELECT until IS NULL FROM messages WHERE sid = log AND message_id = c.message_id ORDER BY version DESC LIMIT 1
+    ) IS NOT TRUE THEN
+        PERFORM add_entry(nextval('messages_id_seq'), log, owner, c, e);
+    END IF;
+END $$;
