@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import context, finding, imports, lists, pages, report, searches, streams, writes
+from benchmarks import continuing, finding, imports, lists, pages, report, searches, streams, writes
 from benchmarks.agentsview import Agentsview, why_not_isolated
 from benchmarks.bystander.cases import CASES
 from benchmarks.bystander.measure import bystander
@@ -20,7 +20,7 @@ SECTIONS = {
     "growth": lists.first_page,
     "filters": lists.filtered_pages,
     "open": pages.long_session,
-    "context": context.newest_turns,
+    "continue": continuing.continuing,
     "search": searches.small_store,
     "rebuild": searches.large_store,
     "append": writes.appends,

@@ -19,7 +19,7 @@ pytest.importorskip("psutil")
     [
         ("growth,rebuild", ["First page of 50, 100 sessions", "Search 1,000 messages, rare word", "allocated blocks"]),
         ("replace,subscribers", ["`history.replace` of 10 messages", "none of 40 lost"]),
-        ("context", ["`history.context`, 4,000 tokens of 100 messages", "all in a `context/replace`"]),
+        ("continue", ["`history.context`, 4,000 tokens of 100 messages", "10 branches", "all in a `context/replace`"]),
         ("filters", ["Page of 50 by a rare `meta`, 100 sessions", "`workspace.list`"]),
         ("find", ["A prefix of two letters, 20 sessions", "Hits by `before`, 20 sessions"]),
         ("disk", ["10 forks: two minutes later", "times its text"]),

@@ -1,5 +1,7 @@
-"""The end of a long session's context, beside that of a short one."""
+"""Carrying on a long session, beside a short one: the end of its context, and its branches."""
 
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -26,7 +28,7 @@ def _fill(gateway: Gateway, session: str, count: int) -> list[Json]:
     return messages
 
 
-def _times(gateway: Gateway, sessions: dict[str, list[Json]]) -> list[float]:
+def _context_times(gateway: Gateway, sessions: dict[str, list[Json]]) -> list[float]:
     """The sessions take turns, so that the machine's noise falls on them alike."""
     gateway.drain()
     times: dict[str, list[float]] = {session: [] for session in sessions}
@@ -39,7 +41,26 @@ def _times(gateway: Gateway, sessions: dict[str, list[Json]]) -> list[float]:
     return list(map(median, times.values()))
 
 
-def newest_turns(run: Run) -> None:
+def _branch_times(gateway: Gateway, sessions: dict[str, list[Json]]) -> dict[str, list[float]]:
+    """Each round changes the last prompt and goes back, so it leaves the history as it was."""
+    times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for _ in range(50):
+        for session, messages in sessions.items():
+            call = partial(gateway.call, sessionId=session)
+            before = call("session.peek")["seq"]
+            ms, _ = timed(call, "session.prompt", content="Or else?", replaces=messages[-2]["id"])
+            times["Replacing the last prompt"][session].append(ms)
+            call("session.stop")
+            ms, _ = timed(call, "history.restore", asOfSeq=before)
+            times["`history.restore` of that branch"][session].append(ms)
+            gateway.drain()
+            ms, branches = timed(call, "history.branches", limit=10)
+            times["A page of 10 branches"][session].append(ms)
+            check("history.branches", [one["restored"] for one in branches["items"][:2]], [False, True])
+    return {work: list(map(median, by_session.values())) for work, by_session in times.items()}
+
+
+def continuing(run: Run) -> None:
     count = run.long(100_000).messages
     for database in dict.fromkeys([None, run.database]):
         with (
@@ -49,11 +70,14 @@ def newest_turns(run: Run) -> None:
         ):
             sessions = {"long": _fill(gateway, "long", count), "short": _fill(gateway, "short", _SHORT)}
             where = ", on PostgreSQL" if database else ""
-            long, short = _times(gateway, sessions)
+            long, short = _context_times(gateway, sessions)
             title = f"`history.context`, {_TOKENS:,} tokens of {count:,} messages{where}"
             run.add(Row(title, long, "ms", f"{_SHORT} messages", short, within=2))
+            for work, (long, short) in _branch_times(gateway, sessions).items():
+                run.add(Row(f"{work}, {count:,} messages{where}", long, "ms", f"{_SHORT} messages", short, within=2))
             for session, messages in sessions.items():
                 events = [{"type": "context/replace", "data": {"messages": messages}}]
                 gateway.call("session.append", sessionId=session, events=events)
-            long, short = _times(gateway, sessions)
-            run.add(Row("The same, all in a `context/replace`", long, "ms", f"{_SHORT} messages", short, within=2))
+            long, short = _context_times(gateway, sessions)
+            title = f"`history.context`, with all in a `context/replace`{where}"
+            run.add(Row(title, long, "ms", f"{_SHORT} messages", short, within=2))
