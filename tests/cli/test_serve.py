@@ -152,3 +152,10 @@ def test_serving_does_not_wait_for_packages_that_it_may_never_use():
     loaded = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True).stdout.split()
     assert "aiohttp" in loaded
     assert not {"openai", "rich", "asyncpg", "ijson", "markdown_it", "jwt"}.intersection(loaded)
+
+
+@pytest.mark.parametrize(("flags", "lines"), [([], 1), (["--json"], 0), (["--agent", f"a='{sys.executable}'"], 0)])
+def test_a_person_with_nobody_to_answer_is_told_in_one_line_what_to_add(tmp_path, flags, lines):
+    command = [*COMMAND, "serve", "--data", tmp_path, "--port", "0", "--exit-with-stdin", *flags]
+    done = subprocess.run(command, input="", capture_output=True, text=True, timeout=60, check=True)
+    assert sum("--model-url" in line and "--agent" in line for line in done.stderr.splitlines()) == lines
