@@ -40,6 +40,11 @@ def model(server, ollama, tmp_path):
         yield Model(url, real_servers.NAME, "Be brief.")
 
 
+async def every_session(host):
+    await host.settle()
+    return [*await host.rows(), *await host.rows(archived=True)]
+
+
 async def answer(host, session_id):
     """The events of a new turn, which must have completed and left the earlier history as it was."""
     await host.call("session.stop", sessionId=session_id)
@@ -61,7 +66,7 @@ async def test_awkward_histories_are_continued_and_no_refusal_comes_twice(cold, 
     host = await cold.start(model=model)
     for name, history in AWKWARD.items():
         await host.new(name, *history)
-    for session_id in await host.rows():
+    for session_id in await every_session(host):
         await answer(host, session_id)
         assert "model/retry" not in await answer(host, session_id), session_id
         tally(f"awkward histories continued on {server}", 1)
@@ -74,7 +79,7 @@ async def test_every_sample_is_continued(cold, model, server, tally):
     for paths in [], [path for path in SAMPLES.iterdir() if path.is_dir() and path.name != "homes"]:
         subprocess.run([*COMMAND, "import", "--data", cold.data, *paths], env=home, check=True)
     host = await cold.start(model=model)
-    sessions = await host.rows()
+    sessions = await every_session(host)
     assert sessions
     for session_id in sessions:
         events = await answer(host, session_id)
