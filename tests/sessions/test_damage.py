@@ -323,3 +323,13 @@ async def test_an_empty_file_has_lost_an_unknown_number_of_messages(cold):
     cold.seed("s")
     cold.path("s").write_bytes(b"")
     assert (await (await cold.start()).call("session.repair", sessionId="s"))["lostMessages"] is None
+
+
+async def test_a_damaged_approval_does_not_count_as_a_lost_message(cold):
+    request = event("approval/request", 1, id="a", title="Deploy?", options=[{"id": "go", "name": "Go"}])
+    asking = [event("turn/start", 1), event("user/message", 1, message=said(0)), request]
+    frames = cold.seed("s", asking, [event("turn/end", 1, status="completed")])
+    await cold.overwrite_commit("s", 0, spoiled(frames[1], b"Deploy", b"De\xffloy"))
+    await cold.start()
+    assert (await cold.call("session.repair", sessionId="s"))["lostMessages"] == 0
+    assert await messages(cold) == [said(0)]

@@ -13,13 +13,16 @@ from persistence.errors import InvalidParams, Unreadable
 from persistence.schema.deltas import StoredDelta
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
+    PAYLOADS,
     ContextReplace,
     Event,
     HistoryReplace,
     LegacyImport,
+    OneMessage,
     Payload,
     TurnEnd,
     TurnStart,
+    WholeHistory,
     encode,
     messages_written,
 )
@@ -29,9 +32,9 @@ from persistence.schema.messages import Message
 
 _MESSAGE_START = re.compile(r'\{\s*"id"\s*:')
 _MESSAGE_KEYS = ('"role"', '"content"')
-_NO_MESSAGE = re.compile(
-    rb'"type": ?"(?:(?:v2:)?assistant/chunk|tool/start|turn/heartbeat|message/retract|model/|context/|session/|x-)'
-)
+_COUNTED = OneMessage | WholeHistory | TurnStart | TurnEnd  # The starts and ends of turns are subtracted apart.
+_OTHER_TYPES = "|".join(name for name, payload in PAYLOADS.items() if not issubclass(payload, _COUNTED))
+_NO_MESSAGE = re.compile(f'"type": ?"(?:{_OTHER_TYPES}|v2:assistant/chunk|context/|session/|x-)'.encode())
 _JOINED_CHUNKS = re.compile(rb'"data":\{"lengths":\[([\d,]*)')
 _TURN_MARK = re.compile(rb'"type": ?"turn/(?:start|end)')
 _DELTA = re.compile(r'.{0,150}("kept":|"data":\{"\w+":\[\[)')  # The damage may have hit either of these signs.
