@@ -13,6 +13,7 @@ from persistence.schema.events import encode
 from persistence.schema.messages import (
     Block,
     Data,
+    File,
     Image,
     Message,
     Text,
@@ -184,15 +185,21 @@ def _parts(blocks: Iterable[Block], *, attachments: bool) -> list[Object]:
     return parts
 
 
+def text_of_content(block: Block) -> str | None:
+    """Of a `data` block, or of a file that holds text. None for any other."""
+    if isinstance(block, File) and (text := text_in_file(block)) is not None:
+        return f"{placeholder(block).text}\n{text}"
+    return text_of_data(block) if isinstance(block, Data) else None
+
+
 def _attachment_part(block: WithUrl) -> Object:
     """Few servers take a `file` part, so it is used only for what is neither an image nor text. It holds no link."""
     if isinstance(block, Image) or block.media_type in _IMAGE_TYPES:
         return {"type": "image_url", "image_url": {"url": block.url}}
-    caption = placeholder(block).text
     if not block.url.startswith("data:"):
-        return {"type": "text", "text": f"{caption}({block.url})"}
-    if (text := text_in_file(block)) is not None:
-        return {"type": "text", "text": f"{caption}\n{text}"}
+        return {"type": "text", "text": f"{placeholder(block).text}({block.url})"}
+    if (text := text_of_content(block)) is not None:
+        return {"type": "text", "text": text}
     return {"type": "file", "file": {"filename": block.name or "file", "file_data": block.url}}
 
 

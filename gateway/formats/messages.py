@@ -4,8 +4,7 @@ import msgspec
 
 from gateway.formats.json_lines import Json
 from gateway.formats.steps import digest_of
-
-_ID_LENGTH = 200
+from persistence.schema.shapes import ID_LENGTH
 
 
 def said(id: str, role: str, content: list[Json], time: int | None, source: str | None = None) -> Json:
@@ -33,4 +32,4 @@ def tool_result(call_id: str, content: list[Json], *, failed: bool) -> Json:
 
 def fitted(id: str) -> str:
     """An id that is short enough for the gateway. Some model servers put a whole signature in a call's id."""
-    return id if len(id) <= _ID_LENGTH else f"{id[:100]}-{digest_of(id)}"
+    return id if len(id) <= ID_LENGTH else f"{id[:100]}-{digest_of(id)}"

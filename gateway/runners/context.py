@@ -7,14 +7,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gateway.runners.fitting import Fitted, fit, is_summary, longest_message
-from gateway.runners.plain_text import text_of_content
 from gateway.runners.turn import RunningTurn, TurnFailure
 from gateway.sessions.attachments import Attachments
 from gateway.sessions.model_attachments import ModelAttachments
 from gateway.sessions.outages import through_outages
 from persistence.blobs import BlobStore
 from persistence.schema.messages import Block, Message, Reasoning, Text, ToolResult, WithUrl, decode_message
-from projections.context import placeholder, shows_attachments
+from projections.context import placeholder, shows_attachments, text_of_content
 from projections.context_rows import context_bodies
 from projections.exchanges import old_reply_ids
 from projections.index import SessionIndex, View
@@ -51,10 +50,8 @@ async def read_prompt(index: SessionIndex, blobs: BlobStore, turn: RunningTurn) 
                     return message
         raise TurnFailure("There is no prompt to answer")
 
-    (prompt,) = await as_sent(
-        blobs, turn, [await through_outages(lambda: index.read(turn.log, read), _PATIENCE_SECONDS)]
-    )
-    return prompt
+    prompt = await through_outages(lambda: index.read(turn.log, read), _PATIENCE_SECONDS)
+    return (await as_sent(blobs, turn, [prompt]))[0]
 
 
 async def read_tail(index: SessionIndex, turn: RunningTurn, budget: int, times: int = 1) -> ContextTail:

@@ -72,10 +72,11 @@ class Runner:
             await self._model.close()
 
     async def _answer(self, turn: RunningTurn) -> None:
+        state = AGENT.of(await turn.states())
         # Anyone can start a turn that names this runner, so whether its owner may use the agent is checked again here.
-        agent = choose_agent(self._settings, turn.log.scope, AGENT.of(await turn.states()).chosen)
+        agent = choose_agent(self._settings, turn.log.scope, state.chosen)
         if agent and self._agents:
-            await self._agents.answer(agent, turn)
+            await self._agents.answer(agent, state, turn)
         elif self._model:
             await self._model.answer(turn)
         else:

@@ -12,8 +12,9 @@ from persistence.errors import InvalidParams
 T = TypeVar("T")
 
 MAX_INT = 2**63 - 1
+ID_LENGTH = 200
 
-Id = Annotated[str, Meta(min_length=1, max_length=200)]
+Id = Annotated[str, Meta(min_length=1, max_length=ID_LENGTH)]
 Title = Annotated[str, Meta(max_length=500)]
 Time = Annotated[int, Meta(ge=-MAX_INT, le=MAX_INT)]
 Natural = Annotated[int, Meta(ge=0, le=MAX_INT)]

@@ -111,7 +111,7 @@ SELECT min(place) FROM (SELECT place FROM messages WHERE sid = :sid AND until > 
 -- name: branches
 SELECT b.seq, time, reason, length, first_row, last_row, after_row, size FROM (
     SELECT * FROM branches WHERE sid = :sid AND seq < :before ORDER BY seq DESC LIMIT :count
-) b, LATERAL (SELECT place, size FROM messages WHERE id = first_row OFFSET 0) first ORDER BY b.seq DESC;
+) b, LATERAL (SELECT size FROM messages WHERE id = first_row OFFSET 0) first ORDER BY b.seq DESC;
 
 -- name: edits_without_branches
 -- The seqs of the first and the last, if there are any.

@@ -47,7 +47,7 @@ class RecentRows(RowReader, RowWriter):
         self._context: dict[str, bytes] | None = None  # None while the indexed context holds
         self._context_edits: dict[str, bytes | None] = {}
         self._in_indexed_context: Collection[str] = ()
-        self._first_removal = MAX_INT  # its seq
+        self._events: Sequence[Event] = ()
 
     def apply(self, events: Sequence[Event], last_versions: Mapping[str, Version], replaced: Collection[str]) -> None:
         """`last_versions` has the last indexed version of each message that the events write or retract.
@@ -57,7 +57,7 @@ class RecentRows(RowReader, RowWriter):
         self._versions, self._in_indexed_context = {id: [version] for id, version in last_versions.items()}, replaced
         for event in events:
             write_rows(event, self)
-        self._first_removal = next((event.seq for event in events if removal_by(event)), MAX_INT)
+        self._events = events
 
     def put(self, message: Message, seq: int, time: int, place: int) -> None:
         versions, body = self._versions.setdefault(message.id, []), encode(message)
@@ -137,7 +137,7 @@ class RecentRows(RowReader, RowWriter):
         return min([*places, await self._indexed.first_place_changed(seq) if self._indexed else MAX_INT])
 
     async def branches(self, before: int, count: int) -> list[BranchRow]:
-        if self._first_removal < before:
+        if any(event.seq < before and removal_by(event) for event in self._events):
             raise TooFarBehind
         return await self._indexed.branches(before, count) if self._indexed else []
 

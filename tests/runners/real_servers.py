@@ -2,13 +2,14 @@
 
 import os
 import re
-import socket
 import subprocess
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
+
+from tests.postgres.cluster import free_port
 
 NAME = "small"
 WINDOW = 1024
@@ -19,7 +20,7 @@ THREADS = 1  # The servers run side by side.
 @contextmanager
 def ollama(folder, weights):
     """Yields its URL, and the GGUF file that it made of the weights."""
-    program, port = os.environ.get("OLLAMA", "ollama"), _free_port()
+    program, port = os.environ.get("OLLAMA", "ollama"), free_port()
     env = os.environ | {"HOME": str(folder), "OLLAMA_MODELS": str(folder / "models")}
     env |= {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
     parameters = {"num_ctx": WINDOW, "num_predict": REPLY_TOKENS, "num_thread": THREADS, "temperature": 0}
@@ -34,7 +35,7 @@ def ollama(folder, weights):
 @contextmanager
 def llama_cpp(folder, gguf, *flags):
     """Yields its URL."""
-    port = _free_port()
+    port = free_port()
     command = [os.environ.get("LLAMA_SERVER", "llama-server"), "--model", gguf, "--port", port, "--jinja", *flags]
     command += ["--ctx-size", WINDOW, "--predict", REPLY_TOKENS, "--threads", THREADS, "--parallel", 1, "--temp", 0]
     with _running(command, os.environ | {"HOME": str(folder)}, folder, f"http://127.0.0.1:{port}/health"):
@@ -60,8 +61,3 @@ def _is_ready(url):
         return httpx2.get(url, trust_env=False).is_success
     except httpx2.TransportError:
         return False
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

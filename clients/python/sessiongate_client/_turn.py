@@ -178,16 +178,11 @@ async def _find_turn_start(client: Client, session_id: str, seq: int) -> tuple[t
                 if event["type"] == "turn/start":
                     start, prompt = event["data"], None
                 elif event["type"] == "turn/retry":
-                    prompt = await _message_at(client, session_id, event["data"]["promptId"], event["seq"])
+                    prompt_id, at = event["data"]["promptId"], event["seq"]
+                    page = await client.history_window(session_id, prompt_id, before=0, after=0, as_of_seq=at)
+                    prompt = page["items"][0]["message"]
                 elif event["type"] == "user/message":
                     prompt = prompt or event["data"]["message"]
         if start is not None or after == -1:
             return start or {}, prompt
         lookback *= 4
-
-
-async def _message_at(client: Client, session_id: str, message_id: str, seq: int) -> t.Message:
-    while True:
-        page = await client.history_window(session_id, message_id, before=0, after=0, as_of_seq=seq)
-        if page["status"] != "preparing":
-            return page["items"][0]["message"]

@@ -7,8 +7,8 @@ import msgspec
 
 from gateway.formats.attached import attached
 from gateway.formats.json_lines import Json, mapping, string
+from persistence.schema.shapes import ID_LENGTH
 
-_ID_LENGTH = 200
 # Codex writes these under the user's role, though no person typed them. Only their markers tell them from prompts.
 _INJECTED = re.compile(
     r"""<(environment_context|user_instructions|skill|user_shell_command|turn_aborted|subagent_notification
@@ -66,7 +66,7 @@ def convert_item(item: Json, spare_call_id: str) -> list[Json] | None:
 
 
 def usable_id(value: object) -> str | None:
-    return value if isinstance(value, str) and 0 < len(value) <= _ID_LENGTH else None
+    return value if isinstance(value, str) and 0 < len(value) <= ID_LENGTH else None
 
 
 def is_prompt(message: Json) -> bool:

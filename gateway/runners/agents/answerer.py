@@ -14,7 +14,7 @@ from gateway.runners.turn import RunningTurn, TurnFailure
 from gateway.settings import Agent, Settings
 from persistence.blobs import BlobStore
 from persistence.schema.events import AgentSession
-from projections.folds.agent import AGENT
+from projections.folds.agent import AgentState
 from projections.index import SessionIndex
 
 
@@ -23,9 +23,9 @@ class AgentAnswerer:
         self._settings, self._index, self._blobs = settings, index, blobs
         self.pool = Pool(settings.max_agents, settings.agent_idle_seconds)
 
-    async def answer(self, agent: Agent, turn: RunningTurn) -> None:
+    async def answer(self, agent: Agent, state: AgentState, turn: RunningTurn) -> None:
         cwd, log_id = _folder(turn.listing.cwd), turn.listing.identity
-        own_id = AGENT.of(await turn.states()).session_for(turn.number, agent.name, cwd, log_id)
+        own_id = state.session_for(turn.number, agent.name, cwd, log_id)
         prompt = await read_prompt(self._index, self._blobs, turn)
 
         def is_current(idle: AgentClient) -> bool:

@@ -7,16 +7,15 @@ from acp import schema
 
 from gateway.runners.well_formed import well_formed
 from persistence.schema.messages import Block, File, Image, Text
-from persistence.schema.shapes import Object
+from persistence.schema.shapes import ID_LENGTH, Object
 from persistence.schema.usage import token_count, token_usage
 
-_ID_LENGTH = 200
 _PLAN_MARKS = {"pending": "[ ]", "in_progress": "[~]", "completed": "[x]"}
 
 
 def id_from(theirs: str) -> str:
     """An id that our schema would refuse is replaced by its hash."""
-    is_valid = 0 < len(theirs) <= _ID_LENGTH and theirs == well_formed(theirs)
+    is_valid = 0 < len(theirs) <= ID_LENGTH and theirs == well_formed(theirs)
     return theirs if is_valid else hashlib.sha256(ascii(theirs).encode()).hexdigest()
 
 

@@ -53,7 +53,7 @@ export class History {
     );
   }
 
-  /** @param {{cursor?: string, limit?: number, attachments?: Form}} [params] */
+  /** @param {{cursor?: string}} [params] */
   page(params) {
     const all = { sessionId: this.sessionId, limit: PAGE, asOfSeq: this.seq, ...LINKS, ...params };
     return this.#prepared(
