@@ -13,7 +13,7 @@ from tests.postgres.cluster import free_port
 
 NAME = "small"
 WINDOW = 1024
-REPLY_TOKENS = 2
+REPLY_TOKENS = 8  # A reply may begin with white space, and one with nothing more fails its turn.
 THREADS = 1  # The servers run side by side.
 
 
@@ -23,7 +23,8 @@ def ollama(folder, weights):
     program, port = os.environ.get("OLLAMA", "ollama"), free_port()
     env = os.environ | {"HOME": str(folder), "OLLAMA_MODELS": str(folder / "models")}
     env |= {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
-    parameters = {"num_ctx": WINDOW, "num_predict": REPLY_TOKENS, "num_thread": THREADS, "temperature": 0}
+    # Its OpenAI endpoint overrides a model's temperature, so `top_k` is what keeps replies from being random.
+    parameters = {"num_ctx": WINDOW, "num_predict": REPLY_TOKENS, "num_thread": THREADS, "top_k": 1}
     lines = [f"FROM {Path(weights).resolve()}", *(f"PARAMETER {name} {value}" for name, value in parameters.items())]
     (folder / "Modelfile").write_text("\n".join(lines))
     with _running([program, "serve"], env, folder, f"http://127.0.0.1:{port}/"):
