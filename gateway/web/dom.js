@@ -26,6 +26,23 @@ export function h(tag, props, ...children) {
 }
 
 /**
+ * Make `children` the children of `parent`, touching as few as it can, so that focus and scrolling stay put.
+ * @param {HTMLElement} parent
+ * @param {HTMLElement[]} children
+ */
+export function arrange(parent, children) {
+  const wanted = new Set(/** @type {Element[]} */ (children));
+  const focused = document.activeElement;
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = child.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
+}
+
+/**
  * Show a temporary notice, with an optional button such as Undo.
  * @param {string} text
  * @param {{action?: string, onAction?: () => unknown, error?: boolean}} [options]

@@ -6,6 +6,8 @@ from urllib.parse import urlencode
 
 import pytest
 
+from gateway.settings import Model
+from tests.runners.stand_in import StandIn
 from tests.support import TOKEN
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
@@ -51,3 +53,10 @@ def visit(page):
         return tab
 
     return visit
+
+
+@pytest.fixture
+async def model(cold):
+    async with StandIn() as stand_in:
+        await cold.start(model=Model(stand_in.url, "stand-in"))
+        yield stand_in

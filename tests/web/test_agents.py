@@ -9,7 +9,7 @@ from gateway.settings import Model
 from tests.agents.support import Scripted, last_text
 from tests.runners.stand_in import StandIn
 from tests.support import event
-from tests.web.test_session import box, press, says
+from tests.web.support import box, press, says
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from playwright.async_api import expect
 
 from sessiongate_client import Client
 from tests.support import TOKEN, message, until
-from tests.web.test_session import box, press, row, shows, switch
+from tests.web.support import box, press, row, shows, switch
 
 ABSENT = "/blobs/" + "0" * 64
 SCRIPTED_SVG = b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"><script>document.title = 1</script></svg>'

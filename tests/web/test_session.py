@@ -5,15 +5,12 @@ import base64
 import re
 from urllib.parse import urlsplit
 
-import pytest
 from playwright.async_api import expect
 
-from gateway.settings import Model
 from projections.history import History
-from tests.runners.stand_in import StandIn, delta
+from tests.runners.stand_in import delta
 from tests.support import chunk, event, message, turn, until
-
-expect.set_options(timeout=20_000)
+from tests.web.support import box, press, row, says, send, shows, switch
 
 DOT = (
     "data:image/svg+xml;base64,"
@@ -30,43 +27,6 @@ PAGE_AND_MEASURE = """async (up) => {
     await new Promise(requestAnimationFrame);
     return { moved: row.getBoundingClientRect().top - top, ids: [...list.children].map((one) => one.dataset.id) };
 }"""
-
-
-@pytest.fixture
-async def model(cold):
-    async with StandIn() as stand_in:
-        await cold.start(model=Model(stand_in.url, "stand-in"))
-        yield stand_in
-
-
-def says(text):
-    return [delta(content=text), delta("stop")]
-
-
-def box(page):
-    return page.get_by_role("textbox", name="Message", exact=True)
-
-
-def row(page, id):
-    return page.locator(f'.message[data-id="{id}"]')
-
-
-async def shows(page, *texts):
-    await expect(page.locator(".transcript .message-body")).to_have_text(list(texts))
-
-
-async def press(scope, name):
-    await scope.get_by_role("button", name=name, exact=True).click()
-
-
-async def send(page, text):
-    await expect(page.locator(".session-view")).to_have_attribute("data-state", "idle")
-    await box(page).fill(text)
-    await box(page).press("Enter")
-
-
-async def switch(page, session_id):
-    await page.evaluate("id => { location.hash = `session=${id}` }", session_id)
 
 
 async def test_stop_switch_return_send(cold, model, page, visit):

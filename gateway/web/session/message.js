@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
-import { href } from "../shell/route.js";
+import { href } from "../route.js";
 import { isPrompt, textOf } from "./history.js";
 import { copyButton } from "./markdown.js";
 

@@ -1,9 +1,9 @@
 /** What can be done to a whole session. The lists learn of each result from their subscription. */
 
 import { h, save, toast } from "../dom.js";
-import { ask } from "./controls.js";
+import { ask } from "../controls.js";
 import { titleOf } from "./labels.js";
-import { currentRoute, go } from "./route.js";
+import { currentRoute, go } from "../route.js";
 
 /** @typedef {import("/client/index.js").Client} Client */
 /** @typedef {import("/client/types.js").Summary} Summary */
@@ -18,7 +18,7 @@ const FORMATS = /** @type {const} */ ([
 /**
  * @param {Client} client
  * @param {Summary} session
- * @returns {import("./controls.js").MenuItem[]}
+ * @returns {import("../controls.js").MenuItem[]}
  */
 export function sessionMenu(client, session) {
   const { sessionId, pinned, archived } = session;

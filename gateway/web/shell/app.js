@@ -2,11 +2,12 @@
 
 import { h, report } from "../dom.js";
 import { SessionView } from "../session/view.js";
+import { showUsage } from "../usage/view.js";
 import { sessionMenu } from "./actions.js";
-import { menuButton } from "./controls.js";
+import { menuButton } from "../controls.js";
 import { Frame } from "./frame.js";
 import { titleOf } from "./labels.js";
-import { currentRoute, go } from "./route.js";
+import { currentRoute, go } from "../route.js";
 import { Search } from "./search.js";
 import { showArchive, showTrash } from "./shelves.js";
 import { Sidebar } from "./sidebar.js";
@@ -153,8 +154,11 @@ export class App {
     } else if (view === "trash") {
       this.#frame.header("Trash");
       this.#shelf = showTrash(this.#client, place);
+    } else if (view === "usage") {
+      this.#frame.header("Usage");
+      this.#shelf = showUsage(this.#client, place);
     } else {
-      place.append(welcome(answerers, () => this.#newSession()));
+      place.append(welcome(this.#client, answerers, () => this.#newSession()));
     }
   }
 

@@ -1,10 +1,9 @@
 /** The page's fixed parts: the side panel, which is a drawer on a phone, the header and the connection banner. */
 
-import { h } from "../dom.js";
+import { arrange, h } from "../dom.js";
 import { icon } from "../icons.js";
-import { arrowKeys, attempt, iconButton } from "./controls.js";
-import { arrange } from "./paged.js";
-import { href } from "./route.js";
+import { arrowKeys, attempt, iconButton } from "../controls.js";
+import { href } from "../route.js";
 import { switchTheme } from "./theme.js";
 
 const narrow = matchMedia("(max-width: 760px)");
@@ -25,7 +24,7 @@ export class Frame {
    * @param {{search: HTMLInputElement, lists: HTMLElement[], onNew: () => unknown}} parts
    */
   constructor(root, { search, lists, onNew }) {
-    const shelf = (/** @type {"archive" | "trash"} */ name, /** @type {string} */ label) =>
+    const shelf = (/** @type {"archive" | "trash" | "chart"} */ name, /** @type {string} */ label) =>
       h("a", { href: href({ view: label.toLowerCase() }) }, icon(name), label);
     const theme = iconButton("theme", "Switch between light and dark", switchTheme);
     const closer = iconButton("close", "Close sidebar", () => this.drawer(false));
@@ -38,7 +37,7 @@ export class Frame {
       newButton,
       h("div", { class: "side-search", role: "search" }, icon("search"), search),
       lists,
-      h("div", { class: "side-bottom" }, shelf("archive", "Archived"), shelf("trash", "Trash"), theme),
+      h("div", { class: "side-bottom" }, shelf("archive", "Archived"), shelf("trash", "Trash"), shelf("chart", "Usage"), theme),
     );
     const header = h("header", { class: "pane-header" }, this.#opener, this.#title, this.#extras);
     this.#pane = h("main", { class: "pane" }, header, this.#banner, this.body);

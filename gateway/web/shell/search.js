@@ -1,9 +1,9 @@
 /** Search across sessions. The hits take the list's place, and stay while you step through them. */
 
-import { h } from "../dom.js";
+import { arrange, h } from "../dom.js";
 import { titleOf } from "./labels.js";
-import { arrange, Paged } from "./paged.js";
-import { href } from "./route.js";
+import { Paged } from "./paged.js";
+import { href } from "../route.js";
 
 /** @typedef {import("/client/types.js").Hit} Hit */
 

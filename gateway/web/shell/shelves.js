@@ -2,10 +2,10 @@
 
 import { h, toast } from "../dom.js";
 import { archive, sessionMenu } from "./actions.js";
-import { ask, button, menuButton } from "./controls.js";
+import { ask, button, menuButton } from "../controls.js";
 import { dateOf, titleOf } from "./labels.js";
 import { Paged } from "./paged.js";
-import { go, href } from "./route.js";
+import { go, href } from "../route.js";
 import { SessionList } from "./session-list.js";
 
 /** @typedef {import("/client/index.js").Client} Client */

@@ -1,12 +1,11 @@
 /** The list of sessions: pinned ones first, then each workspace's. */
 
-import { h } from "../dom.js";
+import { arrange, h } from "../dom.js";
 import { icon } from "../icons.js";
 import { sessionMenu } from "./actions.js";
-import { iconButton, menuButton } from "./controls.js";
+import { iconButton, menuButton } from "../controls.js";
 import { titleOf, workspaceName, workspaceOf } from "./labels.js";
-import { arrange } from "./paged.js";
-import { href } from "./route.js";
+import { href } from "../route.js";
 import { newestFirst, SessionList } from "./session-list.js";
 
 /** @typedef {import("/client/index.js").Client} Client */

@@ -2,8 +2,8 @@
 
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
-import { button } from "./controls.js";
-import { href } from "./route.js";
+import { button } from "../controls.js";
+import { href } from "../route.js";
 
 /**
  * @param {string} title
@@ -15,10 +15,11 @@ function tip(title, text, command) {
 }
 
 /**
+ * @param {import("/client/index.js").Client} client
  * @param {import("../session/chooser.js").Answerers} answerers
  * @param {() => unknown} onNew
  */
-export function welcome({ model, agents }, onNew) {
+export function welcome(client, { model, agents }, onNew) {
   const names = new Intl.ListFormat("en", { type: "disjunction" }).format(model ? [model, ...agents] : agents);
   const setUp = [
     tip(

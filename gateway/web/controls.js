@@ -1,9 +1,9 @@
 /** Buttons, menus and dialogs. */
 
-import { h, report } from "../dom.js";
-import { icon } from "../icons.js";
+import { h, report } from "./dom.js";
+import { icon } from "./icons.js";
 
-/** @typedef {import("../icons.js").IconName} IconName */
+/** @typedef {import("./icons.js").IconName} IconName */
 /** @typedef {{label: string, icon: IconName, run: () => unknown, danger?: boolean}} MenuItem */
 
 /**
