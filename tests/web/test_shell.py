@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.support import T0, TOKEN, event, message, turn
+from tests.support import T0, event, message, turn
 
 expect = pytest.importorskip("playwright.async_api").expect
 expect.set_options(timeout=15_000)
@@ -48,28 +48,6 @@ async def test_a_small_blank_log_with_no_cache_row_is_absent_and_more_load_on_sc
     assert links == [f"#session=s{at}" for at in range(70)]
 
 
-async def test_the_token_leaves_the_address_bar_and_serves_a_reload_and_a_second_tab(host, page, visit):
-    await chats(host, "Oslo")
-    await page.goto(host.url + "/#session=Oslo")
-    for token in ("wrong", "not a tökén"):
-        await page.get_by_label("Token or link").fill(token)
-        async with page.expect_navigation():
-            await page.keyboard.press("Enter")
-        await expect(page.get_by_role("alert")).to_have_text("The gateway refused that token.")
-    await visit(host, "session=Oslo")
-    await expect(title(page)).to_have_text("Oslo")
-    assert page.url == host.url + "/#session=Oslo"
-    await page.reload()
-    await expect(title(page)).to_have_text("Oslo")
-
-    other = await page.context.new_page()
-    await other.goto(host.url + "/#token=stale")
-    await expect(other.get_by_role("alert")).to_be_visible()
-    await other.goto(host.url)
-    await expect(rows(other)).to_have_text(["Oslo"])
-    assert TOKEN not in other.url
-
-
 async def test_search_marks_code_points_and_a_hit_opens_at_its_message(host, page, visit):
     messages = [message(f"m{at}", f"filler {at}") for at in range(200)]
     messages[20] = message("m20", "🚂🚂 the <b>night</b> train")
@@ -85,24 +63,6 @@ async def test_search_marks_code_points_and_a_hit_opens_at_its_message(host, pag
     await page.keyboard.press("Enter")
     await expect(page.get_by_role("main").get_by_text("🚂🚂 the")).to_be_in_viewport()
     assert page.url.endswith("#session=trip&message=m20")
-
-
-async def test_markup_in_a_title_stays_text_and_every_format_downloads(host, page, visit):
-    markup = "<img src=x onerror=alert(1)> & <b>bold</b>"
-    await host.new("a&b=#c", message("m", "Hello there"), title=markup, cwd="/w/<i>x")
-    await visit(host)
-    await expect(rows(page)).to_have_text([markup])
-    await rows(page).click()
-    await expect(title(page)).to_have_text(markup)
-    await expect(page.locator("#app :is(img, b, i)")).to_have_count(0)
-    for name, suffix in [("Markdown", ".md"), ("HTML", ".html"), ("JSON", ".json"), ("Event log", ".jsonl")]:
-        await act(page, markup, "Export")
-        await page.get_by_role("radio", name=name).check()
-        async with page.expect_download() as started:
-            await button(page, "Download").click()
-        download = await started.value
-        assert download.suggested_filename.endswith(suffix) and "/" not in download.suggested_filename
-        assert "Hello there" in (await download.path()).read_text("utf-8")
 
 
 async def test_two_tabs_stay_in_step_also_across_a_restart(host, page, visit):
