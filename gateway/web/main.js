@@ -1,6 +1,6 @@
 /** Starts the page: finds the token, connects, and shows the app or the token form. */
 
-import { Client } from "/client/index.js";
+import { PageClient } from "./client.js";
 import { App } from "./shell/app.js";
 import { applyTheme } from "./shell/theme.js";
 import { findToken, keepToken, takeLinkToken, tokenForm } from "./shell/token.js";
@@ -17,7 +17,7 @@ addEventListener("hashchange", () => {
 });
 
 if (token) {
-  const client = new Client({ url: location.origin, token });
+  const client = new PageClient(token);
   const app = new App(client, root);
   client.onState((state) => {
     if (state === "open") keepToken(token);

@@ -157,3 +157,12 @@ export async function authError(response) {
   if (response.status === 401) return new RpcError("unauthorized", "the gateway refused the token");
   return response.status === 403 ? new RpcError("unauthorized", (await response.text()).trim()) : null;
 }
+
+/** @param {Response} response One that is not a success, from a route other than `/rpc`. */
+export async function httpError(response) {
+  const refusal = await authError(response);
+  if (refusal) return refusal;
+  const { error } = await response.json().catch(() => ({}));
+  const kind = error?.kind ?? (response.status === 413 ? "too_large" : "internal");
+  return new RpcError(kind, error?.message ?? `the gateway answered HTTP ${response.status}`);
+}
