@@ -32,6 +32,10 @@ def preformatted(escaped: str) -> str:
     return f'<pre class="plain">{escaped}</pre>\n'
 
 
+def reasoning(html: str) -> str:
+    return f'<details class="think"><summary>Reasoning</summary>{html}</details>\n' if html else ""
+
+
 @cache
 def code_colours(style: str, scope: str) -> str:
     """CSS for a Pygments style, with no background. `scope` is a selector for what holds the code."""

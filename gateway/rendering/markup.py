@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
+from linkify_it import LinkifyIt
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import unescapeAll
 from markdown_it.renderer import RendererHTML
@@ -14,7 +15,10 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from gateway.rendering.fragments import LINK_ATTRIBUTES, image, is_embedded_image, is_link
+from gateway.rendering.formulas import find_formulas
+from gateway.rendering.fragments import LINK_ATTRIBUTES, image, is_embedded_image, is_link, plain, reasoning
+from gateway.rendering.mathml import to_mathml
+from gateway.rendering.thinking import split_reasoning
 
 _MAX_HIGHLIGHTED_CHARACTERS = 50_000
 _MAX_NESTING = 100
@@ -29,6 +33,10 @@ class _Html(RendererHTML):
         return f'<pre class="highlight" data-language="{escape(language)}"><code>{code}</code></pre>\n'
 
     code_block = fence
+
+    def formula(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
+        source, latex, is_display = tokens[idx].meta["formula"]
+        return to_mathml(latex, is_display) or (plain(source) if tokens[idx].block else escape(source))
 
     def image(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
         token = tokens[idx]
@@ -56,12 +64,32 @@ class _Html(RendererHTML):
     td_open = th_open
 
 
-_PARSER = MarkdownIt("commonmark", {"html": False, "breaks": True, "maxNesting": _MAX_NESTING}, renderer_cls=_Html)
-_PARSER.enable(["table", "strikethrough"])
+def _bare_links() -> LinkifyIt:
+    """Only what is surely an address: `setup.py` and `README.md` end in the domains of countries."""
+    links = LinkifyIt(options={"fuzzy_link": False, "fuzzy_email": False}).add("//", None).add("ftp:", None)
+    rest = re.compile(f"^(?=[^./]+\\.){links.re['src_host_port_strict']}{links.re['src_path']}", re.IGNORECASE)
+    return links.add(
+        "www.", {"validate": rest, "normalize": lambda _, link: setattr(link, "url", f"https://{link.url}")}
+    )
+
+
+_OPTIONS = {"html": False, "breaks": True, "linkify": True, "maxNesting": _MAX_NESTING}
+_PARSER = MarkdownIt("commonmark", _OPTIONS, renderer_cls=_Html).use(find_formulas)
+_PARSER.enable(["table", "strikethrough", "linkify"])
+_PARSER.linkify = _bare_links()
 
 
 def to_html(text: str) -> str | None:
     """None if the text nests so deeply that the parser would leave some of it out."""
+    pieces = []
+    for part in split_reasoning(text):
+        if (html := _markdown(part.text)) is None:
+            return None
+        pieces.append(reasoning(html) if part.is_reasoning else html)
+    return "".join(pieces)
+
+
+def _markdown(text: str) -> str | None:
     tokens = _PARSER.parse(text)
     if any(token.level >= _MAX_NESTING - 1 for token in tokens):
         return None

@@ -39,6 +39,7 @@ def _render(text: str, cpu_seconds: float) -> str | Literal[False] | None:
 
 def main(seconds: str, cpu_seconds: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The gateway handles Ctrl-C, and then closes our stdin.
+    to_html("$a$ https://example.org www.example.org")  # Patterns compile on first use. No text should pay for that.
     with (
         suppress(BrokenPipeError),
         open(os.devnull, "w") as nowhere,
