@@ -1,8 +1,10 @@
 """Who may talk to the gateway: the token, Host and Origin checks, and CORS."""
 
+import base64
 import hmac
 import ipaddress
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -15,7 +17,6 @@ from gateway.settings import Settings
 
 SUBPROTOCOL = "sessiongate"
 CALLER = web.RequestKey("caller", Caller)
-_BEARER_SUBPROTOCOL = "bearer."
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -92,8 +93,12 @@ def _offered_tokens(request: web.Request) -> list[str]:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     offered = [given.strip()] if scheme.lower() == "bearer" else []
     for protocol in ",".join(request.headers.getall("Sec-WebSocket-Protocol", ())).split(","):
-        if protocol.strip().startswith(_BEARER_SUBPROTOCOL):
-            offered.append(protocol.strip().removeprefix(_BEARER_SUBPROTOCOL))
+        form, _, token = protocol.strip().partition(".")
+        if form == "bearer":
+            offered.append(token)
+        elif form == "bearer-base64url":  # A subprotocol cannot hold characters such as `/` and `=`.
+            with suppress(ValueError):
+                offered.append(base64.urlsafe_b64decode(token + "==").decode())
     return offered[:2]
 
 

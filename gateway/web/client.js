@@ -3,7 +3,7 @@
  * done now or not at all.
  */
 
-import { httpError } from "/client/connection.js";
+import { authorization, httpError } from "/client/connection.js";
 import { Client, RpcError } from "/client/index.js";
 import { READ_ONLY } from "/client/methods.js";
 import { toast } from "./dom.js";
@@ -53,7 +53,7 @@ export class PageClient extends Client {
     const request = new XMLHttpRequest();
     const abort = () => request.abort();
     request.open("POST", "/blobs");
-    request.setRequestHeader("Authorization", `Bearer ${this.#token}`);
+    request.setRequestHeader("Authorization", authorization(this.#token));
     request.upload.onprogress = ({ loaded, total }) => total && onProgress?.(loaded / total);
     signal?.addEventListener("abort", abort);
     await new Promise((resolve) => {

@@ -3,29 +3,40 @@
 import { PageClient } from "./client.js";
 import { App } from "./shell/app.js";
 import { applyTheme } from "./shell/theme.js";
-import { findToken, keepToken, takeLinkToken, tokenForm } from "./shell/token.js";
+import { tokenForm } from "./shell/token-form.js";
+import { findToken, hasRenewal, keepToken, takeLinkToken, userOf } from "./shell/token.js";
+import { keepUnsentOf } from "./unsent.js";
 
 const root = /** @type {HTMLElement} */ (document.getElementById("app"));
 applyTheme();
-takeLinkToken();
+await takeLinkToken();
 const token = findToken();
 let locked = !token;
 
-// A link pasted into an open tab changes only the fragment.
-addEventListener("hashchange", () => {
-  if (takeLinkToken() && (locked || findToken() !== token)) location.reload();
+// A link pasted into an open tab changes only the fragment. If it names no place, the tab stays where it was.
+addEventListener("hashchange", async ({ oldURL }) => {
+  if ((await takeLinkToken(new URL(oldURL).hash)) && (locked || findToken() !== token)) location.reload();
 });
 
-if (token) {
+if (token) start(token);
+else tokenForm(root, null);
+
+/** @param {string} token */
+function start(token) {
+  keepUnsentOf(userOf(token));
   const client = new PageClient(token);
   const app = new App(client, root);
+  let accepted = false;
   client.onState((state) => {
-    if (state === "open") keepToken(token);
+    // Only the first connection shares the token, because another tab may have been given a newer one since.
+    if (state === "open" && !accepted) {
+      accepted = true;
+      keepToken(token);
+    }
     if (state !== "unauthorized") return;
     locked = true;
     app.close();
-    tokenForm(root, true);
+    tokenForm(root, client.error);
+    if (accepted && hasRenewal(token)) location.reload();
   });
-} else {
-  tokenForm(root, false);
 }

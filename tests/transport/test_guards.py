@@ -58,6 +58,16 @@ async def test_a_browser_sends_its_token_as_a_subprotocol(host, http):
         await http.ws_connect(f"{host.url}/rpc", protocols=["sessiongate", "bearer.wrong"])
 
 
+async def test_a_token_that_a_subprotocol_cannot_hold_is_sent_in_base64url(cold, http):
+    host = await cold.start(token="abc/def+ghi==")
+    encoded = "bearer-base64url.YWJjL2RlZitnaGk9PQ"
+    async with http.ws_connect(f"{host.url}/rpc", protocols=["sessiongate", encoded]) as link:
+        assert link.protocol == "sessiongate"
+    for wrong in (encoded[:-3], "bearer-base64url.", "bearer-base64url.A", "bearer-base64url._w", "bearer-base64url.é"):
+        with pytest.raises(aiohttp.WSServerHandshakeError, match="401"):
+            await http.ws_connect(f"{host.url}/rpc", protocols=["sessiongate", wrong])
+
+
 async def test_health_needs_no_token(host, http):
     for route in ("healthz", "readyz"):
         async with http.get(f"{host.url}/{route}") as response:

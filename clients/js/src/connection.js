@@ -5,6 +5,9 @@ import { backOff } from "./policy.js";
 
 const PROBE = '{"jsonrpc":"2.0","id":"probe","method":"gateway.status"}';
 const SUBPROTOCOL = /^[\w!#$%&'*+.^`|~-]+$/;
+const HEADER_VALUE = /^[^\0-\x1f\x7f]+$/;
+/** What the gateway says of a JWT whose time is up, and the message of the error that this becomes. */
+export const EXPIRED = "the token has expired";
 
 /**
  * @typedef {object} Listener
@@ -53,7 +56,7 @@ export class Connection {
    * @param {RequestInit} [init]
    */
   fetch(path, init) {
-    const headers = { ...init?.headers, Authorization: `Bearer ${this.#options.token}` };
+    const headers = { ...init?.headers, Authorization: authorization(this.#options.token) };
     return fetch(new URL(path, this.#base), { ...init, headers });
   }
 
@@ -64,8 +67,8 @@ export class Connection {
 
   async #connect() {
     const { token } = this.#options;
-    if (typeof token !== "string" || !SUBPROTOCOL.test(token)) {
-      const rule = "the token must be one or more of the letters, digits and !#$%&'*+-.^_`|~ that a WebSocket can carry";
+    if (typeof token !== "string" || !HEADER_VALUE.test(token.trim())) {
+      const rule = "the token must be a string that is not empty, with no line break or other control character";
       return this.#listener.refused(new RpcError("unauthorized", rule));
     }
     /** @type {any} */
@@ -77,7 +80,7 @@ export class Connection {
     let socket;
     try {
       // The last argument lifts the limit that `ws` puts on replies. Browsers ignore it.
-      socket = this.#socket = new Socket(url, ["sessiongate", `bearer.${token}`], { maxPayload: 0 });
+      socket = this.#socket = new Socket(url, ["sessiongate", subprotocol(token)], { maxPayload: 0 });
     } catch (error) {
       return this.#listener.refused(new RpcError("closed", `cannot open a WebSocket to ${url}: ${error}`));
     }
@@ -152,10 +155,30 @@ export class Connection {
   }
 }
 
+/**
+ * The token in UTF-8, with a character for each byte, which is what headers and `btoa` take.
+ * @param {string} token
+ */
+const bytesOf = (token) => Array.from(new TextEncoder().encode(token.trim()), (byte) => String.fromCharCode(byte)).join("");
+
+/** The value of the `Authorization` header. @param {string} token */
+export const authorization = (token) => `Bearer ${bytesOf(token)}`;
+
+/**
+ * A subprotocol cannot hold characters such as `/` and `=`. Only a token that has one is encoded, because older
+ * gateways know only the plain form.
+ * @param {string} token
+ */
+function subprotocol(token) {
+  if (SUBPROTOCOL.test(token)) return `bearer.${token}`;
+  return `bearer-base64url.${btoa(bytesOf(token)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")}`;
+}
+
 /** @param {Response} response */
 export async function authError(response) {
-  if (response.status === 401) return new RpcError("unauthorized", "the gateway refused the token");
-  return response.status === 403 ? new RpcError("unauthorized", (await response.text()).trim()) : null;
+  if (response.status !== 401 && response.status !== 403) return null;
+  const cause = (await response.text().catch(() => "")).trim();
+  return new RpcError("unauthorized", response.status === 403 || cause === EXPIRED ? cause : "the gateway refused the token");
 }
 
 /** @param {Response} response One that is not a success, from a route other than `/rpc`. */

@@ -3,6 +3,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { createReadStream, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import WebSocket from "ws";
 import { Client } from "../src/index.js";
 import { Gateway, meddled, until } from "./gateway.js";
 
@@ -32,11 +33,31 @@ test("the types list every method of the gateway", async (t) => {
 });
 
 test("a wrong or unsendable token is not an outage", async (t) => {
-  for (const [token, message] of [["wrong", /refused the token/], ["a b=", /letters, digits/]]) {
+  for (const [token, message] of [["wrong", /refused the token/], ["wröng/=", /refused the token/], ["a\nb", /control/]]) {
     const client = connect(t, { token });
     await assert.rejects(client.call("gateway.status"), { kind: "unauthorized", message });
     assert.equal(client.state, "unauthorized");
   }
+});
+
+test("any token that works in a header works in the WebSocket, and an ordinary one is not encoded", async (t) => {
+  const odd = new Gateway();
+  writeFileSync(join(odd.data, "token"), 'abc/def+ghi==, "ü"?>~');
+  await odd.start();
+  t.after(() => odd.remove());
+  const forms = [];
+  class Recorded extends WebSocket {
+    constructor(url, protocols) {
+      super(url, protocols);
+      forms.push(protocols[1].split(".")[0]);
+    }
+  }
+  for (const { url, token } of [gateway, odd]) {
+    const client = connect(t, { url, token, WebSocket: Recorded });
+    const { sessionId } = (await client.call("session.create")).session;
+    assert.ok((await client.exportSession(sessionId, "events")).ok);
+  }
+  assert.deepEqual(forms, ["bearer", "bearer-base64url"]);
 });
 
 test("a request over a limit is refused locally", async (t) => {
