@@ -97,7 +97,9 @@ async def _create(store: PostgresStore, registry: Registry, number: int) -> None
     for event in events:
         registry.apply(states, event)
     batch = NewBatch(events, encode_lines(events))
-    await PostgresIndex(store, registry).prepare(None, batch, listing_from_states(header, states), states)
+    await PostgresIndex(store, registry).prepare(
+        None, batch, listing_from_states(header, states), registry.initial(), states
+    )
     await store.create(header, batch)
 
 

@@ -2,20 +2,23 @@
 
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable
-from itertools import zip_longest
+from contextlib import aclosing
+from itertools import islice, zip_longest
 from typing import Literal, Protocol, TypeVar
 
 from msgspec import UNSET, Raw, UnsetType
 
 from persistence.errors import Conflict, NotFound
 from persistence.schema.deltas import place_at
+from persistence.schema.events import encode
 from persistence.schema.gaps import Gap, joined
 from persistence.schema.shapes import Natural, Shape
 from persistence.store import Log
 from projections.history_rows import MessageRow, RowReader
 from projections.index import StillIndexing, TooLarge, View
 from projections.listing import Fault
-from projections.paging import count_fitting, make_cursor, read_cursor
+from projections.marks import Mark, MarkReader
+from projections.paging import PAGE_BYTES, count_fitting, make_cursor, read_cursor
 
 T = TypeVar("T")
 
@@ -31,6 +34,7 @@ class Item(Shape):
     version: int
     seq: int
     gap_before: Gap | UnsetType = UNSET
+    marks: list[Mark] | UnsetType = UNSET  # what happened right after the message, oldest first
 
 
 class Damage(Shape):
@@ -65,8 +69,9 @@ class Views(Protocol):
 
 
 class History:
-    def __init__(self, index: Views) -> None:
-        self._index = index
+    def __init__(self, index: Views, *, marks: bool = False) -> None:
+        """With `marks`, the items of pages and windows have theirs."""
+        self._index, self._marks = index, marks
 
     async def page(
         self, log: Log, limit: int, cursor: str | None = None, as_of: int | None = None, *, oldest: bool = False
@@ -82,7 +87,7 @@ class History:
                 check_source(log, view, source)
             seq = _seq_to_show(view, as_of)
             rows = await rows_of(view).range(seq, start, limit + 1, older=side == "older")
-            taken = await _fitting_items(view, rows, limit)
+            taken = await _fitting_items(view, rows, limit, seq if self._marks else None)
             more, continued = len(rows) > len(taken), cursor is not None
             if side == "older":
                 return await _page(log, view, seq, taken, has_older=more, has_newer=continued)
@@ -99,7 +104,7 @@ class History:
             centre, *older = await rows.range(seq, place, before + 2, older=True)
             newer = await rows.range(seq, place + 1, after + 1, older=False)
             outward = [centre, *(row for pair in zip_longest(older[:before], newer[:after]) for row in pair if row)]
-            taken = await _fitting_items(view, outward, len(outward))
+            taken = await _fitting_items(view, outward, len(outward), seq if self._marks else None)
             at = sum(row.place < centre.place for row in taken)
             return await _page(
                 log, view, seq, taken, has_older=at < len(older), has_newer=len(taken) - at <= len(newer)
@@ -168,12 +173,26 @@ def _seq_to_show(view: View, as_of: int | None) -> int:
     return min(as_of, view.seq)
 
 
-async def _fitting_items(view: View, rows: list[MessageRow], limit: int) -> dict[MessageRow, Item]:
+async def _fitting_items(
+    view: View, rows: list[MessageRow], limit: int, marks_as_of: int | None = None
+) -> dict[MessageRow, Item]:
     """As many of the leading rows as fit in a page. Only a body shows what its attachments will add to it."""
     rows = rows[: count_allowed(view, [row.size for row in rows], limit)]
     bodies = await rows_of(view).bodies([row.id for row in rows])
-    rows = rows[: count_allowed(view, list(map(view.size_of, bodies)), limit)]
-    return {row: Item(Raw(body), row.version, row.seq) for row, body in zip(rows, bodies, strict=False)}
+    sizes = list(map(view.size_of, bodies))
+    fitting = dict(zip(rows[: count_allowed(view, sizes, limit)], bodies, strict=False))
+    items = {row: Item(Raw(body), row.version, row.seq) for row, body in fitting.items()}
+    if marks_as_of is None:
+        return items
+    marks, total = MarkReader(view, marks_as_of, fitting).read(), 0
+    async with aclosing(marks):
+        for at, item in enumerate(items.values()):
+            if found := await anext(marks):
+                item.marks = found
+                sizes[at] += len(encode(found))
+            if (total := total + sizes[at]) > PAGE_BYTES:
+                break
+    return dict(islice(items.items(), count_allowed(view, sizes, len(items))))
 
 
 def count_allowed(view: View, sizes: list[int], limit: int) -> int:

@@ -15,6 +15,7 @@ from persistence.schema.events import ContextReplace, Event, HistoryReplace, One
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 from projections.folds.imports import GROWN, MERGED
+from projections.mark_rows import Mark
 
 OPS_KEPT = 1000
 SLICE_BYTES = 2**20  # `RowReader.context` gives about this much at a time.
@@ -60,9 +61,24 @@ class BranchRow(NamedTuple):
     first_size: int
 
 
-class _Head(msgspec.Struct):
+class _Origin(msgspec.Struct):
+    kind: str
+
+
+class Head(msgspec.Struct):
+    """What kind of message a body holds. Decoding this passes over the content."""
+
     id: str
     role: str
+    source: _Origin | None = None
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.role == "user" and (self.source is None or self.source.kind == "user")
+
+    @property
+    def is_reply(self) -> bool:
+        return self.role in ("assistant", "tool")
 
 
 class RowWriter(Protocol):
@@ -110,6 +126,9 @@ class RowReader(Protocol):
     async def branches(self, before: int, count: int) -> list[BranchRow]:
         """Those of the events before a seq, latest first."""
 
+    async def marks(self, message_ids: Sequence[str], seq: int) -> dict[str, list[Mark]]:
+        """The latest mark of each `Kind` that each id had by `seq`, in any order. Ids that had none are left out."""
+
     def context(self, *, newest_first: bool = False, only_system: bool = False) -> AsyncGenerator[list[bytes], None]:
         """The messages of the last context/replace and those that followed it, in slices.
 
@@ -130,12 +149,16 @@ def place_bounds(seq: int, replaced: LastReplacement, start: int | None, *, olde
     return (low, min(high, start)) if older else (max(low, start), high)
 
 
+def head_of(body: bytes) -> Head:
+    return msgspec.json.decode(body, type=Head)
+
+
 def id_in(body: bytes) -> str:
-    return msgspec.json.decode(body, type=_Head).id
+    return head_of(body).id
 
 
 def is_system(body: bytes) -> bool:
-    return msgspec.json.decode(body, type=_Head).role == "system"
+    return head_of(body).role == "system"
 
 
 def removal_by(event: Event) -> Removal | None:

@@ -112,8 +112,11 @@ class SessionIndex(Protocol):
     ) -> tuple[Collection[str], Sequence[Object]] | None:
         """Which of the ids were in the history at `seq`, and the last ops if asked. None if the index cannot tell."""
 
-    async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, states: States) -> None:
-        """Add to a batch the rows that must commit with it, if there are any. A log that is being created is None."""
+    async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, before: States, states: States) -> None:
+        """Add to a batch the rows that must commit with it, if there are any. A log that is being created is None.
+
+        `before` has the states that the batch starts from, and `states` those that it leads to.
+        """
 
     def prepare_all(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[NewBatch]:
         """Prepare each batch of a whole log, for `LogStore.stage`."""

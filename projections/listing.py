@@ -65,7 +65,7 @@ class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     tags: tuple[str, ...] = ()
     meta: Object | None = None
     open_turn: TurnActivity | None = None
-    history_seq: int = -1  # of the last event that changed the history or the context
+    history_seq: int = -1  # of the last event that changed the history, its marks or the context
     fault: Fault | None = None
     gaps: Gaps = ()
     large_meta: LargeMeta | None = None
@@ -123,7 +123,7 @@ def listing_from_states(header: Header, states: States, fault: Fault | None = No
         tags=tuple(labels.tags or ()),
         meta=labels.meta or None,
         open_turn=None if fault else turn_activity(states),
-        history_seq=HISTORY_MARKS.of(states).changed,
+        history_seq=max(HISTORY_MARKS.of(states).changed, HISTORY_MARKS.of(states).cut_short),
         fault=fault,
         gaps=HISTORY_MARKS.of(states).gaps,
         large_meta=labels.large_meta or None,

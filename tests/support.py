@@ -87,7 +87,7 @@ class Host:
         page = await self.page(session_id, limit=limit, **params)
         items = page["items"]
         while page["olderCursor"]:
-            page = await self.page(session_id, limit=limit, cursor=page["olderCursor"])
+            page = await self.page(session_id, limit=limit, cursor=page["olderCursor"], **params)
             items = page["items"] + items
         return items
 

@@ -39,6 +39,7 @@ class PageParams(Reading):
     cursor: str | None = None
     as_of_seq: Seq | None = None
     oldest: bool = False
+    marks: bool = False
 
 
 class WindowParams(Reading):
@@ -46,6 +47,7 @@ class WindowParams(Reading):
     before: Reach = 25
     after: Reach = 25
     as_of_seq: Seq | None = None
+    marks: bool = False
 
 
 class ContextParams(Reading):
@@ -106,7 +108,7 @@ SearchParams: Any = with_filters(_SearchParams, SEARCH_FILTERS)
 async def page(call: Call, params: PageParams) -> Page:
     """The newest page, the `oldest`, or the cursor's. `asOfSeq` shows the history as it was; a cursor keeps its own."""
     log = await call.find(params.session_id)
-    history = call.history(log, params.attachments)
+    history = call.history(log, params.attachments, marks=params.marks)
     return await history.page(log, params.limit, params.cursor, params.as_of_seq, oldest=params.oldest)
 
 
@@ -114,7 +116,7 @@ async def page(call: Call, params: PageParams) -> Page:
 async def window(call: Call, params: WindowParams) -> Page:
     """The page centred on one message, with up to `before` older messages and `after` newer ones."""
     log = await call.find(params.session_id)
-    history = call.history(log, params.attachments)
+    history = call.history(log, params.attachments, marks=params.marks)
     return await history.window(log, params.message_id, params.before, params.after, params.as_of_seq)
 
 

@@ -53,6 +53,7 @@ class ImportParams(NewSession):
 
 class OpenParams(Reading):
     limit: Limit = 50
+    marks: bool = False
 
 
 class AppendParams(Guarded):
@@ -108,7 +109,7 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
 @method("session.open", queued=True, read_only=True, finishes_later=True)
 def open_session(call: Call, params: OpenParams) -> Awaitable[Opened]:
     """All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it."""
-    history_of = partial(call.history, form=params.attachments)
+    history_of = partial(call.history, form=params.attachments, marks=params.marks)
     return opening.open_session(partial(call.post, params.session_id), history_of, params.limit)
 
 

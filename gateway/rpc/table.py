@@ -97,9 +97,9 @@ class Call:
     def attachments(self, log: Log, form: Form) -> Attachments:
         return Attachments(self.gateway.store.blobs, log, form)
 
-    def history(self, log: Log, form: Form) -> History:
+    def history(self, log: Log, form: Form, *, marks: bool = False) -> History:
         pages = PagesWithAttachments(self.gateway.index, self.attachments(log, form))
-        return History(PagesInTurns(pages, self.gateway.budget))
+        return History(PagesInTurns(pages, self.gateway.budget), marks=marks)
 
     def write(self, params: Guarded, decide: Callable[[Commit], Any], ids: list[str] | None = None) -> Awaitable[Any]:
         return self.post(params.session_id, Write(decide, ids or (), self._op(params), params.base_seq))

@@ -19,9 +19,10 @@ from projections.exchanges import last_exchange
 from projections.history import rows_of
 from projections.history_rows import MessageRow, id_in
 from projections.index import TooLarge, View
+from projections.mark_rows import RESTORED
 from projections.row_slices import ids_of, messages_of, rows_from
 
-_EDIT, _RESTORE, _NEW_CONTEXT = "edit", "restore", "the context covered withdrawn messages"
+_EDIT, _NEW_CONTEXT = "edit", "the context covered withdrawn messages"
 
 
 async def replace_prompt(prompt_id: str, start_turn: StartTurn, message: Message, view: View) -> Write:
@@ -100,20 +101,20 @@ async def _difference(view: View, seq: int) -> _Difference:
 
 def _swap_ends(difference: _Difference, commit: Commit) -> Written:
     ids = [*difference.to_retract, *_ids(_left_by_closing(commit))]
-    retraction = [Retract(ids, _RESTORE)] if ids else []
-    return _add_unchecked([*retraction, *(Upsert(message, _RESTORE) for message in difference.to_write)], commit)
+    retraction = [Retract(ids, RESTORED)] if ids else []
+    return _add_unchecked([*retraction, *(Upsert(message, RESTORED) for message in difference.to_write)], commit)
 
 
 async def _whole_replacement(view: View, seq: int, difference: _Difference) -> list[Edit]:
     """Replacing the history discards a summary, so one that still holds is written again."""
     rows, start = rows_of(view), difference.start
     before = [row for row in await rows_from(rows, seq, 0) if row.place < start] if start else []
-    edits: list[Edit] = [HistoryReplace([*await _load(view, before), *difference.from_start], _RESTORE)]
+    edits: list[Edit] = [HistoryReplace([*await _load(view, before), *difference.from_start], RESTORED)]
     if rows.context_seq >= 0 and not difference.is_summarised:
         ends = {*difference.to_retract, *_ids(difference.to_write)}
         async with context_bodies(view, with_old_reply=True) as bodies:
             kept = [decode_message(body) async for body in bodies if id_in(body) not in ends]
-        edits.append(ContextReplace([*kept, *difference.to_write], _RESTORE))
+        edits.append(ContextReplace([*kept, *difference.to_write], RESTORED))
     return edits
 
 

@@ -41,6 +41,7 @@ from projections.folds.approvals import APPROVALS
 from projections.folds.history_counts import fold_event
 from projections.folds.retry import RETRIED, RETRY, UNFINISHED_RETRY, is_finished_reply
 from projections.folds.turn import TURN, Turn
+from projections.mark_rows import DISCARDED
 from projections.registry import Registry, States
 
 MAX_DRAFT_CHARACTERS = 80 * 2**20
@@ -236,7 +237,7 @@ class Commit:
             if gone := list(dict.fromkeys([*retry.added, *(discard or ())])):
                 self.add_unchecked(Retract.TYPE, Retract(gone, UNFINISHED_RETRY), number)
         elif discard is not None and (gone := [*discard, *results]):
-            self.add_unchecked(Retract.TYPE, Retract(gone, "discard"), number)
+            self.add_unchecked(Retract.TYPE, Retract(gone, DISCARDED), number)
         self._closing.update(range(first_seq, self.seq + 1))
         self.add_unchecked(end.TYPE, end, number)
 

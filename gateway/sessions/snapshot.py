@@ -30,10 +30,10 @@ class Snapshot:
     damage: str | None  # Reading may come upon damage, so look at this last.
     gap_at_end: Gap | None = None  # This too is known only once the items have been read.
 
-    async def items(self) -> AsyncIterator[list[Item]]:
+    async def items(self, *, marks: bool = False) -> AsyncIterator[list[Item]]:
         """The history, oldest first."""
         cursor = first_page_cursor(self.log.name, self.header.identity, self.seq) if self.seq >= 0 else None
-        history = History(PagesWithAttachments(self.index, self.attachments))
+        history = History(PagesWithAttachments(self.index, self.attachments), marks=marks)
         while cursor:
             page = await history.page(self.log, _PAGE, cursor)
             if page.status != "preparing":

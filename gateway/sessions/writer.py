@@ -105,7 +105,7 @@ class Writer:
         listing = listing_from_states(header, commit.states)
         async with self._detacher() as detacher:
             batch = await as_stored(await detacher.detach(NewBatch(commit.events, lines)), None)
-            await self.index.prepare(None, batch, listing, commit.states)
+            await self.index.prepare(None, batch, listing, self.registry.initial(), commit.states)
             with self.metrics.sync_seconds.time():
                 created = await self.store.create(header, batch)
         if created:
@@ -185,7 +185,7 @@ class Writer:
         async with self._detacher() as detacher:
             batch = await detacher.detach(NewBatch(commit.events, lines))
             stored = await as_stored(batch, await differ_for(batch, state.log, self.index))
-            await self.index.prepare(state.log, stored, listing, commit.states)
+            await self.index.prepare(state.log, stored, listing, state.states, commit.states)
             with self.metrics.sync_seconds.time():
                 end = await state.log.append(state.end, stored)
         if end:

@@ -24,7 +24,7 @@ _YIELD_SECONDS = 0.002
 
 
 class IndexRows(NamedTuple):
-    """The index's arguments to the SQL function `append`, which stores them in one statement with the events."""
+    """The index's arguments to the SQL function `append_commit`, which stores them in one statement with the events."""
 
     changes: list[Any]
     entry_texts: list[Any]
@@ -41,6 +41,7 @@ class IndexRows(NamedTuple):
     first_seq: int | None
     last_seq: int | None
     removals: list[Any] | None
+    marks: list[Any] | None  # for `add_marks`
 
 
 class PostgresLog(Log):

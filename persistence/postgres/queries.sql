@@ -63,23 +63,25 @@ WITH made AS (
     INSERT INTO sessions (name, scope, session_id, header, state) VALUES (:name, :scope, :session_id, :header, :state)
     ON CONFLICT DO NOTHING RETURNING sid
 ), appended AS MATERIALIZED (
-    SELECT sid, append(
+    SELECT sid, append_commit(
         sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce,
         :subagent, :windows_workspace, :more_facets, :entry_texts
     ) AS size FROM made
 )
-SELECT sid, size, change_usage(sid, :usage_rows, :removed_usage), add_branches(sid, :first_seq, :last_seq, :removals)
+SELECT sid, size, change_usage(sid, :usage_rows, :removed_usage), add_branches(sid, :first_seq, :last_seq, :removals),
+    add_marks(sid, :marks)
 FROM appended;
 
 -- name: append
 -- Returns nothing if another got there first.
 WITH appended AS MATERIALIZED (
-    SELECT append(
+    SELECT append_commit(
         :sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce,
         :subagent, :windows_workspace, :more_facets, :entry_texts
     ) AS size
 )
-SELECT size, change_usage(:sid, :usage_rows, :removed_usage), add_branches(:sid, :first_seq, :last_seq, :removals)
+SELECT size, change_usage(:sid, :usage_rows, :removed_usage), add_branches(:sid, :first_seq, :last_seq, :removals),
+    add_marks(:sid, :marks)
 FROM appended WHERE size IS NOT NULL;
 
 -- name: claim

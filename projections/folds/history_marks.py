@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from persistence.schema.events import HISTORY_EVENTS, EndSeed, Event, WholeHistory, messages_written
+from persistence.schema.events import HISTORY_EVENTS, EndSeed, Event, TurnEnd, WholeHistory, messages_written
 from persistence.schema.gaps import GAP_EVENT, Gap, joined
 from projections.registry import BulkUnit
 
@@ -17,17 +17,21 @@ class HistoryMarks(msgspec.Struct, frozen=True, array_like=True):
     filled: bool = False  # A message was written, and the history has not since been replaced by none.
     end_seed_seq: int = -1  # seq of the last session/end-seed
     gaps: Gaps = ()  # what repairs could not save, since the history was last replaced
+    cut_short: int = -1  # seq of the last turn/end that was not `completed`. It is -1 if an earlier release folded it.
 
 
 def _fold(state: HistoryMarks, event: Event) -> HistoryMarks:
     data = event.data
+    if type(data) is TurnEnd:
+        return state if data.status == "completed" else replace(state, cut_short=event.seq)
     if isinstance(data, EndSeed):
         return replace(state, end_seed_seq=event.seq)
     if event.type == GAP_EVENT:
         return _with_gap(state, event)
     if isinstance(data, WholeHistory):
-        return HistoryMarks(event.seq, bool(data.messages), state.end_seed_seq)
-    return HistoryMarks(event.seq, state.filled or bool(messages_written(data)), state.end_seed_seq, state.gaps)
+        return HistoryMarks(event.seq, bool(data.messages), state.end_seed_seq, (), state.cut_short)
+    filled = state.filled or bool(messages_written(data))
+    return HistoryMarks(event.seq, filled, state.end_seed_seq, state.gaps, state.cut_short)
 
 
 def _with_gap(state: HistoryMarks, event: Event) -> HistoryMarks:
@@ -40,7 +44,7 @@ def _with_gap(state: HistoryMarks, event: Event) -> HistoryMarks:
     return replace(state, filled=True, gaps=gaps)  # What was lost may have been all of a conversation.
 
 
-_TYPES = {*HISTORY_EVENTS, EndSeed.TYPE, GAP_EVENT}
+_TYPES = {*HISTORY_EVENTS, EndSeed.TYPE, TurnEnd.TYPE, GAP_EVENT}
 HISTORY_MARKS = BulkUnit(
     "historyMarks",
     1,

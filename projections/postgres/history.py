@@ -17,6 +17,8 @@ from projections.history_rows import (
     place_bounds,
     slice_lengths,
 )
+from projections.mark_rows import Kind, Mark, decode_mark
+from projections.postgres.marks import LacksMarks
 from projections.postgres.queries import SQL
 
 
@@ -27,6 +29,7 @@ class SessionRows(RowReader):
     edited_seq: int = -1  # of the last event that ended a row
     context_seq: int = -1  # of the context/replace in force
     deltas: int = 0
+    lacks_marks: bool = False
 
     async def ops(self, seq: int) -> list[Object]:
         return [msgspec.json.decode(row["op"], type=Object) for row in await self.fetch(SQL.ops, sid=self.sid, seq=seq)]
@@ -65,6 +68,14 @@ class SessionRows(RowReader):
 
     async def branches(self, before: int, count: int) -> list[BranchRow]:
         return list(map(BranchRow._make, await self.fetch(SQL.branches, sid=self.sid, before=before, count=count)))
+
+    async def marks(self, message_ids: Sequence[str], seq: int) -> dict[str, list[Mark]]:
+        if self.lacks_marks:
+            raise LacksMarks
+        ids, found = [id.encode() for id in message_ids], dict[str, list[Mark]]()
+        for id, body, summary in await self.fetch(SQL.marks, sid=self.sid, message_ids=ids, kinds=list(Kind), seq=seq):
+            found.setdefault(id.decode(), []).append(decode_mark(body, summary))
+        return found
 
     async def context(
         self, *, newest_first: bool = False, only_system: bool = False

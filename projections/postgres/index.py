@@ -27,8 +27,10 @@ from projections.folds.history_counts import WholeLog
 from projections.folds.origin import ORIGIN
 from projections.index import Checkpoint, Extent, Remembered, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
+from projections.mark_rows import MarkFinder
 from projections.postgres.branches import branch_arguments, fill_branches
 from projections.postgres.history import SessionRows
+from projections.postgres.marks import LacksMarks, fill_marks
 from projections.postgres.outdated import OutdatedListings
 from projections.postgres.queries import SQL, conditions_of
 from projections.postgres.replicas import Replicas
@@ -78,10 +80,17 @@ class PostgresIndex(SessionIndex):
         return decode_listing(text) if text else None
 
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
-        async with self._db.snapshot(log.scope) as fetch:
-            for row in await fetch(SQL.session, sid=_sid(log)):
-                rows = SessionRows(fetch, _sid(log), row["edited"], row["context"], row["deltas"])
-                return await use_view(View(decode_listing(row["listing"]), row["seq"], rows))
+        assert isinstance(log, PostgresLog)
+        # Once is enough, or a replica of an earlier release that kept writing would keep this from ever ending.
+        for has_filled in (False, True):
+            async with self._db.snapshot(log.scope) as fetch:
+                if not (found := await fetch(SQL.session, sid=log.sid)):
+                    break
+                row, lacks_marks = found[0], found[0]["lacks_marks"] and not has_filled
+                rows = SessionRows(fetch, log.sid, row["edited"], row["context"], row["deltas"], lacks_marks)
+                with suppress(LacksMarks):
+                    return await use_view(View(decode_listing(row["listing"]), row["seq"], rows))
+            await fill_marks(self._db, log, timeout)
         raise log.gone_error()
 
     async def complete_branches(self, log: Log) -> None:
@@ -126,16 +135,17 @@ class PostgresIndex(SessionIndex):
         rows = SessionRows(partial(self._db.fetch, scope=log.scope), _sid(log))
         return await rows.places(message_ids, seq) if message_ids else {}, await rows.ops(seq) if ops else []
 
-    async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, states: States) -> None:
+    async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, before: States, states: States) -> None:
         # A checkpoint holds the drafts, so saving one with each chunk would cost the square of a reply's length.
         due = any(event.seq % _EVENTS_BETWEEN_CHECKPOINTS == 0 for event in batch.events)
         save = log is None or listing.open_turn is None or due
-        before = log and self.replicas.last_listing(log)
-        announce = not before or _as_listed(before) != _as_listed(listing)
-        batch.index_rows = await self._rows(batch, listing, states, save=save, announce=announce)
+        listed = log and self.replicas.last_listing(log)
+        announce = not listed or _as_listed(listed) != _as_listed(listing)
+        batch.index_rows = await self._rows(batch, listing, states, MarkFinder(before), save=save, announce=announce)
 
     async def prepare_all(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[NewBatch]:
         whole = WholeLog(self._registry)
+        finder = MarkFinder(whole.states)
         batch: NewBatch | None = NewBatch([], b"")  # The store makes the session's row from the first batch.
         while batch:
             if may_hold_detached(batch.lines):  # An application's projections are left to the actor, which reads blobs.
@@ -143,7 +153,7 @@ class PostgresIndex(SessionIndex):
             for event in batch.events:
                 whole.apply(event)
             listing = listing_from_states(header, whole.states)
-            batch.index_rows = await self._rows(batch, listing, whole.states, save=True, announce=False)
+            batch.index_rows = await self._rows(batch, listing, whole.states, finder, save=True, announce=False)
             yield batch
             batch = await anext(batches, None)
 
@@ -195,14 +205,16 @@ class PostgresIndex(SessionIndex):
             await self._store.publish(staged, (log, end))
 
     async def _rows(
-        self, batch: NewBatch, listing: Listing, states: States, *, save: bool, announce: bool
+        self, batch: NewBatch, listing: Listing, states: States, finder: MarkFinder, *, save: bool, announce: bool
     ) -> IndexRows:
         small = len(batch.lines) <= PIECE_BYTES
         rows = RowChanges(batch.events) if small else await asyncio.to_thread(RowChanges, batch.events)
         usage = UsageChanges(batch.events) if small else await asyncio.to_thread(UsageChanges, batch.events)
+        marks = finder.find(batch.events) if small else await asyncio.to_thread(finder.find, batch.events)
         rows.set_title(listing, ORIGIN.of(states).began_at)
         checkpoint = encode(self._registry.save(states)) if save else None
         others = columns_outside_listed(listing) | usage_arguments(usage) | branch_arguments(batch.events)
+        others["marks"] = marks or None  # Most commits have none, and a null saves them the call.
         return IndexRows(rows.changes, rows.entry_texts, list_columns(listing), checkpoint, announce, **others)
 
 

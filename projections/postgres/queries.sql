@@ -1,4 +1,4 @@
--- The tables are defined in persistence/postgres/migrations. The index's rows are written by its function `append`.
+-- The tables are defined in persistence/postgres/migrations. The index's rows are written by `append_commit`.
 
 -- name: list
 -- Only the filters in use are written out, so that each combination gets the plan that suits it.
@@ -47,7 +47,7 @@ SELECT name FROM sessions WHERE state = 'present' AND :scope IN (scope, '') ORDE
 -- name: size
 SELECT sum(pg_total_relation_size(name))::bigint FROM unnest(ARRAY[
     'facets', 'messages', 'words', 'word_lists', 'vocabulary_queue', 'context', 'replacements', 'ops', 'usage',
-    'branches'
+    'branches', 'marks'
 ]) name;
 
 -- name: checkpoint
@@ -57,7 +57,7 @@ SELECT seq, size, states_seq, states FROM sessions WHERE sid = :sid;
 SELECT op FROM ops WHERE sid = :sid AND seq <= :seq ORDER BY number;
 
 -- name: session
-SELECT seq, edited, context, deltas, listing FROM sessions WHERE sid = :sid AND state = 'present';
+SELECT seq, edited, context, deltas, lacks_marks, listing FROM sessions WHERE sid = :sid AND state = 'present';
 
 -- name: sources
 SELECT wanted AS message_id, seq, place FROM unnest(:message_ids::bytea[]) wanted, LATERAL (
@@ -121,6 +121,27 @@ HAVING min(until) IS NOT NULL;
 
 -- name: add_branches
 SELECT add_branches(:sid, :first_seq, :last_seq, :removals);
+
+-- name: marks
+-- The latest mark of each kind is looked up, so the cost does not grow with those that came before it.
+SELECT wanted AS message_id, body, summary FROM (
+    SELECT wanted FROM unnest(:message_ids::bytea[]) wanted
+    WHERE (SELECT true FROM marks WHERE sid = :sid AND message_id = wanted ORDER BY kind, seq LIMIT 1) OFFSET 0
+) marked, unnest(:kinds::smallint[]) wanted_kind, LATERAL (
+    SELECT body, summary FROM marks WHERE sid = :sid AND message_id = wanted AND kind = wanted_kind AND seq <= :seq
+    ORDER BY seq DESC LIMIT 1
+) latest;
+
+-- name: add_marks
+SELECT add_marks(:sid, :marks);
+
+-- name: lacking_marks
+SELECT marks_seq, seq, size FROM sessions WHERE sid = :sid AND lacks_marks;
+
+-- name: marks_filled
+-- `last` is null if the reading stopped early. Whatever has been written after it may lack marks too.
+UPDATE sessions SET marks_seq = greatest(marks_seq, :through), lacks_marks = lacks_marks AND seq IS DISTINCT FROM :last
+WHERE sid = :sid;
 
 -- name: context_slice
 -- Of the rows that one of the next two queries gives: the first, and those after it that begin within so many bytes.

@@ -14,8 +14,8 @@ class Folding:
     """A job may bring the states at its log's end. Its events are then folded only if the reading stops elsewhere."""
 
     def __init__(self, job: Job, saved: Saved) -> None:
-        self._job, self._states = job, BUILT_IN.restore(saved)
-        if self._states.keys() != BUILT_IN_KEYS:
+        self._job, self.states = job, BUILT_IN.restore(saved)
+        if self.states.keys() != BUILT_IN_KEYS:
             raise Corrupt(f"the saved state of {job.name} is unreadable")
         self._held: list[tuple[Batch, list[int]]] = []
         self._room = _HELD_BYTES if job.built_in_states else 0
@@ -32,10 +32,10 @@ class Folding:
         if position == self._job.end and (given := BUILT_IN.restore(self._job.built_in_states)).keys() == BUILT_IN_KEYS:
             return given
         self._fold_held()
-        return self._states
+        return self.states
 
     def _fold_held(self) -> None:
         for batch, ended in self._held:
             for event, count in zip(batch.events, ended, strict=True):
-                fold_event(BUILT_IN, self._states, event, count)
+                fold_event(BUILT_IN, self.states, event, count)
         self._held.clear()

@@ -104,6 +104,23 @@ SELECT b.seq, b.time, reason, length, first_row, last_row, after_row, size
 FROM branches b CROSS JOIN messages ON id = first_row WHERE b.sid = :sid AND b.seq < :before
 ORDER BY b.seq DESC LIMIT :count;
 
+-- name: last_message
+SELECT message_id, seq FROM messages INDEXED BY messages_current WHERE sid = :sid AND until IS NULL
+ORDER BY place DESC LIMIT 1;
+
+-- name: removed_since
+-- Whether a row was both written and ended after a seq.
+SELECT 1 FROM messages INDEXED BY messages_ended WHERE sid = :sid AND until > :seq AND seq > :seq LIMIT 1;
+
+-- name: marks
+-- The latest mark of each kind is looked up, so the cost does not grow with those that came before it.
+SELECT message_id, body, summary FROM marks WHERE rowid IN (
+    SELECT (
+        SELECT rowid FROM marks WHERE sid = ?1 AND message_id = wanted.column1 AND kind = kinds.value AND seq <= ?2
+        ORDER BY seq DESC LIMIT 1
+    ) FROM json_each(?3) AS kinds, (VALUES {values}) AS wanted
+);
+
 -- name: last_replacement
 SELECT seq, deltas, first_place FROM replacements WHERE sid = :sid AND seq <= :seq ORDER BY seq DESC LIMIT 1;
 

@@ -22,6 +22,7 @@ from projections.history_rows import (
 )
 from projections.index import Extent, Remembered
 from projections.listing import Listing, decode_listing
+from projections.mark_rows import Kind, Mark, decode_mark
 from projections.paging import count_fitting
 from projections.registry import Saved
 from projections.sqlite import layout
@@ -171,6 +172,13 @@ class SessionRows(RowReader):
     async def branches(self, before: int, count: int) -> list[BranchRow]:
         rows = await self.reader.fetch(SQL.branches, sid=self.sid, before=before, count=count)
         return list(map(BranchRow._make, rows))
+
+    async def marks(self, message_ids: Sequence[str], seq: int) -> dict[str, list[Mark]]:
+        query, found = SQL.marks.format(values=",".join(["(?)"] * len(message_ids))), dict[str, list[Mark]]()
+        kinds = msgspec.json.encode(list(Kind)).decode()
+        for key, body, summary in await self.reader.fetch(query, self.sid, seq, kinds, *map(key_of, message_ids)):
+            found.setdefault(id_of_key(key), []).append(decode_mark(unpack(body), unpack(summary)))
+        return found
 
     async def in_replaced_context(self, message_ids: Iterable[str]) -> set[str]:
         ids = {key_of(id): id for id in message_ids} if self.context_seq >= 0 else {}

@@ -23,6 +23,7 @@ from projections.history_rows import (
     removal_by,
     write_rows,
 )
+from projections.mark_rows import Mark, makes_mark
 
 
 @dataclass
@@ -140,6 +141,11 @@ class RecentRows(RowReader, RowWriter):
         if any(event.seq < before and removal_by(event) for event in self._events):
             raise TooFarBehind
         return await self._indexed.branches(before, count) if self._indexed else []
+
+    async def marks(self, message_ids: Sequence[str], seq: int) -> dict[str, list[Mark]]:
+        if any(event.seq <= seq and makes_mark(event) for event in self._events):
+            raise TooFarBehind
+        return await self._indexed.marks(message_ids, seq) if self._indexed else {}
 
     async def context(
         self, *, newest_first: bool = False, only_system: bool = False

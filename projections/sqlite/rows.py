@@ -1,7 +1,7 @@
 """Turning events into history, context and search rows, inside the writer's transaction."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from persistence.queries import queries_beside
 from persistence.schema.deltas import Source
@@ -9,10 +9,12 @@ from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter, removal_by, write_rows
+from projections.mark_rows import NewMark
 from projections.search.entries import time_of
 from projections.search.parts import may_be_summaries, passages
 from projections.sqlite.entry_rows import EntryRows
 from projections.sqlite.layout import IndexProgress, Key, key_of, pack
+from projections.sqlite.marks import write_mark
 
 SQL = queries_beside(__file__)
 
@@ -26,8 +28,16 @@ class SqliteRowWriter(RowWriter):
         self._db, self._entries, self._sid, self._progress = db, entries, sid, progress
         self._ended = 0
 
-    def write(self, event: Event) -> int:
-        """Returns how many of the history's messages the event overwrites or retracts by their ids."""
+    def write_all(self, events: Sequence[Event], marks: Sequence[NewMark]) -> list[int]:
+        """Returns how many of the history's messages each event overwrites or retracts by their ids."""
+        by_seq, ended = {mark.seq: mark for mark in marks}, []
+        for event in events:
+            ended.append(self._write(event))
+            if event.seq in by_seq:
+                write_mark(self._db, self._sid, by_seq[event.seq])
+        return ended
+
+    def _write(self, event: Event) -> int:
         self._ended = 0
         write_rows(event, self)
         if self._progress.edited_seq == event.seq and (removal := removal_by(event)):

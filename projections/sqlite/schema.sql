@@ -61,6 +61,13 @@ CREATE TABLE branches (
     first_row INTEGER NOT NULL, last_row INTEGER NOT NULL, after_row INTEGER, PRIMARY KEY (sid, seq)
 ) WITHOUT ROWID;
 
+-- One row for each turn that did not complete, and for each compaction: see projections/mark_rows.py.
+CREATE TABLE marks (
+    sid INTEGER NOT NULL, message_id BLOB NOT NULL, kind INTEGER NOT NULL, seq INTEGER NOT NULL,
+    body BLOB NOT NULL, summary BLOB NOT NULL  -- both packed
+);
+CREATE UNIQUE INDEX marks_by_id ON marks (sid, message_id, kind, seq);
+
 -- The messages of the last context/replace, as since edited.
 CREATE TABLE context (
     id INTEGER PRIMARY KEY, sid INTEGER NOT NULL, message_id BLOB NOT NULL, size INTEGER NOT NULL,

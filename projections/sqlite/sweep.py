@@ -10,7 +10,18 @@ from projections.sqlite.entry_rows import StoredEntries
 from projections.sqlite.words import Words
 
 _ROWS_AT_ONCE = 1000
-_OTHER_TABLES = "replacements", "branches", "context", "waypoints", "ops", "usage", "facets", "spans", "sessions"
+_OTHER_TABLES = (
+    "replacements",
+    "branches",
+    "marks",
+    "context",
+    "waypoints",
+    "ops",
+    "usage",
+    "facets",
+    "spans",
+    "sessions",
+)
 
 
 def drop_session(db: sqlite3.Connection, name: str, *states: str) -> None:

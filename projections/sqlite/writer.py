@@ -17,6 +17,7 @@ from persistence.store import START, Position
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
 from projections.folds.origin import ORIGIN
 from projections.listing import Fault, listing_from_name, listing_from_states, never_blank
+from projections.mark_rows import MarkFinder
 from projections.registry import Saved
 from projections.sqlite import layout
 from projections.sqlite.earlier import find_cut, review, set_aside, was_used
@@ -142,6 +143,7 @@ class CacheWriter:
             return Outcome(START)
         sid, progress, saved = start
         folding = Folding(job, saved)
+        marks = MarkFinder(folding.states)
         if job.end is None and progress.stamp != log.stamp:
             self._folder.sync_before_reading(self._folder.path(job.name))
 
@@ -150,7 +152,7 @@ class CacheWriter:
         rows = SqliteRowWriter(db, entries, sid, progress)
         try:
             for batch in log.batches(began):
-                folding.add(batch, [rows.write(event) for event in batch.events])
+                folding.add(batch, rows.write_all(batch.events, marks.find(batch.events)))
                 write_usage(db, sid, batch.events)
                 progress.since_waypoint += batch.text_size
                 if batch.end:

@@ -135,7 +135,7 @@ class Writer:
         batch, states = NewBatch(events, encode_lines(events)), dict(self.states)
         for one in events:
             self.pair.registry.apply(states, one)
-        await self.pair.index.prepare(self.log, batch, listing_from_states(self.header, states), states)
+        await self.pair.index.prepare(self.log, batch, listing_from_states(self.header, states), self.states, states)
         return batch, states
 
     async def create(self, events):

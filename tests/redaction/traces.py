@@ -12,7 +12,11 @@ from projections.sqlite.layout import unpack
 
 KEY = "kx7lighthouse/Qz9keeper42"  # It has words that search would find, and a character that JSON may escape.
 MARK = "[redacted]"
-_PACKED_IN_CACHE = ["SELECT body, message_id FROM messages", "SELECT states FROM sessions WHERE length(states)"]
+_PACKED_IN_CACHE = [
+    "SELECT body, message_id FROM messages",
+    "SELECT states FROM sessions WHERE length(states)",
+    "SELECT body FROM marks UNION ALL SELECT summary FROM marks",
+]
 
 
 def _inflated(data):

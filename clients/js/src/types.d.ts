@@ -67,6 +67,14 @@ export interface Compacted {
   alreadyCompact: boolean;
 }
 
+export interface CompactionMark {
+  type: "compaction";
+  seq: number;
+  time: number;
+  reason?: string;
+  summary?: string;
+}
+
 export type Content = string | Block[];
 
 export interface Context {
@@ -221,6 +229,7 @@ export interface Item {
   version: number;
   seq: number;
   gapBefore?: Gap;
+  marks?: (TurnEndMark | CompactionMark)[];
 }
 
 /** A place where the text is, or may be, and from which it was not removed. `sessionId` is null for an upload. */
@@ -520,6 +529,15 @@ export interface TrashedEvents {
   damage?: Damage;
 }
 
+export interface TurnEndMark {
+  type: "turn-end";
+  seq: number;
+  time: number;
+  status: "cancelled" | "failed" | "interrupted";
+  error?: string;
+  retry?: boolean;
+}
+
 export interface UsageGroup {
   replies: number;
   inputTokens: number;
@@ -702,6 +720,7 @@ export interface Methods {
     cursor?: string | null;
     asOfSeq?: number | null;
     oldest?: boolean;
+    marks?: boolean;
     attachments?: "inline" | "links";
   }, Page];
   /** Make these messages the whole history of an idle session. */
@@ -750,6 +769,7 @@ export interface Methods {
     before?: number;
     after?: number;
     asOfSeq?: number | null;
+    marks?: boolean;
     attachments?: "inline" | "links";
   }, Page];
   /** Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only. */
@@ -865,7 +885,12 @@ export interface Methods {
     before?: number | null;
   }, SessionList];
   /** All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it. */
-  "session.open": [{ sessionId: string; limit?: number; attachments?: "inline" | "links" }, Opened];
+  "session.open": [{
+    sessionId: string;
+    limit?: number;
+    marks?: boolean;
+    attachments?: "inline" | "links";
+  }, Opened];
   /** A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing. */
   "session.peek": [{ sessionId: string }, Peeked];
   /**

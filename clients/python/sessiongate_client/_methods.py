@@ -232,6 +232,7 @@ class Methods(Calls):
         cursor: str | None = None,
         as_of_seq: int | None = None,
         oldest: bool | None = None,
+        marks: bool | None = None,
         attachments: Literal["inline", "links"] | None = None,
     ) -> t.Page:
         """The newest page, the `oldest`, or the cursor's. `asOfSeq` shows the history as it was; a cursor keeps its
@@ -246,6 +247,7 @@ class Methods(Calls):
                 "cursor": cursor,
                 "asOfSeq": as_of_seq,
                 "oldest": oldest,
+                "marks": marks,
                 "attachments": attachments,
             },
         )
@@ -339,6 +341,7 @@ class Methods(Calls):
         before: int | None = None,
         after: int | None = None,
         as_of_seq: int | None = None,
+        marks: bool | None = None,
         attachments: Literal["inline", "links"] | None = None,
     ) -> t.Page:
         """The page centred on one message, with up to `before` older messages and `after` newer ones."""
@@ -351,6 +354,7 @@ class Methods(Calls):
                 "before": before,
                 "after": after,
                 "asOfSeq": as_of_seq,
+                "marks": marks,
                 "attachments": attachments,
             },
         )
@@ -559,11 +563,18 @@ class Methods(Calls):
         )
 
     async def session_open(
-        self, session_id: str, *, limit: int | None = None, attachments: Literal["inline", "links"] | None = None
+        self,
+        session_id: str,
+        *,
+        limit: int | None = None,
+        marks: bool | None = None,
+        attachments: Literal["inline", "links"] | None = None,
     ) -> t.Opened:
         """All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it."""
         return await self._call_typed(
-            t.Opened, "session.open", {"sessionId": session_id, "limit": limit, "attachments": attachments}
+            t.Opened,
+            "session.open",
+            {"sessionId": session_id, "limit": limit, "marks": marks, "attachments": attachments},
         )
 
     async def session_peek(self, session_id: str) -> t.Peeked:

@@ -164,6 +164,14 @@ class Compacted(TypedDict):
     alreadyCompact: bool
 
 
+class CompactionMark(TypedDict):
+    type: Literal["compaction"]
+    seq: int
+    time: int
+    reason: NotRequired[str]
+    summary: NotRequired[str]
+
+
 class Omitted(TypedDict):
     lastMessageId: str
     count: int | None
@@ -265,11 +273,21 @@ class Imported(TypedDict):
     logId: str
 
 
+class TurnEndMark(TypedDict):
+    type: Literal["turn-end"]
+    seq: int
+    time: int
+    status: Literal["cancelled", "failed", "interrupted"]
+    error: NotRequired[str]
+    retry: NotRequired[bool]
+
+
 class Item(TypedDict):
     message: Message
     version: int
     seq: int
     gapBefore: NotRequired[Gap]
+    marks: NotRequired[list[TurnEndMark | CompactionMark]]
 
 
 class LeftAlone(TypedDict):

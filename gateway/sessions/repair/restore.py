@@ -8,6 +8,7 @@ from gateway.sessions.remembered import RememberedHistory
 from persistence.schema.events import ContextReplace, Event, Payload, SessionUpdate, TurnEnd
 from projections.folds.labels import LABELS
 from projections.listing import Listing
+from projections.mark_rows import REPAIRED
 
 _OP_EVENT = "x-repair-op"
 
@@ -38,7 +39,7 @@ class Restorer:
             if not remembered.listing.open_turn:
                 yield event(TurnEnd("completed"))  # It is left out if no turn is open.
         if self._was_lost(remembered.extent.context_seq):
-            yield event(ContextReplace(await remembered.context(), "repair"))
+            yield event(ContextReplace(await remembered.context(), REPAIRED))
         for op in await remembered.ops():
             if isinstance(result := op.get("result"), dict) and self._was_lost(result.get("seq")):
                 yield Event(type=_OP_EVENT, seq=0, time=time, data={}, ignorable=True, op=op)
