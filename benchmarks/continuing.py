@@ -1,4 +1,4 @@
-"""Carrying on a long session, beside a short one: the end of its context, and its branches."""
+"""Carrying on a long session, beside a short one: the end of its context, its branches, its marks and its outline."""
 
 from collections import defaultdict
 from functools import partial
@@ -15,6 +15,7 @@ from benchmarks.servers import Gateway, timed
 
 _TOKENS = 4000
 _SHORT = 100
+_TURNS = 10
 _MESSAGES_A_CALL = 2000
 
 
@@ -60,6 +61,37 @@ def _branch_times(gateway: Gateway, sessions: dict[str, list[Json]]) -> dict[str
     return {work: list(map(median, by_session.values())) for work, by_session in times.items()}
 
 
+def _reading_times(gateway: Gateway, counts: dict[str, int]) -> dict[str, list[float]]:
+    """These sessions have ten failed turns each, so in the long one thousands of messages lie between two prompts."""
+    for session, count in counts.items():
+        _fill_with_failures(gateway, session, count)
+    gateway.drain()
+    times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for _ in range(50):
+        for session, count in counts.items():
+            call = partial(gateway.call, sessionId=session)
+            ms, page = timed(
+                call, "history.window", messageId=f"5-{count // _TURNS - 1}", before=4, after=4, marks=True
+            )
+            check("marks", [mark["error"] for item in page["items"] for mark in item.get("marks", ())], ["turn 5"])
+            times["A window with marks"][session].append(ms)
+            ms, outline = timed(call, "history.prompts")
+            check("history.prompts", len(outline["items"]), _TURNS)
+            times[f"An outline of {_TURNS} prompts"][session].append(ms)
+    return {work: list(map(median, by_session.values())) for work, by_session in times.items()}
+
+
+def _fill_with_failures(gateway: Gateway, session: str, count: int) -> None:
+    gateway.call("session.create", sessionId=session)
+    for turn in range(1, _TURNS + 1):
+        gateway.call("session.prompt", sessionId=session, content=f"Task {turn}")
+        steps = ({"id": f"{turn}-{at}", "role": "assistant", "content": "Step"} for at in range(1, count // _TURNS))
+        events: list[Json] = [{"type": "assistant/message", "turn": turn, "data": {"message": one}} for one in steps]
+        events.append({"type": "turn/end", "turn": turn, "data": {"status": "failed", "error": f"turn {turn}"}})
+        for start in range(0, len(events), _MESSAGES_A_CALL):
+            gateway.call("session.append", sessionId=session, events=events[start : start + _MESSAGES_A_CALL])
+
+
 def continuing(run: Run) -> None:
     count = run.long(100_000).messages
     for database in dict.fromkeys([None, run.database]):
@@ -73,7 +105,8 @@ def continuing(run: Run) -> None:
             long, short = _context_times(gateway, sessions)
             title = f"`history.context`, {_TOKENS:,} tokens of {count:,} messages{where}"
             run.add(Row(title, long, "ms", f"{_SHORT} messages", short, within=2))
-            for work, (long, short) in _branch_times(gateway, sessions).items():
+            reading = _reading_times(gateway, {"long failures": count, "short failures": _SHORT})
+            for work, (long, short) in (_branch_times(gateway, sessions) | reading).items():
                 run.add(Row(f"{work}, {count:,} messages{where}", long, "ms", f"{_SHORT} messages", short, within=2))
             for session, messages in sessions.items():
                 events = [{"type": "context/replace", "data": {"messages": messages}}]

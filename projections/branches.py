@@ -11,7 +11,7 @@ from projections.history_rows import BranchRow, RowReader
 from projections.index import View
 from projections.paging import make_cursor, read_cursor
 
-_PREVIEW_LENGTH = 200
+PREVIEW_LENGTH = 200
 
 _Cursor = tuple[Literal["branches"], str, str, Natural]  # name, identity, seq of the last event given
 
@@ -81,4 +81,4 @@ async def _described(rows: RowReader, seq: int, branches: list[BranchRow]) -> li
 def _preview(message: Message) -> str:
     """The start of its text, or else the names of the tools that it calls."""
     tools = ", ".join(block.name for block in message.content if isinstance(block, ToolCall))
-    return first_words(message, _PREVIEW_LENGTH) or tools[:_PREVIEW_LENGTH]
+    return first_words(message, PREVIEW_LENGTH) or tools[:PREVIEW_LENGTH]

@@ -85,7 +85,7 @@ class History:
         async def read(view: View) -> Page:
             if source:
                 check_source(log, view, source)
-            seq = _seq_to_show(view, as_of)
+            seq = seq_to_show(view, as_of)
             rows = await rows_of(view).range(seq, start, limit + 1, older=side == "older")
             taken = await _fitting_items(view, rows, limit, seq if self._marks else None)
             more, continued = len(rows) > len(taken), cursor is not None
@@ -97,7 +97,7 @@ class History:
 
     async def window(self, log: Log, message_id: str, before: int, after: int, as_of: int | None = None) -> Page:
         async def read(view: View) -> Page:
-            seq, rows = _seq_to_show(view, as_of), rows_of(view)
+            seq, rows = seq_to_show(view, as_of), rows_of(view)
             place = (await rows.places([message_id], seq)).get(message_id)
             if place is None:
                 raise NotFound(f"no message {message_id!r} in the history of session {view.listing.id!r}")
@@ -165,7 +165,7 @@ def check_source(log: Log, view: View, source: tuple[str, str]) -> None:
         raise Conflict("the cursor is from another log; start again without it")
 
 
-def _seq_to_show(view: View, as_of: int | None) -> int:
+def seq_to_show(view: View, as_of: int | None) -> int:
     if as_of is None:
         return view.seq
     if as_of > view.seq and not view.listing.fault:

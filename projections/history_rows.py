@@ -32,6 +32,13 @@ class MessageRow(NamedTuple):
     size: int
 
 
+class PromptRow(NamedTuple):
+    id: int  # of its MessageRow
+    place: int
+    size: int
+    time: int | None  # the message's own, or else when it was written
+
+
 class LastReplacement(NamedTuple):
     """The last replacement of the whole history, as of some seq."""
 
@@ -112,6 +119,9 @@ class RowReader(Protocol):
 
     async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
         """Rows of the history as it was at `seq`, nearest first, from the place `start` (included) or from its end."""
+
+    async def prompts(self, seq: int, start: int | None, count: int, *, older: bool) -> list[PromptRow]:
+        """Like `range`, for the prompts alone. It costs the same however many messages lie between them."""
 
     async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]: ...
 

@@ -19,6 +19,7 @@ from projections.branches import Branches, list_branches
 from projections.context import Native, OpenAI
 from projections.filters import SEARCH_FILTERS, filters_in
 from projections.history import Page, Versions
+from projections.prompts import Prompts, list_prompts
 from projections.search.hits import Hits
 from projections.search.parts import Part
 from projections.search.patterns import Mode, pattern_for
@@ -63,6 +64,13 @@ class VersionsParams(Reading):
 class BranchesParams(OfSession):
     limit: Limit = 50
     cursor: str | None = None
+
+
+class PromptsParams(OfSession):
+    limit: Limit = 50
+    cursor: str | None = None
+    as_of_seq: Seq | None = None
+    oldest: bool = False
 
 
 class RestoreParams(Guarded):
@@ -149,6 +157,13 @@ async def branches(call: Call, params: BranchesParams) -> Branches:
     log, index = await call.find(params.session_id), call.gateway.index
     await index.complete_branches(log)
     return await list_branches(PagesInTurns(index, call.gateway.budget), log, params.limit, params.cursor)
+
+
+@method("history.prompts", read_only=True)
+async def prompts(call: Call, params: PromptsParams) -> Prompts:
+    """The start of each prompt in the history, latest first or `oldest` first. A cursor keeps its order and its seq."""
+    log, index = await call.find(params.session_id), PagesInTurns(call.gateway.index, call.gateway.budget)
+    return await list_prompts(index, log, params.limit, params.cursor, params.as_of_seq, oldest=params.oldest)
 
 
 @method("session.search", read_only=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -13,6 +14,7 @@ from projections.history_rows import (
     BranchRow,
     LastReplacement,
     MessageRow,
+    PromptRow,
     RowReader,
     place_bounds,
     slice_lengths,
@@ -20,6 +22,9 @@ from projections.history_rows import (
 from projections.mark_rows import Kind, Mark, decode_mark
 from projections.postgres.marks import LacksMarks
 from projections.postgres.queries import SQL
+
+# Until its statistics know of a long session, the planner would read all of it and sort that.
+_WALK_AN_INDEX = "SET LOCAL enable_sort = off"
 
 
 @dataclass
@@ -43,13 +48,23 @@ class SessionRows(RowReader):
         return LastReplacement(*rows[0]) if rows else LastReplacement()
 
     async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
+        rows = await self._nearest(SQL.current_rows, SQL.and_past_rows, seq, start, count, older)
+        return list(map(MessageRow._make, rows))
+
+    async def prompts(self, seq: int, start: int | None, count: int, *, older: bool) -> list[PromptRow]:
+        await self.fetch(_WALK_AN_INDEX)
+        rows = await self._nearest(SQL.current_prompts, SQL.and_past_prompts, seq, start, count, older)
+        return list(map(PromptRow._make, rows))
+
+    async def _nearest(
+        self, current: str, past: str, seq: int, start: int | None, count: int, older: bool
+    ) -> list[Any]:
         was_edited = self.edited_seq > seq
         replaced = await self.last_replacement(seq) if was_edited or self.deltas else LastReplacement()
         low, high = place_bounds(seq, replaced, start, older=older)
-        query = (SQL.current_rows + SQL.and_past_rows * was_edited).format(direction="DESC" if older else "ASC")
+        query = (current + past * was_edited).format(direction="DESC" if older else "ASC")
         values = {"deltas": replaced.deltas, "replaced_at": replaced.seq, "low": low, "high": high}
-        rows = await self.fetch(query, sid=self.sid, seq=seq, count=count, **values)
-        return list(map(MessageRow._make, rows))
+        return await self.fetch(query, sid=self.sid, seq=seq, count=count, **values)
 
     async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]:
         rows = await self.fetch(SQL.versions, sid=self.sid, message_id=message_id.encode(), after=after, count=count)
@@ -80,8 +95,7 @@ class SessionRows(RowReader):
     async def context(
         self, *, newest_first: bool = False, only_system: bool = False
     ) -> AsyncGenerator[list[bytes], None]:
-        # Until its statistics know of a long session, the planner would read all of it and sort that.
-        await self.fetch("SET LOCAL enable_sort = off")
+        await self.fetch(_WALK_AN_INDEX)
         direction, lengths = "DESC" if newest_first else "ASC", slice_lengths(newest_first=newest_first)
         condition = "AND is_system(body)" if only_system else ""
         parts = [(SQL.replaced_context, 0)] if self.context_seq >= 0 else []

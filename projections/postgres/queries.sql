@@ -82,6 +82,19 @@ WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS N
 ORDER BY place {direction} LIMIT :count)
 ORDER BY place {direction} LIMIT :count;
 
+-- name: current_prompts
+-- This and the next are like the two before. Only a search entry has a time, so a prompt that has none gets a null.
+(SELECT id, place, size, (SELECT hit_time FROM words WHERE id = m.id) FROM messages m
+WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NULL AND is_prompt(body)
+ORDER BY place {direction} LIMIT :count)
+
+-- name: and_past_prompts
+UNION ALL (SELECT id, place, size, NULL FROM messages
+WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NOT NULL AND until > :seq
+    AND is_prompt(body)
+ORDER BY place {direction} LIMIT :count)
+ORDER BY place {direction} LIMIT :count;
+
 -- name: versions
 -- Each row gives its own version, and one more for each delta that kept it.
 WITH some_rows AS (

@@ -34,8 +34,9 @@ INSERT INTO sessions (name, state, progress, listing, states, checksum)
 SELECT name, 'earlier', progress, listing, '', checksum FROM sessions WHERE sid = :sid;
 
 -- name: copy_messages
-INSERT INTO messages (sid, message_id, version, place, seq, until, deltas, size, is_system, body)
-SELECT :copy, message_id, version, place, seq, until, deltas, size, is_system, body FROM messages WHERE sid = :sid;
+INSERT INTO messages (sid, message_id, version, place, seq, until, deltas, size, is_system, is_prompt, body)
+SELECT :copy, message_id, version, place, seq, until, deltas, size, is_system, is_prompt, body
+FROM messages WHERE sid = :sid;
 
 -- name: copy_replacements
 INSERT INTO replacements SELECT :copy, seq, deltas, first_place FROM replacements WHERE sid = :sid;
@@ -136,6 +137,17 @@ ORDER BY place {direction} LIMIT :count;
 UNION ALL SELECT id, place, version - deltas + :deltas, max(seq, :replaced_at), size
 FROM messages INDEXED BY messages_past
 WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until > :seq
+
+-- name: prompts
+-- This and past_prompts are like the two before.
+SELECT id, place, size, time FROM messages INDEXED BY prompts_current
+WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NULL AND is_prompt
+{past_rows}
+ORDER BY place {direction} LIMIT :count;
+
+-- name: past_prompts
+UNION ALL SELECT id, place, size, time FROM messages INDEXED BY prompts_past
+WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until > :seq AND is_prompt
 
 -- name: versions
 -- Each row gives its own version, and one more for each delta that kept it.

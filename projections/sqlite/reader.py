@@ -16,6 +16,7 @@ from projections.history_rows import (
     BranchRow,
     LastReplacement,
     MessageRow,
+    PromptRow,
     RowReader,
     place_bounds,
     slice_lengths,
@@ -143,13 +144,20 @@ class SessionRows(RowReader):
         }
 
     async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
+        return list(map(MessageRow._make, await self._nearest(SQL.rows, SQL.past_rows, seq, start, count, older)))
+
+    async def prompts(self, seq: int, start: int | None, count: int, *, older: bool) -> list[PromptRow]:
+        return list(map(PromptRow._make, await self._nearest(SQL.prompts, SQL.past_prompts, seq, start, count, older)))
+
+    async def _nearest(
+        self, current: str, past: str, seq: int, start: int | None, count: int, older: bool
+    ) -> list[Any]:
         was_edited = self.progress.edited_seq > seq
         replaced = await self.last_replacement(seq) if was_edited or self.progress.deltas else LastReplacement()
         low, high = place_bounds(seq, replaced, start, older=older)
-        query = SQL.rows.format(past_rows=SQL.past_rows * was_edited, direction="DESC" if older else "ASC")
+        query = current.format(past_rows=past * was_edited, direction="DESC" if older else "ASC")
         values = {"deltas": replaced.deltas, "replaced_at": replaced.seq, "low": low, "high": high}
-        rows = await self.reader.fetch(query, sid=self.sid, seq=seq, count=count, **values)
-        return list(map(MessageRow._make, rows))
+        return await self.reader.fetch(query, sid=self.sid, seq=seq, count=count, **values)
 
     async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]:
         key = key_of(message_id)

@@ -15,6 +15,7 @@ from projections.history_rows import (
     BranchRow,
     LastReplacement,
     MessageRow,
+    PromptRow,
     RowReader,
     RowWriter,
     id_in,
@@ -24,6 +25,7 @@ from projections.history_rows import (
     write_rows,
 )
 from projections.mark_rows import Mark, makes_mark
+from projections.search.entries import time_of
 
 
 @dataclass
@@ -44,6 +46,7 @@ class RecentRows(RowReader, RowWriter):
         self._indexed, self._indexed_seq, self.context_seq = indexed, indexed_seq, context_seq
         self._versions: dict[str, list[Version]] = {}  # of each id that the events name, from its last indexed one on
         self._bodies: list[bytes] = []
+        self._prompt_times: dict[int, int] = {}  # by the id of the row
         self._replacements: list[LastReplacement] = []
         self._context: dict[str, bytes] | None = None  # None while the indexed context holds
         self._context_edits: dict[str, bytes | None] = {}
@@ -65,6 +68,8 @@ class RecentRows(RowReader, RowWriter):
         if versions and versions[-1].until == MAX_INT:
             versions[-1].until, place = seq, versions[-1].row.place
         self._bodies.append(body)
+        if message.is_prompt:
+            self._prompt_times[-len(self._bodies)] = time_of(message, time)
         number = versions[-1].row.version + 1 if versions else 1
         versions.append(Version(MessageRow(-len(self._bodies), place, number, seq, len(body)), seq))
         if self._context_edits.get(message.id, body):  # What was retracted does not come back in its old place.
@@ -106,15 +111,29 @@ class RecentRows(RowReader, RowWriter):
         return max((one for one in self._replacements if one.seq <= seq), default=LastReplacement())
 
     async def range(self, seq: int, start: int | None, count: int, *, older: bool) -> list[MessageRow]:
-        known = [version for versions in self._versions.values() for version in versions]
-        low, high = place_bounds(seq, LastReplacement(), start, older=older)
-        rows = [one.row for one in known if self._indexed_seq < one.row.seq <= seq < one.until]
-        rows = [row for row in rows if low <= row.place <= high]
+        rows, ended = self._changes(seq, start, older)
         if indexed := self._indexed_at(seq):
-            ended = {one.row.id for one in known if one.row.seq <= self._indexed_seq and one.until <= seq}
             found = await indexed.range(min(seq, self._indexed_seq), start, count + len(ended), older=older)
             rows += [row for row in found if row.id not in ended]
         return sorted(rows, key=lambda row: row.place, reverse=older)[:count]
+
+    async def prompts(self, seq: int, start: int | None, count: int, *, older: bool) -> list[PromptRow]:
+        if not (indexed := self._indexed_at(seq)) and self._indexed:
+            raise TooFarBehind  # Only the index knows which of the messages that a delta kept are prompts.
+        times, (recent, ended) = self._prompt_times, self._changes(seq, start, older)
+        rows = [PromptRow(row.id, row.place, row.size, times[row.id]) for row in recent if row.id in times]
+        if indexed:
+            found = await indexed.prompts(min(seq, self._indexed_seq), start, count + len(ended), older=older)
+            rows += [row for row in found if row.id not in ended]
+        return sorted(rows, key=lambda row: row.place, reverse=older)[:count]
+
+    def _changes(self, seq: int, start: int | None, older: bool) -> tuple[list[MessageRow], set[int]]:
+        """The rows of a range that the index lacks, and the ids of its rows that have ended since it wrote them."""
+        known = [version for versions in self._versions.values() for version in versions]
+        low, high = place_bounds(seq, LastReplacement(), start, older=older)
+        rows = [one.row for one in known if self._indexed_seq < one.row.seq <= seq < one.until]
+        ended = {one.row.id for one in known if one.row.seq <= self._indexed_seq and one.until <= seq}
+        return [row for row in rows if low <= row.place <= high], ended
 
     async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]:
         rows = await self._indexed.versions(message_id, after, count) if self._indexed else []

@@ -18,8 +18,9 @@ from projections.sqlite.marks import write_mark
 
 SQL = queries_beside(__file__)
 
-_ADD = """INSERT INTO messages (sid, message_id, version, place, seq, deltas, doc, time, size, is_system, body)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_ADD = """INSERT INTO messages
+    (sid, message_id, version, place, seq, deltas, doc, time, size, is_system, is_prompt, body)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _ADD_IF_NEW = _ADD.replace("INSERT", "INSERT OR IGNORE")
 
 
@@ -56,7 +57,7 @@ class SqliteRowWriter(RowWriter):
         words = self._entries.texts(passages(message))
         doc = self._entries.likely_doc(time) if words else None
         # Nearly always both the id and the doc are new, and the unique indexes say so without a query.
-        deltas, rest = self._progress.deltas, (time_of(message, time), len(text), is_system, body)
+        deltas, rest = self._progress.deltas, (time_of(message, time), len(text), is_system, message.is_prompt, body)
         if not self._db.execute(_ADD_IF_NEW, (self._sid, key, 1, place, seq, deltas, doc, *rest)).rowcount:
             version, held = self._end(key, seq)
             doc = self._entries.free_doc(time) if words else None

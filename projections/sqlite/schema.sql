@@ -34,9 +34,10 @@ CREATE TABLE messages (
     until INTEGER,
     deltas INTEGER NOT NULL, -- how many the session had had: each later one adds a version, until the row ends
     doc INTEGER,             -- its rowid in `words`, if it has text, until the entry is removed
-    time INTEGER,            -- of that entry
+    time INTEGER,            -- the message's own, or else its event's
     size INTEGER NOT NULL,
     is_system INTEGER NOT NULL,
+    is_prompt INTEGER NOT NULL,
     body BLOB NOT NULL       -- packed JSON
 );
 -- Rows are never deleted on their own, so the highest version here is the id's high-water mark.
@@ -46,6 +47,8 @@ CREATE INDEX messages_current ON messages (sid, place) WHERE until IS NULL;
 CREATE INDEX messages_past ON messages (sid, place, seq, until) WHERE until IS NOT NULL;
 CREATE INDEX messages_ended ON messages (sid, until, place) WHERE until IS NOT NULL;
 CREATE INDEX messages_system ON messages (sid, place) WHERE until IS NULL AND is_system;
+CREATE INDEX prompts_current ON messages (sid, place) WHERE until IS NULL AND is_prompt;
+CREATE INDEX prompts_past ON messages (sid, place, seq, until) WHERE until IS NOT NULL AND is_prompt;
 CREATE UNIQUE INDEX messages_by_doc ON messages (doc) WHERE doc IS NOT NULL;
 CREATE INDEX messages_unswept ON messages (doc) WHERE until IS NOT NULL AND doc IS NOT NULL;
 

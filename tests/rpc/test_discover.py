@@ -166,6 +166,8 @@ async def test_real_traffic_fits_the_schemas(host, checked):
     await call("session.stop", **s)
     stored = await call("session.events", **s)
     assert {one["type"] for one in stored["events"]} == {*PAYLOADS, "x-mine"}
+    await call("history.prompts", **s)
+    await call("history.page", **s, marks=True)
     await call("history.restore", **s, asOfSeq=(await call("history.branches", **s))["items"][0]["seq"])
     await call("session.update", **s, title=None, pinned=True)
     await call("session.import", source={"from": "here"}, messages=[message("m")])

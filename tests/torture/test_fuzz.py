@@ -128,6 +128,7 @@ CALLS = {
     "history.context": S | {"format": "openai"},
     "history.versions": S | {"messageId": "a"},
     "history.branches": S | {"limit": 1},
+    "history.prompts": S | {"limit": 1, "oldest": True},
     "history.restore": WRITE | {"asOfSeq": 1},
     "history.append": WRITE | {"messages": [SAID, ASKS]},
     "history.replace": WRITE | {"messages": [SAID], "reason": "edit", "sourceSequences": [1]},

@@ -14,6 +14,7 @@ OF_A_SESSION = {
     "history.branches": {},
     "history.context": {},
     "history.page": {},
+    "history.prompts": {},
     "history.replace": {"messages": []},
     "history.restore": {"asOfSeq": -1},
     "history.retract": {"messageIds": ["m"]},

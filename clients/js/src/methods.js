@@ -8,6 +8,7 @@ export const READ_ONLY = new Set([
   "history.branches",
   "history.context",
   "history.page",
+  "history.prompts",
   "history.versions",
   "history.window",
   "markdown.render",

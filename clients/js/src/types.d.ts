@@ -365,10 +365,21 @@ export interface Problem {
   cause: string;
 }
 
+export interface Prompt {
+  messageId: string;
+  preview: string;
+  time: number | null;
+}
+
 export interface Prompted {
   messageId: string;
   seq: number;
   turn: number;
+}
+
+export interface Prompts {
+  items: Prompt[];
+  nextCursor: string | null;
 }
 
 export interface Pruned {
@@ -723,6 +734,17 @@ export interface Methods {
     marks?: boolean;
     attachments?: "inline" | "links";
   }, Page];
+  /**
+   * The start of each prompt in the history, latest first or `oldest` first. A cursor keeps its order and its
+   * seq.
+   */
+  "history.prompts": [{
+    sessionId: string;
+    limit?: number;
+    cursor?: string | null;
+    asOfSeq?: number | null;
+    oldest?: boolean;
+  }, Prompts];
   /** Make these messages the whole history of an idle session. */
   "history.replace": [{
     sessionId: string;

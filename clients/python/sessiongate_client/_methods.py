@@ -20,6 +20,7 @@ class Methods(Calls):
             "history.branches",
             "history.context",
             "history.page",
+            "history.prompts",
             "history.versions",
             "history.window",
             "markdown.render",
@@ -250,6 +251,24 @@ class Methods(Calls):
                 "marks": marks,
                 "attachments": attachments,
             },
+        )
+
+    async def history_prompts(
+        self,
+        session_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        as_of_seq: int | None = None,
+        oldest: bool | None = None,
+    ) -> t.Prompts:
+        """The start of each prompt in the history, latest first or `oldest` first. A cursor keeps its order and its
+        seq.
+        """
+        return await self._call_typed(
+            t.Prompts,
+            "history.prompts",
+            {"sessionId": session_id, "limit": limit, "cursor": cursor, "asOfSeq": as_of_seq, "oldest": oldest},
         )
 
     async def history_replace(

@@ -362,10 +362,21 @@ class Problem(TypedDict):
     cause: str
 
 
+class Prompt(TypedDict):
+    messageId: str
+    preview: str
+    time: int | None
+
+
 class Prompted(TypedDict):
     messageId: str
     seq: int
     turn: int
+
+
+class Prompts(TypedDict):
+    items: list[Prompt]
+    nextCursor: str | None
 
 
 class PrunedSession(TypedDict):

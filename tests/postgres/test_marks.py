@@ -1,0 +1,70 @@
+"""Marks and prompts that an earlier release wrote, and what finding them costs."""
+
+from persistence.postgres.database import SQL
+from persistence.postgres.log import PostgresLog
+from projections.postgres.queries import SQL as INDEX_SQL
+from tests.sessions.test_marks import Chat
+from tests.support import event, message
+
+
+def write_as_earlier_release(patch):
+    patch.setattr(
+        SQL, "append", SQL.append.replace("append_commit(", "append(").replace("add_marks(:sid, :marks)", "0")
+    )
+
+
+async def test_those_of_an_earlier_release_are_added_by_reading_the_log_once(start, database, monkeypatch):
+    host = await start(database)
+    await host.new("s")
+    chat = Chat(host)
+    with monkeypatch.context() as earlier:
+        write_as_earlier_release(earlier)
+        await chat.prompt("p")
+        await chat.fail("own", draft="a")
+        await chat.append(event("context/replace", messages=[message("gist"), message("p")]))
+        await chat.prompt("q")
+        withdrawn = await chat.fail("withdrawn")
+        await chat.call("history.retract", messageIds=["q"])
+        await chat.call("session.retry")
+        assert await host.sql("SELECT FROM marks") == []
+        assert await chat.marks() == {"a": ["own", "gist"]}
+        await chat.fail("again")
+    await chat.prompt("r")
+    await chat.fail("new")
+    monkeypatch.setattr("projections.postgres.marks._STEP_SECONDS", 0)
+    monkeypatch.setattr("projections.history.PREPARING_AFTER_SECONDS", 0)
+    assert (await chat.call("history.page"))["status"] == "ready"
+    assert (await chat.call("history.page", marks=True))["status"] == "preparing"
+    assert await chat.marks() == {"a": ["own", "gist", "again (retry)"], "r": ["new"]}
+
+    await chat.prompt("t")
+    monkeypatch.setattr(PostgresLog, "read", None)
+    assert await chat.marks(asOfSeq=withdrawn) == {"a": ["own", "gist"], "q": ["withdrawn"]}
+
+
+async def test_an_upgrade_adds_them_in_the_background(start, database):
+    host = await start(database)
+    await host.new("s")
+    await (chat := Chat(host)).prompt("p")
+    await chat.fail("no")
+    await host.stop()
+    await host.sql("DELETE FROM marks")
+    await host.sql("UPDATE sessions SET lacks_marks = true, outdated = true")
+    await (await start(database)).settle()
+    assert [tuple(row) for row in await host.sql("SELECT message_id, lacks_marks FROM marks, sessions")] == [
+        (b"p", False)
+    ]
+
+
+async def test_prompts_are_read_from_their_own_indexes_whatever_the_statistics(start, database):
+    host = await start(database)
+    await host.new("s", message("p"))
+    await host.sql("ANALYZE")
+    await host.call("history.append", sessionId="s", messages=[message(f"a{n}", role="assistant") for n in range(500)])
+    query = (INDEX_SQL.current_prompts + INDEX_SQL.and_past_prompts).format(direction="DESC")
+    for name, value in {"sid": 1, "low": 0, "high": 2**60, "seq": 400, "count": 50}.items():
+        query = query.replace(f":{name}", str(value))
+    for _ in range(2):
+        plan = "\n".join(line for (line,) in await host.sql(f"EXPLAIN {query}"))
+        assert "prompts_current" in plan and "prompts_past" in plan and "is_prompt" not in plan
+        await host.sql("ANALYZE")
