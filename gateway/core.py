@@ -2,6 +2,7 @@
 
 from collections.abc import Coroutine, Iterator
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any, Self
 
 from gateway.fiber import Fiber
@@ -14,6 +15,7 @@ from gateway.sessions.cold_list import ColdList
 from gateway.sessions.compact import Compactor
 from gateway.sessions.redaction.operation import Redactions
 from gateway.sessions.retention import enforce_retention
+from gateway.sessions.stale_lists import StaleLists
 from gateway.sessions.subscriptions import ListSubscriptions, SessionSubscriptions
 from gateway.sessions.turn_policy import TurnPolicy, new_runner_id
 from gateway.sessions.unused_attachments import sweep_attachments
@@ -39,7 +41,11 @@ class Gateway:
         probe_max_bytes = settings.cold_blank_probe_max_bytes
         self.cold_list = ColdList(self.store, self.index, self.policy, self.metrics, probe_max_bytes)
         self.session_subscriptions = SessionSubscriptions(self.index, self.store.blobs, self.budget)
-        self.list_subscriptions = ListSubscriptions(self.index, self.cold_list, self.policy, self.budget.spools)
+        self.stale_lists = StaleLists()
+        self.list_subscriptions = ListSubscriptions(
+            self.index, self.cold_list, self.policy, self.budget.spools, partial(self.stale_lists.mark, "search")
+        )
+        self.index.watchers.of_trash.append(partial(self.stale_lists.mark, "trash"))
         self.redactions = Redactions(self.store, self.index, self.actors)
         self._compactor = Compactor(self.store, self.actors)
         self.index.watchers.of_all += [self.session_subscriptions.on_change, self.actors.on_change]

@@ -79,6 +79,9 @@ class SessionIndex(Protocol):
 
     async def listing(self, name: str) -> Listing | None: ...
 
+    async def present(self, names: Collection[str]) -> Collection[str]:
+        """Those of these names that have a session."""
+
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
         """Wait until the session's rows hold every acknowledged write, then call `use_view`, perhaps repeatedly.
 

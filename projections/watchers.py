@@ -16,12 +16,20 @@ class Watchers:
     def __init__(self) -> None:
         self.of_all: list[Watcher] = []
         self.of_scope: dict[str, ScopeWatcher] = {}  # These also hear of sessions that only other replicas use.
+        self.of_trash: list[Callable[[str], None]] = []  # These are given the scope whose trash has changed.
+        self.tell_replicas_of_trash: Callable[[str], None] = lambda scope: None
 
     def notify(self, log: Log, listing: Listing) -> None:
         for watcher in self.of_all:
             watcher(log, listing)
         if log.scope in self.of_scope:
             self.of_scope[log.scope](log.name, listing.id, None if log.gone else listing)
+
+    def notify_trash(self, scope: str, *, from_replica: bool = False) -> None:
+        for watcher in self.of_trash:
+            watcher(scope)
+        if not from_replica:
+            self.tell_replicas_of_trash(scope)
 
     def notify_removed(self, name: str, session_id: str) -> None:
         if watcher := self.of_scope.get(scope_of_name(name)):

@@ -9,6 +9,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from gateway.rpc.errors import InvalidRequest, ParseError
 from gateway.rpc.schemas import describe, name_of
 from gateway.rpc.table import METHODS, Call, Method, NoParams, OfSession, method
+from gateway.sessions.stale_lists import ListName
 from gateway.sessions.summary import Summary
 from persistence.errors import BY_KIND, MethodNotFound, SessionError
 from persistence.schema.events import Event
@@ -47,11 +48,18 @@ class _Removed(OfSession):
     """A session was deleted, or its log was found to be gone."""
 
 
+class _Stale(Shape):
+    """`session.search` or `trash.list` may now give something else. It comes at most twice a second."""
+
+    lists: list[ListName]
+
+
 _NOTIFICATIONS: dict[str, type[Shape]] = {
     "session.committed": _Committed,
     "session.closed": _Closed,
     "list.changed": _Changed,
     "list.removed": _Removed,
+    "list.stale": _Stale,
 }
 
 

@@ -120,9 +120,15 @@ async def prune(call: Call, params: PruneParams) -> Pruned:
 
 @method("trash.list", read_only=True)
 async def list_trash(call: Call, params: TrashParams) -> TrashList:
-    """Deleted sessions, most recently deleted first. They stay until they are restored or purged."""
+    """Deleted sessions, most recently deleted first. They stay until they are restored or purged.
+
+    `trashDays` is after how many days this gateway purges them by itself, or null if it never does.
+    """
     gateway = call.gateway
-    return await trash.list_trash(gateway.store.trash, gateway.policy, call.caller.scope, params.limit, params.cursor)
+    days = gateway.settings.trash_days if gateway.settings.upkeep else None
+    return await trash.list_trash(
+        gateway.store.trash, gateway.policy, call.caller.scope, params.limit, params.cursor, days
+    )
 
 
 @method("trash.empty")

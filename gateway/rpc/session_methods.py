@@ -13,6 +13,7 @@ from gateway.sessions.create import NewSession, create, update
 from gateway.sessions.event_pages import read_events
 from gateway.sessions.imports import Imported, import_messages
 from gateway.sessions.opening import Opened, Peeked
+from gateway.sessions.orphans import list_orphans
 from gateway.sessions.summary import OneSession
 from gateway.sessions.workspace_list import WorkspaceList, list_workspaces
 from gateway.sessions.writes import Written, append_events
@@ -76,6 +77,16 @@ async def list_sessions(call: Call, params: ListParams) -> SessionList:
     `archived: true` gives archived sessions alone. `after` and `before` ask for `after <= updatedAt < before`.
     """
     return await call.gateway.cold_list.page(call.caller.scope, filters_in(params), params.limit, params.cursor)
+
+
+@method("session.orphans", read_only=True)
+async def orphans(call: Call, params: _ListParams) -> SessionList:
+    """The unarchived subagents whose parent is missing or deleted, in the order of the list.
+
+    A call looks at up to 500 subagents, so follow `nextCursor` until it is null, even after an empty page.
+    """
+    gateway = call.gateway
+    return await list_orphans(gateway.index, gateway.cold_list, call.caller.scope, params.limit, params.cursor)
 
 
 @method("workspace.list", read_only=True)

@@ -20,6 +20,10 @@ class SubscribeParams(Reading):
     after_seq: Seq
 
 
+class ListSubscribeParams(Shape):
+    stale: bool = False
+
+
 @method("session.subscribe", errors=[InvalidRequest])
 async def subscribe(call: Call, params: SubscribeParams) -> Following:
     """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only."""
@@ -44,9 +48,16 @@ async def unsubscribe(call: Call, params: OfSession) -> Subscribed:
 
 
 @method("list.subscribe", errors=[InvalidRequest])
-async def subscribe_to_list(call: Call, params: NoParams) -> Subscribed:
-    """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only."""
+async def subscribe_to_list(call: Call, params: ListSubscribeParams) -> Subscribed:
+    """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only.
+
+    With `stale`, also be sent `list.stale`.
+    """
     _socket(call).start("list", *call.gateway.list_subscriptions.subscribe(call.caller.scope))
+    if params.stale:
+        _socket(call).start("stale lists", *call.gateway.stale_lists.subscribe(call.caller.scope))
+    else:
+        _socket(call).stop("stale lists")
     return Subscribed(True)
 
 
@@ -54,6 +65,7 @@ async def subscribe_to_list(call: Call, params: NoParams) -> Subscribed:
 async def unsubscribe_from_list(call: Call, params: NoParams) -> Subscribed:
     """End this connection's subscription to the list."""
     _socket(call).stop("list")
+    _socket(call).stop("stale lists")
     return Subscribed(False)
 
 

@@ -128,6 +128,7 @@ async def purge_everyone(store: LogStore, index: SessionIndex, actors: Actors, b
 
     async def purge(writer: Writer) -> None:
         await store.trash.purge(writer.name, keep_present=True, deleted_before=before)
+        trash.announce(writer)
 
     async def purge_owner(names: list[str]) -> None:
         async with store.blobs.releasing(names):
@@ -161,7 +162,7 @@ async def _prune_one(
         if (await verify(writer)).problem:
             return SparedSession(listing.id, "unreadable")
         if not dry_run:
-            await trash.put_in_trash(writer.store.trash, state, at_seq=seq)
+            await trash.put_in_trash(writer, state, at_seq=seq)
         return PrunedSession(listing.id, listing.title, written_at, state.log.size)
     except NotFound:
         return None

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from gateway.sessions.attachments import FORMS, Attachments, Form
@@ -108,7 +109,7 @@ class SessionSubscriptions:
                     await waker.wait()
             raise NotFound(f"the log of session {session_id!r} was deleted or replaced")
         except SessionError as error:
-            await send(_notification("session.closed", sessionId=session_id, kind=error.kind, message=str(error)))
+            await send(notification("session.closed", sessionId=session_id, kind=error.kind, message=str(error)))
         finally:
             followed.wakers.discard(waker)
             if not followed.wakers:
@@ -147,12 +148,26 @@ class SessionSubscriptions:
         followed.keep(update)
 
 
+class _Seen(NamedTuple):
+    row: tuple[Summary, LargeMeta | None]
+    history: tuple[str, int]  # the log's identity, and the seq at which its history last changed
+
+
 class ListSubscriptions:
-    def __init__(self, index: SessionIndex, cold_list: ColdList, policy: TurnPolicy, spools: Spools) -> None:
+    def __init__(
+        self,
+        index: SessionIndex,
+        cold_list: ColdList,
+        policy: TurnPolicy,
+        spools: Spools,
+        on_searchable_change: Callable[[str], None],
+    ) -> None:
+        """`on_searchable_change` is given each followed scope in which a search may now find something else."""
+        self._on_searchable_change = on_searchable_change
         self._watchers, self._list, self._policy, self._spools = index.watchers, cold_list, policy, spools
         # Each scope's subscribers, each with the name and id of every session that it has yet to be told of.
         self._subscribers: dict[str, dict[asyncio.Event, dict[str, str]]] = {}
-        self._last_summaries: dict[str, tuple[Summary, LargeMeta | None]] = {}
+        self._last_seen: dict[str, _Seen] = {}
 
     def subscribe(self, scope: str) -> tuple[Feed, Callable[[], object]]:
         """Start noting changes now. Returns the loop that sends them, and the function that stops the noting."""
@@ -160,7 +175,7 @@ class ListSubscriptions:
         subscribers = self._subscribers.setdefault(scope, {})
         subscribers[waker] = changed
         self._watchers.of_scope[scope] = self._on_change
-        self._last_summaries.clear()
+        self._last_seen.clear()
 
         async def send_changes(send: Send) -> None:
             while await waker.wait():
@@ -168,9 +183,9 @@ class ListSubscriptions:
                 while changed:
                     session_id = changed.pop(name := next(iter(changed)))
                     if summary := await through_outages(partial(self._list.summary, name)):
-                        await send(self._spools.hold(scope, _notification("list.changed", session=summary)))
+                        await send(self._spools.hold(scope, notification("list.changed", session=summary)))
                     else:
-                        await send(_notification("list.removed", sessionId=session_id))
+                        await send(notification("list.removed", sessionId=session_id))
 
         def stop() -> None:
             del subscribers[waker]
@@ -180,18 +195,21 @@ class ListSubscriptions:
         return send_changes, stop
 
     def _on_change(self, name: str, session_id: str, listing: Listing | None) -> None:
-        # Most commits, such as chunks, change nothing that the list shows.
-        last = self._last_summaries.pop(name, None)
+        scope, last, seen = scope_of_name(name), self._last_seen.pop(name, None), None
         if listing and listing.blank is not None:
-            summary = self._last_summaries[name] = summarise(listing, self._policy), listing.large_meta
-            if len(self._last_summaries) > _SUMMARIES_KEPT:
-                del self._last_summaries[next(iter(self._last_summaries))]
-            if summary == last:
-                return
-        for waker, changed in self._subscribers[scope_of_name(name)].items():
+            row = summarise(listing, self._policy), listing.large_meta
+            seen = self._last_seen[name] = _Seen(row, (listing.identity, listing.history_seq))
+            if len(self._last_seen) > _SUMMARIES_KEPT:
+                del self._last_seen[next(iter(self._last_seen))]
+        # Most commits, such as chunks, change neither the list nor the history.
+        if not seen or seen != last:
+            self._on_searchable_change(scope)
+        if seen and last and seen.row == last.row:
+            return
+        for waker, changed in self._subscribers[scope].items():
             changed[name] = session_id
             waker.set()
 
 
-def _notification(method: str, **params: object) -> bytes:
+def notification(method: str, **params: object) -> bytes:
     return encode({"jsonrpc": "2.0", "method": method, "params": params})

@@ -16,7 +16,7 @@ from gateway.sessions.turn_policy import TurnPolicy
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Conflict, Gone, NotFound, SessionError, Unreadable
-from persistence.names import id_of, name_of
+from persistence.names import id_of, name_of, scope_of_name
 from persistence.schema.events import encode
 from persistence.schema.shapes import Shape, Time, now_ms
 from persistence.store import LogStore, Trash, Trashed
@@ -46,6 +46,7 @@ class TrashItem(Shape):
 class TrashList(Shape):
     items: list[TrashItem]
     next_cursor: str | None
+    trash_days: int | None
 
 
 class Emptied(Shape):
@@ -55,14 +56,21 @@ class Emptied(Shape):
 async def delete(writer: Writer) -> Deleted:
     with suppress(SessionError):  # A log that cannot be written to can still be deleted.
         await writer.commit(Write(partial(stop_turn, None)))
-    await put_in_trash(writer.store.trash, writer.readable())
+    await put_in_trash(writer, writer.readable())
     return Deleted(False)
 
 
-async def put_in_trash(trash: Trash, state: SessionState, *, at_seq: int | None = None) -> None:
+async def put_in_trash(writer: Writer, state: SessionState, *, at_seq: int | None = None) -> None:
+    trash = writer.store.trash
     # The time tells this log from earlier ones with its id, so it must be later even if the clock has stepped back.
     deleted_at = max([now_ms(), *(earlier + 1 for earlier in await trash.deletion_times(state.log.name))])
     await trash.put(state.log, deleted_at, encode(state.listing), at_seq=at_seq)
+    announce(writer)
+
+
+def announce(writer: Writer) -> None:
+    """Tell those who follow the trash, on any replica, that this writer has changed it."""
+    writer.index.watchers.notify_trash(scope_of_name(writer.name))
 
 
 async def purge(writer: Writer) -> Deleted:
@@ -70,6 +78,7 @@ async def purge(writer: Writer) -> Deleted:
         writer.readable()
     async with writer.store.blobs.releasing([writer.name]), writer.index.purging([writer.name]):
         await writer.store.trash.purge(writer.name, keep_present=False)
+        announce(writer)
     return Deleted(True)
 
 
@@ -80,11 +89,14 @@ async def restore(deleted_at: int | None, writer: Writer) -> OneSession:
     if writer.state:
         raise Conflict(f"the session id {writer.session_id!r} is in use; delete that session first")
     await writer.store.trash.restore(writer.name, times[0])
+    announce(writer)
     await writer.load()
     return OneSession(await writer.summary())
 
 
-async def list_trash(trash: Trash, policy: TurnPolicy, scope: str, limit: int, cursor: str | None) -> TrashList:
+async def list_trash(
+    trash: Trash, policy: TurnPolicy, scope: str, limit: int, cursor: str | None, trash_days: int | None
+) -> TrashList:
     found = await trash.page(scope, None if cursor is None else read_cursor(cursor, _Cursor)[1:], limit + 1)
     listings = [_listing_of(item) for item in found]
     items, readable = [], _RENEWED_BYTES
@@ -98,7 +110,7 @@ async def list_trash(trash: Trash, policy: TurnPolicy, scope: str, limit: int, c
             listing = await with_meta(listing, log)
         items.append(TrashItem(summarise(listing, policy), item.deleted_at, item.size))
     last = found[len(items) - 1] if len(found) > len(items) else None
-    return TrashList(items, last and make_cursor("trash", last.deleted_at, last.name))
+    return TrashList(items, last and make_cursor("trash", last.deleted_at, last.name), trash_days)
 
 
 async def empty_trash(
@@ -106,6 +118,7 @@ async def empty_trash(
 ) -> Emptied:
     async def purge_deleted(writer: Writer) -> None:
         await trash.purge(writer.name, keep_present=True)
+        announce(writer)
 
     trash, names = store.trash, list[str]()
     if session_id:

@@ -75,6 +75,9 @@ class PostgresIndex(SessionIndex):
         rows = await self._db.fetch(SQL.workspaces, scope=scope, archived=archived, count=count, **_place(after))
         return [(decode_listing(row["listing"]), row["sessions"]) for row in rows]
 
+    async def present(self, names: Collection[str]) -> Collection[str]:
+        return {row["name"] for row in await self._db.fetch(SQL.present, names=list(names))}
+
     async def listing(self, name: str) -> Listing | None:
         text = await self._db.value(SQL.listing, name=name)
         return decode_listing(text) if text else None
@@ -229,5 +232,5 @@ def _place(after: Order | None) -> dict[str, object]:
 
 
 def _as_listed(listing: Listing) -> tuple[Listing, bool]:
-    """The listing without what changes at every chunk and is never shown."""
-    return replace(listing, open_turn=None, history_seq=0), listing.open_turn is None
+    """The listing without what changes at every chunk. `history_seq` stays, because a search goes stale with it."""
+    return replace(listing, open_turn=None), listing.open_turn is None

@@ -38,6 +38,9 @@ SELECT (SELECT listing FROM sessions WHERE sid = page.sid), sessions FROM (
 -- name: listing
 SELECT listing FROM sessions WHERE name = :name AND state = 'present';
 
+-- name: present
+SELECT name FROM sessions WHERE name = ANY (:names::text[]) AND state = 'present';
+
 -- name: count
 SELECT count(*) FROM sessions WHERE state = 'present' AND scope = :scope;
 
@@ -225,13 +228,17 @@ LEFT JOIN sessions s ON s.sid = known.sid AND state = 'present' WHERE s.seq IS D
 -- This is never part of a commit, because NOTIFY takes a lock that would put all commits in one queue.
 SELECT pg_notify(:channel, :payload), set_config('synchronous_commit', 'off', true);
 
+-- name: announce_trash
+-- A change with an empty name is to its owner's trash. Replicas of an earlier release pass over it.
+INSERT INTO changes (replica, scope, name, session_id) SELECT :replica, unnest(:scopes::text[]), '', '';
+
 -- name: list_changes
 -- What other replicas changed since an earlier snapshot. Comparing snapshots misses nothing, in whatever order
 -- transactions commit. There is always at least one row, which carries the present snapshot.
-SELECT now.snapshot, c.name, c.session_id, sid, state, seq, size, header, deleted_at, listing
+SELECT now.snapshot, c.scope, c.name, c.session_id, sid, state, seq, size, header, deleted_at, listing
 FROM (SELECT pg_current_snapshot()::text AS snapshot) now
 LEFT JOIN (
-    SELECT DISTINCT name, session_id FROM changes
+    SELECT DISTINCT scope, name, session_id FROM changes
     WHERE xid >= pg_snapshot_xmin(:snapshot::text::pg_snapshot)
         AND NOT pg_visible_in_snapshot(xid, :snapshot::text::pg_snapshot)
         AND scope = ANY (:scopes) AND replica <> :replica

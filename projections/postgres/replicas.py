@@ -41,6 +41,7 @@ class Replicas:
         self.log_version = VERSION  # the latest that every live replica can read
         self._notified: WeakKeyDictionary[Log, tuple[int, Listing]] = WeakKeyDictionary()  # the last seq and listing
         self._changed_here: set[int] = set()  # sids that the other replicas have yet to hear of
+        self._trash_changed_here: set[str] = set()  # scopes, likewise
         self._changed_elsewhere: set[int] = set()
         self._must_send, self._must_fetch = asyncio.Event(), asyncio.Event()
         self._snapshot: str | None = None  # in which the list's changes were last read
@@ -48,6 +49,7 @@ class Replicas:
         self._beat_at: float | None = None
         self._judge_from = 0.0
         store.on_change, self._db.listeners[_CHANNEL] = self._on_change, self._on_notice
+        self.watchers.tell_replicas_of_trash = self._trash_changed_here.add
 
     @asynccontextmanager
     async def joined(self) -> AsyncIterator[None]:
@@ -62,7 +64,9 @@ class Replicas:
                 task.cancel()
             await asyncio.wait(tasks)
             with suppress(StorageError, TimeoutError):
-                await asyncio.wait_for(self._db.fetch(SQL.leave, runner=self._db.runner_id), 2)
+                async with asyncio.timeout(2):
+                    await self._announce_trash()
+                    await self._db.fetch(SQL.leave, runner=self._db.runner_id)
 
     def last_listing(self, log: Log) -> Listing | None:
         return self._notified[log][1] if log in self._notified else None
@@ -130,6 +134,7 @@ class Replicas:
         if not self.watchers.of_scope:  # This keeps the snapshot recent, so a first subscriber hears nothing old.
             await self._read_list_changes()
         await self._heartbeat()
+        await self._announce_trash()
         hashes = [hash_of(runner) for runner in self.dead]
         if hashes:  # A watcher closes the turns that these replicas left open.
             self._notify_rows(await self._db.fetch(SQL.run_by, runners=hashes))
@@ -138,6 +143,15 @@ class Replicas:
             await self._db.fetch(SQL.forget_replicas, runners=list(self.dead), hashes=hashes)
             await self._db.fetch(SQL.forget_staged_logs)
             await self._db.fetch(SQL.forget_originals)
+
+    async def _announce_trash(self) -> None:
+        if scopes := list(self._trash_changed_here):
+            self._trash_changed_here.clear()
+            try:
+                await self._db.fetch(SQL.announce_trash, scopes=scopes, replica=self._db.runner_hash)
+            except BaseException:
+                self._trash_changed_here.update(scopes)
+                raise
 
     async def _heartbeat(self) -> None:
         others = await self._db.fetch(SQL.heartbeat, runner=self._db.runner_id, log_version=VERSION)
@@ -157,7 +171,9 @@ class Replicas:
         self._snapshot = rows[0]["snapshot"]
         self._notify_rows(row for row in rows if row["sid"])
         for row in rows:
-            if row["name"] and not row["sid"]:
+            if row["name"] == "":
+                self.watchers.notify_trash(row["scope"], from_replica=True)
+            elif row["name"] and not row["sid"]:
                 self.watchers.notify_removed(row["name"], row["session_id"].decode())
 
     def _notify_rows(self, rows: Iterable[Any]) -> None:

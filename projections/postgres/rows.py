@@ -16,7 +16,11 @@ from projections.search.entries import time_of
 from projections.search.parts import may_be_summaries, passages, summary_passages, title_passages
 from projections.workspaces import windows_workspace
 
-_WITHOUT_A_COLUMN = [filter for filter in FACETED if filter.name not in ("cwd", "tag", "pinned", "top_level")]
+_WITHOUT_A_COLUMN = [
+    filter
+    for filter in FACETED
+    if filter.facet_in_postgres and filter.name not in ("cwd", "tag", "pinned", "top_level")
+]
 
 
 class RowChange(NamedTuple):

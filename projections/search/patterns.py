@@ -1,17 +1,20 @@
-"""What a query looks for in a text: whole words, the beginnings of words, or a substring."""
+"""What a query looks for in a text: whole words, the beginnings of words, or substrings."""
 
 import re
 from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
+from heapq import merge
 from itertools import chain, pairwise, starmap
 from typing import Literal, NamedTuple, Protocol
 
 from projections.search.folded_text import fold_text, unfold_ranges
 from projections.tokens import SEPARATOR, Phrase, Scan, Token, flatten, index_text, parse_query, tokens
 
-Mode = Literal["words", "prefix", "substring"]
+Mode = Literal["words", "prefix", "substring", "fragments"]
 Range = tuple[int, int]  # of code points
+
+_FRAGMENT = re.compile(r'"([^"]*)"?|(\S+)')  # An open quote runs to the end, as it does while it is being typed.
 
 
 class Word(NamedTuple):
@@ -43,6 +46,8 @@ class Pattern(Protocol):
 
 
 def pattern_for(query: str, mode: Mode) -> Pattern:
+    if mode == "fragments":
+        return Fragments(query)
     return Substring(query) if mode == "substring" else Words(parse_query(query), prefix=mode == "prefix")
 
 
@@ -96,8 +101,8 @@ class Substring(Pattern):
     is_exact = False
 
     def __init__(self, query: str) -> None:
-        self._folded = fold_text(query)
-        self.is_empty = not self._folded.strip()
+        self.folded = fold_text(query)
+        self.is_empty = not self.folded.strip()
         self.terms = []
         if found := list(tokens(query)):
             term = [Word(token) for token, _, _ in found]
@@ -107,12 +112,33 @@ class Substring(Pattern):
             self.terms.append(tuple(term))
 
     def counts(self, text: str) -> list[int]:
-        return [fold_text(text).count(self._folded)]
+        return [fold_text(text).count(self.folded)]
 
     def ranges(self, text: str, reach: int) -> Iterator[Range]:
-        folded, length, found = fold_text(text), len(self._folded), []
-        at = first = folded.find(self._folded)
+        folded, length, found = fold_text(text), len(self.folded), []
+        at = first = folded.find(self.folded)
         while at >= 0:
             found.append((at, at + length))
-            at = folded.find(self._folded, at + length, first + length + reach)
+            at = folded.find(self.folded, at + length, first + length + reach)
         return iter(unfold_ranges(text, found))
+
+
+class Fragments(Pattern):
+    """Substrings in any order. Spaces separate them, except between quotes."""
+
+    is_exact = False
+
+    def __init__(self, query: str) -> None:
+        texts = dict.fromkeys(quoted or bare for quoted, bare in _FRAGMENT.findall(query))
+        self._fragments = [fragment for fragment in map(Substring, texts) if not fragment.is_empty]
+        self.is_empty = not self._fragments
+        self.terms = [term for fragment in self._fragments for term in fragment.terms]
+        if len(self._fragments) > 1:
+            self.as_phrase = Substring(" ".join(texts))
+
+    def counts(self, text: str) -> list[int]:
+        folded = fold_text(text)
+        return [folded.count(fragment.folded) for fragment in self._fragments]
+
+    def ranges(self, text: str, reach: int) -> Iterator[Range]:
+        return merge(*(fragment.ranges(text, reach) for fragment in self._fragments), key=lambda found: found[1])

@@ -84,6 +84,9 @@ class SqliteIndex(SessionIndex):
     ) -> Sequence[tuple[Listing, int]]:
         return self._catalog.workspaces(scope, archived, after, count)
 
+    async def present(self, names: Collection[str]) -> Collection[str]:
+        return set(filter(self._catalog.get, names))
+
     async def listing(self, name: str) -> Listing | None:
         return self._catalog.get(name)
 

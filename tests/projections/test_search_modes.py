@@ -302,3 +302,18 @@ async def test_a_search_refuses_the_cursor_of_another_order(host):
     for params in ({}, {"group": True}):
         with pytest.raises(InvalidParams, match="cursor"):
             await host.call("session.search", query="walrus", cursor=cursor, **params)
+
+
+async def test_fragments_are_substrings_in_any_order(host):
+    await host.new("s", message("a", "Café: parseRetryAfter reads the header"), message("b", "the Retry button"))
+    for query, ids in [
+        ("etry", ["b", "a"]),
+        ("eade  ETRYaft", ["a"]),
+        ('"the retr', ["b"]),
+        ('"ds the h" afe:', ["a"]),
+        ("etry missing", []),
+        ('"" ', []),
+    ]:
+        assert await host.search(query, match="fragments") == ids, query
+    (hit,) = (await host.call("session.search", query="eade fe etryA ryAft", match="fragments"))["items"]
+    assert [hit["snippet"][start:end] for start, end in hit["matches"]] == ["fé", "etryAft", "eade"]

@@ -140,7 +140,7 @@ async def test_real_traffic_fits_the_schemas(host, checked):
     await host.restart()
     checked.socket = await host.socket()
     await call("session.open", **s)
-    await call("list.subscribe")
+    await call("list.subscribe", stale=True)
     await call("session.subscribe", **s, afterSeq=-1)
     await call("history.append", **s, messages=[{"role": "assistant", "content": [CALL]}])
     await call("history.upsert", **s, message=message("n"))
@@ -185,6 +185,7 @@ async def test_real_traffic_fits_the_schemas(host, checked):
     await call("gateway.redact", text="lighthouse")
     assert (await call("session.ids", prefix="s"))["trashed"]
     await call("session.restore", **s)
+    await call("session.orphans")
     await call("session.unsubscribe", **s)
     await call("markdown.render", texts=["*a*"])
     for name in ("list.unsubscribe", "session.list", "workspace.list", "trash.empty", "rpc.discover"):

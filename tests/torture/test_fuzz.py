@@ -101,6 +101,7 @@ CALLS = {
     "gateway.usage": {"by": "day", "timeZone": "+05:30", "after": 0, "before": 1, "model": "m", "sessionId": "s"},
     "session.list": {"limit": 1, "cwd": "/p", "hideBlank": True, "archived": False, "pinned": False, "tag": "t"}
     | FILTERS,
+    "session.orphans": {"limit": 1},
     "workspace.list": {"limit": 1, "archived": False},
     "session.create": NEW,
     "session.import": NEW | {"source": {"tool": "t"}, "messages": [SAID], "once": "key"},

@@ -62,6 +62,7 @@ UNCHANGED = [
     ("trash.empty", {"sessionId": "binned"}),
     ("trash.list", {}),
     ("workspace.list", {}),
+    ("session.orphans", {}),
 ]
 # These succeed with an id that another owner is using.
 CREATING = {"session.create": {}, "session.import": {"source": {}, "messages": [message("n")]}}

@@ -147,6 +147,7 @@ export class Client {
     else if (method === "session.closed") this.#sessions.closed(params.sessionId, new RpcError(params.kind, params.message));
     else if (method === "list.changed") this.#list.each((handlers) => handlers.onChanged?.(params.session));
     else if (method === "list.removed") this.#list.each((handlers) => handlers.onRemoved?.(params.sessionId));
+    else if (method === "list.stale") this.#list.each((handlers) => handlers.onStale?.(params.lists));
   }
 
   /**

@@ -160,7 +160,7 @@ export class SessionFeeds {
 export class ListFeed {
   /** @type {Set<{handlers: ListHandlers, ready: boolean}>} */
   #subscribers = new Set();
-  /** @type {"off" | "pending" | "on"} */
+  /** @type {"off" | "pending" | "on" | "with stale"} */
   #state = "off";
   #request;
 
@@ -181,7 +181,7 @@ export class ListFeed {
   }
 
   lost() {
-    if (this.#state === "on") this.#state = "off";
+    if (this.#state !== "pending") this.#state = "off";
     for (const subscriber of this.#subscribers) subscriber.ready = false;
   }
 
@@ -191,12 +191,16 @@ export class ListFeed {
   }
 
   async sync() {
-    const wanted = this.#subscribers.size ? "on" : "off";
+    // A gateway of an earlier release would refuse `stale`, so it is sent only if somebody needs it.
+    const stale = [...this.#subscribers].some(({ handlers }) => handlers.onStale);
+    const wanted = stale ? "with stale" : this.#subscribers.size ? "on" : "off";
     if (this.#state === "pending") return;
     if (this.#state !== wanted) {
+      // Subscribing again drops what the gateway had yet to send, so every subscriber gets a reset.
+      for (const subscriber of this.#subscribers) subscriber.ready = false;
       this.#state = "pending";
       try {
-        await this.#request(wanted === "on" ? "list.subscribe" : "list.unsubscribe", {});
+        await this.#request(wanted === "off" ? "list.unsubscribe" : "list.subscribe", stale ? { stale } : {});
       } catch {
         this.#state = "off"; // Only a lost connection fails these, and the next one syncs again.
         return;

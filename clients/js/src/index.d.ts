@@ -40,6 +40,8 @@ export interface DownloadOptions {
 export interface ListHandlers {
   onChanged?(summary: T.Summary): void;
   onRemoved?(sessionId: string): void;
+  /** A search or the trash may now give something else. */
+  onStale?(lists: ("search" | "trash")[]): void;
   /** The subscription has begun, or begun again: load the list now. */
   onReset?(): void;
 }

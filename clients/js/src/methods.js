@@ -17,6 +17,7 @@ export const READ_ONLY = new Set([
   "session.ids",
   "session.list",
   "session.open",
+  "session.orphans",
   "session.peek",
   "session.search",
   "session.verify",

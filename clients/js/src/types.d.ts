@@ -531,6 +531,7 @@ export interface TrashItem {
 export interface TrashList {
   items: TrashItem[];
   nextCursor: string | null;
+  trashDays: number | null;
 }
 
 export interface TrashedEvents {
@@ -644,8 +645,10 @@ export interface Methods {
     limit?: number;
     cursor?: string | null;
     cwd?: string | null;
+    noCwd?: boolean;
     hideBlank?: boolean;
     topLevel?: boolean;
+    subagents?: boolean;
     archived?: boolean | null;
     pinned?: boolean | null;
     tag?: string | null;
@@ -693,7 +696,9 @@ export interface Methods {
     limit?: number;
     cursor?: string | null;
     cwd?: string | null;
+    noCwd?: boolean;
     topLevel?: boolean;
+    subagents?: boolean;
     archived?: boolean | null;
     pinned?: boolean | null;
     tag?: string | null;
@@ -794,8 +799,12 @@ export interface Methods {
     marks?: boolean;
     attachments?: "inline" | "links";
   }, Page];
-  /** Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only. */
-  "list.subscribe": [Record<string, never>, Subscribed];
+  /**
+   * Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only.
+   *
+   * With `stale`, also be sent `list.stale`.
+   */
+  "list.subscribe": [{ stale?: boolean }, Subscribed];
   /** End this connection's subscription to the list. */
   "list.unsubscribe": [Record<string, never>, Subscribed];
   /** Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text. */
@@ -894,8 +903,10 @@ export interface Methods {
     limit?: number;
     cursor?: string | null;
     cwd?: string | null;
+    noCwd?: boolean;
     hideBlank?: boolean;
     topLevel?: boolean;
+    subagents?: boolean;
     archived?: boolean;
     pinned?: boolean | null;
     tag?: string | null;
@@ -913,6 +924,12 @@ export interface Methods {
     marks?: boolean;
     attachments?: "inline" | "links";
   }, Opened];
+  /**
+   * The unarchived subagents whose parent is missing or deleted, in the order of the list.
+   *
+   * A call looks at up to 500 subagents, so follow `nextCursor` until it is null, even after an empty page.
+   */
+  "session.orphans": [{ limit?: number; cursor?: string | null }, SessionList];
   /** A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing. */
   "session.peek": [{ sessionId: string }, Peeked];
   /**
@@ -965,7 +982,7 @@ export interface Methods {
     sessionId?: string | null;
     limit?: number;
     cursor?: string | null;
-    match?: "prefix" | "substring" | "words";
+    match?: "fragments" | "prefix" | "substring" | "words";
     in?: ("context" | "prompt" | "reasoning" | "reply" | "summary" | "title" | "tool-call" | "tool-result")[] | null;
     order?: "newest" | "relevance";
     group?: boolean;
@@ -1020,7 +1037,11 @@ export interface Methods {
     limit?: number;
     cursor?: string | null;
   }, TrashedEvents];
-  /** Deleted sessions, most recently deleted first. They stay until they are restored or purged. */
+  /**
+   * Deleted sessions, most recently deleted first. They stay until they are restored or purged.
+   *
+   * `trashDays` is after how many days this gateway purges them by itself, or null if it never does.
+   */
   "trash.list": [{ limit?: number; cursor?: string | null }, TrashList];
   /**
    * A page of the folders that sessions have as their `cwd`, most recently prompted first.

@@ -29,6 +29,7 @@ class Methods(Calls):
             "session.ids",
             "session.list",
             "session.open",
+            "session.orphans",
             "session.peek",
             "session.search",
             "session.verify",
@@ -59,8 +60,10 @@ class Methods(Calls):
         limit: int | None = None,
         cursor: str | None = None,
         cwd: str | None = None,
+        no_cwd: bool | None = None,
         hide_blank: bool | None = None,
         top_level: bool | None = None,
+        subagents: bool | None = None,
         archived: bool | None = None,
         pinned: bool | None = None,
         tag: str | None = None,
@@ -86,8 +89,10 @@ class Methods(Calls):
                 "limit": limit,
                 "cursor": cursor,
                 "cwd": cwd,
+                "noCwd": no_cwd,
                 "hideBlank": hide_blank,
                 "topLevel": top_level,
+                "subagents": subagents,
                 "archived": archived,
                 "pinned": pinned,
                 "tag": tag,
@@ -142,7 +147,9 @@ class Methods(Calls):
         limit: int | None = None,
         cursor: str | None = None,
         cwd: str | None = None,
+        no_cwd: bool | None = None,
         top_level: bool | None = None,
+        subagents: bool | None = None,
         archived: bool | None = None,
         pinned: bool | None = None,
         tag: str | None = None,
@@ -170,7 +177,9 @@ class Methods(Calls):
                 "limit": limit,
                 "cursor": cursor,
                 "cwd": cwd,
+                "noCwd": no_cwd,
                 "topLevel": top_level,
+                "subagents": subagents,
                 "archived": archived,
                 "pinned": pinned,
                 "tag": tag,
@@ -544,8 +553,10 @@ class Methods(Calls):
         limit: int | None = None,
         cursor: str | None = None,
         cwd: str | None = None,
+        no_cwd: bool | None = None,
         hide_blank: bool | None = None,
         top_level: bool | None = None,
+        subagents: bool | None = None,
         archived: bool | None = None,
         pinned: bool | None = None,
         tag: str | None = None,
@@ -567,8 +578,10 @@ class Methods(Calls):
                 "limit": limit,
                 "cursor": cursor,
                 "cwd": cwd,
+                "noCwd": no_cwd,
                 "hideBlank": hide_blank,
                 "topLevel": top_level,
+                "subagents": subagents,
                 "archived": archived,
                 "pinned": pinned,
                 "tag": tag,
@@ -595,6 +608,13 @@ class Methods(Calls):
             "session.open",
             {"sessionId": session_id, "limit": limit, "marks": marks, "attachments": attachments},
         )
+
+    async def session_orphans(self, *, limit: int | None = None, cursor: str | None = None) -> t.SessionList:
+        """The unarchived subagents whose parent is missing or deleted, in the order of the list.
+
+        A call looks at up to 500 subagents, so follow `nextCursor` until it is null, even after an empty page.
+        """
+        return await self._call_typed(t.SessionList, "session.orphans", {"limit": limit, "cursor": cursor})
 
     async def session_peek(self, session_id: str) -> t.Peeked:
         """A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing."""
@@ -681,7 +701,7 @@ class Methods(Calls):
         session_id: str | None = None,
         limit: int | None = None,
         cursor: str | None = None,
-        match: Literal["prefix", "substring", "words"] | None = None,
+        match: Literal["fragments", "prefix", "substring", "words"] | None = None,
         in_: list[Literal["context", "prompt", "reasoning", "reply", "summary", "title", "tool-call", "tool-result"]]
         | None = None,
         order: Literal["newest", "relevance"] | None = None,
@@ -797,7 +817,10 @@ class Methods(Calls):
         )
 
     async def trash_list(self, *, limit: int | None = None, cursor: str | None = None) -> t.TrashList:
-        """Deleted sessions, most recently deleted first. They stay until they are restored or purged."""
+        """Deleted sessions, most recently deleted first. They stay until they are restored or purged.
+
+        `trashDays` is after how many days this gateway purges them by itself, or null if it never does.
+        """
         return await self._call_typed(t.TrashList, "trash.list", {"limit": limit, "cursor": cursor})
 
     async def workspace_list(
@@ -816,8 +839,10 @@ class Methods(Calls):
         self,
         *,
         cwd: str | None = None,
+        no_cwd: bool = False,
         hide_blank: bool = False,
         top_level: bool = False,
+        subagents: bool = False,
         archived: bool = False,
         pinned: bool | None = None,
         tag: str | None = None,
@@ -834,8 +859,10 @@ class Methods(Calls):
                 self.session_list,
                 limit=200,
                 cwd=cwd,
+                no_cwd=no_cwd,
                 hide_blank=hide_blank,
                 top_level=top_level,
+                subagents=subagents,
                 archived=archived,
                 pinned=pinned,
                 tag=tag,
@@ -853,7 +880,7 @@ class Methods(Calls):
         query: str,
         *,
         session_id: str | None = None,
-        match: Literal["prefix", "substring", "words"] | None = None,
+        match: Literal["fragments", "prefix", "substring", "words"] | None = None,
         in_: list[Literal["context", "prompt", "reasoning", "reply", "summary", "title", "tool-call", "tool-result"]]
         | None = None,
         order: Literal["newest", "relevance"] | None = None,

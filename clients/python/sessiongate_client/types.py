@@ -114,7 +114,12 @@ class ListRemoved(TypedDict):
     sessionId: str
 
 
-ListChange = ListReset | ListChanged | ListRemoved
+class ListStale(TypedDict):
+    type: Literal["stale"]
+    lists: list[Literal["search", "trash"]]
+
+
+ListChange = ListReset | ListChanged | ListRemoved | ListStale
 
 
 class Appended(TypedDict):
@@ -499,6 +504,7 @@ class TrashItem(TypedDict):
 class TrashList(TypedDict):
     items: list[TrashItem]
     nextCursor: str | None
+    trashDays: int | None
 
 
 class TrashedEvents(TypedDict):

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from functools import partial
 
+from gateway.sessions import trash
 from gateway.sessions.actors import Actors
 from gateway.sessions.redaction.attachments import Attachments
 from gateway.sessions.redaction.report import LeftAlone, LeftKind, Redacted, RedactedLog
@@ -183,6 +184,7 @@ class Run:
             async with writer.stage(header, folded()) as staged:
                 # The listing is made anew, because a title that was cut from a prompt may hold only part of the text.
                 await self._store.trash.replace(log, staged, encode(listing_from_states(header, whole.states)))
+            trash.announce(writer)
             self._note(header, log.deleted_at, scan)
 
     async def _doomed_originals(self, names: Collection[str]) -> list[Original]:

@@ -1,0 +1,72 @@
+from functools import partial
+
+import pytest
+
+from gateway.sessions import stale_lists
+from gateway.sessions.retention import purge_everyone
+from persistence.schema.shapes import MAX_INT
+from tests.support import Host, chunk, message
+
+pytestmark = pytest.mark.contract
+
+
+@pytest.fixture
+async def other(host, tmp_path):
+    """Another replica, where the back end has them."""
+    if not host.database:
+        yield host
+        return
+    replica = await Host(tmp_path / "unused", host.database).start()
+    yield replica
+    await replica.stop()
+
+
+async def told(socket, name):
+    while (note := await socket.note())["method"] != "list.stale" or name not in note["params"]["lists"]:
+        pass
+
+
+async def test_each_change_to_a_search_or_the_trash_is_told(host, other, monkeypatch):
+    monkeypatch.setattr(stale_lists, "_SECONDS_BETWEEN", 0)
+    await host.new("s", message("a", "first"), message("b", "a secret"), message("c", "a riddle"))
+    call, gateway = partial(host.call, sessionId="s"), host.gateway
+    changes = [
+        ("search", partial(call, "history.upsert", message=message("b", "a secret, edited"))),
+        ("search", partial(call, "session.update", title="Renamed")),
+        ("search", partial(call, "session.redact", text="secret")),
+        ("trash", partial(call, "session.delete")),
+        ("trash", partial(host.call, "gateway.redact", text="riddle")),
+        ("trash", partial(call, "session.restore")),
+        ("trash", partial(call, "session.delete")),
+        ("trash", partial(call, "trash.empty")),
+        ("search", partial(host.new, "s", message("a"))),
+        ("trash", partial(call, "session.delete")),
+        ("trash", partial(purge_everyone, gateway.store, gateway.index, gateway.actors, MAX_INT)),
+    ]
+    for name, change in changes:
+        socket = await other.socket()
+        await socket.call("list.subscribe", stale=True)
+        await change()
+        await told(socket, name)
+        await socket.link.close()
+
+
+async def test_only_those_who_ask_are_told_and_chunks_do_not_count(host, monkeypatch):
+    monkeypatch.setattr(stale_lists, "_SECONDS_BETWEEN", 0)
+    await host.new("s", message("a"))
+    await host.new("binned")
+    await host.call("session.delete", sessionId="binned")
+    asking, plain = await host.socket(), await host.socket()
+    await plain.call("list.subscribe")
+    await asking.call("list.subscribe", stale=True)
+    await host.call("session.prompt", sessionId="s", content="Go")
+    await told(asking, "search")
+    await host.settle()
+    await asking.call("gateway.status")
+    asking.notes.clear()
+    for text in "abc":
+        await host.call("session.append", sessionId="s", events=[chunk(text, 2)])
+    await host.call("trash.empty")
+    assert (await asking.note())["params"] == {"lists": ["trash"]}
+    await plain.call("gateway.status")
+    assert {note["method"] for note in plain.notes} == {"list.changed"}
