@@ -25,7 +25,6 @@ async def list_orphans(
     orphans = [one for one in subagents if not (one.parent and name_of(one.parent, scope) in present)]
     taken = orphans[: count_fitting(map(unbounded_size, orphans), limit)]
     last = taken[-1] if len(taken) < len(orphans) else subagents[-1] if len(subagents) < len(found) else None
+    more = make_cursor("orphans", *last.order) if last else None
     summaries = [await cold_list.summary(name_of(one.id, scope)) for one in taken]
-    return SessionList(
-        list(filter(None, summaries)), last and make_cursor("orphans", *last.order), index.pending(scope)
-    )
+    return SessionList(list(filter(None, summaries)), more, index.pending(scope))

@@ -1,15 +1,24 @@
 /** What the page shows, as kept in the URL's fragment. */
 
-/** @typedef {{session?: string, message?: string, view?: string}} Route */
+/**
+ * @typedef {object} Route
+ * @property {string} [session]
+ * @property {string} [message]
+ * @property {string[]} [mark] The texts that a search matched in that message.
+ * @property {string} [view]
+ * @property {string} [parent] The session whose subagents the view lists.
+ */
 
 /** @returns {Route} */
 export function currentRoute() {
-  return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const parameters = new URLSearchParams(location.hash.slice(1));
+  return { ...Object.fromEntries(parameters), mark: parameters.getAll("mark") };
 }
 
 /** @param {Route} route */
 export function href(route) {
-  return `#${new URLSearchParams(route)}`;
+  const pairs = Object.entries(route).flatMap(([name, values]) => [values ?? []].flat().map((one) => [name, one]));
+  return `#${new URLSearchParams(pairs)}`;
 }
 
 /** @param {Route} route */

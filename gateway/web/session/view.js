@@ -20,6 +20,7 @@ import { Transcript } from "./transcript.js";
  * @typedef {object} Options
  * @property {string} sessionId
  * @property {string | null} [messageId]
+ * @property {string[]} [terms]
  * @property {import("./chooser.js").Answerers} answerers
  * @property {(summary: Summary) => void} onSummary
  * @property {() => void} onGone

@@ -1,17 +1,17 @@
 /** Ties the parts together: shows what the URL names, and passes the list subscription's notifications to each list. */
 
-import { h, report } from "../dom.js";
+import { report } from "../dom.js";
+import { currentRoute, go } from "../route.js";
 import { SessionView } from "../session/view.js";
 import { showUsage } from "../usage/view.js";
-import { sessionMenu } from "./actions.js";
-import { menuButton } from "../controls.js";
 import { Frame } from "./frame.js";
-import { titleOf } from "./labels.js";
-import { currentRoute, go } from "../route.js";
 import { Search } from "./search.js";
-import { showArchive, showTrash } from "./shelves.js";
-import { Sidebar } from "./sidebar.js";
+import { SearchHistory } from "./search-history.js";
+import { SessionHeader } from "./session-header.js";
+import { showArchive, showSubagents, showTrash } from "./shelves.js";
+import { isUsed, Sidebar } from "./sidebar.js";
 import { gone, welcome } from "./welcome.js";
+import { keyOf } from "./workspaces.js";
 
 /** @typedef {import("/client/types.js").Summary} Summary */
 
@@ -20,18 +20,18 @@ export class App {
   #sidebar;
   #search;
   #frame;
-  #menu;
-  /** It is undefined until the gateway has reported them. @type {import("../session/chooser.js").Answerers | undefined} */
+  #searchHistory;
+  #life = new AbortController();
+  /** Undefined until the gateway has reported them. @type {import("../session/chooser.js").Answerers | undefined} */
   #answerers;
   /** @type {SessionView | null} */
   #view = null;
   /** @type {import("./shelves.js").Follower | null} */
   #shelf = null;
-  /** The selected session. @type {Summary | null} */
-  #session = null;
-  /** The last blank session that was selected, which New Session reuses. @type {string | null} */
+  /** It holds the selected session. @type {SessionHeader | null} */
+  #header = null;
+  /** The last blank session that was selected, which New Session may reuse. @type {Summary | null} */
   #spare = null;
-  #onRoute = () => this.#show();
 
   /**
    * @param {import("/client/index.js").Client} client
@@ -40,34 +40,38 @@ export class App {
   constructor(client, root) {
     this.#client = client;
     this.#sidebar = new Sidebar(client, (cwd) => this.#newSession(cwd));
-    this.#search = new Search(client, this.#sidebar.element);
-    const lists = [this.#sidebar.element, this.#search.element];
-    this.#frame = new Frame(root, { search: this.#search.input, lists, onNew: () => this.#newSession() });
-    this.#menu = menuButton("Session actions", () => (this.#session ? sessionMenu(client, this.#session) : []));
+    this.#search = new Search(client, this.#sidebar);
+    const onNew = () => this.#newSession();
+    this.#frame = new Frame(root, { search: this.#search, list: this.#sidebar.element, onNew });
+    this.#searchHistory = new SearchHistory(this.#search, this.#frame, this.#life.signal);
     this.#frame.connection(client.state);
     client.onState((state) => this.#frame.connection(state));
     client.subscribeList({
       onChanged: (session) => this.#changed(session),
       onRemoved: (sessionId) => this.#removed(sessionId),
+      onStale: (lists) => this.#stale(lists),
       onReset: () => void this.#reset().catch(report),
     });
-    addEventListener("hashchange", this.#onRoute);
+    addEventListener("hashchange", () => this.#show(), { signal: this.#life.signal });
   }
 
   close() {
-    removeEventListener("hashchange", this.#onRoute);
+    this.#life.abort();
     this.#clear();
-    for (const list of this.#sidebar.lists) list.close();
+    this.#sidebar.close();
+    this.#search.close();
   }
 
+  /** @returns {import("./shelves.js").Follower[]} */
   get #followers() {
-    return this.#shelf ? [...this.#sidebar.lists, this.#shelf] : this.#sidebar.lists;
+    return [this.#sidebar, this.#shelf, this.#header?.subagents].flatMap((follower) => follower ?? []);
   }
 
   /** Anything may have changed while there was no connection, the model and the agents included. */
   async #reset() {
     for (const follower of this.#followers) follower.reload();
     this.#search.refresh();
+    this.#spare = null;
     const { model, agents } = await this.#client.call("gateway.status", {});
     if (JSON.stringify({ model, agents }) !== JSON.stringify(this.#answerers)) {
       this.#answerers = { model, agents };
@@ -87,6 +91,7 @@ export class App {
   /** @param {Summary} session */
   #changed(session) {
     for (const follower of this.#followers) follower.changed(session);
+    if (session.sessionId === this.#spare?.sessionId) this.#spare = session;
     if (session.sessionId !== currentRoute().session) return;
     if (!this.#view) this.#show(); // The session had been deleted, and has now been restored.
     this.#select(session);
@@ -95,8 +100,14 @@ export class App {
   /** @param {string} sessionId */
   #removed(sessionId) {
     for (const follower of this.#followers) follower.removed(sessionId);
-    this.#search.removed(sessionId);
+    if (sessionId === this.#spare?.sessionId) this.#spare = null;
     this.#gone(sessionId);
+  }
+
+  /** @param {string[]} lists */
+  #stale(lists) {
+    if (lists.includes("search")) this.#search.refresh();
+    if (lists.includes("trash")) this.#shelf?.trashChanged?.();
   }
 
   /** @param {string} sessionId */
@@ -106,51 +117,49 @@ export class App {
 
   /** @param {Summary} session */
   #select(session) {
-    this.#session = session;
-    if (session.blank) this.#spare = session.sessionId;
+    if (session.blank) this.#spare = session;
     this.#sidebar.select(session);
-    const relation = session.relation === "subagent" ? "Subagent" : session.parentSessionId && "Branch";
-    const badges = [session.archived && "Archived", relation];
-    const shown = badges.flatMap((text) => (text ? [h("span", { class: "badge" }, text)] : []));
-    const place = h("span", { class: "clip", title: session.cwd }, session.cwd);
-    this.#frame.header(titleOf(session), [place, ...shown, this.#menu]);
+    (this.#header ??= new SessionHeader(this.#client, this.#frame, session)).draw(session);
   }
 
   /** Close the current view, and return an empty container for the next one. */
   #clear() {
+    this.#frame.rescueFocus();
     this.#view?.destroy();
     this.#shelf?.close();
-    this.#view = this.#shelf = this.#session = null;
+    this.#header?.subagents.close();
+    this.#view = this.#shelf = this.#header = null;
     this.#sidebar.select(null);
-    this.#frame.header("");
-    const place = h("div", { class: "pane-body" });
-    this.#frame.body.replaceChildren(place);
-    return place;
+    return this.#frame.clear();
   }
 
   #show() {
     const answerers = this.#answerers;
     if (!answerers) return;
-    const { session: sessionId, message: messageId, view } = currentRoute();
-    const listed = this.#sidebar.lists.flatMap((list) => list.items);
-    const known = [this.#session, ...listed].find((one) => one?.sessionId === sessionId);
+    const { session: sessionId, message: messageId, mark: terms = [], view, parent } = currentRoute();
+    const seen = [this.#header?.session, this.#spare, ...this.#sidebar.sessions];
+    const known = seen.find((one) => one?.sessionId === sessionId);
     const place = this.#clear();
-    this.#search.markCurrent();
+    this.#frame.markCurrent();
     if (sessionId) {
       if (known) this.#select(known);
       this.#view = new SessionView(this.#client, place, {
         sessionId,
         messageId,
+        terms,
         answerers,
         onSummary: (session) => place.isConnected && this.#select(session),
         onGone: () => place.isConnected && this.#gone(sessionId),
         onReplaced: () => this.#search.refresh(),
       });
-      // The focus stays on the search hits while the user steps through them, and on a phone it would open the keyboard.
-      if (!messageId && matchMedia("(hover: hover)").matches) this.#view.focus();
+      // The focus stays in the search while the user steps through hits. On a phone it would open the keyboard.
+      if (!messageId && !this.#search.hasFocus && matchMedia("(hover: hover)").matches) this.#view.focus();
     } else if (view === "archived") {
       this.#frame.header("Archived");
       this.#shelf = showArchive(this.#client, place);
+    } else if (view === "subagents" && parent) {
+      this.#frame.header("Subagents");
+      this.#shelf = showSubagents(this.#client, place, parent);
     } else if (view === "trash") {
       this.#frame.header("Trash");
       this.#shelf = showTrash(this.#client, place);
@@ -162,19 +171,27 @@ export class App {
     }
   }
 
-  /** @param {string} [cwd] */
-  async #newSession(cwd) {
-    // Check that the reusable session is still blank, since another tab may have used it.
-    let session = this.#spare ? await this.#peek(this.#spare) : null;
-    const selected = session?.sessionId === currentRoute().session;
-    const fits = session?.blank && !session.archived && ((selected && !cwd) || session.cwd === (cwd ?? null));
-    if (!session || !fits || (session.title && !selected)) {
-      session = (await this.#client.call("session.create", { cwd })).session;
-    }
-    this.#spare = session.sessionId;
+  /** @param {string | null} [cwd] Null asks for a session with no folder. */
+  async #newSession(cwd = this.#sidebar.workspaces.chosen) {
+    const create = () => this.#client.call("session.create", { cwd: cwd ?? undefined });
+    const session = this.#reusable(cwd) ?? (await create()).session;
+    this.#spare = session;
+    this.#searchHistory.save();
+    const isOpen = session.sessionId === currentRoute().session;
+    if (!isOpen) go({ session: session.sessionId });
+    this.#sidebar.unfold(session.cwd);
     this.#search.clear();
     this.#frame.drawer(false);
-    if (session.sessionId === currentRoute().session) this.#view?.focus();
-    else go({ session: session.sessionId });
+    if (isOpen) this.#view?.focus();
+  }
+
+  /** @param {string | null | undefined} cwd */
+  #reusable(cwd) {
+    const spare = this.#spare;
+    // Only while there is a connection do notifications say whether another tab has used the session.
+    if (!spare || this.#client.state !== "open") return null;
+    if (isUsed(spare) || spare.archived || spare.parentSessionId) return null;
+    const fitsAnyway = cwd === undefined && spare.sessionId === currentRoute().session;
+    return fitsAnyway || keyOf(spare.cwd) === keyOf(cwd ?? null) ? spare : null;
   }
 }

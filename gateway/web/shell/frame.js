@@ -3,7 +3,7 @@
 import { arrange, h } from "../dom.js";
 import { icon } from "../icons.js";
 import { arrowKeys, attempt, iconButton } from "../controls.js";
-import { href } from "../route.js";
+import { currentRoute, href } from "../route.js";
 import { switchTheme } from "./theme.js";
 
 const narrow = matchMedia("(max-width: 760px)");
@@ -11,7 +11,9 @@ const narrow = matchMedia("(max-width: 760px)");
 export class Frame {
   /** Where the session, or whatever else the URL names, is mounted. */
   body = h("div", { class: "pane-body" });
-  #title = h("h1", { class: "clip", dir: "auto" });
+  /** Called when the drawer opens or closes, unless a link closes it. */
+  onDrawer = () => {};
+  #title = h("h1", { class: "clip", dir: "auto", tabindex: -1 });
   #extras = h("div", { class: "pane-extras" });
   #banner = h("div", { class: "connection", role: "status" });
   #opener = iconButton("menu", "Open sidebar", () => this.drawer(true));
@@ -21,11 +23,12 @@ export class Frame {
 
   /**
    * @param {HTMLElement} root
-   * @param {{search: HTMLInputElement, lists: HTMLElement[], onNew: () => unknown}} parts
+   * @param {{search: import("./search.js").Search, list: HTMLElement, onNew: () => unknown}} parts
    */
-  constructor(root, { search, lists, onNew }) {
+  constructor(root, { search, list, onNew }) {
     const shelf = (/** @type {"archive" | "trash" | "chart"} */ name, /** @type {string} */ label) =>
       h("a", { href: href({ view: label.toLowerCase() }) }, icon(name), label);
+    const shelves = [shelf("archive", "Archived"), shelf("trash", "Trash"), shelf("chart", "Usage")];
     const theme = iconButton("theme", "Switch between light and dark", switchTheme);
     const closer = iconButton("close", "Close sidebar", () => this.drawer(false));
     const newButton = h("button", { class: "button", onclick: attempt(onNew) }, icon("plus"), "New Session");
@@ -35,17 +38,22 @@ export class Frame {
       { class: "side" },
       h("div", { class: "side-top" }, h("a", { href: "#" }, icon("chat"), "sessiongate"), closer),
       newButton,
-      h("div", { class: "side-search", role: "search" }, icon("search"), search),
-      lists,
-      h("div", { class: "side-bottom" }, shelf("archive", "Archived"), shelf("trash", "Trash"), shelf("chart", "Usage"), theme),
+      search.form,
+      list,
+      search.element,
+      h("div", { class: "side-bottom" }, shelves, theme),
     );
     const header = h("header", { class: "pane-header" }, this.#opener, this.#title, this.#extras);
     this.#pane = h("main", { class: "pane" }, header, this.#banner, this.body);
     root.replaceChildren(this.#side, h("div", { class: "scrim", onclick: () => this.drawer(false) }), this.#pane);
 
-    arrowKeys(this.#side, "input, .side-scroll a");
+    this.#side.addEventListener("keydown", (event) => {
+      const usesArrows = event.target instanceof Element && event.target.matches("select, .search-filters *");
+      if (usesArrows && event.key.startsWith("Arrow")) event.stopImmediatePropagation();
+    });
+    arrowKeys(this.#side, ".side-search input, .side-scroll :is(a, h2 button, .more)");
     this.#side.addEventListener("click", ({ target }) => {
-      if (target instanceof Element && target.closest("a")) this.drawer(false);
+      if (target instanceof Element && target.closest("a")) this.#slide(false);
     });
     narrow.addEventListener("change", () => this.drawer(false));
     addEventListener("keydown", (event) => {
@@ -57,18 +65,42 @@ export class Frame {
       event.preventDefault();
       if (key === "shift+o") return newButton.click();
       this.drawer(true);
-      search.focus();
-      search.select();
+      search.input.focus();
+      search.input.select();
     });
+  }
+
+  get isDrawerOpen() {
+    return this.#pane.inert;
   }
 
   /** @param {boolean} open */
   drawer(open) {
+    this.#slide(open);
+    this.onDrawer();
+  }
+
+  /** @param {boolean} open */
+  #slide(open) {
     open &&= narrow.matches;
     if (open === this.#pane.inert) return;
     this.#root.classList.toggle("drawer-open", open);
     this.#pane.inert = open;
     (open ? this.#side.querySelector("button") : this.#opener)?.focus();
+  }
+
+  /** Empty the pane, and return a container for what comes next. */
+  clear() {
+    const place = h("div", { class: "pane-body" });
+    this.header("");
+    this.body.replaceChildren(place);
+    return place;
+  }
+
+  /** Call this before what is in the pane is removed. If the focus is there, the title takes it over. */
+  rescueFocus() {
+    const focused = document.activeElement;
+    if (this.body.contains(focused) || this.#extras.contains(focused)) this.#title.focus();
   }
 
   /**
@@ -77,8 +109,17 @@ export class Frame {
    */
   header(title, extras = []) {
     document.title = title ? `${title} · sessiongate` : "sessiongate";
-    this.#title.textContent = this.#title.title = title;
+    this.#title.textContent = title || "sessiongate";
+    this.#title.title = title;
+    this.#title.classList.toggle("untitled", !title);
     arrange(this.#extras, extras);
+  }
+
+  /** Mark the link at the foot that leads to what is shown. */
+  markCurrent() {
+    for (const link of this.#side.querySelectorAll(".side-bottom a")) {
+      link.ariaCurrent = link.getAttribute("href") === href({ view: currentRoute().view }) ? "page" : "false";
+    }
   }
 
   /** @param {string} state The client's. */

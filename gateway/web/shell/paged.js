@@ -1,54 +1,113 @@
 /** Lists that are read from the gateway a page at a time. */
 
 import { h, report } from "../dom.js";
+import { throttled } from "./throttle.js";
 
 const RETRY_MS = 1500;
+const LARGEST_PAGE = 500;
+
+/**
+ * @template T
+ * @typedef {object} Options
+ * @property {() => void} onChange
+ * @property {number} [step] How many items show at first, and how many "Show more" adds.
+ * @property {(items: T[]) => T[]} [visible] Chooses and orders the items to show.
+ * @property {boolean} [polls] Whether to reload while the gateway has sessions left to index.
+ * @property {(error: unknown) => void} [onError]
+ */
+/**
+ * A change to the items. `last` is the last item that was read, unless the list was read to its end.
+ * @template T
+ * @typedef {(items: T[], last: T | undefined) => T[]} Edit
+ */
 
 /** @template T */
 export class Paged {
   /** @type {T[]} */
   items = [];
-  /** @type {string | null} */
-  cursor = null;
-  /** Sessions that the gateway has yet to index. While there are any, the list reloads itself. */
+  /** Sessions that the gateway has yet to index. */
   pending = 0;
   loaded = false;
-  /** This button goes after the items, and loads more when it scrolls into view. */
-  moreButton = h("button", { class: "more", hidden: true, onclick: () => this.more() }, "Show more");
+  /** Whether "Show more" presses itself when it scrolls into view. */
+  endless = true;
 
   #fetch;
-  #onChange;
-  #pages = 1;
+  #options;
+  #step;
+  #added = 0;
+  /** @type {string | undefined} */
+  #cursor;
+  /** @type {T | undefined} */
+  #last;
   #run = 0;
   #timer = 0;
   #closed = false;
-  /** Edits made while a load is under way, which its result may lack. @type {((items: T[]) => T[])[] | null} */
+  /** Edits made while a load is under way, which its result may lack. @type {Edit<T>[] | null} */
   #edits = null;
-  #observer = new IntersectionObserver((seen) => seen.at(-1)?.isIntersecting && this.more());
+  #button = h("button", { class: "more", onclick: () => this.#showMore() }, "Show more");
+  #observer = new IntersectionObserver((seen) => this.endless && seen.at(-1)?.isIntersecting && this.#showMore());
 
   /**
-   * @param {(cursor?: string) => Promise<{items: T[], nextCursor: string | null, pending?: number}>} fetch
-   * @param {() => void} onChange
+   * @param {(cursor: string | undefined, limit: number) =>
+   *   Promise<{items: T[], nextCursor: string | null, pending?: number}>} fetch
+   * @param {Options<T>} options
    */
-  constructor(fetch, onChange) {
+  constructor(fetch, options) {
     this.#fetch = fetch;
-    this.#onChange = onChange;
+    this.#options = options;
+    this.#step = options.step ?? 50;
   }
 
-  /** Read again as many pages as are shown, so that the reader keeps their place. */
+  get loading() {
+    return this.#edits !== null;
+  }
+
+  get shown() {
+    return this.#visible(this.items).slice(0, this.#wanted);
+  }
+
+  /** The button that goes after the items, if there are more. */
+  get more() {
+    return this.#cursor || this.#visible(this.items).length > this.#wanted ? [this.#button] : [];
+  }
+
+  /** How many items "Show more" has added. */
+  get added() {
+    return this.#added;
+  }
+
+  set added(count) {
+    this.#added = count;
+    this.fill();
+  }
+
+  /** @param {number} count */
+  set step(count) {
+    this.#step = count;
+    this.fill();
+  }
+
+  /** Read again as many items as are shown, so that the reader keeps their place. */
   reload() {
-    return this.#load(undefined, this.#pages);
+    return this.#load([], undefined);
   }
 
-  more() {
-    if (this.cursor && !this.#edits) void this.#load(this.cursor, 1);
+  /** Reload soon. This is for notifications, which may come by the thousand. */
+  refresh = throttled(() => this.reload());
+
+  /** Read on, if fewer items show than should. */
+  fill() {
+    if (this.#cursor && !this.loading && this.#missing(this.items) > 0) void this.#load(this.items, this.#cursor);
   }
 
-  /** @param {(items: T[]) => T[]} edit */
+  /** @param {Edit<T>} edit It returns the same array if it changes nothing. */
   edit(edit) {
     this.#edits?.push(edit);
-    this.items = edit(this.items);
-    this.#onChange();
+    const items = edit(this.items, this.#last);
+    if (items === this.items) return;
+    this.items = items;
+    this.#options.onChange();
+    this.fill();
   }
 
   close() {
@@ -58,42 +117,66 @@ export class Paged {
     this.#observer.disconnect();
   }
 
+  get #wanted() {
+    return this.#step + this.#added;
+  }
+
+  /** @param {T[]} items */
+  #visible(items) {
+    return this.#options.visible?.(items) ?? items;
+  }
+
+  /** @param {T[]} items */
+  #missing(items) {
+    return this.#wanted - this.#visible(items).length;
+  }
+
+  #showMore() {
+    if (this.loading) return;
+    this.added += Math.max(this.#step, 20);
+    this.#changed();
+  }
+
+  #changed() {
+    this.#options.onChange();
+    // Observing the button again makes the observer fire if it is still in view.
+    this.#observer.disconnect();
+    if (!this.loading) this.#observer.observe(this.#button);
+  }
+
   /**
-   * @param {string | undefined} after
-   * @param {number} pages
+   * Read until there is enough to show. A page may be short or empty, or hold only items that are not shown.
+   * @param {T[]} items
+   * @param {string | undefined} cursor
    */
-  async #load(after, pages) {
+  async #load(items, cursor) {
     if (this.#closed) return;
     const run = ++this.#run;
-    const edits = (this.#edits = /** @type {((items: T[]) => T[])[]} */ ([]));
+    const edits = (this.#edits = /** @type {Edit<T>[]} */ ([]));
+    const replacing = this.loaded && !cursor;
+    let last = cursor ? this.#last : undefined;
+    let pending = cursor ? this.pending : 0;
     clearTimeout(this.#timer);
     try {
-      let cursor = after;
-      let pending = after ? this.pending : 0;
-      /** @type {T[]} */
-      const read = [];
-      do {
-        const page = await this.#fetch(cursor);
+      while (this.loading) {
+        const limit = Math.min(LARGEST_PAGE, Math.max(this.#missing(items) + 1, items.length, 1));
+        const page = await this.#fetch(cursor, limit);
         if (run !== this.#run) return;
-        read.push(...page.items);
         cursor = page.nextCursor ?? undefined;
+        last = cursor ? (page.items.at(-1) ?? last) : undefined;
         pending = Math.max(pending, page.pending ?? 0);
-      } while (cursor && --pages);
-      if (after) this.#pages++;
-      this.cursor = cursor ?? null;
-      this.pending = pending;
-      this.items = edits.reduce((items, edit) => edit(items), after ? [...this.items, ...read] : read);
-      this.loaded = true;
-      this.moreButton.hidden = !cursor;
-      this.#onChange();
-      // Observing the button again makes the observer fire if it is still in view, which loads the next page.
-      this.#observer.disconnect();
-      this.#observer.observe(this.moreButton);
-      if (pending) this.#timer = window.setTimeout(() => this.reload(), RETRY_MS);
+        items = edits.reduce((all, edit) => edit(all, last), [...items, ...page.items]);
+        if (!cursor || this.#missing(items) <= 0) this.#edits = null;
+        else if (replacing || !page.items.length) continue; // What is on screen stays until there is something better.
+        [this.items, this.#cursor, this.#last, this.pending, this.loaded] = [items, cursor, last, pending, true];
+        this.#changed();
+        if (run !== this.#run) return;
+      }
+      if (pending && this.#options.polls) this.#timer = window.setTimeout(this.refresh, RETRY_MS);
     } catch (error) {
-      if (run === this.#run) report(error);
-    } finally {
-      if (run === this.#run) this.#edits = null;
+      if (run !== this.#run) return;
+      this.#edits = null;
+      (this.#options.onError ?? report)(error);
     }
   }
 }

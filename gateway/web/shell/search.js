@@ -1,68 +1,57 @@
-/** Search across sessions. The hits take the list's place, and stay while you step through them. */
+/** The search box. Its results take the list's place, and stay while you step through them. */
 
 import { arrange, h } from "../dom.js";
-import { titleOf } from "./labels.js";
-import { Paged } from "./paged.js";
-import { href } from "../route.js";
-
-/** @typedef {import("/client/types.js").Hit} Hit */
-
-const TYPING_MS = 180;
-const LEAD = 40;
+import { icon } from "../icons.js";
+import { currentRoute } from "../route.js";
+import { keepingFocus } from "./redraw.js";
+import { SearchFilters } from "./search-filters.js";
+import { SearchResults } from "./search-results.js";
 
 /**
- * The snippet with its matches marked, cut to start near the first match so that a narrow column shows it.
- * @param {Hit} hit
+ * @typedef {object} SearchState All that it takes to show a search again as it was.
+ * @property {string} query
+ * @property {import("./search-filters.js").Values} filters
+ * @property {import("./search-results.js").Extent} [extent]
+ * @property {number} scroll
  */
-function highlight({ snippet, matches }) {
-  const points = [...snippet]; // The match ranges count code points, not UTF-16 units.
-  let at = Math.max(0, (matches[0]?.[0] ?? 0) - LEAD);
-  /** @type {(Node | string)[]} */
-  const parts = at ? ["…"] : [];
-  for (const [start = 0, end = 0] of matches) {
-    if (end <= at) continue;
-    parts.push(points.slice(at, start).join(""), h("mark", null, points.slice(Math.max(at, start), end).join("")));
-    at = end;
-  }
-  return [...parts, points.slice(at).join("")];
-}
 
-/** @param {Hit} hit */
-function hitLink(hit) {
-  return h(
-    "a",
-    { class: "hit", href: href({ session: hit.sessionId, message: hit.messageId }) },
-    h("strong", { class: "clip", dir: "auto" }, titleOf(hit)),
-    h("span", { dir: "auto" }, highlight(hit)),
-  );
-}
+const TYPING_MS = 150;
 
 export class Search {
   input = h("input", { type: "search", "aria-label": "Search all sessions", placeholder: "Search", maxlength: 1000 });
   element = h("section", { class: "side-scroll", "aria-label": "Search results", hidden: true });
+  /** Called when `state` has changed. */
+  onChange = () => {};
   #note = h("p", { class: "side-note", role: "status" });
-  /** @type {Map<string, HTMLAnchorElement>} */
-  #links = new Map();
-  /** @type {Paged<Hit> | null} */
-  #hits = null;
+  /** The results of the latest search. @type {SearchResults | null} */
+  #latest = null;
+  /** The results on screen, which are those of an earlier search until the latest has an answer. */
+  #shown = this.#latest;
+  /** Where to scroll to as the results arrive. @type {number | null} */
+  #scrollGoal = null;
   #timer = 0;
   #client;
   #list;
+  #filters;
 
   /**
    * @param {import("/client/index.js").Client} client
-   * @param {HTMLElement} list What the hits stand in for.
+   * @param {import("./sidebar.js").Sidebar} sidebar What the results stand in for.
    */
-  constructor(client, list) {
+  constructor(client, sidebar) {
     this.#client = client;
-    this.#list = list;
+    this.#list = sidebar.element;
+    this.#filters = new SearchFilters(sidebar, () => this.update());
+    const box = h("div", { class: "side-search" }, icon("search"), this.input, this.#filters.toggle);
+    this.form = h("div", { class: "search-form", role: "search" }, box, this.#filters.element);
+    this.element.addEventListener("scroll", () => this.onChange());
     this.input.addEventListener("input", () => {
       clearTimeout(this.#timer);
-      this.#timer = window.setTimeout(() => this.#search(), TYPING_MS);
+      this.#timer = window.setTimeout(() => this.update(), TYPING_MS);
     });
     this.input.addEventListener("keydown", (event) => {
       if (event.isComposing) return;
-      if (event.key === "Enter") this.#search();
+      if (event.key === "Enter") this.update();
       if (event.key === "Escape" && this.input.value) {
         event.preventDefault();
         this.clear();
@@ -70,54 +59,76 @@ export class Search {
     });
   }
 
-  clear() {
-    this.input.value = "";
-    this.#search();
+  /** @returns {SearchState} */
+  get state() {
+    const scroll = this.#scrollGoal ?? this.element.scrollTop;
+    return { query: this.input.value, filters: this.#filters.values, extent: this.#latest?.extent, scroll };
   }
 
-  /** @param {string} sessionId */
-  removed(sessionId) {
-    this.#hits?.edit((hits) => hits.filter((hit) => hit.sessionId !== sessionId));
+  set state({ query, filters, extent, scroll }) {
+    this.input.value = query;
+    this.#filters.values = filters;
+    this.#search();
+    if (this.#latest && extent) this.#latest.extent = extent;
+    this.#scrollGoal = scroll;
+    this.#draw();
+  }
+
+  get hasFocus() {
+    return !!this.#latest && [this.form, this.element].some((part) => part.contains(document.activeElement));
+  }
+
+  clear() {
+    this.input.value = "";
+    this.update();
+  }
+
+  /** Follow a change to the query, the filters or the open session. */
+  update() {
+    this.#search();
+    this.#draw();
   }
 
   refresh() {
-    void this.#hits?.reload();
+    for (const results of new Set([this.#shown, this.#latest])) results?.refresh();
   }
 
-  markCurrent() {
-    for (const link of this.#links.values()) link.ariaCurrent = link.hash === location.hash ? "page" : "false";
+  close() {
+    clearTimeout(this.#timer);
+    for (const results of [this.#shown, this.#latest]) results?.close();
   }
 
   #search() {
     clearTimeout(this.#timer);
-    this.#hits?.close();
-    this.#hits = null;
     const query = this.input.value.trim();
-    this.element.hidden = !query;
-    this.#list.hidden = !!query;
-    this.#note.textContent = "Searching…";
-    this.element.replaceChildren(this.#note);
-    if (!query) return;
-    /** @type {Paged<Hit>} */
-    const hits = new Paged(
-      (cursor) => this.#client.call("session.search", { query, cursor }),
-      () => this.#draw(hits),
-    );
-    this.#hits = hits;
-    void hits.reload();
+    const params = { query, match: /** @type {const} */ ("fragments"), ...this.#filters.apply(currentRoute().session) };
+    if (JSON.stringify(params) === JSON.stringify(this.#latest?.params)) return;
+    if (this.#latest !== this.#shown) this.#latest?.close();
+    this.#latest = query ? new SearchResults(this.#client, params, () => this.#draw()) : null;
+    this.#scrollGoal = 0;
   }
 
-  /** @param {Paged<Hit>} hits */
-  #draw({ items, pending, loaded, moreButton }) {
-    if (!loaded) return;
-    const keyed = items.map((hit) => {
-      const key = JSON.stringify(hit);
-      return /** @type {const} */ ([key, this.#links.get(key) ?? hitLink(hit)]);
-    });
-    this.#links = new Map(keyed);
-    const none = items.length ? "" : "No matches. Search looks for whole words.";
-    this.#note.textContent = pending ? `Indexing: ${pending.toLocaleString()} to go. More may turn up.` : none;
-    arrange(this.element, [this.#note, ...this.#links.values(), moreButton]);
-    this.markCurrent();
+  #draw() {
+    if (this.#shown !== this.#latest && (!this.#latest || this.#latest.ready)) {
+      this.#shown?.close();
+      this.#shown = this.#latest;
+    }
+    const [results, waiting] = [this.#shown, this.#shown !== this.#latest];
+    if (!this.#latest && this.element.contains(document.activeElement)) this.input.focus();
+    this.element.hidden = !this.#latest;
+    this.#list.hidden = !!this.#latest;
+    this.element.ariaBusy = String(waiting);
+    const filtered = Object.keys(this.#filters.values).length && !results?.error ? " (filtered)" : "";
+    const note = results ? results.note + filtered : "Searching…";
+    if (this.#note.textContent !== note) this.#note.textContent = note; // A screen reader reads out each change.
+    keepingFocus(this.element, () => arrange(this.element, [this.#note, ...(results?.draw() ?? [])]));
+    for (const link of this.element.querySelectorAll("a")) {
+      link.ariaCurrent = link.hash === location.hash ? "page" : "false";
+    }
+    if (!waiting && this.#scrollGoal !== null) {
+      this.element.scrollTop = this.#scrollGoal;
+      if (!results?.loading || Math.abs(this.element.scrollTop - this.#scrollGoal) < 1) this.#scrollGoal = null;
+    }
+    this.onChange();
   }
 }

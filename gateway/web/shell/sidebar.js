@@ -1,78 +1,73 @@
-/** The list of sessions: pinned ones first, then each workspace's. */
+/** The list of sessions: pinned ones first, then each workspace's, the most recently used first. */
 
+import { iconButton } from "../controls.js";
 import { arrange, h } from "../dom.js";
-import { icon } from "../icons.js";
-import { sessionMenu } from "./actions.js";
-import { iconButton, menuButton } from "../controls.js";
-import { titleOf, workspaceName, workspaceOf } from "./labels.js";
-import { href } from "../route.js";
-import { newestFirst, SessionList } from "./session-list.js";
+import { hasUnsent } from "../unsent.js";
+import { Drafted } from "./drafted.js";
+import { Group } from "./group.js";
+import { tailOf } from "./labels.js";
+import { Kept, keepingFocus } from "./redraw.js";
+import { inOrder, OrphanList, SessionList } from "./session-list.js";
+import { SessionRow } from "./session-row.js";
+import { keyOf, Workspaces } from "./workspaces.js";
 
-/** @typedef {import("/client/index.js").Client} Client */
-/** @typedef {import("/client/types.js").Summary} Summary */
+/** @import { Summary } from "/client/types.js" */
 
-class Row {
-  #link;
-  #menu;
-  #drawn = "";
+const MINUTE_MS = 60_000;
 
-  /**
-   * @param {Client} client
-   * @param {Summary} session
-   */
-  constructor(client, session) {
-    this.session = session;
-    this.#link = h("a", { href: href({ session: session.sessionId }) });
-    this.#menu = menuButton("Actions", () => sessionMenu(client, this.session));
-    this.element = h("div", { class: "session-row" }, this.#link, this.#menu);
-  }
-
-  /**
-   * @param {Summary} session
-   * @param {boolean} selected
-   */
-  draw(session, selected) {
-    this.session = session;
-    const title = titleOf(session);
-    const drawn = JSON.stringify([title, session.running, session.damaged, selected]);
-    if (drawn === this.#drawn) return;
-    this.#drawn = drawn;
-    const mark = (/** @type {string} */ name, /** @type {Node[]} */ ...children) =>
-      h("span", { class: `row-${name.toLowerCase()}`, role: "img", "aria-label": name, title: name }, children);
-    this.#link.replaceChildren(h("span", { class: "clip", dir: "auto", title }, title));
-    if (session.running) this.#link.append(mark("Running"));
-    if (session.damaged) this.#link.append(mark("Damaged", icon("warning")));
-    this.#link.setAttribute("aria-current", selected ? "page" : "false");
-    this.#menu.setAttribute("aria-label", `Actions for ${title}`);
-  }
+/** Whether anybody has written in a session, named it or pinned it. @param {Summary} session */
+export function isUsed({ sessionId, blank, title, pinned }) {
+  return !blank || !!title || pinned || hasUnsent(sessionId);
 }
 
 export class Sidebar {
-  element = h("nav", { class: "side-scroll", "aria-label": "Sessions" });
+  #nav = h("nav", { class: "side-scroll", "aria-label": "Sessions" });
   #note = h("p", { class: "side-note" });
-  /** @type {Map<string, Row>} */
-  #rows = new Map();
-  /** @type {Map<string, HTMLElement>} */
-  #headings = new Map();
+  /** @type {Kept<SessionRow>} */
+  #rows = new Kept();
+  /** The group of each workspace that has been drawn, by its key. @type {Map<string, Group>} */
+  #groups = new Map();
   /** @type {Summary | null} */
   #selected = null;
   #frame = 0;
+  /** An import changes thousands of sessions in a burst, so draw once a frame. */
+  #redraw = () => {
+    this.#frame ||= requestAnimationFrame(() => {
+      this.#frame = 0;
+      keepingFocus(this.#nav, () => this.#draw());
+    });
+  };
+  #clock = setInterval(this.#redraw, MINUTE_MS); // After midnight, a time of day has to become a date.
   #client;
   #onNew;
+  #drafted;
   #pinned;
-  #recent;
+  #orphans;
+  #chats;
 
   /**
-   * @param {Client} client
-   * @param {(cwd: string) => unknown} onNew
+   * @param {import("/client/index.js").Client} client
+   * @param {(cwd: string | null) => unknown} onNew
    */
   constructor(client, onNew) {
     this.#client = client;
     this.#onNew = onNew;
-    const filter = { archived: false, hideBlank: true };
-    this.#pinned = new SessionList(client, { ...filter, pinned: true, limit: 200 }, () => this.#redraw());
-    this.#recent = new SessionList(client, { ...filter, pinned: false }, () => this.#redraw());
-    this.lists = [this.#pinned, this.#recent];
+    const onChange = this.#redraw;
+    this.workspaces = new Workspaces(client, onChange);
+    this.#drafted = new Drafted(client, onChange);
+    const shows = (/** @type {Summary} */ session) => this.#isInChosen(session);
+    this.#pinned = new Group("pinned", new SessionList(client, { pinned: true }, { onChange, shows }), onChange);
+    const orphans = new OrphanList(client, { onChange, shows: (one) => shows(one) && !one.pinned && isUsed(one) });
+    this.#orphans = new Group("orphans", orphans, onChange).label("Subagents without a parent");
+    this.#pinned.label("Pinned");
+    this.#chats = this.#newGroup(null).label("Chats");
+    this.workspaces.chooser.hidden = true;
+    this.element = h("div", { class: "side-list" }, this.workspaces.chooser, this.#nav);
+  }
+
+  /** Every session that has been read. */
+  get sessions() {
+    return this.#lists.flatMap((list) => list.items);
   }
 
   /** @param {Summary | null} session */
@@ -81,66 +76,121 @@ export class Sidebar {
     this.#redraw();
   }
 
-  /** An import changes thousands of sessions in a burst, so draw once a frame. */
-  #redraw() {
-    this.#frame ||= requestAnimationFrame(() => {
-      this.#frame = 0;
-      this.#draw();
+  /** @param {string | null} cwd */
+  unfold(cwd) {
+    this.#groupOf(cwd).fold(false);
+  }
+
+  reload() {
+    for (const list of [this.workspaces.list, this.#drafted, ...this.#lists]) void list.reload();
+  }
+
+  /** @param {Summary} session */
+  changed(session) {
+    for (const list of [this.workspaces, this.#drafted, ...this.#lists]) list.changed(session);
+  }
+
+  /** @param {string} sessionId */
+  removed(sessionId) {
+    for (const list of [this.#drafted, ...this.#lists]) list.removed(sessionId);
+    void this.workspaces.list.refresh();
+  }
+
+  close() {
+    clearInterval(this.#clock);
+    for (const list of [this.workspaces.list, ...this.#lists]) list.close();
+  }
+
+  get #lists() {
+    return [this.#pinned, this.#orphans, ...this.#groups.values()].map((group) => group.list);
+  }
+
+  /** @param {Summary} session */
+  #isInChosen(session) {
+    const { chosen } = this.workspaces;
+    return chosen === undefined || keyOf(chosen) === keyOf(session.cwd);
+  }
+
+  /** @param {string | null} cwd */
+  #newGroup(cwd) {
+    const filter = { pinned: false, topLevel: true, ...(cwd === null ? { noCwd: true } : { cwd }) };
+    // Notifications keep the rows current during indexing. One list polls, so that the note can count down.
+    const options = { onChange: this.#redraw, shows: isUsed, polls: cwd === null };
+    const group = new Group(keyOf(cwd), new SessionList(this.#client, filter, options), this.#redraw, [
+      { verb: "Show only", button: iconButton("filter", "", () => this.workspaces.toggle(cwd)) },
+      { verb: "Start a session in", button: iconButton("plus", "", () => this.#onNew(cwd)) },
+    ]);
+    group.list.step = this.#rowsAtFirst;
+    this.#groups.set(group.key, group);
+    return group;
+  }
+
+  /** @param {string | null} cwd */
+  #groupOf(cwd) {
+    let group = this.#groups.get(keyOf(cwd));
+    if (!group) void (group = this.#newGroup(cwd)).list.reload();
+    return cwd === null ? group : group.label(this.workspaces.names.get(cwd) ?? (tailOf(cwd) || cwd), cwd);
+  }
+
+  get #hasOneGroup() {
+    const { chosen, names } = this.workspaces;
+    return chosen !== undefined || names.size + Math.sign(this.#groups.get(keyOf(null))?.list.items.length ?? 0) < 2;
+  }
+
+  get #rowsAtFirst() {
+    return this.#hasOneGroup ? 50 : this.workspaces.names.size < 4 ? 10 : 5;
+  }
+
+  /** The sessions that show even if they are unused, or their page has not been read. */
+  get #alwaysShown() {
+    const sessions = [...this.#drafted.blankSessions, ...(this.#selected ? [this.#selected] : [])];
+    const belong = sessions.filter((one) => !one.archived && !one.pinned && one.relation !== "subagent");
+    return belong.filter((one) => this.#isInChosen(one));
+  }
+
+  /** The groups to draw, in order, each with its sessions. */
+  #outline() {
+    const { chosen, list } = this.workspaces;
+    const extras = Map.groupBy(this.#alwaysShown, (one) => this.#groupOf(one.cwd));
+    const listed = chosen === undefined ? list.shown : list.items.filter(({ cwd }) => cwd === chosen);
+    const times = new Map(listed.map(({ cwd, updatedAt }) => [this.#groupOf(cwd), updatedAt]));
+    const chats = typeof chosen === "string" ? [] : [this.#chats];
+    const outline = [...new Set([...chats, ...times.keys(), ...extras.keys(), this.#orphans])].map((group) => {
+      group.list.step = this.#rowsAtFirst;
+      group.list.endless = this.#hasOneGroup;
+      const sessions = inOrder([...(extras.get(group) ?? []), ...group.list.shown]);
+      // A workspace keeps the place that the gateway gave it, so that those read later do not appear further up.
+      return { group, sessions, time: Math.max(sessions[0]?.updatedAt ?? 0, times.get(group) ?? 0) };
     });
+    outline.sort((a, b) => b.time - a.time);
+    this.#pinned.list.fill();
+    return [{ group: this.#pinned, sessions: this.#pinned.list.shown }, ...outline];
   }
 
   #draw() {
-    const selected = this.#selected;
-    const all = new Map(this.lists.flatMap((list) => list.sessions).map((one) => [one.sessionId, one]));
-    // The selected session shows even if it is blank, or its page is not loaded.
-    if (selected && !selected.archived && !all.has(selected.sessionId)) all.set(selected.sessionId, selected);
-    const sessions = [...all.values()].sort(newestFirst);
-    const pinned = sessions.filter((one) => one.pinned);
-    const groups = Map.groupBy(
-      sessions.filter((one) => !one.pinned),
-      (one) => workspaceOf(one.cwd),
+    const { chosen, chooser, names, list } = this.workspaces;
+    if (!list.loaded) return;
+    const outline = this.#outline();
+    const groups = outline.flatMap(({ group, sessions }) =>
+      sessions.length ? [group.draw(() => sessions.map((session) => this.#row(session)))] : [],
     );
-
-    const [oldRows, oldHeadings] = [this.#rows, this.#headings];
-    [this.#rows, this.#headings] = [new Map(), new Map()];
-    const row = (/** @type {Summary} */ session) => {
-      const one = oldRows.get(session.sessionId) ?? new Row(this.#client, session);
-      this.#rows.set(session.sessionId, one);
-      one.draw(session, session.sessionId === selected?.sessionId);
-      return one.element;
-    };
-    const heading = (/** @type {string} */ name, cwd = "") => {
-      const key = JSON.stringify([name, cwd]);
-      const one = oldHeadings.get(key) ?? this.#heading(name, cwd);
-      this.#headings.set(key, one);
-      return one;
-    };
-
-    const children = pinned.length ? [heading("Pinned"), ...pinned.map(row), this.#pinned.moreButton] : [];
-    const cwdOf = (/** @type {Summary[]} */ members) => members[0]?.cwd ?? "";
-    const workspaces = [...groups.values()].map(cwdOf);
-    for (const members of groups.values()) {
-      const cwd = cwdOf(members);
-      children.push(heading(cwd ? workspaceName(cwd, workspaces) : "Chats", cwd), ...members.map(row));
-    }
-    const { pending, loaded, moreButton } = this.#recent;
-    const empty = loaded && !sessions.length ? "No sessions yet" : "";
+    this.#rows.sweep();
+    const loaded = outline.every(({ group }) => group === this.#orphans || group.list.loaded);
+    const { pending } = this.#chats.list;
+    const empty = loaded && !groups.length ? "No sessions yet" : "";
     this.#note.textContent = pending ? `Indexing: ${pending.toLocaleString()} to go` : empty;
-    arrange(this.element, [this.#note, ...children, moreButton]);
-    this.element.setAttribute("aria-busy", String(!this.lists.every((list) => list.loaded)));
+    const more = loaded && chosen === undefined ? list.more : [];
+    for (const button of more) button.textContent = "More workspaces";
+    arrange(this.#nav, [this.#note, ...groups, ...more]);
+    this.#nav.ariaBusy = String(!loaded);
+    this.#nav.classList.toggle("chosen", chosen !== undefined);
+    chooser.hidden = !names.size && chosen === undefined;
   }
 
-  /**
-   * @param {string} name
-   * @param {string} cwd
-   */
-  #heading(name, cwd) {
-    return h(
-      "div",
-      { class: "side-heading" },
-      cwd ? icon("folder") : null,
-      h("h2", { class: "clip", title: cwd || null }, name),
-      cwd ? iconButton("plus", `Start a session in ${name}`, () => this.#onNew(cwd)) : null,
-    );
+  /** @param {Summary} session */
+  #row(session) {
+    const row = this.#rows.get(session.sessionId, () => new SessionRow(this.#client, session));
+    row.draw(session, session.sessionId === this.#selected?.sessionId);
+    return row.element;
   }
 }
