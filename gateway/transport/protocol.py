@@ -42,6 +42,7 @@ class HttpProtocol(web.RequestHandler):
         )
         self.writable = asyncio.Event()  # It is clear while the client is not taking what was written.
         self.writable.set()
+        self.lost = asyncio.Event()
         self.wrap_parser: Callable[[Any], Any] = lambda parser: parser  # to stand between a WebSocket and its parser
 
     def set_parser(self, parser: Any, *args: Any, **options: Any) -> None:
@@ -57,6 +58,7 @@ class HttpProtocol(web.RequestHandler):
 
     def connection_lost(self, exc: BaseException | None) -> None:
         self.writable.set()
+        self.lost.set()
         super().connection_lost(exc)
 
     def handle_error(

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import cast
 from urllib.parse import quote
 
 from aiohttp import web
@@ -19,7 +20,7 @@ from gateway.sessions.imports import import_events
 from gateway.sessions.snapshot import take_snapshot
 from gateway.transport.guards import CALLER
 from gateway.transport.post import write_pieces
-from gateway.transport.protocol import abort
+from gateway.transport.protocol import HttpProtocol, abort
 from gateway.transport.refusals import refusal
 from persistence.errors import InvalidParams, SessionError, StorageError
 from persistence.files.staged import UNPUBLISHED
@@ -58,7 +59,7 @@ class Transfers:
         )
         try:
             await response.prepare(request)
-            await self._send(format.write(snapshot), response, request[CALLER].scope, session_id)
+            await self._send(format.write(snapshot), request, response, session_id)
             await response.write_eof()
         except (SessionError, ConnectionError) as error:
             logger.warning("The export of session %r was cut short: %s", Loggable(session_id), error)
@@ -67,8 +68,11 @@ class Transfers:
                 abort(request.transport)
         return response
 
-    async def _send(self, export: AsyncIterator[bytes], response: web.StreamResponse, scope: str, key: str) -> None:
+    async def _send(
+        self, export: AsyncIterator[bytes], request: web.Request, response: web.StreamResponse, key: str
+    ) -> None:
         """The export is made at the gateway's pace, and a spool holds what the client has yet to take."""
+        scope, lost = request[CALLER].scope, cast(HttpProtocol, request.protocol).lost
         budget, grown, all_sent = self._gateway.budget, asyncio.Event(), asyncio.Event()
         spool, sent = Spool(budget.spools, scope), 0
 
@@ -86,17 +90,23 @@ class Transfers:
                     await budget.spools.rest(scope)
 
         making = asyncio.create_task(make())
-        making.add_done_callback(lambda _: grown.set())
+        # A client that has cancelled must not keep its slot until the export next has something to write.
+        leaving = asyncio.create_task(lost.wait())
+        for task in (making, leaving):
+            task.add_done_callback(lambda _: grown.set())
         try:
             while sent < len(spool) or not making.done():
                 await grown.wait()
                 grown.clear()
+                if lost.is_set():
+                    raise ConnectionResetError("the client has gone")
                 while sent < len(spool):
                     sent += await write_pieces(response, pieces(spool, sent))
                 all_sent.set()
             making.result()
         finally:
             making.cancel()
+            leaving.cancel()
             del making  # Its error refers to this frame, and the cycle would keep the spool.
 
     async def receive(self, request: web.Request) -> web.Response:

@@ -1,19 +1,13 @@
 /** What can be done to a whole session. The lists learn of each result from their subscription. */
 
-import { h, save, toast } from "../dom.js";
+import { h, report, toast } from "../dom.js";
 import { ask } from "../controls.js";
-import { titleOf } from "./labels.js";
+import { exportSession } from "./export.js";
+import { fork } from "./fork.js";
 import { currentRoute, go } from "../route.js";
 
 /** @typedef {import("/client/index.js").Client} Client */
 /** @typedef {import("/client/types.js").Summary} Summary */
-
-const FORMATS = /** @type {const} */ ([
-  ["markdown", "md", "Markdown", "For reading and pasting"],
-  ["html", "html", "HTML", "One page that opens in any browser"],
-  ["json", "json", "JSON", "The current messages, which can be imported"],
-  ["events", "jsonl", "Event log", "Everything, removed text included"],
-]);
 
 /**
  * @param {Client} client
@@ -27,7 +21,7 @@ export function sessionMenu(client, session) {
     { label: pinned ? "Unpin" : "Pin", icon: "pin", run: pin },
     { label: "Rename", icon: "edit", run: () => rename(client, session) },
     { label: "Fork", icon: "fork", run: () => fork(client, sessionId) },
-    { label: "Export", icon: "download", run: () => download(client, session) },
+    { label: "Export", icon: "download", run: () => exportSession(client, session) },
     { label: archived ? "Unarchive" : "Archive", icon: "archive", run: () => archive(client, sessionId, !archived) },
     { label: "Delete", icon: "trash", danger: true, run: () => remove(client, sessionId) },
   ];
@@ -40,18 +34,10 @@ export function sessionMenu(client, session) {
 async function rename(client, { sessionId, title }) {
   const placeholder = "Leave empty to use the first prompt";
   const input = h("input", { class: "field", "aria-label": "Title", maxlength: 500, value: title, placeholder });
-  if (!(await ask("Rename session", input, "Rename", "primary"))) return;
-  await client.call("session.update", { sessionId, title: input.value.trim() || null });
-}
-
-/**
- * @param {Client} client
- * @param {string} sessionId
- */
-async function fork(client, sessionId) {
-  const { session } = await client.call("session.fork", { sessionId });
-  go({ session: session.sessionId });
-  toast("Forked. You are now in the copy.");
+  // After a failure the dialog comes back, with the title as it was typed.
+  while (!client.error && (await ask("Rename session", input, "Rename", "primary"))) {
+    if (await client.call("session.update", { sessionId, title: input.value.trim() || null }).catch(report)) return;
+  }
 }
 
 /**
@@ -78,18 +64,4 @@ async function remove(client, sessionId) {
     if (wasOpen) go({ session: sessionId });
   };
   toast("Moved to the trash", { action: "Undo", onAction });
-}
-
-/**
- * @param {Client} client
- * @param {Summary} session
- */
-async function download(client, session) {
-  const radios = FORMATS.map((_, at) => h("input", { type: "radio", name: "format", checked: at === 0 }));
-  const choices = FORMATS.map(([, , name, use], at) => h("label", null, radios[at], name, h("small", null, use)));
-  const group = h("div", { class: "choices", role: "radiogroup", "aria-label": "Format" }, choices);
-  if (!(await ask("Export session", group, "Download", "primary"))) return;
-  const [format, suffix] = FORMATS.find((_, at) => radios[at]?.checked) ?? FORMATS[0];
-  const response = await client.exportSession(session.sessionId, format);
-  save(await response.blob(), `${[...titleOf(session)].slice(0, 60).join("")}.${suffix}`);
 }
