@@ -12,7 +12,7 @@ from msgspec import UNSET, UnsetType
 
 from persistence.schema.events import ContextReplace, Event, Retract, TurnEnd, TurnRetry, TurnStart, encode
 from persistence.schema.shapes import Shape
-from projections.folds.imports import MERGED
+from projections.folds.imports import MERGED, PROGRESS_EVENT
 from projections.folds.retry import RETRY
 from projections.folds.turn import TURN
 from projections.registry import States
@@ -79,15 +79,21 @@ class MarkFinder:
         self._discarded_at: int | None = None
 
     def find(self, events: Iterable[Event]) -> list[NewMark]:
-        found = []
+        """The events should be whole commits."""
+        found: list[NewMark] = []
+        unexplained: Event | None = None  # the end of the last turn, if it was interrupted and does not say why
         for event in events:
             data = event.data
             if type(data) is TurnStart:
-                self.turn_start = event.seq
+                self.turn_start, unexplained = event.seq, None
             elif type(data) is TurnEnd:
                 if makes_mark(event) and self._discarded_at != event.seq - 1:
                     found.append(self._turn_end(event))
                 self.turn_start = None
+                unexplained = event if data.status == "interrupted" and not data.error else None
+            elif unexplained and event.type == PROGRESS_EVENT and event.time == unexplained.time:
+                # An import ends so when its transcript stops inside a turn, which the other tool may yet finish.
+                found = [mark for mark in found if mark.seq != unexplained.seq]
             elif type(data) is Retract and data.reason == DISCARDED:
                 self._discarded_at = event.seq
             elif type(data) is ContextReplace and makes_mark(event):

@@ -109,3 +109,16 @@ async def test_migrate_reads_it_without_upgrading_it(loaded, cold):
 def test_it_holds_every_event_type():
     events = [event for _, method, _, result in ANSWERS if method == "session.events" for event in result["events"]]
     assert {event["type"] for event in events} | LATER_TYPES == {*PAYLOADS, "x-note"}
+
+
+async def test_it_gets_the_marks_and_outlines_that_its_logs_give(old):
+    async def read():
+        sessions = await old.rows()
+        return [(await old.history(id, marks=True), await old.call("history.prompts", sessionId=id)) for id in sessions]
+
+    upgraded = await read()
+    marks = await old.sql("SELECT seq, kind, message_id, body, summary FROM marks ORDER BY 1, 2, 3")
+    assert marks and any(outline["items"] for _, outline in upgraded)
+    await old.call("gateway.reindex")
+    assert await read() == upgraded
+    assert await old.sql("SELECT seq, kind, message_id, body, summary FROM marks ORDER BY 1, 2, 3") == marks

@@ -6,6 +6,9 @@ from itertools import pairwise
 import pytest
 
 from gateway.sessions.snapshot import take_snapshot
+from tests.formats import test_codex as codex
+from tests.formats.importing import import_paths
+from tests.formats.reading import write_lines
 from tests.redaction.traces import KEY, MARK, places_of
 from tests.support import T0, busy_worker, chunk, event, message, turn
 
@@ -168,6 +171,20 @@ async def test_a_summary_is_the_text_that_the_history_lacks(chat):
         one["message"]["id"]: [mark.get("summary") for mark in one["marks"]] for one in items if "marks" in one
     }
     assert summaries == {"a": ["one\n\ntwo"], "b": ["é" * 3999 + "…"], "c": [None]}
+
+
+@pytest.mark.contract
+async def test_a_transcript_that_is_imported_as_it_grows_is_not_marked_where_it_paused(host, tmp_path):
+    rows = [codex.head(), codex.event("task_started"), codex.said("user", "Go")]
+    rows += [codex.said("assistant", "First"), codex.said("assistant", "Second"), codex.event("task_complete")]
+    rows += [codex.event("task_started"), codex.said("user", "More"), codex.event("turn_aborted", reason="interrupted")]
+    for count in (3, 4, 5, 6, 9):
+        write_lines(tmp_path / "r.jsonl", rows[:count])
+        assert [outcome async for outcome in import_paths(host.remote, [tmp_path / "r.jsonl"])]
+    assert "interrupted" in [one["data"].get("status") for one in await host.events("s")]
+    for _ in range(2):
+        assert brief(items := await host.history("s", marks=True)) == {items[-1]["message"]["id"]: ["cancelled"]}
+        await host.rebuild()
 
 
 @pytest.mark.contract
