@@ -1,5 +1,6 @@
 """`sessiongate export`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -8,7 +9,7 @@ from gateway.cli.connect import connect
 from gateway.cli.destination import destination, output_option
 from gateway.cli.export_all import download, export_all
 from gateway.cli.options import Target, target_options
-from gateway.cli.output import note
+from gateway.cli.output import bytes_received, note
 from gateway.formats.exports import EXPORTS
 from gateway.session_ids import resolve_id
 
@@ -49,6 +50,9 @@ async def export_command(
         async with connect(target) as gateway:
             session_id = await resolve_id(gateway, session_id)
             peek = await gateway.call("session.peek", sessionId=session_id)
-            await download(gateway, session_id, format, write)
+            # The line would garble an export that goes to the same terminal, directly or through a pager.
+            to_file = bool(output and str(output) != "-") or (sys.stdout.seekable() and not sys.stdout.isatty())
+            with bytes_received("Exporting", shown=to_file) as advance:
+                await download(gateway, session_id, format, lambda piece: (write(piece), advance(len(piece))))
     if peek["session"]["damaged"]:
         note("The export stops where the log becomes unreadable. `sessiongate verify` says why.")

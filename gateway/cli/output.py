@@ -131,3 +131,18 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+@contextmanager
+def bytes_received(label: str, *, shown: bool) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with the size of each piece of a download whose length is not known."""
+    if not (shown and sys.stderr.isatty()):
+        yield lambda size: None
+        return
+    from rich.console import Console
+    from rich.progress import FileSizeColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn("line"), label, FileSizeColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as line:
+        task = line.add_task(label, total=None)
+        yield lambda size: line.advance(task, size)

@@ -4,45 +4,65 @@ import asyncio
 import base64
 import hashlib
 import mimetypes
+import re
 from collections.abc import AsyncIterator, Iterable
 from html import escape
 from pathlib import Path
 
-from gateway.formats.captions import message_caption, session_details
+from gateway.formats.captions import session_details
 from gateway.formats.gaps import describe_gap
+from gateway.formats.parts import Code, Part, Step, Typed
+from gateway.formats.transcript import Entry, read_entries
 from gateway.formats.uploads import Uploads
-from gateway.rendering.fragments import LINK_ATTRIBUTES, code_colours, image, is_embedded_image, is_link, plain
-from gateway.rendering.renderer import RENDERER
+from gateway.rendering.fragments import (
+    LINK_ATTRIBUTES,
+    code_colours,
+    image,
+    is_embedded_image,
+    is_link,
+    plain,
+    reasoning,
+)
+from gateway.rendering.renderer import RENDERER, batches
 from gateway.sessions.media_types import UNKNOWN_TYPE, media_type_of
 from gateway.sessions.snapshot import Snapshot
-from persistence.schema.attachments import digest_in_link, digests_in, link_to
-from persistence.schema.events import encode
+from persistence.schema.attachments import digest_in_link, link_to
 from persistence.schema.gaps import Gap
-from persistence.schema.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult, WithUrl, decode_message
+from persistence.schema.messages import Image, Reasoning, Text, WithUrl
 
 _STYLE = Path(__file__).with_suffix(".css").read_text("utf-8")
-_FOLD_END = "</details>\n"
+_RENDERED_AT_ONCE = 2**17  # characters. The renderer leaves texts plain once the HTML of one call is huge.
+_WRITTEN_AT_ONCE = 2**16
+_LONGEST_HINT = 80
 
 
 async def write_html(snapshot: Snapshot) -> AsyncIterator[bytes]:
     yield await asyncio.to_thread(_head, snapshot)
     body = _Body(snapshot.log.scope, Uploads(snapshot.attachments))
-    async for items in snapshot.items():
-        for item in items:
-            if item.gap_before:
-                yield _gap(item.gap_before)
-            async for html in body.message(bytes(item.message)):
-                yield html.encode()
+    async for entries in read_entries(snapshot):
+        async for piece in _joined(body.entries(entries)):
+            yield piece
     if snapshot.gap_at_end:
-        yield _gap(snapshot.gap_at_end)
+        yield _gap(snapshot.gap_at_end).encode()
     if snapshot.damage:
         cause = escape(snapshot.damage)
         yield f"<p><strong>This session is damaged, and the export stops here:</strong> {cause}</p>".encode()
     yield b"</body></html>\n"
 
 
-def _gap(gap: Gap) -> bytes:
-    return f'<p class="gap"><strong>{describe_gap(gap)}</strong></p>\n'.encode()
+async def _joined(pieces: AsyncIterator[str]) -> AsyncIterator[bytes]:
+    """Each piece of an export costs a write to the socket."""
+    joined = bytearray()
+    async for piece in pieces:
+        joined += piece.encode()
+        if len(joined) >= _WRITTEN_AT_ONCE:
+            yield bytes(joined)
+            joined.clear()
+    yield bytes(joined)
+
+
+def _gap(gap: Gap) -> str:
+    return f'<p class="gap"><strong>{describe_gap(gap)}</strong></p>\n'
 
 
 def _head(snapshot: Snapshot) -> bytes:
@@ -70,39 +90,63 @@ class _Body:
     def __init__(self, scope: str, uploads: Uploads) -> None:
         self._scope, self._uploads = scope, uploads
 
-    async def message(self, text: bytes) -> AsyncIterator[str]:
-        message = decode_message(text)
-        notes = escape(" · ".join(message_caption(message)))
-        yield f'<article class="{message.role}">\n<h2 class="notes">{notes}</h2>\n'
-        async for html in self._blocks(message.content, verbatim=message.role == "tool"):
-            yield html
-        for digest in sorted(digests_in(text)):  # Any that is still to be written is only mentioned, as in a text.
-            if (start := await self._uploads.begin(digest)) is not None:
-                async for html in self._upload(digest, start, Image(link_to(digest))):
-                    yield html
-        yield "</article>\n"
+    async def entries(self, entries: list[Entry]) -> AsyncIterator[str]:
+        texts = [part.text for entry in entries for part in entry.parts if isinstance(part, Text | Reasoning)]
+        rendered = self._rendered(texts)
+        for entry in entries:
+            if entry.gap_before:
+                yield _gap(entry.gap_before)
+            if entry.caption:
+                yield f'<article class="{entry.role}">\n<h2 class="notes">{escape(" · ".join(entry.caption))}</h2>\n'
+            async for html in self._parts(entry.parts, rendered):
+                yield html
+            for digest in entry.digests:  # Any that is still to be written is only mentioned, as in a text.
+                if (start := await self._uploads.begin(digest)) is not None:
+                    async for html in self._upload(digest, start, Image(link_to(digest))):
+                        yield html
+            if entry.caption:
+                yield "</article>\n"
 
-    async def _blocks(self, blocks: Iterable[Block], *, verbatim: bool) -> AsyncIterator[str]:
-        for block in blocks:
-            if isinstance(block, Text | Reasoning):
-                html = plain(block.text) if verbatim else (await RENDERER.render([block.text], self._scope))[0]
-                yield html if isinstance(block, Text) else _fold("Reasoning") + html + _FOLD_END
-            elif isinstance(block, ToolCall):
-                yield _fold(f"Tool call: {block.name} ({block.id})") + plain(block.arguments) + _FOLD_END
-            elif isinstance(block, ToolResult):
-                yield _fold(f"Tool {'error' if block.is_error else 'result'} ({block.call_id})")
-                async for html in self._blocks(block.content, verbatim=True):
+    async def _rendered(self, texts: list[str]) -> AsyncIterator[str]:
+        """A trip to the renderer's process costs more than most texts do, so they go together."""
+        for batch in batches(texts, len, _RENDERED_AT_ONCE):
+            for html in await RENDERER.render(batch, self._scope):
+                yield html
+
+    async def _parts(self, parts: Iterable[Part], rendered: AsyncIterator[str]) -> AsyncIterator[str]:
+        for part in parts:
+            if isinstance(part, Text | Reasoning):
+                html = _below_captions(await anext(rendered))
+                yield html if isinstance(part, Text) else reasoning(html)
+            elif isinstance(part, Typed):
+                yield f'<p class="typed">{escape(part.text)}</p>\n'
+            elif isinstance(part, Code):
+                yield plain(part.text)
+            elif isinstance(part, Step):
+                async for html in self._step(part, rendered):
                     yield html
-                yield _FOLD_END
-            elif not isinstance(block, WithUrl):
-                yield plain(encode(block.value).decode())
-            elif (digest := digest_in_link(block.url)) and (start := await self._uploads.begin(digest)) is not None:
-                async for html in self._upload(digest, start, block):
+            elif (digest := digest_in_link(part.url)) and (start := await self._uploads.begin(digest)) is not None:
+                async for html in self._upload(digest, start, part):
                     yield html
             elif digest and self._uploads.was_written(digest):
-                yield f'<p><a href="#{digest}">{escape(_label(block))} (see above)</a></p>\n'
+                yield f'<p><a href="#{digest}">{escape(_label(part))} (see above)</a></p>\n'
             else:
-                yield f"<p>{_attachment(block)}</p>\n"
+                yield f"<p>{_attachment(part)}</p>\n"
+
+    async def _step(self, step: Step, rendered: AsyncIterator[str]) -> AsyncIterator[str]:
+        title, given, output = escape(step.title), step.input, step.output
+        if step.outcome == "Error":
+            title += ' <strong class="failed">failed</strong>'
+        if not (given or output):
+            yield f'<p class="step">{title}{" (no output)" if step.result else ""}</p>\n'
+            return
+        yield f"<details><summary>{title}{''.join(map(_hint, given))}</summary>\n"
+        yield "".join(plain(code.text) for code in given)
+        if step.outcome:
+            yield f'<p class="notes">{step.outcome}{"" if output else ": no output"}</p>\n'
+        async for html in self._parts(output, rendered):
+            yield html
+        yield "</details>\n"
 
     async def _upload(self, digest: str, start: bytes, block: WithUrl) -> AsyncIterator[str]:
         media_type = media_type_of("", start)
@@ -139,5 +183,11 @@ def _label(block: WithUrl) -> str:
     return "image" if isinstance(block, Image) else block.name or "file"
 
 
-def _fold(label: str) -> str:
-    return f"<details><summary>{escape(label)}</summary>\n"
+def _hint(arguments: Code) -> str:
+    start = " ".join(arguments.text[:_LONGEST_HINT].split())
+    return f" <code>{escape(start)}{'…' if len(arguments.text) > _LONGEST_HINT else ''}</code>"
+
+
+def _below_captions(html: str) -> str:
+    """A reply's headings rank below the speakers'. All text in the renderer's HTML is escaped, so these are tags."""
+    return re.sub(r"(</?h)([1-6])>", lambda tag: f"{tag[1]}{min(int(tag[2]) + 2, 6)}>", html)

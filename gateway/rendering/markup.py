@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from html import escape
 from typing import Any
 
@@ -12,6 +13,7 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
+from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
@@ -97,9 +99,14 @@ def _markdown(text: str) -> str | None:
 
 
 def _highlighted(code: str, language: str) -> str:
-    if not language or len(code) > _MAX_HIGHLIGHTED_CHARACTERS:
-        return escape(code)
+    lexer = len(code) <= _MAX_HIGHLIGHTED_CHARACTERS and _lexer(language)
+    return highlight(code, lexer, _FORMATTER) if lexer else escape(code)
+
+
+@lru_cache(maxsize=256)
+def _lexer(language: str) -> Lexer | None:
+    """For a name that it does not know, Pygments looks through every installed package."""
     try:
-        return highlight(code, get_lexer_by_name(language, stripnl=False), _FORMATTER)
+        return get_lexer_by_name(language, stripnl=False)
     except ClassNotFound:
-        return escape(code)
+        return None

@@ -1,7 +1,7 @@
 """The process that renders Markdown.
 
-It reads a JSON string from each line of stdin. It answers with the HTML, with null for a text that nests too deeply, or
-with false for one that has used up its CPU time.
+It reads a JSON array of texts from each line of stdin. For each text it answers with the HTML, with null if it nests
+too deeply, or with false if it has used up its CPU time.
 """
 
 import faulthandler
@@ -48,7 +48,7 @@ def main(seconds: str, cpu_seconds: str) -> None:
         for line in sys.stdin.buffer:
             # This watchdog needs no GIL, so it also ends the process while a regular expression is stuck.
             faulthandler.dump_traceback_later(float(seconds), exit=True, file=nowhere)
-            html = _render(msgspec.json.decode(line), float(cpu_seconds))
+            html = [_render(text, float(cpu_seconds)) for text in msgspec.json.decode(line)]
             faulthandler.cancel_dump_traceback_later()
             answers.write(msgspec.json.encode(html) + b"\n")
             answers.flush()
