@@ -1,10 +1,11 @@
-"""The plain text that the Markdown and HTML exports put above a session and above each message."""
+"""The plain text that the Markdown and HTML exports put above a session and around each message."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from gateway.sessions.summary import Summary
 from persistence.schema.messages import Message
+from projections.marks import CompactionMark, Mark
 
 
 def session_details(summary: Summary) -> dict[str, str]:
@@ -26,6 +27,14 @@ def message_caption(message: Message) -> Iterator[str]:
         yield _date(message.time)
     if message.interrupted:
         yield "interrupted"
+
+
+def describe_mark(mark: Mark) -> str:
+    if isinstance(mark, CompactionMark):
+        return "The context was compacted here."
+    what = "An attempt to answer again" if mark.retry else "The turn"
+    how = {"failed": "failed", "interrupted": "was interrupted", "cancelled": "was stopped"}[mark.status]
+    return f"{what} {how}: {mark.error}" if mark.error else f"{what} {how}."
 
 
 def _date(time: int) -> str:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterable
 from html import escape
 from pathlib import Path
 
-from gateway.formats.captions import session_details
+from gateway.formats.captions import describe_mark, session_details
 from gateway.formats.gaps import describe_gap
 from gateway.formats.parts import Code, Part, Step, Typed
 from gateway.formats.transcript import Entry, read_entries
@@ -29,6 +29,7 @@ from gateway.sessions.snapshot import Snapshot
 from persistence.schema.attachments import digest_in_link, link_to
 from persistence.schema.gaps import Gap
 from persistence.schema.messages import Image, Reasoning, Text, WithUrl
+from projections.marks import CompactionMark, Mark
 
 _STYLE = Path(__file__).with_suffix(".css").read_text("utf-8")
 _RENDERED_AT_ONCE = 2**17  # characters. The renderer leaves texts plain once the HTML of one call is huge.
@@ -106,6 +107,16 @@ class _Body:
                         yield html
             if entry.caption:
                 yield "</article>\n"
+            for mark in entry.marks:
+                yield await self._mark(mark)
+
+    async def _mark(self, mark: Mark) -> str:
+        html = f"<strong>{escape(describe_mark(mark))}</strong>"
+        if not isinstance(mark, CompactionMark):
+            return f'<p class="mark {mark.status}">{html}</p>\n'
+        if summary := (await RENDERER.render([mark.summary or ""], self._scope))[0]:
+            html += f"<details><summary>Summary</summary>{_below_captions(summary)}</details>"
+        return f'<div class="mark">{html}</div>\n'
 
     async def _rendered(self, texts: list[str]) -> AsyncIterator[str]:
         """A trip to the renderer's process costs more than most texts do, so they go together."""

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from itertools import groupby
 from urllib.parse import quote
 
-from gateway.formats.captions import session_details
+from gateway.formats.captions import describe_mark, session_details
 from gateway.formats.gaps import describe_gap
 from gateway.formats.markdown_text import as_typed, escape, fenced, quoted, reply
 from gateway.formats.parts import Code, Part, Step, Typed
@@ -16,6 +16,7 @@ from gateway.sessions.snapshot import Snapshot
 from persistence.schema.attachments import digest_in_link, link_to
 from persistence.schema.gaps import Gap
 from persistence.schema.messages import File, Reasoning, Text, WithUrl
+from projections.marks import CompactionMark
 
 # The media type that a block states for each upload, by digest. It is None for one that is only mentioned.
 _Linked = dict[str, str | None]
@@ -65,6 +66,10 @@ def _entry(entry: Entry, linked: _Linked) -> Iterator[str]:
     if entry.caption:
         yield "## " + " · ".join(map(escape, entry.caption))
     yield from _parts(entry.parts, linked)
+    for mark in entry.marks:
+        yield f"---\n\n**{escape(describe_mark(mark))}**"
+        if isinstance(mark, CompactionMark) and mark.summary and mark.summary.strip():
+            yield quoted("Summary", mark.summary)
     for digest in entry.digests:
         linked.setdefault(digest, None)
 

@@ -17,8 +17,10 @@ from gateway.rendering.formulas import formula_at
 _MAX_NESTING = 100
 _LONGEST_CHECKED = 20_000  # Parsing a paragraph can take far longer than its length suggests.
 _NEXT_MESSAGE = "\n\n## next"
-_MAY_NEED_EDITS = re.compile(r"<\S|\]:|!\[|```|~~~|#(?:\s|$)|[-=][ \t]*$", re.MULTILINE)
+_MAY_NEED_INLINE_EDITS = re.compile(r"<[A-Za-z/!?]|\]:|!\[")
+_MAY_NEED_EDITS = re.compile(rf"{_MAY_NEED_INLINE_EDITS.pattern}|```|~~~|#(?:\s|$)|[-=][ \t]*$", re.MULTILINE)
 _TAG = re.compile(r"<(?=[A-Za-z/!?])")
+_FOOTNOTE = re.compile(r"^ *\[\^[^][\s]+\]:", re.MULTILINE)
 _INLINE = re.compile(
     r"""
     (?P<kept> \\[^<] | (?P<ticks>`++) .*? (?<!`)(?P=ticks)(?!`) | `++ | <https?://[^\s<>`]*+> )
@@ -44,7 +46,7 @@ _INLINE_VIEWER = MarkdownIt("commonmark")
 
 
 class _Ambiguous(Exception):
-    """Viewers disagree on where code begins."""
+    """Viewers disagree on where code begins, or it would take too long to find out."""
 
 
 def contain(text: str) -> str | None:
@@ -84,6 +86,10 @@ def _smaller_heading(source: str, heading: Token, content: str) -> str:
 
 
 def _edit_inline(source: str) -> str:
+    if not _MAY_NEED_INLINE_EDITS.search(source):
+        return source
+    if len(source) > _LONGEST_CHECKED:
+        raise _Ambiguous
     return "".join(_inline_pieces(source))
 
 
@@ -111,7 +117,7 @@ def _is_contained(text: str, viewer: MarkdownIt) -> bool:
         token.type == "html_block"
         or token.tag in ("h1", "h2")
         or token.level >= _MAX_NESTING - 1
-        or (token.type == "inline" and _may_hold_html(token.content))
+        or (token.type == "inline" and (_FOOTNOTE.search(token.content) or _may_hold_html(token.content)))
         for token in tokens[:-3]
     )
 

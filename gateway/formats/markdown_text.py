@@ -2,9 +2,9 @@
 
 import re
 
-_INLINE_MARKUP = r"[\\`*\[\]<>#&~|$]|(?<![^\W_])_|_(?![^\W_])"
-# A viewer that makes a link of a bare URL takes its backslashes literally, so a URL that needs any is not left bare.
-_MARKUP = re.compile(rf"{_INLINE_MARKUP}|(?::(?=//)|(?<=www)\.)(?=\S{{0,2000}}?(?:{_INLINE_MARKUP}))", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>#&~|$]|(?<![^\W_])_|_(?![^\W_])")
+_URL_START = re.compile(r":(?=//)|(?<=www)\.", re.IGNORECASE)
+_URL = re.compile(r"(?:://|www\.)[^ \n]*", re.IGNORECASE)
 _BLOCK_MARKER = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+=:]))", re.MULTILINE)
 _LAYOUT = re.compile(r"^\s(?<!\n)|   |\t|\n\n\n|[^\S \n]$", re.MULTILINE)  # A paragraph would lose these.
 _LINE_BREAK = re.compile(r"\r\n?")
@@ -12,7 +12,7 @@ _LINE_BREAK = re.compile(r"\r\n?")
 
 def escape(text: str) -> str:
     """The text on one line, such as in a heading."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    return _escape_inline(" ".join(text.split()))
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -25,7 +25,7 @@ def as_typed(text: str) -> str:
     text = _LINE_BREAK.sub("\n", text).strip("\n").rstrip()
     if _LAYOUT.search(text):
         return fenced(text)
-    escaped = _BLOCK_MARKER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", text))
+    escaped = _BLOCK_MARKER.sub(r"\g<0>\\", _escape_inline(text))
     return re.sub(r"(?<=[^\n])\n(?=[^\n])", "  \n", escaped)
 
 
@@ -39,6 +39,12 @@ def quoted(title: str, text: str) -> str:
         return f"> **{title}**\n>\n> " + _LINE_BREAK.sub("\n", body).replace("\n", "\n> ")
 
     return _contained(quote(text)) or quote(fenced(text))
+
+
+def _escape_inline(text: str) -> str:
+    """A viewer that makes a link of a bare URL shows its backslashes, so a URL that needs any stays text."""
+    escaped = _MARKUP.sub(r"\\\g<0>", text)
+    return _URL.sub(lambda url: _URL_START.sub(r"\\\g<0>", url[0]) if "\\" in url[0] else url[0], escaped)
 
 
 def _contained(text: str) -> str | None:

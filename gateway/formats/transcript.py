@@ -17,6 +17,7 @@ from persistence.schema.messages import (
     decode_message,
 )
 from projections.history import Item
+from projections.marks import Mark
 
 # A call holds back the messages after it until its result comes. Beyond these, the result stays where it was stored.
 _MOST_HELD, _MOST_HELD_BYTES = 500, 8 * 2**20
@@ -31,6 +32,7 @@ class Entry:
     caption: list[str]
     digests: list[str]  # of the uploads that it links to or mentions
     gap_before: Gap | UnsetType
+    marks: list[Mark]  # what happened right after it
     size: int
     parts: list[Part] = field(default_factory=list)
     unanswered: dict[str, deque[Step]] = field(default_factory=dict)  # by call id
@@ -39,7 +41,7 @@ class Entry:
 async def read_entries(snapshot: Snapshot) -> AsyncIterator[list[Entry]]:
     """A few at a time, oldest first."""
     pairing = _Pairing()
-    async for items in snapshot.items():
+    async for items in snapshot.items(marks=True):
         for start in range(0, len(items), _BATCH):
             yield await asyncio.to_thread(pairing.add_all, items[start : start + _BATCH])
     yield pairing.release_all()
@@ -69,7 +71,7 @@ class _Pairing:
     def _entry(self, item: Item) -> Entry:
         message = decode_message(stored := bytes(item.message))
         caption, digests = list(message_caption(message)), sorted(digests_in(stored))
-        entry = Entry(message.role, caption, digests, item.gap_before, len(stored))
+        entry = Entry(message.role, caption, digests, item.gap_before, item.marks or [], len(stored))
         parts = list(parts_of(message.content, message.role))
         for part in parts:
             if isinstance(part, Step) and part.call:

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from gateway.formats import transcript
 from gateway.formats.markdown_text import as_typed, reply
 from tests.formats.test_transfer import export
-from tests.support import message
+from tests.support import event, message, turn
 
 VIEWERS = [MarkdownIt("commonmark", {"maxNesting": 100}), MarkdownIt("gfm-like", {"maxNesting": 100})]
 BOTH = pytest.mark.parametrize("format", ["markdown", "html"])
@@ -146,3 +146,15 @@ async def test_nothing_empty_is_folded_or_fenced(host, format):
     html = await viewed(host, format)
     assert not re.search("<details|<pre|<blockquote", html)
     assert in_order(html, "Bash", "no output")
+
+
+@BOTH
+@pytest.mark.contract
+async def test_failed_turns_and_compactions_show_where_they_happened(cold, format):
+    failed = [*turn(1, message("one"))[:-1], event("turn/end", 1, status="failed", error="no <route>")]
+    stopped = [*turn(3, message("three"))[:-1], event("turn/end", 3, status="cancelled")]
+    compacted = event("context/replace", messages=[message("gist", "## So far")], reason="compaction")
+    cold.seed("s", failed, turn(2, message("q", "two"), message("a", "answer", "assistant")), [compacted], stopped)
+    html = (await viewed(await cold.start(), format)).partition("</h1>")[2]
+    assert in_order(html, "one", "failed: no <route>", "two", "answer", "compacted", "So far", "three", "was stopped")
+    assert "<h4>So far</h4>" in html

@@ -22,6 +22,6 @@ async def test_an_export_is_styled_inert_and_fetches_nothing(host, page, tmp_pat
     assert fetched == [path.as_uri()]
     assert await page.title() == MARKUP
     assert await page.locator("script, img").count() == 0
-    assert await page.locator("details").count() == 3
+    assert await page.locator("details").count() == 2  # the reasoning, and the call with its result
     assert await page.inner_text("strong") == "bold"
     assert await page.locator(".k").evaluate("(word) => getComputedStyle(word).color") == "rgb(0, 128, 0)"
