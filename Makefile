@@ -6,15 +6,17 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 SDKS := openai-agents,claude-agent
 TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 HUGGING_FACE := huggingface-hub==2.8.0
+AXE := axe-core@4.14.1
 TYPESCRIPT := typescript@7.1.2
 
-.PHONY: run generate bench bench-replicas test torture test-models lint sdks test-js lint-js
+.PHONY: run generate bench bench-replicas test torture test-models lint sdks axe test-js lint-js
 
 # Installing talks on stderr, so that the gateway's ready line is the first on stdout.
 run: .venv/installed-agents
 	@exec $(BIN)/sessiongate serve $(ARGS)
 
-# The tests of the SDK adapters are skipped until `make sdks` or `make lint` has installed the SDKs.
+# The tests of the SDK adapters are skipped until `make sdks` or `make lint` has installed the SDKs, and the
+# test of accessibility until `make axe` has installed axe-core, which needs Node.
 test: .venv/installed-test .venv/client
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
@@ -43,6 +45,9 @@ bench-replicas: .venv/installed-postgres .venv/installed-bench
 	$(BIN)/python -m benchmarks.replicas $(ARGS)
 
 sdks: .venv/sdks
+
+axe: .venv/created
+	npm install --prefix .venv/axe --no-package-lock --no-audit --no-fund $(AXE)
 
 # The client's tests start a real gateway.
 test-js: .venv/installed-agents clients/js/node_modules/.installed

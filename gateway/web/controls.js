@@ -6,6 +6,12 @@ import { icon } from "./icons.js";
 /** @typedef {import("./icons.js").IconName} IconName */
 /** @typedef {{label: string, icon: IconName, run: () => unknown, danger?: boolean}} MenuItem */
 
+// Safari ends an IME composition before the key press that confirms it, so only this key code identifies that press.
+const IME_KEY_CODE = 229;
+
+/** Whether Enter was pressed for its own sake, and not to confirm a composed character. @param {KeyboardEvent} event */
+export const isEnter = (event) => event.key === "Enter" && !event.isComposing && event.keyCode !== IME_KEY_CODE;
+
 /**
  * A click listener that reports a failure, and ignores clicks until the work is done.
  * @param {(button: HTMLElement) => unknown} run
@@ -125,4 +131,28 @@ export function ask(title, body, verb, kind) {
       resolve(dialog.returnValue === "yes");
     });
   });
+}
+
+/**
+ * Open a wide modal dialog about the current session. It is removed when it closes.
+ * @param {string} title
+ * @param {Node[]} content
+ * @param {Node[]} buttons
+ */
+export function openDialog(title, content, buttons) {
+  const parts = [
+    h("h2", null, title),
+    h("div", { class: "dialog-content" }, content),
+    h("div", { class: "buttons" }, buttons),
+  ];
+  const dialog = h("dialog", { class: "wide", "aria-label": title }, parts);
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/** Close those that `openDialog` opened. */
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) if (dialog.matches(".wide")) dialog.close();
 }

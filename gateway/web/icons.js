@@ -3,6 +3,7 @@
 const PATHS = {
   archive: "M3 5h18v4H3zM5 9v10h14V9M10 13h4",
   "arrow-down": "M12 5v14M6 13l6 6 6-6",
+  "arrow-up": "M12 19V5M6 11l6-6 6 6",
   attach: "M17 7.5V16a5 5 0 0 1-10 0V6.5a3.25 3.25 0 0 1 6.5 0V16a1.5 1.5 0 0 1-3 0V8",
   chart: "M4 20h16M7 16v-5M12 16V5M17 16V8",
   chat: "M6 4h12a3 3 0 0 1 3 3v7a3 3 0 0 1-3 3h-7l-5 4v-4a3 3 0 0 1-3-3V7a3 3 0 0 1 3-3zM8 9h8M8 12.5h5",
@@ -24,7 +25,6 @@ const PATHS = {
   plus: "M12 5v14M5 12h14",
   retry: "M20 12a8 8 0 1 1-2.5-5.8L20 8.5M20 4v4.5h-4.5",
   search: "M4 10.5a6.5 6.5 0 1 0 0-.01M15.5 15.5L20 20",
-  send: "M12 19V5M6 11l6-6 6 6",
   stop: "M7 7h10v10H7z",
   theme: "M10.5 4a8 8 0 1 0 9.5 9.5A7 7 0 0 1 10.5 4z",
   trash: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13M10 11v5M14 11v5",

@@ -1,6 +1,7 @@
 /** Starts the page: finds the token, connects, and shows the app or the token form. */
 
 import { PageClient } from "./client.js";
+import { keepFocusIn } from "./focus.js";
 import { App } from "./shell/app.js";
 import { applyTheme } from "./shell/theme.js";
 import { tokenForm } from "./shell/token-form.js";
@@ -9,6 +10,7 @@ import { keepUnsentOf } from "./unsent.js";
 
 const root = /** @type {HTMLElement} */ (document.getElementById("app"));
 applyTheme();
+keepFocusIn(root);
 await takeLinkToken();
 const token = findToken();
 let locked = !token;

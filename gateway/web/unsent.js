@@ -27,7 +27,9 @@ export function readUnsent(sessionId) {
 /** Sets the given parts, and leaves the others. @param {string} sessionId @param {Unsent} parts */
 export function writeUnsent(sessionId, parts) {
   const all = Object.entries({ ...readUnsent(sessionId), ...parts });
-  const unsent = Object.fromEntries(all.filter(([, part]) => (typeof part === "string" ? part : Object.keys(part).length)));
+  const unsent = Object.fromEntries(
+    all.filter(([, part]) => (typeof part === "string" ? part : Object.keys(part).length)),
+  );
   try {
     if (Object.keys(unsent).length) localStorage.setItem(prefix + sessionId, JSON.stringify(unsent));
     else localStorage.removeItem(prefix + sessionId);
@@ -53,9 +55,14 @@ export function unsentSessionIds() {
   return [...stored.map((key) => key.slice(prefix.length)), ...overflow.keys()];
 }
 
-/** Calls the listener on each change, in this tab or another. @param {(sessionId: string) => void} listener */
-export function onUnsentChange(listener) {
+/**
+ * Calls the listener on each change, in this tab or another.
+ * @param {(sessionId: string) => void} listener
+ * @param {AbortSignal} [until]
+ */
+export function onUnsentChange(listener, until) {
   listeners.add(listener);
+  until?.addEventListener("abort", () => listeners.delete(listener));
 }
 
 addEventListener("storage", ({ key }) => {

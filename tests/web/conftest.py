@@ -9,6 +9,7 @@ import pytest
 from gateway.settings import Model
 from tests.runners.stand_in import StandIn
 from tests.support import TOKEN
+from tests.web.support import DESKTOP
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -30,10 +31,16 @@ async def browser():
 
 
 @pytest.fixture
-async def page(browser):
+def device():
+    """Parametrize this to have `page` play another device."""
+    return DESKTOP
+
+
+@pytest.fixture
+async def page(browser, device):
     """Fails the test on an uncaught error or a CSP violation, also in a tab from `page.context.new_page()`."""
     faults = []
-    context = await browser.new_context(viewport={"width": 1200, "height": 800})
+    context = await browser.new_context(**device)
     context.set_default_timeout(20_000)
     context.on("weberror", lambda fault: faults.append(fault.error.stack or fault.error.message))
     await context.expose_function("reportViolation", lambda text: faults.append(text))

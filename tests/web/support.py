@@ -1,10 +1,15 @@
 """Finding and working the parts of the page."""
 
+import json
+
 from playwright.async_api import expect
 
 from tests.runners.stand_in import delta
 
 expect.set_options(timeout=20_000)
+
+DESKTOP = {"viewport": {"width": 1200, "height": 800}}
+PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True}
 
 
 def says(text):
@@ -20,7 +25,7 @@ def row(page, id):
 
 
 async def shows(page, *texts):
-    await expect(page.locator(".transcript .message-body")).to_have_text(list(texts))
+    await expect(page.locator(".transcript .message-body:visible")).to_have_text(list(texts))
 
 
 async def press(scope, name):
@@ -35,3 +40,22 @@ async def send(page, text):
 
 async def switch(page, session_id):
     await page.evaluate("id => { location.hash = `session=${id}` }", session_id)
+
+
+def fold(page, text):
+    return page.locator(".fold").filter(has=page.locator("summary", has_text=text))
+
+
+def with_blocks(id, role, *blocks):
+    return {"id": id, "role": role, "content": list(blocks)}
+
+
+def call(id, name, arguments, **fields):
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return {"type": "tool-call", "id": id, "name": name, "arguments": text, **fields}
+
+
+def result(call_id, text, **fields):
+    """The tool message that answers a call."""
+    block = {"type": "tool-result", "callId": call_id, "content": [{"type": "text", "text": text}], **fields}
+    return with_blocks(f"{call_id}-result", "tool", block)

@@ -29,7 +29,7 @@ async def test_a_request_survives_a_reload_and_one_answer_settles_it_in_every_ta
     await expect(page.get_by_text("scripted will answer.")).to_be_visible()
     await expect(page.get_by_label("Answered by")).to_be_hidden()
     await send(page, {"ask": {"toolCallId": "c", "title": "rm <b>build</b>", "rawInput": {"path": "build"}}})
-    await expect(page.locator(".call-running")).to_have_text("Needs permission")
+    await expect(page.locator(".call-state")).to_have_text("Needs permission")
 
     await page.reload()
     other = await visit(host, "session=s", tab=await page.context.new_page())
@@ -51,7 +51,7 @@ async def test_a_double_click_answers_one_request_and_stop_clears_the_rest(host,
     for count in 1, 2:
         await page.mouse.down(click_count=count)
         await page.mouse.up(click_count=count)
-        await expect(page.locator(".approvals p")).to_have_text("second")
+        await expect(page.locator(".approvals p")).to_have_text(["second"])
     await press(page, "Stop")
     await expect(page.locator(".approvals")).to_be_empty()
     assert [one["data"]["approvalId"] for one in await host.events("s") if one["type"] == "approval/answer"] == [

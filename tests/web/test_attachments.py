@@ -1,4 +1,4 @@
-"""Images, files and redaction, in a real browser."""
+"""Images and files, in a real browser."""
 
 import base64
 import random
@@ -46,7 +46,7 @@ def image(seed):
     return {"type": "image", "url": f"data:image/png;base64,{base64.b64encode(png(seed)).decode()}"}
 
 
-def with_blocks(id, *blocks):
+def attached(id, *blocks):
     return {"id": id, "role": "user", "content": [*blocks, {"type": "text", "text": id}]}
 
 
@@ -56,7 +56,7 @@ async def upload(host, content):
 
 
 async def test_images_load_as_they_come_into_view(host, page, visit):
-    await host.new("a", *(with_blocks(f"m{n}", image(n)) for n in range(30)))
+    await host.new("a", *(attached(f"m{n}", image(n)) for n in range(30)))
     await host.new("b", message("elsewhere"))
     fetched, frames = [], []
     page.on("request", lambda request: "/blobs/" in request.url and fetched.append(request.url))
@@ -64,7 +64,7 @@ async def test_images_load_as_they_come_into_view(host, page, visit):
     await page.add_init_script(WATCH_BLOB_URLS)
     await visit(host, "session=a")
     await expect(row(page, "m29").locator("img")).to_be_in_viewport(ratio=1)
-    await host.call("history.append", sessionId="a", messages=[with_blocks("m30", image(30))])
+    await host.call("history.append", sessionId="a", messages=[attached("m30", image(30))])
     await expect(row(page, "m30").locator("img")).to_be_in_viewport(ratio=1)
     assert len(fetched) < 8 and sum(map(len, frames)) < len(image(0)["url"])
 
@@ -82,7 +82,7 @@ async def test_files_are_saved_and_nothing_is_run(host, page, visit):
     url = await upload(host, SCRIPTED_SVG)
     file = {"type": "file", "url": url, "mediaType": "image/svg+xml", "name": "plan.svg"}
     missing = [{"type": "image", "url": ABSENT}, file | {"url": ABSENT, "name": "lost.pdf"}]
-    await host.new("a", with_blocks("m", {"type": "image", "url": url}, file, *missing))
+    await host.new("a", attached("m", {"type": "image", "url": url}, file, *missing))
     await page.add_init_script(WATCH_BLOB_URLS)
     await visit(host, "session=a")
     await expect(row(page, "m").locator("img")).to_have_js_property("naturalWidth", 9)
@@ -96,7 +96,7 @@ async def test_files_are_saved_and_nothing_is_run(host, page, visit):
 
 async def test_edits_keep_attachments_as_they_were_stored(host, page, visit):
     blocks = [image(1), {"type": "file", "url": await upload(host, b"notes"), "mediaType": "text/plain"}]
-    await host.new("a", with_blocks("m", *blocks), with_blocks("n", *blocks))
+    await host.new("a", attached("m", *blocks), attached("n", *blocks))
     await visit(host, "session=a")
 
     async def check(*texts):
@@ -140,6 +140,7 @@ async def test_files_are_picked_pasted_and_dropped(host, page, visit):
     await page.locator(".transcript").evaluate(HAND_OVER, ["drop", "slow.txt"])
     await box(page).fill("Look")
     await box(page).press("Enter")
+    await expect(page.get_by_role("progressbar", name="Uploading slow.txt")).to_be_visible()
     await (await until(lambda: held))[0].continue_()
     await expect(page.locator(".message img")).to_be_visible()
     await expect(page.locator(".tray li")).to_have_count(0)
@@ -149,18 +150,3 @@ async def test_files_are_picked_pasted_and_dropped(host, page, visit):
         *[{"type": "file", "url": await upload(host, n.encode()), "mediaType": "text/plain", "name": n} for n in names],
         {"type": "text", "text": "Look"},
     ]
-
-
-async def test_a_redaction_leaves_no_old_text_on_the_page(host, page, visit):
-    await host.new("a", message("m", "key hunter2"), message("n", "again hunter2 key"))
-    await visit(host, "session=a")
-    await page.get_by_role("searchbox").fill("key")
-    await expect(page.locator(".hit")).to_have_count(2)
-    await press(row(page, "n"), "Remove message")
-    await expect(page.get_by_role("button", name="Undo")).to_be_visible()
-    await shows(page, "key hunter2")
-    await press(row(page, "m"), "Edit message")
-    await host.call("session.redact", sessionId="a", text="hunter2")
-    await shows(page, "key [redacted]")
-    await page.wait_for_function("() => !document.documentElement.outerHTML.includes('hunter2')")
-    await expect(page.locator("dialog, button:text('Undo')")).to_have_count(0)

@@ -1,5 +1,6 @@
-// Reads of one session's history. Each asks for the history as of one `seq`, so that pages and live events always fit together.
-// What is shown is read with links. What is written back is read inline, or its `data:` URLs would become links for everyone.
+// Reads of one session's history. Each asks for the history as of one `seq`, so that pages and live events always fit
+// together. What is shown is read with links. What is written back is read inline, or its `data:` URLs would become
+// links for everyone.
 
 /** @import { Client } from "/client/index.js" */
 /** @typedef {import("/client/types.js").Page} Page */
@@ -9,8 +10,7 @@
 /** @typedef {"inline" | "links"} Form */
 
 export const PAGE = 50;
-const TAIL_STEP = 20;
-const TAIL_REACH = 400;
+const LAST_EVENTS = 30;
 const LINKS = /** @type {const} */ ({ attachments: "links" });
 
 /** @param {string} url */
@@ -28,9 +28,22 @@ export const isPrompt = (message) => message.role === "user" && (message.source?
 /** @param {Message} message */
 export const textOf = (message) => message.content.flatMap((b) => (b.type === "text" ? [b.text] : [])).join("\n\n");
 
+/** @template T @param {(cursor: string | null) => Promise<{items: T[], nextCursor: string | null}>} read */
+async function allPages(read) {
+  let page = await read(null);
+  const items = [...page.items];
+  while (page.nextCursor) items.push(...(page = await read(page.nextCursor)).items);
+  return items;
+}
+
+/** A draft is shown as an item that has no version yet. @param {Item} item */
+export const isDraft = (item) => item.version === 0;
+
 export class History {
-  /** The last event that the view shows. */
+  /** The last event that the view has taken in. */
   seq = -1;
+  /** The earlier `seq` that is read instead, while the reader is on another branch. @type {number | null} */
+  asOfSeq = null;
 
   /**
    * @param {Client} client
@@ -45,77 +58,82 @@ export class History {
     this.onProgress = onProgress;
   }
 
-  open() {
-    const params = { sessionId: this.sessionId, limit: PAGE, ...LINKS };
-    return this.#prepared(
+  async open() {
+    const params = { sessionId: this.sessionId, limit: PAGE, marks: true, ...LINKS };
+    const opened = await this.#prepared(
       () => this.client.call("session.open", params),
-      (opened) => opened.history,
+      ({ history }) => history,
     );
+    this.seq = opened.seq;
+    return opened;
   }
 
-  /** @param {{cursor?: string}} [params] */
+  /** @param {{cursor?: string, oldest?: boolean, limit?: number}} [params] */
   page(params) {
-    const all = { sessionId: this.sessionId, limit: PAGE, asOfSeq: this.seq, ...LINKS, ...params };
+    const all = { ...this.#reading(), limit: PAGE, ...params };
     return this.#prepared(
       () => this.client.call("history.page", all),
       (page) => page,
     );
   }
 
-  /** @param {string} messageId @param {number} before @param {number} after @param {Form} attachments */
-  around(messageId, before, after, asOfSeq = this.seq, attachments = "links") {
-    const params = { sessionId: this.sessionId, messageId, before, after, asOfSeq, attachments };
-    return this.#prepared(
-      () => this.client.call("history.window", params),
-      (page) => page,
-    );
+  /** The page around a message, or null if it is not in the history. @param {string} messageId @param {number} reach */
+  find(messageId, reach) {
+    return this.#window({ messageId, before: reach, after: reach }).catch((error) => {
+      if (!isKind(error, "not_found")) throw error;
+      return null;
+    });
   }
 
-  /** The page before or after a message, not including that message. @param {string} messageId @param {"older" | "newer"} side */
+  /**
+   * The page before or after a message. It has that message too, if there is room.
+   * @param {string} messageId
+   * @param {"older" | "newer"} side
+   */
   async beside(messageId, side) {
-    const page = await (side === "older" ? this.around(messageId, PAGE, 0) : this.around(messageId, 0, PAGE));
-    const items = page.items.filter((item) => item.message.id !== messageId);
+    const page = await this.#window({
+      messageId,
+      before: side === "older" ? PAGE : 0,
+      after: side === "older" ? 0 : PAGE,
+    });
     const cursor = side === "older" ? page.olderCursor : page.newerCursor;
     // A very large message fills a page by itself.
-    return !items.length && cursor ? this.page({ cursor }) : { ...page, items };
+    return page.items.length === 1 && cursor ? this.page({ cursor }) : page;
   }
 
   /** The version of a message that an item shows, with its attachments inline. @param {Item} item */
   async inline({ message, seq }) {
-    return (await this.around(message.id, 0, 0, seq, "inline")).items[0].message;
+    const page = await this.#window({
+      messageId: message.id,
+      before: 0,
+      after: 0,
+      asOfSeq: seq,
+      attachments: "inline",
+    });
+    return page.items[0].message;
   }
 
-  /** A message's versions, oldest first, without the repeats that an undo writes. @param {string} messageId */
-  async versions(messageId) {
-    const params = { sessionId: this.sessionId, messageId, ...LINKS };
-    /** @type {Item[]} */
-    const found = [];
-    /** @type {string | null} */
-    let cursor = null;
-    do {
-      /** @type {{items: Item[], nextCursor: string | null}} */
-      const page = await this.client.call("history.versions", { ...params, cursor });
-      found.push(...page.items);
-      cursor = page.nextCursor;
-    } while (cursor);
+  /** A message's versions up to this one, oldest first, without the repeats that an undo writes. @param {Item} item */
+  async versions({ message, seq }) {
+    const params = { sessionId: this.sessionId, messageId: message.id, ...LINKS };
+    const found = await allPages((cursor) => this.client.call("history.versions", { ...params, cursor }));
     const contents = found.map((item) => JSON.stringify(item.message.content));
-    return found.filter((_, at) => contents[at] !== contents[at - 1]);
+    return found.filter((item, at) => item.seq <= seq && contents[at] !== contents[at - 1]);
   }
 
-  /** The last turn's end, unless the history was edited since. No page holds it, so look near the end of the log. */
-  async lastEnd() {
-    for (let last = this.seq; last >= 0 && last > this.seq - TAIL_REACH; last -= TAIL_STEP) {
-      const events = [];
-      for (let afterSeq = Math.max(-1, last - TAIL_STEP); afterSeq < last;) {
-        const params = { sessionId: this.sessionId, afterSeq, limit: last - afterSeq, ...LINKS };
-        const page = await this.client.call("session.events", params);
-        events.push(...page.events);
-        afterSeq = page.hasMore ? afterSeq + page.events.length : last;
-      }
-      const found = events.reverse().find((event) => /^(turn|message|history)\//.test(event.type));
-      if (found) return found.type === "turn/end" ? found.data : null;
-    }
-    return null;
+  /** Latest first. */
+  branches() {
+    return allPages((cursor) =>
+      this.client.call("history.branches", { sessionId: this.sessionId, limit: 1000, cursor }),
+    );
+  }
+
+  /** The end of the log. There are none if they are too large for one page, since only the very last tell anything. */
+  async lastEvents() {
+    const afterSeq = Math.max(-1, this.seq - LAST_EVENTS);
+    const params = { sessionId: this.sessionId, afterSeq, limit: this.seq - afterSeq, ...LINKS };
+    const { events } = await this.client.call("session.events", params);
+    return events.at(-1)?.seq === this.seq ? events : [];
   }
 
   /** The `seq` of the first end of a turn after an event. @param {number} afterSeq */
@@ -128,6 +146,19 @@ export class History {
       if (!hasMore) throw new Error("The turn has not ended.");
       afterSeq += events.length;
     }
+  }
+
+  #reading() {
+    return { sessionId: this.sessionId, asOfSeq: this.asOfSeq ?? this.seq, marks: true, ...LINKS };
+  }
+
+  /** @param {{messageId: string, before: number, after: number, asOfSeq?: number, attachments?: Form}} params */
+  #window(params) {
+    const all = { ...this.#reading(), ...params };
+    return this.#prepared(
+      () => this.client.call("history.window", all),
+      (page) => page,
+    );
   }
 
   /** @template T @param {() => Promise<T>} read @param {(result: T) => Page} pageOf @returns {Promise<T>} */

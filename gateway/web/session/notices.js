@@ -1,28 +1,21 @@
-// Notices about a session's state, such as damage or progress in opening it.
+// Notices about a session, and the place above the composer where the result of the last action is told.
 
-import { h } from "../dom.js";
+import { button } from "../controls.js";
+import { h, report } from "../dom.js";
+import { isKind, reasonOf } from "./history.js";
 
-/** @param {string} label @param {() => unknown} action */
-export function button(label, action, kind = "") {
-  const node = h("button", { type: "button", class: `button ${kind}` }, label);
-  node.addEventListener("click", async () => {
-    node.disabled = true;
-    try {
-      await action();
-    } finally {
-      node.disabled = false;
-    }
-  });
-  return node;
-}
-
-/** @param {"alert" | "status"} role @param {string} title @param {string} detail @param {Node[]} buttons */
+/**
+ * @param {"alert" | "status" | "note"} role
+ * @param {string} title
+ * @param {Node | string} detail
+ * @param {Node[]} buttons
+ */
 export const notice = (role, title, detail, ...buttons) =>
   h(
     "div",
     { class: "session-notice", role },
-    h("div", {}, h("strong", {}, title), ...(detail ? [h("p", {}, detail)] : [])),
-    ...buttons,
+    h("div", null, h("strong", null, title), detail && h("p", null, detail)),
+    buttons,
   );
 
 /** @param {number} progress */
@@ -41,54 +34,49 @@ export function opening() {
   return node;
 }
 
-const setup = () =>
-  h(
-    "p",
-    {},
-    "Start the gateway with ",
-    h("code", {}, "sessiongate serve --model-url URL --model NAME"),
-    " or ",
-    h("code", {}, "--agent 'opencode=opencode acp'"),
-    ", or attach your own agent, which answers through ",
-    h("code", {}, "session.append"),
-    ".",
-  );
+/** @param {unknown} error */
+export function explain(error) {
+  if (isKind(error, "conflict")) return "The conversation has changed in the meantime, so it was left as it is.";
+  return isKind(error, "turn_open") ? "A reply is in progress. Wait for it, or stop it." : reasonOf(error);
+}
 
-export const noModel = () =>
-  h(
-    "div",
-    { class: "session-notice", role: "status" },
-    h("div", {}, h("strong", {}, "No model is set. Your message is saved, and waits for an agent."), setup()),
-  );
+export class Feedback {
+  element = h("div");
+  #closed;
 
-export const working = () =>
-  h("div", { class: "working", role: "status" }, h("span", { class: "visually-hidden" }, "A reply is on its way"));
+  /** @param {AbortSignal} closed */
+  constructor(closed) {
+    this.#closed = closed;
+  }
 
-/** @param {{delayMs: number, error: string}} retry */
-export const retrying = ({ delayMs, error }) =>
-  notice("status", `Asking the model again${delayMs ? ` after ${Math.ceil(delayMs / 1000)} s` : ""}`, error);
+  /** @param {"alert" | "status"} role @param {string} title @param {string} detail @param {Node[]} buttons */
+  say(role, title, detail = "", ...buttons) {
+    const dismiss = button("Dismiss", () => node.remove());
+    /** @type {HTMLElement} */
+    const node = notice(role, title, detail, ...buttons, dismiss);
+    this.element.replaceChildren(node);
+    return node;
+  }
 
-/** @param {string | null} answerer */
-export const welcome = (answerer) =>
-  h(
-    "div",
-    { class: "session-welcome" },
-    h("h2", {}, "Start a conversation"),
-    ...(answerer ? [h("p", {}, `${answerer} will answer.`)] : [h("p", {}, "No model is set."), setup()]),
-  );
+  clear() {
+    this.element.replaceChildren();
+  }
 
-/** @param {number} count */
-const messages = (count) => (count === 1 ? "1 message" : `${count.toLocaleString("en")} messages`);
-
-/** @param {number | null} count */
-export const lostText = (count) =>
-  count === null ? "An unknown number of messages" : count ? `About ${messages(count)}` : "No messages";
-
-/** Marks where a repair could not save everything. @param {import("/client/types.js").Gap} gap */
-export function gapNotice({ messages: lost, unchecked, repairable }) {
-  let title = lost === 0 ? "Repaired after damage" : `${lostText(lost)} lost here to damage`;
-  let detail = unchecked ? `The next ${messages(unchecked)} came from damaged bytes, and may hold wrong text.` : "";
-  if (repairable) [title, detail] = ["The log was cut short here", "Run sessiongate repair to bring back what followed."];
-  const text = h("div", {}, h("strong", {}, title), ...(detail ? [h("p", {}, detail)] : []));
-  return h("div", { class: "session-notice gap", role: "note" }, text);
+  /**
+   * Resolves to whether the work succeeded.
+   * @param {string} failure What to say if not.
+   * @param {() => Promise<unknown>} work
+   */
+  async attempt(failure, work) {
+    try {
+      await work();
+      return true;
+    } catch (error) {
+      // A write whose answer was lost may have been stored, so the page must not claim that it was not.
+      const title = isKind(error, "outcome_unknown") ? "The gateway did not answer" : failure;
+      if (this.#closed.aborted) report(new Error(`${title}. ${explain(error)}`));
+      else this.say("alert", title, explain(error));
+      return false;
+    }
+  }
 }

@@ -1,115 +1,127 @@
 // A bounded window of messages that slides as the reader scrolls, and never moves what is being read.
 
+import { attempt } from "../controls.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
-import { isKind, PAGE } from "./history.js";
-import { gapNotice } from "./notices.js";
-import { markRunningCalls } from "./running-calls.js";
+import { PAGE } from "./history.js";
 
 /** @import { History, Item, Page } from "./history.js" */
+/** @import { Place } from "./place.js" */
+/** @import { Rows, Stretch } from "./rows.js" */
 
 const MOST_ROWS = 200;
 const LOAD_MARGIN = 800;
 const END_MARGIN = 12;
 
+/** @param {Page} page @returns {Stretch} */
+const stretchOf = ({ items, olderCursor, newerCursor, gapAtEnd }) => ({
+  items,
+  older: Boolean(olderCursor),
+  newer: Boolean(newerCursor),
+  gapAtEnd,
+});
+
 export class Transcript {
-  /** @type {{item: Item, node: HTMLElement}[]} */
-  #rows = [];
-  #older = false;
-  #newer = false;
-  #paging = false;
-  #wasFollowing = true;
-  #list = h("div", { class: "messages" });
-  #gapAtEnd = h("div", { class: "messages" });
+  /** @type {Stretch} */
+  stretch = { items: [], older: false, newer: false };
   /** What comes after the newest message. */
   tail = h("div", { class: "transcript-tail" });
-  #scroller = h(
-    "div",
-    { class: "transcript", role: "region", "aria-label": "Transcript", tabindex: "0" },
-    this.#list,
-    this.#gapAtEnd,
-    this.tail,
-  );
-  #jump = h("button", { type: "button", class: "button jump", hidden: "" }, icon("arrow-down"), "Jump to latest");
-  element = h("div", { class: "transcript-frame" }, this.#scroller, this.#jump);
+  scroller = h("div", { class: "transcript", role: "region", "aria-label": "Transcript", tabindex: "0" });
+  #jumps = h("div", { class: "jumps", hidden: true });
+  element = h("div", { class: "transcript-frame" }, this.scroller, this.#jumps);
+  #paging = false;
+  #wasFollowing = true;
+  #history;
+  #rows;
+  #turn;
+  #inOrder;
 
   /**
    * @param {History} history
-   * @param {(item: Item) => Promise<HTMLElement>} build
+   * @param {Rows} rows
+   * @param {import("./turn.js").Turn} turn
    * @param {(work: () => Promise<void>) => Promise<boolean>} inOrder Keeps paging apart from live events.
    */
-  constructor(history, build, inOrder) {
-    this.history = history;
-    this.build = build;
-    this.inOrder = inOrder;
-    this.#scroller.addEventListener("scroll", () => this.#moved(), { passive: true });
-    this.#jump.addEventListener("click", () => inOrder(() => this.showLatest()));
+  constructor(history, rows, turn, inOrder) {
+    this.#history = history;
+    this.#rows = rows;
+    this.#turn = turn;
+    this.#inOrder = inOrder;
+    /** @param {"arrow-up" | "arrow-down"} name @param {string} label @param {() => Promise<void>} go */
+    const jump = (name, label, go) =>
+      h("button", { type: "button", class: "button", onclick: attempt(() => inOrder(go)) }, icon(name), label);
+    this.#jumps.append(
+      jump("arrow-up", "First message", () => this.showFirst()),
+      jump("arrow-down", "Jump to latest", () => this.showLatest()),
+    );
+    this.scroller.append(rows.element, this.tail);
+    this.scroller.addEventListener("scroll", () => this.#moved(), { passive: true });
     const sizes = new ResizeObserver(() => {
       if (this.#wasFollowing) this.#toEnd();
       this.#moved();
     });
-    sizes.observe(this.#scroller);
+    sizes.observe(this.scroller);
     history.closed.addEventListener("abort", () => sizes.disconnect());
   }
 
-  get items() {
-    return this.#rows.map((row) => row.item);
+  /** Where the reader is. @returns {Place} */
+  get place() {
+    const anchor = this.#following ? undefined : this.#firstInView(this.stretch.items);
+    const { asOfSeq } = this.#history;
+    if (!anchor) return { asOfSeq };
+    return {
+      asOfSeq,
+      messageId: anchor.item.message.id,
+      offset: anchor.top - this.scroller.getBoundingClientRect().top,
+    };
   }
 
-  get #below() {
-    return this.#scroller.scrollHeight - this.#scroller.scrollTop - this.#scroller.clientHeight;
-  }
-
-  get #following() {
-    return !this.#newer && this.#below < END_MARGIN;
-  }
-
-  /** Replaces all the rows, and scrolls to the end of a page or to one of its messages. @param {Page} page @param {string} [messageId] */
-  async reset(page, messageId) {
-    this.#rows = [];
-    await this.#showPage(page);
-    const node = this.#rows.find((row) => row.item.message.id === messageId)?.node;
-    if (node) node.scrollIntoView({ block: node.offsetHeight > this.#scroller.clientHeight ? "start" : "center" });
-    else this.#toEnd();
+  /** Shows a page, scrolled to its end. @param {Page} page */
+  async show(page) {
+    await this.#draw(stretchOf(page));
+    this.#toEnd();
     this.#moved();
   }
 
   async showLatest() {
-    if (this.#newer) await this.#showPage(await this.history.page());
+    if (this.stretch.newer) return this.show(await this.#history.page());
     this.#toEnd();
     this.#moved();
   }
 
+  async showFirst() {
+    if (this.stretch.older) await this.#draw(stretchOf(await this.#history.page({ oldest: true })));
+    this.scroller.scrollTop = 0;
+    this.#moved();
+  }
+
+  /** Scrolls an element to a distance from the top of the view. @param {Element} element @param {number} offset */
+  scrollTo(element, offset) {
+    this.scroller.scrollTop += element.getBoundingClientRect().top - this.scroller.getBoundingClientRect().top - offset;
+    this.#moved();
+  }
+
+  /** The open turn has changed, but the stored messages have not. */
+  redraw() {
+    return this.#draw(this.stretch);
+  }
+
   /** Messages were added at the end of the history. */
   async grew() {
-    if (this.#newer) return;
-    if (!this.#rows.length) return this.#showPage(await this.history.page());
+    if (this.stretch.newer) return;
+    if (!this.stretch.items.length) return this.show(await this.#history.page());
     const following = this.#following;
     await this.#extend("newer");
-    if (following && this.#newer) await this.showLatest();
+    if (following && this.stretch.newer) await this.showLatest();
   }
 
   /** Any message may have changed. @param {Set<string>} removed */
-  async edited(removed) {
-    const kept = this.#rows.filter((row) => !removed.has(row.item.message.id));
-    const anchor = this.#following ? undefined : (this.#firstInView(kept) ?? kept.at(-1));
-    if (anchor) {
-      try {
-        return await this.#showPage(await this.history.around(anchor.item.message.id, PAGE, PAGE));
-      } catch (error) {
-        if (!isKind(error, "not_found")) throw error;
-      }
-    }
-    await this.#showPage(await this.history.page());
-    this.#toEnd();
-  }
-
-  /**
-   * @param {boolean} running Whether a turn is open. Its results may lie beyond a window that is not at the end.
-   * @param {Set<unknown>} unapproved The ids of the calls that wait for permission.
-   */
-  markRunning(running, unapproved) {
-    markRunningCalls(this.#list, running && !this.#newer ? this.#rows : [], unapproved);
+  async reload(removed) {
+    const kept = this.stretch.items.filter((item) => !removed.has(item.message.id));
+    const anchor = this.#following ? undefined : (this.#firstInView(kept)?.item ?? kept.at(-1));
+    const page = anchor && (await this.#history.find(anchor.message.id, MOST_ROWS / 2));
+    if (page) await this.#draw(stretchOf(page));
+    else await this.show(await this.#history.page({ limit: Math.max(PAGE, kept.length) }));
   }
 
   /** Makes a change below the messages, and stays at the end if the reader was there. @param {() => void} change */
@@ -120,101 +132,106 @@ export class Transcript {
     this.#moved();
   }
 
-  /** Replaces part of a message. What is in the middle of the view stays there. @param {Element} old @param {Element} node */
+  /**
+   * Replaces part of a message. What is in the middle of the view stays there.
+   * @param {Element} old
+   * @param {Element} node
+   */
   swap(old, node) {
-    const view = this.#scroller.getBoundingClientRect();
+    const view = this.scroller.getBoundingClientRect();
     const above = old.getBoundingClientRect().bottom < view.top + view.height / 2;
-    const { scrollTop, scrollHeight } = this.#scroller;
+    const { scrollTop, scrollHeight } = this.scroller;
     this.follow(() => {
       old.replaceWith(node);
-      if (above) this.#scroller.scrollTop = scrollTop + this.#scroller.scrollHeight - scrollHeight;
+      if (above) this.scroller.scrollTop = scrollTop + this.scroller.scrollHeight - scrollHeight;
     });
   }
 
-  /** @param {Page} page */
-  #showPage(page) {
-    this.#noteEnd(page);
-    return this.#show(page.items, Boolean(page.olderCursor), Boolean(page.newerCursor));
+  get #below() {
+    return this.scroller.scrollHeight - this.scroller.scrollTop - this.scroller.clientHeight;
   }
 
-  /** @param {Page} page */
-  #noteEnd({ gapAtEnd }) {
-    this.#gapAtEnd.replaceChildren(...(gapAtEnd ? [gapNotice(gapAtEnd)] : []));
-  }
-
-  /** @param {Item} item */
-  async #row(item) {
-    const node = await this.build(item);
-    return { item, node: item.gapBefore ? h("div", {}, gapNotice(item.gapBefore), node) : node };
+  get #following() {
+    return !this.stretch.newer && this.#below < END_MARGIN;
   }
 
   /** @param {"older" | "newer"} side */
   async #extend(side) {
-    const { items } = this;
-    const edge = items.at(side === "older" ? 0 : -1);
+    const edge = this.stretch.items.at(side === "older" ? 0 : -1);
     if (!edge) return;
-    const page = await this.history.beside(edge.message.id, side);
-    if (side === "newer") this.#noteEnd(page);
-    if (side === "older") await this.#show([...page.items, ...items], Boolean(page.olderCursor), this.#newer);
-    else await this.#show([...items, ...page.items], this.#older, Boolean(page.newerCursor));
+    const more = stretchOf(await this.#history.beside(edge.message.id, side));
+    const { older, newer, gapAtEnd } = this.stretch;
+    const items = this.stretch.items.filter(
+      (item) => item !== edge || !more.items.some((one) => one.message.id === edge.message.id),
+    );
+    if (side === "older") await this.#draw({ ...more, items: [...more.items, ...items], newer, gapAtEnd });
+    else await this.#draw({ ...more, items: [...items, ...more.items], older });
   }
 
-  /** @param {Item[]} items @param {boolean} older @param {boolean} newer */
-  async #show(items, older, newer) {
-    const key = (/** @type {Item} */ item) => `${item.seq} ${Boolean(item.gapBefore)} ${item.message.id}`;
-    const known = new Map(this.#rows.map((row) => [key(row.item), row]));
-    const all = await Promise.all(items.map((item) => known.get(key(item)) ?? this.#row(item)));
+  /** @param {Stretch} wanted */
+  async #draw(wanted) {
+    const isPresent = this.#history.asOfSeq === null;
+    const showRows = await this.#rows.prepare(wanted.items, isPresent ? this.#turn : null);
+    this.#history.closed.throwIfAborted();
 
     // Nothing below awaits, so the reader cannot scroll between measuring and restoring.
+    const { items, older, newer } = wanted;
     const following = this.#following && !newer;
-    const anchor = following ? undefined : this.#firstInView(all.filter((row) => row.node.isConnected));
-    const top = anchor?.node.getBoundingClientRect().top ?? 0;
-    const middle = anchor ? all.indexOf(anchor) : all.length;
-    const start = Math.max(0, Math.min(middle - MOST_ROWS / 2, all.length - MOST_ROWS));
-    this.#rows = all.slice(start, start + MOST_ROWS);
-    this.#older = older || start > 0;
-    this.#newer = newer || start + MOST_ROWS < all.length;
-    this.#place(this.#rows.map((row) => row.node));
-    this.tail.hidden = this.#gapAtEnd.hidden = this.#newer;
+    const anchor = following ? undefined : this.#firstInView(items);
+    const middle = anchor ? items.indexOf(anchor.item) : items.length;
+    const start = Math.max(0, Math.min(middle - MOST_ROWS / 2, items.length - MOST_ROWS));
+    const end = start + MOST_ROWS;
+    this.stretch = {
+      ...wanted,
+      items: items.slice(start, end),
+      older: older || start > 0,
+      newer: newer || end < items.length,
+    };
+    showRows(this.stretch);
+    this.tail.hidden = this.stretch.newer || !isPresent;
     if (following) this.#toEnd();
-    else if (anchor) this.#scroller.scrollTop += anchor.node.getBoundingClientRect().top - top;
+    else if (anchor?.element.offsetParent)
+      this.scroller.scrollTop += anchor.element.getBoundingClientRect().top - anchor.top;
     this.#moved();
   }
 
-  /** Rows that stay are not touched, so they keep their focus and selection. @param {HTMLElement[]} nodes */
-  #place(nodes) {
-    const wanted = new Set(/** @type {Element[]} */ (nodes));
-    for (const child of [...this.#list.children]) if (!wanted.has(child)) child.remove();
-    let next = this.#list.firstElementChild;
-    for (const node of nodes) {
-      if (node === next) next = node.nextElementSibling;
-      else this.#list.insertBefore(node, next);
+  /** @param {Item[]} items */
+  #firstInView(items) {
+    const view = this.scroller.getBoundingClientRect();
+    for (const item of items) {
+      const element = this.#rows.elementOf(item.message.id);
+      // A result at the top of the window moves into its call once that is loaded, so it cannot hold the place.
+      if (!element?.offsetParent || (item.message.role === "tool" && item !== items.at(-1))) continue;
+      const { top, bottom } = element.getBoundingClientRect();
+      if (bottom > view.top) return { item, element, top };
     }
-  }
-
-  /** @template {{node: HTMLElement}} Row @param {Row[]} rows */
-  #firstInView(rows) {
-    const { top } = this.#scroller.getBoundingClientRect();
-    return rows.find((row) => row.node.getBoundingClientRect().bottom > top);
+    return undefined;
   }
 
   #toEnd() {
-    this.#scroller.scrollTop = this.#scroller.scrollHeight;
+    this.scroller.scrollTop = this.scroller.scrollHeight;
   }
 
   /** @returns {"older" | "newer" | undefined} */
   #wanted() {
-    if (!this.#scroller.clientHeight || !this.#rows.length) return undefined;
-    if (this.#older && this.#scroller.scrollTop < LOAD_MARGIN) return "older";
-    return this.#newer && this.#below < LOAD_MARGIN ? "newer" : undefined;
+    const { items, older, newer } = this.stretch;
+    if (!this.scroller.clientHeight || !items.length) return undefined;
+    // A full window that is too short to scroll would otherwise slide back and forth for ever.
+    const hasRoom =
+      items.length < MOST_ROWS || this.scroller.scrollHeight > this.scroller.clientHeight + 2 * LOAD_MARGIN;
+    const margin = hasRoom ? LOAD_MARGIN : 1;
+    if (older && this.scroller.scrollTop < margin && (hasRoom || this.#below > margin)) return "older";
+    return newer && this.#below < margin && (hasRoom || this.scroller.scrollTop > margin) ? "newer" : undefined;
   }
 
   async #moved() {
     this.#wasFollowing = this.#following;
-    this.#jump.hidden = !this.#newer && this.#below < this.#scroller.clientHeight / 3 + END_MARGIN;
+    this.#jumps.hidden = !this.stretch.newer && this.#below < this.scroller.clientHeight / 3 + END_MARGIN;
+    /** @type {HTMLElement} */ (this.#jumps.firstChild).hidden =
+      !this.stretch.older && this.scroller.scrollTop < LOAD_MARGIN;
     if (this.#paging || !this.#wanted()) return;
     this.#paging = true;
-    const loaded = await this.inOrder(async () => {
+    const loaded = await this.#inOrder(async () => {
       const side = this.#wanted();
       if (side) await this.#extend(side);
     });

@@ -1,123 +1,156 @@
-// One session on screen: opens it, follows its events, and sends what is typed.
+// One session on screen: opens it, follows its events, and ties its parts together.
 
-import { h, report } from "../dom.js";
+import { button, closeDialogs, menuButton } from "../controls.js";
+import { h } from "../dom.js";
 import { Approvals } from "./approvals.js";
-import { Attachments } from "./attachments.js";
-import { Chooser } from "./chooser.js";
-import { Composer } from "./composer.js";
-import { Drafts } from "./drafts.js";
-import { Edits, explain, newOpId } from "./edits.js";
-import { History, isKind, isPrompt, PAGE, reasonOf } from "./history.js";
-import { Markdown } from "./markdown.js";
-import { messageRow } from "./message.js";
-import { button, lostText, noModel, notice, opening, preparing, retrying, welcome, working } from "./notices.js";
+import { Branches } from "./branches.js";
+import { Chooser } from "./compose/chooser.js";
+import { Composer } from "./compose/composer.js";
+import { WorkspacePicker } from "./compose/workspace.js";
+import { damageNotice, repair } from "./damage.js";
+import { Editor } from "./editor.js";
+import { Edits } from "./edits.js";
+import { follow } from "./feed.js";
+import { History, isKind, reasonOf } from "./history.js";
+import { Attachments } from "./message/attachments.js";
+import { Markdown } from "./message/markdown.js";
+import { Navigation } from "./navigation.js";
+import { Feedback, notice, opening, preparing } from "./notices.js";
+import { showOutline } from "./outline.js";
+import { keepPlace, savedPlace } from "./place.js";
+import { Redaction } from "./redact.js";
+import { Rows } from "./rows.js";
+import { Status } from "./status.js";
 import { Transcript } from "./transcript.js";
+import { Turn } from "./turn.js";
+import { showVersions } from "./versions.js";
 
-/** @import { Client } from "/client/index.js" */
-/** @import { Event, Summary } from "/client/types.js" */
-/** @import { Block } from "./history.js" */
+/** @import { Damage, Event, Summary } from "/client/types.js" */
+/** @import { PageClient } from "../client.js" */
+/** @import { Block, Item } from "./history.js" */
+/** @import { Place } from "./place.js" */
 /**
  * @typedef {object} Options
  * @property {string} sessionId
- * @property {string | null} [messageId]
- * @property {string[]} [terms]
- * @property {import("./chooser.js").Answerers} answerers
+ * @property {string | null} [messageId] The message to open at.
+ * @property {string[]} [terms] What to mark in it.
+ * @property {import("./compose/chooser.js").Answerers} answerers
  * @property {(summary: Summary) => void} onSummary
  * @property {() => void} onGone
- * @property {() => void} onReplaced The log was replaced, as by a redaction, and the view is loading it again.
+ * @property {() => void} [onReplaced] The log was replaced, as by a redaction, and the view is loading it again.
  */
 
 const ADDS = new Set(["user/message", "assistant/message", "tool/result"]);
-const EDITS = new Set(["message/upsert", "message/retract", "history/replace", "legacy/import"]);
+const REMOVES = new Set(["message/retract", "history/replace", "legacy/import"]);
+/** Each of these may change any message, or the marks between them. */
+const CHANGES = new Set([...REMOVES, "message/upsert", "context/replace", "turn/end"]);
 
 export class SessionView {
   #life = new AbortController();
   /** @type {Promise<unknown>} */
   #queue = Promise.resolve();
-  /** @type {Event[]} */
-  #arrived = [];
   #unsubscribe = () => {};
   #ready = false;
   #blank = false;
   #damaged = false;
-  #running = false;
-  #turn = 0;
-  /** @type {{status: string, error?: string} | null} */
-  #end = null;
-  /** @type {{delayMs: number, error: string} | null} */
-  #retry = null;
-  #statusKey = "";
-  #status = h("div", { class: "turn-status" });
-  #progress = h("div");
+  #turn = new Turn();
+  #feedback = new Feedback(this.#life.signal);
+  #progress = h("div", null, opening());
   #health = h("div");
-  #said = h("div");
+  #element = h("div", { class: "session-view" });
   #approvals = new Approvals((approvalId, optionId) => this.#approve(approvalId, optionId));
-  #chooser;
+  #status = new Status(this.#turn, () => this.#retry(), this.#life.signal);
   #client;
   #options;
   #history;
+  #renderers;
+  #chooser;
   #edits;
+  #branches;
+  #rows;
   #transcript;
-  #drafts;
+  #navigation;
   #composer;
-  #element;
+  #workspace;
 
-  /** @param {Client} client @param {HTMLElement} root @param {Options} options */
+  /** @param {PageClient} client @param {HTMLElement} root @param {Options} options */
   constructor(client, root, options) {
+    const { sessionId } = options;
+    const { signal } = this.#life;
     this.#client = client;
     this.#options = options;
-    const markdown = new Markdown(client);
-    this.#history = new History(client, options.sessionId, this.#life.signal, (progress) =>
-      this.#progress.replaceChildren(...(progress === null ? [] : [preparing(progress)])),
+    this.#history = new History(client, sessionId, signal, (progress) =>
+      this.#progress.replaceChildren(progress === null ? "" : preparing(progress)),
     );
-    const attachments = new Attachments(client, this.#life.signal, (old, node) => this.#transcript.swap(old, node));
-    const renderers = { markdown, attachments };
+    const attachments = new Attachments(client, signal, (old, node) => this.#transcript.swap(old, node));
+    this.#renderers = { markdown: new Markdown(client), attachments };
     this.#chooser = new Chooser(options.answerers, () => this.#showState());
-    this.#edits = new Edits(this.#history, renderers, this.#chooser, (node) => this.#say(node));
-    this.#transcript = new Transcript(
-      this.#history,
-      (item) => messageRow(item, renderers, this.#edits, item.message.id === options.messageId),
-      (work) =>
-        this.#inOrder(async () => {
-          await work();
-          this.#life.signal.throwIfAborted();
-          this.#transcript.follow(() => this.#showState());
-        }),
+    this.#edits = new Edits(this.#history, this.#chooser, this.#feedback);
+    const editor = new Editor(this.#history, this.#edits);
+    this.#branches = new Branches(this.#history, (...turning) =>
+      this.#inOrder(() => this.#navigation.toBranch(...turning)),
     );
-    this.#drafts = new Drafts(markdown, (change) => this.#transcript.follow(change));
-    this.#transcript.tail.append(this.#drafts.element, this.#approvals.element, this.#status);
-    this.#composer = Composer.of(client, options.sessionId, {
+    this.#rows = new Rows(this.#renderers, this.#branches, {
+      edit: (item) => editor.edit(item),
+      remove: (messageId) => this.#edits.remove(this.#rows.withResults(messageId)),
+      regenerate: () => this.#retry(),
+      hasVersions: async (item) => item.version > 1 && (await this.#history.versions(item)).length > 1,
+      showVersions: (item) => this.#showVersions(item),
+    });
+    this.#transcript = new Transcript(this.#history, this.#rows, this.#turn, (work) => this.#inOrder(work));
+    this.#transcript.tail.append(this.#approvals.element, this.#status.element);
+    this.#navigation = new Navigation(this.#history, this.#transcript, this.#rows, {
+      carryOn: () => this.#feedback.attempt("The branch was not restored", () => this.#restoreBranch()),
+      leave: () => this.#showBranch(null),
+    });
+    this.#composer = Composer.of(client, sessionId, {
       send: (content) => this.#send(content),
       stop: () => this.#stop(),
     });
-    const notices = [this.#progress, this.#health, this.#said];
-    const dock = h("div", { class: "session-dock" }, notices, this.#composer.element, this.#chooser.element);
-    this.#element = h("div", { class: "session-view" }, this.#transcript.element, dock);
     this.#composer.takeDropsOn(this.#element);
+    this.#workspace = new WorkspacePicker(client, sessionId);
+    const redaction = new Redaction(client, sessionId, this.#transcript.scroller, this.#feedback, signal);
+    this.#transcript.element.append(redaction.element);
+
+    const outline = h("button", { type: "button", class: "quiet", onclick: () => this.#showOutline() }, "Outline");
+    const more = menuButton("More", () => [{ label: "Redact text", icon: "warning", run: () => redaction.ask() }]);
+    const tools = h("div", { class: "session-tools" }, this.#workspace.element, this.#chooser.element, outline, more);
+    const notices = [this.#progress, this.#health, editor.element, this.#feedback.element, this.#navigation.element];
+    this.#element.append(
+      this.#transcript.element,
+      h("div", { class: "session-dock" }, notices, this.#composer.element, tools),
+    );
     root.replaceChildren(this.#element);
     this.#composer.fit();
-    this.#progress.append(opening());
-    this.#inOrder(() => this.#open(options.messageId));
+
+    keepPlace(sessionId, this.#transcript.scroller, () => (this.#ready ? this.#transcript.place : undefined), signal);
+    this.#watchSummary();
+    this.#inOrder(() => this.#open(savedPlace(sessionId), options.messageId));
   }
 
   destroy() {
     this.#life.abort();
     this.#unsubscribe();
-    this.#drafts.drop();
     this.#composer.release();
     this.#element.remove();
+    closeDialogs();
   }
 
   focus() {
     this.#composer.focus();
   }
 
-  /** Runs one change of the view after another. Resolves to whether it succeeded. @param {() => Promise<void>} work */
+  /**
+   * Runs one change of the view after another. Resolves to whether it succeeded.
+   * @param {() => Promise<unknown>} work
+   */
   #inOrder(work) {
     const done = this.#queue.then(async () => {
       try {
         this.#life.signal.throwIfAborted();
         await work();
+        this.#life.signal.throwIfAborted();
+        this.#transcript.follow(() => this.#showState());
         return true;
       } catch (error) {
         if (!this.#life.signal.aborted) this.#lost(error);
@@ -128,265 +161,183 @@ export class SessionView {
     return done;
   }
 
-  /** The view may have missed a change, so it stops following instead of showing a history with a gap. @param {unknown} error */
+  /**
+   * The view may have missed a change, so it stops following instead of showing a history with a gap.
+   * @param {unknown} error
+   */
   #lost(error) {
-    this.#leave();
+    this.#unsubscribe();
     // A repair or a redaction replaces the log, which looks like a deletion. Opening it again shows which it was.
-    const replaced = isKind(error, "not_found") || isKind(error, "conflict");
-    if (replaced && this.#ready) {
-      this.#edits.abandon();
-      this.#options.onReplaced();
+    if (this.#ready && (isKind(error, "not_found") || isKind(error, "conflict"))) {
+      closeDialogs(); // One may still show the text that was redacted.
+      this.#edits.withdrawUndo();
+      this.#options.onReplaced?.();
       return void this.#reopen();
     }
     if (isKind(error, "not_found")) return this.#options.onGone();
-    if (isKind(error, "damaged")) return this.#showDamage(reasonOf(error));
-    this.#health.replaceChildren(
-      notice(
-        "alert",
-        "This session could not be read",
-        reasonOf(error),
-        button("Try again", () => this.#reopen()),
-      ),
-    );
+    if (isKind(error, "damaged")) return this.#showDamage({ kind: "damaged", cause: reasonOf(error) });
+    const again = button("Try again", () => this.#reopen());
+    this.#health.replaceChildren(notice("alert", "This session could not be read", reasonOf(error), again));
   }
 
-  #leave() {
-    this.#unsubscribe();
-    this.#unsubscribe = () => {};
-    this.#arrived = [];
+  /** A damaged session sends no events, so only its summary tells of a repair that was made elsewhere. */
+  #watchSummary() {
+    const onChanged = (/** @type {Summary} */ session) => {
+      if (session.sessionId !== this.#options.sessionId) return;
+      this.#workspace.show(session.cwd);
+      if (this.#health.querySelector(".primary") ? !session.damaged : session.damaged && this.#ready) this.#reopen();
+    };
+    let isFirst = true;
+    const onReset = () => void (isFirst ? (isFirst = false) : this.#damaged && this.#reopen());
+    this.#life.signal.addEventListener("abort", this.#client.subscribeList({ onChanged, onReset }));
   }
 
+  /** The branch that was shown may not exist in a log that was repaired. */
   #reopen() {
-    return this.#inOrder(() => this.#open());
+    return this.#inOrder(() => this.#open({ ...this.#transcript.place, asOfSeq: null }));
   }
 
-  /** @param {string | null} [messageId] */
-  async #open(messageId) {
-    this.#leave();
+  /** @param {Place | undefined} place @param {string | null} [messageId] */
+  async #open(place, messageId) {
+    this.#unsubscribe();
     this.#ready = false;
-    const { session, logId, seq, turn, agent, approvals, drafts, history } = await this.#history.open();
-    this.#history.seq = seq;
+    const opened = await this.#history.open();
+    const { session, history } = opened;
     this.#blank = session.blank;
-    this.#turn = turn;
-    this.#chooser.show(agent);
     this.#damaged = history.status === "damaged";
-    this.#running = session.running && !this.#damaged;
+    this.#chooser.show(opened.agent);
+    this.#workspace.show(session.cwd);
     this.#options.onSummary(session);
-    const [found, end] = await Promise.all([
-      messageId ? this.#find(messageId) : null,
-      this.#running || this.#damaged ? null : this.#history.lastEnd(),
+    const [lastEvents] = await Promise.all([
+      session.running && !this.#damaged ? this.#history.lastEvents() : [],
+      this.#damaged || this.#branches.load(),
     ]);
-    this.#end = end;
-    await this.#transcript.reset(found ?? history, messageId ?? undefined);
-    this.#life.signal.throwIfAborted();
+    this.#turn.reset(opened, lastEvents);
+    this.#rows.forget();
+    const asOfSeq = place?.asOfSeq && place.asOfSeq <= opened.seq ? place.asOfSeq : null;
+    this.#navigation.setBranch(asOfSeq);
+    const isFound = messageId && (await this.#navigation.toMessage(messageId, this.#options.terms ?? []));
+    if (messageId && !isFound && !place) this.#feedback.say("status", "That message is no longer in this session");
+    if (place || !isFound) await this.#navigation.toPlace({ ...place, asOfSeq }, history);
     this.#ready = true;
     this.#health.replaceChildren();
-    this.#transcript.follow(() => {
-      this.#drafts.drop();
-      for (const draft of drafts) this.#drafts.add(draft);
-      this.#approvals.reset(this.#running ? approvals : []);
-      this.#showState();
-    });
-    if (this.#damaged) return this.#showDamage(history.damage?.cause ?? "", history.damage?.kind);
-    /** @type {import("/client/index.js").SessionHandlers} */
-    const handlers = {
-      onEvents: (events) => {
-        if (!this.#arrived.length) this.#inOrder(() => this.#apply(this.#arrived.splice(0)));
-        this.#arrived = this.#arrived.concat(events);
-      },
-      onClosed: (error) => this.#lost(error),
-    };
-    this.#unsubscribe = this.#client.subscribe(session.sessionId, seq, handlers, { attachments: "links", logId });
+    if (history.damage) return this.#showDamage(history.damage);
+    const apply = (/** @type {Event[]} */ events) =>
+      this.#inOrder(() => this.#apply(events)).then(() => this.#turn.draftLength);
+    this.#unsubscribe = follow(this.#client, opened, apply, (error) => this.#lost(error));
   }
 
-  /** @param {string} messageId */
-  async #find(messageId) {
-    try {
-      return await this.#history.around(messageId, PAGE / 2, PAGE / 2);
-    } catch (error) {
-      if (!isKind(error, "not_found")) throw error;
-      this.#say(
-        notice(
-          "status",
-          "That message is no longer in this session",
-          "",
-          button("Dismiss", () => this.#say()),
-        ),
-      );
-      return null;
+  /** Messages are read back from the gateway, which alone knows their places and versions. @param {Event[]} batch */
+  async #apply(batch) {
+    const events = batch.filter((event) => event.seq > this.#history.seq); // The session may have been opened again.
+    const has = (/** @type {Set<string>} */ types) => events.some((event) => types.has(event.type));
+    for (const event of events) {
+      this.#history.seq = event.seq;
+      this.#turn.note(event);
+      if (event.type === "turn/start") this.#blank = false;
+      if (event.type === "agent/choice") this.#chooser.show(event.data.agent);
     }
-  }
-
-  /** Messages are read back from the gateway, which alone knows their places and versions. @param {Event[]} events */
-  async #apply(events) {
-    const last = events.at(-1);
-    if (!last) return;
-    this.#history.seq = last.seq;
-    if (events.some((event) => EDITS.has(event.type))) {
-      await this.#transcript.edited(
-        new Set(events.flatMap((e) => (e.type === "message/retract" ? e.data.messageIds : []))),
+    if (has(REMOVES)) await this.#branches.load();
+    if (this.#history.asOfSeq !== null) return;
+    if (has(CHANGES)) {
+      await this.#transcript.reload(
+        new Set(events.flatMap((one) => (one.type === "message/retract" ? one.data.messageIds : []))),
       );
-    } else if (events.some((event) => ADDS.has(event.type))) {
-      await this.#transcript.grew();
-    }
-    this.#life.signal.throwIfAborted();
-    this.#transcript.follow(() => {
-      for (const event of events) this.#note(event);
-      this.#showState();
-    });
-  }
-
-  /** @param {Event} event */
-  #note(event) {
-    if (EDITS.has(event.type)) this.#end = null;
-    if (event.type === "model/retry") this.#retry = event.data;
-    else if (event.turn && event.type !== "turn/heartbeat") this.#retry = null;
-    this.#approvals.note(event);
-    switch (event.type) {
-      case "agent/choice":
-        this.#chooser.show(event.data.agent);
-        break;
-      case "turn/start":
-        this.#turn = event.turn ?? 0;
-        this.#running = true;
-        this.#blank = false;
-        this.#end = null;
-        break;
-      case "turn/end":
-        this.#running = false;
-        this.#end = event.data;
-        this.#drafts.drop();
-        break;
-      case "assistant/chunk":
-        this.#drafts.add(event.data);
-        break;
-      case "message/upsert":
-      case "assistant/message":
-        this.#drafts.drop([event.data.message.id]);
-        break;
-      case "message/retract":
-        this.#drafts.drop(event.data.messageIds);
+    } else {
+      await (has(ADDS) ? this.#transcript.grew() : this.#transcript.redraw());
     }
   }
 
   #showState() {
-    const state = this.#damaged ? "damaged" : !this.#ready ? "loading" : this.#running ? "running" : "idle";
+    const state = this.#damaged ? "damaged" : !this.#ready ? "loading" : this.#turn.running ? "running" : "idle";
     this.#composer.show(state);
     this.#element.dataset.state = state;
-    this.#transcript.markRunning(state === "running", this.#approvals.callIds);
-    const last = this.#transcript.items.at(-1)?.message;
-    const unanswered = Boolean(last && isPrompt(last)) && this.#drafts.empty;
-    const prompted = this.#transcript.items.some((item) => isPrompt(item.message));
-    // Redrawing on every chunk would restart animations and repeat announcements.
-    const turn = [this.#end, this.#retry, this.#approvals.empty, this.#chooser.name];
-    const key = JSON.stringify([state, unanswered, !last, prompted, turn]);
-    if (key === this.#statusKey) return;
-    this.#statusKey = key;
-    this.#status.replaceChildren(this.#statusNode(unanswered, !last, prompted) ?? "");
+    this.#element.classList.toggle("on-branch", this.#history.asOfSeq !== null);
+    this.#element.classList.toggle("no-answerer", !this.#chooser.name);
+    this.#approvals.show(this.#turn.approvals.values());
+    this.#status.element.hidden = this.#damaged || !this.#ready;
+    this.#status.show(this.#transcript.stretch, this.#chooser.name, this.#rows.hasRunningCall);
   }
 
-  /** @param {boolean} unanswered @param {boolean} empty @param {boolean} prompted */
-  #statusNode(unanswered, empty, prompted) {
-    const answerer = this.#chooser.name;
-    if (this.#damaged || !this.#approvals.empty) return null;
-    if (this.#running && this.#retry) return retrying(this.#retry);
-    if (this.#running) return unanswered && !answerer ? noModel() : working();
-    const { status, error } = this.#end ?? {};
-    if (status !== "failed" && status !== "interrupted") return empty ? welcome(answerer) : null;
-    const retry = prompted && answerer ? [button("Try again", () => this.#edits.retry())] : [];
-    if (status === "failed") return notice("alert", "The reply failed", error ?? "No reason was given.", ...retry);
-    return notice("status", "The turn was interrupted", error ?? "It ended before the reply was complete.", ...retry);
-  }
-
-  /**
-   * @param {string} cause
-   * @param {"damaged" | "unsupported"} [kind]
-   */
-  #showDamage(cause, kind) {
+  /** @param {Damage} damage */
+  #showDamage(damage) {
     this.#damaged = true;
     this.#showState();
-    if (kind === "unsupported")
-      return this.#health.replaceChildren(notice("alert", "This session needs a newer release", cause));
-    const detail = `${cause}\nA repair keeps all that can still be read, and saves a copy of the original.`;
-    this.#health.replaceChildren(
-      notice(
-        "alert",
-        "This session is damaged",
-        detail,
-        button("Repair", () => this.#repair(), "primary"),
-      ),
+    const onRepair = async () =>
+      (await repair(this.#client, this.#options.sessionId, this.#feedback)) && this.#reopen();
+    this.#health.replaceChildren(damageNotice(damage, this.#transcript.stretch.items.length > 0, onRepair));
+  }
+
+  #showOutline() {
+    showOutline(this.#client, this.#options.sessionId, {
+      goTo: (messageId) =>
+        this.#inOrder(() => (this.#navigation.setBranch(null), this.#navigation.toMessage(messageId, []))),
+      goToFirst: () => this.#inOrder(() => this.#transcript.showFirst()),
+    });
+  }
+
+  /** @param {Item} item */
+  async #showVersions(item) {
+    const before = this.#history.seq;
+    const restore = (/** @type {Item} */ old) =>
+      this.#feedback.attempt("The version was not restored", async () =>
+        this.#edits.overwrite(await this.#history.inline(item), await this.#history.inline(old), before),
+      );
+    const actions = { restore, showBranch: (/** @type {number} */ seq) => this.#showBranch(seq) };
+    await showVersions(
+      await this.#history.versions(item),
+      this.#branches.beginningAt(item.message.id),
+      this.#renderers,
+      actions,
     );
   }
 
-  async #repair() {
-    try {
-      const { repaired, lostMessages, original } = await this.#client.call("session.repair", {
-        sessionId: this.#options.sessionId,
-      });
-      const detail = `${lostText(lostMessages)} lost. The original is at ${original}`;
-      if (repaired)
-        this.#say(
-          notice(
-            "status",
-            "Session repaired",
-            detail,
-            button("Dismiss", () => this.#say()),
-          ),
-        );
-      await this.#reopen();
-    } catch (error) {
-      this.#fail("The session was not repaired", error);
-    }
+  /** @param {number | null} seq */
+  #showBranch(seq) {
+    return this.#inOrder(async () => {
+      this.#navigation.setBranch(seq);
+      await this.#transcript.reload(new Set());
+    });
+  }
+
+  /** Makes the branch that is shown the history. */
+  async #restoreBranch() {
+    const { asOfSeq, seq } = this.#history;
+    if (asOfSeq === null) return;
+    await this.#edits.restore(asOfSeq, seq);
+    this.#edits.withdrawUndo();
+    await this.#reopen();
+  }
+
+  #retry() {
+    return this.#edits.retry(this.#turn.unattended ? this.#turn.number : undefined);
   }
 
   /** @param {Block[]} content */
-  async #send(content) {
+  #send(content) {
     // Another window may have prompted the same blank session, and `baseSeq` makes the gateway refuse ours if so.
-    const guard = this.#blank ? { baseSeq: this.#history.seq } : {};
-    try {
-      await this.#client.call("session.prompt", {
-        sessionId: this.#options.sessionId,
-        content,
-        opId: newOpId(),
-        ...this.#chooser.params,
-        ...guard,
-      });
-    } catch (error) {
-      this.#fail("Your message was not sent", error);
-      return false;
-    }
-    this.#say();
-    this.#inOrder(() => this.#transcript.showLatest());
-    return true;
+    const params = {
+      sessionId: this.#options.sessionId,
+      content,
+      ...this.#chooser.params,
+      ...(this.#blank && { baseSeq: this.#history.seq }),
+    };
+    return this.#feedback.attempt("Your message was not sent", async () => {
+      await this.#restoreBranch();
+      await this.#client.call("session.prompt", params);
+      this.#feedback.clear();
+      this.#inOrder(() => this.#transcript.showLatest());
+    });
   }
 
   /** @param {string} approvalId @param {string} optionId */
-  async #approve(approvalId, optionId) {
-    const params = { sessionId: this.#options.sessionId, approvalId, optionId, opId: newOpId() };
-    await this.#client.call("session.approve", params).catch((error) => this.#fail("Your answer was not taken", error));
+  #approve(approvalId, optionId) {
+    const params = { sessionId: this.#options.sessionId, approvalId, optionId };
+    return this.#feedback.attempt("Your answer was not taken", () => this.#client.call("session.approve", params));
   }
 
   #stop() {
-    const params = { sessionId: this.#options.sessionId, turn: this.#turn };
-    this.#client.call("session.stop", params).catch((error) => this.#fail("The reply was not stopped", error));
-  }
-
-  /** @param {string} title @param {unknown} error */
-  #fail(title, error) {
-    if (this.#life.signal.aborted) report(new Error(`${title}. ${explain(error)}`));
-    else
-      this.#say(
-        notice(
-          "alert",
-          title,
-          explain(error),
-          button("Dismiss", () => this.#say()),
-        ),
-      );
-  }
-
-  /** @param {HTMLElement} [node] */
-  #say(node) {
-    this.#said.replaceChildren(node ?? "");
+    const params = { sessionId: this.#options.sessionId, turn: this.#turn.number };
+    return this.#feedback.attempt("The reply was not stopped", () => this.#client.call("session.stop", params));
   }
 }

@@ -22,7 +22,7 @@ export class App {
   #frame;
   #searchHistory;
   #life = new AbortController();
-  /** Undefined until the gateway has reported them. @type {import("../session/chooser.js").Answerers | undefined} */
+  /** Undefined until they are reported. @type {import("../session/compose/chooser.js").Answerers | undefined} */
   #answerers;
   /** @type {SessionView | null} */
   #view = null;
@@ -34,7 +34,7 @@ export class App {
   #spare = null;
 
   /**
-   * @param {import("/client/index.js").Client} client
+   * @param {import("../client.js").PageClient} client
    * @param {HTMLElement} root
    */
   constructor(client, root) {

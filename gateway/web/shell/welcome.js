@@ -16,7 +16,7 @@ function tip(title, text, command) {
 
 /**
  * @param {import("/client/index.js").Client} client
- * @param {import("../session/chooser.js").Answerers} answerers
+ * @param {import("../session/compose/chooser.js").Answerers} answerers
  * @param {() => unknown} onNew
  */
 export function welcome(client, { model, agents }, onNew) {

@@ -1,6 +1,6 @@
 // The choice of who answers a session: the gateway's model, or one of its agents.
 
-import { h } from "../dom.js";
+import { h } from "../../dom.js";
 
 /** @typedef {{model: string | null, agents: string[]}} Answerers */
 
@@ -8,7 +8,7 @@ const MODEL = ""; // No agent has an empty name.
 
 export class Chooser {
   #select = h("select");
-  element = h("label", { class: "chooser" }, "Answered by", this.#select);
+  element = h("label", { class: "chooser" }, h("span", null, "Answered by"), this.#select);
   /** The agent that the session has chosen. @type {string | null} */
   #stored = null;
 

@@ -1,8 +1,8 @@
 // Images and files in messages. Their bytes are fetched with the token, and only once they are wanted.
 
-import { h, inertUrl, report, save } from "../dom.js";
-import { icon } from "../icons.js";
-import { isKind, isLink, reasonOf } from "./history.js";
+import { h, inertUrl, report, save } from "../../dom.js";
+import { icon } from "../../icons.js";
+import { isKind, isLink, reasonOf } from "../history.js";
 
 /** @import { Client } from "/client/index.js" */
 
@@ -66,9 +66,8 @@ export class Attachments {
   }
 
   /** @param {string} url */
-  async image(url) {
-    if (/^data:image\//i.test(url)) return (await decoded(url)) ?? placeholder("An image that cannot be shown");
-    if (!isLink(url)) return elsewhere("Image", url);
+  image(url) {
+    if (!isLink(url) && !/^data:image\//i.test(url)) return elsewhere("Image", url);
     const slot = h("div", { class: "image-slot", role: "img", "aria-label": "Attached image, loading" });
     return this.#onceSeen(slot, async () => {
       const node = await this.#load(url).catch((error) => this.#failure(url, error));
@@ -87,7 +86,8 @@ export class Attachments {
     const button = h("button", { type: "button", class: "attachment" }, content);
     const showMissing = () => this.#swap(button, placeholder(`${label} is missing`));
     button.addEventListener("click", async () => {
-      button.disabled = true;
+      if (button.ariaBusy === "true") return;
+      button.ariaBusy = "true";
       try {
         const response = await this.#client.download(url);
         save(await response.blob(), label);
@@ -95,7 +95,7 @@ export class Attachments {
         if (isKind(error, "not_found")) showMissing();
         else report(error);
       }
-      button.disabled = false;
+      button.ariaBusy = "false";
     });
     return this.#onceSeen(button, () =>
       this.#client.download(url, { end: 1 }).catch((error) => isKind(error, "not_found") && showMissing()),
@@ -111,6 +111,7 @@ export class Attachments {
 
   /** @param {string} url @returns {Promise<Element>} */
   async #load(url) {
+    if (!isLink(url)) return (await decoded(url)) ?? placeholder("An image that cannot be shown");
     const response = await this.#client.download(url, { signal: this.#closed });
     if (Number(response.headers.get("Content-Length")) > LARGEST_IMAGE) {
       await response.body?.cancel();
@@ -127,7 +128,7 @@ export class Attachments {
   /** @param {string} url @param {unknown} error */
   #failure(url, error) {
     if (isKind(error, "not_found")) return placeholder("This image is missing");
-    const onclick = async () => this.#swap(node, await this.image(url));
+    const onclick = () => this.#swap(node, this.image(url));
     const retry = h("button", { type: "button", class: "badge", title: reasonOf(error), onclick }, "Try again");
     /** @type {HTMLElement} */
     const node = placeholder("This image could not be loaded", retry);

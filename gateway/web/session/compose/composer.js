@@ -1,30 +1,28 @@
 // The box that prompts are typed in. Text leaves it only once the gateway has stored it.
 
-import { h } from "../dom.js";
-import { icon } from "../icons.js";
+import { isEnter } from "../../controls.js";
+import { h } from "../../dom.js";
+import { icon } from "../../icons.js";
+import { onUnsentChange, readUnsent, writeUnsent } from "../../unsent.js";
 import { Tray } from "./tray.js";
 
-/** @import { Client } from "/client/index.js" */
-/** @import { Block } from "./history.js" */
+/** @import { PageClient } from "../../client.js" */
+/** @import { Block } from "../history.js" */
 
-// Safari ends an IME composition before the key press that confirms it, so only this key code identifies that press.
-const IME_KEY_CODE = 229;
+// A phone's keyboard has no Shift+Enter, so there Enter makes a new line.
+const touchScreen = matchMedia("(pointer: coarse)");
 
 /** @type {Map<string, Composer>} One for each session visited, so that a send in flight outlasts a switch. */
 const composers = new Map();
 
-/** @param {KeyboardEvent} event */
-export const isSubmit = (event) =>
-  event.key === "Enter" && !event.shiftKey && !event.isComposing && event.keyCode !== IME_KEY_CODE;
-
 /** @typedef {{send: (content: Block[]) => Promise<boolean>, stop: () => void}} Handlers */
 
 export class Composer {
-  #input = h("textarea", { rows: "1", "aria-label": "Message" });
+  #input = h("textarea", { rows: "1", "aria-label": "Message", dir: "auto" });
   #send = h(
     "button",
-    { type: "submit", class: "composer-button", "aria-label": "Send", title: "Send (Enter)" },
-    icon("send"),
+    { type: "submit", class: "composer-button", "aria-label": "Send", title: "Send" },
+    icon("arrow-up"),
   );
   #stop = h("button", { type: "button", class: "composer-button", "aria-label": "Stop", title: "Stop" }, icon("stop"));
   #picker = h("input", { type: "file", multiple: true, hidden: true });
@@ -33,17 +31,18 @@ export class Composer {
     { type: "button", class: "icon-button", "aria-label": "Attach files", title: "Attach files" },
     icon("attach"),
   );
-  element = h("form", { class: "composer" }, this.#picker, this.#attach, this.#input, this.#send, this.#stop);
+  // Stop appears beside Send and not in its place, where the second click of a double click would hit it.
+  element = h("form", { class: "composer" }, this.#picker, this.#attach, this.#input, this.#stop, this.#send);
   #tray;
   /** @type {"loading" | "idle" | "running" | "damaged"} */
   #state = "loading";
   #sending = false;
   #sendOnceReady = false;
-  #key;
+  #sessionId;
   /** @type {Handlers | null} */
   #handlers = null;
 
-  /** @param {Client} client @param {string} sessionId @param {Handlers} handlers */
+  /** @param {PageClient} client @param {string} sessionId @param {Handlers} handlers */
   static of(client, sessionId, handlers) {
     const composer = composers.get(sessionId) ?? new Composer(client, sessionId);
     composers.set(sessionId, composer);
@@ -52,11 +51,12 @@ export class Composer {
     return composer;
   }
 
-  /** @param {Client} client @param {string} sessionId */
+  /** @param {PageClient} client @param {string} sessionId */
   constructor(client, sessionId) {
+    this.#sessionId = sessionId;
     this.#tray = new Tray(client, (lostOne) => {
       if (lostOne) this.#sendOnceReady = false; // A prompt that was waiting for a file must not go without it.
-      this.show(this.#state);
+      this.#changed();
     });
     this.element.prepend(this.#tray.element);
     this.#attach.addEventListener("click", () => this.#picker.click());
@@ -71,11 +71,11 @@ export class Composer {
       event.preventDefault();
       this.#add(data.files);
     });
-    this.#key = `sessiongate.unsent.${sessionId}`;
-    this.#input.value = sessionStorage.getItem(this.#key) ?? "";
+    this.#load();
+    onUnsentChange((changed) => changed === sessionId && this.#load());
     this.#input.addEventListener("input", () => this.#changed());
     this.#input.addEventListener("keydown", (event) => {
-      if (!isSubmit(event)) return;
+      if (!isEnter(event) || event.shiftKey || (touchScreen.matches && !event.ctrlKey && !event.metaKey)) return;
       event.preventDefault();
       this.#submit();
     });
@@ -116,7 +116,6 @@ export class Composer {
   /** @param {"loading" | "idle" | "running" | "damaged"} state */
   show(state) {
     this.#state = state;
-    this.#send.hidden = state === "running";
     this.#stop.hidden = state !== "running";
     this.#send.disabled = state !== "idle" || this.#sending || this.#tray.uploading || !this.#content().length;
     this.#input.placeholder = state === "damaged" ? "This session cannot be continued yet" : "Write a message";
@@ -138,7 +137,8 @@ export class Composer {
   /** @returns {Block[]} */
   #content() {
     const text = this.#input.value;
-    return text.trim() ? [...this.#tray.blocks, { type: "text", text }] : this.#tray.blocks;
+    const blocks = this.#tray.files.map((file) => file.block);
+    return text.trim() ? [...blocks, { type: "text", text }] : blocks;
   }
 
   async #submit() {
@@ -150,20 +150,22 @@ export class Composer {
     this.show(this.#state);
     const stored = await this.#handlers?.send(content);
     this.#sending = false;
-    if (stored) this.#tray.clear(content);
+    if (stored) this.#tray.files = this.#tray.files.filter((file) => !content.includes(file.block));
     // Only the sent text is removed, so that anything typed while it was being sent stays.
     if (stored && this.#input.value.startsWith(text)) this.#input.value = this.#input.value.slice(text.length);
     this.#changed();
   }
 
   #changed() {
+    writeUnsent(this.#sessionId, { text: this.#input.value, files: this.#tray.files });
+  }
+
+  /** Every tab shows the same unsent text, so that none overwrites what was typed in another. */
+  #load() {
+    const { text = "", files = [] } = readUnsent(this.#sessionId);
+    if (text !== this.#input.value) this.#input.value = text;
+    this.#tray.files = files;
     this.fit();
     this.show(this.#state);
-    try {
-      sessionStorage.removeItem(this.#key);
-      if (this.#input.value) sessionStorage.setItem(this.#key, this.#input.value);
-    } catch {
-      // If the browser's storage is full, the text stays in the box and is lost only on a reload.
-    }
   }
 }

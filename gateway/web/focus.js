@@ -1,0 +1,35 @@
+/**
+ * Keeps the focus from falling to the page's body, where a keyboard or a screen reader would have to start again from
+ * the top. When the focused element is removed, hidden or disabled, the nearest container that is left takes over.
+ */
+
+/** The element of the app that last had the focus, and then its ancestors. @type {HTMLElement[]} */
+let trail = [];
+
+/** @param {HTMLElement} element */
+const canTakeFocus = (element) =>
+  element.getClientRects().length > 0 &&
+  element.checkVisibility({ visibilityProperty: true }) &&
+  !element.matches(":disabled");
+
+/** @param {HTMLElement} root */
+export function keepFocusIn(root) {
+  root.tabIndex = -1;
+  const recover = () => {
+    const { activeElement } = document;
+    if (activeElement instanceof HTMLElement && activeElement !== document.body && canTakeFocus(activeElement)) return;
+    const heir = trail.find((element) => root.contains(element) && canTakeFocus(element)) ?? root;
+    if (heir.tabIndex < 0) heir.tabIndex = -1;
+    heir.focus({ preventScroll: true });
+  };
+  root.addEventListener("focusin", ({ target }) => {
+    trail = [];
+    for (let at = /** @type {HTMLElement | null} */ (target); at && at !== root; at = at.parentElement) trail.push(at);
+  });
+  // Checking needs the layout, so it waits for the frame in which that is computed anyway.
+  let frame = 0;
+  const recoverSoon = () => void (frame ||= requestAnimationFrame(() => ((frame = 0), recover())));
+  new MutationObserver(recoverSoon).observe(document.body, { subtree: true, childList: true, attributes: true });
+  addEventListener("focusout", recoverSoon);
+  recoverSoon();
+}

@@ -1,0 +1,119 @@
+// The other ways that a conversation went, and the pager (‹ 1/2 ›) that steps through them where they part.
+
+import { iconButton } from "../controls.js";
+import { h } from "../dom.js";
+import { textOf } from "./history.js";
+
+/** @import { Branch } from "/client/types.js" */
+/** @import { History, Message } from "./history.js" */
+/**
+ * A place where the conversation parts.
+ * @typedef {object} Junction
+ * @property {string | null} afterId The last message that all ways share.
+ * @property {(number | null)[]} ways The `seq` that shows each one, oldest first. Null is the present history.
+ * @property {number} shown
+ * @property {string} label
+ * @property {boolean} ofPrompt
+ */
+
+/** @type {Record<string, string>} */
+const LABELS = {
+  edit: "Edited",
+  retry: "Regenerated",
+  "unfinished retry": "Unfinished reply",
+  restore: "Switched",
+  discard: "Discarded",
+  abandoned: "Rewound",
+  import: "Rewound",
+};
+
+/** An edited prompt may keep its id, so the text is compared too. @param {Branch} branch @param {Message} [message] */
+function beginsWith(branch, message) {
+  const bare = (/** @type {string} */ text) => text.replace(/[\s…]/g, "");
+  return (
+    branch.firstMessageId === message?.id &&
+    (branch.role !== "user" || bare(textOf(message)).startsWith(bare(branch.preview)))
+  );
+}
+
+export class Branches {
+  /** Oldest first, by the message that they follow. @type {Map<string | null, Branch[]>} */
+  #after = new Map();
+  /**
+   * The junctions that the reader has turned off at, as they looked before that.
+   * @type {Map<string | null, Junction>}
+   */
+  #turnedAt = new Map();
+  #history;
+  #onTurn;
+
+  /** @param {History} history @param {(junction: Junction, seq: number | null, button: string) => unknown} onTurn */
+  constructor(history, onTurn) {
+    this.#history = history;
+    this.#onTurn = onTurn;
+  }
+
+  async load() {
+    this.#after = Map.groupBy((await this.#history.branches()).reverse(), (branch) => branch.afterMessageId);
+  }
+
+  /** The branches that began with a message, oldest first. @param {string} messageId */
+  beginningAt(messageId) {
+    return [...this.#after.values()].flat().filter((branch) => branch.firstMessageId === messageId);
+  }
+
+  /**
+   * @param {string | null} afterId
+   * @param {Message} [next] The message that is shown after it.
+   * @returns {Junction | undefined}
+   */
+  at(afterId, next) {
+    const all = this.#after.get(afterId);
+    if (!all) return undefined;
+    const { asOfSeq } = this.#history;
+    if (asOfSeq === null) this.#turnedAt.clear();
+    const turned = this.#turnedAt.get(afterId);
+    if (turned) return turned;
+    // A branch that was restored and left again is listed again. It keeps its position, and its latest state counts.
+    const branches = [...new Map(all.map((branch) => [`${branch.firstMessageId} ${branch.preview}`, branch])).values()];
+    /** @type {(number | null)[]} */
+    const ways = branches.map((branch) => branch.seq);
+    const listed = branches.findIndex((branch) => beginsWith(branch, next));
+    const shown = listed < 0 ? ways.length : listed;
+    ways[shown] = asOfSeq;
+    if (ways.length < 2) return undefined;
+    const other = /** @type {Branch} */ (branches.findLast((_, at) => at !== shown));
+    const label = Object.hasOwn(LABELS, other.reason ?? "") ? LABELS[other.reason ?? ""] : "Removed";
+    return { afterId, ways, shown, label, ofPrompt: other.role === "user" };
+  }
+
+  /** @param {Junction} junction */
+  pager = (junction) => {
+    const { afterId, ways, shown, label, ofPrompt } = junction;
+    /** @param {"chevron-left" | "chevron-right"} name @param {string} text @param {number} to */
+    const step = (name, text, to) => {
+      const button = iconButton(name, text, () => {
+        if (!(to in ways)) return;
+        // Junctions further down belong to the way that is being left.
+        const passed = [...this.#turnedAt].filter((_, at, all) => all.slice(0, at + 1).every(([id]) => id !== afterId));
+        this.#turnedAt = new Map([...passed, [afterId, { ...junction, shown: to }]]);
+        return this.#onTurn(junction, ways[to], text);
+      });
+      button.ariaDisabled = String(!(to in ways));
+      return button;
+    };
+    return h(
+      "div",
+      {
+        class: `pager${ofPrompt ? " of-prompt" : ""}`,
+        role: "group",
+        "aria-label": "Branches",
+        "data-after": afterId ?? "",
+      },
+      h("span", null, label),
+      step("chevron-left", "Previous branch", shown - 1),
+      h("span", { class: "pager-count" }, `${shown + 1}/${ways.length}`),
+      step("chevron-right", "Next branch", shown + 1),
+    );
+  };
+}

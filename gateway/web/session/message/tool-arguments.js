@@ -1,0 +1,110 @@
+// What a tool call asks for. Every agent names its tools differently, so this goes by the shape of the arguments.
+
+import { diff } from "./diff.js";
+
+/**
+ * @typedef {object} Arguments
+ * @property {string} [command]
+ * @property {string} [path]
+ * @property {string[]} patches
+ * @property {[string, string][]} rest Every argument that the other fields do not show, so that none is hidden.
+ */
+/** @typedef {Record<string, unknown>} Fields */
+
+const PATH = ["file_path", "filePath", "path", "absolute_path"];
+const OLD_TEXT = ["old_string", "oldString", "old_str", "old_text", "oldText"];
+const NEW_TEXT = ["new_string", "newString", "new_str", "new_text", "newText"];
+const WHOLE_TEXT = ["content", "contents", "file_text"];
+const COMMAND = ["command", "cmd", "commands"];
+const PATCH = /^(\*\*\* Begin Patch|diff --git |--- .*\n\+\+\+ |@@ )/;
+const PATCHED_FILE = /^(?:\*\*\* \w+ File: |\+\+\+ (?:b\/)?)(.+)/m;
+const SEARCH_AND_REPLACE = /^[-<]{3,} SEARCH\n([^]*?)^={3,}\n([^]*?)^[+>]{3,} REPLACE$/gm;
+
+/** @param {unknown} value @returns {value is Fields} */
+export const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+/** @param {unknown} value @returns {value is string[]} */
+const isWords = (value) => Array.isArray(value) && value.every((word) => typeof word === "string");
+/** @param {Fields} fields @param {string[]} names */
+const nameOfText = (fields, names) => names.find((name) => typeof fields[name] === "string");
+
+/**
+ * Removes the first of these fields that holds text, and returns the text.
+ * @param {Fields} fields
+ * @param {string[]} names
+ */
+function take(fields, names) {
+  const name = nameOfText(fields, names);
+  if (name === undefined) return undefined;
+  const text = String(fields[name]);
+  delete fields[name];
+  return text;
+}
+
+/** @param {Fields} fields */
+function takeReplacement(fields) {
+  if (!nameOfText(fields, NEW_TEXT)) return [];
+  return [diff(take(fields, OLD_TEXT) ?? "", take(fields, NEW_TEXT) ?? "")];
+}
+
+/** @param {Fields} fields @param {boolean} hasPath */
+function takePatches(fields, hasPath) {
+  const patches = takeReplacement(fields);
+  if (hasPath && nameOfText(fields, WHOLE_TEXT)) patches.push(diff("", take(fields, WHOLE_TEXT) ?? ""));
+  for (const [name, value] of Object.entries(fields)) {
+    // Codex may give its patch as the one argument of the command `apply_patch`.
+    const text = isWords(value) && value.length === 2 && value[0] === "apply_patch" ? value[1] : value;
+    if (typeof text === "string" && PATCH.test(text)) {
+      patches.push(text.trimEnd());
+    } else if (typeof text === "string" && text.trim() && !text.replace(SEARCH_AND_REPLACE, "").trim()) {
+      patches.push(...[...text.matchAll(SEARCH_AND_REPLACE)].map(([, old, now]) => diff(old, now)));
+    } else if (name === "edits" && Array.isArray(value) && value.every(isObject)) {
+      patches.push(...value.flatMap(takeReplacement));
+      if (value.some((edit) => Object.keys(edit).length)) continue;
+    } else continue;
+    delete fields[name];
+  }
+  return patches;
+}
+
+/** @param {string[]} words */
+function commandLine(words) {
+  const isScript = words.length === 3 && /^(\/(usr\/)?bin\/)?(ba|z)?sh$/.test(words[0]) && /^-l?c$/.test(words[1]);
+  const quoted = (/** @type {string} */ word) =>
+    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  return isScript ? words[2] : words.map(quoted).join(" ");
+}
+
+/** @param {Fields} fields */
+function takeCommand(fields) {
+  for (const name of COMMAND) {
+    const value = fields[name];
+    if (isWords(value)) fields[name] = name === "commands" ? value.join("\n") : commandLine(value);
+  }
+  return take(fields, COMMAND);
+}
+
+/** @param {string} text @returns {Fields} */
+function fieldsOf(text) {
+  try {
+    const value = JSON.parse(text);
+    if (isObject(value)) return value;
+  } catch {
+    // A tool may take free text, and a reply that was cut off leaves half of its JSON.
+  }
+  return text.trim() ? { input: text } : {};
+}
+
+/** @param {string} text A call's `arguments`. @returns {Arguments} */
+export function readArguments(text) {
+  const fields = fieldsOf(text);
+  const path = take(fields, PATH);
+  const patches = takePatches(fields, path !== undefined);
+  // Beside a path, `command` is an editor's verb, such as "view".
+  const command = path === undefined ? takeCommand(fields) : undefined;
+  /** @type {[string, string][]} */
+  const rest = Object.entries(fields).map(([name, value]) => [
+    name,
+    typeof value === "string" ? value : JSON.stringify(value, null, 2),
+  ]);
+  return { command, path: path ?? patches[0]?.match(PATCHED_FILE)?.[1], patches, rest };
+}

@@ -1,0 +1,67 @@
+// The list of a session's prompts, each a link to its place.
+
+import { button, openDialog } from "../controls.js";
+import { arrange, h } from "../dom.js";
+import { href } from "../route.js";
+import { dateOf } from "../shell/labels.js";
+import { Paged } from "../shell/paged.js";
+
+/** @import { Client } from "/client/index.js" */
+/** @typedef {import("/client/types.js").Prompts["items"][number]} Prompt */
+
+/**
+ * @param {Client} client
+ * @param {string} sessionId
+ * @param {{goTo: (messageId: string) => unknown, goToFirst: () => unknown}} transcript
+ */
+export function showOutline(client, sessionId, { goTo, goToFirst }) {
+  const entries = h("ol");
+  const note = h("p", { class: "aside", role: "status" }, "Loading…");
+  const scroller = h("div", { class: "outline" });
+  /** @type {WeakMap<Prompt, HTMLElement>} */
+  const drawn = new WeakMap();
+  /** @type {Paged<Prompt> | undefined} */
+  let prompts;
+  let oldest = false;
+
+  /** @param {Prompt} prompt */
+  function entry(prompt) {
+    const { messageId, preview, time } = prompt;
+    const onclick = () => {
+      dialog.close();
+      if (link.hash === location.hash) goTo(messageId); // The browser does nothing for a link to where it is.
+    };
+    const text = h("span", { dir: "auto" }, preview || "(no text)");
+    const link = h("a", { href: href({ session: sessionId, message: messageId }), onclick }, text);
+    if (time) link.append(h("small", null, dateOf(time)));
+    drawn.set(prompt, h("li", null, link));
+    return /** @type {HTMLElement} */ (drawn.get(prompt));
+  }
+
+  function reverse() {
+    oldest = !oldest;
+    order.textContent = oldest ? "Show latest first" : "Show oldest first";
+    prompts?.close();
+    /** @type {Paged<Prompt>} */
+    const list = new Paged(
+      (cursor) => client.call("history.prompts", { sessionId, oldest, cursor, limit: 100 }),
+      () => {
+        note.textContent = list.items.length ? "" : "This session has no prompts.";
+        arrange(
+          entries,
+          list.items.map((prompt) => drawn.get(prompt) ?? entry(prompt)),
+        );
+      },
+    );
+    prompts = list;
+    scroller.replaceChildren(note, entries, list.moreButton);
+    return list.reload();
+  }
+
+  const order = button("", reverse);
+  const first = button("First message", () => (dialog.close(), goToFirst()));
+  const dialog = openDialog("Outline", [scroller], [first, order, button("Close", () => dialog.close())]);
+  dialog.addEventListener("close", () => prompts?.close());
+  reverse().then(() => entries.querySelector("a")?.focus());
+  return dialog;
+}
