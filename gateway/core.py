@@ -5,7 +5,9 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, Self
 
+from gateway.caller import Caller
 from gateway.fiber import Fiber
+from gateway.monitoring.import_status import LocalTranscripts
 from gateway.monitoring.metrics import Metrics
 from gateway.monitoring.watch_status import WatchStatus
 from gateway.runners.runner import Runner
@@ -54,6 +56,7 @@ class Gateway:
         self.metrics.spooled.set_function(self.budget.spools.by_owner.total)
         self.leaving = False  # This is set ahead of a stop, so that a proxy sends new clients elsewhere.
         self.watch_status: WatchStatus | None = None  # `serve --watch` keeps this up to date.
+        self.transcripts: LocalTranscripts | None = None  # `serve` provides this.
         self._runner: Runner | None = None
 
     async def __aenter__(self) -> Self:
@@ -79,6 +82,10 @@ class Gateway:
     def register(self, unit: Unit[Any], owner: Fiber | None = None) -> None:
         """Keep a projection for every session, for as long as its owner, by default the gateway, lives."""
         (owner or self.fiber).effect(self.registry.register(unit))
+
+    def transcripts_for(self, caller: Caller) -> LocalTranscripts | None:
+        """The transcripts on this machine are its user's private files, so nobody else may even count them."""
+        return self.transcripts if caller.is_local else None
 
     async def drain(self) -> None:
         """End the runner's turns, refuse new writes, and finish those that were accepted."""

@@ -13,6 +13,8 @@ import asyncpg
 import zstandard
 
 from gateway.core import Gateway
+from gateway.importer.on_request.parent import importing_on_request
+from gateway.importer.process import Orders
 from gateway.remote import Remote
 from gateway.settings import Settings
 from gateway.transport.server import listen
@@ -45,6 +47,11 @@ class Host:
         self.url = (await self._stack.enter_async_context(listen(self.gateway))).url
         self.remote = await self._stack.enter_async_context(Remote(self.url, TOKEN))
         return self
+
+    async def offer_transcripts(self):
+        """As `serve` does. It is not the default, because it reads the home folder: call `move_home` first."""
+        orders = Orders(self.url, TOKEN, bytes(self.data), self.database, "text")
+        self.gateway.transcripts = await self._stack.enter_async_context(importing_on_request(orders))
 
     async def stop(self):
         await self._stack.aclose()

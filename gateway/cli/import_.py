@@ -2,13 +2,11 @@
 
 import asyncio
 import sys
-from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
@@ -18,6 +16,7 @@ from gateway.cli.options import Target, target_options
 from gateway.cli.output import note
 from gateway.data_folder import FolderInUse
 from gateway.formats.tools import TOOLS
+from gateway.importer.in_order import in_order
 from gateway.importer.ledger import Ledger
 from gateway.importer.outcome import Outcome
 from gateway.importer.run import Importer
@@ -27,9 +26,6 @@ from gateway.remote import Unreachable
 if TYPE_CHECKING:
     from gateway.remote import Remote
 
-T = TypeVar("T")
-
-_FILES_AT_ONCE = 8
 _RETRY_SECONDS = 1
 _HELP = f"""Import conversations from other tools.
 
@@ -88,7 +84,7 @@ async def _import(sources: list[Source], target: Target, ledger: Ledger, again: 
                 show(source, source.size)
                 return outcomes
 
-            async with aclosing(_in_order(map(run, sources))) as results:
+            async with aclosing(in_order(map(run, sources))) as results:
                 async for outcomes in results:
                     for outcome in outcomes:
                         report.add(outcome)
@@ -127,20 +123,6 @@ async def _importer(target: Target, ledger: Ledger, again: bool) -> AsyncIterato
             return await stack.enter_async_context(connect(target, create=True))
 
         yield Importer(open_gateway, ledger, again=again)
-
-
-async def _in_order(work: Iterator[Coroutine[Any, Any, T]]) -> AsyncGenerator[T, None]:
-    """A few run at once, so that one file is read while another waits for the disk."""
-    tasks = deque(map(asyncio.create_task, islice(work, _FILES_AT_ONCE)))
-    try:
-        while tasks:
-            yield await tasks[0]
-            tasks.popleft()
-            tasks += map(asyncio.create_task, islice(work, 1))
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 @contextmanager

@@ -22,7 +22,9 @@ from gateway.cli.loop import run_on_fast_loop
 from gateway.cli.options import data_option
 from gateway.cli.startup import start_or_find
 from gateway.data_folder import Address, FolderInUse, announced
-from gateway.importer.watch.parent import Orders, watching
+from gateway.importer.on_request.parent import importing_on_request
+from gateway.importer.process import Orders
+from gateway.importer.watch.parent import watching
 from gateway.monitoring.logs import start_logging
 from gateway.runners.model.hosts import is_openai
 from gateway.settings import Model, Settings
@@ -196,8 +198,9 @@ async def _serve(settings: Settings, json: bool, exit_with_stdin: bool, watch: b
         if isinstance(gateway, Address):
             raise FolderInUse(f"the data folder {settings.data} is in use by the gateway at {gateway.url}")
         address = await stack.enter_async_context(listen(gateway))
+        orders = Orders(address.url, address.token, bytes(settings.data), settings.database, settings.log_format)
+        gateway.transcripts = await stack.enter_async_context(importing_on_request(orders))
         if watch:
-            orders = Orders(address.url, address.token, bytes(settings.data), settings.database, settings.log_format)
             await stack.enter_async_context(watching(orders, partial(setattr, gateway, "watch_status")))
             if settings.has_users:
                 logger.warning("--watch imports for the shared token, so users with a JWT will not see those sessions")

@@ -13,6 +13,7 @@ from gateway.formats.sessiongate import format_of
 from gateway.formats.source_file import SourceFile
 from gateway.importer.destination import Deleted
 from gateway.importer.exports import upload_export
+from gateway.importer.ledger import stamp_of_transcript
 from gateway.importer.outcome import Outcome
 from gateway.importer.reading import Reading
 from gateway.importer.sources import Source
@@ -46,8 +47,7 @@ async def import_file(
             await _import_export(await connect(), of_file, again)
         else:
             for transcript in read_transcripts(file):
-                header = transcript.header
-                stamp = transcript.stamp and f"{header.session_id} {transcript.stamp}"
+                header, stamp = transcript.header, stamp_of_transcript(transcript)
                 if not (outcome := recall(stamp)):
                     gateway, outcome = await connect(), Outcome(source.path)
                     async with _LOCKS.setdefault(header.session_id, asyncio.Lock()):

@@ -9,13 +9,16 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from gateway.formats.stamps import Stamp, stamp_of
 from gateway.formats.tools import READERS_VERSION, TOOLS
 from gateway.importer.outcome import Outcome, Status
 from gateway.importer.sources import Source
 from persistence.names import hash_of, name_of
+
+if TYPE_CHECKING:
+    from gateway.formats.steps import Transcript
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -130,6 +133,11 @@ class Ledger:
             if not isinstance(error, sqlite3.OperationalError):  # It is corrupt, and not merely busy or full.
                 self._path.unlink()
             raise
+
+
+def stamp_of_transcript(transcript: "Transcript") -> str:
+    """The `stamp` of its entry."""
+    return transcript.stamp and f"{transcript.header.session_id} {transcript.stamp}"
 
 
 def _key(path: Path) -> bytes:

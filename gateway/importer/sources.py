@@ -26,18 +26,18 @@ class Source:
     stamp: Stamp = ""
 
 
-def usual_places() -> list[tuple[Path, str]]:
+def usual_places(tools: Iterable[str] = TOOLS) -> list[tuple[Path, str]]:
     """Where the tools keep their transcripts, whether or not they are installed, as a folder and a glob pattern."""
     return [
-        (Path.home(), pattern[2:]) if pattern.startswith("~/") else (tool.folder(), pattern)
-        for tool in TOOLS.values()
-        for pattern in tool.places
+        (Path.home(), pattern[2:]) if pattern.startswith("~/") else (TOOLS[name].folder(), pattern)
+        for name in tools
+        for pattern in TOOLS[name].places
     ]
 
 
-def usual_folders() -> list[Path]:
+def usual_folders(tools: Iterable[str] = TOOLS) -> list[Path]:
     """The folders and files that are in those places now."""
-    return [home / found for home, pattern in usual_places() for found in sorted(glob(pattern, root_dir=home))]
+    return [home / found for home, pattern in usual_places(tools) for found in sorted(glob(pattern, root_dir=home))]
 
 
 def find_sources(paths: Iterable[Path], *, may_be_empty: bool = False) -> list[Source]:

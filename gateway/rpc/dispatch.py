@@ -20,6 +20,7 @@ from gateway.rpc import (  # noqa: F401 (importing them fills the table of metho
     render_methods,
     session_methods,
     subscription_methods,
+    transcript_methods,
     turn_methods,
     upkeep_methods,
     usage_methods,

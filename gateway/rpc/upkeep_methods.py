@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 from importlib.metadata import version
 
+from gateway.monitoring.import_status import ImportStatus
 from gateway.monitoring.watch_status import WatchStatus
 from gateway.rpc.table import Call, Limit, NoParams, OfSession, method
 from gateway.runners.choice import agents_for
@@ -24,6 +25,7 @@ class Status(Shape):
     unfinished_redactions: list[str | None]
     watch: WatchStatus | None
     agents: list[str]
+    transcript_import: ImportStatus | None
 
 
 class SessionSize(Shape):
@@ -59,6 +61,7 @@ async def status(call: Call, params: NoParams) -> Status:
     `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null for one of all.
     `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's token.
     `agents` has the names that the caller may give `session.prompt`.
+    `transcriptImport` is the progress of `transcript.import`. It is null for a caller who may not use that method.
     """
     gateway, index, scope = call.gateway, call.gateway.index, call.caller.scope
     model = gateway.settings.model.name if gateway.settings.model else None
@@ -66,7 +69,8 @@ async def status(call: Call, params: NoParams) -> Status:
     pending_rows, unfinished = index.pending(scope, listings=True), await gateway.redactions.unfinished(scope)
     watch = gateway.watch_status if call.caller.owner is None else None  # It names the operator's files.
     agents = [agent.name for agent in agents_for(gateway.settings, scope)]
-    return Status(version("sessiongate"), *counts, pending_rows, model, unfinished, watch, agents)
+    importing = transcripts.status if (transcripts := gateway.transcripts_for(call.caller)) else None
+    return Status(version("sessiongate"), *counts, pending_rows, model, unfinished, watch, agents, importing)
 
 
 @method("session.verify", queued=True, read_only=True)

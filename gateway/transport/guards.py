@@ -11,12 +11,13 @@ from aiohttp import web
 
 from gateway.auth.limits import Limits
 from gateway.auth.refusals import too_many, unauthorized
-from gateway.caller import SHARED, Caller
+from gateway.caller import LOCAL, SHARED, Caller
 from gateway.extras import require_extra
 from gateway.settings import Settings
 
 SUBPROTOCOL = "sessiongate"
 CALLER = web.RequestKey("caller", Caller)
+_PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -55,7 +56,7 @@ class Guards:
             return await handler(request)
         offered = _offered_tokens(request)
         if any(hmac.compare_digest(token.encode(errors="replace"), self._token) for token in offered):
-            request[CALLER] = SHARED
+            request[CALLER] = LOCAL if self._is_local(request) else SHARED
             return await handler(request)
         if not (self._verify and offered):
             raise unauthorized("send the gateway's token as `Authorization: Bearer TOKEN`")
@@ -73,6 +74,12 @@ class Guards:
         if (origin := request.headers.get("Origin", "")).lower() in self._origins:
             response.headers["Access-Control-Allow-Origin"] = origin
             response.headers["Access-Control-Expose-Headers"] = "Accept-Ranges, Content-Range, ETag"
+
+    def _is_local(self, request: web.Request) -> bool:
+        """A proxy on this machine also connects by loopback, so any sign of one counts against a request."""
+        is_forwarded = any(name.lower().startswith(_PROXY_HEADERS) for name in request.headers)
+        page = _host_name(request.headers.get("Origin", "//localhost").partition("//")[2])
+        return self._loopback and not self._hosts and not is_forwarded and _is_loopback(page)
 
     def _allows(self, origin: str, request: web.Request) -> bool:
         # Both schemes are accepted, because a proxy in front of the gateway may have terminated TLS.

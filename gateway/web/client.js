@@ -36,7 +36,8 @@ export class PageClient extends Client {
       if (this.#ping) await this.#ping; // It must not overtake a write that is waiting there.
       return super.call(method, ...params);
     }
-    if (this.state === "reconnecting" || !(await (this.#ping ??= this.#isAnswering()))) throw this.error ?? unreachable();
+    const isReachable = this.state !== "reconnecting" && (await (this.#ping ??= this.#isAnswering()));
+    if (!isReachable) throw this.error ?? unreachable();
     this.#unansweredWrites++;
     return super.call(method, ...params).finally(() => this.#unansweredWrites--);
   }

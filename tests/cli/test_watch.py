@@ -8,9 +8,9 @@ import jwt
 import psutil
 import pytest
 
-from gateway.formats.tools import TOOLS
 from tests.cli.test_serve import call, refusal
 from tests.formats.dsh_log import Log
+from tests.home import move_home
 from tests.support import COMMAND, serving
 
 SECRET = "s" * 32
@@ -18,15 +18,7 @@ SECRET = "s" * 32
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    for name in (
-        "XDG_CACHE_HOME",
-        "REASONIX_HOME",
-        *(tool.home_variable for tool in TOOLS.values() if tool.home_variable),
-    ):
-        monkeypatch.delenv(name, raising=False)
-    for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
-        monkeypatch.setenv(name, str(tmp_path / "home"))
-    return tmp_path / "home"
+    return move_home(monkeypatch, tmp_path / "home")
 
 
 def wait_for(check):

@@ -13,6 +13,7 @@ from referencing.jsonschema import DRAFT7
 from gateway.rpc.table import METHODS
 from gateway.sessions.writes import Write
 from persistence.schema.events import PAYLOADS, AgentChoice, AgentSession
+from tests.home import move_home
 from tests.support import chunk, event, message
 
 JS_CLIENT = Path(__file__).parents[2] / "clients" / "js"
@@ -133,7 +134,7 @@ def test_the_document_is_not_built_at_start_up():
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"0"
 
 
-async def test_real_traffic_fits_the_schemas(host, checked):
+async def test_real_traffic_fits_the_schemas(host, checked, monkeypatch, tmp_path):
     call, s = checked.call, {"sessionId": "s"}
     await call("session.create", **s, cwd="/a", title="One", meta={"a": 1})
     await call("session.append", **s, events=EVERY_EVENT, opId="op", baseSeq=-1)
@@ -192,6 +193,10 @@ async def test_real_traffic_fits_the_schemas(host, checked):
         await call(name)
     for name in ("status", "stats", "usage", "reindex"):
         await call(f"gateway.{name}")
+    move_home(monkeypatch, tmp_path / "home")
+    await host.offer_transcripts()
+    await call("transcript.scan")
+    await call("transcript.import", tools=["codex"])
     assert checked.answered == set(METHODS)
 
 

@@ -97,6 +97,8 @@ CALLS = {
         name: {} for name in ("rpc.discover", "gateway.status", "gateway.reindex", "list.subscribe", "list.unsubscribe")
     },
     **{f"session.{name}": S for name in ("peek", "unsubscribe", "verify", "repair", "compact")},
+    "transcript.scan": {},
+    "transcript.import": {"tools": ["codex"]},
     "gateway.stats": {"limit": 1},
     "gateway.usage": {"by": "day", "timeZone": "+05:30", "after": 0, "before": 1, "model": "m", "sessionId": "s"},
     "session.list": {"limit": 1, "cwd": "/p", "hideBlank": True, "archived": False, "pinned": False, "tag": "t"}

@@ -58,6 +58,8 @@ UNCHANGED = [
     ("session.list", {}),
     ("session.search", {"query": "private"}),
     ("session.unsubscribe", {"sessionId": "s"}),
+    ("transcript.import", {"tools": ["codex"]}),
+    ("transcript.scan", {}),
     ("trash.empty", {}),
     ("trash.empty", {"sessionId": "binned"}),
     ("trash.list", {}),

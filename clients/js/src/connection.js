@@ -159,7 +159,9 @@ export class Connection {
  * The token in UTF-8, with a character for each byte, which is what headers and `btoa` take.
  * @param {string} token
  */
-const bytesOf = (token) => Array.from(new TextEncoder().encode(token.trim()), (byte) => String.fromCharCode(byte)).join("");
+function bytesOf(token) {
+  return Array.from(new TextEncoder().encode(token.trim()), (byte) => String.fromCharCode(byte)).join("");
+}
 
 /** The value of the `Authorization` header. @param {string} token */
 export const authorization = (token) => `Bearer ${bytesOf(token)}`;
@@ -178,7 +180,8 @@ function subprotocol(token) {
 export async function authError(response) {
   if (response.status !== 401 && response.status !== 403) return null;
   const cause = (await response.text().catch(() => "")).trim();
-  return new RpcError("unauthorized", response.status === 403 || cause === EXPIRED ? cause : "the gateway refused the token");
+  const isTelling = response.status === 403 || cause === EXPIRED;
+  return new RpcError("unauthorized", isTelling ? cause : "the gateway refused the token");
 }
 
 /** @param {Response} response One that is not a success, from a route other than `/rpc`. */

@@ -21,6 +21,7 @@ export const READ_ONLY = new Set([
   "session.peek",
   "session.search",
   "session.verify",
+  "transcript.scan",
   "trash.events",
   "trash.list",
   "workspace.list",

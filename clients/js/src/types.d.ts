@@ -170,6 +170,11 @@ export interface FileBlock {
   meta?: Fields;
 }
 
+export interface FileProblem {
+  path: string;
+  cause: string;
+}
+
 export interface Following {
   subscribed: boolean;
   logId: string;
@@ -216,6 +221,21 @@ export interface ImageBlock {
   type: "image";
   url: string;
   meta?: Fields;
+}
+
+/** The last import since the gateway started. It has `failed` if it ended early, and then `problem` says why. */
+export interface ImportStatus {
+  state: "done" | "failed" | "idle" | "running";
+  startedAt: number | null;
+  fraction: number;
+  imported: number;
+  unchanged: number;
+  skipped: number;
+  failed: number;
+  badLines: number;
+  failures: FileProblem[];
+  omissions: FileProblem[];
+  problem: string | null;
 }
 
 export interface Imported {
@@ -468,6 +488,7 @@ export interface Status {
   unfinishedRedactions: (string | null)[];
   watch: WatchStatus | null;
   agents: string[];
+  transcriptImport: ImportStatus | null;
 }
 
 export interface Stopped {
@@ -520,6 +541,17 @@ export interface ToolResultBlock {
   isError?: boolean;
   code?: string;
   meta?: Fields;
+}
+
+/** Of one tool's `transcripts`, the `pending` ones have not been imported as they are now. */
+export interface ToolTranscripts {
+  tool: string;
+  transcripts: number;
+  pending: number;
+}
+
+export interface TranscriptScan {
+  items: ToolTranscripts[];
 }
 
 export interface TrashItem {
@@ -675,7 +707,8 @@ export interface Methods {
    * These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be exact
    * yet. `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null for
    * one of all. `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's token.
-   * `agents` has the names that the caller may give `session.prompt`.
+   * `agents` has the names that the caller may give `session.prompt`. `transcriptImport` is the progress of
+   * `transcript.import`. It is null for a caller who may not use that method.
    */
   "gateway.status": [Record<string, never>, Status];
   /**
@@ -1023,6 +1056,21 @@ export interface Methods {
    * are no `problem` of the log. Uploading the same bytes again heals one.
    */
   "session.verify": [{ sessionId: string }, Verified];
+  /**
+   * Start importing these tools' transcripts in the background. `gateway.status` follows it as
+   * `transcriptImport`.
+   *
+   * It is for the same callers as `transcript.scan`. It is a `conflict` while an import runs, and under `serve
+   * --watch`.
+   */
+  "transcript.import": [{ tools: string[] }, ImportStatus];
+  /**
+   * Count the transcripts in each tool's usual place on the gateway's machine. A tool that has none is left out.
+   *
+   * It is an `invalid_request` unless the caller has the shared token, and came straight to a gateway on
+   * loopback.
+   */
+  "transcript.scan": [Record<string, never>, TranscriptScan];
   /**
    * Purge what is in the trash: all of it, or what has this id. A session that now has the id is not touched.
    *

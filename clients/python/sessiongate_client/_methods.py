@@ -33,6 +33,7 @@ class Methods(Calls):
             "session.peek",
             "session.search",
             "session.verify",
+            "transcript.scan",
             "trash.events",
             "trash.list",
             "workspace.list",
@@ -131,7 +132,8 @@ class Methods(Calls):
         These are `sessions`, `live` and `pending`. `pendingRows` counts those whose row in the list may not be
         exact yet. `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null
         for one of all. `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's
-        token. `agents` has the names that the caller may give `session.prompt`.
+        token. `agents` has the names that the caller may give `session.prompt`. `transcriptImport` is the progress
+        of `transcript.import`. It is null for a caller who may not use that method.
         """
         return await self._call_typed(t.Status, "gateway.status", {})
 
@@ -784,6 +786,24 @@ class Methods(Calls):
         are no `problem` of the log. Uploading the same bytes again heals one.
         """
         return await self._call_typed(t.Verified, "session.verify", {"sessionId": session_id})
+
+    async def transcript_import(self, tools: list[str]) -> t.ImportStatus:
+        """Start importing these tools' transcripts in the background. `gateway.status` follows it as
+        `transcriptImport`.
+
+        It is for the same callers as `transcript.scan`. It is a `conflict` while an import runs, and under `serve
+        --watch`.
+        """
+        return await self._call_typed(t.ImportStatus, "transcript.import", {"tools": tools})
+
+    async def transcript_scan(self) -> t.TranscriptScan:
+        """Count the transcripts in each tool's usual place on the gateway's machine. A tool that has none is left
+        out.
+
+        It is an `invalid_request` unless the caller has the shared token, and came straight to a gateway on
+        loopback.
+        """
+        return await self._call_typed(t.TranscriptScan, "transcript.scan", {})
 
     async def trash_empty(self, session_id: str | None = None) -> t.Emptied:
         """Purge what is in the trash: all of it, or what has this id. A session that now has the id is not touched.

@@ -227,6 +227,11 @@ class EventPage(TypedDict):
     damage: NotRequired[Damage]
 
 
+class FileProblem(TypedDict):
+    path: str
+    cause: str
+
+
 class Following(TypedDict):
     subscribed: bool
     logId: str
@@ -270,6 +275,22 @@ class Hits(TypedDict):
 class Ids(TypedDict):
     present: list[str]
     trashed: list[str]
+
+
+class ImportStatus(TypedDict):
+    """The last import since the gateway started. It has `failed` if it ended early, and then `problem` says why."""
+
+    state: Literal["done", "failed", "idle", "running"]
+    startedAt: int | None
+    fraction: float
+    imported: int
+    unchanged: int
+    skipped: int
+    failed: int
+    badLines: int
+    failures: list[FileProblem]
+    omissions: list[FileProblem]
+    problem: str | None
 
 
 class Imported(TypedDict):
@@ -484,6 +505,7 @@ class Status(TypedDict):
     unfinishedRedactions: list[str | None]
     watch: WatchStatus | None
     agents: list[str]
+    transcriptImport: ImportStatus | None
 
 
 class Stopped(TypedDict):
@@ -493,6 +515,18 @@ class Stopped(TypedDict):
 
 class Subscribed(TypedDict):
     subscribed: bool
+
+
+class ToolTranscripts(TypedDict):
+    """Of one tool's `transcripts`, the `pending` ones have not been imported as they are now."""
+
+    tool: str
+    transcripts: int
+    pending: int
+
+
+class TranscriptScan(TypedDict):
+    items: list[ToolTranscripts]
 
 
 class TrashItem(TypedDict):

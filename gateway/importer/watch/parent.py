@@ -1,32 +1,20 @@
-"""Runs the watcher beside a gateway. It has a process of its own, because parsing would hold up the event loop."""
+"""Keeps the watcher's process running beside a gateway."""
 
 import asyncio
 import logging
-import os
-import sys
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
-import msgspec
 from msgspec.structs import replace
 
 from gateway.fiber import Fiber
+from gateway.importer.process import Orders, run_child
 from gateway.monitoring.watch_status import WatchStatus, starting
 
 _LONGEST_PAUSE_SECONDS = 60
 
 logger = logging.getLogger(__name__)
-
-
-class Orders(msgspec.Struct):
-    """What the child is told. It goes through a pipe, because other users can see a command line."""
-
-    url: str
-    token: str
-    data: bytes  # The data folder's path, which need not be Unicode.
-    database: str | None
-    log_format: str
 
 
 @asynccontextmanager
@@ -39,14 +27,14 @@ async def watching(orders: Orders, publish: Callable[[WatchStatus], None]) -> As
 
 async def _keep_running(orders: Orders, publish: Callable[[WatchStatus], None]) -> None:
     restarts, pause = 0, 0.5
+
+    def on_report(status: WatchStatus) -> None:
+        publish(replace(status, restarts=restarts))
+
     while True:
         started = time.monotonic()
         try:
-            async with _child(orders) as child:
-                assert child.stdout
-                while (line := await child.stdout.readline()).endswith(b"\n"):
-                    publish(replace(msgspec.json.decode(line, type=WatchStatus), restarts=restarts))
-                code = await child.wait()
+            code = await run_child(f"{__package__}.child", orders, WatchStatus, on_report)
             logger.warning("The watcher ended with status %d, and will be started again", code)
             problem = f"the watcher ended with status {code}"
         except (OSError, ValueError) as error:
@@ -56,25 +44,3 @@ async def _keep_running(orders: Orders, publish: Callable[[WatchStatus], None]) 
         publish(starting(problem, restarts))
         pause = 1 if time.monotonic() - started > _LONGEST_PAUSE_SECONDS else min(2 * pause, _LONGEST_PAUSE_SECONDS)
         await asyncio.sleep(pause)
-
-
-@asynccontextmanager
-async def _child(orders: Orders) -> AsyncIterator[asyncio.subprocess.Process]:
-    child = await asyncio.create_subprocess_exec(
-        # `-P` and PYTHONPATH make the child import the same code as we did, whatever the working directory.
-        *(sys.executable, "-P", "-c", "from gateway.importer.watch.child import main; main()"),
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        limit=2**24,
-        start_new_session=True,  # Ctrl-C is meant for the gateway, which then ends the child.
-    )
-    assert child.stdin
-    try:
-        child.stdin.write(msgspec.json.encode(orders) + b"\n")
-        yield child
-    finally:
-        child.stdin.close()
-        with suppress(ProcessLookupError):
-            child.kill()  # An import can stop at any point, and the next one goes on from there.
-        await child.wait()

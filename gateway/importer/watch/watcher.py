@@ -12,6 +12,7 @@ from typing import Self
 from gateway.importer.ledger import Ledger
 from gateway.importer.open_calls import LIVE_SECONDS
 from gateway.importer.outcome import Outcome
+from gateway.importer.process import as_unicode
 from gateway.importer.run import Importer
 from gateway.importer.sources import Source
 from gateway.importer.watch.agenda import Agenda, Job
@@ -87,10 +88,11 @@ class Watcher:
             waiting=waiting,
             failed=len(failed),
             failures=[
-                WatchFailure(_text(path), _text(self._failures[path])) for path in islice(failed, _FAILURES_SHOWN)
+                WatchFailure(as_unicode(path), as_unicode(self._failures[path]))
+                for path in islice(failed, _FAILURES_SHOWN)
             ],
-            folders=[_text(root) for root in self._events.roots],
-            problem=self._events.problem and _text(self._events.problem),
+            folders=[as_unicode(root) for root in self._events.roots],
+            problem=self._events.problem and as_unicode(self._events.problem),
             restarts=0,
         )
 
@@ -153,8 +155,3 @@ class Watcher:
                 self._agenda.add(source, source.modified)
 
         self._reminders[path] = asyncio.get_running_loop().call_later(seconds, import_again)
-
-
-def _text(value: Path | str) -> str:
-    """A file's name need not be Unicode, but JSON must."""
-    return str(value).encode(errors="replace").decode()

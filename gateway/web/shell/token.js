@@ -40,7 +40,7 @@ export function keepToken(token) {
   sessionStorage.removeItem(KEY);
 }
 
-/** Forgets the token that this tab was trying, and tells when another tab has one that works. @param {() => void} then */
+/** Forgets this tab's token, and tells when another tab has one that works. @param {() => void} then */
 export function awaitToken(then) {
   sessionStorage.removeItem(KEY);
   addEventListener("storage", (event) => event.key === KEY && then());

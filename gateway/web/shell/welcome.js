@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { button } from "../controls.js";
 import { href } from "../route.js";
+import { ImportCard } from "./import-card.js";
 
 /**
  * @param {string} title
@@ -11,8 +12,11 @@ import { href } from "../route.js";
  * @param {string} command
  */
 function tip(title, text, command) {
-  return h("section", null, h("h3", null, title), h("p", null, text), h("pre", null, command));
+  return [h("h3", null, title), h("p", null, text), h("pre", null, command)];
 }
+
+const importHint = () =>
+  tip("Bring your history", "Import your sessions from Claude Code, Codex, opencode and more.", "sessiongate import");
 
 /**
  * @param {import("/client/index.js").Client} client
@@ -45,8 +49,8 @@ export function welcome(client, { model, agents }, onNew) {
     h("h2", null, "Start a conversation"),
     h("p", null, names ? `Replies come from ${names}.` : "No model is set, so replies have to come from an agent."),
     button("Start chatting", onNew, "primary"),
-    names ? null : setUp,
-    tip("Bring your history", "Import your Claude Code, Codex and DeepSeek Harness sessions.", "sessiongate import"),
+    new ImportCard(client, importHint).element,
+    names ? null : setUp.map((nodes) => h("section", null, nodes)),
   );
 }
 
