@@ -17,7 +17,7 @@ import { Paged } from "../shell/paged.js";
 export function showOutline(client, sessionId, { goTo, goToFirst }) {
   const entries = h("ol");
   const note = h("p", { class: "aside", role: "status" }, "Loading…");
-  const scroller = h("div", { class: "outline" });
+  const scroller = h("div", { class: "outline" }, note);
   /** @type {WeakMap<Prompt, HTMLElement>} */
   const drawn = new WeakMap();
   /** @type {Paged<Prompt> | undefined} */
@@ -42,19 +42,20 @@ export function showOutline(client, sessionId, { goTo, goToFirst }) {
     oldest = !oldest;
     order.textContent = oldest ? "Show latest first" : "Show oldest first";
     prompts?.close();
+    const onChange = () => {
+      note.textContent = list.items.length ? "" : "This session has no prompts.";
+      arrange(
+        entries,
+        list.shown.map((prompt) => drawn.get(prompt) ?? entry(prompt)),
+      );
+      arrange(scroller, [note, entries, ...list.more]);
+    };
     /** @type {Paged<Prompt>} */
-    const list = new Paged(
-      (cursor) => client.call("history.prompts", { sessionId, oldest, cursor, limit: 100 }),
-      () => {
-        note.textContent = list.items.length ? "" : "This session has no prompts.";
-        arrange(
-          entries,
-          list.items.map((prompt) => drawn.get(prompt) ?? entry(prompt)),
-        );
-      },
-    );
+    const list = new Paged((cursor, limit) => client.call("history.prompts", { sessionId, oldest, cursor, limit }), {
+      onChange,
+      step: 100,
+    });
     prompts = list;
-    scroller.replaceChildren(note, entries, list.moreButton);
     return list.reload();
   }
 

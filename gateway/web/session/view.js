@@ -52,7 +52,8 @@ export class SessionView {
   #unsubscribe = () => {};
   #ready = false;
   #blank = false;
-  #damaged = false;
+  /** @type {Damage | undefined} */
+  #damage;
   #turn = new Turn();
   #feedback = new Feedback(this.#life.signal);
   #progress = h("div", null, opening());
@@ -185,10 +186,9 @@ export class SessionView {
     const onChanged = (/** @type {Summary} */ session) => {
       if (session.sessionId !== this.#options.sessionId) return;
       this.#workspace.show(session.cwd);
-      if (this.#health.querySelector(".primary") ? !session.damaged : session.damaged && this.#ready) this.#reopen();
+      if (this.#damage ? !session.damaged : session.damaged && this.#ready) this.#reopen();
     };
-    let isFirst = true;
-    const onReset = () => void (isFirst ? (isFirst = false) : this.#damaged && this.#reopen());
+    const onReset = () => void (this.#damage && this.#reopen());
     this.#life.signal.addEventListener("abort", this.#client.subscribeList({ onChanged, onReset }));
   }
 
@@ -204,13 +204,13 @@ export class SessionView {
     const opened = await this.#history.open();
     const { session, history } = opened;
     this.#blank = session.blank;
-    this.#damaged = history.status === "damaged";
+    this.#damage = history.damage;
     this.#chooser.show(opened.agent);
     this.#workspace.show(session.cwd);
     this.#options.onSummary(session);
     const [lastEvents] = await Promise.all([
-      session.running && !this.#damaged ? this.#history.lastEvents() : [],
-      this.#damaged || this.#branches.load(),
+      session.running && !this.#damage ? this.#history.lastEvents() : [],
+      this.#damage || this.#branches.load(),
     ]);
     this.#turn.reset(opened, lastEvents);
     this.#rows.forget();
@@ -249,19 +249,19 @@ export class SessionView {
   }
 
   #showState() {
-    const state = this.#damaged ? "damaged" : !this.#ready ? "loading" : this.#turn.running ? "running" : "idle";
+    const state = this.#damage ? "damaged" : !this.#ready ? "loading" : this.#turn.running ? "running" : "idle";
     this.#composer.show(state);
     this.#element.dataset.state = state;
     this.#element.classList.toggle("on-branch", this.#history.asOfSeq !== null);
     this.#element.classList.toggle("no-answerer", !this.#chooser.name);
     this.#approvals.show(this.#turn.approvals.values());
-    this.#status.element.hidden = this.#damaged || !this.#ready;
+    this.#status.element.hidden = state === "damaged" || state === "loading";
     this.#status.show(this.#transcript.stretch, this.#chooser.name, this.#rows.hasRunningCall);
   }
 
   /** @param {Damage} damage */
   #showDamage(damage) {
-    this.#damaged = true;
+    this.#damage = damage;
     this.#showState();
     const onRepair = async () =>
       (await repair(this.#client, this.#options.sessionId, this.#feedback)) && this.#reopen();

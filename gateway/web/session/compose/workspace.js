@@ -3,7 +3,7 @@
 import { ask, attempt } from "../../controls.js";
 import { h } from "../../dom.js";
 import { icon } from "../../icons.js";
-import { workspaceName } from "../../shell/labels.js";
+import { tailOf } from "../../shell/labels.js";
 
 /** @import { Client } from "/client/index.js" */
 
@@ -32,7 +32,7 @@ export class WorkspacePicker {
   /** @param {string | null} cwd */
   show(cwd) {
     this.#cwd = cwd;
-    this.#name.textContent = cwd ? workspaceName(cwd, []) : "No workspace";
+    this.#name.textContent = cwd ? tailOf(cwd) || cwd : "No workspace";
     this.element.ariaLabel = `${this.#name.textContent}: choose the workspace`;
     this.element.title = cwd ?? "";
   }
