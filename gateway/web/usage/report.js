@@ -1,0 +1,104 @@
+/** Asks the gateway for a period's usage, and arranges it as bars with a part for each model. */
+
+import { addDays, dateOf, divide, timeZones } from "./calendar.js";
+
+/** @import { Client } from "/client/index.js" */
+/** @import { UsageGroup, UsageTotal } from "/client/types.js" */
+
+/** @typedef {{tokens: number, cost: number, replies: number, unpriced: number}} Amount */
+/** @typedef {{name: string, colour: string}} Series */
+/** @typedef {{label: string, tick: string, parts: Amount[], total: Amount}} Bar A part for each series. */
+/** @typedef {Awaited<ReturnType<typeof loadReport>>} Report */
+
+const COLOURS = 6;
+export const OTHERS = { name: "Other models", colour: "other" };
+
+/** @param {string | null} model */
+export const nameOf = (model) => model ?? "No model named";
+
+/** @param {UsageTotal} usage @returns {Amount} */
+export const amountOf = (usage) => ({
+  tokens: usage.inputTokens + usage.outputTokens,
+  cost: usage.knownCost,
+  replies: usage.replies,
+  unpriced: usage.unpricedReplies,
+});
+
+/** @param {(field: keyof Amount) => number} value @returns {Amount} */
+const amount = (value) => ({
+  tokens: value("tokens"),
+  cost: value("cost"),
+  replies: value("replies"),
+  unpriced: value("unpriced"),
+});
+
+/** @param {Amount[]} amounts */
+const sum = (amounts) => amount((field) => amounts.reduce((total, one) => total + one[field], 0));
+
+/**
+ * @param {Client} client
+ * @param {number} days How many, up to today. With 0, all of time.
+ */
+export async function loadReport(client, days) {
+  const today = addDays(new Date(), 0);
+  const start = days ? addDays(today, 1 - days) : null;
+  const period = start ? { after: start.getTime(), before: addDays(today, 1).getTime() } : {};
+  const zones = timeZones();
+  let timeZone = zones.name;
+
+  /** @param {"day" | "model"} by @param {string} [model] */
+  async function ask(by, model) {
+    const params = { ...period, by, model, timeZone, limit: 1000 };
+    const report = await client.call("gateway.usage", params);
+    for (let cursor = report.nextCursor; cursor; ) {
+      const page = await client.call("gateway.usage", { ...params, cursor });
+      report.items.push(...page.items);
+      cursor = page.nextCursor;
+    }
+    return report;
+  }
+
+  /** @param {string} [model] */
+  const byDay = async (model) => new Map((await ask("day", model)).items.map((day) => [`${day.key}`, amountOf(day)]));
+
+  const { items: models, total, pending } = await ask("model").catch((error) => {
+    if (error?.kind !== "invalid_params") throw error;
+    timeZone = zones.offset;
+    return ask("model");
+  });
+  const named = largest(models, total);
+  // This is asked first, so that a reply which arrives between the calls is not taken for another model's.
+  const all = named.length < models.length ? await byDay() : null;
+  const columns = await Promise.all(named.map((model) => byDay(model.key ?? "")));
+
+  const used = [...new Set([all ?? new Map(), ...columns].flatMap((column) => [...column.keys()]))].sort();
+  const dates = [addDays(today, -6), today, ...used.map(dateOf)].sort((a, b) => a.getTime() - b.getTime());
+  const { unit, spans } = divide(start ?? dates[0], dates[dates.length - 1], used);
+  /** @type {Bar[]} */
+  const bars = spans.map(({ days, label, tick }) => {
+    const within = (/** @type {Map<string, Amount>} */ column) => sum(days.flatMap((day) => column.get(day) ?? []));
+    const parts = columns.map(within);
+    if (all) parts.push(remainder(within(all), sum(parts)));
+    return { label, tick, parts, total: sum(parts) };
+  });
+  /** @type {Series[]} */
+  const series = named.map((model, at) => ({ name: nameOf(model.key), colour: String(at + 1) }));
+  return { models, total, pending, timeZone, unit, bars, series: all ? [...series, OTHERS] : series };
+}
+
+/**
+ * The models that get a colour. Both measures count, so that the colours stay when the measure changes.
+ * @param {UsageGroup[]} models
+ * @param {UsageTotal} total
+ */
+function largest(models, total) {
+  const whole = amountOf(total);
+  const share = (/** @type {UsageGroup} */ model) =>
+    Math.max(amountOf(model).tokens / (whole.tokens || 1), model.knownCost / (whole.cost || 1));
+  return [...models].sort((a, b) => share(b) - share(a)).slice(0, COLOURS);
+}
+
+/** @param {Amount} whole @param {Amount} part */
+function remainder(whole, part) {
+  return amount((field) => (whole.replies > part.replies ? Math.max(0, whole[field] - part[field]) : 0));
+}
