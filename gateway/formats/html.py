@@ -195,7 +195,7 @@ def _label(block: WithUrl) -> str:
 
 
 def _hint(arguments: Code) -> str:
-    start = " ".join(arguments.text[:_LONGEST_HINT].split())
+    start = arguments.text[:_LONGEST_HINT].replace(":\n", ":").replace("\n", " · ")
     return f" <code>{escape(start)}{'…' if len(arguments.text) > _LONGEST_HINT else ''}</code>"
 
 

@@ -30,13 +30,17 @@ def split_reasoning(reply: str) -> list[Part]:
 def _parts(reply: str) -> Iterator[Part]:
     """An opening tag counts only at the start of a line. Elsewhere the reply is talking about the tag."""
     start, at, is_reasoning = 0, 0, False
+    left_open: tuple[str, ...] = ()  # Searching again for the ends of these would take quadratic time.
     while found := _CODE_OR_TAG.search(reply, at):
         at = found.end()
         if fence := found["fence"]:
-            if end := re.compile(rf"^[ \t>]*+{fence}{fence[0]}*+[ \t\r]*+$", re.MULTILINE).search(reply, at):
+            closing = re.compile(rf"^[ \t>]*+{fence}{fence[0]}*+[ \t\r]*+$", re.MULTILINE)
+            if not fence.startswith(left_open) and (end := closing.search(reply, at)):
                 at = end.end()
             elif not is_reasoning:  # In reasoning, a fence that was left open must not hide the answer.
                 break
+            elif not fence.startswith(left_open):
+                left_open += (fence,)
         elif found["opening"] and not is_reasoning:
             yield Part(reply[start : found.start()], False)
             start, is_reasoning = at, True

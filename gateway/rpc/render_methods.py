@@ -21,5 +21,9 @@ class Rendered(Shape):
 
 @method("markdown.render", read_only=True)
 async def render(call: Call, params: RenderParams) -> Rendered:
-    """Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text."""
+    """Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text.
+
+    LaTeX between `$`, `$$`, `\\(` or `\\[` and its match becomes MathML, with the source in an `annotation`. Bare URLs
+    become links. A `<think>` or `<thinking>` block that begins a line becomes `<details class="think">`.
+    """
     return Rendered(await RENDERER.render(params.texts, call.caller.scope, seconds=_SECONDS_PER_CALL))

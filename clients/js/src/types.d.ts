@@ -840,7 +840,12 @@ export interface Methods {
   "list.subscribe": [{ stale?: boolean }, Subscribed];
   /** End this connection's subscription to the list. */
   "list.unsubscribe": [Record<string, never>, Subscribed];
-  /** Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text. */
+  /**
+   * Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text.
+   *
+   * LaTeX between `$`, `$$`, `\(` or `\[` and its match becomes MathML, with the source in an `annotation`. Bare
+   * URLs become links. A `<think>` or `<thinking>` block that begins a line becomes `<details class="think">`.
+   */
   "markdown.render": [{ texts: string[] }, Rendered];
   /** This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`. */
   "rpc.discover": [Record<string, never>, Fields];

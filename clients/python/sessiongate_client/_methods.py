@@ -390,7 +390,12 @@ class Methods(Calls):
         )
 
     async def markdown_render(self, texts: list[str]) -> t.Rendered:
-        """Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text."""
+        """Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text.
+
+        LaTeX between `$`, `$$`, `\\(` or `\\[` and its match becomes MathML, with the source in an `annotation`.
+        Bare URLs become links. A `<think>` or `<thinking>` block that begins a line becomes `<details
+        class="think">`.
+        """
         return await self._call_typed(t.Rendered, "markdown.render", {"texts": texts})
 
     async def rpc_discover(self) -> t.Object:
