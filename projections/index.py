@@ -79,8 +79,8 @@ class SessionIndex(Protocol):
 
     async def listing(self, name: str) -> Listing | None: ...
 
-    async def present(self, names: Collection[str]) -> Collection[str]:
-        """Those of these names that have a session."""
+    async def not_blank(self, names: Collection[str]) -> Collection[str]:
+        """Those of these names whose session exists, and is known not to be blank."""
 
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
         """Wait until the session's rows hold every acknowledged write, then call `use_view`, perhaps repeatedly.

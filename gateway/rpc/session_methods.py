@@ -81,7 +81,7 @@ async def list_sessions(call: Call, params: ListParams) -> SessionList:
 
 @method("session.orphans", read_only=True)
 async def orphans(call: Call, params: _ListParams) -> SessionList:
-    """The unarchived subagents whose parent is missing or deleted, in the order of the list.
+    """The unarchived subagents whose parent is missing, deleted or blank, in the order of the list.
 
     A call looks at up to 500 subagents, so follow `nextCursor` until it is null, even after an empty page.
     """

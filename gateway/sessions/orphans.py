@@ -21,8 +21,8 @@ async def list_orphans(
     after = None if cursor is None else read_cursor(cursor, _Cursor)[1:]
     found = await index.list(scope, {SUBAGENTS: True, ARCHIVED: False}, after, _LOOKED_AT + 1)
     subagents = found[:_LOOKED_AT]
-    present = await index.present({name_of(one.parent, scope) for one in subagents if one.parent})
-    orphans = [one for one in subagents if not (one.parent and name_of(one.parent, scope) in present)]
+    parents = await index.not_blank({name_of(one.parent, scope) for one in subagents if one.parent})
+    orphans = [one for one in subagents if not (one.parent and name_of(one.parent, scope) in parents)]
     taken = orphans[: count_fitting(map(unbounded_size, orphans), limit)]
     last = taken[-1] if len(taken) < len(orphans) else subagents[-1] if len(subagents) < len(found) else None
     more = make_cursor("orphans", *last.order) if last else None

@@ -75,8 +75,8 @@ class PostgresIndex(SessionIndex):
         rows = await self._db.fetch(SQL.workspaces, scope=scope, archived=archived, count=count, **_place(after))
         return [(decode_listing(row["listing"]), row["sessions"]) for row in rows]
 
-    async def present(self, names: Collection[str]) -> Collection[str]:
-        return {row["name"] for row in await self._db.fetch(SQL.present, names=list(names))}
+    async def not_blank(self, names: Collection[str]) -> Collection[str]:
+        return {row["name"] for row in await self._db.fetch(SQL.not_blank, names=list(names))}
 
     async def listing(self, name: str) -> Listing | None:
         text = await self._db.value(SQL.listing, name=name)

@@ -38,8 +38,8 @@ SELECT (SELECT listing FROM sessions WHERE sid = page.sid), sessions FROM (
 -- name: listing
 SELECT listing FROM sessions WHERE name = :name AND state = 'present';
 
--- name: present
-SELECT name FROM sessions WHERE name = ANY (:names::text[]) AND state = 'present';
+-- name: not_blank
+SELECT name FROM sessions WHERE name = ANY (:names::text[]) AND state = 'present' AND NOT blank;
 
 -- name: count
 SELECT count(*) FROM sessions WHERE state = 'present' AND scope = :scope;

@@ -84,8 +84,8 @@ class SqliteIndex(SessionIndex):
     ) -> Sequence[tuple[Listing, int]]:
         return self._catalog.workspaces(scope, archived, after, count)
 
-    async def present(self, names: Collection[str]) -> Collection[str]:
-        return set(filter(self._catalog.get, names))
+    async def not_blank(self, names: Collection[str]) -> Collection[str]:
+        return {name for name in names if (listing := self._catalog.get(name)) and listing.blank is False}
 
     async def listing(self, name: str) -> Listing | None:
         return self._catalog.get(name)

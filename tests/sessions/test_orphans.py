@@ -6,7 +6,7 @@ from tests.support import T0, event, message
 
 @pytest.mark.contract
 @pytest.mark.parametrize(("looked_at", "limit"), [(2, 50), (500, 1)])
-async def test_the_subagents_whose_parent_is_missing_or_deleted(host, monkeypatch, looked_at, limit):
+async def test_the_subagents_whose_parent_is_missing_deleted_or_blank(host, monkeypatch, looked_at, limit):
     async def listed():
         ids, cursor = [], None
         while True:
@@ -29,3 +29,7 @@ async def test_the_subagents_whose_parent_is_missing_or_deleted(host, monkeypatc
     await host.call("session.restore", sessionId="parent")
     await host.call("session.update", sessionId="e", archived=True)
     assert await listed() == ["c"]
+    await host.new("missing")
+    assert await listed() == ["c"]
+    await host.call("history.append", sessionId="missing", messages=[message("m")])
+    assert await listed() == []

@@ -1,4 +1,3 @@
-
 import pytest
 
 from tests.web.shell import act, button, chats, rows, sidebar, title

@@ -963,7 +963,7 @@ export interface Methods {
     attachments?: "inline" | "links";
   }, Opened];
   /**
-   * The unarchived subagents whose parent is missing or deleted, in the order of the list.
+   * The unarchived subagents whose parent is missing, deleted or blank, in the order of the list.
    *
    * A call looks at up to 500 subagents, so follow `nextCursor` until it is null, even after an empty page.
    */

@@ -617,7 +617,7 @@ class Methods(Calls):
         )
 
     async def session_orphans(self, *, limit: int | None = None, cursor: str | None = None) -> t.SessionList:
-        """The unarchived subagents whose parent is missing or deleted, in the order of the list.
+        """The unarchived subagents whose parent is missing, deleted or blank, in the order of the list.
 
         A call looks at up to 500 subagents, so follow `nextCursor` until it is null, even after an empty page.
         """

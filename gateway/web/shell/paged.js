@@ -1,9 +1,12 @@
 /** Lists that are read from the gateway a page at a time. */
 
+import { RpcError } from "/client/index.js";
 import { h, report } from "../dom.js";
 import { throttled } from "./throttle.js";
 
-const RETRY_MS = 1500;
+const POLL_MS = 1500;
+const RETRY_MS = 10_000;
+const PASSING = new Set(["storage", "overloaded"]); // the kinds of error that go away by themselves
 const LARGEST_PAGE = 500;
 
 /**
@@ -172,10 +175,11 @@ export class Paged {
         this.#changed();
         if (run !== this.#run) return;
       }
-      if (pending && this.#options.polls) this.#timer = window.setTimeout(this.refresh, RETRY_MS);
+      if (pending && this.#options.polls) this.#timer = window.setTimeout(this.refresh, POLL_MS);
     } catch (error) {
       if (run !== this.#run) return;
       this.#edits = null;
+      if (error instanceof RpcError && PASSING.has(error.kind)) this.#timer = window.setTimeout(this.refresh, RETRY_MS);
       (this.#options.onError ?? report)(error);
     }
   }

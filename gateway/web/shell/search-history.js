@@ -1,6 +1,6 @@
 /** Keeps the search with each entry of the browser's history, so that Back, Forward and a reload bring it back. */
 
-const SAVE_MS = 300; // Browsers limit how often a page may write to its history.
+const SAVE_MS = 400; // Browsers limit how often a page may write to its history.
 
 export class SearchHistory {
   #timer = 0;
@@ -26,7 +26,8 @@ export class SearchHistory {
   save() {
     clearTimeout(this.#timer);
     this.#timer = 0;
-    history.replaceState({ ...history.state, search: this.#search.state, drawer: this.#frame.isDrawerOpen }, "");
+    const state = { ...history.state, search: this.#search.state, drawer: this.#frame.isDrawerOpen };
+    if (JSON.stringify(state) !== JSON.stringify(history.state)) history.replaceState(state, "");
   }
 
   /** An entry that is new has no search, and takes on the one that is on screen. */

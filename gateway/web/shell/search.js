@@ -48,6 +48,7 @@ export class Search {
     this.input.addEventListener("input", () => {
       clearTimeout(this.#timer);
       this.#timer = window.setTimeout(() => this.update(), TYPING_MS);
+      this.onChange();
     });
     this.input.addEventListener("keydown", (event) => {
       if (event.isComposing) return;

@@ -98,7 +98,7 @@ export class SessionList extends Paged {
 }
 
 /**
- * The subagents whose parent is missing or deleted. Only the gateway can tell which those are.
+ * The subagents whose parent is missing, deleted or blank. Only the gateway can tell which those are.
  * @extends {Paged<Summary>}
  */
 export class OrphanList extends Paged {

@@ -116,8 +116,10 @@ export class Sidebar {
     const filter = { pinned: false, topLevel: true, ...(cwd === null ? { noCwd: true } : { cwd }) };
     // Notifications keep the rows current during indexing. One list polls, so that the note can count down.
     const options = { onChange: this.#redraw, shows: isUsed, polls: cwd === null };
+    const only = iconButton("filter", "", () => this.workspaces.toggle(cwd));
+    only.ariaPressed = "false";
     const group = new Group(keyOf(cwd), new SessionList(this.#client, filter, options), this.#redraw, [
-      { verb: "Show only", button: iconButton("filter", "", () => this.workspaces.toggle(cwd)) },
+      { verb: "Show only", button: only },
       { verb: "Start a session in", button: iconButton("plus", "", () => this.#onNew(cwd)) },
     ]);
     group.list.step = this.#rowsAtFirst;
@@ -183,6 +185,7 @@ export class Sidebar {
     for (const button of more) button.textContent = "More workspaces";
     arrange(this.#nav, [this.#note, ...groups, ...more]);
     this.#nav.ariaBusy = String(!loaded);
+    for (const only of this.#nav.querySelectorAll("[aria-pressed]")) only.ariaPressed = String(chosen !== undefined);
     this.#nav.classList.toggle("chosen", chosen !== undefined);
     chooser.hidden = !names.size && chosen === undefined;
   }
