@@ -85,7 +85,10 @@ async def test_removals_are_branches_and_a_call_takes_its_result_along(host, pag
     calling = with_blocks("calling", "assistant", call("c", "ls", {}))
     await host.new("a", message("q1"), calling, result("c", "files"), message("a1", role="assistant"))
     await visit(host, "session=a")
-    for id in "calling", "q1", "a1":
+    await press(row(page, "calling"), "Message actions")
+    await page.get_by_role("menuitem", name="Remove message").click()
+    await shows(page, "q1", "a1")
+    for id in "q1", "a1":
         await press(row(page, id), "Remove message")
         await expect(row(page, id)).to_have_count(0)
     assert await host.ids("a") == []

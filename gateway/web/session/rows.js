@@ -139,9 +139,9 @@ export class Rows {
   /** @param {Row[]} rows @param {Stretch} stretch @param {Turn | null} turn */
   #markReplies(rows, { older, newer }, turn) {
     const last = rows.findLast(({ item, view }) => !view.element.hidden && item.message.role !== "system");
-    const prompted = older || rows.some((row) => isPrompt(row.item.message));
+    const mayRegenerate = !newer && !turn?.running && (older || rows.some((row) => isPrompt(row.item.message)));
     for (const { item, view } of rows) {
-      view.offerRegenerate(!newer && prompted && view === last?.view && item.message.role === "assistant");
+      view.offerRegenerate(mayRegenerate && view === last?.view && item.message.role === "assistant");
       view.element.classList.toggle("old-reply", Boolean(turn?.oldReply.has(item.message.id)));
     }
   }

@@ -2,7 +2,7 @@
 
 import { h } from "../../dom.js";
 
-const HINT_LENGTH = 200;
+export const HINT_LENGTH = 200;
 const CHARACTERS_A_LINE = 100;
 
 /** A collapsed section, whose content is built when it is first opened. */

@@ -10,14 +10,19 @@ import { morph } from "./morph.js";
 const BATCH = 50;
 const COPIED_MS = 1500;
 
+/** @param {string} text */
+export async function copyText(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    throw new Error("The browser did not allow copying. Select the text and copy it yourself.");
+  }
+}
+
 /** @param {string} label @param {(button: HTMLElement) => string} text */
 export function copyButton(label, text) {
   return iconButton("copy", label, async (button) => {
-    try {
-      await navigator.clipboard.writeText(text(button));
-    } catch {
-      throw new Error("The browser did not allow copying. Select the text and copy it yourself.");
-    }
+    await copyText(text(button));
     button.replaceChildren(icon("check"));
     setTimeout(() => button.replaceChildren(icon("copy")), COPIED_MS);
   });

@@ -3,7 +3,7 @@
 import { h } from "../../dom.js";
 import { href } from "../../route.js";
 import { diffCounts } from "./diff.js";
-import { excerpt, Fold } from "./folds.js";
+import { excerpt, Fold, HINT_LENGTH } from "./folds.js";
 import { readArguments } from "./tool-arguments.js";
 import { diffBox, isBlank, outputNodes, reportedChange } from "./tool-output.js";
 
@@ -37,6 +37,7 @@ export class ToolCall {
     if (patches.length) this.#fold.summary.append(h("span", { class: "call-counts" }, diffCounts(patches)));
     this.#fold.summary.append(this.#badge);
     this.element.append(this.#fold.element);
+    this.element.classList.toggle("of-file", path !== undefined);
     const session = block.meta?.subagentSessionId;
     if (typeof session === "string")
       this.element.append(h("a", { class: "badge", href: href({ session }) }, "Open subagent"));
@@ -64,14 +65,14 @@ export class ToolCall {
     const { command, path, patches, rest } = this.#arguments;
     const text = (/** @type {string} */ kind, /** @type {string} */ value) =>
       excerpt(h("pre", { class: `verbatim ${kind}` }), value, LINES);
-    const named = path === undefined ? rest : [["path", path], ...rest];
+    const named = path && path.length > HINT_LENGTH ? [["path", path], ...rest] : rest;
     const fields = named.flatMap(([name, value]) => [h("dt", null, name), h("dd", null, text("", value))]);
     const nodes = [
       ...(command === undefined ? [] : [text("command", command)]),
       ...(fields.length ? [h("dl", { class: "call-arguments" }, fields)] : []),
       ...patches.filter(Boolean).map(diffBox),
     ];
-    return nodes.length ? nodes : [h("p", { class: "aside" }, "No arguments")];
+    return nodes.length || path ? nodes : [h("p", { class: "aside" }, "No arguments")];
   }
 
   #drawOutput() {

@@ -1,12 +1,13 @@
 // One message in the transcript: its body, its badges, and what can be done to it.
 
-import { attempt, iconButton } from "../../controls.js";
+import { attempt, iconButton, menuButton } from "../../controls.js";
 import { arrange, h } from "../../dom.js";
 import { dateOf } from "../../shell/labels.js";
 import { isDraft, isPrompt, textOf } from "../history.js";
 import { Body } from "./body.js";
-import { copyButton } from "./markdown.js";
+import { copyButton, copyText } from "./markdown.js";
 
+/** @import { MenuItem } from "../../controls.js" */
 /** @import { Item, Message } from "../history.js" */
 /**
  * @typedef {object} Actions
@@ -21,6 +22,12 @@ const SPEAKERS = { user: "Context", assistant: "Assistant", tool: "Tool", system
 
 /** @param {string} text */
 const badge = (text) => h("span", { class: "badge" }, text);
+
+/** Marks a button that is shown only while the history can be changed. @param {HTMLElement} button */
+function changing(button) {
+  button.classList.add("changes");
+  return button;
+}
 
 /** Who wrote a message and when, as far as that is known. @param {Message} message */
 function byline({ source, meta, time }) {
@@ -41,7 +48,7 @@ export class MessageView {
   constructor(renderers, actions) {
     this.#body = new Body(renderers);
     this.#actions = actions;
-    this.#regenerate = Object.assign(this.#change("retry", "Regenerate", actions.regenerate), { hidden: true });
+    this.#regenerate = Object.assign(changing(iconButton("retry", "Regenerate", actions.regenerate)), { hidden: true });
     this.element.append(this.#body.element, this.#foot);
   }
 
@@ -65,13 +72,15 @@ export class MessageView {
       const typed = isPrompt(message);
       const badges = this.#badges(item, edited);
       const speaks = typed || (message.role === "assistant" && Boolean(textOf(message).trim()));
-      const kinds = [typed ? "prompt" : message.role, isDraft(item) && "draft", !speaks && !badges.length && "compact"];
+      // The steps of an agent's work stand close together, with their actions in a menu at the side.
+      const isStep = !badges.length && (!speaks || message.content.some((block) => block.type === "tool-call"));
+      const kinds = [typed ? "prompt" : message.role, isDraft(item) && "draft", isStep && "step"];
       this.element.className = ["message", ...kinds].filter(Boolean).join(" ");
       this.element.ariaLabel = typed ? "You" : SPEAKERS[message.role];
       this.element.ariaBusy = String(isDraft(item));
       if (isDraft(item)) return;
       this.element.dataset.id = message.id;
-      arrange(this.#foot, [...badges, this.#buttons(item), ...(speaks ? [byline(message)] : [])]);
+      arrange(this.#foot, isStep ? [this.#menu(item)] : [...badges, this.#buttons(item), byline(message)]);
     };
   }
 
@@ -86,23 +95,40 @@ export class MessageView {
     ].filter((one) => one instanceof HTMLElement);
   }
 
+  /** @param {Item} item @returns {MenuItem[]} */
+  #changes(item) {
+    /** @type {MenuItem} */
+    const edit = { label: "Edit message", icon: "edit", run: () => this.#actions.edit(item) };
+    /** @type {MenuItem} */
+    const remove = { label: "Remove message", icon: "trash", run: () => this.#actions.remove(item.message.id) };
+    return textOf(item.message) ? [edit, remove] : [remove];
+  }
+
   /** @param {Item} item */
   #buttons(item) {
     const text = textOf(item.message);
+    const changes = this.#changes(item).map(({ icon, label, run }) => changing(iconButton(icon, label, run)));
     return h(
       "div",
       { class: "message-actions" },
-      text ? copyButton("Copy message", () => text) : null,
-      text ? this.#change("edit", "Edit message", () => this.#actions.edit(item)) : null,
+      text && copyButton("Copy message", () => text),
       this.#regenerate,
-      this.#change("trash", "Remove message", () => this.#actions.remove(item.message.id)),
+      changes,
     );
   }
 
-  /** A button that is shown only while the history can be changed. @type {typeof iconButton} */
-  #change(name, label, run) {
-    const button = iconButton(name, label, run);
-    button.classList.add("changes");
-    return button;
+  /** @param {Item} item */
+  #menu(item) {
+    const text = textOf(item.message);
+    /** @type {MenuItem} */
+    const copy = { label: "Copy message", icon: "copy", run: () => copyText(text) };
+    /** @type {MenuItem} */
+    const regenerate = { label: "Regenerate", icon: "retry", run: this.#actions.regenerate };
+    const items = () => [
+      ...(text ? [copy] : []),
+      ...(this.#regenerate.hidden ? [] : [regenerate]),
+      ...this.#changes(item),
+    ];
+    return h("div", { class: "message-actions" }, changing(menuButton("Message actions", items)));
   }
 }
