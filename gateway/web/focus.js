@@ -18,8 +18,9 @@ export function keepFocusIn(root) {
   const recover = () => {
     const { activeElement } = document;
     if (activeElement instanceof HTMLElement && activeElement !== document.body && canTakeFocus(activeElement)) return;
-    const heir = trail.find((element) => root.contains(element) && canTakeFocus(element)) ?? root;
-    if (heir.tabIndex < 0) heir.tabIndex = -1;
+    const candidates = [document.querySelector("dialog"), ...trail];
+    const heir = candidates.find((element) => element && canTakeFocus(element)) ?? root;
+    if (heir.tabIndex < 0 && !heir.hasAttribute("tabindex")) heir.tabIndex = -1;
     heir.focus({ preventScroll: true });
   };
   root.addEventListener("focusin", ({ target }) => {

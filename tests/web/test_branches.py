@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.runners.stand_in import delta
-from tests.support import message
+from tests.support import event, message
 from tests.web.support import call, press, result, row, says, send, shows, with_blocks
 
 
@@ -134,3 +134,11 @@ async def test_undo_puts_a_message_back_in_place_but_never_over_newer_work(host,
     await press(page, "Undo")
     await expect(page.get_by_text("The edit was not undone")).to_be_visible()
     await shows(page, "two", "newer")
+
+
+async def test_a_branch_is_in_reach_behind_hundreds_of_later_ones(host, page, visit):
+    await host.new("a", message("first"), message("early"), message("last"), *(message(f"m{n}") for n in range(250)))
+    removals = [event("message/retract", messageIds=[id]) for id in ["early", *(f"m{n}" for n in range(250))]]
+    await host.call("session.append", sessionId="a", events=removals)
+    await visit(host, "session=a")
+    await expect(page.locator(".pager-count")).to_have_text(["2/2", "251/251"])

@@ -1,8 +1,8 @@
 // The other ways that a conversation went, and the pager (‹ 1/2 ›) that steps through them where they part.
 
 import { iconButton } from "../controls.js";
-import { h } from "../dom.js";
-import { textOf } from "./history.js";
+import { h, report } from "../dom.js";
+import { isKind, textOf } from "./history.js";
 
 /** @import { Branch } from "/client/types.js" */
 /** @import { History, Message } from "./history.js" */
@@ -16,6 +16,7 @@ import { textOf } from "./history.js";
  * @property {boolean} ofPrompt
  */
 
+const [FEW, MANY] = [20, 200];
 /** @type {Record<string, string>} */
 const LABELS = {
   edit: "Edited",
@@ -37,6 +38,8 @@ function beginsWith(branch, message) {
 }
 
 export class Branches {
+  /** By their `seq`. @type {Map<number, Branch>} */
+  #known = new Map();
   /** Oldest first, by the message that they follow. @type {Map<string | null, Branch[]>} */
   #after = new Map();
   /**
@@ -53,8 +56,40 @@ export class Branches {
     this.#onTurn = onTurn;
   }
 
-  async load() {
-    this.#after = Map.groupBy((await this.#history.branches()).reverse(), (branch) => branch.afterMessageId);
+  /**
+   * Reads the latest branches. Any others are read afterwards, so that a session with thousands opens at once.
+   * @param {() => void} onMore
+   */
+  async open(onMore) {
+    const known = (this.#known = new Map());
+    let page = await this.#history.branches(null, MANY);
+    this.#add(page.items);
+    const readOn = async () => {
+      while (page.nextCursor && !this.#history.closed.aborted) {
+        page = await this.#history.branches(page.nextCursor, MANY);
+        if (known !== this.#known) return;
+        this.#add(page.items);
+        onMore();
+      }
+    };
+    readOn().catch((error) => isKind(error, "conflict") || isKind(error, "not_found") || report(error));
+  }
+
+  /** Reads those that were made since. A branch never changes. */
+  async update() {
+    for (let cursor = /** @type {string | null} */ (null); ;) {
+      const { items, nextCursor } = await this.#history.branches(cursor, FEW);
+      const caughtUp = items.some((branch) => this.#known.has(branch.seq));
+      this.#add(items);
+      if (caughtUp || !(cursor = nextCursor)) return;
+    }
+  }
+
+  /** @param {Branch[]} branches */
+  #add(branches) {
+    for (const branch of branches) this.#known.set(branch.seq, branch);
+    const oldestFirst = [...this.#known.values()].sort((a, b) => a.seq - b.seq);
+    this.#after = Map.groupBy(oldestFirst, (branch) => branch.afterMessageId);
   }
 
   /** The branches that began with a message, oldest first. @param {string} messageId */

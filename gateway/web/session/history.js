@@ -28,14 +28,6 @@ export const isPrompt = (message) => message.role === "user" && (message.source?
 /** @param {Message} message */
 export const textOf = (message) => message.content.flatMap((b) => (b.type === "text" ? [b.text] : [])).join("\n\n");
 
-/** @template T @param {(cursor: string | null) => Promise<{items: T[], nextCursor: string | null}>} read */
-async function allPages(read) {
-  let page = await read(null);
-  const items = [...page.items];
-  while (page.nextCursor) items.push(...(page = await read(page.nextCursor)).items);
-  return items;
-}
-
 /** A draft is shown as an item that has no version yet. @param {Item} item */
 export const isDraft = (item) => item.version === 0;
 
@@ -116,16 +108,19 @@ export class History {
   /** A message's versions up to this one, oldest first, without the repeats that an undo writes. @param {Item} item */
   async versions({ message, seq }) {
     const params = { sessionId: this.sessionId, messageId: message.id, ...LINKS };
-    const found = await allPages((cursor) => this.client.call("history.versions", { ...params, cursor }));
+    let page = await this.client.call("history.versions", params);
+    const found = [...page.items];
+    while (page.nextCursor) {
+      page = await this.client.call("history.versions", { ...params, cursor: page.nextCursor });
+      found.push(...page.items);
+    }
     const contents = found.map((item) => JSON.stringify(item.message.content));
     return found.filter((item, at) => item.seq <= seq && contents[at] !== contents[at - 1]);
   }
 
-  /** Latest first. */
-  branches() {
-    return allPages((cursor) =>
-      this.client.call("history.branches", { sessionId: this.sessionId, limit: 1000, cursor }),
-    );
+  /** Latest first. @param {string | null} cursor @param {number} limit */
+  branches(cursor, limit) {
+    return this.client.call("history.branches", { sessionId: this.sessionId, cursor, limit });
   }
 
   /** The end of the log. There are none if they are too large for one page, since only the very last tell anything. */

@@ -73,7 +73,8 @@ export class Turn {
 
   /** The replies that are still streaming, in the form of stored ones. @returns {Item[]} */
   get drafts() {
-    return [...this.#drafts].map(([id, texts]) => ({
+    const begun = [...this.#drafts].filter(([, texts]) => [...texts.values()].some((text) => text.trim()));
+    return begun.map(([id, texts]) => ({
       message: { id, role: "assistant", content: [...texts].map(([type, text]) => ({ type, text })) },
       seq: -1,
       version: 0,

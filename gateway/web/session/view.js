@@ -210,7 +210,7 @@ export class SessionView {
     this.#options.onSummary(session);
     const [lastEvents] = await Promise.all([
       session.running && !this.#damage ? this.#history.lastEvents() : [],
-      this.#damage || this.#branches.load(),
+      this.#damage || this.#branches.open(() => this.#inOrder(() => this.#transcript.redraw())),
     ]);
     this.#turn.reset(opened, lastEvents);
     this.#rows.forget();
@@ -237,7 +237,7 @@ export class SessionView {
       if (event.type === "turn/start") this.#blank = false;
       if (event.type === "agent/choice") this.#chooser.show(event.data.agent);
     }
-    if (has(REMOVES)) await this.#branches.load();
+    if (has(REMOVES)) await this.#branches.update();
     if (this.#history.asOfSeq !== null) return;
     if (has(CHANGES)) {
       await this.#transcript.reload(
