@@ -22,6 +22,7 @@ class _UsageParams(Shape):
     before: Time | None = None
     model: str | None = None
     session_id: Id | None = None
+    with_models: bool = False
     limit: Limit = 50
     cursor: str | None = None
 
@@ -36,13 +37,16 @@ async def usage(call: Call, params: UsageParams) -> UsageReport:
     `total` covers all pages. `after`, `before` and `model` choose replies, and the other filters choose sessions. A
     reply that forks share counts once, in the earliest of them. `timeZone` is an IANA name or an offset like `+05:30`.
     `cost` is null if any of the replies has no known price, and `knownCost` is then that of the others.
+    `withModels` gives each group its `models`, with the share of each.
     """
     scope, zone = call.caller.scope, zone_named(params.time_zone)
     cursor: Any = tuple[Literal["usage"], Literal[params.by], Place]  # type: ignore[valid-type]
     start = None if params.cursor is None else read_cursor(params.cursor, cursor)[2]
     within = None if params.session_id is None else (await call.find(params.session_id)).name
     filters = filters_in(params, USAGE_FILTERS)
-    request = ReportRequest(params.by, zone, filters, params.model, params.session_id, params.limit, start)
+    request = ReportRequest(
+        params.by, zone, filters, params.model, params.session_id, params.limit, start, params.with_models
+    )
     async with call.gateway.budget.usage_reports.slot(scope):
         prices = await asyncio.to_thread(importlib.import_module, "gateway.usage.prices")
         times = params.after or 0, MAX_INT if params.before is None else params.before

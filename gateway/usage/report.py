@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
+from persistence.schema.events import encode
 from persistence.schema.shapes import Shape
 from projections.filters import Filters, matches
 from projections.listing import Listing
@@ -41,9 +42,14 @@ class UsageTotal(Shape):
     unpriced_replies: int
 
 
+class ModelUsage(UsageTotal):
+    model: str | None
+
+
 class UsageGroup(UsageTotal, kw_only=True):
     key: str | None
     title: str | UnsetType | None = UNSET
+    models: list[ModelUsage] | UnsetType = UNSET
 
 
 class UsageReport(Shape):
@@ -79,6 +85,10 @@ class _Tally:
         )
 
 
+def _listed(tallies: dict[str, _Tally]) -> list[ModelUsage] | UnsetType:
+    return [ModelUsage(**asdict(tallies[model].total()), model=model or None) for model in sorted(tallies)] or UNSET
+
+
 @dataclass(frozen=True)
 class ReportRequest:
     by: By
@@ -88,19 +98,25 @@ class ReportRequest:
     session_id: str | None
     limit: int
     start: Place | None  # The page holds the groups that follow this place.
+    with_models: bool
 
     def report(self, sums: UsageSums, prices: "PriceList") -> UsageReport:
         overall, tallies, unpriced = _Tally(), defaultdict[str, _Tally](_Tally), set[str]()
+        of_models = defaultdict[str, defaultdict[str, _Tally]](lambda: defaultdict(_Tally))
         for (key, model, rates), (replies, *counts) in self._by_rates(sums, prices).items():
             tokens = Tokens._make(counts)
             cost = rates.cost(replies, tokens) if rates else None
             overall.add(replies, tokens, cost)
             tallies[key].add(replies, tokens, cost)
+            if self.with_models:
+                of_models[key][model].add(replies, tokens, cost)
             if cost is None:
                 unpriced.add(model)
         titles = {session.id: session.title for session in sums.sessions} if self.by == "session" else {}
         groups = (
-            UsageGroup(**asdict(tally.total()), key=key or None, title=titles.get(key, UNSET))
+            UsageGroup(
+                **asdict(tally.total()), key=key or None, title=titles.get(key, UNSET), models=_listed(of_models[key])
+            )
             for key, tally in tallies.items()
         )
         models = [model or None for model in sorted(unpriced)[:_MODELS_NAMED]]
@@ -137,7 +153,7 @@ class ReportRequest:
     def _page(self, groups: Iterable[UsageGroup]) -> tuple[list[UsageGroup], str | None]:
         rest = [group for group in groups if not self.start or self._place(group) < self.start]
         rest.sort(key=self._place, reverse=True)
-        taken = rest[: count_fitting((len(group.key or "") for group in rest), self.limit)]
+        taken = rest[: count_fitting(map(len, map(encode, rest)), self.limit)]
         return taken, make_cursor("usage", self.by, self._place(taken[-1])) if len(rest) > len(taken) else None
 
     def _place(self, group: UsageGroup) -> Place:

@@ -207,3 +207,15 @@ async def test_what_four_agents_and_their_forks_used(host):
 def test_the_price_list_is_not_loaded_until_it_is_needed():
     code = "import sys, gateway.rpc.dispatch, gateway.cli.usage; sys.exit('genai_prices' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_a_group_can_give_the_share_of_each_model(host):
+    first, second = utc("2026-01-01 12:00"), utc("2026-01-02 12:00")
+    replies = [(1, SONNET, first), (2, "homemade", first), (4, SONNET, first), (8, None, second)]
+    await host.new("s", *(reply(str(input), input, model=model, time=time) for input, model, time in replies))
+    shares = {
+        day["key"]: [(one["model"], one["inputTokens"], one["cost"] is None) for one in day["models"]]
+        for day in (await usage(host, withModels=True))["items"]
+    }
+    assert shares == {"2026-01-01": [(SONNET, 5, False), ("homemade", 2, True)], "2026-01-02": [(None, 8, True)]}
+    assert "models" not in (await usage(host))["items"][0]

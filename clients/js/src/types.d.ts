@@ -283,6 +283,19 @@ export interface Message {
   meta?: Fields;
 }
 
+export interface ModelUsage {
+  replies: number;
+  inputTokens: number;
+  outputTokens: number;
+  cacheReadTokens: number;
+  cacheWriteTokens: number;
+  reasoningTokens: number;
+  cost: number | null;
+  knownCost: number;
+  unpricedReplies: number;
+  model: string | null;
+}
+
 /** An event as it is sent. */
 export type NewEvent = { turn?: number } & (
   | { type: "turn/start"; turn: number; data: { runner?: string; timeoutMs?: number } }
@@ -594,6 +607,7 @@ export interface UsageGroup {
   unpricedReplies: number;
   key: string | null;
   title?: string | null;
+  models?: ModelUsage[];
 }
 
 export interface UsageReport {
@@ -717,7 +731,7 @@ export interface Methods {
    * `total` covers all pages. `after`, `before` and `model` choose replies, and the other filters choose
    * sessions. A reply that forks share counts once, in the earliest of them. `timeZone` is an IANA name or an
    * offset like `+05:30`. `cost` is null if any of the replies has no known price, and `knownCost` is then that
-   * of the others.
+   * of the others. `withModels` gives each group its `models`, with the share of each.
    */
   "gateway.usage": [{
     by?: "cwd" | "day" | "model" | "session" | "tool";
@@ -726,6 +740,7 @@ export interface Methods {
     before?: number | null;
     model?: string | null;
     sessionId?: string | null;
+    withModels?: boolean;
     limit?: number;
     cursor?: string | null;
     cwd?: string | null;

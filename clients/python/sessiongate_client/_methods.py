@@ -146,6 +146,7 @@ class Methods(Calls):
         before: int | None = None,
         model: str | None = None,
         session_id: str | None = None,
+        with_models: bool | None = None,
         limit: int | None = None,
         cursor: str | None = None,
         cwd: str | None = None,
@@ -164,7 +165,7 @@ class Methods(Calls):
         `total` covers all pages. `after`, `before` and `model` choose replies, and the other filters choose
         sessions. A reply that forks share counts once, in the earliest of them. `timeZone` is an IANA name or an
         offset like `+05:30`. `cost` is null if any of the replies has no known price, and `knownCost` is then that
-        of the others.
+        of the others. `withModels` gives each group its `models`, with the share of each.
         """
         return await self._call_typed(
             t.UsageReport,
@@ -176,6 +177,7 @@ class Methods(Calls):
                 "before": before,
                 "model": model,
                 "sessionId": session_id,
+                "withModels": with_models,
                 "limit": limit,
                 "cursor": cursor,
                 "cwd": cwd,

@@ -338,6 +338,19 @@ class Loss(TypedDict):
     unchecked: list[str]
 
 
+class ModelUsage(TypedDict):
+    replies: int
+    inputTokens: int
+    outputTokens: int
+    cacheReadTokens: int
+    cacheWriteTokens: int
+    reasoningTokens: int
+    cost: float | None
+    knownCost: float
+    unpricedReplies: int
+    model: str | None
+
+
 class NewEvent(TypedDict):
     """An event as it is sent."""
 
@@ -560,6 +573,7 @@ class UsageGroup(TypedDict):
     unpricedReplies: int
     key: str | None
     title: NotRequired[str | None]
+    models: NotRequired[list[ModelUsage]]
 
 
 class UsageTotal(TypedDict):

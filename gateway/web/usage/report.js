@@ -3,7 +3,7 @@
 import { addDays, dateOf, divide, timeZones } from "./calendar.js";
 
 /** @import { Client } from "/client/index.js" */
-/** @import { UsageGroup, UsageTotal } from "/client/types.js" */
+/** @import { ModelUsage, UsageGroup, UsageTotal } from "/client/types.js" */
 
 /** @typedef {{tokens: number, cost: number, replies: number, unpriced: number}} Amount */
 /** @typedef {{name: string, colour: string}} Series */
@@ -46,9 +46,9 @@ export async function loadReport(client, days) {
   const zones = timeZones();
   let timeZone = zones.name;
 
-  /** @param {"day" | "model"} by @param {string} [model] */
-  async function ask(by, model) {
-    const params = { ...period, by, model, timeZone, limit: 1000 };
+  /** @param {"day" | "model"} by */
+  async function ask(by) {
+    const params = { ...period, by, withModels: by === "day", timeZone, limit: 1000 };
     const report = await client.call("gateway.usage", params);
     for (let cursor = report.nextCursor; cursor; ) {
       const page = await client.call("gateway.usage", { ...params, cursor });
@@ -58,32 +58,31 @@ export async function loadReport(client, days) {
     return report;
   }
 
-  /** @param {string} [model] */
-  const byDay = async (model) => new Map((await ask("day", model)).items.map((day) => [`${day.key}`, amountOf(day)]));
-
   const { items: models, total, pending } = await ask("model").catch((error) => {
     if (error?.kind !== "invalid_params") throw error;
     timeZone = zones.offset;
     return ask("model");
   });
   const named = largest(models, total);
-  // This is asked first, so that a reply which arrives between the calls is not taken for another model's.
-  const all = named.length < models.length ? await byDay() : null;
-  const columns = await Promise.all(named.map((model) => byDay(model.key ?? "")));
+  const series = named.map((model, at) => ({ name: nameOf(model.key), colour: String(at + 1) }));
+  if (named.length < models.length) series.push(OTHERS);
+  /** @param {ModelUsage} usage */
+  const seriesOf = ({ model }) => series[named.findIndex(({ key }) => key === model)] ?? OTHERS;
 
-  const used = [...new Set([all ?? new Map(), ...columns].flatMap((column) => [...column.keys()]))].sort();
+  const byDay = new Map((await ask("day")).items.map((day) => [`${day.key}`, day.models ?? []]));
+  const used = [...byDay.keys()].sort();
   const dates = [addDays(today, -6), today, ...used.map(dateOf)].sort((a, b) => a.getTime() - b.getTime());
   const { unit, spans } = divide(start ?? dates[0], dates[dates.length - 1], used);
   /** @type {Bar[]} */
   const bars = spans.map(({ days, label, tick }) => {
-    const within = (/** @type {Map<string, Amount>} */ column) => sum(days.flatMap((day) => column.get(day) ?? []));
-    const parts = columns.map(within);
-    if (all) parts.push(remainder(within(all), sum(parts)));
+    const usages = Map.groupBy(
+      days.flatMap((day) => byDay.get(day) ?? []),
+      seriesOf,
+    );
+    const parts = series.map((one) => sum((usages.get(one) ?? []).map(amountOf)));
     return { label, tick, parts, total: sum(parts) };
   });
-  /** @type {Series[]} */
-  const series = named.map((model, at) => ({ name: nameOf(model.key), colour: String(at + 1) }));
-  return { models, total, pending, timeZone, unit, bars, series: all ? [...series, OTHERS] : series };
+  return { models, total, pending, timeZone, unit, bars, series };
 }
 
 /**
@@ -96,9 +95,4 @@ function largest(models, total) {
   const share = (/** @type {UsageGroup} */ model) =>
     Math.max(amountOf(model).tokens / (whole.tokens || 1), model.knownCost / (whole.cost || 1));
   return [...models].sort((a, b) => share(b) - share(a)).slice(0, COLOURS);
-}
-
-/** @param {Amount} whole @param {Amount} part */
-function remainder(whole, part) {
-  return amount((field) => (whole.replies > part.replies ? Math.max(0, whole[field] - part[field]) : 0));
 }
