@@ -34,6 +34,13 @@ async def test_search_marks_code_points_and_a_hit_opens_at_its_message(host, pag
     await expect(page.get_by_role("main").get_by_text("🚂🚂 the")).to_be_in_viewport()
     assert page.url.endswith("#session=trip&message=m20&mark=night")
 
+    await results(page).evaluate("""list => new MutationObserver(() => {
+        window.flickered ||= !list.querySelector("a")
+    }).observe(list, { childList: true })""")
+    await box(page).fill("night trai")
+    await expect(hit.locator("mark")).to_have_text(["night", "trai"])
+    assert await page.evaluate("window.flickered") is False
+
 
 @pytest.mark.contract
 async def test_search_finds_parts_of_words_anywhere_and_filters_them(host, page, visit):

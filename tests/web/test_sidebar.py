@@ -76,11 +76,13 @@ async def test_a_workspace_is_paged_folded_and_chosen_alone(host, page, visit):
     assert len(await host.rows(cwd="/old/w25")) == 2
 
 
-async def test_a_subagent_is_reached_from_its_parent_or_else_from_the_sidebar(host, page, visit):
+async def test_a_subagent_is_reached_from_its_parent_or_else_from_the_sidebar(host, page, visit, monkeypatch):
     await chats(host, "Parent")
-    await chats(host, "Helper", parentSessionId="Parent")
-    origin = event("x-origin", sessionId="Helper", relation="subagent")
-    await host.call("session.append", sessionId="Helper", events=[origin])
+    for name, parent in [("Helper", "Parent"), ("Apprentice", "Helper")]:
+        await chats(host, name, parentSessionId=parent)
+        origin = event("x-origin", sessionId=name, relation="subagent")
+        await host.call("session.append", sessionId=name, events=[origin])
+    monkeypatch.setattr("gateway.sessions.orphans._LOOKED_AT", 1)  # The apprentice makes the first page empty.
     await visit(host, "session=Parent")
     header = page.locator(".pane-header")
     await header.get_by_role("link", name="Its subagents").click()
