@@ -112,3 +112,21 @@ async def test_a_fork_during_a_turn_asks_what_to_do_and_says_what_it_did(host, p
     assert (await host.call("session.stop", sessionId="s"))["stopped"]
     await press(dialog, "Fork")
     assert (await forked("The reply had ended, so it was forked too."))[-2:] == ["p3", "r3"]
+
+
+async def test_a_turn_that_starts_just_before_the_fork_is_said_to_be_left_out(host, page, visit):
+    def prompt_first(socket):
+        server = socket.connect_to_server()
+
+        async def pass_on(text):
+            if "session.fork" in text:
+                await host.call("session.prompt", sessionId="s", content="From another tab")
+            server.send(text)
+
+        socket.on_message(pass_on)
+
+    await host.new("s", message("m", "Oslo"))
+    await page.route_web_socket("**/rpc", prompt_first)
+    await visit(host, "session=s")
+    await act(page, "Fork")
+    await expect(page.locator(".toast")).to_contain_text("Forked without the turn in progress.")

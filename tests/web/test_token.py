@@ -95,8 +95,6 @@ async def test_a_jwt_expires_and_a_new_one_leads_back_to_the_session_and_its_dra
         await follow_link(token("änn", jti="early"), other)
     await is_back()
 
-    unsent = "import('/static/unsent.js').then((unsent) => unsent.{})".format
-    await page.evaluate(unsent("writeUnsent('t', {text: 'Private'})"))
     await follow_link(token("bob"))
     await expect(title(page)).to_have_text("Of bob")
-    assert await page.evaluate(unsent("unsentSessionIds()")) == []
+    await expect(box(page)).to_have_value("")

@@ -8,7 +8,7 @@ import { choices } from "./choices.js";
 /** @typedef {import("/client/index.js").Client} Client */
 
 const LEAVE_OUT = { name: "Fork without this turn", detail: "The copy ends before it, and the reply goes on here." };
-const STOP = { name: "Stop the reply and fork", detail: "Both keep the prompt and what has been said so far." };
+const STOP = { name: "Stop the reply and fork", detail: "Both sessions keep the prompt and the reply so far." };
 
 /**
  * @param {Client} client

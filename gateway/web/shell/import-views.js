@@ -30,7 +30,7 @@ export function offer(tools, onImport, onDecline) {
   label();
   return [
     h("h3", null, "Bring your history"),
-    h("p", null, "These were found on this machine. Importing copies them, and changes nothing in the tools."),
+    h("p", null, "These are on this machine. Importing leaves the tools’ own files as they are."),
     h("div", { class: "tools", role: "group", "aria-label": "Tools", onchange: label }, rows),
     h("div", { class: "buttons" }, start, button("Not now", onDecline)),
   ];
