@@ -7,7 +7,7 @@ from tests.sessions.test_marks import Chat
 from tests.support import event, message
 
 
-def write_as_earlier_release(patch):
+def write_without_marks(patch):
     patch.setattr(
         SQL, "append", SQL.append.replace("append_commit(", "append(").replace("add_marks(:sid, :marks)", "0")
     )
@@ -18,7 +18,7 @@ async def test_those_of_an_earlier_release_are_added_by_reading_the_log_once(sta
     await host.new("s")
     chat = Chat(host)
     with monkeypatch.context() as earlier:
-        write_as_earlier_release(earlier)
+        write_without_marks(earlier)
         await chat.prompt("p")
         await chat.fail("own", draft="a")
         await chat.append(event("context/replace", messages=[message("gist"), message("p")]))

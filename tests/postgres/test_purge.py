@@ -46,7 +46,8 @@ async def uncommitted(host, query, **values):
 def write_as_earlier_release(patch):
     patch.setattr(RowChanges, "set_title", lambda *_: None)
     for query in ("create", "append"):
-        patch.setattr(SQL, query, re.sub(r",\s+:subagent[^)]*|, change_usage\(.*\)", "", getattr(SQL, query)))
+        text = getattr(SQL, query).replace("append_commit(", "append(")
+        patch.setattr(SQL, query, re.sub(r",\s+:subagent[^)]*|, change_usage\(.*\)", "", text, flags=re.DOTALL))
 
 
 async def states(host):
