@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from functools import cache
 from pathlib import Path
 
 from aiohttp import web
@@ -54,6 +55,7 @@ def _read(route: str) -> tuple[bytes, str]:
     return path.read_bytes(), path.suffix
 
 
+@cache
 def _files() -> dict[str, Path]:
     """A request only picks from this table, so no crafted path can reach a file outside these folders."""
     return {

@@ -4,9 +4,9 @@ import { PageClient } from "./client.js";
 import { keepFocusIn } from "./focus.js";
 import { App } from "./shell/app.js";
 import { applyTheme } from "./shell/theme.js";
-import { tokenForm } from "./shell/token-form.js";
-import { findToken, hasRenewal, keepToken, takeLinkToken, userOf } from "./shell/token.js";
 import { keepUnsentOf } from "./unsent.js";
+import { tokenForm } from "./welcome/token-form.js";
+import { findToken, hasRenewal, keepToken, takeLinkToken, userOf } from "./welcome/token.js";
 
 const root = /** @type {HTMLElement} */ (document.getElementById("app"));
 applyTheme();

@@ -22,10 +22,10 @@ async def test_workspaces_a_running_call_and_its_subagent(host, page, visit):
     await visit(host, "session=main")
     await expect(page.get_by_role("navigation", name="Sessions").get_by_role("heading")).to_have_count(2)
     running = page.locator(".fold", has_text="Running").locator(".fold-label")
-    await expect(running).to_have_text(["Tool call: read", "Tool call: task"])
+    await expect(running).to_have_text(["read", "task"])
     result = {"role": "tool", "content": [{"type": "tool-result", "callId": "read", "content": []}]}
     await host.call("session.append", sessionId="main", events=[event("tool/result", 2, message=result)])
-    await expect(running).to_have_text(["Tool call: task"])
+    await expect(running).to_have_text(["task"])
     await host.call("session.append", sessionId="main", events=[event("turn/end", 2, status="completed")])
     await expect(running).to_have_count(0)
     await page.get_by_role("link", name="Open subagent").click()

@@ -1,5 +1,5 @@
 import { download, upload } from "./attachments.js";
-import { Connection, authError } from "./connection.js";
+import { Connection, httpError } from "./connection.js";
 import { SurrogateBuffer } from "./encoding.js";
 import { RpcError, runCallback } from "./errors.js";
 import { ListFeed, SessionFeeds } from "./feeds.js";
@@ -126,11 +126,7 @@ export class Client {
       throw new RpcError("disconnected", `the gateway cannot be reached: ${error.cause?.message ?? error.message}`);
     });
     if (response.ok || response.status === 416) return response;
-    const refusal = await authError(response);
-    if (refusal) throw refusal;
-    const { error } = await response.json().catch(() => ({}));
-    const kind = error?.kind ?? (response.status === 413 ? "too_large" : "internal");
-    throw new RpcError(kind, error?.message ?? `the gateway answered HTTP ${response.status}`);
+    throw await httpError(response);
   }
 
   /** @type {Outbox["add"]} */

@@ -177,7 +177,7 @@ function subprotocol(token) {
 }
 
 /** @param {Response} response */
-export async function authError(response) {
+async function authError(response) {
   if (response.status !== 401 && response.status !== 403) return null;
   const cause = (await response.text().catch(() => "")).trim();
   const isTelling = response.status === 403 || cause === EXPIRED;

@@ -2,33 +2,33 @@
 
 import { button, closeDialogs, menuButton } from "../controls.js";
 import { h } from "../dom.js";
-import { Approvals } from "./approvals.js";
-import { Branches } from "./branches.js";
+import { damageNotice, repair } from "./changes/damage.js";
+import { Editor } from "./changes/editor.js";
+import { Edits } from "./changes/edits.js";
+import { Redaction } from "./changes/redact.js";
+import { showVersions } from "./changes/versions.js";
 import { Chooser } from "./compose/chooser.js";
 import { Composer } from "./compose/composer.js";
 import { WorkspacePicker } from "./compose/workspace.js";
-import { damageNotice, repair } from "./damage.js";
-import { Editor } from "./editor.js";
-import { Edits } from "./edits.js";
 import { follow } from "./feed.js";
 import { History, isKind, reasonOf } from "./history.js";
 import { Attachments } from "./message/attachments.js";
 import { Markdown } from "./message/markdown.js";
-import { Navigation } from "./navigation.js";
 import { Feedback, notice, opening, preparing } from "./notices.js";
-import { showOutline } from "./outline.js";
-import { keepPlace, savedPlace } from "./place.js";
-import { Redaction } from "./redact.js";
-import { Rows } from "./rows.js";
-import { Status } from "./status.js";
-import { Transcript } from "./transcript.js";
+import { Approvals } from "./transcript/approvals.js";
+import { Branches } from "./transcript/branches.js";
+import { Navigation } from "./transcript/navigation.js";
+import { showOutline } from "./transcript/outline.js";
+import { keepPlace, savedPlace } from "./transcript/place.js";
+import { Rows } from "./transcript/rows.js";
+import { Status } from "./transcript/status.js";
+import { Transcript } from "./transcript/transcript.js";
 import { Turn } from "./turn.js";
-import { showVersions } from "./versions.js";
 
 /** @import { Damage, Event, Summary } from "/client/types.js" */
 /** @import { PageClient } from "../client.js" */
 /** @import { Block, Item } from "./history.js" */
-/** @import { Place } from "./place.js" */
+/** @import { Place } from "./transcript/place.js" */
 /**
  * @typedef {object} Options
  * @property {string} sessionId

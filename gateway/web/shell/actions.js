@@ -1,10 +1,10 @@
 /** What can be done to a whole session. The lists learn of each result from their subscription. */
 
-import { h, report, toast } from "../dom.js";
 import { ask } from "../controls.js";
+import { h, report, toast } from "../dom.js";
+import { currentRoute, go } from "../route.js";
 import { exportSession } from "./export.js";
 import { fork } from "./fork.js";
-import { currentRoute, go } from "../route.js";
 
 /** @typedef {import("/client/index.js").Client} Client */
 /** @typedef {import("/client/types.js").Summary} Summary */

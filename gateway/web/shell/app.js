@@ -4,14 +4,14 @@ import { report } from "../dom.js";
 import { currentRoute, go } from "../route.js";
 import { SessionView } from "../session/view.js";
 import { showUsage } from "../usage/view.js";
+import { gone, welcome } from "../welcome/welcome.js";
 import { Frame } from "./frame.js";
-import { Search } from "./search.js";
-import { SearchHistory } from "./search-history.js";
+import { SearchHistory } from "./search/history.js";
+import { Search } from "./search/search.js";
 import { SessionHeader } from "./session-header.js";
 import { showArchive, showSubagents, showTrash } from "./shelves.js";
-import { isUsed, Sidebar } from "./sidebar.js";
-import { gone, welcome } from "./welcome.js";
-import { keyOf } from "./workspaces.js";
+import { isUsed, Sidebar } from "./sidebar/sidebar.js";
+import { keyOf } from "./sidebar/workspaces.js";
 
 /** @typedef {import("/client/types.js").Summary} Summary */
 
@@ -124,7 +124,6 @@ export class App {
 
   /** Close the current view, and return an empty container for the next one. */
   #clear() {
-    this.#frame.rescueFocus();
     this.#view?.destroy();
     this.#shelf?.close();
     this.#header?.subagents.close();

@@ -2,8 +2,8 @@
 
 import { ask } from "../controls.js";
 import { h, save } from "../dom.js";
+import { titleOf } from "../labels.js";
 import { choices } from "./choices.js";
-import { titleOf } from "./labels.js";
 
 const FORMATS = /** @type {const} */ ([
   { format: "markdown", suffix: "md", name: "Markdown", detail: "For reading and pasting" },
@@ -54,7 +54,6 @@ class Progress {
   bytes = 0;
   #cancelled = new AbortController();
   signal = this.#cancelled.signal;
-  #opener = document.activeElement;
   #amount = h("span", { "aria-live": "off" });
   #timer = setInterval(() => this.#draw(), REDRAW_MS);
   #notice;
@@ -76,10 +75,6 @@ class Progress {
 
   close() {
     clearInterval(this.#timer);
-    if (this.#notice.contains(document.activeElement)) {
-      const next = this.#opener?.isConnected ? this.#opener : document.querySelector("main button");
-      if (next instanceof HTMLElement) next.focus();
-    }
     this.#notice.remove();
   }
 

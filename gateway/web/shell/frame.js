@@ -1,8 +1,8 @@
 /** The page's fixed parts: the side panel, which is a drawer on a phone, the header and the connection banner. */
 
+import { arrowKeys, attempt, iconButton } from "../controls.js";
 import { arrange, h } from "../dom.js";
 import { icon } from "../icons.js";
-import { arrowKeys, attempt, iconButton } from "../controls.js";
 import { currentRoute, href } from "../route.js";
 import { switchTheme } from "./theme.js";
 
@@ -13,7 +13,7 @@ export class Frame {
   body = h("div", { class: "pane-body" });
   /** Called when the drawer opens or closes, unless a link closes it. */
   onDrawer = () => {};
-  #title = h("h1", { class: "clip", dir: "auto", tabindex: -1 });
+  #title = h("h1", { class: "clip", dir: "auto" });
   #extras = h("div", { class: "pane-extras" });
   #banner = h("div", { class: "connection", role: "status" });
   #opener = iconButton("menu", "Open sidebar", () => this.drawer(true));
@@ -23,7 +23,7 @@ export class Frame {
 
   /**
    * @param {HTMLElement} root
-   * @param {{search: import("./search.js").Search, list: HTMLElement, onNew: () => unknown}} parts
+   * @param {{search: import("./search/search.js").Search, list: HTMLElement, onNew: () => unknown}} parts
    */
   constructor(root, { search, list, onNew }) {
     const shelf = (/** @type {"archive" | "trash" | "chart"} */ name, /** @type {string} */ label) =>
@@ -95,12 +95,6 @@ export class Frame {
     this.header("");
     this.body.replaceChildren(place);
     return place;
-  }
-
-  /** Call this before what is in the pane is removed. If the focus is there, the title takes it over. */
-  rescueFocus() {
-    const focused = document.activeElement;
-    if (this.body.contains(focused) || this.#extras.contains(focused)) this.#title.focus();
   }
 
   /**

@@ -2,9 +2,9 @@
 
 import { menuButton } from "../controls.js";
 import { h } from "../dom.js";
+import { titleOf } from "../labels.js";
 import { href } from "../route.js";
 import { sessionMenu } from "./actions.js";
-import { titleOf } from "./labels.js";
 import { SessionList } from "./session-list.js";
 
 /** @import { Summary } from "/client/types.js" */

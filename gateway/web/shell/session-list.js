@@ -1,7 +1,7 @@
 /** Lists of sessions, kept current by the list subscription. */
 
-import { workspaceOf } from "./labels.js";
-import { Paged } from "./paged.js";
+import { workspaceOf } from "../labels.js";
+import { Paged } from "../paged.js";
 
 /** @import { Client } from "/client/index.js" */
 /** @import { Summary } from "/client/types.js" */

@@ -2,12 +2,12 @@
 
 import { ask, button, menuButton } from "../controls.js";
 import { arrange, h, toast } from "../dom.js";
+import { dateOf, joined, titleOf, toolName } from "../labels.js";
+import { Paged } from "../paged.js";
+import { Kept, keepingFocus } from "../redraw.js";
 import { go, href } from "../route.js";
 import { dropUnsent, unsentSessionIds } from "../unsent.js";
 import { archive, sessionMenu } from "./actions.js";
-import { dateOf, joined, titleOf, toolName } from "./labels.js";
-import { Paged } from "./paged.js";
-import { Kept, keepingFocus } from "./redraw.js";
 import { SessionList } from "./session-list.js";
 
 /** @import { Client } from "/client/index.js" */

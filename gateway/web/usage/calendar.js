@@ -22,9 +22,18 @@ export function timeZones() {
 
 /** @type {Record<Unit, [label: Intl.DateTimeFormatOptions, tick: Intl.DateTimeFormatOptions]>} */
 const FORMATS = {
-  day: [{ weekday: "short", day: "numeric", month: "short", year: "numeric" }, { day: "numeric", month: "short" }],
-  week: [{ day: "numeric", month: "short", year: "numeric" }, { day: "numeric", month: "short" }],
-  month: [{ month: "long", year: "numeric" }, { month: "short", year: "numeric" }],
+  day: [
+    { weekday: "short", day: "numeric", month: "short", year: "numeric" },
+    { day: "numeric", month: "short" },
+  ],
+  week: [
+    { day: "numeric", month: "short", year: "numeric" },
+    { day: "numeric", month: "short" },
+  ],
+  month: [
+    { month: "long", year: "numeric" },
+    { month: "short", year: "numeric" },
+  ],
   year: [{ year: "numeric" }, { year: "numeric" }],
 };
 

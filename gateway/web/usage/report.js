@@ -50,7 +50,7 @@ export async function loadReport(client, days) {
   async function ask(by) {
     const params = { ...period, by, withModels: by === "day", timeZone, limit: 1000 };
     const report = await client.call("gateway.usage", params);
-    for (let cursor = report.nextCursor; cursor; ) {
+    for (let cursor = report.nextCursor; cursor;) {
       const page = await client.call("gateway.usage", { ...params, cursor });
       report.items.push(...page.items);
       cursor = page.nextCursor;
@@ -58,7 +58,11 @@ export async function loadReport(client, days) {
     return report;
   }
 
-  const { items: models, total, pending } = await ask("model").catch((error) => {
+  const {
+    items: models,
+    total,
+    pending,
+  } = await ask("model").catch((error) => {
     if (error?.kind !== "invalid_params") throw error;
     timeZone = zones.offset;
     return ask("model");

@@ -12,8 +12,17 @@ import { OTHERS, amountOf, nameOf } from "./report.js";
 /** @param {string[]} headings @param {Child[][]} rows The first cell names the row. */
 function table(headings, rows) {
   const row = (/** @type {Child[]} */ [name, ...values]) =>
-    h("tr", null, h("th", { scope: "row" }, name), values.map((value) => h("td", null, value)));
-  const head = h("tr", null, headings.map((heading) => h("th", { scope: "col" }, heading)));
+    h(
+      "tr",
+      null,
+      h("th", { scope: "row" }, name),
+      values.map((value) => h("td", null, value)),
+    );
+  const head = h(
+    "tr",
+    null,
+    headings.map((heading) => h("th", { scope: "col" }, heading)),
+  );
   return h("table", null, h("thead", null, head), h("tbody", null, rows.map(row)));
 }
 

@@ -37,7 +37,12 @@ class UsageView {
     this.#body.setAttribute("aria-busy", "true"); // It shows the earlier period until the new one has loaded.
     void this.reload();
   });
-  #measure = select("Show", "measure", MEASURES.map(({ name }, at) => [at, name]), () => this.#draw());
+  #measure = select(
+    "Show",
+    "measure",
+    MEASURES.map(({ name }, at) => [at, name]),
+    () => this.#draw(),
+  );
   #status = h("p", { class: "usage-status", role: "status" }, "Adding up your usage…");
   #retry = button("Try again", () => this.reload());
   #totals = h("dl", { class: "usage-totals" });
@@ -53,12 +58,11 @@ class UsageView {
     h("details", null, h("summary", null, "Show as a table"), this.#bars),
     [h("h2", null, "By model"), this.#models, this.#footnote],
   );
-  element = h(
-    "div",
-    { class: "usage" },
-    h("div", { class: "usage-choices" }, this.#period, this.#measure),
-    [this.#status, this.#retry, this.#body],
-  );
+  element = h("div", { class: "usage" }, h("div", { class: "usage-choices" }, this.#period, this.#measure), [
+    this.#status,
+    this.#retry,
+    this.#body,
+  ]);
   /** @type {Report | null} */
   #report = null;
   /** Counts the loads, so that a slow one cannot replace a later one. */
@@ -110,13 +114,11 @@ class UsageView {
   #show(outcome) {
     const failed = outcome instanceof Error;
     const report = failed ? null : outcome;
-    const focused = document.activeElement;
     const status = failed ? `Usage could not be loaded: ${outcome.message}` : caveats(outcome).join(" ");
     if (this.#status.textContent !== status) this.#status.textContent = status;
     this.#retry.hidden = !failed;
     this.#body.removeAttribute("aria-busy");
     this.#body.hidden = !report?.total.replies;
-    if (this.element.contains(focused) && focused?.closest("[hidden]")) this.#period.focus();
     if (JSON.stringify(report) === JSON.stringify(this.#report)) return; // A redraw would drop selected text.
     this.#report = report;
     this.#draw();

@@ -3,7 +3,7 @@
 import { ask, attempt } from "../../controls.js";
 import { h } from "../../dom.js";
 import { icon } from "../../icons.js";
-import { tailOf } from "../../shell/labels.js";
+import { tailOf } from "../../labels.js";
 
 /** @import { Client } from "/client/index.js" */
 

@@ -2,7 +2,7 @@
 
 import { attempt, iconButton, menuButton } from "../../controls.js";
 import { arrange, h } from "../../dom.js";
-import { dateOf } from "../../shell/labels.js";
+import { dateOf } from "../../labels.js";
 import { isDraft, isPrompt, textOf } from "../history.js";
 import { Body } from "./body.js";
 import { copyButton, copyText } from "./markdown.js";

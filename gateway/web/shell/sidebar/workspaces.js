@@ -1,8 +1,8 @@
 /** The gateway's workspaces, and the choice of one of them. */
 
-import { h } from "../dom.js";
-import { workspaceNames, workspaceOf } from "./labels.js";
-import { Paged } from "./paged.js";
+import { h } from "../../dom.js";
+import { workspaceNames, workspaceOf } from "../../labels.js";
+import { Paged } from "../../paged.js";
 
 /** @import { Summary, Workspace } from "/client/types.js" */
 

@@ -1,9 +1,9 @@
 /** What one search found: each session with its best hit, and its other hits on request. */
 
-import { arrange, h } from "../dom.js";
+import { arrange, h } from "../../dom.js";
+import { Paged } from "../../paged.js";
+import { Kept } from "../../redraw.js";
 import { findHits, leadingHit, otherHit } from "./hits.js";
-import { Paged } from "./paged.js";
-import { Kept } from "./redraw.js";
 
 /** @import { Hit } from "/client/types.js" */
 /**

@@ -1,6 +1,6 @@
 /** The sessions that hold something unsent. They may lie far down the list, so each is looked up by its id. */
 
-import { hasUnsent, onUnsentChange, unsentSessionIds } from "../unsent.js";
+import { hasUnsent, onUnsentChange, unsentSessionIds } from "../../unsent.js";
 
 /** @import { Summary } from "/client/types.js" */
 

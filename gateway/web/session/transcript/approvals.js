@@ -1,10 +1,10 @@
 // The requests for permission that the open turn is waiting on. Each goes once anyone has answered it.
 
-import { button } from "../controls.js";
-import { arrange, h } from "../dom.js";
-import { notice } from "./notices.js";
+import { button } from "../../controls.js";
+import { arrange, h } from "../../dom.js";
+import { notice } from "../notices.js";
 
-/** @import { Request } from "./turn.js" */
+/** @import { Request } from "../turn.js" */
 
 export class Approvals {
   element = h("div", { class: "approvals" });

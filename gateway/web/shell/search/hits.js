@@ -1,9 +1,9 @@
 /** Finding hits, and showing each as a link. */
 
-import { h } from "../dom.js";
-import { href } from "../route.js";
-import { joined, shortDateOf, tailOf, titleOf, toolName } from "./labels.js";
-import { PARTS } from "./search-filters.js";
+import { h } from "../../dom.js";
+import { joined, shortDateOf, tailOf, titleOf, toolName } from "../../labels.js";
+import { href } from "../../route.js";
+import { PARTS } from "./filters.js";
 
 /** @import { Client } from "/client/index.js" */
 /** @import { Arguments, Hit } from "/client/types.js" */

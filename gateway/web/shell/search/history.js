@@ -9,7 +9,7 @@ export class SearchHistory {
 
   /**
    * @param {import("./search.js").Search} search
-   * @param {import("./frame.js").Frame} frame
+   * @param {import("../frame.js").Frame} frame
    * @param {AbortSignal} signal
    */
   constructor(search, frame, signal) {

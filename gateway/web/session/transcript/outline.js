@@ -1,10 +1,10 @@
 // The list of a session's prompts, each a link to its place.
 
-import { button, openDialog } from "../controls.js";
-import { arrange, h } from "../dom.js";
-import { href } from "../route.js";
-import { dateOf } from "../shell/labels.js";
-import { Paged } from "../shell/paged.js";
+import { button, openDialog } from "../../controls.js";
+import { arrange, h } from "../../dom.js";
+import { dateOf } from "../../labels.js";
+import { Paged } from "../../paged.js";
+import { href } from "../../route.js";
 
 /** @import { Client } from "/client/index.js" */
 /** @typedef {import("/client/types.js").Prompts["items"][number]} Prompt */

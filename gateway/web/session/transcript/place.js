@@ -7,7 +7,7 @@
  * @property {number} [offset] How far that message's top was below the top of the view.
  */
 
-import { currentRoute } from "../route.js";
+import { currentRoute } from "../../route.js";
 
 const SETTLE_MS = 200;
 

@@ -1,12 +1,12 @@
 /** One session in the sidebar. */
 
-import { menuButton } from "../controls.js";
-import { h } from "../dom.js";
-import { icon } from "../icons.js";
-import { href } from "../route.js";
-import { hasUnsent } from "../unsent.js";
-import { sessionMenu } from "./actions.js";
-import { dateOf, joined, shortDateOf, titleOf, toolName } from "./labels.js";
+import { menuButton } from "../../controls.js";
+import { h } from "../../dom.js";
+import { icon } from "../../icons.js";
+import { dateOf, joined, shortDateOf, titleOf, toolName } from "../../labels.js";
+import { href } from "../../route.js";
+import { hasUnsent } from "../../unsent.js";
+import { sessionMenu } from "../actions.js";
 
 /** @import { Summary } from "/client/types.js" */
 

@@ -1,12 +1,12 @@
 // The dialog in which a message is edited. What is typed there is kept until it is saved or discarded.
 
-import { button, isEnter, openDialog } from "../controls.js";
-import { arrange, h } from "../dom.js";
-import { onUnsentChange, readUnsent, writeUnsent } from "../unsent.js";
-import { isPrompt, textOf } from "./history.js";
-import { explain, notice } from "./notices.js";
+import { button, isEnter, openDialog } from "../../controls.js";
+import { arrange, h } from "../../dom.js";
+import { onUnsentChange, readUnsent, writeUnsent } from "../../unsent.js";
+import { isPrompt, textOf } from "../history.js";
+import { explain, notice } from "../notices.js";
 
-/** @import { History, Item, Message } from "./history.js" */
+/** @import { History, Item, Message } from "../history.js" */
 
 /**
  * The new text takes the place of the first text block; images and the like stay.

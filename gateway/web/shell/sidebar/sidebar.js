@@ -1,13 +1,13 @@
 /** The list of sessions: pinned ones first, then each workspace's, the most recently used first. */
 
-import { iconButton } from "../controls.js";
-import { arrange, h } from "../dom.js";
-import { hasUnsent } from "../unsent.js";
+import { iconButton } from "../../controls.js";
+import { arrange, h } from "../../dom.js";
+import { tailOf } from "../../labels.js";
+import { Kept, keepingFocus } from "../../redraw.js";
+import { hasUnsent } from "../../unsent.js";
+import { inOrder, OrphanList, SessionList } from "../session-list.js";
 import { Drafted } from "./drafted.js";
 import { Group } from "./group.js";
-import { tailOf } from "./labels.js";
-import { Kept, keepingFocus } from "./redraw.js";
-import { inOrder, OrphanList, SessionList } from "./session-list.js";
 import { SessionRow } from "./session-row.js";
 import { keyOf, Workspaces } from "./workspaces.js";
 

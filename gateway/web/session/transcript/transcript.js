@@ -1,11 +1,11 @@
 // A bounded window of messages that slides as the reader scrolls, and never moves what is being read.
 
-import { attempt } from "../controls.js";
-import { h } from "../dom.js";
-import { icon } from "../icons.js";
-import { PAGE } from "./history.js";
+import { attempt } from "../../controls.js";
+import { h } from "../../dom.js";
+import { icon } from "../../icons.js";
+import { PAGE } from "../history.js";
 
-/** @import { History, Item, Page } from "./history.js" */
+/** @import { History, Item, Page } from "../history.js" */
 /** @import { Place } from "./place.js" */
 /** @import { Rows, Stretch } from "./rows.js" */
 
@@ -39,7 +39,7 @@ export class Transcript {
   /**
    * @param {History} history
    * @param {Rows} rows
-   * @param {import("./turn.js").Turn} turn
+   * @param {import("../turn.js").Turn} turn
    * @param {(work: () => Promise<void>) => Promise<boolean>} inOrder Keeps paging apart from live events.
    */
   constructor(history, rows, turn, inOrder) {

@@ -1,8 +1,8 @@
 // Changes to the history, and their undo. Each write sends `baseSeq`, so that it cannot overwrite a newer change.
 
-import { button } from "../controls.js";
+import { button } from "../../controls.js";
 
-/** @import { History, Message } from "./history.js" */
+/** @import { History, Message } from "../history.js" */
 
 export class Edits {
   /** @type {HTMLElement | undefined} */
@@ -14,8 +14,8 @@ export class Edits {
 
   /**
    * @param {History} history
-   * @param {import("./compose/chooser.js").Chooser} chooser
-   * @param {import("./notices.js").Feedback} feedback
+   * @param {import("../compose/chooser.js").Chooser} chooser
+   * @param {import("../notices.js").Feedback} feedback
    */
   constructor(history, chooser, feedback) {
     this.#history = history;

@@ -1,13 +1,13 @@
 // The line below the last message, which says what the session is waiting for or how its last turn ended.
 
-import { button } from "../controls.js";
-import { h } from "../dom.js";
-import { isPrompt } from "./history.js";
+import { button } from "../../controls.js";
+import { h } from "../../dom.js";
+import { isPrompt } from "../history.js";
+import { notice } from "../notices.js";
 import { describeEnd } from "./marks.js";
-import { notice } from "./notices.js";
 
-/** @import { Item } from "./history.js" */
-/** @import { Turn } from "./turn.js" */
+/** @import { Item } from "../history.js" */
+/** @import { Turn } from "../turn.js" */
 
 const QUIET_SECONDS = 5;
 const LONG_SILENCE_SECONDS = 30;

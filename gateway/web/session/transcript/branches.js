@@ -1,11 +1,11 @@
 // The other ways that a conversation went, and the pager (‹ 1/2 ›) that steps through them where they part.
 
-import { iconButton } from "../controls.js";
-import { h, report } from "../dom.js";
-import { isKind, textOf } from "./history.js";
+import { iconButton } from "../../controls.js";
+import { h, report } from "../../dom.js";
+import { isKind, textOf } from "../history.js";
 
 /** @import { Branch } from "/client/types.js" */
-/** @import { History, Message } from "./history.js" */
+/** @import { History, Message } from "../history.js" */
 /**
  * A place where the conversation parts.
  * @typedef {object} Junction

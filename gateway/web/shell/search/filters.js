@@ -1,8 +1,8 @@
 /** The form that narrows a search, and the parameters that it stands for. */
 
-import { button, iconButton } from "../controls.js";
-import { h } from "../dom.js";
-import { TOOL_NAMES, toolName } from "./labels.js";
+import { button, iconButton } from "../../controls.js";
+import { h } from "../../dom.js";
+import { TOOL_NAMES, toolName } from "../../labels.js";
 
 /** @import { Hit, Summary } from "/client/types.js" */
 /** @typedef {Partial<Record<"cwd" | "tool" | "model" | "part" | "from" | "to" | "here", string>>} Values */

@@ -1,8 +1,8 @@
 // What happened between two messages: a turn that ended badly, a compaction, or a loss to damage.
 
-import { h } from "../dom.js";
-import { Fold } from "./message/folds.js";
-import { notice } from "./notices.js";
+import { h } from "../../dom.js";
+import { Fold } from "../message/folds.js";
+import { notice } from "../notices.js";
 
 /** @import { CompactionMark, Gap, TurnEndMark } from "/client/types.js" */
 
@@ -14,7 +14,7 @@ export function describeEnd({ status, error, retry }) {
   return [`${subject} was interrupted`, error ?? "The turn ended before it was complete."];
 }
 
-/** @param {TurnEndMark | CompactionMark} mark @param {import("./message/markdown.js").Markdown} markdown */
+/** @param {TurnEndMark | CompactionMark} mark @param {import("../message/markdown.js").Markdown} markdown */
 export function markRow(mark, markdown) {
   if (mark.type === "turn-end") {
     const row = notice("note", ...describeEnd(mark));

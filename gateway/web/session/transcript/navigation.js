@@ -1,13 +1,13 @@
 // Takes the reader to a message, a search hit, the place where they were, or another branch.
 
-import { button } from "../controls.js";
-import { h } from "../dom.js";
-import { PAGE } from "./history.js";
-import { notice } from "./notices.js";
+import { button } from "../../controls.js";
+import { h } from "../../dom.js";
+import { PAGE } from "../history.js";
+import { notice } from "../notices.js";
 import { reveal } from "./reveal.js";
 
 /** @import { Junction } from "./branches.js" */
-/** @import { History } from "./history.js" */
+/** @import { History } from "../history.js" */
 /** @import { Place } from "./place.js" */
 
 export class Navigation {
@@ -51,7 +51,7 @@ export class Navigation {
   /**
    * Goes to the end if the place's message is gone.
    * @param {Place} place
-   * @param {import("./history.js").Page} [latest]
+   * @param {import("../history.js").Page} [latest]
    */
   async toPlace({ asOfSeq, messageId, offset = 0 }, latest) {
     this.setBranch(asOfSeq);

@@ -1,16 +1,16 @@
 // The dialog that lists the versions of a message that was edited in place.
 
-import { button, openDialog } from "../controls.js";
-import { h } from "../dom.js";
-import { Body } from "./message/body.js";
-import { expandExcerpts } from "./message/folds.js";
+import { button, openDialog } from "../../controls.js";
+import { h } from "../../dom.js";
+import { Body } from "../message/body.js";
+import { expandExcerpts } from "../message/folds.js";
 
-/** @import { Item } from "./history.js" */
+/** @import { Item } from "../history.js" */
 
 /**
  * @param {Item[]} versions Oldest first.
  * @param {import("/client/types.js").Branch[]} branches Those that began with this message.
- * @param {import("./message/parts.js").Renderers} renderers
+ * @param {import("../message/parts.js").Renderers} renderers
  * @param {{restore: (version: Item) => unknown, showBranch: (seq: number) => unknown}} actions
  */
 export async function showVersions(versions, branches, renderers, { restore, showBranch }) {

@@ -18,7 +18,7 @@ const IDLE_POLL_MS = 3000;
 let lastScan = /** @type {Promise<ToolTranscripts[]> | null} */ (null);
 
 export class ImportCard {
-  element = h("section", { class: "import", "aria-label": "Import", tabindex: -1, hidden: true });
+  element = h("section", { class: "import", "aria-label": "Import", hidden: true });
   #client;
   #hint;
   /** Names what is shown, so that a poll does not redraw a view that the user is working in. */
@@ -92,7 +92,13 @@ export class ImportCard {
     if (!asked && tools.some((tool) => tool.pending < tool.transcripts)) {
       return this.#showReminder(tools.reduce((sum, tool) => sum + tool.pending, 0));
     }
-    this.#show("idle offer", () => offer(tools, (names) => this.#start(names), () => this.#dismiss(null)));
+    this.#show("idle offer", () =>
+      offer(
+        tools,
+        (names) => this.#start(names),
+        () => this.#dismiss(null),
+      ),
+    );
   }
 
   /** @param {string[]} tools */
@@ -125,10 +131,8 @@ export class ImportCard {
   #show(name, make) {
     if (name === this.#shown) return;
     this.#shown = name;
-    const hadFocus = this.element.contains(document.activeElement);
     this.element.hidden = false;
     this.element.classList.toggle("quiet", name === "idle reminder" || name === "idle scanning");
     this.element.replaceChildren(...make());
-    if (hadFocus) this.element.focus();
   }
 }

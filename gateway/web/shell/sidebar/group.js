@@ -1,9 +1,9 @@
 /** A heading in the sidebar and the sessions under it, which fold and page apart from the others. */
 
-import { arrange, h } from "../dom.js";
-import { icon } from "../icons.js";
+import { arrange, h } from "../../dom.js";
+import { icon } from "../../icons.js";
 
-/** @import { OrphanList, SessionList } from "./session-list.js" */
+/** @import { OrphanList, SessionList } from "../session-list.js" */
 
 const FOLDED = "sessiongate.folded/";
 

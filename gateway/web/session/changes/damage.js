@@ -1,9 +1,9 @@
 // What the reader is told about a session that cannot be read to its end, and its repair.
 
-import { button } from "../controls.js";
-import { h } from "../dom.js";
-import { describeLoss } from "./marks.js";
-import { notice } from "./notices.js";
+import { button } from "../../controls.js";
+import { h } from "../../dom.js";
+import { notice } from "../notices.js";
+import { describeLoss } from "../transcript/marks.js";
 
 /** @import { Client } from "/client/index.js" */
 /** @import { Damage } from "/client/types.js" */
@@ -29,7 +29,7 @@ export function damageNotice({ kind, cause }, showsMessages, onRepair) {
   return node;
 }
 
-/** @param {Client} client @param {string} sessionId @param {import("./notices.js").Feedback} feedback */
+/** @param {Client} client @param {string} sessionId @param {import("../notices.js").Feedback} feedback */
 export function repair(client, sessionId, feedback) {
   return feedback.attempt("The session was not repaired", async () => {
     const { repaired, lostMessages, original } = await client.call("session.repair", { sessionId });

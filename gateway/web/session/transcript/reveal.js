@@ -1,9 +1,9 @@
 // Brings a search hit into view: unfolds what holds the words, and marks them.
 
-import { h } from "../dom.js";
-import { expandExcerpts } from "./message/folds.js";
+import { h } from "../../dom.js";
+import { expandExcerpts } from "../message/folds.js";
 
-/** @import { Part } from "./message/parts.js" */
+/** @import { Part } from "../message/parts.js" */
 
 const MOST_MARKS = 500;
 

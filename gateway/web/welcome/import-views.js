@@ -2,7 +2,7 @@
 
 import { button } from "../controls.js";
 import { h } from "../dom.js";
-import { joined, toolName } from "./labels.js";
+import { joined, toolName } from "../labels.js";
 
 /** @import { FileProblem, ImportStatus, ToolTranscripts, WatchStatus } from "/client/types.js" */
 

@@ -1,13 +1,13 @@
 // Redacting text that the reader has selected.
 
-import { ask, button } from "../controls.js";
-import { h } from "../dom.js";
-import { readUnsent, writeUnsent } from "../unsent.js";
-import { reasonOf } from "./history.js";
+import { ask, button } from "../../controls.js";
+import { h } from "../../dom.js";
+import { readUnsent, writeUnsent } from "../../unsent.js";
+import { reasonOf } from "../history.js";
 
 /** @import { Client } from "/client/index.js" */
 /** @import { Redacted } from "/client/types.js" */
-/** @import { Feedback } from "./notices.js" */
+/** @import { Feedback } from "../notices.js" */
 
 /** @param {Redacted} result @returns {[role: "alert" | "status", title: string, detail: string]} */
 function describe({ replacements, items, left }) {

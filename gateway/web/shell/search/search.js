@@ -1,17 +1,17 @@
 /** The search box. Its results take the list's place, and stay while you step through them. */
 
-import { arrange, h } from "../dom.js";
-import { icon } from "../icons.js";
-import { currentRoute } from "../route.js";
-import { keepingFocus } from "./redraw.js";
-import { SearchFilters } from "./search-filters.js";
-import { SearchResults } from "./search-results.js";
+import { arrange, h } from "../../dom.js";
+import { icon } from "../../icons.js";
+import { keepingFocus } from "../../redraw.js";
+import { currentRoute } from "../../route.js";
+import { SearchFilters } from "./filters.js";
+import { SearchResults } from "./results.js";
 
 /**
  * @typedef {object} SearchState All that it takes to show a search again as it was.
  * @property {string} query
- * @property {import("./search-filters.js").Values} filters
- * @property {import("./search-results.js").Extent} [extent]
+ * @property {import("./filters.js").Values} filters
+ * @property {import("./results.js").Extent} [extent]
  * @property {number} scroll
  */
 
@@ -36,7 +36,7 @@ export class Search {
 
   /**
    * @param {import("/client/index.js").Client} client
-   * @param {import("./sidebar.js").Sidebar} sidebar What the results stand in for.
+   * @param {import("../sidebar/sidebar.js").Sidebar} sidebar What the results stand in for.
    */
   constructor(client, sidebar) {
     this.#client = client;

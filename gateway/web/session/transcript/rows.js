@@ -1,16 +1,16 @@
 // Lays out a stretch of the history: its messages, each tool result with its call, and what happened between them.
 
-import { arrange, h } from "../dom.js";
-import { isPrompt } from "./history.js";
+import { arrange, h } from "../../dom.js";
+import { isPrompt } from "../history.js";
+import { ToolCall } from "../message/tool-call.js";
+import { MessageView } from "../message/view.js";
 import { gapRow, markRow } from "./marks.js";
-import { ToolCall } from "./message/tool-call.js";
-import { MessageView } from "./message/view.js";
 
 /** @import { Gap } from "/client/types.js" */
-/** @import { Item } from "./history.js" */
-/** @import { Part } from "./message/parts.js" */
-/** @import { Result } from "./message/tool-output.js" */
-/** @import { Turn } from "./turn.js" */
+/** @import { Item } from "../history.js" */
+/** @import { Part } from "../message/parts.js" */
+/** @import { Result } from "../message/tool-output.js" */
+/** @import { Turn } from "../turn.js" */
 /**
  * @typedef {object} Stretch
  * @property {Item[]} items
@@ -34,9 +34,9 @@ export class Rows {
   #branches;
 
   /**
-   * @param {import("./message/parts.js").Renderers} renderers
+   * @param {import("../message/parts.js").Renderers} renderers
    * @param {import("./branches.js").Branches} branches
-   * @param {import("./message/view.js").Actions} actions
+   * @param {import("../message/view.js").Actions} actions
    */
   constructor(renderers, branches, actions) {
     this.#renderers = renderers;

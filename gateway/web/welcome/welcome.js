@@ -1,8 +1,8 @@
 /** The page that is shown when no session is open. */
 
+import { button } from "../controls.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
-import { button } from "../controls.js";
 import { href } from "../route.js";
 import { ImportCard } from "./import-card.js";
 

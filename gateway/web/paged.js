@@ -1,7 +1,7 @@
 /** Lists that are read from the gateway a page at a time. */
 
 import { RpcError } from "/client/index.js";
-import { h, report } from "../dom.js";
+import { h, report } from "./dom.js";
 import { throttled } from "./throttle.js";
 
 const POLL_MS = 1500;
