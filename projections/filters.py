@@ -22,8 +22,6 @@ class Filter:
     default: bool | None = None  # None lets every session through.
     # Each of its values but False is a facet: both indexes keep the sessions that have it, in the list's order.
     faceted: bool = False
-    # False if PostgreSQL lacks the facet. It then walks the list and applies `sql`.
-    facet_in_postgres: bool = True
     sql: str | None = None  # PostgreSQL's condition for what the facets do not settle. `:name` is the value.
     in_search: bool = False
     breadth: int = 0  # Ranks filters by how many sessions tend to share a value. SQLite searches from the narrowest.
@@ -53,8 +51,6 @@ FILTERS = (
         values=lambda listing: (False, True) if listing.cwd is None else (False,),
         default=False,
         faceted=True,
-        facet_in_postgres=False,
-        sql="(cwd IS NULL OR NOT :no_cwd)",
     ),
     Filter(
         "hide_blank",
@@ -81,8 +77,6 @@ FILTERS = (
         values=lambda listing: (False, True) if listing.relation == "subagent" else (False,),
         default=False,
         faceted=True,
-        facet_in_postgres=False,
-        sql="(subagent OR NOT :subagents)",
     ),
     ARCHIVED := Filter(
         "archived",

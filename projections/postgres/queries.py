@@ -13,7 +13,7 @@ def conditions_of(filters: Filters) -> tuple[str, dict[str, object]]:
     """
     conditions = [filter.sql for filter in filters if filter.sql]
     values: dict[str, object] = {filter.name: value for filter, value in filters.items() if filter.sql}
-    if facets := [facet for facet in required_facets(filters) if facet[0].facet_in_postgres]:
+    if facets := required_facets(filters):
         conditions.append(SQL.has_facets)
         values["facets"] = [facet_name(*facet) for facet in facets]
     return " AND ".join(conditions) or "true", values

@@ -16,11 +16,8 @@ from projections.search.entries import time_of
 from projections.search.parts import may_be_summaries, passages, summary_passages, title_passages
 from projections.workspaces import windows_workspace
 
-_WITHOUT_A_COLUMN = [
-    filter
-    for filter in FACETED
-    if filter.facet_in_postgres and filter.name not in ("cwd", "tag", "pinned", "top_level")
-]
+_FROM_COLUMNS = "cwd", "no_cwd", "tag", "pinned", "top_level", "subagents"  # The SQL function `facets_of` makes these.
+_WITHOUT_A_COLUMN = [filter for filter in FACETED if filter.name not in _FROM_COLUMNS]
 
 
 class RowChange(NamedTuple):

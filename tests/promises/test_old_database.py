@@ -122,3 +122,9 @@ async def test_it_gets_the_marks_and_outlines_that_its_logs_give(old):
     await old.call("gateway.reindex")
     assert await read() == upgraded
     assert await old.sql("SELECT seq, kind, message_id, body, summary FROM marks ORDER BY 1, 2, 3") == marks
+
+
+async def test_its_sessions_that_have_no_folder_are_found_by_their_facet(old):
+    expected = [id for id, row in (await old.rows()).items() if row["cwd"] is None]
+    assert expected and list(await old.rows(noCwd=True)) == expected
+    assert await old.sql("SELECT FROM facets WHERE facet = 'no_cwd=True'")

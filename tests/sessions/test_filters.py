@@ -117,6 +117,26 @@ async def test_workspaces_agree_with_the_list_after_any_change(host):
             await host.call("session.restore", sessionId=id)
 
 
+@pytest.mark.contract
+async def test_no_cwd_and_subagents_follow_every_change(host):
+    async def listed():
+        return [sorted(await host.rows(limit=1, **{name: True})) for name in ("noCwd", "subagents")]
+
+    await host.new("loose")
+    await host.new("placed", cwd="/w")
+    await host.new("helper", message("m"), cwd="C:\\w", parentSessionId="placed")
+    origin = event("x-origin", sessionId="helper", relation="subagent")
+    await host.call("session.append", sessionId="helper", events=[origin])
+    assert await listed() == [["loose"], ["helper"]]
+    assert len(await host.rows(noCwd=False, subagents=False)) == 3
+    assert await host.rows(noCwd=True, subagents=True) == await host.rows(topLevel=True, subagents=True) == {}
+    await host.call("session.update", sessionId="loose", cwd="/w")
+    await host.call("session.update", sessionId="helper", cwd=None)
+    assert await listed() == [["helper"], ["helper"]]
+    await host.call("session.delete", sessionId="helper")
+    assert await listed() == [[], []]
+
+
 async def test_a_commit_does_not_wait_for_another_that_changes_the_same_count(cold, database):
     cold.database = database
     await (host := await cold.start()).new("held", cwd="/w", createdAt=1)
