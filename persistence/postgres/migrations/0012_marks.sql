@@ -52,27 +52,28 @@ CREATE FUNCTION add_marks(log bigint, new_marks new_mark[]) RETURNS void STRICT
 LANGUAGE plpgsql SET enable_sort = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     m new_mark;
-    kept record;
+    last_edit bigint;
     ended record;
     last record;
     summary bytea;
 BEGIN
-    PERFORM FROM sessions WHERE sid = log FOR KEY SHARE;
+    SELECT edited INTO last_edit FROM sessions WHERE sid = log FOR KEY SHARE;
     IF NOT FOUND THEN
         RETURN;
     END IF;
     FOREACH m IN ARRAY new_marks LOOP
         -- The last message at that seq is the nearest one that is still current, unless a nearer one has ended since.
-        SELECT message_id, seq, place INTO kept FROM messages
+        -- A place is the seq of the event that gave it, shifted left: see `place_at`.
+        SELECT message_id, seq, place INTO last FROM messages
             WHERE sid = log AND until IS NULL AND place < (m.seq << 24) AND seq < m.seq ORDER BY place DESC LIMIT 1;
-        SELECT message_id, seq, place INTO ended FROM messages
-            WHERE sid = log AND place > coalesce(kept.place, -1) AND place < (m.seq << 24)
-                AND seq < m.seq AND until IS NOT NULL AND until > m.seq
-            ORDER BY place DESC LIMIT 1;
-        IF FOUND THEN
-            last := ended;
-        ELSE
-            last := kept;
+        IF last_edit > m.seq THEN  -- Without this, each failed turn would read all that was ever withdrawn after it.
+            SELECT message_id, seq, place INTO ended FROM messages
+                WHERE sid = log AND place > coalesce(last.place, -1) AND place < (m.seq << 24)
+                    AND seq < m.seq AND until IS NOT NULL AND until > m.seq
+                ORDER BY place DESC LIMIT 1;
+            IF FOUND THEN
+                last := ended;
+            END IF;
         END IF;
         CONTINUE WHEN last.message_id IS NULL;
         IF last.seq < m.turn_start THEN
