@@ -12,7 +12,7 @@ from msgspec import UNSET, UnsetType
 
 from persistence.schema.events import ContextReplace, Event, Retract, TurnEnd, TurnRetry, TurnStart, encode
 from persistence.schema.shapes import Shape
-from projections.folds.imports import MERGED, PROGRESS_EVENT
+from projections.folds.imports import IMPORT_RUNNER, MERGED, PROGRESS_EVENT
 from projections.folds.retry import RETRY
 from projections.folds.turn import TURN
 from projections.registry import States
@@ -75,6 +75,7 @@ class MarkFinder:
     def __init__(self, states: States) -> None:
         turn = TURN.of(states).open
         self.turn_start = turn.start_seq if turn else None
+        self._runner = turn.runner if turn else None
         self._retry = RETRY.of(states)
         self._discarded_at: int | None = None
 
@@ -85,7 +86,7 @@ class MarkFinder:
         for event in events:
             data = event.data
             if type(data) is TurnStart:
-                self.turn_start, unexplained = event.seq, None
+                self.turn_start, self._runner, unexplained = event.seq, data.runner or None, None
             elif type(data) is TurnEnd:
                 if makes_mark(event) and self._discarded_at != event.seq - 1:
                     found.append(self._turn_end(event))
@@ -109,7 +110,9 @@ class MarkFinder:
             mark.retry = True
             return NewMark(event.seq, encode(mark), Kind.RETRY)
         # A turn that was stopped before it wrote anything may have been discarded, and has nothing to tell.
-        kind_if_empty = Kind.EMPTY_TURN if end.error or end.status != "cancelled" else None
+        # But an import writes such a turn for a stop that came after it had closed the real one.
+        is_telling = end.error or end.status != "cancelled" or self._runner == IMPORT_RUNNER
+        kind_if_empty = Kind.EMPTY_TURN if is_telling else None
         start = event.seq if self.turn_start is None else self.turn_start
         return NewMark(event.seq, encode(mark), Kind.OWN_TURN, start, kind_if_empty)
 

@@ -14,7 +14,7 @@ from persistence.errors import InvalidParams
 from persistence.schema.events import NewEvent, accept_event, encode
 from persistence.schema.limits import MAX_REQUEST_BYTES, check_values
 from persistence.schema.shapes import parse
-from projections.folds.imports import IMPORT_RUNNER
+from projections.folds.imports import IMPORT_RUNNER, PROGRESS_EVENT
 
 _LARGEST_EVENT = MAX_REQUEST_BYTES - 16 * 2**20  # The rest of a request is for the commit's other events.
 
@@ -43,10 +43,10 @@ class Outgoing:
     def add_outside_turn(self, kind: str, data: Json) -> None:
         self._add({"type": kind, "data": data}, None, 0)
 
-    def open_turn(self) -> None:
+    def open_turn(self, **data: str) -> None:
         if not self.in_turn:
             self.turn, self.in_turn, self._turn_start = self.turn + 1, True, len(self._events)
-            self.add("turn/start", {})
+            self.add("turn/start", data)
 
     def open_live_turn(self) -> None:
         """Make the open turn one that can be left open."""
@@ -91,7 +91,7 @@ class Outgoing:
 
     async def _append(self, progress: Progress) -> None:
         progress.seq = self.seq + len(self._events) + 1
-        text = encode({"type": "x-import", "data": progress})
+        text = encode({"type": PROGRESS_EVENT, "data": progress})
         events = Measured([event for event, _, _ in self._events] + [msgspec.json.decode(text)], self.size + len(text))
         done = await self._gateway.call(
             "session.append", sessionId=self.session_id, baseSeq=self.base_seq, events=events

@@ -15,7 +15,7 @@ from gateway.importer.stored import REPEATED, REWOUND, stored_events
 from gateway.remote import Remote
 from persistence.frames import FRAME_BYTES
 from persistence.schema.events import MESSAGE_EVENT_BY_ROLE
-from projections.folds.imports import GROWN
+from projections.folds.imports import GROWN, IMPORT_RUNNER
 from projections.folds.origin import ORIGIN_EVENT
 
 # Once a commit is this large, it ends with the current turn. The rest of a frame is left for that turn.
@@ -36,6 +36,7 @@ class Sender:
         self._stand_ins: dict[str, str] = {}  # The last run's stand-ins that this one has not come to yet.
         self._removed = set(self.progress.removed)
         self._must_merge = self._is_mended = False
+        self._may_be_mid_turn = bool(self.outgoing.turn)  # An earlier run closes the turn in which the file paused.
         self._gateway, self._peek, self._reading = gateway, peek, reading
         self._title: str | None = peek["session"]["title"]
         self._context: tuple[list[Json], int] | None = None  # A run of compactions becomes one event.
@@ -101,15 +102,24 @@ class Sender:
     def _add(self, step: Step) -> None:
         outgoing = self.outgoing
         if isinstance(step, TurnEnd):
-            if step.error is not None and not self.counter.unfinished:
-                outgoing.open_turn()
-            outgoing.end_turn(step.status, step.error)
+            self._end_turn(step)
         elif isinstance(step, Withdraw) and step.message_ids:
             self._add_context()
             self._withdraw_stand_ins()
             outgoing.end_turn()
             outgoing.add("message/retract", {"messageIds": list(dict.fromkeys(step.message_ids)), "reason": REWOUND})
             self._ids.difference_update(step.message_ids)
+
+    def _end_turn(self, step: TurnEnd) -> None:
+        """A failure or a stop whose turn is already closed gets an empty turn, so that it still leaves a mark."""
+        outgoing = self.outgoing
+        if not (outgoing.in_turn or self.counter.unfinished):
+            if step.error is not None:
+                outgoing.open_turn()
+            elif step.status == "cancelled" and self._may_be_mid_turn:
+                outgoing.open_turn(runner=IMPORT_RUNNER)
+        outgoing.end_turn(step.status, step.error)
+        self._may_be_mid_turn = False
 
     def _add_message(self, step: Message) -> None:
         outgoing, message = self.outgoing, step.message

@@ -9,6 +9,7 @@ from gateway.importer.destination import sessions_of
 from gateway.importer.progress import Progress
 from gateway.importer.stored import Stored
 from gateway.remote import Remote
+from projections.folds.imports import PROGRESS_EVENT
 
 
 async def split_parts(gateway: Remote, header: Header, whole_id: str) -> list[str]:
@@ -35,7 +36,7 @@ async def retire_part(gateway: Remote, part_id: str, whole_id: str) -> bool:
             await gateway.call("history.upsert", sessionId=whole_id, message=message)
         has_more = part.has_own_labels or part.has_others_than(set()) or part.edited - twins.keys()
     if has_more:
-        done = {"type": "x-import", "data": Progress(readers_version=READERS_VERSION)}
+        done = {"type": PROGRESS_EVENT, "data": Progress(readers_version=READERS_VERSION)}
         await gateway.call("session.append", sessionId=part_id, events=[done])
     else:
         await gateway.call("session.delete", sessionId=part_id)

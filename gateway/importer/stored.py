@@ -14,7 +14,8 @@ from persistence.errors import BY_KIND
 from persistence.schema.attachments import as_link, message_with_urls
 from persistence.schema.gaps import GAP_EVENT, Gap
 from persistence.schema.messages import Message
-from projections.folds.imports import GROWN, IMPORT_RUNNER, MERGED
+from projections.folds.imports import GROWN, IMPORT_RUNNER, MERGED, PROGRESS_EVENT
+from projections.mark_rows import REPAIRED
 
 # The other reasons that an import gives for its edits. They are in stored logs, so they must not change.
 REPEATED, REWOUND = "repeated in the source", "abandoned"
@@ -61,7 +62,7 @@ class Stored(Conversation):
             if self._commit and event["time"] != self._commit[0]["time"]:
                 self._play(by_import=False)
             self._commit.append(event)
-            if event["type"] == "x-import":
+            if event["type"] == PROGRESS_EVENT:
                 self._play(by_import=True)
         self._play(by_import=False)
 
@@ -88,9 +89,9 @@ class Stored(Conversation):
                     self._replace(data["messages"], by_import=is_imports_edit)
                 case "context/replace":
                     self.compact(Compaction(0, None, data["messages"]))
-                    if not (is_imports_edit or data.get("reason") == "repair"):
+                    if not (is_imports_edit or data.get("reason") == REPAIRED):
                         self.has_own_context = not by_import
-                case "x-import" if isinstance(data.get("standIns"), dict):
+                case type if type == PROGRESS_EVENT and isinstance(data.get("standIns"), dict):
                     self.stand_ins.update(data["standIns"])
                 case "session/update":
                     self.has_own_labels |= not by_import

@@ -43,7 +43,7 @@ async def answers(host):
         await host.settle()
         rows = await host.rows() | await host.rows(archived=True)
         trash = [{**item, "bytes": 0} for item in (await host.call("trash.list"))["items"]]
-        logs = {id: (await host.events(id), await host.history(id)) for id in rows}
+        logs = {id: (await host.events(id), await host.history(id, marks=True)) for id in rows}
         queries = [params["query"] for method, params, _ in recorded_answers(FOLDERS[0]) if method == "session.search"]
         return rows, trash, logs, [sorted(await host.search(query)) for query in queries]
     finally:
@@ -70,6 +70,8 @@ async def test_there_and_back_gives_equal_answers_and_leaves_the_source(cold, da
     assert [path.name for path in (back / "imported").iterdir()] == ["d4fefa8452a4eb0872838831cdd333da"]
     expected = await answers(cold)
     assert len(expected[0]) == 8
+    marks = [mark for _, items in expected[2].values() for item in items for mark in item.get("marks", ())]
+    assert {mark["type"] for mark in marks} == {"turn-end", "compaction"}
     assert await answers(Host(tmp_path / "unused", database)) == expected
     assert await answers(Host(back)) == expected
 

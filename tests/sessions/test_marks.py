@@ -187,6 +187,39 @@ async def test_a_transcript_that_is_imported_as_it_grows_is_not_marked_where_it_
         await host.rebuild()
 
 
+@pytest.mark.parametrize("pauses", [(), (3,), (4,), (4, 5)])
+@pytest.mark.contract
+async def test_a_stop_is_marked_once_wherever_the_transcript_paused(host, tmp_path, pauses):
+    rows = [codex.head(), codex.event("task_started"), codex.said("user", "Go"), codex.said("assistant", "First")]
+    rows += [codex.event("turn_aborted", reason="interrupted")]
+    rows += [codex.event("task_started"), codex.said("user", "More"), codex.said("assistant", "Second")]
+    for count in (*pauses, len(rows)):
+        write_lines(tmp_path / "r.jsonl", rows[:count])
+        assert [outcome async for outcome in import_paths(host.remote, [tmp_path / "r.jsonl"])]
+    for _ in range(2):
+        assert brief(items := await host.history("s", marks=True)) == {items[1]["message"]["id"]: ["cancelled"]}
+        await host.rebuild()
+
+
+@pytest.mark.contract
+async def test_a_repair_keeps_those_that_it_can_read_and_explains_an_end_that_it_makes_up(cold):
+    def failed(n):
+        return [*turn(n, message(f"p{n}"))[:-1], event("turn/end", n, status="failed", error=f"e{n}")]
+
+    cold.seed(
+        "s", failed(1), turn(2, message("p2")), [*failed(3), event("context/replace", messages=[message("gist")])]
+    )
+    await (await cold.start()).settle()
+    await cold.stop()
+    await cold.overwrite_commit("s", 1, b"junk")
+    await cold.start()
+    assert (await cold.call("session.repair", sessionId="s"))["lostMessages"] == 0
+    lost = "A repair closed this turn, because its real end was lost"
+    for _ in range(2):
+        assert await Chat(cold).marks() == {"p1": ["e1"], "p2": [lost], "p3": ["e3", "gist"]}
+        await cold.rebuild()
+
+
 @pytest.mark.contract
 async def test_they_count_towards_the_size_of_a_page(cold):
     compacted = event("context/replace", messages=[message("gist", "🌍" * 5000)])

@@ -16,6 +16,7 @@ from persistence.schema.deltas import Delta
 from persistence.schema.events import Event, Payload, Replacement, encode
 from persistence.schema.gaps import GAP_EVENT
 from persistence.schema.messages import Message
+from projections.folds.imports import PROGRESS_EVENT
 
 _ID_LENGTH, _TITLE_LENGTH = 200, 500
 _NO_CHANCE = 12  # No Base64 spells so many given characters by chance.
@@ -23,7 +24,7 @@ _WHOLE_DATA_URL = re.compile(r"(data:[^,]{0,200};base64,)([\w\s+/=%-]*)", re.ASC
 DATA_URL_IN_TEXT = re.compile(r"(data:[^,\s]{0,200};base64,)([A-Za-z0-9+/]+=*)")
 
 # The gateway and the importer read these events and sources again, and need to find their own words in them.
-_OWN_EVENTS = {GAP_EVENT, "x-import", "x-origin", "x-export-imported"}
+_OWN_EVENTS = {GAP_EVENT, PROGRESS_EVENT, "x-origin", "x-export-imported"}
 _OWN_WORDS = {"kind", "user", "tool", "sessionId", "createdAt", "relation", "parentSessionId", "id", "result", "digest"}
 _OWN_WORDS |= {"messageId", "messageIds", "turn", "steps", "title", "standIns", "messages", "unchecked"}
 _OWN_WORDS |= {"claude-code", "codex", "dsh", "openai", "opencode", "gemini-cli", "copilot-cli", "pi", "reasonix"}

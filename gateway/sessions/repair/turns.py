@@ -11,6 +11,9 @@ from projections.folds.retry import RETRY
 from projections.folds.turn import TURN
 from projections.registry import Registry
 
+# Pages and exports show this as a mark, so it must say that the status is only a guess.
+_LOST_END = TurnEnd("interrupted", "A repair closed this turn, because its real end was lost")
+
 
 async def with_whole_turns(events: AsyncIterable[Event]) -> AsyncIterator[Event]:
     """The events numbered anew, with any start or end of a turn that was lost put back."""
@@ -34,7 +37,7 @@ class _Turns:
         commit, data = Commit(self._registry, self._states, KnownIds(), -1, event.time), event.data
         if self._starts_turn(event, is_open=commit.turn.open is not None):
             if commit.turn.open:
-                _close(commit, TurnEnd("completed" if event.turn is UNSET else "interrupted"))
+                _close(commit, TurnEnd("completed") if event.turn is UNSET else _LOST_END)
             start = data if isinstance(data, TurnStart) else TurnStart()
             commit.add_unchecked(start.TYPE, start, max(event.turn or 0, commit.turn.number + 1))
             self._original, self._has_messages = None, False
