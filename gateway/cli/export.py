@@ -53,6 +53,11 @@ async def export_command(
             # The line would garble an export that goes to the same terminal, directly or through a pager.
             to_file = bool(output and str(output) != "-") or (sys.stdout.seekable() and not sys.stdout.isatty())
             with bytes_received("Exporting", shown=to_file) as advance:
-                await download(gateway, session_id, format, lambda piece: (write(piece), advance(len(piece))))
+
+                def write_and_count(piece: bytes) -> None:
+                    write(piece)
+                    advance(len(piece))
+
+                await download(gateway, session_id, format, write_and_count)
     if peek["session"]["damaged"]:
         note("The export stops where the log becomes unreadable. `sessiongate verify` says why.")

@@ -12,10 +12,7 @@ from gateway.formats.parts import Part, Step, parts_of
 from gateway.sessions.snapshot import Snapshot
 from persistence.schema.attachments import digests_in
 from persistence.schema.gaps import Gap
-from persistence.schema.messages import (
-    ToolResult,
-    decode_message,
-)
+from persistence.schema.messages import ToolResult, decode_message
 from projections.history import Item
 from projections.marks import Mark
 

@@ -43,9 +43,8 @@ def formula_at(text: str, start: int, end: int) -> Formula | None:
     is_padded = kind == "dollar" and latex != latex.strip()
     if is_padded and (latex[0] != " " or latex[-1] != " " or "\n" in latex):
         return None
-    if ((is_padded and not re.fullmatch(" [A-Za-z] ", latex)) or kind == "brackets") and not _SIGN_OF_MATH.search(
-        latex
-    ):
+    is_doubtful = kind == "brackets" or (is_padded and not re.fullmatch(" [A-Za-z] ", latex))
+    if is_doubtful and not _SIGN_OF_MATH.search(latex):
         return None
     return Formula(found[0], latex.strip(), kind in ("dollars", "brackets"))
 

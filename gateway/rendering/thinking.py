@@ -45,7 +45,11 @@ def _parts(reply: str) -> Iterator[Part]:
             yield Part(reply[start : found.start()], False)
             start, is_reasoning = at, True
         # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
-        elif found["closing"] and (is_reasoning or (start == 0 and reply[found.start() - 1] == "\n")):
+        elif found["closing"] and (is_reasoning or (start == 0 and _begins_line(reply, found.start()))):
             yield Part(reply[start : found.start()].strip(), True)
             start, is_reasoning = at, False
     yield Part(reply[start:].strip() if is_reasoning else reply[start:], is_reasoning)
+
+
+def _begins_line(text: str, at: int) -> bool:
+    return at == 0 or text[at - 1] == "\n"

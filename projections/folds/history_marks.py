@@ -1,4 +1,7 @@
-"""Where the history last changed, and where it has gaps. Enough to judge a `baseSeq` without the transcript."""
+"""Where the history last changed, and where it has gaps. Enough to judge a `baseSeq` without the transcript.
+
+Despite the name, which is stored, these are not the marks that pages show. Those are in projections/marks.py.
+"""
 
 import msgspec
 from msgspec.structs import replace

@@ -126,6 +126,7 @@ def test_reasoning_folds(text, reasoning, answer):
 
 def test_empty_reasoning_gives_nothing():
     assert (to_html("<think>\n\n</think>\n\nb"), to_html("<think>\n")) == ("<p>b</p>\n", "")
+    assert to_html("</think>\n\nb") == "<p>b</p>\n"
 
 
 @pytest.mark.parametrize("code", ["`{}`", "```\n{}\n```", "~~~\n{}", "    {}", "- ```\n  {}\n  ```"])

@@ -6,6 +6,7 @@ from gateway.sessions import stale_lists
 from gateway.sessions.retention import purge_everyone
 from persistence.schema.shapes import MAX_INT
 from tests.support import Host, chunk, message
+from tests.users.people import SECRET, sign_in, token
 
 pytestmark = pytest.mark.contract
 
@@ -70,3 +71,22 @@ async def test_only_those_who_ask_are_told_and_chunks_do_not_count(host, monkeyp
     assert (await asking.note())["params"] == {"lists": ["trash"]}
     await plain.call("gateway.status")
     assert {note["method"] for note in plain.notes} == {"list.changed"}
+
+
+async def test_nobody_is_told_of_another_owners_changes(cold, monkeypatch):
+    monkeypatch.setattr(stale_lists, "_SECONDS_BETWEEN", 0)
+    host = await cold.start(jwt_secret=SECRET)
+    await host.new("binned")
+    await host.call("session.delete", sessionId="binned")
+    await host.settle()
+    ann, socket = await sign_in(host, token("ann")), await host.socket()
+    hers = await ann.socket()
+    for subscriber in (socket, hers):
+        await subscriber.call("list.subscribe", stale=True)
+    await ann.new("s", message("a"))
+    await ann.call("session.delete", sessionId="s")
+    await told(hers, "trash")
+    await socket.call("gateway.status")
+    assert socket.notes == []
+    await host.call("trash.empty")
+    assert (await socket.note())["params"] == {"lists": ["trash"]}
