@@ -1,6 +1,10 @@
 """How prompts, replies and an agent's work read, in a real browser."""
 
 import base64
+import random
+import re
+from collections import Counter
+from functools import cache
 
 import pytest
 from playwright.async_api import expect
@@ -148,3 +152,30 @@ async def test_an_edit_is_a_diff_however_its_tool_spells_it(host, page, visit):
         " 27",
         "@@",
     ]
+
+
+async def test_a_diff_shows_the_fewest_changes_that_lead_from_one_text_to_the_other(host, page, visit):
+    @cache
+    def common(old, new):
+        if not (old and new):
+            return 0
+        return 1 + common(old[1:], new[1:]) if old[0] == new[0] else max(common(old[1:], new), common(old, new[1:]))
+
+    rng = random.Random(17)
+    pairs = [["".join(rng.choices("abc", k=rng.randrange(9))) for _ in range(2)] for _ in range(300)]
+    await visit(host)
+    patches = await page.evaluate(
+        """async (pairs) => {
+            const { diff } = await import("/static/session/message/diff.js");
+            return pairs.map((pair) => diff(...pair.map((letters) => [...letters].join("\\n"))));
+        }""",
+        pairs,
+    )
+    for (old, new), patch in zip(pairs, patches, strict=True):
+        lines = patch.splitlines()
+        signs = Counter(line[0] for line in lines)
+        assert (signs["-"], signs["+"]) == (len(old) - common(old, new), len(new) - common(old, new))
+        for text, other_sign in (old, "+"), (new, "-"):
+            assert re.fullmatch(
+                "".join(".+" if line == "@@" else line[1] for line in lines if line[0] != other_sign), text
+            )

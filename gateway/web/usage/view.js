@@ -116,6 +116,7 @@ class UsageView {
     const report = failed ? null : outcome;
     const status = failed ? `Usage could not be loaded: ${outcome.message}` : caveats(outcome).join(" ");
     if (this.#status.textContent !== status) this.#status.textContent = status;
+    if (!failed && document.activeElement === this.#retry) this.#period.focus();
     this.#retry.hidden = !failed;
     this.#body.removeAttribute("aria-busy");
     this.#body.hidden = !report?.total.replies;
