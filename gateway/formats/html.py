@@ -48,7 +48,7 @@ async def write_html(snapshot: Snapshot) -> AsyncIterator[bytes]:
     if snapshot.damage:
         cause = escape(snapshot.damage)
         yield f"<p><strong>This session is damaged, and the export stops here:</strong> {cause}</p>".encode()
-    yield b"</body></html>\n"
+    yield b"</main></body></html>\n"
 
 
 async def _joined(pieces: AsyncIterator[str]) -> AsyncIterator[bytes]:
@@ -77,11 +77,11 @@ def _head(snapshot: Snapshot) -> bytes:
     title = escape(summary.title or summary.session_id)
     facts = "".join(f"<li>{name}: {escape(value)}</li>" for name, value in session_details(summary).items())
     return (
-        '<!doctype html>\n<html><head><meta charset="utf-8">\n'
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>{title}</title>\n<style>{style}</style></head>\n"
-        f"<body><header><h1>{title}</h1><ul>{facts}</ul></header>\n"
+        f"<body><header><h1>{title}</h1><ul>{facts}</ul></header>\n<main>\n"
     ).encode()
 
 

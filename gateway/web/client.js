@@ -6,7 +6,7 @@
 import { authorization, httpError } from "/client/connection.js";
 import { Client, RpcError } from "/client/index.js";
 import { READ_ONLY } from "/client/methods.js";
-import { toast } from "./dom.js";
+import { toast } from "./toasts.js";
 
 const PING_TIMEOUT_MS = 4000;
 const PING = { sessionId: `ping-${Math.random()}` };
@@ -21,9 +21,9 @@ export class PageClient extends Client {
 
   /** @param {string} token */
   constructor(token) {
-    super({ url: location.origin, token });
+    super({ url: location.origin, token, heartbeatMs: PING_TIMEOUT_MS });
     this.#token = token;
-    // The timer lets the writes that cannot be sent again fail first. The rest may be stored already, so they go on.
+    // A write that cannot be repeated fails at once with its own error. The timer counts the rest after that.
     this.onState((state) => state === "reconnecting" && setTimeout(() => this.#tellOfUnansweredWrites()));
   }
 

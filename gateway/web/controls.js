@@ -1,7 +1,8 @@
 /** Buttons, menus and dialogs. */
 
-import { h, report } from "./dom.js";
+import { h } from "./dom.js";
 import { icon } from "./icons.js";
+import { report } from "./toasts.js";
 
 /** @typedef {import("./icons.js").IconName} IconName */
 /** @typedef {{label: string, icon: IconName, run: () => unknown, danger?: boolean}} MenuItem */
@@ -96,11 +97,13 @@ function openMenu(opener, items) {
     if (!open) menu.remove();
   });
   menu.addEventListener("keydown", (event) => {
-    if (event.key !== "Tab" && event.key !== "Escape") return;
+    const at = entries.findIndex((entry) => entry === event.target);
+    const next = { ArrowDown: (at + 1) % entries.length, ArrowUp: at - 1, Home: 0, End: -1 }[event.key];
+    if (next !== undefined) entries.at(next)?.focus();
+    else if (event.key === "Tab" || event.key === "Escape") close();
+    else return;
     event.preventDefault();
-    close();
   });
-  arrowKeys(menu, "button");
   document.body.append(menu);
   menu.showPopover();
   const { right, bottom } = opener.getBoundingClientRect();
@@ -152,7 +155,6 @@ export function openDialog(title, content, buttons) {
   return dialog;
 }
 
-/** Close those that `openDialog` opened. */
 export function closeDialogs() {
-  for (const dialog of document.querySelectorAll("dialog")) if (dialog.matches(".wide")) dialog.close();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
 }

@@ -1,6 +1,7 @@
 /**
  * Keeps the focus from falling to the page's body, where a keyboard or a screen reader would have to start again from
  * the top. When the focused element is removed, hidden or disabled, the nearest container that is left takes over.
+ * A list can do better, by passing the focus to its next control: see `keepingFocus` in redraw.js.
  */
 
 /** The element of the app that last had the focus, and then its ancestors. @type {HTMLElement[]} */
@@ -29,7 +30,10 @@ export function keepFocusIn(root) {
   });
   // Checking needs the layout, so it waits for the frame in which that is computed anyway.
   let frame = 0;
-  const recoverSoon = () => void (frame ||= requestAnimationFrame(() => ((frame = 0), recover())));
+  const recoverSoon = () => {
+    cancelAnimationFrame(frame);
+    frame = requestAnimationFrame(recover);
+  };
   new MutationObserver(recoverSoon).observe(document.body, { subtree: true, childList: true, attributes: true });
   addEventListener("focusout", recoverSoon);
   recoverSoon();

@@ -17,8 +17,6 @@ const PATHS = {
   filter: "M4 7h16M7 12h10M10 17h4",
   folder: "M3 6h6l2 2.5h10V19H3z",
   fork: "M12 21v-7L6 8V3M12 14l6-6V3M3.5 5.5L6 3l2.5 2.5M15.5 5.5L18 3l2.5 2.5",
-  history: "M4 12a8 8 0 1 0 2.5-5.8L4 8.5M4 4v4.5h4.5M12 8v4.5l3 1.5",
-  list: "M9 7h11M9 12h11M9 17h11M4.5 7v.01M4.5 12v.01M4.5 17v.01",
   menu: "M4 7h16M4 12h16M4 17h16",
   more: "M4.5 12a.8.8 0 1 0 0-.01M11.2 12a.8.8 0 1 0 0-.01M17.9 12a.8.8 0 1 0 0-.01",
   pin: "M8 4h8M9.5 4v6L6 15h12l-3.5-5V4M12 15v6",
@@ -28,7 +26,6 @@ const PATHS = {
   stop: "M7 7h10v10H7z",
   theme: "M10.5 4a8 8 0 1 0 9.5 9.5A7 7 0 0 1 10.5 4z",
   trash: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13M10 11v5M14 11v5",
-  undo: "M8 5L4 9l4 4M4 9h10.5a5 5 0 0 1 0 10H9",
   warning: "M12 4l9 16H3zM12 10v4M12 17v.01",
 };
 const SVG = "http://www.w3.org/2000/svg";

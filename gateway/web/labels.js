@@ -79,5 +79,6 @@ export function shortDateOf(time) {
 
 /** @param {number} time */
 export function dateOf(time) {
+  if (!shortDateOf(time)) return "";
   return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 }

@@ -1,8 +1,9 @@
 /** Lists that are read from the gateway a page at a time. */
 
 import { RpcError } from "/client/index.js";
-import { h, report } from "./dom.js";
+import { h } from "./dom.js";
 import { throttled } from "./throttle.js";
+import { report } from "./toasts.js";
 
 const POLL_MS = 1500;
 const RETRY_MS = 10_000;

@@ -80,3 +80,20 @@ async def test_the_one_that_is_shown_answers_also_a_retry_and_once_an_agent_has_
         await send(page, "Again")
         await expect(page.locator(".message-body").last).to_have_text("From the model")
         assert await last_text(host) == "From the model"
+
+
+async def test_a_call_that_needs_permission_shows_all_that_it_asks(cold, agent, page, visit):
+    host = await cold.start(agents=(agent.setting,))
+    await host.new("s")
+    await visit(host, "session=s")
+    change = {"type": "diff", "path": "a.py", "oldText": "safe\n", "newText": "harmful\n"}
+    for asked, shown in [
+        ({"content": [change]}, "-safe\n+harmful"),
+        ({"rawInput": {"command": "true\n" * 40 + "rm -r build"}}, "rm -r build"),
+        ({"rawInput": {"id": 1234567890123456789}}, "1234567890123456789"),
+        ({"rawInput": {"file_path": "a.py", "content": ""}}, 'content""'),
+    ]:
+        await expect(page.locator(".session-view")).to_have_attribute("data-state", "idle")
+        await send(page, {"ask": {"toolCallId": "c", "title": "Do it", **asked}})
+        await expect(page.locator(".call", has_text="Needs permission").locator(".fold-body")).to_contain_text(shown)
+        await press(page, "Reject")

@@ -142,3 +142,20 @@ async def test_a_branch_is_in_reach_behind_hundreds_of_later_ones(host, page, vi
     await host.call("session.append", sessionId="a", events=removals)
     await visit(host, "session=a")
     await expect(page.locator(".pager-count")).to_have_text(["2/2", "251/251"])
+
+
+async def test_on_another_branch_a_failure_and_a_request_show_and_no_version_can_be_restored(host, page, visit):
+    await host.new("a")
+    await host.call("session.prompt", sessionId="a", content="old", messageId="q")
+    await host.call("session.append", sessionId="a", events=[event("turn/end", 1, status="failed", error="It broke")])
+    await host.call("history.upsert", sessionId="a", message=message("q", "reworded"))
+    await host.call("session.prompt", sessionId="a", content="new", replaces="q")
+    await visit(host, "session=a")
+    await press(page, "Previous branch")
+    await expect(page.locator(".turn-end")).to_contain_text("It broke")
+    request = event("approval/request", 2, id="r", title="Deploy?", options=[{"id": "yes", "name": "Allow"}])
+    await host.call("session.append", sessionId="a", events=[request])
+    await expect(page.get_by_role("button", name="Allow")).to_be_visible()
+    await press(page, "Edited")
+    await expect(page.locator(".version .message-body")).to_have_text(["reworded", "old"])
+    await expect(page.get_by_role("button", name="Restore")).to_have_count(0)

@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support import event, message, until
+from tests.support import message, until
 from tests.web.support import PHONE, box, press, row, send, shows
 
 
@@ -51,15 +51,20 @@ async def test_escape_keeps_an_edit_even_if_its_message_goes(host, page, visit):
 
 async def test_a_double_click_on_send_does_not_stop_and_a_write_offline_keeps_the_text(host, page, visit):
     await host.new("a")
+    sent = []
+    page.on("websocket", lambda socket: socket.on("framesent", lambda frame: sent.append(frame)))
     await visit(host, "session=a")
     await box(page).fill("Once")
     await press(page, "Send")
     await expect(page.get_by_role("button", name="Stop", exact=True)).to_be_visible()
     await page.mouse.down(click_count=2)
     await page.mouse.up(click_count=2)
-    await host.call("session.append", sessionId="a", events=[event("turn/end", 1, status="completed")])
+    await page.get_by_role("button", name="choose the workspace").click()
+    await press(page, "Save")  # This write would follow a Stop.
+    await until(lambda: any("session.update" in frame for frame in sent))
+    assert not any("session.stop" in frame for frame in sent)
+    await press(page, "Stop")
     await expect(page.locator(".session-view")).to_have_attribute("data-state", "idle")
-    assert [one["data"]["status"] for one in await host.events("a") if one["type"] == "turn/end"] == ["completed"]
 
     await host.stop()
     await expect(page.locator(".connection")).to_contain_text("Reconnecting")
@@ -126,3 +131,40 @@ async def test_on_a_phone_enter_makes_a_new_line(host, page, visit):
     await page.get_by_role("button", name="Send").tap()
     await shows(page, "First second")
     assert (await host.history("a"))[0]["message"]["content"][0]["text"] == "First\nsecond"
+
+
+async def test_typing_calls_off_a_send_that_waits_for_an_upload(host, page, visit):
+    held = []
+    await page.route("**/blobs", lambda route: held.append(route))
+    await host.new("a")
+    await visit(host, "session=a")
+    await page.locator("input[type=file]").set_input_files({"name": "n.txt", "mimeType": "text/plain", "buffer": b"n"})
+    await send(page, "Delete")
+    note = page.get_by_text("This will be sent as soon as it is ready")
+    await expect(note).to_be_visible()
+    await page.keyboard.type(" the")
+    await expect(note).to_be_hidden()
+    await (await until(lambda: held))[0].continue_()
+    await expect(page.get_by_role("button", name="Send")).to_be_enabled()
+    await page.keyboard.type(" cache\n")
+    await expect(page.locator(".prompt .prose")).to_have_text("Delete the cache")
+
+
+async def test_an_edit_does_not_overwrite_revive_or_round_anything_unseen(host, page, visit):
+    await host.new("a", message("one"), message("two", meta={"id": 1234567890123456789}))
+    await visit(host, "session=a")
+    await press(row(page, "one"), "Edit message")
+    await page.get_by_label("Message text").fill("Mine")
+    await host.call("history.upsert", sessionId="a", message=message("one", "Theirs"))
+    await shows(page, "Theirs", "two")
+    await press(page, "Save")
+    await expect(page.get_by_role("alert")).to_contain_text("replaces what this message now says: Theirs")
+    await host.call("history.retract", sessionId="a", messageIds=["one"])
+    await shows(page, "two")
+    await press(page, "Save")
+    await expect(box(page)).to_have_value("Mine")
+    assert await host.ids("a") == ["two"]
+
+    await press(row(page, "two"), "Edit message")
+    await press(page, "Save")
+    await expect(page.get_by_role("alert")).to_contain_text("cannot write back exactly")

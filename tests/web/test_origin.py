@@ -1,11 +1,8 @@
 """Imported sessions in a real browser: their workspaces, running calls and subagents."""
 
-import pytest
+from playwright.async_api import expect
 
 from tests.support import event, message
-
-expect = pytest.importorskip("playwright.async_api").expect
-expect.set_options(timeout=20_000)
 
 
 async def test_workspaces_a_running_call_and_its_subagent(host, page, visit):

@@ -33,6 +33,7 @@ async def test_stored_text_never_becomes_markup_or_a_request(host, page, visit):
     await page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     await visit(host, "session=a")
     assert await row(page, "q").locator(".prose").inner_text() == f"{markup}\nsecond line"
+    await expect(page.locator(".fold summary")).to_have_count(2)
     for summary in await page.locator(".fold summary").all():
         await summary.click()
     await expect(page.locator(".fold-body")).to_contain_text([markup, markup])
@@ -128,12 +129,11 @@ async def test_an_edit_is_a_diff_however_its_tool_spells_it(host, page, visit):
     await host.new("a", message("q"), calling, with_blocks("reported", "tool", reported))
     await visit(host, "session=a")
     await expect(page.locator(".call summary")).to_have_text(["editf.py+1 −1"] * len(calls) + ["changeg.py"])
-    await expect(page.locator(".diff .removed")).to_have_text(["-old"] * len(calls))
-    await expect(page.locator(".diff .added")).to_have_text(["+new"] * len(calls))
-    await fold(page, "g.py").click()
+    await expect(page.locator(".diff .removed")).to_have_text(["-old"] * len(calls) + ["-5"])
+    await expect(page.locator(".diff .added")).to_have_text(["+new"] * len(calls) + ["+x"])
     shown = await fold(page, "g.py").locator(".diff").text_content()
     assert shown.split("\n")[:-1] == [
-        "*** g.py",
+        "*** Update File: g.py",
         "@@",
         " 2",
         " 3",
@@ -179,3 +179,13 @@ async def test_a_diff_shows_the_fewest_changes_that_lead_from_one_text_to_the_ot
             assert re.fullmatch(
                 "".join(".+" if line == "@@" else line[1] for line in lines if line[0] != other_sign), text
             )
+
+
+async def test_odd_blocks_leave_the_session_readable(host, page, visit):
+    odd = {"type": "data", "value": {"type": "diff", "path": {"toString": 1}, "newText": ""}}
+    calls = [call("deep", "t", '{"a":' + "[" * 20_000 + "]" * 20_000 + "}"), call("half", "t", '{"command": "l'), odd]
+    await host.new("a", message("q", time=2**60), with_blocks("odd", "assistant", *calls), message("last"))
+    await visit(host, "session=a")
+    await expect(row(page, "odd").locator(".fold")).to_have_count(3)
+    await expect(row(page, "last")).to_be_visible()
+    await expect(row(page, "q").locator(".byline")).to_be_empty()

@@ -2,12 +2,10 @@ import re
 from functools import partial
 
 import pytest
+from playwright.async_api import expect
 
 from tests.support import T0, event, message
 from tests.web.shell import button, chats, results, rows, title
-
-expect = pytest.importorskip("playwright.async_api").expect
-expect.set_options(timeout=15_000)
 
 
 def box(page):
@@ -77,6 +75,7 @@ async def test_search_finds_parts_of_words_anywhere_and_filters_them(host, page,
         await expect(found(page)).to_have_count(3)
         await narrow()
         await expect(found(page)).to_have_text(expected)
+        await expect(results(page).get_by_text("No matches (filtered by tool)")).to_have_count(0 if expected else 1)
         await button(filters, "Reset").click()
 
 

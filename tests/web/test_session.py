@@ -9,7 +9,7 @@ from playwright.async_api import expect
 
 from projections.history import History
 from tests.runners.stand_in import delta
-from tests.support import chunk, event, message
+from tests.support import chunk, event, message, until
 from tests.web.support import box, press, row, says, send, shows, switch
 
 
@@ -99,6 +99,8 @@ async def test_streaming_keeps_a_selection_a_scrolled_code_block_and_a_click_on_
     await host.new("a")
     await host.call("session.prompt", sessionId="a", content="Go")
     await page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    frames = []
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(frame)))
     await visit(host, "session=a")
     code = "x = " + "1 + " * 100 + "1\n"
     await stream("<think>Hmm</think>Choose these words", "words")
@@ -112,6 +114,9 @@ async def test_streaming_keeps_a_selection_a_scrolled_code_block_and_a_click_on_
     await page.mouse.down()
     await host.call("session.append", sessionId="a", events=[chunk("\nmore\n" * 30)])
     await host.call("session.append", sessionId="a", events=[event("turn/end", 1, status="completed")])
+    await until(lambda: any("turn/end" in frame for frame in frames))
+    await host.call("markdown.render", texts=["A redraw would have needed this too."])
+    await expect(page.locator(".draft")).not_to_contain_text("more\nmore")
     await page.mouse.up()
     await expect(row(page, "reply")).to_contain_text("more")
     assert await page.evaluate("navigator.clipboard.readText()") == code + "y = 2\n"

@@ -1,9 +1,6 @@
-import pytest
+from playwright.async_api import expect
 
 from tests.web.shell import act, button, chats, rows, sidebar, title
-
-expect = pytest.importorskip("playwright.async_api").expect
-expect.set_options(timeout=15_000)
 
 
 async def test_two_tabs_stay_in_step_also_across_a_restart(host, page, visit):

@@ -1,14 +1,12 @@
 import re
 
 import pytest
+from playwright.async_api import expect
 
 from gateway.sessions.retention import purge_everyone
 from persistence.schema.shapes import MAX_INT
 from tests.support import message
 from tests.web.shell import act, button, chats, drafted, rows, title, write_draft
-
-expect = pytest.importorskip("playwright.async_api").expect
-expect.set_options(timeout=15_000)
 
 
 async def test_delete_undo_and_the_trash(host, page, visit):

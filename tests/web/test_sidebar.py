@@ -2,12 +2,10 @@ import re
 from functools import partial
 
 import pytest
+from playwright.async_api import expect
 
 from tests.support import T0, event, message, turn
 from tests.web.shell import button, chats, group, rows, sidebar, title, write_draft
-
-expect = pytest.importorskip("playwright.async_api").expect
-expect.set_options(timeout=15_000)
 
 
 async def test_a_small_blank_log_with_no_cache_row_is_absent_and_more_load_on_scroll(cold, page, visit):
@@ -113,7 +111,7 @@ async def test_a_blank_session_that_is_named_pinned_or_drafted_shows_and_is_not_
     await button(page, "New Session").click()
     await expect(rows(page)).to_have_count(4)
     for _ in range(2):
-        await expect(rows(other)).to_have_text(["New session", "Named", "New session"])
+        await expect(rows(other)).to_have_text(["New session", "Named", "Half a thought"])
         await expect(other.locator(".session-row").last).to_contain_text("Draft")
         await other.reload()
 
@@ -121,3 +119,20 @@ async def test_a_blank_session_that_is_named_pinned_or_drafted_shows_and_is_not_
     await expect(page.locator(".connection")).to_contain_text("Reconnecting")
     await button(page, "New Session").click()
     await expect(page.locator(".toast.error")).to_be_visible()
+
+
+async def test_a_draft_far_down_or_in_a_subagent_has_a_row_and_choosing_a_workspace_unfolds_it(host, page, visit):
+    await chats(host, *(f"Chat {at}" for at in range(15)), cwd="/w/app")
+    await chats(host, "Helper", cwd="/w/lib")
+    origin = event("x-origin", sessionId="Helper", relation="subagent", parentSessionId="Chat 0")
+    await host.call("session.append", sessionId="Helper", events=[origin])
+    await visit(host)
+    await expect(rows(page)).to_have_count(10)
+    for session_id in "Chat 14", "Helper":
+        await write_draft(page, session_id, "Unsent")
+    await page.reload()
+    await expect(page.locator(".session-row:has(.row-draft) a")).to_have_text(["Chat 14", "Helper"])
+    await button(page, "app").click()
+    await expect(rows(page)).to_have_text(["Helper"])
+    await page.get_by_label("Show workspace").select_option(label="app")
+    await expect(rows(page)).to_have_count(15)

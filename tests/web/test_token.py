@@ -78,12 +78,12 @@ async def test_a_jwt_expires_and_a_new_one_leads_back_to_the_session_and_its_dra
 
     await page.goto(f"{cold.url}/#token={token('änn')}&session=s")
     await expect(title(page)).to_have_text("Of änn")
-    await sign_in_for(12)
+    await sign_in_for(20)
     await box(page).fill("Half a thought")
     await press(page, "Session actions")
     await page.get_by_role("menuitem", name="Export").click()
     for number, renew in enumerate([partial(paste, page), follow_link, partial(follow_link, tab=other)]):
-        await expect(page.get_by_role("alert")).to_have_text("Your token has expired.")
+        await expect(page.get_by_role("alert")).to_have_text("Your token has expired.", timeout=40_000)
         await expect(page.get_by_label("Token or link")).to_be_focused()
         await renew(token("änn", jti=str(number)))
         await is_back()

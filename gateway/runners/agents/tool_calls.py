@@ -38,7 +38,9 @@ class Call:
         self.content = [one.content for one in shown if isinstance(one, schema.ContentToolCallContent)] or self.content
 
     def as_block(self) -> ToolCall:
-        arguments = self.input or ({"title": self.title} if self.title not in ("", self.name) else {})
+        # Some agents show a change only as a diff, and whoever approves the call has to see it.
+        described: dict[str, object] = {"title": self.title} if self.title not in ("", self.name) else {}
+        arguments = self.input or described | ({"edits": list(map(_edit, self.diffs))} if self.diffs else {})
         return ToolCall(self.id, well_formed(self.name), _json(arguments), meta={"title": well_formed(self.title)})
 
     def result(self, last: Any) -> ToolResult:
@@ -54,9 +56,13 @@ class Call:
         return ToolResult(self.id, content, is_error=has_failed or UNSET)
 
 
-def _diff_block(diff: schema.FileEditToolCallContent) -> Block:
+def _edit(diff: schema.FileEditToolCallContent) -> dict[str, str]:
     texts = {"path": diff.path, "oldText": diff.old_text or "", "newText": diff.new_text}
-    return Data({"type": "diff"} | {name: well_formed(text) for name, text in texts.items()})
+    return {name: well_formed(text) for name, text in texts.items()}
+
+
+def _diff_block(diff: schema.FileEditToolCallContent) -> Block:
+    return Data({"type": "diff"} | _edit(diff))
 
 
 def _json(value: object) -> str:

@@ -26,14 +26,15 @@ addEventListener("pointerdown", ({ target }) => {
  * @param {(events: Event[]) => Promise<number>} apply Resolves to how many characters it had to render.
  * @param {(error: Error) => void} onClosed
  */
-export function follow(client, { session, seq, logId }, apply, onClosed) {
+export function subscribe(client, { session, seq, logId }, apply, onClosed) {
   /** @type {Event[]} */
   let arrived = [];
   let busy = false;
   const drain = async () => {
     busy = true;
-    // A redraw would scroll a button away from under the pointer, or spoil a selection that is being made.
-    for (await pressed; arrived.length; await pressed) {
+    while (arrived.length) {
+      // A redraw would scroll a button away from under the pointer, or spoil a selection that is being made.
+      await pressed;
       const characters = await apply(arrived.splice(0));
       await new Promise((resume) => setTimeout(resume, PAUSE_MS + characters / CHARACTERS_PER_MS));
     }

@@ -2,6 +2,8 @@
 // together. What is shown is read with links. What is written back is read inline, or its `data:` URLs would become
 // links for everyone.
 
+import { isKind } from "../errors.js";
+
 /** @import { Client } from "/client/index.js" */
 /** @typedef {import("/client/types.js").Page} Page */
 /** @typedef {Page["items"][number]} Item */
@@ -15,12 +17,6 @@ const LINKS = /** @type {const} */ ({ attachments: "links" });
 
 /** @param {string} url */
 export const isLink = (url) => /^\/blobs\/[0-9a-f]{64}$/.test(url);
-
-/** @param {unknown} error @param {string} kind */
-export const isKind = (error, kind) => error instanceof Error && "kind" in error && error.kind === kind;
-
-/** @param {unknown} error */
-export const reasonOf = (error) => (error instanceof Error ? error.message : String(error));
 
 /** @param {Message} message */
 export const isPrompt = (message) => message.role === "user" && (message.source?.kind ?? "user") === "user";
@@ -70,8 +66,8 @@ export class History {
   }
 
   /** The page around a message, or null if it is not in the history. @param {string} messageId @param {number} reach */
-  find(messageId, reach) {
-    return this.#window({ messageId, before: reach, after: reach }).catch((error) => {
+  find(messageId, reach, asOfSeq = this.asOfSeq ?? this.seq) {
+    return this.#window({ messageId, before: reach, after: reach, asOfSeq }).catch((error) => {
       if (!isKind(error, "not_found")) throw error;
       return null;
     });
@@ -118,12 +114,24 @@ export class History {
     return found.filter((item, at) => item.seq <= seq && contents[at] !== contents[at - 1]);
   }
 
+  /**
+   * Whether the message ever had other content. The version just before mostly tells, and is cheap.
+   * @param {Item} item
+   */
+  async wasEdited(item) {
+    if (item.version < 2) return false;
+    const { id, content } = item.message;
+    const before = (await this.find(id, 0, item.seq - 1))?.items[0].message;
+    if (before && JSON.stringify(before.content) !== JSON.stringify(content)) return true;
+    return (await this.versions(item)).length > 1;
+  }
+
   /** Latest first. @param {string | null} cursor @param {number} limit */
   branches(cursor, limit) {
     return this.client.call("history.branches", { sessionId: this.sessionId, cursor, limit });
   }
 
-  /** The end of the log. There are none if they are too large for one page, since only the very last tell anything. */
+  /** The last few events. If a page cannot reach the end of the log this is empty, as older ones would mislead. */
   async lastEvents() {
     const afterSeq = Math.max(-1, this.seq - LAST_EVENTS);
     const params = { sessionId: this.sessionId, afterSeq, limit: this.seq - afterSeq, ...LINKS };

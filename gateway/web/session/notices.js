@@ -1,8 +1,9 @@
 // Notices about a session, and the place above the composer where the result of the last action is told.
 
 import { button } from "../controls.js";
-import { h, report } from "../dom.js";
-import { isKind, reasonOf } from "./history.js";
+import { h } from "../dom.js";
+import { isKind, reasonOf } from "../errors.js";
+import { toast } from "../toasts.js";
 
 /**
  * @param {"alert" | "status" | "note"} role
@@ -55,6 +56,8 @@ export class Feedback {
     /** @type {HTMLElement} */
     const node = notice(role, title, detail, ...buttons, dismiss);
     this.element.replaceChildren(node);
+    // The reader may have gone to another session while the work was being done.
+    if (this.#closed.aborted) toast(`${title}. ${detail}`, { error: role === "alert" });
     return node;
   }
 
@@ -67,15 +70,14 @@ export class Feedback {
    * @param {string} failure What to say if not.
    * @param {() => Promise<unknown>} work
    */
-  async attempt(failure, work) {
+  async explainFailure(failure, work) {
     try {
       await work();
       return true;
     } catch (error) {
       // A write whose answer was lost may have been stored, so the page must not claim that it was not.
       const title = isKind(error, "outcome_unknown") ? "The gateway did not answer" : failure;
-      if (this.#closed.aborted) report(new Error(`${title}. ${explain(error)}`));
-      else this.say("alert", title, explain(error));
+      this.say("alert", title, explain(error));
       return false;
     }
   }

@@ -67,7 +67,10 @@ export class Turn {
         this.#drafts.delete(event.data.message.id);
         break;
       case "message/retract":
-        for (const id of event.data.messageIds) this.#drafts.delete(id);
+        for (const id of event.data.messageIds) {
+          this.#drafts.delete(id);
+          this.oldReply.delete(id);
+        }
     }
   }
 

@@ -2,16 +2,17 @@
 
 import { button, closeDialogs, menuButton } from "../controls.js";
 import { h } from "../dom.js";
+import { isKind, reasonOf } from "../errors.js";
+import { Commands } from "./changes/commands.js";
 import { damageNotice, repair } from "./changes/damage.js";
 import { Editor } from "./changes/editor.js";
-import { Edits } from "./changes/edits.js";
 import { Redaction } from "./changes/redact.js";
 import { showVersions } from "./changes/versions.js";
 import { Chooser } from "./compose/chooser.js";
 import { Composer } from "./compose/composer.js";
 import { WorkspacePicker } from "./compose/workspace.js";
-import { follow } from "./feed.js";
-import { History, isKind, reasonOf } from "./history.js";
+import { subscribe } from "./feed.js";
+import { History } from "./history.js";
 import { Attachments } from "./message/attachments.js";
 import { Markdown } from "./message/markdown.js";
 import { Feedback, notice, opening, preparing } from "./notices.js";
@@ -51,7 +52,6 @@ export class SessionView {
   #queue = Promise.resolve();
   #unsubscribe = () => {};
   #ready = false;
-  #blank = false;
   /** @type {Damage | undefined} */
   #damage;
   #turn = new Turn();
@@ -59,14 +59,14 @@ export class SessionView {
   #progress = h("div", null, opening());
   #health = h("div");
   #element = h("div", { class: "session-view" });
-  #approvals = new Approvals((approvalId, optionId) => this.#approve(approvalId, optionId));
-  #status = new Status(this.#turn, () => this.#retry(), this.#life.signal);
+  #approvals = new Approvals((approvalId, optionId) => this.#commands.approve(approvalId, optionId));
+  #status = new Status(this.#turn, () => this.#commands.retry(), this.#life.signal);
   #client;
   #options;
   #history;
   #renderers;
   #chooser;
-  #edits;
+  #commands;
   #branches;
   #rows;
   #transcript;
@@ -86,27 +86,25 @@ export class SessionView {
     const attachments = new Attachments(client, signal, (old, node) => this.#transcript.swap(old, node));
     this.#renderers = { markdown: new Markdown(client), attachments };
     this.#chooser = new Chooser(options.answerers, () => this.#showState());
-    this.#edits = new Edits(this.#history, this.#chooser, this.#feedback);
-    const editor = new Editor(this.#history, this.#edits);
-    this.#branches = new Branches(this.#history, (...turning) =>
-      this.#inOrder(() => this.#navigation.toBranch(...turning)),
-    );
+    this.#commands = new Commands(this.#history, this.#turn, this.#chooser, this.#feedback, () => this.#reopen());
+    const editor = new Editor(this.#history, this.#commands);
+    this.#branches = new Branches(this.#history, (...step) => this.#inOrder(() => this.#navigation.stepPager(...step)));
     this.#rows = new Rows(this.#renderers, this.#branches, {
       edit: (item) => editor.edit(item),
-      remove: (messageId) => this.#edits.remove(this.#rows.withResults(messageId)),
-      regenerate: () => this.#retry(),
-      hasVersions: async (item) => item.version > 1 && (await this.#history.versions(item)).length > 1,
+      remove: (messageId) => this.#commands.remove(this.#rows.withResults(messageId)),
+      regenerate: () => this.#commands.retry(),
+      hasVersions: (item) => this.#history.wasEdited(item),
       showVersions: (item) => this.#showVersions(item),
     });
     this.#transcript = new Transcript(this.#history, this.#rows, this.#turn, (work) => this.#inOrder(work));
-    this.#transcript.tail.append(this.#approvals.element, this.#status.element);
+    this.#transcript.tail.append(this.#status.element);
     this.#navigation = new Navigation(this.#history, this.#transcript, this.#rows, {
-      carryOn: () => this.#feedback.attempt("The branch was not restored", () => this.#restoreBranch()),
+      carryOn: () => this.#commands.continueBranch(),
       leave: () => this.#showBranch(null),
     });
     this.#composer = Composer.of(client, sessionId, {
       send: (content) => this.#send(content),
-      stop: () => this.#stop(),
+      stop: () => this.#commands.stop(),
     });
     this.#composer.takeDropsOn(this.#element);
     this.#workspace = new WorkspacePicker(client, sessionId);
@@ -119,7 +117,7 @@ export class SessionView {
     const notices = [this.#progress, this.#health, editor.element, this.#feedback.element, this.#navigation.element];
     this.#element.append(
       this.#transcript.element,
-      h("div", { class: "session-dock" }, notices, this.#composer.element, tools),
+      h("div", { class: "session-dock" }, notices, this.#approvals.element, this.#composer.element, tools),
     );
     root.replaceChildren(this.#element);
     this.#composer.fit();
@@ -151,7 +149,7 @@ export class SessionView {
         this.#life.signal.throwIfAborted();
         await work();
         this.#life.signal.throwIfAborted();
-        this.#transcript.follow(() => this.#showState());
+        this.#transcript.keepAtEnd(() => this.#showState());
         return true;
       } catch (error) {
         if (!this.#life.signal.aborted) this.#lost(error);
@@ -171,7 +169,7 @@ export class SessionView {
     // A repair or a redaction replaces the log, which looks like a deletion. Opening it again shows which it was.
     if (this.#ready && (isKind(error, "not_found") || isKind(error, "conflict"))) {
       closeDialogs(); // One may still show the text that was redacted.
-      this.#edits.withdrawUndo();
+      this.#commands.withdrawUndo();
       this.#options.onReplaced?.();
       return void this.#reopen();
     }
@@ -203,7 +201,6 @@ export class SessionView {
     this.#ready = false;
     const opened = await this.#history.open();
     const { session, history } = opened;
-    this.#blank = session.blank;
     this.#damage = history.damage;
     this.#chooser.show(opened.agent);
     this.#workspace.show(session.cwd);
@@ -215,8 +212,7 @@ export class SessionView {
     this.#turn.reset(opened, lastEvents);
     this.#rows.forget();
     const asOfSeq = place?.asOfSeq && place.asOfSeq <= opened.seq ? place.asOfSeq : null;
-    this.#navigation.setBranch(asOfSeq);
-    const isFound = messageId && (await this.#navigation.toMessage(messageId, this.#options.terms ?? []));
+    const isFound = messageId && (await this.#navigation.toMessage(asOfSeq, messageId, this.#options.terms ?? []));
     if (messageId && !isFound && !place) this.#feedback.say("status", "That message is no longer in this session");
     if (place || !isFound) await this.#navigation.toPlace({ ...place, asOfSeq }, history);
     this.#ready = true;
@@ -224,7 +220,7 @@ export class SessionView {
     if (history.damage) return this.#showDamage(history.damage);
     const apply = (/** @type {Event[]} */ events) =>
       this.#inOrder(() => this.#apply(events)).then(() => this.#turn.draftLength);
-    this.#unsubscribe = follow(this.#client, opened, apply, (error) => this.#lost(error));
+    this.#unsubscribe = subscribe(this.#client, opened, apply, (error) => this.#lost(error));
   }
 
   /** Messages are read back from the gateway, which alone knows their places and versions. @param {Event[]} batch */
@@ -234,7 +230,6 @@ export class SessionView {
     for (const event of events) {
       this.#history.seq = event.seq;
       this.#turn.note(event);
-      if (event.type === "turn/start") this.#blank = false;
       if (event.type === "agent/choice") this.#chooser.show(event.data.agent);
     }
     if (has(REMOVES)) await this.#branches.update();
@@ -268,76 +263,32 @@ export class SessionView {
     this.#health.replaceChildren(damageNotice(damage, this.#transcript.stretch.items.length > 0, onRepair));
   }
 
+  /** @param {Block[]} content */
+  async #send(content) {
+    const isStored = await this.#commands.send(content);
+    if (isStored) this.#inOrder(() => this.#transcript.showLatest());
+    return isStored;
+  }
+
   #showOutline() {
     showOutline(this.#client, this.#options.sessionId, {
-      goTo: (messageId) =>
-        this.#inOrder(() => (this.#navigation.setBranch(null), this.#navigation.toMessage(messageId, []))),
+      goTo: (messageId) => this.#inOrder(() => this.#navigation.toMessage(null, messageId, [])),
       goToFirst: () => this.#inOrder(() => this.#transcript.showFirst()),
     });
   }
 
   /** @param {Item} item */
   async #showVersions(item) {
-    const before = this.#history.seq;
-    const restore = (/** @type {Item} */ old) =>
-      this.#feedback.attempt("The version was not restored", async () =>
-        this.#edits.overwrite(await this.#history.inline(item), await this.#history.inline(old), before),
-      );
-    const actions = { restore, showBranch: (/** @type {number} */ seq) => this.#showBranch(seq) };
-    await showVersions(
-      await this.#history.versions(item),
-      this.#branches.beginningAt(item.message.id),
-      this.#renderers,
-      actions,
-    );
+    const { seq, asOfSeq } = this.#history;
+    const branches = this.#branches.beginningAt(item.message.id);
+    await showVersions(await this.#history.versions(item), branches, this.#renderers, {
+      restore: asOfSeq === null ? (version) => this.#commands.restoreVersion(item, version, seq) : undefined,
+      showBranch: (branchSeq) => this.#showBranch(branchSeq),
+    });
   }
 
   /** @param {number | null} seq */
   #showBranch(seq) {
-    return this.#inOrder(async () => {
-      this.#navigation.setBranch(seq);
-      await this.#transcript.reload(new Set());
-    });
-  }
-
-  /** Makes the branch that is shown the history. */
-  async #restoreBranch() {
-    const { asOfSeq, seq } = this.#history;
-    if (asOfSeq === null) return;
-    await this.#edits.restore(asOfSeq, seq);
-    this.#edits.withdrawUndo();
-    await this.#reopen();
-  }
-
-  #retry() {
-    return this.#edits.retry(this.#turn.unattended ? this.#turn.number : undefined);
-  }
-
-  /** @param {Block[]} content */
-  #send(content) {
-    // Another window may have prompted the same blank session, and `baseSeq` makes the gateway refuse ours if so.
-    const params = {
-      sessionId: this.#options.sessionId,
-      content,
-      ...this.#chooser.params,
-      ...(this.#blank && { baseSeq: this.#history.seq }),
-    };
-    return this.#feedback.attempt("Your message was not sent", async () => {
-      await this.#restoreBranch();
-      await this.#client.call("session.prompt", params);
-      this.#feedback.clear();
-      this.#inOrder(() => this.#transcript.showLatest());
-    });
-  }
-
-  /** @param {string} approvalId @param {string} optionId */
-  #approve(approvalId, optionId) {
-    const params = { sessionId: this.#options.sessionId, approvalId, optionId };
-    return this.#feedback.attempt("Your answer was not taken", () => this.#client.call("session.approve", params));
-  }
-
-  #stop() {
-    const params = { sessionId: this.#options.sessionId, turn: this.#turn.number };
-    return this.#feedback.attempt("The reply was not stopped", () => this.#client.call("session.stop", params));
+    return this.#inOrder(() => this.#navigation.toBranch(seq));
   }
 }

@@ -1,8 +1,9 @@
 /** What can be done to a whole session. The lists learn of each result from their subscription. */
 
 import { ask } from "../controls.js";
-import { h, report, toast } from "../dom.js";
+import { h } from "../dom.js";
 import { currentRoute, go } from "../route.js";
+import { report, toast } from "../toasts.js";
 import { exportSession } from "./export.js";
 import { fork } from "./fork.js";
 

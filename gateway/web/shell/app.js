@@ -1,8 +1,8 @@
 /** Ties the parts together: shows what the URL names, and passes the list subscription's notifications to each list. */
 
-import { report } from "../dom.js";
 import { currentRoute, go } from "../route.js";
 import { SessionView } from "../session/view.js";
+import { report } from "../toasts.js";
 import { showUsage } from "../usage/view.js";
 import { gone, welcome } from "../welcome/welcome.js";
 import { Frame } from "./frame.js";
@@ -138,35 +138,35 @@ export class App {
     const { session: sessionId, message: messageId, mark: terms = [], view, parent } = currentRoute();
     const seen = [this.#header?.session, this.#spare, ...this.#sidebar.sessions];
     const known = seen.find((one) => one?.sessionId === sessionId);
-    const place = this.#clear();
+    const container = this.#clear();
     this.#frame.markCurrent();
     if (sessionId) {
       if (known) this.#select(known);
-      this.#view = new SessionView(this.#client, place, {
+      this.#view = new SessionView(this.#client, container, {
         sessionId,
         messageId,
         terms,
         answerers,
-        onSummary: (session) => place.isConnected && this.#select(session),
-        onGone: () => place.isConnected && this.#gone(sessionId),
+        onSummary: (session) => container.isConnected && this.#select(session),
+        onGone: () => container.isConnected && this.#gone(sessionId),
         onReplaced: () => this.#search.refresh(),
       });
       // The focus stays in the search while the user steps through hits. On a phone it would open the keyboard.
       if (!messageId && !this.#search.hasFocus && matchMedia("(hover: hover)").matches) this.#view.focus();
     } else if (view === "archived") {
       this.#frame.header("Archived");
-      this.#shelf = showArchive(this.#client, place);
+      this.#shelf = showArchive(this.#client, container);
     } else if (view === "subagents" && parent) {
       this.#frame.header("Subagents");
-      this.#shelf = showSubagents(this.#client, place, parent);
+      this.#shelf = showSubagents(this.#client, container, parent);
     } else if (view === "trash") {
       this.#frame.header("Trash");
-      this.#shelf = showTrash(this.#client, place);
+      this.#shelf = showTrash(this.#client, container);
     } else if (view === "usage") {
       this.#frame.header("Usage");
-      this.#shelf = showUsage(this.#client, place);
+      this.#shelf = showUsage(this.#client, container);
     } else {
-      place.append(welcome(this.#client, answerers, () => this.#newSession()));
+      container.append(welcome(this.#client, answerers, () => this.#newSession()));
     }
   }
 

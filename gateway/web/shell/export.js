@@ -1,7 +1,8 @@
 /** Saves a session as a file. A long one takes a while, so a notice shows how far it is and can cancel it. */
 
 import { ask } from "../controls.js";
-import { h, save } from "../dom.js";
+import { h } from "../dom.js";
+import { save } from "../downloads.js";
 import { titleOf } from "../labels.js";
 import { choices } from "./choices.js";
 

@@ -1,8 +1,9 @@
 /** Forks a session. A fork cannot hold a turn that is in progress, so the user chooses what happens to one. */
 
 import { ask } from "../controls.js";
-import { h, toast } from "../dom.js";
+import { h } from "../dom.js";
 import { go } from "../route.js";
+import { toast } from "../toasts.js";
 import { choices } from "./choices.js";
 
 /** @typedef {import("/client/index.js").Client} Client */

@@ -91,10 +91,10 @@ export class Frame {
 
   /** Empty the pane, and return a container for what comes next. */
   clear() {
-    const place = h("div", { class: "pane-body" });
+    const container = h("div", { class: "pane-body" });
     this.header("");
-    this.body.replaceChildren(place);
-    return place;
+    this.body.replaceChildren(container);
+    return container;
   }
 
   /**

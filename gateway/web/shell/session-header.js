@@ -12,7 +12,7 @@ import { SessionList } from "./session-list.js";
 const RELATIONS = { fork: "Fork", subagent: "Subagent" };
 
 export class SessionHeader {
-  #place = h("span", { class: "clip" });
+  #folder = h("span", { class: "clip" });
   #archived = h("span", { class: "badge" }, "Archived");
   #parent = h("a", { class: "badge" });
   #children;
@@ -41,13 +41,13 @@ export class SessionHeader {
   draw(session) {
     this.session = session;
     const { cwd, relation, parentSessionId } = session;
-    this.#place.textContent = this.#place.title = cwd ?? "";
+    this.#folder.textContent = this.#folder.title = cwd ?? "";
     this.#parent.textContent = relation ? RELATIONS[relation] : "Parent";
     this.#parent.title = parentSessionId ? "Open the session that this one came from" : "";
     if (parentSessionId) this.#parent.href = href({ session: parentSessionId });
     else this.#parent.removeAttribute("href");
     this.#frame.header(titleOf(session), [
-      this.#place,
+      this.#folder,
       ...(session.archived ? [this.#archived] : []),
       ...(relation || parentSessionId ? [this.#parent] : []),
       ...(this.subagents.items.length ? [this.#children] : []),

@@ -31,7 +31,7 @@ function newestFirst(a, b) {
  * Sorts sessions and drops repeats, since one that came by notification may come again in a later page.
  * @param {Summary[]} sessions
  */
-export function inOrder(sessions) {
+export function sortedNewestFirst(sessions) {
   return [...new Map(sessions.map((one) => [one.sessionId, one])).values()].sort(newestFirst);
 }
 
@@ -72,7 +72,7 @@ export class SessionList extends Paged {
   constructor(client, filter, { shows = () => true, ...options }) {
     super((cursor, limit) => client.call("session.list", { ...filter, cursor, limit }), {
       ...options,
-      visible: (sessions) => inOrder(sessions).filter(shows),
+      visible: (sessions) => sortedNewestFirst(sessions).filter(shows),
     });
     this.#filter = filter;
   }
@@ -109,7 +109,7 @@ export class OrphanList extends Paged {
   constructor(client, { shows = () => true, ...options }) {
     super((cursor, limit) => client.call("session.orphans", { cursor, limit }), {
       ...options,
-      visible: (sessions) => inOrder(sessions).filter(shows),
+      visible: (sessions) => sortedNewestFirst(sessions).filter(shows),
     });
   }
 

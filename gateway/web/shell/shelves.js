@@ -1,11 +1,12 @@
 /** The pages that list sessions: the archive, a session's subagents, and the trash. */
 
 import { ask, button, menuButton } from "../controls.js";
-import { arrange, h, toast } from "../dom.js";
+import { arrange, h } from "../dom.js";
 import { dateOf, joined, titleOf, toolName } from "../labels.js";
 import { Paged } from "../paged.js";
 import { Kept, keepingFocus } from "../redraw.js";
 import { go, href } from "../route.js";
+import { toast } from "../toasts.js";
 import { dropUnsent, unsentSessionIds } from "../unsent.js";
 import { archive, sessionMenu } from "./actions.js";
 import { SessionList } from "./session-list.js";

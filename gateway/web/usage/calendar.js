@@ -7,10 +7,10 @@
 export const addDays = (date, days) => new Date(date.getFullYear(), date.getMonth(), date.getDate() + days);
 
 /** The date of a key such as "2026-03-01". Without the time, it would be read as UTC. @param {string} key */
-export const dateOf = (key) => new Date(`${key}T00:00`);
+export const startOfDay = (key) => new Date(`${key}T00:00`);
 
 /** @param {Date} date */
-const keyOf = (date) =>
+const dayOf = (date) =>
   [date.getFullYear(), date.getMonth() + 1, date.getDate()].map((part) => String(part).padStart(2, "0")).join("-");
 
 /** The browser's zone by its name, and today's offset for a gateway that does not know that name. */
@@ -59,12 +59,12 @@ export function divide(first, last, used) {
   } else {
     for (let date = first; date <= last; date = addDays(date, 1)) {
       if (!groups.length || BEGINS[unit](date)) groups.push([]);
-      groups[groups.length - 1].push(keyOf(date));
+      groups[groups.length - 1].push(dayOf(date));
     }
   }
   const [label, tick] = FORMATS[unit].map((options) => new Intl.DateTimeFormat(undefined, options));
   const spans = groups.map((days) => {
-    const [from, to] = [dateOf(days[0]), dateOf(days[days.length - 1])];
+    const [from, to] = [startOfDay(days[0]), startOfDay(days[days.length - 1])];
     return { days, label: unit === "week" ? label.formatRange(from, to) : label.format(from), tick: tick.format(from) };
   });
   return { unit, spans };

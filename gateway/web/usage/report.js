@@ -1,6 +1,6 @@
 /** Asks the gateway for a period's usage, and arranges it as bars with a part for each model. */
 
-import { addDays, dateOf, divide, timeZones } from "./calendar.js";
+import { addDays, startOfDay, divide, timeZones } from "./calendar.js";
 
 /** @import { Client } from "/client/index.js" */
 /** @import { ModelUsage, UsageGroup, UsageTotal } from "/client/types.js" */
@@ -75,7 +75,7 @@ export async function loadReport(client, days) {
 
   const byDay = new Map((await ask("day")).items.map((day) => [`${day.key}`, day.models ?? []]));
   const used = [...byDay.keys()].sort();
-  const dates = [addDays(today, -6), today, ...used.map(dateOf)].sort((a, b) => a.getTime() - b.getTime());
+  const dates = [addDays(today, -6), today, ...used.map(startOfDay)].sort((a, b) => a.getTime() - b.getTime());
   const { unit, spans } = divide(start ?? dates[0], dates[dates.length - 1], used);
   /** @type {Bar[]} */
   const bars = spans.map(({ days, label, tick }) => {

@@ -4,13 +4,15 @@
  */
 
 import { button } from "../controls.js";
-import { h, report, toast } from "../dom.js";
+import { h } from "../dom.js";
+import { report, toast } from "../toasts.js";
 import { following, offer, progress, summary, transcripts } from "./import-views.js";
 
 /** @import { Status, ToolTranscripts } from "/client/types.js" */
 
-/** It is set once the offer has been answered. It holds the start of the last import whose summary was closed. */
 const ANSWERED = "sessiongate.import-answered";
+/** It holds the `startedAt` of the last import whose summary was closed. */
+const SUMMARY_CLOSED = "sessiongate.import-summary-closed";
 const BUSY_POLL_MS = 500;
 const IDLE_POLL_MS = 3000;
 
@@ -34,10 +36,10 @@ export class ImportCard {
   constructor(client, hint) {
     this.#client = client;
     this.#hint = hint;
-    this.#follow().catch(() => this.#show("hint", hint));
+    this.#poll().catch(() => this.#show("hint", hint));
   }
 
-  async #follow() {
+  async #poll() {
     do {
       const status = await this.#client.call("gateway.status", {});
       if (!status.transcriptImport) return this.#show("hint", this.#hint);
@@ -49,7 +51,10 @@ export class ImportCard {
 
   /** @param {number} milliseconds */
   #pause(milliseconds) {
-    return new Promise((resolve) => setTimeout((this.#wake = () => resolve(null)), milliseconds));
+    return new Promise((resolve) => {
+      this.#wake = () => resolve(null);
+      setTimeout(resolve, milliseconds);
+    });
   }
 
   /**
@@ -63,7 +68,7 @@ export class ImportCard {
       lastScan = null;
       this.#progress.update(run);
       this.#show("running", () => this.#progress.nodes);
-    } else if (run.state !== "idle" && localStorage.getItem(ANSWERED) !== String(run.startedAt)) {
+    } else if (run.state !== "idle" && localStorage.getItem(SUMMARY_CLOSED) !== String(run.startedAt)) {
       lastScan = null;
       this.#show(`summary ${run.startedAt}`, () => summary(run, () => this.#dismiss(run.startedAt)));
     } else if (run.state === "idle" && this.#shown === "running") {
@@ -82,7 +87,10 @@ export class ImportCard {
   async #scan(asked) {
     this.#show("idle scanning", () => [h("p", { role: "status" }, "Looking for other tools’ transcripts…")]);
     if (asked || !lastScan) lastScan = this.#client.call("transcript.scan", {}).then(({ items }) => items);
-    const tools = await lastScan.catch((error) => void ((lastScan = null), report(error)));
+    const tools = await lastScan.catch((error) => {
+      lastScan = null;
+      report(error);
+    });
     if (this.#shown !== "idle scanning") return;
     if (!tools) return this.#showReminder(0);
     if (!tools.length) {
@@ -112,7 +120,8 @@ export class ImportCard {
 
   /** @param {number | null} startedAt */
   #dismiss(startedAt) {
-    localStorage.setItem(ANSWERED, String(startedAt ?? localStorage.getItem(ANSWERED) ?? 0));
+    localStorage.setItem(ANSWERED, "true");
+    if (startedAt !== null) localStorage.setItem(SUMMARY_CLOSED, String(startedAt));
     this.#showReminder(0);
   }
 

@@ -31,14 +31,14 @@ export function damageNotice({ kind, cause }, showsMessages, onRepair) {
 
 /** @param {Client} client @param {string} sessionId @param {import("../notices.js").Feedback} feedback */
 export function repair(client, sessionId, feedback) {
-  return feedback.attempt("The session was not repaired", async () => {
+  return feedback.explainFailure("The session was not repaired", async () => {
     const { repaired, lostMessages, original } = await client.call("session.repair", { sessionId });
     const where = lostMessages === 0 ? "" : " The conversation marks where.";
     if (repaired)
       feedback.say(
         "status",
         "Session repaired",
-        `${describeLoss(lostMessages)}.${where} The damaged copy is at ${original}`,
+        `${describeLoss(lostMessages)}.${where} The gateway keeps the damaged copy as ${original}`,
       );
   });
 }

@@ -2,6 +2,9 @@
 
 import { button, isEnter, openDialog } from "../../controls.js";
 import { arrange, h } from "../../dom.js";
+import { isKind } from "../../errors.js";
+import { Kept } from "../../redraw.js";
+import { toast } from "../../toasts.js";
 import { onUnsentChange, readUnsent, writeUnsent } from "../../unsent.js";
 import { isPrompt, textOf } from "../history.js";
 import { explain, notice } from "../notices.js";
@@ -23,18 +26,18 @@ function withText(message, text) {
 
 export class Editor {
   /** A notice for each edit that was left unsaved. */
-  element = h("div");
-  /** @type {Map<string, HTMLElement>} */
-  #notices = new Map();
+  element = h("div", { class: "unsaved-edits" });
+  /** @type {Kept<HTMLElement>} */
+  #notices = new Kept();
   /** The id of the message whose dialog is open. @type {string | null} */
   #editing = null;
   #history;
-  #edits;
+  #commands;
 
-  /** @param {History} history @param {import("./edits.js").Edits} edits */
-  constructor(history, edits) {
+  /** @param {History} history @param {import("./commands.js").Commands} commands */
+  constructor(history, commands) {
     this.#history = history;
-    this.#edits = edits;
+    this.#commands = commands;
     onUnsentChange((sessionId) => sessionId === history.sessionId && this.#showUnsaved(), history.closed);
     this.#showUnsaved();
   }
@@ -57,15 +60,30 @@ export class Editor {
     /** @param {boolean} resend */
     const save = async (resend) => {
       if (!input.value.trim()) return problem.replaceChildren("Write something, or remove the message instead.");
+      input.readOnly = true; // What was typed now would be lost when the dialog closes.
       try {
         const old = await this.#history.inline(item);
         const changed = withText(old, input.value);
-        await (resend ? this.#edits.resend(changed, before) : this.#edits.overwrite(old, changed, before));
+        await (resend ? this.#commands.resend(changed, before) : this.#commands.overwrite(old, changed, before));
         finish();
       } catch (error) {
         problem.replaceChildren(explain(error));
-        before = this.#history.seq;
+        if (isKind(error, "conflict")) await catchUp();
       }
+      input.readOnly = false;
+    };
+    // Another Save will go through, so the reader must first see what it would replace.
+    const catchUp = async () => {
+      before = this.#history.seq;
+      const current = (await this.#history.find(message.id, 0, before))?.items[0];
+      if (!current) {
+        this.#moveToComposer(message.id, input.value);
+        return dialog.close();
+      }
+      if (textOf(current.message) !== textOf(item.message)) {
+        problem.append(" Saving again replaces what this message now says: ", h("q", null, textOf(current.message)));
+      }
+      item = current;
     };
     const buttons = [button("Discard", finish), button("Save", () => save(false), prompt ? "" : "primary")];
     if (prompt) buttons.push(button("Save and resend", () => save(true), "primary"));
@@ -107,18 +125,25 @@ export class Editor {
         button("Continue", () => this.#resume(id)),
         button("Discard", () => this.#keep(id, undefined)),
       );
-    this.#notices = new Map(ids.map((id) => [id, this.#notices.get(id) ?? draw(id)]));
-    arrange(this.element, [...this.#notices.values()]);
+    arrange(
+      this.element,
+      ids.map((id) => this.#notices.get(id, () => draw(id))),
+    );
+    this.#notices.sweep();
   }
 
-  /** If the message has gone meanwhile, the text moves to the composer. @param {string} messageId */
+  /** @param {string} messageId */
   async #resume(messageId) {
-    const { sessionId } = this.#history;
     const item = (await this.#history.find(messageId, 0))?.items[0];
-    if (item) return this.edit(item);
-    writeUnsent(sessionId, {
-      text: [readUnsent(sessionId).text, this.#unsaved.get(messageId)].filter(Boolean).join("\n\n"),
-    });
+    if (item) this.edit(item);
+    else this.#moveToComposer(messageId, this.#unsaved.get(messageId) ?? "");
+  }
+
+  /** @param {string} messageId One that is no longer in the history. @param {string} text */
+  #moveToComposer(messageId, text) {
+    const { sessionId } = this.#history;
+    writeUnsent(sessionId, { text: [readUnsent(sessionId).text, text].filter(Boolean).join("\n\n") });
     this.#keep(messageId, undefined);
+    toast("That message has been removed, so your text is now in the message box.");
   }
 }

@@ -2,8 +2,8 @@
 
 import { ask, button } from "../../controls.js";
 import { h } from "../../dom.js";
+import { reasonOf } from "../../errors.js";
 import { readUnsent, writeUnsent } from "../../unsent.js";
-import { reasonOf } from "../history.js";
 
 /** @import { Client } from "/client/index.js" */
 /** @import { Redacted } from "/client/types.js" */

@@ -11,7 +11,8 @@ import { expandExcerpts } from "../message/folds.js";
  * @param {Item[]} versions Oldest first.
  * @param {import("/client/types.js").Branch[]} branches Those that began with this message.
  * @param {import("../message/parts.js").Renderers} renderers
- * @param {{restore: (version: Item) => unknown, showBranch: (seq: number) => unknown}} actions
+ * @param {{restore?: (version: Item) => unknown, showBranch: (seq: number) => unknown}} actions
+ *   There is no `restore` while another branch is being read, since it would change the present history.
  */
 export async function showVersions(versions, branches, renderers, { restore, showBranch }) {
   /** @param {Item} version @param {number} at */
@@ -22,10 +23,16 @@ export async function showVersions(versions, branches, renderers, { restore, sho
     const resent = branches.find(
       ({ reason, seq }) => (reason === "edit" || reason === "restore") && seq >= version.seq,
     );
-    const [label, run] = resent
-      ? ["Show its branch", () => showBranch(resent.seq)]
-      : ["Restore", () => restore(version)];
-    return button(label, () => (dialog.close(), run()));
+    if (resent) return leaveBy("Show its branch", () => showBranch(resent.seq));
+    return restore && leaveBy("Restore", () => restore(version));
+  }
+
+  /** @param {string} label @param {() => unknown} run */
+  function leaveBy(label, run) {
+    return button(label, () => {
+      dialog.close();
+      return run();
+    });
   }
 
   const sections = await Promise.all(

@@ -34,6 +34,7 @@ export class Chooser {
 
   /** An agent that is no longer offered gives way to the first choice. @param {string | null} agent */
   show(agent) {
+    if (agent === this.#stored) return; // The reader may have made a choice that is not sent yet.
     this.#stored = agent;
     this.#select.value = agent ?? MODEL;
     if (this.#select.selectedIndex < 0) this.#select.selectedIndex = 0;

@@ -12,7 +12,7 @@ import { Tray } from "./tray.js";
 // A phone's keyboard has no Shift+Enter, so there Enter makes a new line.
 const touchScreen = matchMedia("(pointer: coarse)");
 
-/** @type {Map<string, Composer>} One for each session visited, so that a send in flight outlasts a switch. */
+/** @type {Map<string, Composer>} By session. One outlasts its view while it is sending or uploading. */
 const composers = new Map();
 
 /** @typedef {{send: (content: Block[]) => Promise<boolean>, stop: () => void}} Handlers */
@@ -24,7 +24,11 @@ export class Composer {
     { type: "submit", class: "composer-button", "aria-label": "Send", title: "Send" },
     icon("arrow-up"),
   );
-  #stop = h("button", { type: "button", class: "composer-button", "aria-label": "Stop", title: "Stop" }, icon("stop"));
+  #stop = h(
+    "button",
+    { type: "button", class: "composer-button stop", "aria-label": "Stop", title: "Stop" },
+    icon("stop"),
+  );
   #picker = h("input", { type: "file", multiple: true, hidden: true });
   #attach = h(
     "button",
@@ -33,6 +37,8 @@ export class Composer {
   );
   // Stop appears beside Send and not in its place, where the second click of a double click would hit it.
   element = h("form", { class: "composer" }, this.#picker, this.#attach, this.#input, this.#stop, this.#send);
+  #queuedNote = h("p", { class: "aside", role: "status", hidden: true }, "This will be sent as soon as it is ready.");
+  #life = new AbortController();
   #tray;
   /** @type {"loading" | "idle" | "running" | "damaged"} */
   #state = "loading";
@@ -58,7 +64,9 @@ export class Composer {
       if (lostOne) this.#sendOnceReady = false; // A prompt that was waiting for a file must not go without it.
       this.#changed();
     });
-    this.element.prepend(this.#tray.element);
+    this.element.prepend(this.#queuedNote, this.#tray.element);
+    const { signal } = this.#life;
+    addEventListener("beforeunload", (event) => this.#tray.uploading && event.preventDefault(), { signal });
     this.#attach.addEventListener("click", () => this.#picker.click());
     this.#picker.addEventListener("change", () => {
       this.#add(this.#picker.files);
@@ -72,8 +80,11 @@ export class Composer {
       this.#add(data.files);
     });
     this.#load();
-    onUnsentChange((changed) => changed === sessionId && this.#load());
-    this.#input.addEventListener("input", () => this.#changed());
+    onUnsentChange((changed) => changed === sessionId && this.#load(), signal);
+    this.#input.addEventListener("input", () => {
+      this.#sendOnceReady = false; // Otherwise half of a sentence would be sent.
+      this.#changed();
+    });
     this.#input.addEventListener("keydown", (event) => {
       if (!isEnter(event) || event.shiftKey || (touchScreen.matches && !event.ctrlKey && !event.metaKey)) return;
       event.preventDefault();
@@ -107,6 +118,9 @@ export class Composer {
     this.#handlers = null;
     this.#sendOnceReady = false;
     this.element.remove();
+    if (this.#sending || this.#tray.uploading) return;
+    this.#life.abort();
+    composers.delete(this.#sessionId);
   }
 
   focus() {
@@ -119,7 +133,8 @@ export class Composer {
     this.#stop.hidden = state !== "running";
     this.#send.disabled = state !== "idle" || this.#sending || this.#tray.uploading || !this.#content().length;
     this.#input.placeholder = state === "damaged" ? "This session cannot be continued yet" : "Write a message";
-    if (this.#sendOnceReady) this.#submit();
+    this.#queuedNote.hidden = !this.#sendOnceReady;
+    if (this.#sendOnceReady && !this.#mustWait) this.#submit();
   }
 
   /** Sets the height to that of the text. */
@@ -141,11 +156,15 @@ export class Composer {
     return text.trim() ? [...blocks, { type: "text", text }] : blocks;
   }
 
+  get #mustWait() {
+    return this.#state === "loading" || (this.#state === "idle" && this.#tray.uploading);
+  }
+
   async #submit() {
-    this.#sendOnceReady = this.#state === "loading" || (this.#state === "idle" && this.#tray.uploading);
     const text = this.#input.value;
     const content = this.#content();
-    if (this.#sendOnceReady || this.#state !== "idle" || this.#sending || !content.length) return;
+    this.#sendOnceReady = this.#mustWait && (content.length > 0 || this.#tray.uploading);
+    if (this.#mustWait || this.#state !== "idle" || this.#sending || !content.length) return this.show(this.#state);
     this.#sending = true;
     this.show(this.#state);
     const stored = await this.#handlers?.send(content);

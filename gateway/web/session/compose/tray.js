@@ -1,8 +1,9 @@
 // The files that will go with the next prompt. Each is uploaded as soon as it is added.
 
 import { iconButton } from "../../controls.js";
-import { h, report } from "../../dom.js";
-import { reasonOf } from "../history.js";
+import { h } from "../../dom.js";
+import { reasonOf } from "../../errors.js";
+import { report } from "../../toasts.js";
 
 /** @import { PageClient } from "../../client.js" */
 /** @import { Block } from "../history.js" */
@@ -23,7 +24,6 @@ export class Tray {
   constructor(client, onChange) {
     this.#client = client;
     this.#onChange = onChange;
-    addEventListener("beforeunload", (event) => this.uploading && event.preventDefault());
   }
 
   /** @returns {Uploaded[]} */

@@ -1,8 +1,11 @@
 // Images and files in messages. Their bytes are fetched with the token, and only once they are wanted.
 
-import { h, inertUrl, report, save } from "../../dom.js";
+import { attempt } from "../../controls.js";
+import { h } from "../../dom.js";
+import { inertUrl, save } from "../../downloads.js";
+import { isKind, reasonOf } from "../../errors.js";
 import { icon } from "../../icons.js";
-import { isKind, isLink, reasonOf } from "../history.js";
+import { isLink } from "../history.js";
 
 /** @import { Client } from "/client/index.js" */
 
@@ -85,18 +88,15 @@ export class Attachments {
     if (!isLink(url)) return elsewhere(label, url);
     const button = h("button", { type: "button", class: "attachment" }, content);
     const showMissing = () => this.#swap(button, placeholder(`${label} is missing`));
-    button.addEventListener("click", async () => {
-      if (button.ariaBusy === "true") return;
-      button.ariaBusy = "true";
+    const download = async () => {
       try {
-        const response = await this.#client.download(url);
-        save(await response.blob(), label);
+        save(await (await this.#client.download(url)).blob(), label);
       } catch (error) {
-        if (isKind(error, "not_found")) showMissing();
-        else report(error);
+        if (!isKind(error, "not_found")) throw error;
+        showMissing();
       }
-      button.ariaBusy = "false";
-    });
+    };
+    button.addEventListener("click", attempt(download));
     return this.#onceSeen(button, () =>
       this.#client.download(url, { end: 1 }).catch((error) => isKind(error, "not_found") && showMissing()),
     );

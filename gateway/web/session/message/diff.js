@@ -29,8 +29,10 @@ function compare(old, now) {
       }
     }
     while (i < old.length && j < now.length) {
-      if (old[i] === now[j]) (lines.push(` ${old[i++]}`), j++);
-      else if (common[(i + 1) * width + j] >= common[i * width + j + 1]) lines.push(`-${old[i++]}`);
+      if (old[i] === now[j]) {
+        lines.push(` ${old[i++]}`);
+        j++;
+      } else if (common[(i + 1) * width + j] >= common[i * width + j + 1]) lines.push(`-${old[i++]}`);
       else lines.push(`+${now[j++]}`);
     }
   }

@@ -1,10 +1,10 @@
 // Redrawing a reply as it grows, without losing what the reader has selected, scrolled, opened or is pressing.
 
-/** The reader sets this one, and not the text. */
+/** A fold that the reader has opened stays open, although the new markup has it closed. */
 const KEPT_ATTRIBUTE = "open";
 
 /** @param {Element} old @param {Element} fresh */
-function copyAttributes(old, fresh) {
+function patchAttributes(old, fresh) {
   for (const name of old.getAttributeNames()) {
     if (name !== KEPT_ATTRIBUTE && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
@@ -16,7 +16,7 @@ function copyAttributes(old, fresh) {
  * @param {Text} old
  * @param {string} text
  */
-function copyText(old, text) {
+function patchText(old, text) {
   const { data } = old;
   let same = 0;
   while (same < data.length && data[same] === text[same]) same++;
@@ -29,7 +29,7 @@ function copyText(old, text) {
  * @param {Element} fresh
  */
 export function morph(old, fresh) {
-  copyAttributes(old, fresh);
+  patchAttributes(old, fresh);
   const [kept, wanted] = [[...old.childNodes], [...fresh.childNodes]];
   for (const [at, node] of wanted.entries()) {
     const current = kept[at];
@@ -37,7 +37,7 @@ export function morph(old, fresh) {
     else if (current.nodeName !== node.nodeName) current.replaceWith(node);
     // A button keeps its own content, such as the tick that says "copied".
     else if (current.isEqualNode(node) || current instanceof HTMLButtonElement) continue;
-    else if (current instanceof Text) copyText(current, node.textContent ?? "");
+    else if (current instanceof Text) patchText(current, node.textContent ?? "");
     else morph(/** @type {Element} */ (current), /** @type {Element} */ (node));
   }
   for (const extra of kept.slice(wanted.length)) extra.remove();

@@ -68,6 +68,16 @@ function textPart(block, message, renderers) {
 
 /** @param {Block} block @param {Message} message @param {Renderers} renderers @returns {Part} */
 export function partFor(block, message, renderers) {
+  try {
+    return usualPart(block, message, renderers);
+  } catch {
+    // A tool's arguments can be anything, and one odd block must not make the whole session unreadable.
+    return foldedOutput({ type: "data", value: block }, "Data", renderers);
+  }
+}
+
+/** @param {Block} block @param {Message} message @param {Renderers} renderers @returns {Part} */
+function usualPart(block, message, renderers) {
   switch (block.type) {
     case "text":
       return textPart(block, message, renderers);

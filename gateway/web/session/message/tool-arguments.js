@@ -40,28 +40,53 @@ function take(fields, names) {
   return text;
 }
 
-/** @param {Fields} fields */
-function takeReplacement(fields) {
-  if (!nameOfText(fields, NEW_TEXT)) return [];
-  return [diff(take(fields, OLD_TEXT) ?? "", take(fields, NEW_TEXT) ?? "")];
+/**
+ * Removes an old and a new text, and returns their diff. If that would show nothing, as when only line endings change,
+ * they stay, to be shown as they are.
+ * @param {Fields} fields
+ * @param {string[]} newNames
+ */
+function takeReplacement(fields, newNames) {
+  const left = { ...fields };
+  const [old, now] = [take(left, OLD_TEXT), take(left, newNames)];
+  const patch = now === undefined ? "" : diff(old ?? "", now);
+  if (!/^[+-]/m.test(patch)) return [];
+  take(fields, OLD_TEXT);
+  take(fields, newNames);
+  return [patch];
+}
+
+/** The patches that one argument is, if it is nothing else. @param {unknown} value @returns {string[]} */
+function patchesIn(value) {
+  // Codex may give its patch as the one argument of the command `apply_patch`.
+  if (isWords(value)) return value.length === 2 && value[0] === "apply_patch" ? patchesIn(value[1]) : [];
+  if (Array.isArray(value) && value.every(isObject)) return patchesOfEdits(value);
+  if (typeof value !== "string") return [];
+  if (PATCH.test(value)) return [value.trimEnd()];
+  if (value.replace(SEARCH_AND_REPLACE, "").trim()) return [];
+  return [...value.matchAll(SEARCH_AND_REPLACE)].map(([, old, now]) => diff(old, now));
+}
+
+/** @param {Fields[]} edits */
+function patchesOfEdits(edits) {
+  const patches = [];
+  for (const { ...edit } of edits) {
+    const path = take(edit, PATH);
+    const [patch] = takeReplacement(edit, NEW_TEXT);
+    if (!patch) return [];
+    const options = Object.keys(edit).length ? `@@ ${JSON.stringify(edit)}\n` : "";
+    patches.push(`${path === undefined ? "" : `*** Update File: ${path}\n`}${options}${patch}`);
+  }
+  return patches;
 }
 
 /** @param {Fields} fields @param {boolean} hasPath */
 function takePatches(fields, hasPath) {
-  const patches = takeReplacement(fields);
-  if (hasPath && nameOfText(fields, WHOLE_TEXT)) patches.push(diff("", take(fields, WHOLE_TEXT) ?? ""));
+  const patches = takeReplacement(fields, hasPath ? [...NEW_TEXT, ...WHOLE_TEXT] : NEW_TEXT);
   for (const [name, value] of Object.entries(fields)) {
-    // Codex may give its patch as the one argument of the command `apply_patch`.
-    const text = isWords(value) && value.length === 2 && value[0] === "apply_patch" ? value[1] : value;
-    if (typeof text === "string" && PATCH.test(text)) {
-      patches.push(text.trimEnd());
-    } else if (typeof text === "string" && text.trim() && !text.replace(SEARCH_AND_REPLACE, "").trim()) {
-      patches.push(...[...text.matchAll(SEARCH_AND_REPLACE)].map(([, old, now]) => diff(old, now)));
-    } else if (name === "edits" && Array.isArray(value) && value.every(isObject)) {
-      patches.push(...value.flatMap(takeReplacement));
-      if (value.some((edit) => Object.keys(edit).length)) continue;
-    } else continue;
-    delete fields[name];
+    const found = patchesIn(value);
+    if (found.length) delete fields[name];
+    patches.push(...found);
   }
   return patches;
 }
@@ -83,11 +108,21 @@ function takeCommand(fields) {
   return take(fields, COMMAND);
 }
 
+/**
+ * JavaScript would round a long number, such as an id, and the page would then show another one.
+ * @param {string} _name
+ * @param {unknown} value
+ * @param {{source?: string}} [context]
+ */
+function keepDigits(_name, value, context) {
+  return typeof value === "number" && context ? /** @type {any} */ (JSON).rawJSON(context.source) : value;
+}
+
 /** @param {string} text @returns {Fields} */
 function fieldsOf(text) {
   try {
-    const value = JSON.parse(text);
-    if (isObject(value)) return value;
+    const value = JSON.parse(text, keepDigits);
+    if (text.trimStart().startsWith("{")) return value;
   } catch {
     // A tool may take free text, and a reply that was cut off leaves half of its JSON.
   }
@@ -104,7 +139,7 @@ export function readArguments(text) {
   /** @type {[string, string][]} */
   const rest = Object.entries(fields).map(([name, value]) => [
     name,
-    typeof value === "string" ? value : JSON.stringify(value, null, 2),
+    typeof value === "string" && value ? value : JSON.stringify(value, null, 2),
   ]);
   return { command, path: path ?? patches[0]?.match(PATCHED_FILE)?.[1], patches, rest };
 }

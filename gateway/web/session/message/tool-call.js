@@ -3,7 +3,7 @@
 import { h } from "../../dom.js";
 import { href } from "../../route.js";
 import { diffCounts } from "./diff.js";
-import { excerpt, Fold, HINT_LENGTH } from "./folds.js";
+import { excerpt, expandExcerpts, Fold, HINT_LENGTH } from "./folds.js";
 import { readArguments } from "./tool-arguments.js";
 import { diffBox, isBlank, outputNodes, reportedChange } from "./tool-output.js";
 
@@ -54,11 +54,16 @@ export class ToolCall {
     if (state !== this.#badge.textContent) {
       Object.assign(this.#badge, { textContent: state, hidden: !state });
       this.#fold.element.classList.toggle("failed", state === "Failed");
-      if (state === "Needs permission") this.open();
+      // Nobody should allow what they were not shown.
+      if (state === "Needs permission") {
+        this.open();
+        expandExcerpts(this.element);
+      }
     }
     if (results.length === this.#results.length && results.every((result, at) => result === this.#results[at])) return;
     this.#results = results;
     if (this.#fold.isFilled) this.#drawOutput();
+    else if (results.some((result) => result.content.some(reportedChange))) this.open();
   }
 
   #input() {
@@ -77,8 +82,15 @@ export class ToolCall {
 
   #drawOutput() {
     const blocks = this.#results.flatMap((result) => result.content).filter((block) => !isBlank(block));
+    const { path, patches } = this.#arguments;
     // An agent reports the change that it made, which the arguments may have shown already.
-    const shown = this.#arguments.patches.length ? blocks.filter((block) => !reportedChange(block)) : blocks;
+    const isRepeat = (/** @type {Block} */ block) => {
+      const changed = reportedChange(block)?.path;
+      return (
+        changed && patches.some((patch) => (path && changed.endsWith(path)) || patch.includes(`File: ${changed}\n`))
+      );
+    };
+    const shown = blocks.filter((block) => !isRepeat(block));
     this.#output.replaceChildren(...shown.flatMap((block) => outputNodes(block, this.#attachments)));
     if (this.#results.length && !blocks.length) this.#output.append(h("p", { class: "aside" }, "No output"));
   }

@@ -15,7 +15,7 @@ const LINES = 16;
 const FENCED = /^(`{3,})\w*\n([^]*)\n\1$/;
 
 /** @param {string} text */
-export function outputBox(text) {
+function outputBox(text) {
   const output = text.trimEnd();
   // A progress bar rewrites its line with carriage returns, and each step is shown on a line of its own.
   const lines = (output.match(FENCED)?.[2] ?? output).replace(/\r+\n?/g, "\n");
@@ -29,13 +29,14 @@ export const diffBox = (patch) => excerpt(h("pre", { class: "verbatim diff" }), 
 export function reportedChange(block) {
   if (block.type !== "data" || !isObject(block.value) || block.value.type !== "diff") return undefined;
   const { path, oldText, newText } = block.value;
-  return typeof newText === "string" ? { path: String(path), oldText: String(oldText ?? ""), newText } : undefined;
+  if (typeof path !== "string" || typeof newText !== "string") return undefined;
+  return { path, oldText: typeof oldText === "string" ? oldText : "", newText };
 }
 
 /** @param {Block} block @param {Attachments} attachments @returns {Element[]} */
 export function outputNodes(block, attachments) {
   const change = reportedChange(block);
-  if (change) return [diffBox(`*** ${change.path}\n${diff(change.oldText, change.newText)}`)];
+  if (change) return [diffBox(`*** Update File: ${change.path}\n${diff(change.oldText, change.newText)}`)];
   switch (block.type) {
     case "text":
     case "reasoning":

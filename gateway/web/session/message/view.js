@@ -49,6 +49,7 @@ export class MessageView {
     this.#body = new Body(renderers);
     this.#actions = actions;
     this.#regenerate = Object.assign(changing(iconButton("retry", "Regenerate", actions.regenerate)), { hidden: true });
+    this.#regenerate.classList.add("regenerate");
     this.element.append(this.#body.element, this.#foot);
   }
 

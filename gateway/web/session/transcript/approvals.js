@@ -2,14 +2,15 @@
 
 import { button } from "../../controls.js";
 import { arrange, h } from "../../dom.js";
+import { Kept } from "../../redraw.js";
 import { notice } from "../notices.js";
 
 /** @import { Request } from "../turn.js" */
 
 export class Approvals {
   element = h("div", { class: "approvals" });
-  /** @type {WeakMap<Request, HTMLElement>} */
-  #nodes = new WeakMap();
+  /** @type {Kept<HTMLElement>} */
+  #nodes = new Kept();
   #answer;
 
   /** @param {(approvalId: string, optionId: string) => Promise<unknown>} answer */
@@ -21,15 +22,14 @@ export class Approvals {
 
   /** @param {Iterable<Request>} requests */
   show(requests) {
-    const nodes = [...requests].map((request) => this.#nodes.get(request) ?? this.#draw(request));
+    const nodes = [...requests].map((request) => this.#nodes.get(JSON.stringify(request), () => this.#draw(request)));
     arrange(this.element, nodes);
+    this.#nodes.sweep();
   }
 
   /** No button takes the focus, so that a key meant for the composer allows nothing. @param {Request} request */
   #draw(request) {
     const buttons = request.options.map((option) => button(option.name, () => this.#answer(request.id, option.id)));
-    const node = notice("status", "The agent asks for permission", request.title, ...buttons);
-    this.#nodes.set(request, node);
-    return node;
+    return notice("status", "The agent asks for permission", request.title, ...buttons);
   }
 }

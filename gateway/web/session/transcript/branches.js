@@ -1,8 +1,10 @@
 // The other ways that a conversation went, and the pager (‹ 1/2 ›) that steps through them where they part.
 
 import { iconButton } from "../../controls.js";
-import { h, report } from "../../dom.js";
-import { isKind, textOf } from "../history.js";
+import { h } from "../../dom.js";
+import { isKind } from "../../errors.js";
+import { report } from "../../toasts.js";
+import { textOf } from "../history.js";
 
 /** @import { Branch } from "/client/types.js" */
 /** @import { History, Message } from "../history.js" */
@@ -43,17 +45,17 @@ export class Branches {
   /** Oldest first, by the message that they follow. @type {Map<string | null, Branch[]>} */
   #after = new Map();
   /**
-   * The junctions that the reader has turned off at, as they looked before that.
+   * The junctions whose pagers led to the branch being read. Only they know the way back to where the reader began.
    * @type {Map<string | null, Junction>}
    */
-  #turnedAt = new Map();
+  #steppedAt = new Map();
   #history;
-  #onTurn;
+  #onStep;
 
-  /** @param {History} history @param {(junction: Junction, seq: number | null, button: string) => unknown} onTurn */
-  constructor(history, onTurn) {
+  /** @param {History} history @param {(junction: Junction, seq: number | null, button: string) => unknown} onStep */
+  constructor(history, onStep) {
     this.#history = history;
-    this.#onTurn = onTurn;
+    this.#onStep = onStep;
   }
 
   /**
@@ -106,9 +108,9 @@ export class Branches {
     const all = this.#after.get(afterId);
     if (!all) return undefined;
     const { asOfSeq } = this.#history;
-    if (asOfSeq === null) this.#turnedAt.clear();
-    const turned = this.#turnedAt.get(afterId);
-    if (turned) return turned;
+    if (asOfSeq === null) this.#steppedAt.clear();
+    const stepped = this.#steppedAt.get(afterId);
+    if (stepped) return stepped;
     // A branch that was restored and left again is listed again. It keeps its position, and its latest state counts.
     const branches = [...new Map(all.map((branch) => [`${branch.firstMessageId} ${branch.preview}`, branch])).values()];
     /** @type {(number | null)[]} */
@@ -130,9 +132,15 @@ export class Branches {
       const button = iconButton(name, text, () => {
         if (!(to in ways)) return;
         // Junctions further down belong to the way that is being left.
-        const passed = [...this.#turnedAt].filter((_, at, all) => all.slice(0, at + 1).every(([id]) => id !== afterId));
-        this.#turnedAt = new Map([...passed, [afterId, { ...junction, shown: to }]]);
-        return this.#onTurn(junction, ways[to], text);
+        const steps = [...this.#steppedAt];
+        const passed = this.#steppedAt.has(afterId)
+          ? steps.slice(
+              0,
+              steps.findIndex(([id]) => id === afterId),
+            )
+          : steps;
+        this.#steppedAt = new Map([...passed, [afterId, { ...junction, shown: to }]]);
+        return this.#onStep(junction, ways[to], text);
       });
       button.ariaDisabled = String(!(to in ways));
       return button;

@@ -37,8 +37,14 @@ export class Navigation {
     );
   }
 
-  /** Resolves to whether the message is in the history. @param {string} messageId @param {string[]} terms */
-  async toMessage(messageId, terms) {
+  /**
+   * Resolves to whether the message is in the history.
+   * @param {number | null} asOfSeq
+   * @param {string} messageId
+   * @param {string[]} terms
+   */
+  async toMessage(asOfSeq, messageId, terms) {
+    this.#setBranch(asOfSeq);
     if (!(await this.#showAround(messageId))) return false;
     const target = await reveal(this.#rows.partsOf(messageId), terms);
     const { clientHeight } = this.#transcript.scroller;
@@ -54,7 +60,7 @@ export class Navigation {
    * @param {import("../history.js").Page} [latest]
    */
   async toPlace({ asOfSeq, messageId, offset = 0 }, latest) {
-    this.setBranch(asOfSeq);
+    this.#setBranch(asOfSeq);
     const isShown = messageId && (this.#rows.elementOf(messageId) || (await this.#showAround(messageId)));
     const element = isShown && this.#rows.elementOf(messageId);
     // The message is shorter than it was if the reader had unfolded some of it.
@@ -68,11 +74,11 @@ export class Navigation {
    * @param {number | null} seq
    * @param {string} pressed
    */
-  async toBranch({ afterId }, seq, pressed) {
+  async stepPager({ afterId }, seq, pressed) {
     const { scroller } = this.#transcript;
     const pager = () => scroller.querySelector(`.pager[data-after="${CSS.escape(afterId ?? "")}"]`);
     const offset = (pager()?.getBoundingClientRect().top ?? 0) - scroller.getBoundingClientRect().top;
-    this.setBranch(seq);
+    this.#setBranch(seq);
     const page =
       afterId === null ? await this.#history.page({ oldest: true }) : await this.#history.find(afterId, PAGE);
     await this.#transcript.show(page ?? (await this.#history.page()));
@@ -83,8 +89,14 @@ export class Navigation {
     });
   }
 
+  /** The reader keeps their place, if the branch has it. @param {number | null} seq */
+  toBranch(seq) {
+    this.#setBranch(seq);
+    return this.#transcript.reload(new Set());
+  }
+
   /** Later reads are of this branch. @param {number | null} seq */
-  setBranch(seq) {
+  #setBranch(seq) {
     this.#history.asOfSeq = seq;
     if (seq === null) this.#branchNotice.remove();
     else if (!this.#branchNotice.isConnected) this.element.append(this.#branchNotice);

@@ -4,6 +4,7 @@ import { button, openDialog } from "../../controls.js";
 import { arrange, h } from "../../dom.js";
 import { dateOf } from "../../labels.js";
 import { Paged } from "../../paged.js";
+import { Kept } from "../../redraw.js";
 import { href } from "../../route.js";
 
 /** @import { Client } from "/client/index.js" */
@@ -18,11 +19,10 @@ export function showOutline(client, sessionId, { goTo, goToFirst }) {
   const entries = h("ol");
   const note = h("p", { class: "aside", role: "status" }, "Loading…");
   const scroller = h("div", { class: "outline" }, note);
-  /** @type {WeakMap<Prompt, HTMLElement>} */
-  const drawn = new WeakMap();
+  /** @type {Kept<HTMLElement>} */
+  const drawn = new Kept();
   /** @type {Paged<Prompt> | undefined} */
   let prompts;
-  let oldest = false;
 
   /** @param {Prompt} prompt */
   function entry(prompt) {
@@ -34,19 +34,19 @@ export function showOutline(client, sessionId, { goTo, goToFirst }) {
     const text = h("span", { dir: "auto" }, preview || "(no text)");
     const link = h("a", { href: href({ session: sessionId, message: messageId }), onclick }, text);
     if (time) link.append(h("small", null, dateOf(time)));
-    drawn.set(prompt, h("li", null, link));
-    return /** @type {HTMLElement} */ (drawn.get(prompt));
+    return h("li", null, link);
   }
 
-  function reverse() {
-    oldest = !oldest;
+  /** @param {boolean} oldest Whether the oldest come first. */
+  function load(oldest) {
     order.textContent = oldest ? "Show latest first" : "Show oldest first";
+    order.onclick = () => load(!oldest);
     prompts?.close();
     const onChange = () => {
       note.textContent = list.items.length ? "" : "This session has no prompts.";
       arrange(
         entries,
-        list.shown.map((prompt) => drawn.get(prompt) ?? entry(prompt)),
+        list.shown.map((prompt) => drawn.get(prompt.messageId, () => entry(prompt))),
       );
       arrange(scroller, [note, entries, ...list.more]);
     };
@@ -59,10 +59,10 @@ export function showOutline(client, sessionId, { goTo, goToFirst }) {
     return list.reload();
   }
 
-  const order = button("", reverse);
+  const order = h("button", { type: "button", class: "button" });
   const first = button("First message", () => (dialog.close(), goToFirst()));
   const dialog = openDialog("Outline", [scroller], [first, order, button("Close", () => dialog.close())]);
   dialog.addEventListener("close", () => prompts?.close());
-  reverse().then(() => entries.querySelector("a")?.focus());
+  load(true).then(() => entries.querySelector("a")?.focus());
   return dialog;
 }

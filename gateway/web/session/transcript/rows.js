@@ -1,6 +1,7 @@
 // Lays out a stretch of the history: its messages, each tool result with its call, and what happened between them.
 
 import { arrange, h } from "../../dom.js";
+import { Kept } from "../../redraw.js";
 import { isPrompt } from "../history.js";
 import { ToolCall } from "../message/tool-call.js";
 import { MessageView } from "../message/view.js";
@@ -25,8 +26,8 @@ export class Rows {
   hasRunningCall = false;
   /** @type {Map<string, MessageView>} */
   #views = new Map();
-  /** The elements between messages, by what they show. @type {Map<string, HTMLElement>} */
-  #dividers = new Map();
+  /** The elements between messages, by what they show. @type {Kept<HTMLElement>} */
+  #dividers = new Kept();
   /** The call that shows each result. @type {Map<Part, ToolCall>} */
   #callOf = new Map();
   #renderers;
@@ -94,7 +95,10 @@ export class Rows {
       this.#views = new Map([...rows, ...draftRows].map(({ item, view }) => [item.message.id, view]));
       this.#pairResults(rows, stretch.newer ? null : turn);
       this.#markReplies(rows, stretch, turn);
-      arrange(this.element, [...this.#withDividers(rows, stretch), ...draftRows.map((row) => row.view.element)]);
+      arrange(this.element, [
+        ...this.#withDividers(rows, stretch, turn !== null),
+        ...draftRows.map((row) => row.view.element),
+      ]);
     };
   }
 
@@ -146,10 +150,8 @@ export class Rows {
     }
   }
 
-  /** @param {Row[]} rows @param {Stretch} stretch */
-  #withDividers(rows, { older, newer, gapAtEnd }) {
-    const old = this.#dividers;
-    this.#dividers = new Map();
+  /** @param {Row[]} rows @param {Stretch} stretch @param {boolean} isPresent It is not another branch. */
+  #withDividers(rows, { older, newer, gapAtEnd }, isPresent) {
     /** @type {HTMLElement[]} */
     const elements = [];
     /**
@@ -159,10 +161,7 @@ export class Rows {
      * @param {(shown: T) => HTMLElement} draw
      */
     const add = (messageId, shown, draw) => {
-      if (!shown) return;
-      const key = JSON.stringify([messageId, shown]);
-      this.#dividers.set(key, old.get(key) ?? draw(shown));
-      elements.push(/** @type {HTMLElement} */ (this.#dividers.get(key)));
+      if (shown) elements.push(this.#dividers.get(JSON.stringify([messageId, shown]), () => draw(shown)));
     };
     /** @param {string | null} afterId @param {Item | undefined} next */
     const addPager = (afterId, next) => add(afterId, this.#branches.at(afterId, next?.message), this.#branches.pager);
@@ -174,13 +173,14 @@ export class Rows {
       add(id, item.gapBefore, gapRow);
       elements.push(view.element);
       for (const mark of item.marks ?? []) {
-        // The end of the last turn is shown below the transcript, and a stopped reply has a badge.
-        const isShown = mark.type === "turn-end" && (!next || (interrupted && mark.status === "cancelled"));
-        if (!isShown) add(id, mark, (shown) => markRow(shown, this.#renderers.markdown));
+        const isInStatusLine = mark.type === "turn-end" && isPresent && !next && !newer;
+        const isInBadge = mark.type === "turn-end" && mark.status === "cancelled" && interrupted;
+        if (!isInStatusLine && !isInBadge) add(id, mark, (shown) => markRow(shown, this.#renderers.markdown));
       }
       if (next || !newer) addPager(id, next);
     }
     if (!newer) add(null, gapAtEnd, gapRow);
+    this.#dividers.sweep();
     return elements;
   }
 }

@@ -6,11 +6,12 @@ import { isPrompt } from "../history.js";
 import { notice } from "../notices.js";
 import { describeEnd } from "./marks.js";
 
-/** @import { Item } from "../history.js" */
+/** @import { Stretch } from "./rows.js" */
 /** @import { Turn } from "../turn.js" */
 
 const QUIET_SECONDS = 5;
 const LONG_SILENCE_SECONDS = 30;
+const NOBODY_ANSWERS = "Your message is saved, but nobody is answering it";
 
 const setup = () =>
   h(
@@ -34,13 +35,25 @@ const welcome = (answerer) =>
     answerer ? h("p", null, `${answerer} will answer.`) : [h("p", null, "No model is set."), setup()],
   );
 
+const noModel = () => notice("status", "No model is set. Your message is saved, and waits for an agent.", setup());
+
+/** @param {{delayMs: number, error: string}} retry */
+const askingAgain = ({ delayMs, error }) =>
+  notice("status", `Asking the model again${delayMs ? ` after ${Math.ceil(delayMs / 1000)} s` : ""}`, error);
+
+/** @param {boolean} isRetry */
+function working(isRetry) {
+  const text = isRetry ? "The reply above stays until there is a new one." : "A reply is on its way";
+  return h("div", { class: "working" }, h("span", { class: isRetry ? null : "visually-hidden", role: "status" }, text));
+}
+
 /** @param {number} seconds */
 const duration = (seconds) => (seconds < 60 ? `${seconds} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`);
 
 export class Status {
   element = h("div", { class: "turn-status" });
   #silence = h("span", { role: "timer" });
-  #drawn = "";
+  #said = "";
   #toolRuns = false;
   #turn;
   #retry;
@@ -54,58 +67,39 @@ export class Status {
   }
 
   /**
-   * @param {import("./rows.js").Stretch} stretch The end of the history.
+   * @param {Stretch} stretch The end of the history.
    * @param {string | null} answerer
    * @param {boolean} toolRuns
    */
-  show({ items, older }, answerer, toolRuns) {
-    const { running, unattended, modelRetry, approvals, oldReply } = this.#turn;
-    const last = items.at(-1);
-    const end = last?.marks?.findLast((mark) => mark.type === "turn-end");
-    const speaker = items.findLast(({ message }) => isPrompt(message) || message.role === "assistant")?.message;
-    const unanswered = Boolean(speaker && isPrompt(speaker));
-    const canRetry = Boolean(answerer) && (older || items.some((item) => isPrompt(item.message)));
-    const retry = (label = "Try again") => (canRetry ? [button(label, this.#retry)] : []);
+  show(stretch, answerer, toolRuns) {
     this.#toolRuns = toolRuns;
     this.#tick();
-
-    // Redrawing on every chunk would restart animations and repeat announcements.
-    const state = [
-      running,
-      unattended,
-      modelRetry,
-      !approvals.size,
-      !oldReply.size,
-      !last,
-      end,
-      unanswered,
-      canRetry,
-      answerer,
-    ];
-    if (this.#drawn === (this.#drawn = JSON.stringify(state))) return;
-    const draw = () => {
-      if (approvals.size) return "";
-      if (modelRetry) {
-        const wait = modelRetry.delayMs ? ` after ${Math.ceil(modelRetry.delayMs / 1000)} s` : "";
-        return notice("status", `Asking the model again${wait}`, modelRetry.error);
-      }
-      if (unattended && !answerer)
-        return notice("status", "No model is set. Your message is saved, and waits for an agent.", setup());
-      if (unattended)
-        return notice("status", "Your message is saved, but nobody is answering it", "", ...retry(`Ask ${answerer}`));
-      if (running) return this.#working(oldReply.size > 0);
-      if (end) return notice(end.status === "failed" ? "alert" : "status", ...describeEnd(end), ...retry());
-      if (unanswered && canRetry) return notice("status", "This prompt has no reply", "", ...retry());
-      return last ? "" : welcome(answerer);
-    };
-    this.element.replaceChildren(draw());
+    const node = this.#draw(stretch, answerer);
+    // Replacing it on every chunk would restart animations and repeat announcements.
+    const said = node?.textContent ?? "";
+    if (said !== this.#said) this.element.replaceChildren(node ?? "");
+    this.#said = said;
+    this.element.querySelector(".working")?.append(this.#silence);
   }
 
-  /** @param {boolean} replaces */
-  #working(replaces) {
-    const text = replaces ? "The reply above stays until there is a new one." : "A reply is on its way";
-    const said = h("span", { class: replaces ? null : "visually-hidden", role: "status" }, text);
-    return h("div", { class: "working" }, said, this.#silence);
+  /** @param {Stretch} stretch @param {string | null} answerer */
+  #draw({ items, older }, answerer) {
+    const { running, unattended, modelRetry, approvals, oldReply } = this.#turn;
+    const canRetry = answerer && (older || items.some((item) => isPrompt(item.message)));
+    const retry = (label = "Try again") => (canRetry ? [button(label, this.#retry)] : []);
+    if (approvals.size) return null;
+    if (modelRetry) return askingAgain(modelRetry);
+    if (unattended && !answerer) return noModel();
+    if (unattended) return notice("status", NOBODY_ANSWERS, "", ...retry(`Ask ${answerer}`));
+    if (running) return working(oldReply.size > 0);
+    if (!items.length) return welcome(answerer);
+
+    const end = items.at(-1)?.marks?.findLast((mark) => mark.type === "turn-end");
+    if (end) return notice(end.status === "failed" ? "alert" : "status", ...describeEnd(end), ...retry());
+    const last = items.findLast(({ message }) => isPrompt(message) || message.role === "assistant");
+    return canRetry && last && isPrompt(last.message)
+      ? notice("status", "This prompt has no reply", "", ...retry())
+      : null;
   }
 
   #tick() {

@@ -125,7 +125,7 @@ export class Transcript {
   }
 
   /** Makes a change below the messages, and stays at the end if the reader was there. @param {() => void} change */
-  follow(change) {
+  keepAtEnd(change) {
     const following = this.#following;
     change();
     if (following) this.#toEnd();
@@ -141,7 +141,7 @@ export class Transcript {
     const view = this.scroller.getBoundingClientRect();
     const above = old.getBoundingClientRect().bottom < view.top + view.height / 2;
     const { scrollTop, scrollHeight } = this.scroller;
-    this.follow(() => {
+    this.keepAtEnd(() => {
       old.replaceWith(node);
       if (above) this.scroller.scrollTop = scrollTop + this.scroller.scrollHeight - scrollHeight;
     });

@@ -20,6 +20,16 @@ export const PARTS = new Map([
   ["context", ["Injected context", "Context"]],
 ]);
 
+const NAMES = {
+  part: "part",
+  cwd: "workspace",
+  tool: "tool",
+  model: "model",
+  from: "date",
+  to: "date",
+  here: "this session",
+};
+
 /**
  * The start of a day, or of one some days later, in the reader's time zone.
  * @param {string | undefined} day
@@ -48,7 +58,7 @@ export class SearchFilters {
     part: h("select", { class: "field" }),
     cwd: h("select", { class: "field" }),
     tool: h("select", { class: "field" }),
-    model: h("input", { class: "field", list: "search-models", placeholder: "Any", autocomplete: "off" }),
+    model: h("input", { class: "field", list: "search-models", placeholder: "Its exact name", autocomplete: "off" }),
     from: h("input", { class: "field", type: "date" }),
     to: h("input", { class: "field", type: "date" }),
   };
@@ -64,7 +74,10 @@ export class SearchFilters {
     this.#known = known;
     const { part, cwd, tool, model, from, to } = this.#fields;
     const labelled = Object.entries({ "Look in": part, Workspace: cwd, Tool: tool, Model: model, From: from, To: to });
-    const reset = button("Reset", () => ((this.values = {}), onChange()));
+    const reset = button("Reset", () => {
+      this.values = {};
+      onChange();
+    });
     this.element = h(
       "div",
       { class: "search-filters", role: "group", "aria-label": "Search filters", onchange: onChange },
@@ -76,6 +89,12 @@ export class SearchFilters {
       this.#models,
     );
     this.#show(false);
+  }
+
+  /** Such as " (filtered by workspace and date)". A filter outlasts its search, and is easily forgotten. */
+  get reminder() {
+    const names = new Set(Object.keys(this.values).map((name) => NAMES[/** @type {keyof Values} */ (name)]));
+    return names.size ? ` (filtered by ${new Intl.ListFormat("en").format(names)})` : "";
   }
 
   /** Those that are set. @returns {Values} */

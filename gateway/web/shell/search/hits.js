@@ -61,7 +61,7 @@ function linkTo({ sessionId, messageId, snippet, matches }) {
 }
 
 /** @param {Hit} hit */
-function excerpt(hit) {
+function snippetOf(hit) {
   return h("span", { class: "hit-text" }, h("em", null, PARTS.get(hit.in)?.[1]), " ", h("bdi", null, highlight(hit)));
 }
 
@@ -79,11 +79,11 @@ export function leadingHit(hit) {
     { class: "hit", href: linkTo(hit) },
     h("span", { class: "hit-title" }, title, badge),
     h("small", { class: "clip" }, joined(details)),
-    isTitle ? null : excerpt(hit),
+    isTitle ? null : snippetOf(hit),
   );
 }
 
 /** @param {Hit} hit */
 export function otherHit(hit) {
-  return h("a", { class: "hit other", href: linkTo(hit) }, excerpt(hit));
+  return h("a", { class: "hit other", href: linkTo(hit) }, snippetOf(hit));
 }

@@ -1,6 +1,7 @@
 /** What one search found: each session with its best hit, and its other hits on request. */
 
 import { arrange, h } from "../../dom.js";
+import { reasonOf } from "../../errors.js";
 import { Paged } from "../../paged.js";
 import { Kept } from "../../redraw.js";
 import { findHits, leadingHit, otherHit } from "./hits.js";
@@ -49,7 +50,7 @@ export class SearchResults {
         // A session can come twice, if its matches are edited between pages.
         visible: (hits) => [...Map.groupBy(hits, (hit) => hit.sessionId).values()].flatMap((same) => same.slice(0, 1)),
         onError: (error) => {
-          this.error = error instanceof Error ? error.message : String(error);
+          this.error = reasonOf(error);
           onChange();
         },
       },

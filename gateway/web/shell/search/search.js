@@ -119,7 +119,7 @@ export class Search {
     this.element.hidden = !this.#latest;
     this.#list.hidden = !!this.#latest;
     this.element.ariaBusy = String(waiting);
-    const filtered = Object.keys(this.#filters.values).length && !results?.error ? " (filtered)" : "";
+    const filtered = results?.error ? "" : this.#filters.reminder;
     const note = results ? results.note + filtered : "Searching…";
     if (this.#note.textContent !== note) this.#note.textContent = note; // A screen reader reads out each change.
     keepingFocus(this.element, () => arrange(this.element, [this.#note, ...(results?.draw() ?? [])]));

@@ -5,10 +5,12 @@ import { h } from "../../dom.js";
 import { icon } from "../../icons.js";
 import { dateOf, joined, shortDateOf, titleOf, toolName } from "../../labels.js";
 import { href } from "../../route.js";
-import { hasUnsent } from "../../unsent.js";
+import { hasUnsent, readUnsent } from "../../unsent.js";
 import { sessionMenu } from "../actions.js";
 
 /** @import { Summary } from "/client/types.js" */
+
+const TITLE_LENGTH = 80;
 
 /**
  * @param {string} name
@@ -16,6 +18,12 @@ import { sessionMenu } from "../actions.js";
  */
 function mark(name, ...children) {
   return h("span", { class: `row-${name.toLowerCase()}`, role: "img", "aria-label": name, title: name }, children);
+}
+
+/** Blank sessions would all look alike, so one with a draft is known by its first words. @param {Summary} session */
+function rowTitle(session) {
+  const typed = session.blank && !session.title && readUnsent(session.sessionId).text?.trim().slice(0, TITLE_LENGTH);
+  return typed || titleOf(session);
 }
 
 export class SessionRow {
@@ -43,7 +51,7 @@ export class SessionRow {
   draw(session, selected) {
     this.#session = session;
     const { running, damaged, relation, updatedAt } = session;
-    const [title, draft] = [titleOf(session), hasUnsent(session.sessionId)];
+    const [title, draft] = [rowTitle(session), hasUnsent(session.sessionId)];
     const details = joined([shortDateOf(updatedAt), toolName(session.tool)]);
     const drawn = JSON.stringify([title, running, damaged, relation, updatedAt, draft, details, selected]);
     if (drawn === this.#drawn) return;

@@ -5,10 +5,10 @@ import { arrange, h } from "../../dom.js";
 import { tailOf } from "../../labels.js";
 import { Kept, keepingFocus } from "../../redraw.js";
 import { hasUnsent } from "../../unsent.js";
-import { inOrder, OrphanList, SessionList } from "../session-list.js";
-import { Drafted } from "./drafted.js";
+import { sortedNewestFirst, OrphanList, SessionList } from "../session-list.js";
 import { Group } from "./group.js";
 import { SessionRow } from "./session-row.js";
+import { UnsentSessions } from "./unsent-sessions.js";
 import { keyOf, Workspaces } from "./workspaces.js";
 
 /** @import { Summary } from "/client/types.js" */
@@ -40,7 +40,7 @@ export class Sidebar {
   #clock = setInterval(this.#redraw, MINUTE_MS); // After midnight, a time of day has to become a date.
   #client;
   #onNew;
-  #drafted;
+  #unsent;
   #pinned;
   #orphans;
   #chats;
@@ -53,11 +53,15 @@ export class Sidebar {
     this.#client = client;
     this.#onNew = onNew;
     const onChange = this.#redraw;
-    this.workspaces = new Workspaces(client, onChange);
-    this.#drafted = new Drafted(client, onChange);
+    this.workspaces = new Workspaces(client, onChange, (cwd) => this.unfold(cwd));
+    this.#unsent = new UnsentSessions(client, onChange);
     const shows = (/** @type {Summary} */ session) => this.#isInChosen(session);
     this.#pinned = new Group("pinned", new SessionList(client, { pinned: true }, { onChange, shows }), onChange);
-    const orphans = new OrphanList(client, { onChange, shows: (one) => shows(one) && !one.pinned && isUsed(one) });
+    const isInNoOtherGroup = (/** @type {Summary} */ session) => !session.pinned && !hasUnsent(session.sessionId);
+    const orphans = new OrphanList(client, {
+      onChange,
+      shows: (one) => shows(one) && isInNoOtherGroup(one) && isUsed(one),
+    });
     this.#orphans = new Group("orphans", orphans, onChange).label("Subagents without a parent");
     this.#pinned.label("Pinned");
     this.#chats = this.#newGroup(null).label("Chats");
@@ -82,17 +86,17 @@ export class Sidebar {
   }
 
   reload() {
-    for (const list of [this.workspaces.list, this.#drafted, ...this.#lists]) void list.reload();
+    for (const list of [this.workspaces.list, this.#unsent, ...this.#lists]) void list.reload();
   }
 
   /** @param {Summary} session */
   changed(session) {
-    for (const list of [this.workspaces, this.#drafted, ...this.#lists]) list.changed(session);
+    for (const list of [this.workspaces, this.#unsent, ...this.#lists]) list.changed(session);
   }
 
   /** @param {string} sessionId */
   removed(sessionId) {
-    for (const list of [this.#drafted, ...this.#lists]) list.removed(sessionId);
+    for (const list of [this.#unsent, ...this.#lists]) list.removed(sessionId);
     void this.workspaces.list.refresh();
   }
 
@@ -130,13 +134,17 @@ export class Sidebar {
   /** @param {string | null} cwd */
   #groupOf(cwd) {
     let group = this.#groups.get(keyOf(cwd));
-    if (!group) void (group = this.#newGroup(cwd)).list.reload();
+    if (!group) {
+      group = this.#newGroup(cwd);
+      void group.list.reload();
+    }
     return cwd === null ? group : group.label(this.workspaces.names.get(cwd) ?? (tailOf(cwd) || cwd), cwd);
   }
 
   get #hasOneGroup() {
     const { chosen, names } = this.workspaces;
-    return chosen !== undefined || names.size + Math.sign(this.#groups.get(keyOf(null))?.list.items.length ?? 0) < 2;
+    const hasChats = this.#groups.get(keyOf(null))?.list.items.length;
+    return chosen !== undefined || names.size + (hasChats ? 1 : 0) < 2;
   }
 
   get #rowsAtFirst() {
@@ -145,9 +153,10 @@ export class Sidebar {
 
   /** The sessions that show even if they are unused, or their page has not been read. */
   get #alwaysShown() {
-    const sessions = [...this.#drafted.blankSessions, ...(this.#selected ? [this.#selected] : [])];
-    const belong = sessions.filter((one) => !one.archived && !one.pinned && one.relation !== "subagent");
-    return belong.filter((one) => this.#isInChosen(one));
+    const selected = this.#selected && this.#selected.relation !== "subagent" ? [this.#selected] : [];
+    return [...this.#unsent.sessions, ...selected].filter(
+      (one) => !one.archived && !one.pinned && this.#isInChosen(one),
+    );
   }
 
   /** The groups to draw, in order, each with its sessions. */
@@ -160,7 +169,7 @@ export class Sidebar {
     const outline = [...new Set([...chats, ...times.keys(), ...extras.keys(), this.#orphans])].map((group) => {
       group.list.step = this.#rowsAtFirst;
       group.list.endless = this.#hasOneGroup;
-      const sessions = inOrder([...(extras.get(group) ?? []), ...group.list.shown]);
+      const sessions = sortedNewestFirst([...(extras.get(group) ?? []), ...group.list.shown]);
       // A workspace keeps the place that the gateway gave it, so that those read later do not appear further up.
       return { group, sessions, time: Math.max(sessions[0]?.updatedAt ?? 0, times.get(group) ?? 0) };
     });

@@ -20,12 +20,15 @@ export class Workspaces {
   #byKey = new Map();
   #chosen = localStorage.getItem(CHOSEN) ?? ALL;
   #onChange;
+  #onChosen;
 
   /**
    * @param {import("/client/index.js").Client} client
    * @param {() => void} onChange
+   * @param {(cwd: string | null) => void} onChosen
    */
-  constructor(client, onChange) {
+  constructor(client, onChange, onChosen) {
+    this.#onChosen = onChosen;
     this.#onChange = onChange;
     // The sidebar shows a few at a time, but the chooser offers them all.
     /** @type {Paged<Workspace>} */
@@ -56,6 +59,7 @@ export class Workspaces {
   /** @param {string} key */
   #choose(key) {
     this.#chosen = this.chooser.value = key;
+    if (this.chosen !== undefined) this.#onChosen(this.chosen);
     this.#onChange();
     localStorage.setItem(CHOSEN, key);
   }
@@ -65,7 +69,9 @@ export class Workspaces {
     this.#byKey = new Map(items.map((one) => [keyOf(one.cwd), one]));
     // Replacing the options would close the chooser, so that is done only if they have changed.
     if (!this.chooser.length || items.length !== this.names.size || items.some(({ cwd }) => !this.names.has(cwd))) {
-      const names = [...workspaceNames(items.map(({ cwd }) => cwd))].sort(([, a], [, b]) => a.localeCompare(b));
+      const names = [...workspaceNames(items.map(({ cwd }) => cwd))].sort(([, a], [, b]) =>
+        a.localeCompare(b, undefined, { numeric: true }),
+      );
       this.names = new Map(names);
       const options = names.map(([cwd, name]) => new Option(name, keyOf(cwd)));
       this.chooser.replaceChildren(new Option("All workspaces", ALL), new Option("Chats", keyOf(null)), ...options);

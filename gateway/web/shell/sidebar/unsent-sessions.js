@@ -4,7 +4,7 @@ import { hasUnsent, onUnsentChange, unsentSessionIds } from "../../unsent.js";
 
 /** @import { Summary } from "/client/types.js" */
 
-export class Drafted {
+export class UnsentSessions {
   /** Null for a session that is gone, or is still being looked up. @type {Map<string, Summary | null>} */
   #sessions = new Map();
   #client;
@@ -18,14 +18,14 @@ export class Drafted {
     this.#client = client;
     this.#onChange = onChange;
     onUnsentChange((sessionId) => {
-      if (hasUnsent(sessionId) === this.#sessions.has(sessionId)) return;
-      if (!this.#sessions.delete(sessionId)) void this.#lookUp(sessionId);
+      if (!hasUnsent(sessionId)) this.#sessions.delete(sessionId);
+      else if (!this.#sessions.has(sessionId)) void this.#lookUp(sessionId);
       onChange();
     });
   }
 
-  get blankSessions() {
-    return [...this.#sessions.values()].flatMap((session) => (session?.blank ? [session] : []));
+  get sessions() {
+    return [...this.#sessions.values()].filter((session) => session !== null);
   }
 
   reload() {
