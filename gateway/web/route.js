@@ -5,6 +5,7 @@
  * @property {string} [session]
  * @property {string} [message]
  * @property {string[]} [mark] The texts that a search matched in that message.
+ * @property {string} [at] With "start", the session opens at its first message.
  * @property {string} [view]
  * @property {string} [parent] The session whose subagents the view lists.
  */

@@ -9,7 +9,7 @@ from gateway.settings import Model
 from tests.agents.support import Scripted, last_text
 from tests.runners.stand_in import StandIn
 from tests.support import event
-from tests.web.support import box, press, says
+from tests.web.support import box, call, press, says, with_blocks
 
 
 @pytest.fixture
@@ -97,3 +97,17 @@ async def test_a_call_that_needs_permission_shows_all_that_it_asks(cold, agent, 
         await send(page, {"ask": {"toolCallId": "c", "title": "Do it", **asked}})
         await expect(page.locator(".call", has_text="Needs permission").locator(".fold-body")).to_contain_text(shown)
         await press(page, "Reject")
+
+
+async def test_a_call_that_was_refused_is_not_said_to_run(host, page, visit):
+    await host.new("s")
+    await host.call("session.prompt", sessionId="s", content="Go")
+    calling = event("assistant/message", 1, message=with_blocks("m", "assistant", call("c", "deploy", {})))
+    options = [{"id": "no", "name": "Reject", "kind": "reject_once"}]
+    request = event("approval/request", 1, id="r", title="Deploy?", callId="c", options=options)
+    await host.call("session.append", sessionId="s", events=[calling, request])
+    await visit(host, "session=s")
+    await press(page, "Reject")
+    await expect(page.locator(".call-state")).to_have_text("Refused")
+    await page.reload()
+    await expect(page.locator(".call-state")).to_have_text("Refused")

@@ -159,3 +159,31 @@ async def test_on_another_branch_a_failure_and_a_request_show_and_no_version_can
     await press(page, "Edited")
     await expect(page.locator(".version .message-body")).to_have_text(["reworded", "old"])
     await expect(page.get_by_role("button", name="Restore")).to_have_count(0)
+
+
+async def test_continuing_from_a_branch_inside_a_branch_leaves_every_other_in_reach(cold, model, page, visit):
+    model.scripts = [says("second try"), says("elsewhere")]
+    await cold.new("a", *exchanges(2))
+    await visit(cold, "session=a")
+    await press(page, "Regenerate")
+    await shows(page, "q1", "a1", "q2", "second try")
+    await edit(page, row(page, "q1"), "other", "Save and resend")
+    await shows(page, "other", "elsewhere")
+    outer, inner = page.locator('.pager[data-after=""]'), page.locator('.pager[data-after="q2"]')
+    await press(outer, "Previous branch")
+    await press(inner, "Previous branch")
+    await shows(page, "q1", "a1", "q2", "a2")
+    await press(page, "Outline")
+    await expect(page.locator(".outline span")).to_have_text(["q1", "q2"])
+    await page.reload()
+    await expect(page.locator(".pager-count")).to_have_text(["1/2", "1/2"])
+
+    await press(page, "Continue from here")
+    await expect(page.get_by_text("You are reading another branch")).to_be_hidden()
+    assert await cold.ids("a") == ["q1", "a1", "q2", "a2"]
+    await press(inner, "Next branch")
+    await shows(page, "q1", "a1", "q2", "second try")
+    await press(page, "More")
+    await page.get_by_role("menuitem", name="All branches").click()
+    await page.get_by_role("dialog").get_by_role("button", name="other").click()
+    await shows(page, "other", "elsewhere")

@@ -50,6 +50,8 @@ async def test_the_outline_and_the_first_message_are_in_reach_and_back_returns(h
     assert abs((await row(page, "m570").bounding_box())["y"] - place["y"]) <= 1
     await press(page, "First message")
     await expect(row(page, "m0")).to_be_in_viewport()
+    await page.go_back()
+    await expect(row(page, "m570")).to_be_in_viewport()
     await press(page, "Outline")
     await press(outline, "Show latest first")
     await expect(outline.get_by_role("link").first).to_contain_text("Text 598")

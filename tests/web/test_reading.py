@@ -113,6 +113,7 @@ async def test_an_edit_is_a_diff_however_its_tool_spells_it(host, page, visit):
         {"path": "f.py", "edits": [{"oldText": old, "newText": new}]},
         {"path": "f.py", "diff": f"------- SEARCH\n{old}=======\n{new}+++++++ REPLACE"},
         {"command": ["apply_patch", patch]},
+        {"cmd": f"apply_patch <<'EOF'\n{patch}\nEOF\n"},
         {"patchText": patch},
         patch,
     ]

@@ -54,6 +54,7 @@ class Recorder:
         call = self._call(about.tool_call_id)
         if call.message is None or not call.input:  # Otherwise this is at best a shorter account of the same call.
             call.update(about)
+        call.spell_out()
         call.may_start = False
         self._store(call)
         chosen = await ask_for_approval(self._turn, call.id, about.title or call.title, options, self._closed)

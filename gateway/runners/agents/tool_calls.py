@@ -37,10 +37,13 @@ class Call:
         self.diffs = [one for one in shown if isinstance(one, schema.FileEditToolCallContent)] or self.diffs
         self.content = [one.content for one in shown if isinstance(one, schema.ContentToolCallContent)] or self.content
 
+    def spell_out(self) -> None:
+        """Some agents show a change only as a diff, and whoever is asked to approve the call has to see it."""
+        if self.diffs and not self.input:
+            self.input = {"edits": list(map(_edit, self.diffs))}
+
     def as_block(self) -> ToolCall:
-        # Some agents show a change only as a diff, and whoever approves the call has to see it.
-        described: dict[str, object] = {"title": self.title} if self.title not in ("", self.name) else {}
-        arguments = self.input or described | ({"edits": list(map(_edit, self.diffs))} if self.diffs else {})
+        arguments = self.input or ({"title": self.title} if self.title not in ("", self.name) else {})
         return ToolCall(self.id, well_formed(self.name), _json(arguments), meta={"title": well_formed(self.title)})
 
     def result(self, last: Any) -> ToolResult:

@@ -32,6 +32,11 @@ export class History {
   seq = -1;
   /** The earlier `seq` that is read instead, while the reader is on another branch. @type {number | null} */
   asOfSeq = null;
+  /**
+   * The pagers that led there, each at the way that was taken.
+   * @type {import("./transcript/branches.js").Junction[]}
+   */
+  steps = [];
 
   /**
    * @param {Client} client

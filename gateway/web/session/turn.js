@@ -20,6 +20,8 @@ export class Turn {
   oldReply = new Set();
   /** @type {Map<string, Request>} */
   approvals = new Map();
+  /** The calls for which permission was refused. @type {Set<unknown>} */
+  #refused = new Set();
   /**
    * The text of each kind, for each reply that is still streaming.
    * @type {Map<string, Map<"text" | "reasoning", string>>}
@@ -35,13 +37,17 @@ export class Turn {
     for (const draft of drafts) this.#extend(draft);
     if (!this.running) return;
     this.oldReply = new Set(/** @type {string[] | null} */ (projections.oldReply));
+    for (const event of lastEvents.filter((one) => one.turn === turn)) {
+      this.#noteProgress(event, Math.min(event.time, Date.now()));
+      this.#noteApproval(event);
+    }
     this.approvals = new Map(approvals.map((request) => [request.id, request]));
-    for (const event of lastEvents) this.#noteProgress(event, Math.min(event.time, Date.now()));
   }
 
   /** @param {Event} event */
   note(event) {
     this.#noteProgress(event, Date.now());
+    this.#noteApproval(event);
     switch (event.type) {
       case "turn/start":
         this.number = event.turn ?? 0;
@@ -52,12 +58,6 @@ export class Turn {
         break;
       case "turn/retry":
         this.oldReply = new Set(event.data.messageIds);
-        break;
-      case "approval/request":
-        this.approvals.set(event.data.id, event.data);
-        break;
-      case "approval/answer":
-        this.approvals.delete(event.data.approvalId);
         break;
       case "assistant/chunk":
         this.#extend(event.data);
@@ -97,6 +97,7 @@ export class Turn {
    */
   waitOf(callId) {
     if ([...this.approvals.values()].some((request) => request.callId === callId)) return "Needs permission";
+    if (this.#refused.has(callId)) return "Refused";
     return this.running ? "Running" : "";
   }
 
@@ -110,6 +111,18 @@ export class Turn {
     this.modelRetry = event.type === "model/retry" ? event.data : null;
   }
 
+  /** @param {Event} event */
+  #noteApproval(event) {
+    if (event.type === "tool/start") this.#refused.delete(event.data.callId);
+    if (event.type === "approval/request") this.approvals.set(event.data.id, event.data);
+    if (event.type !== "approval/answer") return;
+    const request = this.approvals.get(event.data.approvalId);
+    const chosen = request?.options.find((option) => option.id === event.data.optionId);
+    if (chosen?.kind?.startsWith("reject")) this.#refused.add(request?.callId);
+    else this.#refused.delete(request?.callId);
+    this.approvals.delete(event.data.approvalId);
+  }
+
   /** @param {{messageId: string, kind: "text" | "reasoning", text: string}} chunk */
   #extend({ messageId, kind, text }) {
     const texts = this.#drafts.get(messageId) ?? new Map();
@@ -121,6 +134,7 @@ export class Turn {
     this.modelRetry = null;
     this.oldReply.clear();
     this.approvals.clear();
+    this.#refused.clear();
     this.#drafts.clear();
   }
 }

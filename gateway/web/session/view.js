@@ -17,6 +17,7 @@ import { Attachments } from "./message/attachments.js";
 import { Markdown } from "./message/markdown.js";
 import { Feedback, notice, opening, preparing } from "./notices.js";
 import { Approvals } from "./transcript/approvals.js";
+import { showBranchList } from "./transcript/branch-list.js";
 import { Branches } from "./transcript/branches.js";
 import { Navigation } from "./transcript/navigation.js";
 import { showOutline } from "./transcript/outline.js";
@@ -28,13 +29,14 @@ import { Turn } from "./turn.js";
 
 /** @import { Damage, Event, Summary } from "/client/types.js" */
 /** @import { PageClient } from "../client.js" */
-/** @import { Block, Item } from "./history.js" */
+/** @import { Block, Item, Page } from "./history.js" */
 /** @import { Place } from "./transcript/place.js" */
 /**
  * @typedef {object} Options
  * @property {string} sessionId
  * @property {string | null} [messageId] The message to open at.
  * @property {string[]} [terms] What to mark in it.
+ * @property {boolean} [atStart] Whether to open at the first message.
  * @property {import("./compose/chooser.js").Answerers} answerers
  * @property {(summary: Summary) => void} onSummary
  * @property {() => void} onGone
@@ -56,7 +58,8 @@ export class SessionView {
   #damage;
   #turn = new Turn();
   #feedback = new Feedback(this.#life.signal);
-  #progress = h("div", null, opening());
+  #opening = opening();
+  #progress = h("div");
   #health = h("div");
   #element = h("div", { class: "session-view" });
   #approvals = new Approvals((approvalId, optionId) => this.#commands.approve(approvalId, optionId));
@@ -96,7 +99,13 @@ export class SessionView {
       hasVersions: (item) => this.#history.wasEdited(item),
       showVersions: (item) => this.#showVersions(item),
     });
-    this.#transcript = new Transcript(this.#history, this.#rows, this.#turn, (work) => this.#inOrder(work));
+    this.#transcript = new Transcript(
+      this.#history,
+      this.#rows,
+      this.#turn,
+      (work) => this.#inOrder(work),
+      () => this.#navigation.visit(),
+    );
     this.#transcript.tail.append(this.#status.element);
     this.#navigation = new Navigation(this.#history, this.#transcript, this.#rows, {
       carryOn: () => this.#commands.continueBranch(),
@@ -111,10 +120,21 @@ export class SessionView {
     const redaction = new Redaction(client, sessionId, this.#transcript.scroller, this.#feedback, signal);
     this.#transcript.element.append(redaction.element);
 
-    const outline = h("button", { type: "button", class: "quiet", onclick: () => this.#showOutline() }, "Outline");
-    const more = menuButton("More", () => [{ label: "Redact text", icon: "warning", run: () => redaction.ask() }]);
+    const toOutline = () => showOutline(this.#history, (id) => this.#inOrder(() => this.#navigation.visit(id)));
+    const outline = h("button", { type: "button", class: "quiet", onclick: toOutline }, "Outline");
+    const more = menuButton("More", () => [
+      { label: "All branches", icon: "fork", run: () => showBranchList(this.#history, (seq) => this.#showBranch(seq)) },
+      { label: "Redact text", icon: "warning", run: () => redaction.ask() },
+    ]);
     const tools = h("div", { class: "session-tools" }, this.#workspace.element, this.#chooser.element, outline, more);
-    const notices = [this.#progress, this.#health, editor.element, this.#feedback.element, this.#navigation.element];
+    const notices = [
+      this.#opening,
+      this.#progress,
+      this.#health,
+      editor.element,
+      this.#feedback.element,
+      this.#navigation.element,
+    ];
     this.#element.append(
       this.#transcript.element,
       h("div", { class: "session-dock" }, notices, this.#approvals.element, this.#composer.element, tools),
@@ -124,7 +144,7 @@ export class SessionView {
 
     keepPlace(sessionId, this.#transcript.scroller, () => (this.#ready ? this.#transcript.place : undefined), signal);
     this.#watchSummary();
-    this.#inOrder(() => this.#open(savedPlace(sessionId), options.messageId));
+    this.#inOrder(() => this.#open(savedPlace(sessionId), true)).then(() => this.#opening.remove());
   }
 
   destroy() {
@@ -195,8 +215,8 @@ export class SessionView {
     return this.#inOrder(() => this.#open({ ...this.#transcript.place, asOfSeq: null }));
   }
 
-  /** @param {Place | undefined} place @param {string | null} [messageId] */
-  async #open(place, messageId) {
+  /** @param {Place | undefined} place @param {boolean} [isFirst] Only the first opening obeys the link. */
+  async #open(place, isFirst = false) {
     this.#unsubscribe();
     this.#ready = false;
     const opened = await this.#history.open();
@@ -211,16 +231,27 @@ export class SessionView {
     ]);
     this.#turn.reset(opened, lastEvents);
     this.#rows.forget();
-    const asOfSeq = place?.asOfSeq && place.asOfSeq <= opened.seq ? place.asOfSeq : null;
-    const isFound = messageId && (await this.#navigation.toMessage(asOfSeq, messageId, this.#options.terms ?? []));
-    if (messageId && !isFound && !place) this.#feedback.say("status", "That message is no longer in this session");
-    if (place || !isFound) await this.#navigation.toPlace({ ...place, asOfSeq }, history);
+    await this.#showStart(place, history, isFirst);
     this.#ready = true;
     this.#health.replaceChildren();
     if (history.damage) return this.#showDamage(history.damage);
     const apply = (/** @type {Event[]} */ events) =>
       this.#inOrder(() => this.#apply(events)).then(() => this.#turn.draftLength);
     this.#unsubscribe = subscribe(this.#client, opened, apply, (error) => this.#lost(error));
+  }
+
+  /** @param {Place | undefined} place @param {Page} latest @param {boolean} obeysLink */
+  async #showStart(place, latest, obeysLink) {
+    const { messageId, terms = [], atStart } = obeysLink ? this.#options : {};
+    const asOfSeq = place?.asOfSeq && place.asOfSeq <= this.#history.seq ? place.asOfSeq : null;
+    this.#navigation.setBranch(asOfSeq, place?.steps ?? []);
+    // A hit is marked even when Back leads to another place near it.
+    const isFound = messageId && (await this.#navigation.toMessage(messageId, terms));
+    if (place) return this.#navigation.toPlace(place, latest);
+    if (isFound) return;
+    if (messageId) this.#feedback.say("status", "That message is no longer in this session");
+    await this.#transcript.show(latest);
+    if (atStart) await this.#transcript.showFirst();
   }
 
   /** Messages are read back from the gateway, which alone knows their places and versions. @param {Event[]} batch */
@@ -248,6 +279,7 @@ export class SessionView {
     this.#composer.show(state);
     this.#element.dataset.state = state;
     this.#element.classList.toggle("on-branch", this.#history.asOfSeq !== null);
+    if (this.#history.asOfSeq !== null) this.#commands.withdrawUndo();
     this.#element.classList.toggle("no-answerer", !this.#chooser.name);
     this.#approvals.show(this.#turn.approvals.values());
     this.#status.element.hidden = state === "damaged" || state === "loading";
@@ -268,13 +300,6 @@ export class SessionView {
     const isStored = await this.#commands.send(content);
     if (isStored) this.#inOrder(() => this.#transcript.showLatest());
     return isStored;
-  }
-
-  #showOutline() {
-    showOutline(this.#client, this.#options.sessionId, {
-      goTo: (messageId) => this.#inOrder(() => this.#navigation.toMessage(null, messageId, [])),
-      goToFirst: () => this.#inOrder(() => this.#transcript.showFirst()),
-    });
   }
 
   /** @param {Item} item */

@@ -135,7 +135,7 @@ export class App {
   #show() {
     const answerers = this.#answerers;
     if (!answerers) return;
-    const { session: sessionId, message: messageId, mark: terms = [], view, parent } = currentRoute();
+    const { session: sessionId, message: messageId, mark: terms = [], at, view, parent } = currentRoute();
     const seen = [this.#header?.session, this.#spare, ...this.#sidebar.sessions];
     const known = seen.find((one) => one?.sessionId === sessionId);
     const container = this.#clear();
@@ -146,6 +146,7 @@ export class App {
         sessionId,
         messageId,
         terms,
+        atStart: at === "start",
         answerers,
         onSummary: (session) => container.isConnected && this.#select(session),
         onGone: () => container.isConnected && this.#gone(sessionId),

@@ -121,17 +121,20 @@ export class Commands {
     });
   }
 
-  /** After a redaction, an undo could write back the text that was removed. */
+  /** After a redaction an undo could write back the text that was removed, and on another branch it would confuse. */
   withdrawUndo() {
     this.#undoOffer?.remove();
   }
 
   /** Makes the branch that is being read the history. */
   async #restoreBranch() {
-    const { asOfSeq, seq } = this.#history;
+    const { asOfSeq, steps } = this.#history;
     if (asOfSeq === null) return;
-    await this.#restore(asOfSeq, seq);
-    this.withdrawUndo();
+    // A restore keeps what it displaces as one branch. Going by way of each pager leaves a branch at every one of them.
+    let { seq } = this.#history;
+    for (const wanted of new Set([...steps.flatMap((step) => step.ways[step.shown] ?? []), asOfSeq])) {
+      ({ seq } = await this.#restore(wanted, seq));
+    }
     await this.#onRestored();
   }
 

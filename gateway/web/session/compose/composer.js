@@ -3,6 +3,7 @@
 import { isEnter } from "../../controls.js";
 import { h } from "../../dom.js";
 import { icon } from "../../icons.js";
+import { toast } from "../../toasts.js";
 import { onUnsentChange, readUnsent, writeUnsent } from "../../unsent.js";
 import { Tray } from "./tray.js";
 
@@ -115,6 +116,8 @@ export class Composer {
 
   /** Drops the references to the view, which would otherwise stay in memory with all its messages. */
   release() {
+    if (this.#sendOnceReady)
+      toast("You left before your message could be sent. It is kept as a draft.", { error: true });
     this.#handlers = null;
     this.#sendOnceReady = false;
     this.element.remove();

@@ -17,6 +17,7 @@ const NEW_TEXT = ["new_string", "newString", "new_str", "new_text", "newText"];
 const WHOLE_TEXT = ["content", "contents", "file_text"];
 const COMMAND = ["command", "cmd", "commands"];
 const PATCH = /^(\*\*\* Begin Patch|diff --git |--- .*\n\+\+\+ |@@ )/;
+const HERE_DOCUMENT = /^apply_patch\s*<<\s*(['"])(\w+)\1\n((?:(?!\2\n).*\n)*)\2\s*$/;
 const PATCHED_FILE = /^(?:\*\*\* \w+ File: |\+\+\+ (?:b\/)?)(.+)/m;
 const SEARCH_AND_REPLACE = /^[-<]{3,} SEARCH\n([^]*?)^={3,}\n([^]*?)^[+>]{3,} REPLACE$/gm;
 
@@ -58,11 +59,12 @@ function takeReplacement(fields, newNames) {
 
 /** The patches that one argument is, if it is nothing else. @param {unknown} value @returns {string[]} */
 function patchesIn(value) {
-  // Codex may give its patch as the one argument of the command `apply_patch`.
+  // Codex may give its patch to the command `apply_patch`, as an argument or in a here-document.
   if (isWords(value)) return value.length === 2 && value[0] === "apply_patch" ? patchesIn(value[1]) : [];
   if (Array.isArray(value) && value.every(isObject)) return patchesOfEdits(value);
   if (typeof value !== "string") return [];
-  if (PATCH.test(value)) return [value.trimEnd()];
+  const patch = value.match(HERE_DOCUMENT)?.[3] ?? value;
+  if (PATCH.test(patch)) return [patch.trimEnd()];
   if (value.replace(SEARCH_AND_REPLACE, "").trim()) return [];
   return [...value.matchAll(SEARCH_AND_REPLACE)].map(([, old, now]) => diff(old, now));
 }

@@ -10,7 +10,7 @@ import { diffBox, isBlank, outputNodes, reportedChange } from "./tool-output.js"
 /** @import { Block } from "../history.js" */
 /** @import { Attachments } from "./attachments.js" */
 /** @import { Result } from "./tool-output.js" */
-/** @typedef {"Running" | "Needs permission" | ""} Wait */
+/** @typedef {"Running" | "Needs permission" | "Refused" | ""} Wait */
 
 const LINES = 12;
 

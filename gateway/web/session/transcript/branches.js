@@ -23,12 +23,15 @@ const [FEW, MANY] = [20, 200];
 const LABELS = {
   edit: "Edited",
   retry: "Regenerated",
-  "unfinished retry": "Unfinished reply",
+  "unfinished retry": "Another try was left unfinished",
   restore: "Switched",
   discard: "Discarded",
   abandoned: "Rewound",
   import: "Rewound",
 };
+
+/** Why a branch left the history. @param {Branch} branch */
+export const labelOf = ({ reason }) => (reason && Object.hasOwn(LABELS, reason) ? LABELS[reason] : "Removed");
 
 /** An edited prompt may keep its id, so the text is compared too. @param {Branch} branch @param {Message} [message] */
 function beginsWith(branch, message) {
@@ -44,15 +47,10 @@ export class Branches {
   #known = new Map();
   /** Oldest first, by the message that they follow. @type {Map<string | null, Branch[]>} */
   #after = new Map();
-  /**
-   * The junctions whose pagers led to the branch being read. Only they know the way back to where the reader began.
-   * @type {Map<string | null, Junction>}
-   */
-  #steppedAt = new Map();
   #history;
   #onStep;
 
-  /** @param {History} history @param {(junction: Junction, seq: number | null, button: string) => unknown} onStep */
+  /** @param {History} history @param {(step: Junction, button: string) => unknown} onStep */
   constructor(history, onStep) {
     this.#history = history;
     this.#onStep = onStep;
@@ -79,12 +77,13 @@ export class Branches {
 
   /** Reads those that were made since. A branch never changes. */
   async update() {
-    for (let cursor = /** @type {string | null} */ (null); ;) {
+    /** @type {string | null} */
+    let cursor = null;
+    do {
       const { items, nextCursor } = await this.#history.branches(cursor, FEW);
-      const caughtUp = items.some((branch) => this.#known.has(branch.seq));
+      cursor = items.some((branch) => this.#known.has(branch.seq)) ? null : nextCursor;
       this.#add(items);
-      if (caughtUp || !(cursor = nextCursor)) return;
-    }
+    } while (cursor);
   }
 
   /** @param {Branch[]} branches */
@@ -107,9 +106,8 @@ export class Branches {
   at(afterId, next) {
     const all = this.#after.get(afterId);
     if (!all) return undefined;
-    const { asOfSeq } = this.#history;
-    if (asOfSeq === null) this.#steppedAt.clear();
-    const stepped = this.#steppedAt.get(afterId);
+    const { asOfSeq, steps } = this.#history;
+    const stepped = steps.find((step) => step.afterId === afterId);
     if (stepped) return stepped;
     // A branch that was restored and left again is listed again. It keeps its position, and its latest state counts.
     const branches = [...new Map(all.map((branch) => [`${branch.firstMessageId} ${branch.preview}`, branch])).values()];
@@ -120,8 +118,8 @@ export class Branches {
     ways[shown] = asOfSeq;
     if (ways.length < 2) return undefined;
     const other = /** @type {Branch} */ (branches.findLast((_, at) => at !== shown));
-    const label = Object.hasOwn(LABELS, other.reason ?? "") ? LABELS[other.reason ?? ""] : "Removed";
-    return { afterId, ways, shown, label, ofPrompt: other.role === "user" };
+    const cause = all.findLast((branch) => branch.reason !== "restore") ?? other;
+    return { afterId, ways, shown, label: labelOf(cause), ofPrompt: other.role === "user" };
   }
 
   /** @param {Junction} junction */
@@ -130,17 +128,7 @@ export class Branches {
     /** @param {"chevron-left" | "chevron-right"} name @param {string} text @param {number} to */
     const step = (name, text, to) => {
       const button = iconButton(name, text, () => {
-        if (!(to in ways)) return;
-        // Junctions further down belong to the way that is being left.
-        const steps = [...this.#steppedAt];
-        const passed = this.#steppedAt.has(afterId)
-          ? steps.slice(
-              0,
-              steps.findIndex(([id]) => id === afterId),
-            )
-          : steps;
-        this.#steppedAt = new Map([...passed, [afterId, { ...junction, shown: to }]]);
-        return this.#onStep(junction, ways[to], text);
+        return to in ways && this.#onStep({ ...junction, shown: to }, text);
       });
       button.ariaDisabled = String(!(to in ways));
       return button;

@@ -29,7 +29,7 @@ export function markRow(mark, markdown) {
 }
 
 /** @param {number} count */
-const messageCount = (count) => (count === 1 ? "1 message" : `${count.toLocaleString("en")} messages`);
+export const messageCount = (count) => (count === 1 ? "1 message" : `${count.toLocaleString("en")} messages`);
 
 /** @param {number | null} count Null if it is unknown. */
 export function describeLoss(count) {

@@ -7,15 +7,18 @@ import { Paged } from "../../paged.js";
 import { Kept } from "../../redraw.js";
 import { href } from "../../route.js";
 
-/** @import { Client } from "/client/index.js" */
 /** @typedef {import("/client/types.js").Prompts["items"][number]} Prompt */
 
 /**
- * @param {Client} client
- * @param {string} sessionId
- * @param {{goTo: (messageId: string) => unknown, goToFirst: () => unknown}} transcript
+ * @param {import("../history.js").History} history
+ * @param {(messageId?: string) => unknown} visit With no id, the start.
  */
-export function showOutline(client, sessionId, { goTo, goToFirst }) {
+export function showOutline({ client, sessionId, asOfSeq }, visit) {
+  /** @param {string} [messageId] */
+  const leaveFor = (messageId) => {
+    dialog.close();
+    visit(messageId);
+  };
   const entries = h("ol");
   const note = h("p", { class: "aside", role: "status" }, "Loading…");
   const scroller = h("div", { class: "outline" }, note);
@@ -27,9 +30,10 @@ export function showOutline(client, sessionId, { goTo, goToFirst }) {
   /** @param {Prompt} prompt */
   function entry(prompt) {
     const { messageId, preview, time } = prompt;
-    const onclick = () => {
-      dialog.close();
-      if (link.hash === location.hash) goTo(messageId); // The browser does nothing for a link to where it is.
+    const onclick = (/** @type {MouseEvent} */ event) => {
+      if (event.ctrlKey || event.metaKey) return; // That opens a new tab.
+      event.preventDefault();
+      leaveFor(messageId);
     };
     const text = h("span", { dir: "auto" }, preview || "(no text)");
     const link = h("a", { href: href({ session: sessionId, message: messageId }), onclick }, text);
@@ -51,18 +55,20 @@ export function showOutline(client, sessionId, { goTo, goToFirst }) {
       arrange(scroller, [note, entries, ...list.more]);
     };
     /** @type {Paged<Prompt>} */
-    const list = new Paged((cursor, limit) => client.call("history.prompts", { sessionId, oldest, cursor, limit }), {
-      onChange,
-      step: 100,
-    });
+    const list = new Paged(
+      (cursor, limit) => client.call("history.prompts", { sessionId, asOfSeq, oldest, cursor, limit }),
+      {
+        onChange,
+        step: 100,
+      },
+    );
     prompts = list;
     return list.reload();
   }
 
   const order = h("button", { type: "button", class: "button" });
-  const first = button("First message", () => (dialog.close(), goToFirst()));
+  const first = button("First message", () => leaveFor());
   const dialog = openDialog("Outline", [scroller], [first, order, button("Close", () => dialog.close())]);
   dialog.addEventListener("close", () => prompts?.close());
   load(true).then(() => entries.querySelector("a")?.focus());
-  return dialog;
 }

@@ -3,6 +3,7 @@
 /**
  * @typedef {object} Place
  * @property {number | null} asOfSeq The branch that was shown, or null for the present history.
+ * @property {import("./branches.js").Junction[]} steps The pagers that led to it.
  * @property {string} [messageId] The first message in view. There is none if the reader was at the end.
  * @property {number} [offset] How far that message's top was below the top of the view.
  */
@@ -23,11 +24,12 @@ export function savedPlace(sessionId) {
  * @param {AbortSignal} signal
  */
 export function keepPlace(sessionId, scroller, placeNow, signal) {
-  const { message } = currentRoute();
+  const { message, at } = currentRoute();
   const save = () => {
     const [route, place] = [currentRoute(), placeNow()];
+    const isHere = route.session === sessionId && route.message === message && route.at === at;
     // The address changes a moment before the view is closed.
-    if (signal.aborted || !place || route.session !== sessionId || route.message !== message) return;
+    if (signal.aborted || !place || !isHere) return;
     history.replaceState({ ...history.state, place: { sessionId, ...place } }, "");
   };
   let timer = 0;

@@ -132,8 +132,9 @@ export class Rows {
       for (const call of view.parts.filter((part) => part instanceof ToolCall)) {
         const mayRun = turn && at > lastPrompt && latest.get(call.block.id)?.includes(call);
         const blocks = (results.get(call) ?? []).map((part) => /** @type {Result} */ (part.block));
-        call.show(blocks, mayRun ? turn.waitOf(call.block.id) : "");
-        this.hasRunningCall ||= Boolean(mayRun) && !blocks.length;
+        const wait = mayRun ? turn.waitOf(call.block.id) : "";
+        call.show(blocks, wait);
+        this.hasRunningCall ||= wait === "Running" && !blocks.length;
       }
       const isEmpty = item.message.content.length > 0 && view.parts.every((part) => part.element.hidden);
       view.element.hidden = isEmpty && (view.parts.length > 0 || !isPrompt(item.message));

@@ -43,7 +43,7 @@ const askingAgain = ({ delayMs, error }) =>
 
 /** @param {boolean} isRetry */
 function working(isRetry) {
-  const text = isRetry ? "The reply above stays until there is a new one." : "A reply is on its way";
+  const text = isRetry ? "The old reply stays until the new one is complete." : "A reply is on its way";
   return h("div", { class: "working" }, h("span", { class: isRetry ? null : "visually-hidden", role: "status" }, text));
 }
 

@@ -41,8 +41,9 @@ export class Transcript {
    * @param {Rows} rows
    * @param {import("../turn.js").Turn} turn
    * @param {(work: () => Promise<void>) => Promise<boolean>} inOrder Keeps paging apart from live events.
+   * @param {() => Promise<void>} toFirst
    */
-  constructor(history, rows, turn, inOrder) {
+  constructor(history, rows, turn, inOrder, toFirst) {
     this.#history = history;
     this.#rows = rows;
     this.#turn = turn;
@@ -51,7 +52,7 @@ export class Transcript {
     const jump = (name, label, go) =>
       h("button", { type: "button", class: "button", onclick: attempt(() => inOrder(go)) }, icon(name), label);
     this.#jumps.append(
-      jump("arrow-up", "First message", () => this.showFirst()),
+      jump("arrow-up", "First message", toFirst),
       jump("arrow-down", "Jump to latest", () => this.showLatest()),
     );
     this.scroller.append(rows.element, this.tail);
@@ -67,10 +68,11 @@ export class Transcript {
   /** Where the reader is. @returns {Place} */
   get place() {
     const anchor = this.#following ? undefined : this.#firstInView(this.stretch.items);
-    const { asOfSeq } = this.#history;
-    if (!anchor) return { asOfSeq };
+    const { asOfSeq, steps } = this.#history;
+    if (!anchor) return { asOfSeq, steps };
     return {
       asOfSeq,
+      steps,
       messageId: anchor.item.message.id,
       offset: anchor.top - this.scroller.getBoundingClientRect().top,
     };
