@@ -95,6 +95,7 @@ const asTyped = (text) => text.replace(/%(20|22|3C|3E|60)/g, (escape) => decodeU
 
 /** Has this tab try the reading that the gateway accepts, or else the first. @param {Reading[]} readings */
 async function offerToken(readings) {
+  sessionStorage.setItem(KEY, readings[0].token); // A reload during the check must not lose it.
   const accepted = readings.length > 1 ? await Promise.all(readings.map(({ token }) => isAccepted(token))) : [];
   const reading = readings.find((_, at) => accepted[at]) ?? readings[0];
   sessionStorage.setItem(KEY, reading.token);
