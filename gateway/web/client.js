@@ -21,7 +21,7 @@ export class PageClient extends Client {
 
   /** @param {string} token */
   constructor(token) {
-    super({ url: location.origin, token, heartbeatMs: PING_TIMEOUT_MS });
+    super({ url: location.origin, token });
     this.#token = token;
     // A write that cannot be repeated fails at once with its own error. The timer counts the rest after that.
     this.onState((state) => state === "reconnecting" && setTimeout(() => this.#tellOfUnansweredWrites()));
