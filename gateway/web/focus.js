@@ -28,13 +28,16 @@ export function keepFocusIn(root) {
     trail = [];
     for (let at = /** @type {HTMLElement | null} */ (target); at && at !== root; at = at.parentElement) trail.push(at);
   });
-  // Checking needs the layout, so it waits for the frame in which that is computed anyway.
+  // Only the layout tells whether an element was hidden, so that check waits for the frame that computes it anyway.
   let frame = 0;
   const recoverSoon = () => {
-    cancelAnimationFrame(frame);
-    frame = requestAnimationFrame(recover);
+    frame ||= requestAnimationFrame(() => {
+      frame = 0;
+      recover();
+    });
   };
-  new MutationObserver(recoverSoon).observe(document.body, { subtree: true, childList: true, attributes: true });
+  const changed = () => (trail[0]?.isConnected === false ? recover() : recoverSoon());
+  new MutationObserver(changed).observe(document.body, { subtree: true, childList: true, attributes: true });
   addEventListener("focusout", recoverSoon);
   recoverSoon();
 }

@@ -33,7 +33,7 @@ function controlsIn(container) {
 }
 
 /**
- * If drawing removes the focused control, the focus goes to the one that takes its place.
+ * If drawing removes the focused control, the focus goes to the one that takes its place, or else to the container.
  * @param {HTMLElement} container
  * @param {() => void} draw
  */
@@ -44,5 +44,6 @@ export function keepingFocus(container, draw) {
   if (at < 0) return;
   const controls = controlsIn(container);
   const next = controls.includes(focused) ? focused : (controls[at] ?? controls.at(-1));
-  next?.focus({ preventScroll: true });
+  if (!next) container.tabIndex = -1;
+  (next ?? container).focus({ preventScroll: true });
 }
