@@ -10,9 +10,10 @@ from persistence.schema.shapes import MAX_INT, Object
 _HEAD = """\
 # API reference
 
-Every [method](#methods), [notification](#notifications) and [type](#types), as `rpc.discover` describes them.
-[API](api.md) explains the behaviour, the [errors](api.md#errors), and the guards
-[`opId` and `baseSeq`](api.md#retries-and-concurrent-edits). Times are Unix milliseconds; `?` marks what is optional.
+Every [method](#methods), [notification](#notifications), [route](#routes) and [type](#types), as `rpc.discover`
+describes them. [API](api.md) explains the behaviour, the [errors](api.md#errors), and the guards
+[`opId` and `baseSeq`](api.md#retries-and-concurrent-edits). Each method and route gives the least
+[scope](deployment.md#scopes) that may use it. Times are Unix milliseconds; `?` marks what is optional.
 """
 
 
@@ -29,7 +30,10 @@ def _lines(api: Object) -> Iterator[str]:
             yield from _table("Parameter", params_of(entry))
             if "result" in entry:
                 errors = ", ".join(f"`{error['$ref'].rpartition('/')[2]}`" for error in entry["errors"])
-                yield f"Returns {_type(entry['result']['schema'])}. Errors: {errors}.\n"
+                yield f"Returns {_type(entry['result']['schema'])}. Scope: `{entry['x-scope']}`. Errors: {errors}.\n"
+    yield "## Routes\n\n| Route | Scope |\n|---|---|"
+    yield from (f"| `{route}` | `{scope}` |" for route, scope in api["x-routes"].items())
+    yield ""
     yield "## Types\n"
     for name, schema in api["components"]["schemas"].items():
         yield f"### {name}\n"

@@ -64,5 +64,9 @@ class Overloaded(SessionError):
     kind, code = "overloaded", -32008
 
 
+class Forbidden(SessionError):
+    kind, code = "forbidden", -32009
+
+
 _SENT = InvalidParams, NotFound, Conflict, TurnOpen, TurnClosed, Damaged, Unsupported, StorageError, Overloaded
-BY_KIND: dict[str, type[SessionError]] = {error.kind: error for error in (MethodNotFound, *_SENT)}
+BY_KIND: dict[str, type[SessionError]] = {error.kind: error for error in (MethodNotFound, *_SENT, Forbidden)}

@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from codegen.files import ROOT, generated_files, stale_files
+from gateway.access import CHAT
 from gateway.rpc.discover import document
 from gateway.rpc.table import METHODS, Call, Guarded, method
 from persistence.schema.shapes import Shape
@@ -30,7 +31,7 @@ def changed_files(monkeypatch):
     """What would be generated if the gateway had one more method, and `session.list` one more filter."""
     monkeypatch.setitem(METHODS, "session.markRead", None)
 
-    @method("session.markRead")
+    @method("session.markRead", needs=CHAT)
     async def mark(call: Call, params: MarkParams) -> Tally:
         """Mark it "read"."""
 

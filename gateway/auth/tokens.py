@@ -4,6 +4,7 @@ import time
 
 import jwt
 
+from gateway.access import Access, access_in
 from gateway.auth.keys import Key, KeySet
 from gateway.auth.refusals import unauthorized
 from gateway.settings import Settings
@@ -18,8 +19,8 @@ class Verifier:
         self._keys = KeySet(settings.jwks_url) if settings.jwks_url else None
         self._issuer, self._audience = settings.jwt_issuer, settings.jwt_audience
 
-    async def verify(self, token: str) -> tuple[str, float | None]:
-        """The token's user, and when it expires."""
+    async def verify(self, token: str) -> tuple[str, Access, float | None]:
+        """The token's user, what they may do, and when it expires."""
         try:
             kid = jwt.get_unverified_header(token).get("kid")
             key = await self._keys.find(kid) if self._keys else self._secret
@@ -39,7 +40,7 @@ class Verifier:
             expires = min(int(claims["exp"]), _LATEST_EXPIRY) if "exp" in claims else None
             if expires is not None and expires <= time.time():  # The leeway is only meant for `nbf`.
                 raise jwt.ExpiredSignatureError
-            return user, expires
+            return user, access_in(claims), expires
         except jwt.ExpiredSignatureError:
             raise unauthorized("the token has expired") from None
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:

@@ -6,12 +6,13 @@ from importlib.metadata import version
 from inspect import getdoc
 from typing import Any, get_args, get_origin, get_type_hints
 
+from gateway.access import READ
 from gateway.rpc.errors import InvalidRequest, ParseError
 from gateway.rpc.schemas import describe, name_of
-from gateway.rpc.table import METHODS, Call, Method, NoParams, OfSession, method
+from gateway.rpc.table import METHODS, ROUTES, Call, Method, NoParams, OfSession, method
 from gateway.sessions.stale_lists import ListName
 from gateway.sessions.summary import Summary
-from persistence.errors import BY_KIND, MethodNotFound, SessionError
+from persistence.errors import BY_KIND, Forbidden, MethodNotFound, SessionError
 from persistence.schema.events import Event
 from persistence.schema.shapes import Object, Shape
 
@@ -63,9 +64,12 @@ _NOTIFICATIONS: dict[str, type[Shape]] = {
 }
 
 
-@method("rpc.discover", read_only=True)
+@method("rpc.discover", needs=READ, read_only=True)
 async def discover(call: Call, params: NoParams) -> Object:
-    """This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`."""
+    """This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`.
+
+    Each method has the scope that it needs as `x-scope`, and `x-routes` gives that of each HTTP route.
+    """
     return document()
 
 
@@ -91,6 +95,7 @@ def document() -> Object:
         described = describe_entry(name, entry.params, entry.handler)
         described["result"] = {"name": "result", "schema": schemas[results[name]]}
         described["errors"] = [{"$ref": f"#/components/errors/{kind}"} for kind in _error_kinds(entry, described)]
+        described["x-scope"] = str(entry.needs)
         methods.append(described)
     return {
         "openrpc": "1.3.2",
@@ -101,6 +106,7 @@ def document() -> Object:
         },
         "methods": methods,
         "x-notifications": [describe_entry(name, shape, shape) for name, shape in _NOTIFICATIONS.items()],
+        "x-routes": {route: str(needs) for route, needs in ROUTES.items()},
         "components": {
             "schemas": dict(sorted(named.items())),
             "errors": {
@@ -119,6 +125,8 @@ def _result_type(entry: Method) -> Any:
 def _error_kinds(entry: Method, described: Object) -> list[str]:
     """The errors that any call may get, those that its parameters imply, and those that the method declares."""
     kinds = {*_ANY_CALL_ERRORS, *(error.kind for error in entry.errors)}
+    if entry.needs > READ:
+        kinds.add(Forbidden.kind)
     for param in described["params"]:
         kinds.update(_ERRORS_BY_PARAMETER.get(param["name"], ()))
     return [kind for kind in _ERRORS if kind in kinds]

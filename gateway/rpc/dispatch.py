@@ -115,6 +115,8 @@ class Dispatcher:
         asked = _Asked(checked.id, name or UNKNOWN_METHOD, perf_counter(), exchange, batch)
         rate_error = self._caller.charge()
         try:
+            if name:
+                self._caller.require(METHODS[name].needs, name)
             if checked.error:
                 raise checked.error
             assert name and sent is not None

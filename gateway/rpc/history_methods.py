@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
+from gateway.access import READ, WRITE
 from gateway.rpc.table import Call, Guarded, Limit, OfSession, Reading, Seq, method, with_filters
 from gateway.sessions import branching, writes
 from gateway.sessions.newest_turns import Omitted
@@ -112,7 +113,7 @@ class _SearchParams(Shape):
 SearchParams: Any = with_filters(_SearchParams, SEARCH_FILTERS)
 
 
-@method("history.page", read_only=True)
+@method("history.page", needs=READ, read_only=True)
 async def page(call: Call, params: PageParams) -> Page:
     """The newest page, the `oldest`, or the cursor's. `asOfSeq` shows the history as it was; a cursor keeps its own."""
     log = await call.find(params.session_id)
@@ -120,7 +121,7 @@ async def page(call: Call, params: PageParams) -> Page:
     return await history.page(log, params.limit, params.cursor, params.as_of_seq, oldest=params.oldest)
 
 
-@method("history.window", read_only=True)
+@method("history.window", needs=READ, read_only=True)
 async def window(call: Call, params: WindowParams) -> Page:
     """The page centred on one message, with up to `before` older messages and `after` newer ones."""
     log = await call.find(params.session_id)
@@ -128,7 +129,7 @@ async def window(call: Call, params: WindowParams) -> Page:
     return await history.window(log, params.message_id, params.before, params.after, params.as_of_seq)
 
 
-@method("history.context", read_only=True)
+@method("history.context", needs=READ, read_only=True)
 async def context(call: Call, params: ContextParams) -> Context:
     """The flat list to send a model, with one result for every tool call. `openai` is Chat Completions' format.
 
@@ -144,14 +145,14 @@ async def context(call: Call, params: ContextParams) -> Context:
     return Context(seq, call.splice(messages), turns.tokens, turns.omitted)
 
 
-@method("history.versions", read_only=True)
+@method("history.versions", needs=READ, read_only=True)
 async def versions(call: Call, params: VersionsParams) -> Versions:
     """Every version that a message has had, oldest first."""
     log = await call.find(params.session_id)
     return await call.history(log, params.attachments).versions(log, params.message_id, params.cursor)
 
 
-@method("history.branches", read_only=True)
+@method("history.branches", needs=READ, read_only=True)
 async def branches(call: Call, params: BranchesParams) -> Branches:
     """What edits, retries, removals and rewinds took out of the history, latest first. Each `seq` is an `asOfSeq`."""
     log, index = await call.find(params.session_id), call.gateway.index
@@ -159,14 +160,14 @@ async def branches(call: Call, params: BranchesParams) -> Branches:
     return await list_branches(PagesInTurns(index, call.gateway.budget), log, params.limit, params.cursor)
 
 
-@method("history.prompts", read_only=True)
+@method("history.prompts", needs=READ, read_only=True)
 async def prompts(call: Call, params: PromptsParams) -> Prompts:
     """The start of each prompt in the history, latest first or `oldest` first. A cursor keeps its order and its seq."""
     log, index = await call.find(params.session_id), PagesInTurns(call.gateway.index, call.gateway.budget)
     return await list_prompts(index, log, params.limit, params.cursor, params.as_of_seq, oldest=params.oldest)
 
 
-@method("session.search", read_only=True)
+@method("session.search", needs=READ, read_only=True)
 async def search(call: Call, params: SearchParams) -> Hits:
     """Find messages and titles: by default, text that has every word and "quoted phrase", last written first."""
     query = Query(
@@ -185,14 +186,14 @@ async def search(call: Call, params: SearchParams) -> Hits:
     return await call.gateway.index.search(query)
 
 
-@method("history.append", queued=True, errors=[TurnOpen])
+@method("history.append", needs=WRITE, queued=True, errors=[TurnOpen])
 def append(call: Call, params: MessagesParams) -> Awaitable[Appended]:
     """Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt."""
     messages = [message.complete() for message in params.messages]
     return call.write(params, partial(writes.append_messages, messages), [message.id for message in messages])
 
 
-@method("history.replace", queued=True, errors=[TurnOpen])
+@method("history.replace", needs=WRITE, queued=True, errors=[TurnOpen])
 def replace(call: Call, params: ReplaceParams) -> Awaitable[Written]:
     """Make these messages the whole history of an idle session."""
     messages = [message.complete() for message in params.messages]
@@ -200,19 +201,19 @@ def replace(call: Call, params: ReplaceParams) -> Awaitable[Written]:
     return call.write(params, partial(writes.edit, data))
 
 
-@method("history.upsert", queued=True, errors=[TurnOpen])
+@method("history.upsert", needs=WRITE, queued=True, errors=[TurnOpen])
 def upsert(call: Call, params: UpsertParams) -> Awaitable[Written]:
     """Write one message of an idle session: in place if its id is in the history, else at the end."""
     return call.write(params, partial(writes.edit, Upsert(params.message.complete(), params.reason)))
 
 
-@method("history.retract", queued=True, errors=[TurnOpen])
+@method("history.retract", needs=WRITE, queued=True, errors=[TurnOpen])
 def retract(call: Call, params: RetractParams) -> Awaitable[Written]:
     """Take messages out of an idle session's history. An unknown id is ignored."""
     return call.write(params, partial(writes.edit, build(Retract, params.message_ids, params.reason)))
 
 
-@method("history.restore", queued=True, errors=[TurnOpen])
+@method("history.restore", needs=WRITE, queued=True, errors=[TurnOpen])
 def restore(call: Call, params: RestoreParams) -> Awaitable[Written]:
     """Make the history of an idle session what it was at `asOfSeq`. What that takes out becomes a branch."""
     return call.write_planned(params, partial(branching.restore, params.as_of_seq))

@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any
 
+from gateway.access import CHAT, READ
 from gateway.rpc.table import Call, Limit, OfSession, Seq, method, with_filters
 from gateway.sessions import retention, trash
 from gateway.sessions.fork import fork
@@ -58,7 +59,7 @@ class _PruneParams(Shape):
 PruneParams: Any = with_filters(_PruneParams, PRUNE_FILTERS)
 
 
-@method("session.ids", read_only=True)
+@method("session.ids", needs=READ, read_only=True)
 async def find_ids(call: Call, params: IdsParams) -> Ids:
     """The session ids that begin with `prefix`, in order: up to `limit` in use, and up to `limit` in the trash.
 
@@ -68,7 +69,7 @@ async def find_ids(call: Call, params: IdsParams) -> Ids:
     return Ids(await store.ids(*asked), await store.trash.ids(*asked))
 
 
-@method("session.fork", queued=True, errors=[Conflict, TurnOpen])
+@method("session.fork", needs=CHAT, queued=True, errors=[Conflict, TurnOpen])
 def fork_session(call: Call, params: ForkParams) -> Awaitable[OneSession]:
     """Copy a session through `atSeq` and the rest of that turn; by default, all but an open turn.
 
@@ -78,7 +79,7 @@ def fork_session(call: Call, params: ForkParams) -> Awaitable[OneSession]:
     return fork(call.gateway.actors, call.caller, params.session_id, params.new_session_id or new_id(), params.at_seq)
 
 
-@method("session.delete", queued=True)
+@method("session.delete", needs=CHAT, queued=True)
 def delete(call: Call, params: DeleteParams) -> Awaitable[Deleted]:
     """Move a session to the trash. `purge` instead removes its text from the data folder, trash and caches included.
 
@@ -87,7 +88,7 @@ def delete(call: Call, params: DeleteParams) -> Awaitable[Deleted]:
     return call.post(params.session_id, trash.purge if params.purge else trash.delete)
 
 
-@method("session.restore", queued=True, errors=[Conflict])
+@method("session.restore", needs=CHAT, queued=True, errors=[Conflict])
 def restore(call: Call, params: RestoreParams) -> Awaitable[OneSession]:
     """Bring a session back from the trash: the one deleted at `deletedAt`, or else the last with this id.
 
@@ -97,7 +98,7 @@ def restore(call: Call, params: RestoreParams) -> Awaitable[OneSession]:
     return call.post(params.session_id, partial(retention.restore, params.deleted_at))
 
 
-@method("gateway.prune")
+@method("gateway.prune", needs=CHAT)
 async def prune(call: Call, params: PruneParams) -> Pruned:
     """Move to the trash the sessions whose logs have had no event for `olderThanMs`, archived ones too.
 
@@ -118,7 +119,7 @@ async def prune(call: Call, params: PruneParams) -> Pruned:
     )
 
 
-@method("trash.list", read_only=True)
+@method("trash.list", needs=READ, read_only=True)
 async def list_trash(call: Call, params: TrashParams) -> TrashList:
     """Deleted sessions, most recently deleted first. They stay until they are restored or purged.
 
@@ -131,7 +132,7 @@ async def list_trash(call: Call, params: TrashParams) -> TrashList:
     )
 
 
-@method("trash.empty")
+@method("trash.empty", needs=CHAT)
 async def empty_trash(call: Call, params: EmptyParams) -> Emptied:
     """Purge what is in the trash: all of it, or what has this id. A session that now has the id is not touched.
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import UNSET, Raw, UnsetType
 
+from gateway.access import READ, WRITE
 from gateway.rpc.table import Call, Limit, OfSession, Reading, Seq, method
 from gateway.sessions.event_pages import read_events
 from gateway.sessions.redaction.report import Redacted
@@ -39,7 +40,7 @@ class TrashedEvents(Shape):
     damage: Damage | UnsetType = UNSET
 
 
-@method("session.redact")
+@method("session.redact", needs=WRITE)
 async def redact_session(call: Call, params: SessionRedactParams) -> Redacted:
     """Put `[redacted]` in place of a text in a session and its forks, and in their copies in the trash.
 
@@ -49,13 +50,13 @@ async def redact_session(call: Call, params: SessionRedactParams) -> Redacted:
     return await call.gateway.redactions.of_session(call.caller.scope, params.session_id, params.text)
 
 
-@method("gateway.redact")
+@method("gateway.redact", needs=WRITE)
 async def redact_all(call: Call, params: RedactParams) -> Redacted:
     """Do what `session.redact` does for all of the caller's sessions, and remove unused uploads that hold the text."""
     return await call.gateway.redactions.of_all(call.caller.scope, params.text)
 
 
-@method("trash.events", read_only=True, errors=[Conflict])
+@method("trash.events", needs=READ, read_only=True, errors=[Conflict])
 async def trashed_events(call: Call, params: TrashedEventsParams) -> TrashedEvents:
     """What `session.events` gives, for a session in the trash. A cursor from before a redaction is a `conflict`."""
     gateway, scope = call.gateway, call.caller.scope

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from gateway.access import READ
 from gateway.rendering.renderer import RENDERER
 from gateway.rpc.table import Call, method
 from persistence.schema.shapes import Shape
@@ -19,7 +20,7 @@ class Rendered(Shape):
     html: list[str]
 
 
-@method("markdown.render", read_only=True)
+@method("markdown.render", needs=READ, read_only=True)
 async def render(call: Call, params: RenderParams) -> Rendered:
     """Each text as HTML that is safe to put in a page. One that is too long or too slow comes as escaped text.
 

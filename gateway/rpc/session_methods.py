@@ -6,18 +6,20 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Raw, UnsetType
 
+from gateway.access import CHAT, READ, WRITE
 from gateway.rpc.table import Call, Guarded, Limit, OfSession, Reading, Seq, method, with_filters
 from gateway.sessions import opening
 from gateway.sessions.cold_list import SessionList
-from gateway.sessions.create import NewSession, create, update
+from gateway.sessions.create import NewSession, create
 from gateway.sessions.event_pages import read_events
 from gateway.sessions.imports import Imported, import_messages
 from gateway.sessions.opening import Opened, Peeked
 from gateway.sessions.orphans import list_orphans
 from gateway.sessions.summary import OneSession
+from gateway.sessions.update import update
 from gateway.sessions.workspace_list import WorkspaceList, list_workspaces
 from gateway.sessions.writes import Written, append_events
-from persistence.errors import Conflict, NotFound, TurnClosed, TurnOpen
+from persistence.errors import Conflict, InvalidParams, NotFound, TurnClosed, TurnOpen
 from persistence.schema.events import TURN_MESSAGES, Chunk, LegacyImport, NewEvent, SessionUpdate, accept_event
 from persistence.schema.messages import NewMessage
 from persistence.schema.shapes import Id, Object, Shape, build
@@ -68,9 +70,10 @@ class EventsParams(Reading):
 
 class UpdateParams(SessionUpdate, kw_only=True):
     session_id: Id
+    merge_meta: Object | UnsetType = UNSET
 
 
-@method("session.list", read_only=True)
+@method("session.list", needs=READ, read_only=True)
 async def list_sessions(call: Call, params: ListParams) -> SessionList:
     """A page of sessions, most recently prompted first. Filters apply before paging.
 
@@ -79,7 +82,7 @@ async def list_sessions(call: Call, params: ListParams) -> SessionList:
     return await call.gateway.cold_list.page(call.caller.scope, filters_in(params), params.limit, params.cursor)
 
 
-@method("session.orphans", read_only=True)
+@method("session.orphans", needs=READ, read_only=True)
 async def orphans(call: Call, params: _ListParams) -> SessionList:
     """The unarchived subagents whose parent is missing, deleted or blank, in the order of the list.
 
@@ -89,7 +92,7 @@ async def orphans(call: Call, params: _ListParams) -> SessionList:
     return await list_orphans(gateway.index, gateway.cold_list, call.caller.scope, params.limit, params.cursor)
 
 
-@method("workspace.list", read_only=True)
+@method("workspace.list", needs=READ, read_only=True)
 async def workspace_list(call: Call, params: WorkspaceParams) -> WorkspaceList:
     """A page of the folders that sessions have as their `cwd`, most recently prompted first.
 
@@ -98,14 +101,14 @@ async def workspace_list(call: Call, params: WorkspaceParams) -> WorkspaceList:
     return await list_workspaces(call.gateway.index, call.caller.scope, params.archived, params.limit, params.cursor)
 
 
-@method("session.create", queued=True, errors=[Conflict])
+@method("session.create", needs=CHAT, queued=True, errors=[Conflict])
 def create_session(call: Call, params: NewSession) -> Awaitable[OneSession]:
     """Make a session. The same id again returns it unchanged, or is a `conflict` if it comes with another `cwd`."""
     header = params.header(call.caller.owner)
     return call.post(header.id, partial(create, params, header))
 
 
-@method("session.import", queued=True, errors=[NotFound, Conflict, TurnOpen])
+@method("session.import", needs=WRITE, queued=True, errors=[NotFound, Conflict, TurnOpen])
 def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
     """Make a session from whole messages, and record where they came from. An id with messages is a `conflict`.
 
@@ -117,20 +120,20 @@ def import_session(call: Call, params: ImportParams) -> Awaitable[Imported]:
     return call.post(header.id, partial(import_messages, params, header, data, params.once))
 
 
-@method("session.open", queued=True, read_only=True, finishes_later=True)
+@method("session.open", needs=READ, queued=True, read_only=True, finishes_later=True)
 def open_session(call: Call, params: OpenParams) -> Awaitable[Opened]:
     """All that is needed to show a session, as of one moment. Subscribe from its `seq` to follow it."""
     history_of = partial(call.history, form=params.attachments, marks=params.marks)
     return opening.open_session(partial(call.post, params.session_id), history_of, params.limit)
 
 
-@method("session.peek", queued=True, read_only=True)
+@method("session.peek", needs=READ, queued=True, read_only=True)
 def peek(call: Call, params: OfSession) -> Awaitable[Peeked]:
     """A session's exact summary, `seq`, turn and projections. Unlike `session.open` it writes nothing."""
     return call.post(params.session_id, opening.peek)
 
 
-@method("session.append", queued=True, errors=[TurnOpen, TurnClosed])
+@method("session.append", needs=WRITE, queued=True, errors=[TurnOpen, TurnClosed])
 def append(call: Call, params: AppendParams) -> Awaitable[Written]:
     """Store events as one commit: all of them or none.
 
@@ -143,7 +146,7 @@ def append(call: Call, params: AppendParams) -> Awaitable[Written]:
     return call.write(params, partial(append_events, events), ids)
 
 
-@method("session.events", read_only=True)
+@method("session.events", needs=READ, read_only=True)
 async def events(call: Call, params: EventsParams) -> StoredEvents:
     """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
     async with call.gateway.budget.log_reads.slot(call.caller.scope, params.session_id):
@@ -153,11 +156,13 @@ async def events(call: Call, params: EventsParams) -> StoredEvents:
     return StoredEvents(list(map(Raw, page.lines)), page.has_more, Damage.of(page.fault) if page.fault else UNSET)
 
 
-@method("session.update", queued=True)
+@method("session.update", needs=CHAT, queued=True)
 def update_session(call: Call, params: UpdateParams) -> Awaitable[OneSession]:
     """Set the given fields and leave the rest. A null `title` goes back to the first prompt.
 
-    A null `cwd` clears it.
+    A null `cwd` clears it. `meta` sets all of it, whereas `mergeMeta` sets only its own keys, and removes null ones.
     """
+    if params.meta is not UNSET and params.merge_meta is not UNSET:
+        raise InvalidParams("give `meta` or `mergeMeta`, not both - at `$.mergeMeta`")
     data = SessionUpdate(params.title, params.cwd, params.pinned, params.archived, params.tags, params.meta)
-    return call.post(params.session_id, partial(update, data))
+    return call.post(params.session_id, partial(update, data, params.merge_meta or {}))

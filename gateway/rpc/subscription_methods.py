@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from gateway.access import READ
 from gateway.rpc.errors import InvalidRequest
 from gateway.rpc.table import Call, NoParams, OfSession, Reading, Seq, Subscriptions, method
 from persistence.errors import Damaged
@@ -24,7 +25,7 @@ class ListSubscribeParams(Shape):
     stale: bool = False
 
 
-@method("session.subscribe", errors=[InvalidRequest])
+@method("session.subscribe", needs=READ, errors=[InvalidRequest])
 async def subscribe(call: Call, params: SubscribeParams) -> Following:
     """Be sent `session.committed` with every event after `afterSeq`, once and in order. WebSocket only."""
     log = await call.find(params.session_id)
@@ -40,14 +41,14 @@ async def subscribe(call: Call, params: SubscribeParams) -> Following:
     return Following(True, log_id)
 
 
-@method("session.unsubscribe", errors=[InvalidRequest])
+@method("session.unsubscribe", needs=READ, errors=[InvalidRequest])
 async def unsubscribe(call: Call, params: OfSession) -> Subscribed:
     """End this connection's subscription to a session."""
     _socket(call).stop(f"session {params.session_id}")
     return Subscribed(False)
 
 
-@method("list.subscribe", errors=[InvalidRequest])
+@method("list.subscribe", needs=READ, errors=[InvalidRequest])
 async def subscribe_to_list(call: Call, params: ListSubscribeParams) -> Subscribed:
     """Be sent `list.changed` and `list.removed`. Quick changes to one session may come as one. WebSocket only.
 
@@ -61,7 +62,7 @@ async def subscribe_to_list(call: Call, params: ListSubscribeParams) -> Subscrib
     return Subscribed(True)
 
 
-@method("list.unsubscribe", errors=[InvalidRequest])
+@method("list.unsubscribe", needs=READ, errors=[InvalidRequest])
 async def unsubscribe_from_list(call: Call, params: NoParams) -> Subscribed:
     """End this connection's subscription to the list."""
     _socket(call).stop("list")

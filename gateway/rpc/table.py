@@ -1,4 +1,4 @@
-"""What a handler is written with: the `method` decorator that lists it, common parameters, and its `Call`."""
+"""The table of methods and routes, and what a handler is written with: common parameters, and its `Call`."""
 
 import asyncio
 import hashlib
@@ -10,6 +10,7 @@ from typing import Annotated, Any, Protocol, TypeVar
 import msgspec
 from msgspec import Meta
 
+from gateway.access import ANYONE, CHAT, OPERATOR, READ, WRITE, Access
 from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.sessions.actor import Request
@@ -124,6 +125,7 @@ H = TypeVar("H", bound=Handler)
 class Method:
     handler: Handler
     params: type[Shape]
+    needs: Access
     queued: bool
     read_only: bool
     finishes_later: bool
@@ -132,10 +134,27 @@ class Method:
 
 METHODS: dict[str, Method] = {}
 
+# What each HTTP route needs. A call that comes through /rpc also needs what its method does.
+ROUTES = {
+    "POST /rpc": READ,
+    "GET /rpc": READ,
+    "GET /export": READ,
+    "POST /import": WRITE,
+    "POST /blobs": CHAT,
+    "GET /blobs/{name}": READ,
+    "GET /metrics": OPERATOR,
+    "GET /healthz": ANYONE,
+    "GET /readyz": ANYONE,
+    "GET /": ANYONE,
+    "GET /static/{name}": ANYONE,
+    "GET /client/{name}": ANYONE,
+}
+
 
 def method(
     name: str,
     *,
+    needs: Access,
     queued: bool = False,
     read_only: bool = False,
     finishes_later: bool = False,
@@ -143,6 +162,7 @@ def method(
 ) -> Callable[[H], H]:
     """Add a method. Its handler's annotations are its schema, and its docstring is its description.
 
+    `needs` is the least access that may call it.
     `errors` lists the refusals that are particular to this method, beyond those that its parameters imply.
     `read_only` tells the generated clients that they may send the call again when its reply is lost.
 
@@ -152,7 +172,8 @@ def method(
     """
 
     def add(handler: H) -> H:
-        METHODS[name] = Method(handler, handler.__annotations__["params"], queued, read_only, finishes_later, errors)
+        params = handler.__annotations__["params"]
+        METHODS[name] = Method(handler, params, needs, queued, read_only, finishes_later, errors)
         return handler
 
     return add

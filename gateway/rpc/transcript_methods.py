@@ -4,11 +4,11 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from gateway.access import OPERATOR
 from gateway.formats.tools import TOOLS
 from gateway.monitoring.import_status import ImportStatus, LocalTranscripts, ToolTranscripts
-from gateway.rpc.errors import InvalidRequest
 from gateway.rpc.table import Call, NoParams, method
-from persistence.errors import Conflict, InvalidParams
+from persistence.errors import Conflict, Forbidden, InvalidParams
 from persistence.schema.shapes import Shape
 
 
@@ -20,16 +20,16 @@ class TranscriptScan(Shape):
     items: list[ToolTranscripts]
 
 
-@method("transcript.scan", read_only=True, errors=[InvalidRequest])
+@method("transcript.scan", needs=OPERATOR, read_only=True)
 async def scan(call: Call, params: NoParams) -> TranscriptScan:
     """Count the transcripts in each tool's usual place on the gateway's machine. A tool that has none is left out.
 
-    It is an `invalid_request` unless the caller has the shared token, and came straight to a gateway on loopback.
+    It is `forbidden` unless the caller came straight to a gateway on loopback.
     """
     return TranscriptScan(await _transcripts(call).scan())
 
 
-@method("transcript.import", errors=[InvalidRequest, Conflict])
+@method("transcript.import", needs=OPERATOR, errors=[Conflict])
 async def start_import(call: Call, params: TranscriptImportParams) -> ImportStatus:
     """Start importing these tools' transcripts in the background. `gateway.status` follows it as `transcriptImport`.
 
@@ -46,7 +46,7 @@ async def start_import(call: Call, params: TranscriptImportParams) -> ImportStat
 
 def _transcripts(call: Call) -> LocalTranscripts:
     if not (transcripts := call.gateway.transcripts_for(call.caller)):
-        raise InvalidRequest(
+        raise Forbidden(
             "this needs the shared token, and a `sessiongate serve` that listens on loopback with no proxy in front;"
             " run `sessiongate import` on the machine that has the transcripts instead"
         )

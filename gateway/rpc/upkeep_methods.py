@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 from importlib.metadata import version
 
+from gateway.access import READ, WRITE
 from gateway.monitoring.import_status import ImportStatus
 from gateway.monitoring.watch_status import WatchStatus
 from gateway.rpc.table import Call, Limit, NoParams, OfSession, method
@@ -53,7 +54,7 @@ class StatsParams(Shape):
     limit: Limit = 10
 
 
-@method("gateway.status", read_only=True)
+@method("gateway.status", needs=READ, read_only=True)
 async def status(call: Call, params: NoParams) -> Status:
     """The version, the model, and counts of sessions: all, those with an actor, and those whose indexes are behind.
 
@@ -73,7 +74,7 @@ async def status(call: Call, params: NoParams) -> Status:
     return Status(version("sessiongate"), *counts, pending_rows, model, unfinished, watch, agents, importing)
 
 
-@method("session.verify", queued=True, read_only=True)
+@method("session.verify", needs=READ, queued=True, read_only=True)
 def verify_session(call: Call, params: OfSession) -> Awaitable[Verified]:
     """Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing.
 
@@ -84,7 +85,7 @@ def verify_session(call: Call, params: OfSession) -> Awaitable[Verified]:
     return with_attachments(log, named, call.gateway.store.blobs, call.caller.scope)
 
 
-@method("session.repair", queued=True)
+@method("session.repair", needs=WRITE, queued=True)
 def repair_session(call: Call, params: OfSession) -> Awaitable[Repaired]:
     """Keep a damaged log aside, and make a new one of all that can be saved. A sound log is left alone.
 
@@ -93,7 +94,7 @@ def repair_session(call: Call, params: OfSession) -> Awaitable[Repaired]:
     return call.post(params.session_id, partial(repair, call.caller.owner))
 
 
-@method("session.compact", queued=True)
+@method("session.compact", needs=WRITE, queued=True)
 def compact_session(call: Call, params: CompactParams) -> Awaitable[Compacted]:
     """Repack an idle log into large frames now. Its events, and cursors into it, stay the same.
 
@@ -103,7 +104,7 @@ def compact_session(call: Call, params: CompactParams) -> Awaitable[Compacted]:
     return call.post(params.session_id, partial(compact, upgrade=params.upgrade))
 
 
-@method("gateway.reindex")
+@method("gateway.reindex", needs=WRITE)
 async def reindex(call: Call, params: NoParams) -> Status:
     """Make the list, history and search indexes again from the logs. It is done when `pending` is 0.
 
@@ -113,7 +114,7 @@ async def reindex(call: Call, params: NoParams) -> Status:
     return await status(call, params)
 
 
-@method("gateway.stats", read_only=True)
+@method("gateway.stats", needs=READ, read_only=True)
 async def stats(call: Call, params: StatsParams) -> Stats:
     """Bytes on disk, and the largest sessions. A session's `bytes` leaves out attachments, which sessions share."""
     index, scope = call.gateway.index, call.caller.scope

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from gateway.access import READ
 from gateway.rpc.table import Call, Limit, method, with_filters
 from gateway.usage.report import By, Place, ReportRequest, UsageReport
 from gateway.usage.zones import zone_named
@@ -30,7 +31,7 @@ class _UsageParams(Shape):
 UsageParams: Any = with_filters(_UsageParams, USAGE_FILTERS)
 
 
-@method("gateway.usage", read_only=True)
+@method("gateway.usage", needs=READ, read_only=True)
 async def usage(call: Call, params: UsageParams) -> UsageReport:
     """Tokens and their cost in US dollars, in groups: the latest day first, or else the highest known cost.
 

@@ -1,4 +1,4 @@
-"""Making a session, and setting its title and other labels."""
+"""Making a session."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,6 @@ from gateway.sessions.commit import Commit
 from gateway.sessions.labels import check_labels
 from gateway.sessions.summary import OneSession
 from gateway.sessions.writer import Writer
-from gateway.sessions.writes import Write
 from persistence.errors import Conflict
 from persistence.schema.events import SessionUpdate
 from persistence.schema.header import Header, new_header
@@ -50,8 +49,3 @@ async def create_or_match(header: Header, writer: Writer, decide: Callable[[Comm
         raise Conflict(f"session {header.id!r} already exists, with the cwd {state.listing.cwd!r}")
     await state.log.sync()  # This may be a retry of a create that was not made durable.
     return False
-
-
-async def update(data: SessionUpdate, writer: Writer) -> OneSession:
-    await writer.commit(Write(lambda commit: None if data == SessionUpdate() else commit.add(data)))
-    return OneSession(await writer.summary())

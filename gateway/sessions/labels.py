@@ -4,8 +4,9 @@ from contextlib import aclosing, suppress
 
 from msgspec.structs import replace
 
-from persistence.errors import Gone, InvalidParams, Unreadable
+from persistence.errors import Damaged, Gone, InvalidParams, Unreadable
 from persistence.schema.events import SessionUpdate, encode
+from persistence.schema.shapes import Object
 from persistence.store import START, Log
 from persistence.streams import events_of
 from projections.index import SessionIndex
@@ -24,13 +25,20 @@ def check_labels(labels: SessionUpdate) -> None:
 async def with_meta(listing: Listing, log: Log, index: SessionIndex | None = None) -> Listing:
     """The listing with its large `meta` read from the log. It has none if the log is gone, or damage is in the way."""
     if listing.large_meta:
-        seq = listing.large_meta.seq
         with suppress(Unreadable, Gone):
-            near = await index.position_before(log, seq) if index else START
-            async with aclosing(events_of(log.read(seq - 1, near))) as events:
-                if (event := await anext(events, None)) and isinstance(event.data, SessionUpdate):
-                    return replace(listing, meta=event.data.meta or None, large_meta=None)
+            return replace(listing, meta=await read_meta(listing, log, index) or None, large_meta=None)
     return listing
+
+
+async def read_meta(listing: Listing, log: Log, index: SessionIndex | None) -> Object:
+    if not listing.large_meta:
+        return listing.meta or {}
+    seq = listing.large_meta.seq
+    near = await index.position_before(log, seq) if index else START
+    async with aclosing(events_of(log.read(seq - 1, near))) as events:
+        if (event := await anext(events, None)) and isinstance(event.data, SessionUpdate):
+            return event.data.meta or {}
+    raise Damaged(f"event {seq}, which set the session's `meta`, is not in the log")
 
 
 def unbounded_size(listing: Listing) -> int:

@@ -1,4 +1,4 @@
-"""Who may talk to the gateway: the token, Host and Origin checks, and CORS."""
+"""Who may talk to the gateway: the token and its access, Host and Origin checks, and CORS."""
 
 import base64
 import hmac
@@ -9,11 +9,15 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from gateway.access import ANYONE, OPERATOR, READ, Access
 from gateway.auth.limits import Limits
 from gateway.auth.refusals import too_many, unauthorized
 from gateway.caller import LOCAL, SHARED, Caller
 from gateway.extras import require_extra
+from gateway.rpc.table import ROUTES
 from gateway.settings import Settings
+from gateway.transport.refusals import refusal
+from persistence.errors import Forbidden, InvalidParams
 
 SUBPROTOCOL = "sessiongate"
 CALLER = web.RequestKey("caller", Caller)
@@ -23,10 +27,7 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class Guards:
-    """Every route needs the shared token or a user's, unless its handler is put in `open_handlers`."""
-
     def __init__(self, settings: Settings, token: str) -> None:
-        self.open_handlers: set[Handler] = set()
         self._token = token.encode()
         self._origins = {origin.rstrip("/").lower() for origin in settings.allow_origin}
         self._hosts = {_host_name(host) or host for host in settings.allow_host}
@@ -52,21 +53,19 @@ class Guards:
                     "Access-Control-Max-Age": "600",
                 },
             )
-        if request.match_info.handler in self.open_handlers:
+        if _access_needed(request) is ANYONE:
             return await handler(request)
         offered = _offered_tokens(request)
         if any(hmac.compare_digest(token.encode(errors="replace"), self._token) for token in offered):
-            request[CALLER] = LOCAL if self._is_local(request) else SHARED
-            return await handler(request)
+            return await _handle_for(LOCAL if self._is_local(request) else SHARED, request, handler)
         if not (self._verify and offered):
             raise unauthorized("send the gateway's token as `Authorization: Bearer TOKEN`")
-        user, expires = await self._verify(offered[0])
+        user, access, expires = await self._verify(offered[0])
         with self._limits.connection(user) as quota:
             # A JSON-RPC request may hold a batch, so the dispatcher counts its calls one by one instead.
-            if (request.method, request.path) != ("POST", "/rpc") and (refusal := quota.charge()):
-                raise too_many(str(refusal))
-            request[CALLER] = Caller(user, expires, quota.charge)
-            return await handler(request)
+            if (request.method, request.path) != ("POST", "/rpc") and (overloaded := quota.charge()):
+                raise too_many(str(overloaded))
+            return await _handle_for(Caller(access, user, expires, quota.charge), request, handler)
 
     async def add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
         response.headers["X-Content-Type-Options"] = "nosniff"
@@ -87,7 +86,30 @@ class Guards:
         return origin in self._origins or origin in (f"http://{host}", f"https://{host}")
 
 
-def _verifier(settings: Settings) -> Callable[[str], Awaitable[tuple[str, float | None]]] | None:
+async def _handle_for(caller: Caller, request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        caller.require(_access_needed(request), f"{request.method} {request.path}")
+        request[CALLER] = _as_owner(caller, request.query.getall("owner")) if "owner" in request.query else caller
+    except (Forbidden, InvalidParams) as error:
+        return refusal(error)
+    return await handler(request)
+
+
+def _access_needed(request: web.Request) -> Access:
+    if not (resource := request.match_info.route.resource):
+        return READ  # There is no such route, which any token may be told.
+    verb = "GET" if request.method == "HEAD" else request.method
+    return ROUTES.get(f"{verb} {resource.canonical}", OPERATOR)  # A route that was left out is open to no user.
+
+
+def _as_owner(caller: Caller, owners: list[str]) -> Caller:
+    caller.require(OPERATOR, "acting as an `owner`")
+    if len(owners) > 1 or not owners[0]:
+        raise InvalidParams("give `owner` once, as the `sub` of a user's token")
+    return Caller(OPERATOR, owners[0])
+
+
+def _verifier(settings: Settings) -> Callable[[str], Awaitable[tuple[str, Access, float | None]]] | None:
     if not settings.has_users:
         return None
     require_extra("jwt", "--jwt-secret" if settings.jwt_secret else "--jwks-url")

@@ -6,7 +6,7 @@ from gateway.formats.errors import SourceError
 from persistence.errors import SessionError
 
 _STATUS = {"invalid_params": 400, "not_found": 404, "conflict": 409, "damaged": 422, "unsupported": 422}
-_STATUS |= {"overloaded": 503, "storage": 507}
+_STATUS |= {"forbidden": 403, "overloaded": 503, "storage": 507}
 
 
 def refusal(error: SessionError, status: int | None = None) -> web.Response:

@@ -17,7 +17,7 @@ from gateway.data_folder import Address, CannotServe
 from gateway.rendering.renderer import RENDERER
 from gateway.transport.blobs import download, upload
 from gateway.transport.guards import CALLER, Guards
-from gateway.transport.page import add_page_routes, serve_page
+from gateway.transport.page import add_page_routes
 from gateway.transport.post import answer_post
 from gateway.transport.protocol import HttpProtocol
 from gateway.transport.socket import Connection
@@ -50,8 +50,6 @@ class _Routes:
         return web.Response(text="ok\n")
 
     async def metrics(self, request: web.Request) -> web.Response:
-        if request[CALLER].owner is not None:
-            raise web.HTTPForbidden(text="/metrics needs the gateway's shared token, not a user's\n")
         return web.Response(body=self._gateway.metrics.scrape(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def stop(self, app: web.Application) -> None:
@@ -60,13 +58,9 @@ class _Routes:
         await asyncio.gather(*(connection.close() for connection in self.connections))
 
 
-@asynccontextmanager
-async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Address]:
-    """Serve a started gateway. On the way out, accepted writes are finished and answered."""
-    settings, folder = gateway.settings, gateway.storage.folder
-    token = settings.token or (data_folder.kept_token(folder) if folder else secrets.token_urlsafe())
-    guards, routes = Guards(settings, token), _Routes(gateway)
-    guards.open_handlers |= {routes.health, routes.ready, serve_page}
+def make_app(gateway: Gateway, token: str) -> web.Application:
+    """Each route needs its line in `ROUTES`, which says who may use it."""
+    guards, routes = Guards(gateway.settings, token), _Routes(gateway)
     app = web.Application(middlewares=[guards.check])
     app.router.add_post("/rpc", partial(answer_post, gateway))
     app.router.add_get("/rpc", routes.connect)
@@ -81,9 +75,17 @@ async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Ad
     add_page_routes(app.router)
     app.on_response_prepare.append(guards.add_headers)
     app.on_shutdown.append(routes.stop)
+    return app
+
+
+@asynccontextmanager
+async def listen(gateway: Gateway, *, announce: bool = True) -> AsyncIterator[Address]:
+    """Serve a started gateway. On the way out, accepted writes are finished and answered."""
+    settings, folder = gateway.settings, gateway.storage.folder
+    token = settings.token or (data_folder.kept_token(folder) if folder else secrets.token_urlsafe())
     # aiohttp would log the subprotocols that a client offered, and one of them is the token.
     logging.getLogger("aiohttp.websocket").setLevel(logging.ERROR)
-    runner = web.AppRunner(app, shutdown_timeout=2)
+    runner = web.AppRunner(make_app(gateway, token), shutdown_timeout=2)
     await runner.setup()
     assert runner.server
     loop, listener = asyncio.get_running_loop(), None

@@ -113,6 +113,7 @@ class Connection:
             await self._all_read.wait()
 
     async def _expire(self, expires: float, transport: asyncio.Transport) -> None:
+        """A client that gets this reason knows that its unanswered calls never began, and may send them again."""
         while not self._caller.has_expired():
             await asyncio.sleep(min(expires - time.time(), 60))  # The wall clock can jump, so check it each minute.
         for key in list(self._feeds):
@@ -158,7 +159,7 @@ class Connection:
         async def load() -> bytes:
             self._inbox.pass_on_large()
             message = await self.socket.receive()
-            if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY) or self._caller.has_expired():
+            if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
                 raise ConnectionResetError
             return cast(bytes, message.data)
 
@@ -167,8 +168,9 @@ class Connection:
         with suppress(ConnectionResetError):
             async with AsyncExitStack() as held:
                 request = await admit(self._budget, self._caller.scope, str(id(self)), self._inbox.size, load, held)
-                exchange = _Exchange(self, held=held.pop_all())
-                self._start(self._dispatcher.start(request, exchange), exchange)
+                if not self._caller.has_expired():
+                    exchange = _Exchange(self, held=held.pop_all())
+                    self._start(self._dispatcher.start(request, exchange), exchange)
         self._inbox.resume()
         self.pings.on_caught_up()
 

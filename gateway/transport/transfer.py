@@ -138,7 +138,7 @@ class Transfers:
 
 
 def _allow_only(request: web.Request, *names: str) -> None:
-    if unknown := request.query.keys() - set(names):
+    if unknown := request.query.keys() - {*names, "owner"}:  # The guards have dealt with `owner`.
         raise InvalidParams(f"unknown parameter {min(unknown)[:100]!r}; use {' and '.join(names)}")
 
 

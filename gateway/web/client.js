@@ -3,7 +3,8 @@
  * done now or not at all.
  */
 
-import { authorization, httpError } from "/client/connection.js";
+import { httpError } from "/client/connection.js";
+import { authorization } from "/client/tokens.js";
 import { Client, RpcError } from "/client/index.js";
 import { READ_ONLY } from "/client/methods.js";
 import { toast } from "./toasts.js";

@@ -109,8 +109,8 @@ def test_a_user_a_forwarded_request_and_a_path_are_refused(tmp_path, logs):
             {"Via": "1.1 proxy"},
             {"Origin": "https://app.example"},
         ]:
-            assert error_kind(ready, "transcript.scan", {}, **headers) == "invalid_request"
-            assert error_kind(ready, "transcript.import", DSH, **headers) == "invalid_request"
+            assert error_kind(ready, "transcript.scan", {}, **headers) == "forbidden"
+            assert error_kind(ready, "transcript.import", DSH, **headers) == "forbidden"
         for params in ({"tools": [str(logs)]}, {"tools": ["chatgpt"]}, {"tools": []}, DSH | {"paths": [str(logs)]}):
             assert error_kind(ready, "transcript.import", params) == "invalid_params"
         assert status(ready)["state"] == "idle"
@@ -120,8 +120,8 @@ def test_a_user_a_forwarded_request_and_a_path_are_refused(tmp_path, logs):
 def test_a_gateway_that_others_can_reach_refuses_everyone(tmp_path, flags):
     with serving(tmp_path / "data", *flags) as gateway:
         assert status(gateway.ready) is None
-        assert error_kind(gateway.ready, "transcript.scan", {}) == "invalid_request"
-        assert error_kind(gateway.ready, "transcript.import", DSH) == "invalid_request"
+        assert error_kind(gateway.ready, "transcript.scan", {}) == "forbidden"
+        assert error_kind(gateway.ready, "transcript.import", DSH) == "forbidden"
 
 
 def test_a_watching_gateway_has_no_second_importer(tmp_path):

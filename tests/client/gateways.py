@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from sessiongate_client import Client
-from tests.support import COMMAND
+from tests.support import COMMAND, TOKEN
 
 
 class Process:
@@ -47,7 +47,7 @@ async def process(tmp_path, monkeypatch):
 @asynccontextmanager
 async def relayed(client, tamper, **options):
     """A client whose calls pass `await tamper(call, forward)`. That gives the reply, or None to hang up."""
-    url, headers = client._link._locate()
+    url, headers = client._link._locate(TOKEN)
 
     async def handle(request):
         call = await request.json()

@@ -85,7 +85,7 @@ async def test_nothing_but_a_link_is_requested():
         return web.Response()
 
     async with stand_in(handle) as client:
-        base, _ = client._link._locate()
+        base, _ = client._link._locate(None)
         for url in (base + LINK, base.removeprefix("http:") + LINK, f"{LINK}/../../export", f"{LINK}\n", "/rpc", ""):
             with pytest.raises(sg.InvalidParams, match="not an attachment"):
                 await read(client, url)

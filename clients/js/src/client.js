@@ -37,8 +37,8 @@ export class Client {
         this.#setState("open");
       },
       received: (message) => this.#receive(message),
-      lost: () => {
-        this.#outbox.lost();
+      lost: (answeredAll) => {
+        this.#outbox.lost(answeredAll);
         this.#list.lost();
         this.#setState("reconnecting");
       },
@@ -123,6 +123,7 @@ export class Client {
     if (this.#error) throw this.#error;
     const response = await this.#connection.fetch(path, init).catch((error) => {
       init.signal?.throwIfAborted();
+      if (error instanceof RpcError) throw error;
       throw new RpcError("disconnected", `the gateway cannot be reached: ${error.cause?.message ?? error.message}`);
     });
     if (response.ok || response.status === 416) return response;
@@ -156,7 +157,7 @@ export class Client {
     this.#connection.close();
     this.#outbox.end(error);
     this.#list.lost();
-    this.#setState(error.kind === "unauthorized" ? "unauthorized" : "closed");
+    this.#setState(error.kind === "closed" ? "closed" : "unauthorized");
     this.#sessions.end(forSubscribers);
   }
 

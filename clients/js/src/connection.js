@@ -2,10 +2,9 @@
 
 import { RpcError } from "./errors.js";
 import { backOff } from "./policy.js";
+import { authorization, subprotocol, Tokens } from "./tokens.js";
 
 const PROBE = '{"jsonrpc":"2.0","id":"probe","method":"gateway.status"}';
-const SUBPROTOCOL = /^[\w!#$%&'*+.^`|~-]+$/;
-const HEADER_VALUE = /^[^\0-\x1f\x7f]+$/;
 /** What the gateway says of a JWT whose time is up, and the message of the error that this becomes. */
 export const EXPIRED = "the token has expired";
 
@@ -13,7 +12,7 @@ export const EXPIRED = "the token has expired";
  * @typedef {object} Listener
  * @property {() => void} opened
  * @property {(message: any) => void} received
- * @property {() => void} lost
+ * @property {(answeredAll: boolean) => void} lost With `answeredAll`, the gateway began no call that it left unanswered.
  * @property {(error: RpcError) => void} refused Trying again would not help.
  */
 
@@ -29,6 +28,7 @@ export class Connection {
   #heartbeatMs;
   #base;
   #options;
+  #tokens;
   #listener;
 
   /**
@@ -40,7 +40,9 @@ export class Connection {
     if (!/^https?:\/\//i.test(address)) throw new TypeError("url must start with http:// or https://");
     this.#base = new URL(address);
     this.#base.pathname = this.#base.pathname.replace(/(\/rpc)?\/*$/, "/");
+    if (options.owner === "") throw new TypeError("owner must be the `sub` of a user's token, and not empty");
     this.#options = options;
+    this.#tokens = new Tokens(options.token);
     this.#listener = listener;
     this.#probeTimeoutMs = this.#heartbeatMs = options.heartbeatMs ?? 10_000;
     queueMicrotask(() => this.#connect());
@@ -56,8 +58,10 @@ export class Connection {
    * @param {RequestInit} [init]
    */
   fetch(path, init) {
-    const headers = { ...init?.headers, Authorization: authorization(this.#options.token) };
-    return fetch(new URL(path, this.#base), { ...init, headers });
+    /** @param {string} token */
+    const send = (token) => fetch(this.#urlOf(path), { ...init, headers: { ...init?.headers, Authorization: authorization(token) } });
+    const isStream = init?.body instanceof ReadableStream || Symbol.asyncIterator in Object(init?.body);
+    return isStream ? this.#tokens.useOnce(send) : this.#tokens.use(send);
   }
 
   close() {
@@ -65,17 +69,27 @@ export class Connection {
     this.#closeSocket();
   }
 
+  /** @param {string} path */
+  #urlOf(path) {
+    const url = new URL(path, this.#base);
+    if (this.#options.owner != null) url.searchParams.set("owner", this.#options.owner);
+    return url;
+  }
+
   async #connect() {
-    const { token } = this.#options;
-    if (typeof token !== "string" || !HEADER_VALUE.test(token.trim())) {
-      const rule = "the token must be a string that is not empty, with no line break or other control character";
-      return this.#listener.refused(new RpcError("unauthorized", rule));
+    let token;
+    try {
+      token = await this.#tokens.current();
+    } catch (error) {
+      const refusal = asRefusal(error);
+      if (!refusal && !this.#closing.signal.aborted) this.#listener.lost(true);
+      return this.#connectLater(refusal);
     }
     /** @type {any} */
     // @ts-ignore: `ws` ships no types, and browsers never load it.
     const Socket = this.#options.WebSocket ?? globalThis.WebSocket ?? (await import("ws")).default;
     if (this.#closing.signal.aborted) return;
-    const url = new URL("rpc", this.#base).href.replace(/^http/, "ws");
+    const url = this.#urlOf("rpc").href.replace(/^http/, "ws");
     /** @type {WebSocket} */
     let socket;
     try {
@@ -95,7 +109,8 @@ export class Connection {
       if (message.id === "probe") this.#probeTimeoutMs = this.#heartbeatMs;
       else this.#listener.received(message);
     };
-    socket.onerror = socket.onclose = () => socket === this.#socket && this.#reconnect();
+    socket.onerror = () => socket === this.#socket && this.#reconnect();
+    socket.onclose = ({ reason }) => socket === this.#socket && this.#reconnect(reason === EXPIRED);
     this.#sawTraffic = false;
     this.#watch(socket, false);
   }
@@ -120,26 +135,30 @@ export class Connection {
     }, probed ? this.#probeTimeoutMs : this.#heartbeatMs);
   }
 
-  async #reconnect() {
+  async #reconnect(answeredAll = false) {
     this.#closeSocket();
-    this.#listener.lost();
-    const refusal = await this.#findAuthError();
+    this.#listener.lost(answeredAll);
+    this.#connectLater(await this.#findRefusal());
+  }
+
+  /** @param {RpcError | null} refusal */
+  #connectLater(refusal) {
     if (this.#closing.signal.aborted) return;
     if (refusal) this.#listener.refused(refusal);
     else this.#timer = setTimeout(() => this.#connect(), backOff(this.#failures++));
   }
 
-  /** A browser does not say why a handshake failed, so ask over HTTP. */
-  async #findAuthError() {
+  /** A browser does not say why a handshake failed, so ask over HTTP. That also renews a token that has expired. */
+  async #findRefusal() {
     if (this.#closing.signal.aborted) return null;
     try {
       const response = await this.fetch("rpc", { method: "POST", body: PROBE, signal: AbortSignal.timeout(this.#heartbeatMs) });
-      if (!response.ok) return await authError(response);
+      if (!response.ok) return asRefusal(await httpError(response));
       await response.body?.cancel();
-    } catch {
-      // The gateway is unreachable, which is a reason to retry and not a refusal.
+      return null;
+    } catch (error) {
+      return asRefusal(error);
     }
-    return null;
   }
 
   #closeSocket() {
@@ -156,39 +175,24 @@ export class Connection {
 }
 
 /**
- * The token in UTF-8, with a character for each byte, which is what headers and `btoa` take.
- * @param {string} token
+ * The error, if trying again would not help. A gateway that cannot be reached is a reason to retry.
+ * @param {unknown} error
  */
-function bytesOf(token) {
-  return Array.from(new TextEncoder().encode(token.trim()), (byte) => String.fromCharCode(byte)).join("");
+function asRefusal(error) {
+  return error instanceof RpcError && (error.kind === "unauthorized" || error.kind === "forbidden") ? error : null;
 }
 
-/** The value of the `Authorization` header. @param {string} token */
-export const authorization = (token) => `Bearer ${bytesOf(token)}`;
-
-/**
- * A subprotocol cannot hold characters such as `/` and `=`. Only a token that has one is encoded, because older
- * gateways know only the plain form.
- * @param {string} token
- */
-function subprotocol(token) {
-  if (SUBPROTOCOL.test(token)) return `bearer.${token}`;
-  return `bearer-base64url.${btoa(bytesOf(token)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")}`;
-}
-
-/** @param {Response} response */
-async function authError(response) {
-  if (response.status !== 401 && response.status !== 403) return null;
-  const cause = (await response.text().catch(() => "")).trim();
-  const isTelling = response.status === 403 || cause === EXPIRED;
-  return new RpcError("unauthorized", isTelling ? cause : "the gateway refused the token");
-}
-
-/** @param {Response} response One that is not a success, from a route other than `/rpc`. */
+/** @param {Response} response One that is not a success. */
 export async function httpError(response) {
-  const refusal = await authError(response);
-  if (refusal) return refusal;
-  const { error } = await response.json().catch(() => ({}));
-  const kind = error?.kind ?? (response.status === 413 ? "too_large" : "internal");
-  return new RpcError(kind, error?.message ?? `the gateway answered HTTP ${response.status}`);
+  const { status } = response;
+  const text = (await response.text().catch(() => "")).trim();
+  if (status === 401) return new RpcError("unauthorized", text === EXPIRED ? text : "the gateway refused the token");
+  try {
+    const { kind, message } = JSON.parse(text).error;
+    if (kind) return new RpcError(kind, message);
+  } catch {
+    // The checks of Host and Origin answer in plain text, and a proxy may answer in any way.
+  }
+  if (status === 403) return new RpcError("unauthorized", text);
+  return new RpcError(status === 413 ? "too_large" : "internal", `the gateway answered HTTP ${status}`);
 }

@@ -12,7 +12,10 @@ export type ErrorKind =
 export interface ClientOptions {
   /** The gateway's address, such as `http://127.0.0.1:8765`. */
   url: string | URL;
-  token: string;
+  /** A function is asked for a new token whenever the gateway refuses the last. */
+  token: string | (() => string | Promise<string>);
+  /** With the shared token, act for the user whose tokens have this `sub`. */
+  owner?: string | null;
   /** By default the global class, or else that of the `ws` package. */
   WebSocket?: new (url: string, protocols: string[]) => unknown;
   /** The silence after which the connection is probed; as long again and it is replaced. By default 10,000. */

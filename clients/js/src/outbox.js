@@ -69,12 +69,13 @@ export class Outbox {
     for (const name of this.#queues.keys()) this.#flush(name);
   }
 
-  lost() {
+  /** With `answeredAll`, the gateway began no call that it left unanswered, so any of them may be sent again. */
+  lost(answeredAll = false) {
     this.#send = null;
     for (const queue of this.#queues.values()) queue.writing = false;
     for (const call of [...this.#sent.values()].reverse()) {
-      call.maybeStored = isWrite(call);
-      if (call.safety === "once") call.reject(outcomeUnknown(call, "the connection was lost"));
+      call.maybeStored ||= isWrite(call) && !answeredAll;
+      if (call.safety === "once" && call.maybeStored) call.reject(outcomeUnknown(call, "the connection was lost"));
       else if (call.safety === "subscription") call.reject(new RpcError("disconnected", "the connection was lost"));
       else this.#queue(call.queue).waiting.unshift(call);
     }

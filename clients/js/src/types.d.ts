@@ -16,7 +16,8 @@ export type GatewayErrorKind =
   | "damaged"
   | "unsupported"
   | "storage"
-  | "overloaded";
+  | "overloaded"
+  | "forbidden";
 
 export interface Appended {
   messageIds: string[];
@@ -862,7 +863,11 @@ export interface Methods {
    * URLs become links. A `<think>` or `<thinking>` block that begins a line becomes `<details class="think">`.
    */
   "markdown.render": [{ texts: string[] }, Rendered];
-  /** This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`. */
+  /**
+   * This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`.
+   *
+   * Each method has the scope that it needs as `x-scope`, and `x-routes` gives that of each HTTP route.
+   */
   "rpc.discover": [Record<string, never>, Fields];
   /**
    * Store events as one commit: all of them or none.
@@ -1058,7 +1063,8 @@ export interface Methods {
   /**
    * Set the given fields and leave the rest. A null `title` goes back to the first prompt.
    *
-   * A null `cwd` clears it.
+   * A null `cwd` clears it. `meta` sets all of it, whereas `mergeMeta` sets only its own keys, and removes null
+   * ones.
    */
   "session.update": [{
     sessionId: string;
@@ -1068,6 +1074,7 @@ export interface Methods {
     archived?: boolean;
     tags?: string[];
     meta?: Fields;
+    mergeMeta?: Fields;
   }, OneSession];
   /**
    * Read a whole log, checking every checksum and event, and that it was not cut short. It writes nothing.
@@ -1087,8 +1094,7 @@ export interface Methods {
   /**
    * Count the transcripts in each tool's usual place on the gateway's machine. A tool that has none is left out.
    *
-   * It is an `invalid_request` unless the caller has the shared token, and came straight to a gateway on
-   * loopback.
+   * It is `forbidden` unless the caller came straight to a gateway on loopback.
    */
   "transcript.scan": [Record<string, never>, TranscriptScan];
   /**

@@ -36,7 +36,7 @@ async def upload(link: Link, source: Source) -> str:
     backoff = Backoff(link.retry_for)
     while True:
         try:
-            return await link.upload(body.pieces(), body.size)
+            return await link.upload(body.pieces, body.size, repeatable=body.can_seek)
         except TEMPORARY_ERRORS as error:
             if body.error:  # aiohttp reports a failure of the source as if the connection had failed.
                 raise body.error from None
@@ -90,8 +90,12 @@ class _Body:
             # Given the size, the gateway can refuse too large a file at once. Devices claim to be empty.
             self.size = max(source.seek(0, os.SEEK_END) - self._start, 0) or None
 
+    @property
+    def can_seek(self) -> bool:
+        return self._start is not None
+
     async def pieces(self) -> AsyncGenerator[bytes, None]:
-        self.can_start_again = self._start is not None
+        self.can_start_again = self.can_seek
         try:
             if isinstance(self._source, AsyncIterable):
                 async for piece in self._source:

@@ -1,6 +1,7 @@
 """Sends calls, retries them through an outage, and keeps each session's writes in order."""
 
 import asyncio
+import copy
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
@@ -15,9 +16,11 @@ from ._errors import (
     NotFound,
     OutcomeUnknown,
     StorageError,
+    Unauthorized,
     Unreachable,
 )
 from ._link import Backoff, Link, encode
+from ._tokens import Token
 
 _MAX_CONNECTIONS = 64
 _Write = asyncio.Task[dict[str, Any]]
@@ -29,8 +32,12 @@ class Calls:
     _READ_ONLY: ClassVar[frozenset[str]]
     _TAKE_OP_ID: ClassVar[frozenset[str]]
 
-    def __init__(self, url: str | None = None, token: str | None = None, *, retry_for: float = 30) -> None:
-        """`retry_for` is how many seconds a call or a subscription keeps retrying in an outage before it fails."""
+    def __init__(self, url: str | None = None, token: Token | None = None, *, retry_for: float = 30) -> None:
+        """`token` may be a function, plain or async, which is asked for a new token whenever the last is refused.
+
+        `retry_for` is how many seconds a call or a subscription keeps retrying in an outage before it fails.
+        """
+        self._owns_connections = True
         self._link = Link(url, token, retry_for)
         self._last_writes: dict[str, _Write] = {}
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
@@ -43,8 +50,18 @@ class Calls:
 
     async def close(self) -> None:
         """Calls and subscriptions that are under way fail."""
-        await self._link.close()
-        await asyncio.gather(*self._last_writes.values(), return_exceptions=True)
+        if self._owns_connections:
+            await self._link.close()
+            await asyncio.gather(*self._last_writes.values(), return_exceptions=True)
+
+    def as_owner(self, owner: str | None) -> Self:
+        """A client that acts for the user whose tokens have this `sub`, or with None for nobody.
+
+        It needs the shared token. It uses this client's connections, so it costs nothing and needs no closing.
+        """
+        client = copy.copy(self)
+        client._link, client._owns_connections = self._link.as_owner(owner), False
+        return client
 
     async def call(self, method: str, /, **params: Any) -> dict[str, Any]:
         """Any method, with its parameters named as on the wire."""
@@ -57,7 +74,7 @@ class Calls:
             id_param = "newSessionId"
         if id_param and params.get(id_param) is None:
             params[id_param] = uuid4().hex
-        body, queue_key = encode(method, params), repr(params.get("sessionId") or uuid4())
+        body, queue_key = encode(method, params), repr((self._link.owner, params.get("sessionId") or uuid4()))
         previous = self._last_writes.get(queue_key)
         if method in self._READ_ONLY:
             if previous:
@@ -94,7 +111,7 @@ class Calls:
         if previous:
             await asyncio.wait([previous])
             # When we give up on a write, those queued behind it fail too, so that the session has no gap.
-            if isinstance(error := previous.exception(), TEMPORARY_ERRORS):
+            if isinstance(error := previous.exception(), (*TEMPORARY_ERRORS, Unauthorized)):
                 raise (Unreachable if isinstance(error, Unreachable) else type(error))(str(error))
         return await self._send(body, write=True, repeatable=repeatable)
 

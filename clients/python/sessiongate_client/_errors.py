@@ -87,6 +87,12 @@ class Overloaded(GatewayError):
     kind = "overloaded"
 
 
+class Forbidden(GatewayError):
+    """The token is good, but its scope does not allow this."""
+
+    kind = "forbidden"
+
+
 class Unauthorized(GatewayError):
     """The gateway refused the token or the host name."""
 

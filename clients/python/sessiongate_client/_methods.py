@@ -401,7 +401,10 @@ class Methods(Calls):
         return await self._call_typed(t.Rendered, "markdown.render", {"texts": texts})
 
     async def rpc_discover(self) -> t.Object:
-        """This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`."""
+        """This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`.
+
+        Each method has the scope that it needs as `x-scope`, and `x-routes` gives that of each HTTP route.
+        """
         return await self._call_typed(t.Object, "rpc.discover", {})
 
     async def session_append(
@@ -766,10 +769,12 @@ class Methods(Calls):
         archived: bool | None = None,
         tags: list[str] | None = None,
         meta: t.Object | None = None,
+        merge_meta: t.Object | None = None,
     ) -> t.OneSession:
         """Set the given fields and leave the rest. A null `title` goes back to the first prompt.
 
-        A null `cwd` clears it.
+        A null `cwd` clears it. `meta` sets all of it, whereas `mergeMeta` sets only its own keys, and removes null
+        ones.
         """
         return await self._call_typed(
             t.OneSession,
@@ -782,6 +787,7 @@ class Methods(Calls):
                 "archived": archived,
                 "tags": tags,
                 "meta": meta,
+                "mergeMeta": merge_meta,
             },
             nullable=["title", "cwd"],
         )
@@ -807,8 +813,7 @@ class Methods(Calls):
         """Count the transcripts in each tool's usual place on the gateway's machine. A tool that has none is left
         out.
 
-        It is an `invalid_request` unless the caller has the shared token, and came straight to a gateway on
-        loopback.
+        It is `forbidden` unless the caller came straight to a gateway on loopback.
         """
         return await self._call_typed(t.TranscriptScan, "transcript.scan", {})
 

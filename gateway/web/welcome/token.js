@@ -3,7 +3,7 @@
  * so that a stale link cannot sign them out.
  */
 
-import { authorization } from "/client/connection.js";
+import { authorization } from "/client/tokens.js";
 
 /** @typedef {{token: string, route: string}} Reading A token, and the fragment that is left without it. */
 
