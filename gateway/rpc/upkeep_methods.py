@@ -27,6 +27,7 @@ class Status(Shape):
     watch: WatchStatus | None
     agents: list[str]
     transcript_import: ImportStatus | None
+    scope: str
 
 
 class SessionSize(Shape):
@@ -63,6 +64,7 @@ async def status(call: Call, params: NoParams) -> Status:
     `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's token.
     `agents` has the names that the caller may give `session.prompt`.
     `transcriptImport` is the progress of `transcript.import`. It is null for a caller who may not use that method.
+    `scope` is the highest that the caller's token has, or `operator` for the shared token.
     """
     gateway, index, scope = call.gateway, call.gateway.index, call.caller.scope
     model = gateway.settings.model.name if gateway.settings.model else None
@@ -71,7 +73,8 @@ async def status(call: Call, params: NoParams) -> Status:
     watch = gateway.watch_status if call.caller.owner is None else None  # It names the operator's files.
     agents = [agent.name for agent in agents_for(gateway.settings, scope)]
     importing = transcripts.status if (transcripts := gateway.transcripts_for(call.caller)) else None
-    return Status(version("sessiongate"), *counts, pending_rows, model, unfinished, watch, agents, importing)
+    access = str(call.caller.access)
+    return Status(version("sessiongate"), *counts, pending_rows, model, unfinished, watch, agents, importing, access)
 
 
 @method("session.verify", needs=READ, queued=True, read_only=True)

@@ -203,3 +203,11 @@ async def test_a_reindex_does_not_cut_off_the_models_reply(pair, through):
         said = [item["message"]["content"][0]["text"] for item in await runs.history("s")]
         assert said == ["go", "Half and the rest"]
         assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize("notes", ["small", "x" * 20_000])
+async def test_merges_into_meta_on_both_replicas_lose_no_key(pair, notes):
+    await pair[0].new("s", meta={"notes": notes})
+    await asyncio.gather(*(pair[n % 2].call("session.update", sessionId="s", mergeMeta={str(n): n}) for n in range(30)))
+    meta = (await pair[1].call("session.peek", sessionId="s"))["session"]["meta"]
+    assert meta == {"notes": notes} | {str(n): n for n in range(30)}

@@ -70,3 +70,19 @@ async def test_huge_tags_and_folders_are_refused(host):
     text = (await fetch(host, "/export?sessionId=s&format=events"))[1].replace("tag 1", "x" * 200)
     async with host.remote.http.post(f"{host.url}/import", data=text.replace('"id":"s"', '"id":"t"')) as response:
         assert "`tags` may take" in (await response.json())["error"]["message"]
+
+
+@pytest.mark.contract
+@pytest.mark.parametrize("notes", ["small", "x" * 20_000])
+async def test_merging_into_meta_keeps_the_other_keys(host, notes):
+    await host.new("s", meta={"notes": notes, "plan": {"tier": "free", "seats": 1}, "old": 1, "unset": None})
+    await host.restart()
+    changes = {"plan": {"tier": "paid"}, "old": None, "absent": None}
+    merged = {"notes": notes, "plan": {"tier": "paid"}, "unset": None}
+    session = (await host.call("session.update", sessionId="s", mergeMeta=changes, title="Plans"))["session"]
+    assert (session["meta"], session["title"]) == (merged, "Plans")
+    assert (await (await host.rebuild()).call("session.peek", sessionId="s"))["session"]["meta"] == merged
+    await host.settle()
+    assert list(await host.rows(meta={"plan": {"tier": "paid"}})) == ["s"]
+    with pytest.raises(InvalidParams, match="not both"):
+        await host.call("session.update", sessionId="s", meta={}, mergeMeta={})

@@ -7,9 +7,11 @@ from urllib.parse import quote
 import pytest
 from playwright.async_api import expect
 
+from gateway.settings import Model
+from tests.runners.stand_in import StandIn
 from tests.support import TOKEN, message
 from tests.users.people import SECRET, sign_in, token
-from tests.web.support import box, press
+from tests.web.support import box, press, row, says, send, shows
 
 
 def title(page):
@@ -98,3 +100,18 @@ async def test_a_jwt_expires_and_a_new_one_leads_back_to_the_session_and_its_dra
     await follow_link(token("bob"))
     await expect(title(page)).to_have_text("Of bob")
     await expect(box(page)).to_have_value("")
+
+
+async def test_the_chat_scope_can_chat_and_is_told_why_it_cannot_remove_a_reply(cold, page):
+    async with StandIn() as model:
+        await cold.start(jwt_secret=SECRET, model=Model(model.url, "stand-in"))
+        await (await sign_in(cold, token())).new("s", message("p", "Oslo?"), message("a", "By train", "assistant"))
+        await page.goto(f"{cold.url}/#token={token(scope='sessions:chat')}&session=s")
+        model.scripts.append(says("Seven hours"))
+        await send(page, "How long?")
+        await shows(page, "Oslo?", "By train", "How long?", "Seven hours")
+        await expect(page.locator(".session-view")).to_have_attribute("data-state", "idle")
+        await row(page, "a").hover()
+        await press(row(page, "a"), "Remove message")
+        await expect(page.get_by_text("needs the scope sessions:write")).to_be_visible()
+        await shows(page, "Oslo?", "By train", "How long?", "Seven hours")

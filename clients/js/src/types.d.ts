@@ -503,6 +503,7 @@ export interface Status {
   watch: WatchStatus | null;
   agents: string[];
   transcriptImport: ImportStatus | null;
+  scope: string;
 }
 
 export interface Stopped {
@@ -723,7 +724,8 @@ export interface Methods {
    * yet. `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null for
    * one of all. `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's token.
    * `agents` has the names that the caller may give `session.prompt`. `transcriptImport` is the progress of
-   * `transcript.import`. It is null for a caller who may not use that method.
+   * `transcript.import`. It is null for a caller who may not use that method. `scope` is the highest that the
+   * caller's token has, or `operator` for the shared token.
    */
   "gateway.status": [Record<string, never>, Status];
   /**

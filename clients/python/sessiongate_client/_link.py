@@ -19,7 +19,7 @@ import aiohttp
 import platformdirs
 
 from ._errors import Closed, GatewayError, InvalidParams, OutcomeUnknown, Unauthorized, Unreachable, error_of, result_of
-from ._tokens import Token, TokenRefused, Tokens
+from ._tokens import Token, Tokens
 
 _MAX_BYTES = 64 * 2**20
 _EXPIRED = "the token has expired"
@@ -242,7 +242,7 @@ def _refusal(url: str, status: int, body: bytes) -> GatewayError:
 
 def _http_error(url: str, status: int, text: str) -> GatewayError:
     if status == 401:
-        return TokenRefused(f"the gateway at {url} refused the token" + (f": {text}" if text == _EXPIRED else ""))
+        return Unauthorized(f"the gateway at {url} refused the token" + (f": {text}" if text == _EXPIRED else ""))
     # A proxy answers 5xx while the gateway behind it is down, possibly after it has passed the request on.
     kind = OutcomeUnknown if status >= 500 else {403: Unauthorized, 413: InvalidParams}.get(status, GatewayError)
     return kind(f"{url} answered {status}: {text}")

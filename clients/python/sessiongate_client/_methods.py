@@ -133,7 +133,8 @@ class Methods(Calls):
         exact yet. `unfinishedRedactions` has the session id of each redaction that began and has not ended, or null
         for one of all. `watch` is the progress of `serve --watch`. It is null without that flag, and for a user's
         token. `agents` has the names that the caller may give `session.prompt`. `transcriptImport` is the progress
-        of `transcript.import`. It is null for a caller who may not use that method.
+        of `transcript.import`. It is null for a caller who may not use that method. `scope` is the highest that the
+        caller's token has, or `operator` for the shared token.
         """
         return await self._call_typed(t.Status, "gateway.status", {})
 

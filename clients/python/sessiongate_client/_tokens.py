@@ -17,10 +17,6 @@ _FETCH_SECONDS = 30
 _PAUSES = (0, 0.5, 1.5)
 
 
-class TokenRefused(Unauthorized):
-    """The gateway did not act on the request, so any request may be sent again."""
-
-
 class Tokens:
     def __init__(self, token: Token | None) -> None:
         self._fetch = token if callable(token) else None
@@ -35,7 +31,7 @@ class Tokens:
             token = await self._current()
             try:
                 return await attempt(token)
-            except TokenRefused:
+            except Unauthorized:  # The gateway did not act on it, so any request may be sent again.
                 await asyncio.sleep(pause)
                 if self._token == token:  # Another request may have renewed it already.
                     self._token = None

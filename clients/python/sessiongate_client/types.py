@@ -519,6 +519,7 @@ class Status(TypedDict):
     watch: WatchStatus | None
     agents: list[str]
     transcriptImport: ImportStatus | None
+    scope: str
 
 
 class Stopped(TypedDict):
