@@ -117,12 +117,12 @@ class Log(ABC):
 
     @abstractmethod
     def read(
-        self, after: int = -1, near: Position = START, *, to_end_of_file: bool = False
+        self, after: int = -1, near: Position = START, *, until: int = MAX_INT, to_end_of_file: bool = False
     ) -> AsyncGenerator[Batch, None]:
         """Stream the events after a seq. It ends in Unreadable if anything but a torn tail is in the way.
 
         `near` is a position at or before `after`, which saves reading from the start. Only what is durable is read,
-        unless `to_end_of_file` asks for every byte that is there.
+        unless `to_end_of_file` asks for every byte that is there. It stops after the frame that holds the seq `until`.
         """
 
     @abstractmethod

@@ -14,8 +14,10 @@ from persistence.schema.deltas import Source, place_at, sources_of
 from persistence.schema.events import ContextReplace, Event, HistoryReplace, OneMessage, Retract, WholeHistory
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
+from persistence.store import Position
 from projections.folds.imports import GROWN, MERGED
 from projections.mark_rows import Mark
+from projections.type_rows import Stretch
 
 OPS_KEPT = 1000
 SLICE_BYTES = 2**20  # `RowReader.context` gives about this much at a time.
@@ -108,6 +110,7 @@ class RowReader(Protocol):
     """One session's rows, inside one read transaction."""
 
     context_seq: int  # of the context/replace in force, or -1
+    types_end: Position  # `stretches` knows the events as far as this.
 
     async def sources(self, message_ids: Sequence[str], seq: int) -> dict[str, Source]:
         """The source of each of these messages that was in the history at `seq`."""
@@ -138,6 +141,9 @@ class RowReader(Protocol):
 
     async def marks(self, message_ids: Sequence[str], seq: int) -> dict[str, list[Mark]]:
         """The latest mark of each `Kind` that each id had by `seq`, in any order. Ids that had none are left out."""
+
+    async def stretches(self, type: bytes, low: int, high: int, count: int, *, newest: bool) -> list[Stretch]:
+        """The first or the newest stretches that have an event of this type, of those that reach between two seqs."""
 
     def context(self, *, newest_first: bool = False, only_system: bool = False) -> AsyncGenerator[list[bytes], None]:
         """The messages of the last context/replace and those that followed it, in slices.

@@ -11,6 +11,7 @@ from gateway.rpc.table import Call, Guarded, Limit, OfSession, Reading, Seq, met
 from gateway.sessions import opening
 from gateway.sessions.cold_list import SessionList
 from gateway.sessions.create import NewSession, create
+from gateway.sessions.event_filter import EventFilter, find_stretches, read_stretches
 from gateway.sessions.event_pages import read_events
 from gateway.sessions.imports import Imported, import_messages
 from gateway.sessions.opening import Opened, Peeked
@@ -22,7 +23,7 @@ from gateway.sessions.writes import Written, append_events
 from persistence.errors import Conflict, InvalidParams, NotFound, TurnClosed, TurnOpen
 from persistence.schema.events import TURN_MESSAGES, Chunk, LegacyImport, NewEvent, SessionUpdate, accept_event
 from persistence.schema.messages import NewMessage
-from persistence.schema.shapes import Id, Object, Shape, build
+from persistence.schema.shapes import MAX_INT, Id, Object, Shape, build
 from projections.filters import FILTERS, filters_in
 from projections.history import Damage
 
@@ -66,6 +67,9 @@ class AppendParams(Guarded):
 class EventsParams(Reading):
     after_seq: Seq = -1
     limit: Limit = 1000
+    before_seq: Annotated[int, Meta(ge=0, le=MAX_INT)] | None = None
+    types: Annotated[list[str], Meta(min_length=1, max_length=100)] | None = None
+    newest: bool = False
 
 
 class UpdateParams(SessionUpdate, kw_only=True):
@@ -148,11 +152,20 @@ def append(call: Call, params: AppendParams) -> Awaitable[Written]:
 
 @method("session.events", needs=READ, read_only=True)
 async def events(call: Call, params: EventsParams) -> StoredEvents:
-    """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
+    """The log itself, a page at a time. `damage` says why, if it ends before the log does.
+
+    It gives the events with `afterSeq < seq < beforeSeq` that have one of the `types`, oldest first or `newest` first.
+    """
+    log, index = await call.find(params.session_id), call.gateway.index
+    attachments = call.attachments(log, params.attachments)
+    if params.types or params.newest or params.before_seq is not None:
+        before = MAX_INT if params.before_seq is None else params.before_seq
+        wanted = EventFilter(params.types and set(params.types), params.after_seq, before, params.newest, params.limit)
+        read = partial(read_stretches, index, log, attachments, wanted, await find_stretches(index, log, wanted))
+    else:
+        read = partial(read_events, index, log, attachments, params.after_seq, params.limit)
     async with call.gateway.budget.log_reads.slot(call.caller.scope, params.session_id):
-        log = await call.find(params.session_id)
-        attachments = call.attachments(log, params.attachments)
-        page = await read_events(call.gateway.index, log, attachments, params.after_seq, params.limit)
+        page = await read()
     return StoredEvents(list(map(Raw, page.lines)), page.has_more, Damage.of(page.fault) if page.fault else UNSET)
 
 

@@ -31,10 +31,22 @@ async def read_events(
     budget: int = PAGE_BYTES,
 ) -> EventPage:
     page = await _read_stored(index, log, attachments.size_of, after, limit, near, budget)
+    return await with_attachments(page, attachments)
+
+
+async def with_attachments(page: EventPage, attachments: Attachments) -> EventPage:
     for at, line in enumerate(page.lines):
         if may_hold_detached(line):
             page.lines[at] = await attachments.in_event_json(line)
     return page
+
+
+def with_fault(page: EventPage, error: Unreadable, index: SessionIndex, log: Log) -> EventPage:
+    if isinstance(error, NewerFormat):
+        raise error
+    if log.deleted_at is None:
+        index.recheck(log)
+    return page._replace(fault=Fault.of(error))
 
 
 async def _read_stored(
@@ -57,10 +69,6 @@ async def _read_stored(
                         return EventPage(lines, True, near)
                     lines.append(line)
                 near = batch.end or near
-    except NewerFormat:
-        raise
     except Unreadable as error:
-        if log.deleted_at is None:
-            index.recheck(log)
-        return EventPage(lines, False, near, Fault.of(error))
+        return with_fault(EventPage(lines, False, near), error, index, log)
     return EventPage(lines, False, near)

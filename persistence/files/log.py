@@ -18,6 +18,7 @@ from persistence.frames import FRAME_BYTES
 from persistence.schema.deltas import Source
 from persistence.schema.header import Header
 from persistence.schema.messages import Message
+from persistence.schema.shapes import MAX_INT
 from persistence.store import START, Batch, Log, NewBatch, Position, Salvaged, Stamp, Switch
 from persistence.threads import iterate_in_thread
 
@@ -57,7 +58,7 @@ class FileLog(Log):
         return await self._with_reader(lambda reader: reader.frames.declared_size(position.offset))
 
     async def read(
-        self, after: int = -1, near: Position = START, *, to_end_of_file: bool = False
+        self, after: int = -1, near: Position = START, *, until: int = MAX_INT, to_end_of_file: bool = False
     ) -> AsyncGenerator[Batch, None]:
         # The first append goes where a torn tail was, so a read that it overtakes could meet bytes that are not yet
         # synced. A compaction moves every frame. A read that either overtakes starts again from where it had got to.
@@ -67,7 +68,7 @@ class FileLog(Log):
         overtaken = True
         while overtaken and ((near := self._in_this_file(near)).offset != self.size or to_end_of_file or near == START):
             size, may_be_torn, waypoints, overtaken = self.size, self.seq is None, self.waypoints, False
-            frames = self._batches(after, near, None if to_end_of_file else size, sync=may_be_torn)
+            frames = self._batches(after, near, until, None if to_end_of_file else size, sync=may_be_torn)
             try:
                 async with aclosing(self._stream(frames, lambda batch: batch.text_size)) as batches:
                     async for batch in batches:
@@ -154,11 +155,16 @@ class FileLog(Log):
 
         return await self._in_thread(read)
 
-    def _batches(self, after: int, near: Position, size: int | None, *, sync: bool) -> Generator[Batch, None, None]:
+    def _batches(
+        self, after: int, near: Position, until: int, size: int | None, *, sync: bool
+    ) -> Generator[Batch, None, None]:
         with LogReader(self.path, size) as reader:
             if sync:
                 self._pools.folder.sync_before_reading(self.path)
-            yield from reader.batches(near, after)
+            for batch in reader.batches(near, after):
+                yield batch
+                if batch.end and batch.end.seq >= until:
+                    return
 
     def _stream(self, items: Generator[T, None, None], size_of: Callable[[T], int]) -> AsyncGenerator[T, None]:
         return iterate_in_thread(items, size_of, self._in_thread)

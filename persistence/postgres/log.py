@@ -16,6 +16,7 @@ from persistence.schema.events import Event
 from persistence.schema.header import Header, decode_header
 from persistence.schema.lines import check_order, decode_lines
 from persistence.schema.messages import Message
+from persistence.schema.shapes import MAX_INT
 from persistence.store import START, Batch, Log, NewBatch, Position, Salvaged
 
 _FIRST_FETCH, _LARGEST_FETCH = 16, 256  # in frames
@@ -24,7 +25,7 @@ _YIELD_SECONDS = 0.002
 
 
 class IndexRows(NamedTuple):
-    """The index's arguments to the SQL function `append_commit`, which stores them in one statement with the events."""
+    """The index's arguments to the SQL function `store_commit`, which stores them in one statement with the events."""
 
     changes: list[Any]
     entry_texts: list[Any]
@@ -42,6 +43,8 @@ class IndexRows(NamedTuple):
     last_seq: int | None
     removals: list[Any] | None
     marks: list[Any] | None  # for `add_marks`
+    type_rows: list[Any] | None  # for `add_event_types`
+    annotation_rows: list[Any] | None  # for `add_annotations`
 
 
 class PostgresLog(Log):
@@ -62,16 +65,16 @@ class PostgresLog(Log):
         return decode_header(self._header)
 
     async def read(
-        self, after: int = -1, near: Position = START, *, to_end_of_file: bool = False
+        self, after: int = -1, near: Position = START, *, until: int = MAX_INT, to_end_of_file: bool = False
     ) -> AsyncGenerator[Batch, None]:
         (await self.header()).check_version()
         through, resolver = self.seq, Resolver()
-        async for last_seq, frame in self._frames(after, through):
+        async for last_seq, frame in self._frames(after, min(until, through)):
             text = decompress(frame, last_seq)
             events = [event for event in decode_lines(text) if after < event.seq <= through]
             after = check_order(events, after)
             yield Batch(await self._resolved(events, resolver), Position(0, after, 0), len(text))
-        if after < through:
+        if after < min(until, through):
             raise Damaged(f"gap in seq: the log's events after {after} are missing")
 
     async def messages_at(self, sources: Collection[Source]) -> dict[Source, Message]:

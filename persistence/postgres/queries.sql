@@ -1,5 +1,5 @@
 -- Each query that writes is one statement, so a replica that freezes never holds a lock.
--- The functions append, move_log and drop_logs are defined in the migrations.
+-- The functions store_commit, move_log and drop_logs are defined in the migrations.
 
 -- name: identify
 -- A pooler makes up the process id that a connection is given at start-up, so the real one has to be asked for.
@@ -63,25 +63,25 @@ WITH made AS (
     INSERT INTO sessions (name, scope, session_id, header, state) VALUES (:name, :scope, :session_id, :header, :state)
     ON CONFLICT DO NOTHING RETURNING sid
 ), appended AS MATERIALIZED (
-    SELECT sid, append_commit(
+    SELECT sid, store_commit(
         sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce,
         :subagent, :windows_workspace, :more_facets, :entry_texts
     ) AS size FROM made
 )
 SELECT sid, size, change_usage(sid, :usage_rows, :removed_usage), add_branches(sid, :first_seq, :last_seq, :removals),
-    add_marks(sid, :marks)
+    add_marks(sid, :marks), add_event_types(sid, :type_rows), add_annotations(sid, :annotation_rows)
 FROM appended;
 
 -- name: append
 -- Returns nothing if another got there first.
 WITH appended AS MATERIALIZED (
-    SELECT append_commit(
+    SELECT store_commit(
         :sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce,
         :subagent, :windows_workspace, :more_facets, :entry_texts
     ) AS size
 )
 SELECT size, change_usage(:sid, :usage_rows, :removed_usage), add_branches(:sid, :first_seq, :last_seq, :removals),
-    add_marks(:sid, :marks)
+    add_marks(:sid, :marks), add_event_types(:sid, :type_rows), add_annotations(:sid, :annotation_rows)
 FROM appended WHERE size IS NOT NULL;
 
 -- name: claim

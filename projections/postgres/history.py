@@ -1,14 +1,15 @@
 """Reading history rows. Each query costs what it returns."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
 from persistence.postgres.database import Fetch
 from persistence.schema.deltas import Source, place_at
 from persistence.schema.shapes import MAX_INT, Object
+from persistence.store import START, Position
 from projections.history_rows import (
     SLICE_BYTES,
     BranchRow,
@@ -20,8 +21,10 @@ from projections.history_rows import (
     slice_lengths,
 )
 from projections.mark_rows import Kind, Mark, decode_mark
+from projections.postgres.event_rows import LacksEventRows
 from projections.postgres.marks import LacksMarks
 from projections.postgres.queries import SQL
+from projections.type_rows import Stretch
 
 # Until its statistics know of a long session, the planner would read all of it and sort that.
 _WALK_AN_INDEX = "SET LOCAL enable_sort = off"
@@ -35,6 +38,17 @@ class SessionRows(RowReader):
     context_seq: int = -1  # of the context/replace in force
     deltas: int = 0
     lacks_marks: bool = False
+    types_end: Position = START
+    lacks_types: bool = False
+
+    @classmethod
+    def of(cls, fetch: Fetch, sid: int, row: Mapping[str, Any], may_raise: Collection[type]) -> Self:
+        """`row` is from the query `session`. Other lacks than those in `may_raise` have been seen to, if they could."""
+        rows, filled_seq = cls(fetch, sid, row["edited"], row["context"], row["deltas"]), row["event_rows_seq"]
+        rows.types_end = Position(0, row["seq"] if filled_seq is None else filled_seq, 0)
+        rows.lacks_marks = row["lacks_marks"] and LacksMarks in may_raise
+        rows.lacks_types = filled_seq is not None and LacksEventRows in may_raise
+        return rows
 
     async def ops(self, seq: int) -> list[Object]:
         return [msgspec.json.decode(row["op"], type=Object) for row in await self.fetch(SQL.ops, sid=self.sid, seq=seq)]
@@ -91,6 +105,14 @@ class SessionRows(RowReader):
         for id, body, summary in await self.fetch(SQL.marks, sid=self.sid, message_ids=ids, kinds=list(Kind), seq=seq):
             found.setdefault(id.decode(), []).append(decode_mark(body, summary))
         return found
+
+    async def stretches(self, type: bytes, low: int, high: int, count: int, *, newest: bool) -> list[Stretch]:
+        if self.lacks_types:
+            raise LacksEventRows
+        await self.fetch(_WALK_AN_INDEX)
+        query, end = SQL.stretches.format(direction="DESC" if newest else "ASC"), self.types_end.seq
+        rows = await self.fetch(query, sid=self.sid, type=type, low=low, high=min(high, end), count=count)
+        return [Stretch(Position(0, start, 0), end if last is None else min(last, end)) for start, last in rows]
 
     async def context(
         self, *, newest_first: bool = False, only_system: bool = False

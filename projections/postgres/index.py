@@ -29,6 +29,7 @@ from projections.index import Checkpoint, Extent, Remembered, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
 from projections.mark_rows import MarkFinder
 from projections.postgres.branches import branch_arguments, fill_branches
+from projections.postgres.event_rows import EventRows, LacksEventRows, fill_event_rows
 from projections.postgres.history import SessionRows
 from projections.postgres.marks import LacksMarks, fill_marks
 from projections.postgres.outdated import OutdatedListings
@@ -84,17 +85,18 @@ class PostgresIndex(SessionIndex):
 
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
         assert isinstance(log, PostgresLog)
-        # Once is enough, or a replica of an earlier release that kept writing would keep this from ever ending.
-        for has_filled in (False, True):
+        # Each is tried once, or a replica of an earlier release that kept writing would keep this from ever ending.
+        fills = {LacksMarks: fill_marks, LacksEventRows: fill_event_rows}
+        while True:
             async with self._db.snapshot(log.scope) as fetch:
                 if not (found := await fetch(SQL.session, sid=log.sid)):
-                    break
-                row, lacks_marks = found[0], found[0]["lacks_marks"] and not has_filled
-                rows = SessionRows(fetch, log.sid, row["edited"], row["context"], row["deltas"], lacks_marks)
-                with suppress(LacksMarks):
+                    raise log.gone_error()
+                row, rows = found[0], SessionRows.of(fetch, log.sid, found[0], fills)
+                try:
                     return await use_view(View(decode_listing(row["listing"]), row["seq"], rows))
-            await fill_marks(self._db, log, timeout)
-        raise log.gone_error()
+                except (LacksMarks, LacksEventRows) as lack:
+                    fill = fills.pop(type(lack))
+            await fill(self._db, log, timeout)
 
     async def complete_branches(self, log: Log) -> None:
         assert isinstance(log, PostgresLog)
@@ -217,6 +219,7 @@ class PostgresIndex(SessionIndex):
         rows.set_title(listing, ORIGIN.of(states).began_at)
         checkpoint = encode(self._registry.save(states)) if save else None
         others = columns_outside_listed(listing) | usage_arguments(usage) | branch_arguments(batch.events)
+        others |= EventRows().add(batch.events, len(batch.lines)).arguments()
         others["marks"] = marks or None  # Most commits have none, and a null saves them the call.
         return IndexRows(rows.changes, rows.entry_texts, list_columns(listing), checkpoint, announce, **others)
 

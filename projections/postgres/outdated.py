@@ -19,6 +19,7 @@ from projections.folds.meta_digests import digests_of
 from projections.folds.origin import ORIGIN
 from projections.listing import decode_listing
 from projections.postgres.backfill import fill_entries
+from projections.postgres.event_rows import fill_event_rows
 from projections.postgres.marks import fill_marks
 from projections.postgres.queries import SQL
 from projections.postgres.replicas import Replicas
@@ -87,6 +88,7 @@ class OutdatedListings:
         # This object is not shared with the log's users, so it goes on ending at the row's seq.
         log, stored = PostgresLog(self._db, row, lambda log: None), decode_listing(row["listing"])
         await fill_marks(self._db, self._store.log_of(row))
+        await fill_event_rows(self._db, self._store.log_of(row))
         usage = UsageChanges()
         try:
             listing, folded = await renewed(stored, log, usage.add)

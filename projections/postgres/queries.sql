@@ -1,4 +1,4 @@
--- The tables are defined in persistence/postgres/migrations. The index's rows are written by `append_commit`.
+-- The tables are defined in persistence/postgres/migrations. The index's rows are written by `store_commit`.
 
 -- name: list
 -- Only the filters in use are written out, so that each combination gets the plan that suits it.
@@ -50,7 +50,7 @@ SELECT name FROM sessions WHERE state = 'present' AND :scope IN (scope, '') ORDE
 -- name: size
 SELECT sum(pg_total_relation_size(name))::bigint FROM unnest(ARRAY[
     'facets', 'messages', 'words', 'word_lists', 'vocabulary_queue', 'context', 'replacements', 'ops', 'usage',
-    'branches', 'marks'
+    'branches', 'marks', 'event_types', 'annotations'
 ]) name;
 
 -- name: checkpoint
@@ -60,7 +60,8 @@ SELECT seq, size, states_seq, states FROM sessions WHERE sid = :sid;
 SELECT op FROM ops WHERE sid = :sid AND seq <= :seq ORDER BY number;
 
 -- name: session
-SELECT seq, edited, context, deltas, lacks_marks, listing FROM sessions WHERE sid = :sid AND state = 'present';
+SELECT seq, edited, context, deltas, lacks_marks, event_rows_seq, listing FROM sessions
+WHERE sid = :sid AND state = 'present';
 
 -- name: sources
 SELECT wanted AS message_id, seq, place FROM unnest(:message_ids::bytea[]) wanted, LATERAL (
@@ -158,6 +159,27 @@ SELECT marks_seq, seq, size FROM sessions WHERE sid = :sid AND lacks_marks;
 -- `last` is null if the reading stopped early. Whatever has been written after it may lack marks too.
 UPDATE sessions SET marks_seq = greatest(marks_seq, :through), lacks_marks = lacks_marks AND seq IS DISTINCT FROM :last
 WHERE sid = :sid;
+
+-- name: stretches
+-- Each begins with the frame that has its first event of the type, and ends just before the next stretch.
+SELECT coalesce((SELECT last_seq FROM frames WHERE sid = :sid AND last_seq < t.seq ORDER BY last_seq DESC LIMIT 1), -1),
+    (SELECT seq - 1 FROM event_types WHERE sid = :sid AND type = '' AND seq > t.seq ORDER BY seq LIMIT 1)
+FROM event_types t WHERE sid = :sid AND type = :type AND seq <= :high AND seq >= coalesce((
+    SELECT seq FROM event_types WHERE sid = :sid AND type = '' AND seq <= :low ORDER BY seq DESC LIMIT 1
+), 0)
+ORDER BY seq {direction} LIMIT :count;
+
+-- name: lacking_event_rows
+SELECT event_rows_seq, seq, size FROM sessions WHERE sid = :sid AND event_rows_seq IS NOT NULL;
+
+-- name: fill_event_rows
+-- Returns nothing if another reader has taken this step. It may have cut the log into other stretches, and a new one
+-- among its rows would part later events from the row of their type.
+WITH moved AS (
+    UPDATE sessions SET event_rows_seq = nullif(:through, seq), lacks_annotations = lacks_annotations AND seq > :through
+    WHERE sid = :sid AND event_rows_seq = :after RETURNING sid
+)
+SELECT add_event_types(sid, :type_rows), add_annotations(sid, :annotation_rows) FROM moved;
 
 -- name: context_slice
 -- Of the rows that one of the next two queries gives: the first, and those after it that begin within so many bytes.

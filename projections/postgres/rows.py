@@ -1,4 +1,4 @@
-"""Turning events and their listing into arguments for the SQL function `append_commit`. No I/O."""
+"""Turning events and their listing into arguments for the SQL function `store_commit`. No I/O."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple

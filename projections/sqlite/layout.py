@@ -17,7 +17,7 @@ from projections.folds import BUILT_IN
 from projections.tokens import TOKENS_VERSION
 
 # Raise this when schema.sql changes, and when readers learn to read a log that they used to refuse.
-SCHEMA_VERSION = 16
+SCHEMA_VERSION = 17
 _FOLDS = [(key, unit.version) for key, unit in BUILT_IN.units().items()]
 _FILTERS = [filter.name for filter in SEARCH_FILTERS]
 CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{_FOLDS}/{_FILTERS}"

@@ -122,6 +122,22 @@ SELECT message_id, body, summary FROM marks WHERE rowid IN (
     ) FROM json_each(?3) AS kinds, (VALUES {values}) AS wanted
 );
 
+-- name: add_event_type
+INSERT OR IGNORE INTO event_types SELECT ?1, ?2, ?3 WHERE ?2 = x'' OR NOT EXISTS (
+    SELECT 1 FROM event_types WHERE sid = ?1 AND type = ?2
+        AND seq >= (SELECT max(seq) FROM event_types WHERE sid = ?1 AND type = x'')
+);
+
+-- name: stretches
+-- Each begins at the waypoint before its first event of the type, and ends just before the next stretch.
+SELECT w.offset, w.seq, w.crc,
+    (SELECT min(seq) - 1 FROM event_types WHERE sid = :sid AND type = x'' AND seq > t.seq)
+FROM event_types t LEFT JOIN waypoints w
+    ON w.sid = :sid AND w.seq = (SELECT max(seq) FROM waypoints WHERE sid = :sid AND seq < t.seq)
+WHERE t.sid = :sid AND type = :type AND t.seq <= :high
+    AND t.seq >= (SELECT max(seq) FROM event_types WHERE sid = :sid AND type = x'' AND seq <= :low)
+ORDER BY t.seq {direction} LIMIT :count;
+
 -- name: last_replacement
 SELECT seq, deltas, first_place FROM replacements WHERE sid = :sid AND seq <= :seq ORDER BY seq DESC LIMIT 1;
 

@@ -29,6 +29,7 @@ from projections.registry import Saved
 from projections.sqlite import layout
 from projections.sqlite.layout import Corrupt, IndexProgress, decode_progress, id_of_key, key_of, unpack
 from projections.sqlite.recent_rows import Version
+from projections.type_rows import Stretch
 
 SQL = queries_beside(__file__)
 
@@ -114,9 +115,10 @@ class SessionRows(RowReader):
     sid: int
     progress: IndexProgress
     context_seq: int = field(init=False)
+    types_end: Position = field(init=False)
 
     def __post_init__(self) -> None:
-        self.context_seq = self.progress.context_seq
+        self.context_seq, self.types_end = self.progress.context_seq, self.progress.position
 
     async def ops(self) -> list[Object]:
         return [msgspec.json.decode(op, type=Object) for (op,) in await self.reader.fetch(SQL.ops, sid=self.sid)]
@@ -187,6 +189,14 @@ class SessionRows(RowReader):
         for key, body, summary in await self.reader.fetch(query, self.sid, seq, kinds, *map(key_of, message_ids)):
             found.setdefault(id_of_key(key), []).append(decode_mark(unpack(body), unpack(summary)))
         return found
+
+    async def stretches(self, type: bytes, low: int, high: int, count: int, *, newest: bool) -> list[Stretch]:
+        query = SQL.stretches.format(direction="DESC" if newest else "ASC")
+        rows = await self.reader.fetch(query, sid=self.sid, type=type, low=low, high=high, count=count)
+        return [
+            Stretch(START if start[0] is None else Position(*start), self.types_end.seq if last is None else last)
+            for *start, last in rows
+        ]
 
     async def in_replaced_context(self, message_ids: Iterable[str]) -> set[str]:
         ids = {key_of(id): id for id in message_ids} if self.context_seq >= 0 else {}

@@ -11,6 +11,7 @@ from persistence.schema.deltas import Source, place_at
 from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import MAX_INT, Object
+from persistence.store import START
 from projections.history_rows import (
     BranchRow,
     LastReplacement,
@@ -26,6 +27,7 @@ from projections.history_rows import (
 )
 from projections.mark_rows import Mark, makes_mark
 from projections.search.entries import time_of
+from projections.type_rows import Stretch
 
 
 @dataclass
@@ -44,6 +46,7 @@ class RecentRows(RowReader, RowWriter):
 
     def __init__(self, indexed: RowReader | None, indexed_seq: int, context_seq: int) -> None:
         self._indexed, self._indexed_seq, self.context_seq = indexed, indexed_seq, context_seq
+        self.types_end = indexed.types_end if indexed else START
         self._versions: dict[str, list[Version]] = {}  # of each id that the events name, from its last indexed one on
         self._bodies: list[bytes] = []
         self._prompt_times: dict[int, int] = {}  # by the id of the row
@@ -165,6 +168,9 @@ class RecentRows(RowReader, RowWriter):
         if any(event.seq <= seq and makes_mark(event) for event in self._events):
             raise TooFarBehind
         return await self._indexed.marks(message_ids, seq) if self._indexed else {}
+
+    async def stretches(self, type: bytes, low: int, high: int, count: int, *, newest: bool) -> list[Stretch]:
+        return await self._indexed.stretches(type, low, high, count, newest=newest) if self._indexed else []
 
     async def context(
         self, *, newest_first: bool = False, only_system: bool = False

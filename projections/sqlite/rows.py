@@ -15,6 +15,7 @@ from projections.search.parts import may_be_summaries, passages
 from projections.sqlite.entry_rows import EntryRows
 from projections.sqlite.layout import IndexProgress, Key, key_of, pack
 from projections.sqlite.marks import write_mark
+from projections.type_rows import TypeRows
 
 SQL = queries_beside(__file__)
 
@@ -37,6 +38,9 @@ class SqliteRowWriter(RowWriter):
             if event.seq in by_seq:
                 write_mark(self._db, self._sid, by_seq[event.seq])
         return ended
+
+    def write_types(self, events: Sequence[Event], size: int) -> None:
+        self._db.executemany(SQL.add_event_type, [(self._sid, *row) for row in TypeRows().add(events, size)])
 
     def _write(self, event: Event) -> int:
         self._ended = 0

@@ -71,6 +71,10 @@ CREATE TABLE marks (
 );
 CREATE UNIQUE INDEX marks_by_id ON marks (sid, message_id, kind, seq);
 
+-- Where a type first occurs in each stretch of a log: see projections/type_rows.py.
+CREATE TABLE event_types (sid INTEGER NOT NULL, type BLOB NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (sid, type, seq))
+WITHOUT ROWID;
+
 -- The messages of the last context/replace, as since edited.
 CREATE TABLE context (
     id INTEGER PRIMARY KEY, sid INTEGER NOT NULL, message_id BLOB NOT NULL, size INTEGER NOT NULL,

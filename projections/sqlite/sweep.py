@@ -14,6 +14,7 @@ _OTHER_TABLES = (
     "replacements",
     "branches",
     "marks",
+    "event_types",
     "context",
     "waypoints",
     "ops",

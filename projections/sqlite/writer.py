@@ -153,6 +153,7 @@ class CacheWriter:
         try:
             for batch in log.batches(began):
                 folding.add(batch, rows.write_all(batch.events, marks.find(batch.events)))
+                rows.write_types(batch.events, batch.text_size)
                 write_usage(db, sid, batch.events)
                 progress.since_waypoint += batch.text_size
                 if batch.end:

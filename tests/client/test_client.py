@@ -127,6 +127,8 @@ async def test_iterators_cross_pages_on_one_snapshot(client):
     assert await texts(client, newest_first=True) == expected[::-1]
     assert len({hit["messageId"] async for hit in client.search("word")}) == 1100
     assert [event["seq"] async for event in client.events("s")] == list(range(3300))
+    newest = client.events("s", 3, before_seq=3000, types=["turn/end"], newest=True)
+    assert [event["seq"] async for event in newest] == list(range(2999, 3, -3))
     assert [each["sessionId"] async for each in client.sessions(hide_blank=True)] == ["s"]
     history = client.history("s")
     seen = [await anext(history)]

@@ -8,9 +8,7 @@ from tests.support import event, message
 
 
 def write_without_marks(patch):
-    patch.setattr(
-        SQL, "append", SQL.append.replace("append_commit(", "append(").replace("add_marks(:sid, :marks)", "0")
-    )
+    patch.setattr(SQL, "append", SQL.append.replace("store_commit(", "append(").replace("add_marks(:sid, :marks)", "0"))
 
 
 async def test_those_of_an_earlier_release_are_added_by_reading_the_log_once(start, database, monkeypatch):

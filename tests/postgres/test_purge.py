@@ -46,7 +46,7 @@ async def uncommitted(host, query, **values):
 def write_as_earlier_release(patch):
     patch.setattr(RowChanges, "set_title", lambda *_: None)
     for query in ("create", "append"):
-        text = getattr(SQL, query).replace("append_commit(", "append(")
+        text = getattr(SQL, query).replace("store_commit(", "append(")
         patch.setattr(SQL, query, re.sub(r",\s+:subagent[^)]*|, change_usage\(.*\)", "", text, flags=re.DOTALL))
 
 

@@ -914,11 +914,19 @@ export interface Methods {
    * An open turn is stopped. A purge also works on a session in the trash.
    */
   "session.delete": [{ sessionId: string; purge?: boolean }, Deleted];
-  /** The log itself, a page at a time. `damage` says why, if it ends before the log does. */
+  /**
+   * The log itself, a page at a time. `damage` says why, if it ends before the log does.
+   *
+   * It gives the events with `afterSeq < seq < beforeSeq` that have one of the `types`, oldest first or `newest`
+   * first.
+   */
   "session.events": [{
     sessionId: string;
     afterSeq?: number;
     limit?: number;
+    beforeSeq?: number | null;
+    types?: string[] | null;
+    newest?: boolean;
     attachments?: "inline" | "links";
   }, EventPage];
   /**

@@ -46,13 +46,26 @@ class Client(Methods):
             raise Damaged(damage["cause"])
 
     async def events(
-        self, session_id: str, after_seq: int = -1, *, attachments: _Attachments = None
+        self,
+        session_id: str,
+        after_seq: int = -1,
+        *,
+        before_seq: int | None = None,
+        types: list[str] | None = None,
+        newest: bool = False,
+        attachments: _Attachments = None,
     ) -> AsyncGenerator[t.Event, None]:
-        """The stored events. If the log is damaged, `Damaged` follows those that can be read."""
+        """The stored events between two seqs, or only those of some `types`, oldest first or `newest` first.
+
+        If the log is damaged, `Damaged` follows those that can be read.
+        """
+        fetch = partial(self.session_events, session_id, types=types, newest=newest or None, attachments=attachments)
+        limit = 1 if newest else _PAGE  # Whoever reads from the end mostly wants few, so those pages start short.
         while True:
-            page = await self.session_events(session_id, after_seq=after_seq, attachments=attachments)
+            page = await fetch(after_seq=after_seq, before_seq=before_seq, limit=limit)
+            limit = min(10 * limit, _PAGE)
             for event in page["events"]:
-                after_seq = event["seq"]
+                after_seq, before_seq = (after_seq, event["seq"]) if newest else (event["seq"], before_seq)
                 yield event
             if "damage" in page:
                 raise Damaged(page["damage"]["cause"])

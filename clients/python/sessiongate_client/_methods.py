@@ -492,13 +492,28 @@ class Methods(Calls):
         *,
         after_seq: int | None = None,
         limit: int | None = None,
+        before_seq: int | None = None,
+        types: list[str] | None = None,
+        newest: bool | None = None,
         attachments: Literal["inline", "links"] | None = None,
     ) -> t.EventPage:
-        """The log itself, a page at a time. `damage` says why, if it ends before the log does."""
+        """The log itself, a page at a time. `damage` says why, if it ends before the log does.
+
+        It gives the events with `afterSeq < seq < beforeSeq` that have one of the `types`, oldest first or `newest`
+        first.
+        """
         return await self._call_typed(
             t.EventPage,
             "session.events",
-            {"sessionId": session_id, "afterSeq": after_seq, "limit": limit, "attachments": attachments},
+            {
+                "sessionId": session_id,
+                "afterSeq": after_seq,
+                "limit": limit,
+                "beforeSeq": before_seq,
+                "types": types,
+                "newest": newest,
+                "attachments": attachments,
+            },
         )
 
     async def session_fork(

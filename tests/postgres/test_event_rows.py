@@ -1,0 +1,54 @@
+"""The rows of events' types and of annotations, beside a replica of an earlier release."""
+
+import asyncio
+import random
+import re
+
+from persistence.postgres.database import SQL
+from tests.sessions.test_event_filter import check_against_the_whole_log, write_a_mixture
+from tests.support import chunk, event
+
+
+def write_without_them(patch):
+    for query in ("create", "append"):
+        text = getattr(SQL, query).replace("store_commit(", "append_commit(")
+        patch.setattr(SQL, query, re.sub(r", add_event_types.*", "", text))
+
+
+async def test_the_types_that_an_earlier_release_wrote_are_found(start, database, monkeypatch):
+    host, rng = await start(database), random.Random(3)
+    monkeypatch.setattr("projections.postgres.event_rows._STEP_BYTES", 50_000)
+    await host.new("s")
+    for number in (1, 4):
+        await write_a_mixture(host, rng, [number])
+        with monkeypatch.context() as earlier:
+            write_without_them(earlier)
+            await write_a_mixture(host, rng, [number + 1])
+        await write_a_mixture(host, rng, [number + 2])
+        assert await host.sql("SELECT FROM sessions WHERE event_rows_seq IS NOT NULL")
+        await asyncio.gather(*(check_against_the_whole_log(host, random.Random(seed), 4) for seed in range(3)))
+        assert not await host.sql("SELECT FROM sessions WHERE event_rows_seq IS NOT NULL")
+
+
+async def test_an_upgrade_adds_them_in_the_background(start, database):
+    host = await start(database)
+    await host.new("empty")
+    await host.call("session.append", sessionId=await host.new("s"), events=[event("x-note")])
+    await host.stop()
+    rows = await host.sql("DELETE FROM event_types RETURNING *")
+    await host.sql("UPDATE sessions SET event_rows_seq = -1, outdated = true")
+    await (await start(database)).settle()
+    assert set(await host.sql("SELECT * FROM event_types")) == set(rows) != set()
+    assert not await host.sql("SELECT FROM sessions WHERE event_rows_seq IS NOT NULL")
+
+
+async def test_few_commits_add_a_row_and_a_purge_removes_them(start, database):
+    host = await start(database)
+    await host.call("session.prompt", sessionId=await host.new("s"), content="Go on")
+    before = len(await host.sql("SELECT FROM event_types"))
+    for _ in range(300):
+        await host.call("session.append", sessionId="s", events=[chunk("word ")])
+    assert len(await host.sql("SELECT FROM event_types")) <= before + 5
+    await host.call("session.stop", sessionId="s")
+    await host.call("session.delete", sessionId="s", purge=True)
+    assert not await host.sql("SELECT FROM event_types")
