@@ -15,12 +15,14 @@ from gateway.sessions.actors import Actors
 from gateway.sessions.budget import Budget
 from gateway.sessions.cold_list import ColdList
 from gateway.sessions.compact import Compactor
+from gateway.sessions.erasure import Erasures
 from gateway.sessions.redaction.operation import Redactions
 from gateway.sessions.retention import enforce_retention
 from gateway.sessions.stale_lists import StaleLists
 from gateway.sessions.subscriptions import ListSubscriptions, SessionSubscriptions
-from gateway.sessions.turn_policy import TurnPolicy, new_runner_id
+from gateway.sessions.turn_policy import new_runner_id
 from gateway.sessions.unused_attachments import sweep_attachments
+from gateway.sessions.waiting_prompts import PolicyWithWorkers, WaitingPrompts
 from gateway.sessions.writer import Writer
 from gateway.settings import Settings
 from gateway.storage import choose_storage
@@ -37,7 +39,8 @@ class Gateway:
         self.registry, self.metrics = Registry(), Metrics()
         self.storage = choose_storage(settings, self.registry, runner_id := new_runner_id(), store)
         self.store, self.index = self.storage.store, self.storage.index
-        self.policy = TurnPolicy(round(settings.turn_timeout * 1000), runner_id, self.storage.has_died)
+        timeout_ms = round(settings.turn_timeout * 1000)
+        self.policy = PolicyWithWorkers(timeout_ms, runner_id, self.storage.has_died, self.index.watchers)
         self.actors = Actors(self._new_writer, self.policy, settings)
         self.budget = Budget(self.storage.folder)
         probe_max_bytes = settings.cold_blank_probe_max_bytes
@@ -49,6 +52,8 @@ class Gateway:
         )
         self.index.watchers.of_trash.append(partial(self.stale_lists.mark, "trash"))
         self.redactions = Redactions(self.store, self.index, self.actors)
+        self.erasures = Erasures(self.store, self.index, self.actors)
+        self.waiting_prompts = WaitingPrompts(self.storage.find_waiting, self.index.watchers, self.actors, self.policy)
         self._compactor = Compactor(self.store, self.actors)
         self.index.watchers.of_all += [self.session_subscriptions.on_change, self.actors.on_change]
         self.metrics.live_actors.set_function(lambda: len(self.actors))
@@ -89,6 +94,8 @@ class Gateway:
 
     async def drain(self) -> None:
         """End the runner's turns, refuse new writes, and finish those that were accepted."""
+        self.waiting_prompts.close()
+        await self.erasures.close()
         runner, self._runner = self._runner, None
         if runner:
             self.index.watchers.of_all.remove(runner.on_change)

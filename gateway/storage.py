@@ -15,6 +15,7 @@ from persistence.store import LogStore
 from projections.index import SessionIndex
 from projections.registry import Registry
 from projections.sqlite.index import SqliteIndex
+from projections.waiting import FindWaiting, WaitingInMemory
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Storage:
     is_ready: Callable[[], Awaitable[bool]]
     has_died: Callable[[str], bool]  # whether a turn's runner is a gateway that is known to have stopped
     folder: Path | None  # the data folder, if this gateway owns one
+    find_waiting: FindWaiting
 
 
 def choose_storage(settings: Settings, registry: Registry, runner_id: str, store: FileStore | None = None) -> Storage:
@@ -50,7 +52,7 @@ def _files(store: FileStore, registry: Registry, runner_id: str, *, catch_up: bo
         # One process owns a data folder, so any other gateway that ran a turn in it has stopped.
         return other.startswith(GATEWAY_RUNNER) and other != runner_id
 
-    return Storage(store, index, running, is_ready, has_died, store.folder.data)
+    return Storage(store, index, running, is_ready, has_died, store.folder.data, WaitingInMemory(index.watchers).oldest)
 
 
 def _postgres(url: str, registry: Registry, runner_id: str) -> Storage:
@@ -66,4 +68,5 @@ def _postgres(url: str, registry: Registry, runner_id: str) -> Storage:
         async with db.opened(), index.replicas.joined(), index.outdated.being_renewed(), index.word_lists.being_made():
             yield
 
-    return Storage(store, index, running, db.is_writable, lambda other: other in index.replicas.dead, None)
+    replicas = index.replicas
+    return Storage(store, index, running, db.is_writable, lambda other: other in replicas.dead, None, replicas.waiting)

@@ -28,6 +28,10 @@ def scope_of_name(name: str) -> str:
     return name[:21] if _SCOPE.match(name) else ""
 
 
+def without_scope(name: str) -> str:
+    return name.removeprefix(scope_of_name(name))
+
+
 def name_of(session_id: str, scope: str = "") -> str:
     """A name that is safe on every file system, and distinct on those that ignore case."""
     return scope + _unscoped(session_id)
@@ -53,6 +57,6 @@ def _unscoped(session_id: str) -> str:
 
 def id_of(name: str) -> str | None:
     """The session id that leads to this name, or None if none does."""
-    name = name.removeprefix(scope_of_name(name))
+    name = without_scope(name)
     session_id = unquote(name)
     return session_id if name.isascii() and 0 < len(name) <= _LONGEST and name_of(session_id) == name else None

@@ -16,6 +16,7 @@ import msgspec
 from persistence.blobs import BlobStore
 from persistence.errors import Gone
 from persistence.names import id_of, scope_of_name
+from persistence.owners import Owners
 from persistence.schema.deltas import Source
 from persistence.schema.events import Event
 from persistence.schema.header import Header
@@ -158,6 +159,7 @@ class LogStore(Protocol):
     trash: Trash
     receipts: Receipts
     redactions: RedactionMarks
+    owners: Owners
 
     async def find(self, name: str, *, writing: bool = False) -> Log | None:
         """The log with this name. A caller that is `writing` must close it."""
@@ -257,10 +259,11 @@ class RedactionMarks(Protocol):
 class Receipts(Protocol):
     """A mark for each import, so that a session which was then deleted is not imported again.
 
-    Receipts outlast a purge, so each is only a hash.
+    Receipts outlast a purge, so each is only a hash. That follows its owner's scope, by which an erasure finds it.
     """
 
-    async def has(self, receipt: str) -> bool: ...
+    async def has(self, receipt: str) -> bool:
+        """Earlier releases stored no scope, so the hash alone counts too."""
 
     async def add(self, receipts: Collection[str]) -> None: ...
 

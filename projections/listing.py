@@ -23,6 +23,9 @@ from projections.registry import States
 
 Order = tuple[int, str]  # Sorting by this puts the newest first, and ties in order of their ids.
 
+# A turn whose prompt nobody has taken is listed with this as its runner, because PostgreSQL has an index of runners.
+WAITING = "waiting for a worker"
+
 
 class Fault(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Why a log cannot be read to its end."""
@@ -82,6 +85,10 @@ class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     @property
     def order(self) -> Order:
         return -self.updated_at, self.id
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.open_turn is not None and self.open_turn.runner == WAITING
 
     def is_alias(self, session_id: str) -> bool:
         """True if this was found by the hashed name of a long id. That is allowed only when its header is lost."""
@@ -147,9 +154,12 @@ def turn_activity(states: States) -> TurnActivity | None:
         return None
     old_reply = (retry.old_reply[0], retry.old_reply[-1]) if (retry := RETRY.of(states)) else None
     open_turn, needs_approval = turn.open, bool(APPROVALS.of(states).waiting)
-    return TurnActivity(
-        open_turn.active_at, open_turn.timeout_ms, open_turn.runner, turn.number, old_reply, needs_approval
-    )
+    runner = open_turn.runner
+    if open_turn.waiting:
+        runner = WAITING
+    elif runner == WAITING:  # An agent may call itself anything.
+        runner = None
+    return TurnActivity(open_turn.active_at, open_turn.timeout_ms, runner, turn.number, old_reply, needs_approval)
 
 
 def is_blank(states: States) -> bool:

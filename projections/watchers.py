@@ -1,6 +1,8 @@
 """Who is told when a session changes."""
 
+import math
 from collections.abc import Callable
+from time import monotonic
 
 from persistence.names import scope_of_name
 from persistence.store import Log
@@ -17,13 +19,28 @@ class Watchers:
         self.of_all: list[Watcher] = []
         self.of_scope: dict[str, ScopeWatcher] = {}  # These also hear of sessions that only other replicas use.
         self.of_trash: list[Callable[[str], None]] = []  # These are given the scope whose trash has changed.
+        self.of_prompts: list[Callable[[], None]] = []  # These hear that a prompt may be waiting, in any session.
         self.tell_replicas_of_trash: Callable[[str], None] = lambda scope: None
+        self.worker_seen_at = -math.inf  # when a worker last asked any replica for prompts, by the monotonic clock
+        self.tell_replicas_of_worker: Callable[[], None] = lambda: None
 
     def notify(self, log: Log, listing: Listing) -> None:
         for watcher in self.of_all:
             watcher(log, listing)
         if log.scope in self.of_scope:
             self.of_scope[log.scope](log.name, listing.id, None if log.gone else listing)
+        if listing.is_waiting:
+            self.notify_prompt()
+
+    def notify_prompt(self) -> None:
+        for watcher in self.of_prompts:
+            watcher()
+
+    def notify_worker(self, *, from_replica: bool = False) -> None:
+        if monotonic() - self.worker_seen_at > 1:  # A busy worker asks many times a second.
+            self.worker_seen_at = monotonic()
+            if not from_replica:
+                self.tell_replicas_of_worker()
 
     def notify_trash(self, scope: str, *, from_replica: bool = False) -> None:
         for watcher in self.of_trash:

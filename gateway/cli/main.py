@@ -32,6 +32,7 @@ _MODULES = {
     "backup": ["backup"],
     "maintenance": ["verify", "repair", "reindex", "compact", "stats"],
     "migrate": ["migrate"],
+    "owners": ["owners"],
     "call": ["call"],
     "mcp.command": ["mcp"],
 }

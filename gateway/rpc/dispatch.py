@@ -16,6 +16,8 @@ from gateway.rpc import (  # noqa: F401 (importing them fills the table of metho
     discover,
     history_methods,
     lifecycle_methods,
+    owner_methods,
+    prompt_methods,
     redaction_methods,
     render_methods,
     session_methods,

@@ -142,6 +142,7 @@ ROUTES = {
     "POST /import": WRITE,
     "POST /blobs": CHAT,
     "GET /blobs/{name}": READ,
+    "GET /owners/export": OPERATOR,
     "GET /metrics": OPERATOR,
     "GET /healthz": ANYONE,
     "GET /readyz": ANYONE,

@@ -17,6 +17,7 @@ from gateway.data_folder import Address, CannotServe
 from gateway.rendering.renderer import RENDERER
 from gateway.transport.blobs import download, upload
 from gateway.transport.guards import CALLER, Guards
+from gateway.transport.owner_export import export_owner
 from gateway.transport.page import add_page_routes
 from gateway.transport.post import answer_post
 from gateway.transport.protocol import HttpProtocol
@@ -67,6 +68,7 @@ def make_app(gateway: Gateway, token: str) -> web.Application:
     transfers = Transfers(gateway)
     app.router.add_get("/export", transfers.export, allow_head=False)
     app.router.add_post("/import", transfers.receive)
+    app.router.add_get("/owners/export", partial(export_owner, gateway), allow_head=False)
     app.router.add_post("/blobs", partial(upload, gateway.store.blobs))
     app.router.add_get("/blobs/{name}", partial(download, gateway.store.blobs))
     app.router.add_get("/healthz", routes.health)

@@ -31,7 +31,7 @@ class BlobFolder:
     def __init__(self, folder: Folder) -> None:
         self.path = folder.data / "blobs"
         self._folder, self._disk, self._syncs = folder, folder.disk, folder.syncs
-        self._is_made = False
+        self._is_made = self._is_in_inventory = False
         # Whoever holds a blob's lock sees it either durable or absent, and never about to be removed.
         self._locks = [threading.Lock() for _ in range(64)]
 
@@ -58,6 +58,24 @@ class BlobFolder:
         sizes = [self.size(key) for key in self.keys_of(scope)]
         return len(sizes), sum(filter(None, sizes))
 
+    def take_inventory(self) -> None:
+        """The folder is listed once, and only if the operator asks who has what."""
+        if not self._is_in_inventory:
+            for key in self.keys():
+                self._folder.inventory.add_blob(key)
+            self._is_in_inventory = True
+
+    def remove_all(self, scope: str) -> None:
+        """A blob goes before its marks, as it does in `settle`."""
+        assert scope
+        for name in sorted(file.name for file in files_in(self.path) if file.name.startswith(scope)):
+            with self._lock(key := name.partition(".")[0]):
+                self._syncs.mark_pending(self.path)
+                when_free(self._disk.remove, self.path / name)
+                if name == key:
+                    self._folder.inventory.remove_blob(key)
+        self._syncs.retry(self.path)
+
     def begin(self) -> StagedFile:
         if not (self._is_made and self.path.is_dir()):
             self._folder.make_folder(self.path)
@@ -68,7 +86,7 @@ class BlobFolder:
         staged.finish()
         with self._lock(key):
             self._folder.write_file(self._file(key, UNUSED), [])  # This replaces any older mark, and so its time.
-            self._folder.rename(staged.path, self._file(key))
+            self._publish(key, staged)
 
     def keep(self, keys: Iterable[str], contents: dict[str, bytes]) -> None:
         """Make sure that these blobs are durable. Those with contents are written, unless they are there already."""
@@ -105,6 +123,7 @@ class BlobFolder:
                 return
             if not is_named:
                 when_free(self._disk.remove, self._file(key))
+                self._folder.inventory.remove_blob(key)
                 self._syncs.sync(self.path)
             for mark in filter(Path.exists, [self._file(key, UNUSED), self._file(key, DOUBTED)]):
                 when_free(self._disk.remove, mark)
@@ -115,9 +134,13 @@ class BlobFolder:
             staged.write(content)
             staged.finish()
             self.mark_doubted([key])  # The commit that is to name it may never be made.
-            self._folder.rename(staged.path, self._file(key))
+            self._publish(key, staged)
         finally:
             staged.discard()
+
+    def _publish(self, key: str, staged: StagedFile) -> None:
+        self._folder.inventory.add_blob(key)
+        self._folder.rename(staged.path, self._file(key))
 
     def _file(self, key: str, mark: str = "") -> Path:
         assert _KEY.fullmatch(key)

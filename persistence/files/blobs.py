@@ -30,8 +30,8 @@ logger = logging.getLogger(__name__)
 class FileBlobs(BlobStore):
     """A blob goes only after a search of its owner's logs, and only if nothing has pinned it since that began."""
 
-    def __init__(self, pools: Pools) -> None:
-        self._pools, self._folder, self._files = pools, pools.folder, BlobFolder(pools.folder)
+    def __init__(self, pools: Pools, files: BlobFolder | None = None) -> None:
+        self._pools, self._folder, self._files = pools, pools.folder, files or BlobFolder(pools.folder)
         self._pins: Counter[str] = Counter()  # by key
         self._suspects: dict[str, set[str]] = {}  # by scope, the keys that a running search may remove
         self._writers: dict[str, set[str]] = {}  # by scope, the logs that have named a blob since the last sweep

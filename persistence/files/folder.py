@@ -11,6 +11,7 @@ from zlib import crc32
 
 from persistence.errors import Conflict, Damaged
 from persistence.files.disk import Disk
+from persistence.files.inventory import Inventory
 from persistence.files.reader import LogReader, stamp_of
 from persistence.files.sharing import when_free
 from persistence.files.staged import StagedFile
@@ -32,6 +33,7 @@ class Folder:
         self.syncs = Syncs(self.disk)
         # The other files that may hold a session's text, by its name. A purge finds them here without a search.
         self.side_files: dict[str, set[Path]] = {}
+        self.inventory = Inventory()
         self._abandoned: dict[str, Stamp | None] = {}  # logs that a failed `create` could not remove
         self._undiscarded: set[Path] = set()  # staged files that could not be removed
         self._max_handles = max_handles
@@ -125,6 +127,18 @@ class Folder:
         when_free(self.disk.rename, old, new)
         self.syncs.sync(new.parent)
 
+    def remove(self, paths: Iterable[Path]) -> None:
+        """Remove many files durably, with one sync of each folder that they were in."""
+        folders = set()
+        try:
+            for path in paths:
+                when_free(self.disk.remove, path)
+                folders.add(path.parent)
+        finally:
+            self.syncs.mark_pending(*folders)
+        for folder in folders:
+            self.syncs.retry(folder)
+
     def make_folder(self, path: Path) -> None:
         self.disk.make_folder(path)
         self.syncs.sync(path.parent)
@@ -143,6 +157,7 @@ class Folder:
 
     def add_side_file(self, name: str, path: Path) -> None:
         self.side_files.setdefault(name, set()).add(path)
+        self.inventory.add_side_name(name)
 
     def side_files_of(self, name: str) -> set[Path]:
         """Those that are still there. The file name of a second copy may since have passed to another session's log."""

@@ -7,10 +7,12 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 from persistence.errors import Conflict, StorageError
+from persistence.files.blob_folder import BlobFolder
 from persistence.files.blobs import FileBlobs
 from persistence.files.folder import Folder, bytes_in
 from persistence.files.log import FileLog
 from persistence.files.originals import FileOriginal
+from persistence.files.owners import FileOwners
 from persistence.files.pools import Pools
 from persistence.files.reader import stamp_of
 from persistence.files.receipts import FileReceipts
@@ -36,10 +38,11 @@ class FileStore(LogStore):
         self._pools = Pools(folder)
         self._logs: dict[str, dict[str, FileLog]] = {}  # by scope, then by name
         self._ids = SortedIds(self.find)
-        self.blobs = FileBlobs(self._pools)
+        self.blobs = FileBlobs(self._pools, blob_folder := BlobFolder(folder))
         self.trash = FileTrash(self._pools, self._move)
         self.receipts = FileReceipts(self._pools)
         self.redactions = FileRedactionMarks(self._pools)
+        self.owners = FileOwners(self._pools, self.trash, blob_folder, self._logs, self._remove_idle)
         # Called with the log that had a name and the one that has it now. They are the same log if another program
         # has changed its file.
         self.on_change: Callable[[FileLog | None, FileLog | None], None] = lambda old, new: None
@@ -61,6 +64,8 @@ class FileStore(LogStore):
         if writing and self.folder.syncs.pending:
             with suppress(StorageError):  # The session can still be read. A write will try again, and fail.
                 await self._pools.upkeep(self.folder.syncs.retry)
+        while writing and (log := self._get(name)) and log.moving:  # An erasure is removing it.
+            await log.moving.wait()
         self.check_file(name)
         if (log := self._get(name)) and writing:
             log.writing = True
@@ -177,12 +182,27 @@ class FileStore(LogStore):
             if log:
                 log.moving = None
 
+    async def _remove_idle(self, logs: list[FileLog]) -> None:
+        """Remove those that have no writer. One that comes meanwhile waits in `find`."""
+        idle, moving = [log for log in logs if not (log.writing or log.moving or log.gone)], asyncio.Event()
+        for log in idle:
+            log.moving = moving
+        try:
+            await self._pools.upkeep(self.folder.remove, [log.path for log in idle])
+        finally:
+            for log in idle:
+                if not (log.gone or self.folder.stamp(log.name)):
+                    self._replace(log.name, None)
+                log.moving = None
+            moving.set()
+
     def _get(self, name: str) -> FileLog | None:
         return self._logs.get(scope_of_name(name), {}).get(name)
 
     def _add(self, log: FileLog) -> FileLog:
         self._logs.setdefault(log.scope, {})[log.name] = log
         self._ids.add(log.name)
+        self.folder.inventory.add_scope(log.scope)
         return log
 
     def _replace(self, name: str, stamp: Stamp | None) -> None:

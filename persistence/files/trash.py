@@ -1,5 +1,6 @@
 """Deleted logs in the folder `trash`, each with its listing in a file beside it."""
 
+import asyncio
 import os
 from bisect import bisect_left, insort
 from collections.abc import Awaitable, Callable
@@ -17,6 +18,7 @@ from persistence.schema.shapes import MAX_INT
 from persistence.store import Log, Stamp, Trash, Trashed
 
 _LISTING = ".json"
+_CHECKS_AT_ONCE = 100
 
 
 class FileTrash(Trash):
@@ -45,6 +47,22 @@ class FileTrash(Trash):
     async def logs(self, scope: str | None) -> list[FileLog]:
         orders = [order for owner, order in self._order.items() if scope in (None, owner)]
         return await self._logs([item for order in orders for item in order])
+
+    def items(self, scope: str) -> list[tuple[int, str]]:
+        """The time of deletion and the name of each of an owner's logs."""
+        return list(self._order.get(scope, ()))
+
+    def paths(self, name: str, deleted_at: int) -> tuple[Path, Path]:
+        """The log's file, and that of its listing."""
+        return self._log(name, deleted_at), self._listing(name, deleted_at)
+
+    async def forget_missing(self, scope: str) -> None:
+        """After many of an owner's logs were removed at once."""
+        for count, (deleted_at, name) in enumerate(reversed(self.items(scope))):
+            if deleted_at in self._times.get(name, ()) and not os.path.lexists(self._log(name, deleted_at)):
+                self._remove(name, deleted_at)
+            if count % _CHECKS_AT_ONCE == 0:
+                await asyncio.sleep(0)
 
     async def page(self, scope: str, before: tuple[int, str] | None, count: int) -> list[Trashed]:
         page: list[Trashed] = []
@@ -153,6 +171,7 @@ class FileTrash(Trash):
     def _add(self, name: str, deleted_at: int) -> None:
         if name not in self._times:
             self._ids.add(name)
+            self._folder.inventory.add_scope(scope_of_name(name))
         insort(self._times.setdefault(name, []), deleted_at)
         insort(self._order.setdefault(scope_of_name(name), []), (deleted_at, name))
 

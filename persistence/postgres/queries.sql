@@ -209,7 +209,7 @@ FROM sessions WHERE scope = :scope;
 SELECT name, size FROM sessions WHERE state = 'present' AND scope = :scope ORDER BY size DESC LIMIT :count;
 
 -- name: has_receipt
-SELECT true FROM receipts WHERE digest = :receipt;
+SELECT true FROM receipts WHERE digest = ANY (:receipts::text[]);
 
 -- name: add_receipts
 INSERT INTO receipts SELECT unnest(:receipts::text[]) ON CONFLICT DO NOTHING;
@@ -352,3 +352,101 @@ DELETE FROM redactions WHERE name = ANY (:names::text[]);
 
 -- name: redactions
 SELECT name FROM redactions;
+
+-- name: scopes
+-- Each step is one look-up in each index, so this costs nothing for the owners that it leaves out.
+-- Here and below, the condition on '' is redundant, but PostgreSQL needs it to see that the index by id applies.
+WITH RECURSIVE found (scope, number) AS (
+    SELECT :after::text, 0
+    UNION ALL
+    SELECT least(
+        (SELECT min(scope) FROM sessions WHERE scope > found.scope AND session_id > ''),
+        (SELECT min(scope) FROM blobs WHERE scope > found.scope)
+    ), number + 1 FROM found WHERE scope IS NOT NULL AND number < :count
+)
+SELECT scope FROM found WHERE number > 0 AND scope IS NOT NULL ORDER BY number;
+
+-- name: holdings
+-- The first column also counts what is half stored. The last seven are those of `Holdings`.
+SELECT logs.rows + files.rows, (SELECT header FROM sessions WHERE sid = first_sid),
+    present, trashed, log_bytes, trash_bytes, aside_bytes, attachments, attachment_bytes
+FROM (
+    SELECT count(*) AS rows, min(sid) AS first_sid,
+        count(*) FILTER (WHERE state = 'present') AS present,
+        count(*) FILTER (WHERE state = 'trashed') AS trashed,
+        coalesce(sum(size) FILTER (WHERE state = 'present'), 0)::bigint AS log_bytes,
+        coalesce(sum(size) FILTER (WHERE state = 'trashed'), 0)::bigint AS trash_bytes,
+        coalesce(sum(size) FILTER (WHERE state = 'aside'), 0)::bigint AS aside_bytes
+    FROM (SELECT sid, state, size FROM sessions WHERE scope = :scope AND session_id > '' OFFSET 0) own
+) logs, (
+    SELECT count(*) AS rows, count(digest) AS attachments,
+        coalesce(sum(size) FILTER (WHERE digest IS NOT NULL), 0)::bigint AS attachment_bytes
+    FROM blobs WHERE scope = :scope
+) files;
+
+-- name: headers_of_owner
+SELECT sid, header FROM (SELECT sid, header FROM sessions WHERE scope = :scope AND session_id > '' OFFSET 0) own
+WHERE sid > :after ORDER BY sid LIMIT :count;
+
+-- name: names_of_owner
+SELECT DISTINCT name FROM sessions WHERE scope = :scope AND session_id > '' AND state <> 'staged';
+
+-- name: digests_of_owner
+SELECT digest FROM blobs WHERE scope = :scope AND digest IS NOT NULL;
+
+-- name: stored_under
+SELECT sid, state, seq, header, deleted_at, listing, extract(epoch FROM made_at)::bigint AS made_at
+FROM sessions WHERE sid = ANY (ARRAY(
+    SELECT sid FROM sessions WHERE name = :name AND state = 'present'
+    UNION ALL
+    SELECT sid FROM sessions
+    WHERE scope = :scope AND state <> 'present' AND state IN ('trashed', 'aside') AND name = :name
+)) ORDER BY sid;
+
+-- name: sizes_of_owner
+SELECT sid, size FROM sessions WHERE scope = :scope AND session_id > '' ORDER BY sid;
+
+-- name: erase_logs
+-- Returns the rows as they were. A change with an empty name is to the owner's trash.
+WITH doomed AS MATERIALIZED (
+    SELECT sid, name, session_id, state, seq, size, header, deleted_at FROM sessions
+    WHERE sid = ANY (:sids::bigint[]) AND scope || '' = :scope ORDER BY sid FOR UPDATE
+), announced AS (
+    INSERT INTO changes (replica, scope, name, session_id)
+    SELECT :replica, :scope, name, session_id FROM doomed WHERE state = 'present'
+    UNION SELECT :replica, :scope, '', '' FROM doomed WHERE state = 'trashed'
+), dropped AS MATERIALIZED (
+    SELECT drop_logs(array_agg(sid)) FROM doomed
+)
+SELECT doomed.* FROM doomed, dropped;
+
+-- name: erase_blobs
+DELETE FROM blobs WHERE id = ANY (ARRAY(SELECT id FROM blobs WHERE scope = :scope LIMIT :count)) RETURNING id;
+
+-- name: has_unread_changes
+SELECT EXISTS (SELECT FROM replicas WHERE runner <> :replica AND seen_at > now() - interval '10 seconds')
+    AND EXISTS (SELECT FROM changes WHERE scope = :scope);
+
+-- name: erase_rest
+-- The index's rows for a whole owner go only if no session was made meanwhile, which would still need them.
+WITH nobody AS (
+    SELECT WHERE NOT EXISTS (SELECT FROM sessions WHERE scope = :scope AND session_id > '')
+), uses AS (
+    DELETE FROM blob_uses USING nobody WHERE scope = :scope
+), lists AS (
+    DELETE FROM word_lists USING nobody WHERE scope = :scope
+), queue AS (
+    DELETE FROM vocabulary_queue USING nobody WHERE scope = :scope
+), counts AS (
+    DELETE FROM workspace_counts USING nobody WHERE scope = :scope
+), imports AS (
+    DELETE FROM receipts WHERE starts_with(digest, :scope)
+)
+DELETE FROM changes WHERE scope = :scope;
+
+-- name: oldest_run_by
+-- OFFSET keeps the planner from walking all sessions in order of their age.
+SELECT sid, name, session_id, state, seq, size, header, deleted_at, listing FROM sessions WHERE sid = ANY (ARRAY(
+    SELECT sid FROM (SELECT sid, age, state FROM sessions WHERE runner = :runner OFFSET 0) running
+    WHERE state = 'present' ORDER BY age DESC, sid LIMIT :count
+)) ORDER BY age DESC, sid;

@@ -7,11 +7,12 @@ from weakref import WeakValueDictionary
 
 from persistence.compaction import FEWEST_LOOSE_FRAMES
 from persistence.errors import Conflict, Gone, StorageError
-from persistence.names import scope_of_name
+from persistence.names import scope_of_name, without_scope
 from persistence.postgres.blobs import PostgresBlobs
 from persistence.postgres.compaction import merge_frames
 from persistence.postgres.database import SQL, Database, Fetch
 from persistence.postgres.log import PostgresLog, append_values
+from persistence.postgres.owners import PostgresOwners
 from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT
 from persistence.store import (
@@ -34,7 +35,7 @@ class PostgresStore(LogStore):
     def __init__(self, db: Database) -> None:
         self.db = db
         self.blobs, self.trash, self.receipts = PostgresBlobs(db), PostgresTrash(self), PostgresReceipts(db)
-        self.redactions = PostgresRedactionMarks(db)
+        self.redactions, self.owners = PostgresRedactionMarks(db), PostgresOwners(db, self.log_of)
         self.in_use: WeakValueDictionary[int, PostgresLog] = WeakValueDictionary()  # by sid
         # Called when this replica has changed a log, or has found it to be gone.
         self.on_change: Callable[[PostgresLog], None] = lambda log: None
@@ -263,7 +264,7 @@ class PostgresReceipts(Receipts):
         self._db = db
 
     async def has(self, receipt: str) -> bool:
-        return bool(await self._db.value(SQL.has_receipt, receipt=receipt))
+        return bool(await self._db.value(SQL.has_receipt, receipts=[receipt, without_scope(receipt)]))
 
     async def add(self, receipts: Collection[str]) -> None:
         await self._db.fetch(SQL.add_receipts, receipts=list(receipts))

@@ -21,8 +21,10 @@ from persistence.schema.events import (
     ToolStart,
     TurnEnd,
     TurnMessage,
+    TurnRetry,
     TurnStart,
     Upsert,
+    UserMessage,
     WholeHistory,
     messages_written,
 )
@@ -70,6 +72,8 @@ class OpenTurn(msgspec.Struct, frozen=True, array_like=True):
     settled_calls: tuple[Call, ...] = ()
     early: tuple[str, ...] = ()  # as in ToolCalls
     backlog: Any = None  # a _Backlog. It is empty in a saved state, and earlier releases ignore it.
+    # True if the turn names no runner and holds only a prompt or a retry. None if it names none and is still empty.
+    waiting: bool | None = False
 
     @property
     def drafts(self) -> tuple[Draft, ...]:
@@ -114,13 +118,16 @@ class Turn(msgspec.Struct, frozen=True, array_like=True):
 def _fold(state: Turn, event: Event) -> Turn:
     data, turn = event.data, state.open
     if type(data) is TurnStart:
-        return Turn(event.turn or 0, OpenTurn(event.seq, event.time, data.runner or None, data.timeout_ms or None))
+        started = OpenTurn(event.seq, event.time, data.runner or None, data.timeout_ms or None)
+        return Turn(event.turn or 0, started if data.runner else replace(started, waiting=None))
     if turn is None:
         return state
     if type(data) is TurnEnd:
         return Turn(state.number)
     if event.turn == state.number and event.time != turn.active_at:
         turn = replace(turn, active_at=event.time)
+    if event.turn == state.number:
+        turn = _still_waiting(turn, [event])
     if type(data) is Chunk:
         turn = _with_change(turn, data, 1, len(data.text))
     elif (messages := messages_written(data)) or isinstance(data, WholeHistory):
@@ -134,8 +141,15 @@ def _fold(state: Turn, event: Event) -> Turn:
 
 def _fold_new_messages(state: Turn, events: Sequence[Event]) -> Turn:
     assert state.open
-    turn = replace(state.open, active_at=events[-1].time)
+    turn = _still_waiting(replace(state.open, active_at=events[-1].time), events)
     return Turn(state.number, _with_messages(turn, TurnMessage, [event.data.message for event in events]))
+
+
+def _still_waiting(turn: OpenTurn, events: Sequence[Event]) -> OpenTurn:
+    """Any event of the turn that does not ask for an answer shows that somebody has taken it."""
+    if turn.waiting is False:
+        return turn
+    return replace(turn, waiting=all(type(event.data) in (UserMessage, TurnRetry) for event in events))
 
 
 def _with_messages(turn: OpenTurn, how: type, messages: Sequence[Message]) -> OpenTurn:

@@ -11,15 +11,18 @@ from weakref import WeakKeyDictionary
 
 from persistence.errors import StorageError
 from persistence.names import hash_of
+from persistence.postgres.database import SQL as STORE_SQL
 from persistence.postgres.log import PostgresLog
 from persistence.postgres.store import PostgresStore
 from persistence.schema.header import VERSION
 from persistence.store import Log
-from projections.listing import Listing, decode_listing
+from projections.listing import WAITING, Listing, decode_listing
 from projections.postgres.queries import SQL
 from projections.watchers import Watchers
 
 _CHANNEL = "sessiongate"
+# A notice may say that a prompt is waiting, or that a worker has asked for one. Earlier releases pass over words.
+_PROMPT, _WORKER = "prompt", "worker"
 _POLL_SECONDS = 1.0  # This is also the longest that a lost notification delays anything.
 _NOTIFY_SECONDS = 0.005
 _SIDS_A_NOTICE = 350  # A payload must stay under 8,000 bytes.
@@ -42,6 +45,7 @@ class Replicas:
         self._notified: WeakKeyDictionary[Log, tuple[int, Listing]] = WeakKeyDictionary()  # the last seq and listing
         self._changed_here: set[int] = set()  # sids that the other replicas have yet to hear of
         self._trash_changed_here: set[str] = set()  # scopes, likewise
+        self._words_to_send: set[str] = set()
         self._changed_elsewhere: set[int] = set()
         self._must_send, self._must_fetch = asyncio.Event(), asyncio.Event()
         self._snapshot: str | None = None  # in which the list's changes were last read
@@ -50,6 +54,7 @@ class Replicas:
         self._judge_from = 0.0
         store.on_change, self._db.listeners[_CHANNEL] = self._on_change, self._on_notice
         self.watchers.tell_replicas_of_trash = self._trash_changed_here.add
+        self.watchers.tell_replicas_of_worker = lambda: self._send_word(_WORKER)
 
     @asynccontextmanager
     async def joined(self) -> AsyncIterator[None]:
@@ -68,6 +73,11 @@ class Replicas:
                     await self._announce_trash()
                     await self._db.fetch(SQL.leave, runner=self._db.runner_id)
 
+    async def waiting(self, count: int) -> list[tuple[Log, Listing]]:
+        """The sessions whose prompts have waited longest, whichever replica stored them."""
+        rows = await self._db.fetch(STORE_SQL.oldest_run_by, runner=hash_of(WAITING), count=count)
+        return [(self._store.log_of(row), decode_listing(row["listing"])) for row in rows]
+
     def last_listing(self, log: Log) -> Listing | None:
         return self._notified[log][1] if log in self._notified else None
 
@@ -76,6 +86,12 @@ class Replicas:
         if log not in self._notified or seq >= self._notified[log][0]:
             self._notified[log] = seq, listing
             self.watchers.notify(log, listing)
+            if listing.is_waiting:
+                self._send_word(_PROMPT)
+
+    def _send_word(self, word: str) -> None:
+        self._words_to_send.add(word)
+        self._must_send.set()
 
     def _on_change(self, log: PostgresLog) -> None:
         self._changed_here.add(log.sid)
@@ -102,13 +118,18 @@ class Replicas:
         if sender != self._db.runner_id:
             self._changed_elsewhere.update(int(sid) for sid in sids if sid.isdecimal())
             self._must_fetch.set()
+            if _PROMPT in sids:
+                self.watchers.notify_prompt()
+            if _WORKER in sids:
+                self.watchers.notify_worker(from_replica=True)
 
     async def _send_changes(self) -> None:
         await self._must_send.wait()
         self._must_send.clear()
-        sids, self._changed_here = iter(self._changed_here), set()
-        while some := list(islice(sids, _SIDS_A_NOTICE)):
-            await self._db.fetch(SQL.notify, channel=_CHANNEL, payload=" ".join([self._db.runner_id, *map(str, some)]))
+        words = iter([*map(str, self._changed_here), *self._words_to_send])
+        self._changed_here, self._words_to_send = set(), set()
+        while some := list(islice(words, _SIDS_A_NOTICE)):
+            await self._db.fetch(SQL.notify, channel=_CHANNEL, payload=" ".join([self._db.runner_id, *some]))
         await asyncio.sleep(_NOTIFY_SECONDS)
 
     async def _fetch_changes(self) -> None:

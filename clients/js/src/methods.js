@@ -12,6 +12,8 @@ export const READ_ONLY = new Set([
   "history.versions",
   "history.window",
   "markdown.render",
+  "owner.list",
+  "prompt.list",
   "rpc.discover",
   "session.events",
   "session.ids",

@@ -61,6 +61,10 @@ export interface Branches {
   nextCursor: string | null;
 }
 
+export interface Claimed {
+  claimed: boolean;
+}
+
 export interface Compacted {
   bytesBefore: number;
   bytesAfter: number;
@@ -108,6 +112,10 @@ export interface Draft {
 
 export interface Emptied {
   purged: number;
+}
+
+export interface Erased {
+  erased: OwnerUse | null;
 }
 
 /** An event as it is stored and returned. */
@@ -373,6 +381,24 @@ export interface Opened {
   history: Page;
 }
 
+export interface OwnerList {
+  items: OwnerUse[];
+  nextCursor: string | null;
+}
+
+export interface OwnerUse {
+  owner: string | null;
+  ownerHash: string;
+  sessions: number;
+  trashed: number;
+  attachments: number;
+  logBytes: number;
+  trashBytes: number;
+  asideBytes: number;
+  attachmentBytes: number;
+  bytes: number;
+}
+
 export interface Page {
   status: "damaged" | "preparing" | "ready";
   seq: number;
@@ -403,6 +429,10 @@ export interface Prompt {
   messageId: string;
   preview: string;
   time: number | null;
+}
+
+export interface PromptList {
+  items: WaitingPrompt[];
 }
 
 export interface Prompted {
@@ -645,6 +675,14 @@ export interface Versions {
   nextCursor: string | null;
 }
 
+export interface WaitingPrompt {
+  owner: string | null;
+  sessionId: string;
+  logId: string;
+  turn: number;
+  promptedAt: number;
+}
+
 export interface WatchFailure {
   path: string;
   cause: string;
@@ -865,6 +903,37 @@ export interface Methods {
    * URLs become links. A `<think>` or `<thinking>` block that begins a line becomes `<details class="think">`.
    */
   "markdown.render": [{ texts: string[] }, Rendered];
+  /**
+   * Remove for good all that one user has: sessions, trash, originals, attachments and their text in the index.
+   *
+   * Give `owner` or `ownerHash`. If the call fails or is cut off, the same call finishes the job. `erased` is
+   * what there was still to remove, or null if there was nothing.
+   */
+  "owner.erase": [{ owner?: string | null; ownerHash?: string | null }, Erased];
+  /**
+   * Each user who has anything stored, in order of `ownerHash`. `bytes` is the sum of the four other sizes.
+   *
+   * `owner` is the `sub` of their tokens. It is null if they have no log whose header can be read.
+   */
+  "owner.list": [{ limit?: number; cursor?: string | null }, OwnerList];
+  /**
+   * Take a prompt that `prompt.list` gave. `claimed` is false if it is no longer waiting.
+   *
+   * Only one claim succeeds. Make up a `claimId` for each, and send the same one again if the answer is lost.
+   */
+  "prompt.claim": [{
+    sessionId: string;
+    logId: string;
+    turn: number;
+    claimId: string;
+    owner?: string | null;
+  }, Claimed];
+  /**
+   * The oldest prompts and retries that nobody has begun to answer, of every owner and of none.
+   *
+   * If there are none, it waits up to `waitMs` for one.
+   */
+  "prompt.list": [{ limit?: number; waitMs?: number }, PromptList];
   /**
    * This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`.
    *

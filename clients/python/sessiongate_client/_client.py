@@ -10,6 +10,7 @@ from ._attachments import Source, download, upload
 from ._errors import Damaged, InvalidParams
 from ._feeds import follow_list, follow_session
 from ._methods import Methods
+from ._prompts import take_prompts
 from ._turn import Turn, run_turn
 
 _PAGE = 1000
@@ -85,6 +86,13 @@ class Client(Methods):
     def subscribe_list(self) -> AsyncGenerator[t.ListChange, None]:
         """Changes to the list. A `reset` comes first and after each reconnect: load the list then."""
         return follow_list(self._link)
+
+    def waiting_prompts(self) -> AsyncGenerator[t.WaitingPrompt, None]:
+        """Every owner's prompts that nobody has begun to answer, oldest first. This needs the shared token.
+
+        Each is claimed as you ask for it, so no other worker gets it. Answer it with `turn`, through `as_owner`.
+        """
+        return take_prompts(self, self._link.retry_for)
 
     async def upload(self, source: Source) -> str:
         """Store bytes, the file at a path, a binary file or an async iterable of bytes. Returns the URL for a block."""

@@ -24,6 +24,8 @@ class Methods(Calls):
             "history.versions",
             "history.window",
             "markdown.render",
+            "owner.list",
+            "prompt.list",
             "rpc.discover",
             "session.events",
             "session.ids",
@@ -400,6 +402,42 @@ class Methods(Calls):
         class="think">`.
         """
         return await self._call_typed(t.Rendered, "markdown.render", {"texts": texts})
+
+    async def owner_erase(self, *, owner: str | None = None, owner_hash: str | None = None) -> t.Erased:
+        """Remove for good all that one user has: sessions, trash, originals, attachments and their text in the
+        index.
+
+        Give `owner` or `ownerHash`. If the call fails or is cut off, the same call finishes the job. `erased` is
+        what there was still to remove, or null if there was nothing.
+        """
+        return await self._call_typed(t.Erased, "owner.erase", {"owner": owner, "ownerHash": owner_hash})
+
+    async def owner_list(self, *, limit: int | None = None, cursor: str | None = None) -> t.OwnerList:
+        """Each user who has anything stored, in order of `ownerHash`. `bytes` is the sum of the four other sizes.
+
+        `owner` is the `sub` of their tokens. It is null if they have no log whose header can be read.
+        """
+        return await self._call_typed(t.OwnerList, "owner.list", {"limit": limit, "cursor": cursor})
+
+    async def prompt_claim(
+        self, session_id: str, log_id: str, turn: int, claim_id: str, *, owner: str | None = None
+    ) -> t.Claimed:
+        """Take a prompt that `prompt.list` gave. `claimed` is false if it is no longer waiting.
+
+        Only one claim succeeds. Make up a `claimId` for each, and send the same one again if the answer is lost.
+        """
+        return await self._call_typed(
+            t.Claimed,
+            "prompt.claim",
+            {"sessionId": session_id, "logId": log_id, "turn": turn, "claimId": claim_id, "owner": owner},
+        )
+
+    async def prompt_list(self, *, limit: int | None = None, wait_ms: int | None = None) -> t.PromptList:
+        """The oldest prompts and retries that nobody has begun to answer, of every owner and of none.
+
+        If there are none, it waits up to `waitMs` for one.
+        """
+        return await self._call_typed(t.PromptList, "prompt.list", {"limit": limit, "waitMs": wait_ms})
 
     async def rpc_discover(self) -> t.Object:
         """This API as an OpenRPC document. What the gateway sends to subscribers is under `x-notifications`.

@@ -162,6 +162,10 @@ class Branches(TypedDict):
     nextCursor: str | None
 
 
+class Claimed(TypedDict):
+    claimed: bool
+
+
 class Compacted(TypedDict):
     bytesBefore: int
     bytesAfter: int
@@ -207,6 +211,23 @@ class Draft(TypedDict):
 
 class Emptied(TypedDict):
     purged: int
+
+
+class OwnerUse(TypedDict):
+    owner: str | None
+    ownerHash: str
+    sessions: int
+    trashed: int
+    attachments: int
+    logBytes: int
+    trashBytes: int
+    asideBytes: int
+    attachmentBytes: int
+    bytes: int
+
+
+class Erased(TypedDict):
+    erased: OwnerUse | None
 
 
 class Event(TypedDict):
@@ -386,6 +407,11 @@ class Opened(TypedDict):
     history: Page
 
 
+class OwnerList(TypedDict):
+    items: list[OwnerUse]
+    nextCursor: str | None
+
+
 class Peeked(TypedDict):
     session: Summary
     seq: int
@@ -405,6 +431,18 @@ class Prompt(TypedDict):
     messageId: str
     preview: str
     time: int | None
+
+
+class WaitingPrompt(TypedDict):
+    owner: str | None
+    sessionId: str
+    logId: str
+    turn: int
+    promptedAt: int
+
+
+class PromptList(TypedDict):
+    items: list[WaitingPrompt]
 
 
 class Prompted(TypedDict):
