@@ -14,7 +14,8 @@ from persistence.schema.events import encode
 from persistence.schema.gaps import Gap, joined
 from persistence.schema.shapes import Natural, Shape
 from persistence.store import Log
-from projections.history_rows import MessageRow, RowReader
+from projections.annotations import read_annotations
+from projections.history_rows import MessageRow, RowReader, id_in
 from projections.index import StillIndexing, TooLarge, View
 from projections.listing import Fault
 from projections.marks import Mark, MarkReader
@@ -35,6 +36,7 @@ class Item(Shape):
     seq: int
     gap_before: Gap | UnsetType = UNSET
     marks: list[Mark] | UnsetType = UNSET  # what happened right after the message, oldest first
+    annotations: Raw | UnsetType = UNSET
 
 
 class Damage(Shape):
@@ -87,7 +89,7 @@ class History:
                 check_source(log, view, source)
             seq = seq_to_show(view, as_of)
             rows = await rows_of(view).range(seq, start, limit + 1, older=side == "older")
-            taken = await _fitting_items(view, rows, limit, seq if self._marks else None)
+            taken = await self._items(view, rows, limit, seq)
             more, continued = len(rows) > len(taken), cursor is not None
             if side == "older":
                 return await _page(log, view, seq, taken, has_older=more, has_newer=continued)
@@ -104,7 +106,7 @@ class History:
             centre, *older = await rows.range(seq, place, before + 2, older=True)
             newer = await rows.range(seq, place + 1, after + 1, older=False)
             outward = [centre, *(row for pair in zip_longest(older[:before], newer[:after]) for row in pair if row)]
-            taken = await _fitting_items(view, outward, len(outward), seq if self._marks else None)
+            taken = await self._items(view, outward, len(outward), seq)
             at = sum(row.place < centre.place for row in taken)
             return await _page(
                 log, view, seq, taken, has_older=at < len(older), has_newer=len(taken) - at <= len(newer)
@@ -130,6 +132,28 @@ class History:
             return Versions(items, more)
 
         return await self._index.read(log, read)
+
+    async def _items(self, view: View, rows: list[MessageRow], limit: int, seq: int) -> dict[MessageRow, Item]:
+        """As many of the leading rows as fit in a page, with all that they had at `seq`."""
+        items, reader = await _fitting_items(view, rows, limit), rows_of(view)
+        if not (self._marks or reader.is_annotated):
+            return items
+        bodies = {row: bytes(item.message) for row, item in items.items()}
+        ids = list(map(id_in, bodies.values())) if reader.is_annotated else []
+        marks, annotations = MarkReader(view, seq, bodies).read(), read_annotations(reader, ids, seq)
+        sizes, total = list[int](), 0
+        async with aclosing(marks), aclosing(annotations):
+            for row, item in items.items():
+                sizes.append(view.size_of(bodies[row]))
+                if self._marks and (found := await anext(marks)):
+                    item.marks = found
+                    sizes[-1] += len(encode(found))
+                if text := await anext(annotations, None):
+                    item.annotations = Raw(text)
+                    sizes[-1] += len(text)
+                if (total := total + sizes[-1]) > PAGE_BYTES:
+                    break
+        return dict(islice(items.items(), count_allowed(view, sizes, len(items))))
 
     async def _read_page(self, log: Log, read: Callable[[View], Awaitable[Page]]) -> Page:
         """A page reports damage and slow indexing in its status, where other reads fail or wait."""
@@ -173,26 +197,13 @@ def seq_to_show(view: View, as_of: int | None) -> int:
     return min(as_of, view.seq)
 
 
-async def _fitting_items(
-    view: View, rows: list[MessageRow], limit: int, marks_as_of: int | None = None
-) -> dict[MessageRow, Item]:
+async def _fitting_items(view: View, rows: list[MessageRow], limit: int) -> dict[MessageRow, Item]:
     """As many of the leading rows as fit in a page. Only a body shows what its attachments will add to it."""
     rows = rows[: count_allowed(view, [row.size for row in rows], limit)]
     bodies = await rows_of(view).bodies([row.id for row in rows])
     sizes = list(map(view.size_of, bodies))
-    fitting = dict(zip(rows[: count_allowed(view, sizes, limit)], bodies, strict=False))
-    items = {row: Item(Raw(body), row.version, row.seq) for row, body in fitting.items()}
-    if marks_as_of is None:
-        return items
-    marks, total = MarkReader(view, marks_as_of, fitting).read(), 0
-    async with aclosing(marks):
-        for at, item in enumerate(items.values()):
-            if found := await anext(marks):
-                item.marks = found
-                sizes[at] += len(encode(found))
-            if (total := total + sizes[at]) > PAGE_BYTES:
-                break
-    return dict(islice(items.items(), count_allowed(view, sizes, len(items))))
+    fitting = zip(rows[: count_allowed(view, sizes, limit)], bodies, strict=False)
+    return {row: Item(Raw(body), row.version, row.seq) for row, body in fitting}
 
 
 def count_allowed(view: View, sizes: list[int], limit: int) -> int:

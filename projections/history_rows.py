@@ -4,14 +4,23 @@ A message that a delta keeps gets a new version, but no new row. So each row rec
 it was written, and a reader adds those that have come since.
 """
 
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from typing import NamedTuple, Protocol
 
 import msgspec
 
 from persistence.schema.deltas import Source, place_at, sources_of
-from persistence.schema.events import ContextReplace, Event, HistoryReplace, OneMessage, Retract, WholeHistory
+from persistence.schema.events import (
+    Annotate,
+    ContextReplace,
+    Event,
+    HistoryReplace,
+    OneMessage,
+    Retract,
+    WholeHistory,
+    encode,
+)
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 from persistence.store import Position
@@ -70,6 +79,12 @@ class BranchRow(NamedTuple):
     first_size: int
 
 
+class AnnotationRow(NamedTuple):
+    message_id: str
+    seq: int
+    body: bytes  # the JSON of all the annotations that the message had from then on
+
+
 class _Origin(msgspec.Struct):
     kind: str
 
@@ -110,6 +125,7 @@ class RowReader(Protocol):
     """One session's rows, inside one read transaction."""
 
     context_seq: int  # of the context/replace in force, or -1
+    is_annotated: bool  # False saves a page from asking for annotations.
     types_end: Position  # `stretches` knows the events as far as this.
 
     async def sources(self, message_ids: Sequence[str], seq: int) -> dict[str, Source]:
@@ -141,6 +157,12 @@ class RowReader(Protocol):
 
     async def marks(self, message_ids: Sequence[str], seq: int) -> dict[str, list[Mark]]:
         """The latest mark of each `Kind` that each id had by `seq`, in any order. Ids that had none are left out."""
+
+    async def annotations(self, message_ids: Sequence[str], seq: int) -> dict[str, bytes]:
+        """The body of the latest AnnotationRow that each id had by `seq`. Ids that had none are left out."""
+
+    async def annotated_ids(self, after: int, through: int) -> list[str]:
+        """The ids whose latest AnnotationRow lies between two seqs. This may read all of the session's."""
 
     async def stretches(self, type: bytes, low: int, high: int, count: int, *, newest: bool) -> list[Stretch]:
         """The first or the newest stretches that have an event of this type, of those that reach between two seqs."""
@@ -188,6 +210,11 @@ def removal_by(event: Event) -> Removal | None:
     if updates_unfinished_turn or reorders_import:
         return None
     return Removal(event.seq, event.time, reason[:_LONGEST_REASON].encode() if reason else None)
+
+
+def annotation_rows(events: Iterable[Event]) -> list[AnnotationRow]:
+    changes = (event for event in events if type(event.data) is Annotate)
+    return [AnnotationRow(event.data.message_id, event.seq, encode(event.data.annotations)) for event in changes]
 
 
 def write_rows(event: Event, rows: RowWriter) -> None:

@@ -6,16 +6,17 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from gateway.access import READ, WRITE
+from gateway.access import CHAT, READ, WRITE
 from gateway.rpc.table import Call, Guarded, Limit, OfSession, Reading, Seq, method, with_filters
 from gateway.sessions import branching, writes
+from gateway.sessions.annotations import annotate
 from gateway.sessions.newest_turns import Omitted
 from gateway.sessions.reads import PagesInTurns, spool_context, spool_newest_turns
 from gateway.sessions.writes import Appended, Written
 from persistence.errors import TurnOpen
-from persistence.schema.events import HistoryReplace, MessageIds, Retract, Upsert
+from persistence.schema.events import Annotate, HistoryReplace, MessageIds, Retract, Upsert
 from persistence.schema.messages import NewMessage
-from persistence.schema.shapes import MAX_INT, Id, Natural, Shape, Time, build
+from persistence.schema.shapes import MAX_INT, Id, Natural, Object, Shape, Time, build
 from projections.branches import Branches, list_branches
 from projections.context import Native, OpenAI
 from projections.filters import SEARCH_FILTERS, filters_in
@@ -95,6 +96,11 @@ class UpsertParams(Guarded):
 class RetractParams(Guarded):
     message_ids: MessageIds
     reason: str | UnsetType = UNSET
+
+
+class AnnotateParams(Guarded):
+    message_id: Id
+    annotations: Object
 
 
 class _SearchParams(Shape):
@@ -211,6 +217,13 @@ def upsert(call: Call, params: UpsertParams) -> Awaitable[Written]:
 def retract(call: Call, params: RetractParams) -> Awaitable[Written]:
     """Take messages out of an idle session's history. An unknown id is ignored."""
     return call.write(params, partial(writes.edit, build(Retract, params.message_ids, params.reason)))
+
+
+@method("history.annotate", needs=CHAT, queued=True)
+def annotate_message(call: Call, params: AnnotateParams) -> Awaitable[Written]:
+    """Merge these keys into the annotations of a message or a draft, also during a turn. A null removes its key."""
+    change = Annotate(params.message_id, params.annotations)
+    return call.post(params.session_id, partial(annotate, change, call.op(params), params.base_seq))
 
 
 @method("history.restore", needs=WRITE, queued=True, errors=[TurnOpen])

@@ -29,6 +29,7 @@ def describe(types: Sequence[Any]) -> tuple[dict[Any, Object], dict[str, Object]
 
     # msgspec cannot describe these fields, because they hold JSON that is already encoded, or a union of lists.
     named["Item"]["properties"]["message"] = ref("Message")
+    named["Item"]["properties"]["annotations"] = {"type": "object"}
     for page in ("StoredEvents", "TrashedEvents"):
         named[page]["properties"]["events"] = _list_of(ref("Event"))
     named["Context"]["properties"]["messages"] = {"anyOf": [_list_of(ref("Message")), _list_of({"type": "object"})]}

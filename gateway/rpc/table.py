@@ -103,14 +103,14 @@ class Call:
         return History(PagesInTurns(pages, self.gateway.budget), marks=marks)
 
     def write(self, params: Guarded, decide: Callable[[Commit], Any], ids: list[str] | None = None) -> Awaitable[Any]:
-        return self.post(params.session_id, Write(decide, ids or (), self._op(params), params.base_seq))
+        return self.post(params.session_id, Write(decide, ids or (), self.op(params), params.base_seq))
 
     def write_planned(self, params: Guarded, planner: Planner) -> Awaitable[Any]:
         """A write that has to read the history first."""
-        operation = partial(commit_plan, planner, self._op(params), params.base_seq, self.gateway.budget)
+        operation = partial(commit_plan, planner, self.op(params), params.base_seq, self.gateway.budget)
         return self.post(params.session_id, operation)
 
-    def _op(self, params: Guarded) -> Op | None:
+    def op(self, params: Guarded) -> Op | None:
         if params.op_id is None:
             return None
         request = msgspec.json.encode([self.method, self.sent], order="sorted")

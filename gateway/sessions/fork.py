@@ -1,10 +1,11 @@
 """Copying the start of one session into a new one."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from contextlib import aclosing
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from gateway.caller import Caller
 from gateway.sessions.actors import Actors
@@ -14,7 +15,7 @@ from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Conflict, SessionError, TurnOpen
 from persistence.names import name_of
-from persistence.schema.events import Event, SessionUpdate, TurnEnd, TurnStart
+from persistence.schema.events import Annotate, Event, SessionUpdate, TurnEnd, TurnStart
 from persistence.schema.header import Header, new_header
 from persistence.schema.shapes import now_ms
 from projections.folds.labels import LABELS
@@ -45,8 +46,9 @@ def fork(actors: Actors, caller: Caller, source_id: str, fork_id: str, at_seq: i
         now = now_ms()
         now += now == ORIGIN.of(source.states).began_at  # A fork is known by being younger than its first event.
         header = new_header(fork_id, now, source.listing.cwd, source.header.id, caller.owner)
-        events = _forked_events(source, _fork_point(source, at_seq), header)
-        async with writer.stage(header, events) as staged:
+        through = _fork_point(source, at_seq)
+        late = await _annotations_in_open_turn(source, through) if at_seq is None else ()
+        async with writer.stage(header, _forked_events(source, through, late, header)) as staged:
             await source.log.refresh()
             if source.log.gone:  # If another replica purged it meanwhile, its attachments may have gone with it.
                 raise source.log.gone_error()
@@ -76,8 +78,18 @@ def _fork_point(source: SessionState, at_seq: int | None) -> int:
     return at_seq
 
 
-async def _forked_events(source: SessionState, through: int, header: Header) -> AsyncIterator[Event]:
-    """The source's events through one seq and the rest of its turn."""
+async def _annotations_in_open_turn(source: SessionState, after: int) -> Iterable[Event]:
+    """A fork leaves an open turn out, but not what was meanwhile put on the messages before it."""
+    latest = {event.data.message_id: event async for event in source.events(after) if isinstance(event.data, Annotate)}
+    for id in await source.ids_new_since(after) if latest else ():
+        latest.pop(id, None)
+    return latest.values()
+
+
+async def _forked_events(
+    source: SessionState, through: int, late: Iterable[Event], header: Header
+) -> AsyncIterator[Event]:
+    """The source's events through one seq and the rest of its turn, and then the `late` ones."""
     labels, origin, seq, in_turn = LABELS.initial, ORIGIN.initial, -1, False
     async with aclosing(source.events()) as events:
         async for event in events:
@@ -91,6 +103,8 @@ async def _forked_events(source: SessionState, through: int, header: Header) -> 
                 origin = ORIGIN.fold(origin, event)
             seq, event.op = event.seq, UNSET  # An opId belongs to the session that it was sent to.
             yield event
+    for event in late:
+        yield replace(event, seq=(seq := seq + 1), op=UNSET)
     now = header.created_at
     if origin.parent_and_relation(header) != (header.parent_session, "fork"):  # Perhaps nothing was copied.
         seq, data = seq + 1, {"sessionId": header.id, "relation": "fork"}

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from msgspec import UNSET, json
 from msgspec.structs import replace
 
+from gateway.sessions.annotations import check_imported
 from gateway.sessions.commit import Commit
 from gateway.sessions.create import NewSession, create_or_match
 from gateway.sessions.labels import check_labels
@@ -17,7 +18,7 @@ from persistence.errors import Conflict, NotFound
 from persistence.lanes import Lane
 from persistence.names import hash_of, scope_of_name
 from persistence.schema.attachments import as_link, event_with_urls
-from persistence.schema.events import EndSeed, Event, LegacyImport, SessionUpdate, messages_written
+from persistence.schema.events import Annotate, EndSeed, Event, LegacyImport, SessionUpdate, messages_written
 from persistence.schema.header import Header
 from persistence.schema.shapes import Shape
 from projections.folds.history_marks import HISTORY_MARKS
@@ -76,6 +77,8 @@ async def import_events(header: Header, new_events: NewEvents, writer: Writer, *
             seq += 1
             if isinstance(event.data, SessionUpdate):
                 check_labels(event.data)
+            elif isinstance(event.data, Annotate):
+                check_imported(event.data)
             ids.update(message.id for message in messages_written(event.data))
             yield event if event.seq == seq else replace(event, seq=seq, op=UNSET)  # An op's result names a seq.
             event = await anext(added, None)
@@ -98,6 +101,7 @@ async def new_in_log(
 ) -> AsyncIterator[Event]:
     """What an exported log has after all that is here. Opening a session, on either side, is no change.
 
+    Nor is an annotation that was made here, unless the export would overwrite it.
     An export from before a redaction is recognised, but may add nothing, because that could repeat the text.
     """
 
@@ -106,23 +110,37 @@ async def new_in_log(
             [event.type, event.time, event.turn or None, event_with_urls(event, as_link).data], order="sorted"
         )
 
+    async def unmatched() -> AsyncIterator[Event]:
+        if theirs:
+            yield theirs
+        async for event in exported:
+            yield event
+
+    theirs: Event | None = None  # It has been read, and has yet to be matched.
+    annotated_here = set[str]()
     if stored:
         redacted_at = None
         changes = (event async for event in exported if not isinstance(event.data, EndSeed))
         async for ours in stored:
             if not isinstance(ours.data, EndSeed):
-                if not (theirs := await anext(changes, None)):
+                if not (theirs := theirs or await anext(changes, None)):
                     return
-                if (here := content(ours)) != (there := content(theirs)):
-                    if not is_redaction_of(json.decode(here), json.decode(there)):
-                        raise diverged(session_id, f"they differ at seq {ours.seq}")
-                    redacted_at = ours.seq
+                if (here := content(ours)) == (there := content(theirs)):
+                    theirs = None
+                elif is_redaction_of(json.decode(here), json.decode(there)):
+                    theirs, redacted_at = None, ours.seq
+                elif isinstance(ours.data, Annotate):
+                    annotated_here.add(ours.data.message_id)
+                else:
+                    raise diverged(session_id, f"they differ at seq {ours.seq}")
         if redacted_at is not None:
-            if await anext(changes, None):
+            if theirs or await anext(changes, None):
                 raise diverged(session_id, f"seq {redacted_at} was redacted here, and the export goes further")
             return
     markers: list[Event] = []  # They are held back, so that an export which adds only markers adds nothing.
-    async for event in exported:
+    async for event in unmatched():
+        if isinstance(event.data, Annotate) and event.data.message_id in annotated_here:
+            raise diverged(session_id, f"both have annotated the message {event.data.message_id!r}")
         if stored and isinstance(event.data, EndSeed) and len(markers) < _MARKERS_HELD:
             markers.append(event)
         else:

@@ -4,12 +4,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+import msgspec
+
 from persistence.errors import Damaged, StorageError
 from persistence.schema.deltas import place_at, seq_of_place
-from persistence.schema.events import MESSAGE_EVENT_BY_ROLE, HistoryReplace, Payload, Retract, Upsert
+from persistence.schema.events import MESSAGE_EVENT_BY_ROLE, Annotate, HistoryReplace, Payload, Retract, Upsert
 from persistence.schema.messages import Message, decode_message
 from persistence.schema.shapes import Object
 from persistence.store import Log
+from projections.annotations import IDS_AT_ONCE
 from projections.history_rows import MessageRow
 from projections.index import Extent, Remembered, SessionIndex
 from projections.listing import Listing
@@ -60,6 +63,18 @@ class RememberedHistory:
             return [decode_message(body) async for bodies in found.rows.context() for body in bodies]
 
         return await self._read(read)
+
+    async def annotations(self, after: int, through: int) -> AsyncIterator[Annotate]:
+        """Those of each message that was last annotated between two seqs."""
+
+        async def read(found: Remembered) -> dict[str, bytes]:
+            return await found.rows.annotations(some, through)
+
+        ids = await self._read(lambda found: found.rows.annotated_ids(after, through))
+        for start in range(0, len(ids), IDS_AT_ONCE):
+            some = ids[start : start + IDS_AT_ONCE]
+            for id, body in (await self._read(read)).items():
+                yield Annotate(id, msgspec.json.decode(body))
 
     async def ops(self) -> Sequence[Object]:
         return await self._read(lambda found: found.ops())

@@ -12,7 +12,7 @@ from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Overloaded
 from persistence.schema.events import SessionUpdate
-from persistence.schema.shapes import Object
+from persistence.schema.shapes import Object, merged
 from projections.folds.labels import LABELS, LargeMeta
 
 _ATTEMPTS = 100
@@ -36,9 +36,7 @@ async def _merge_meta(data: SessionUpdate, changes: Object, writer: Writer) -> N
         labels = LABELS.of(commit.states)
         if labels.large_meta and (writer.state is not state or labels.large_meta != large):
             return False  # Another replica has set or redacted it since it was read.
-        meta = (read if labels.large_meta else labels.meta or {}) | changes
-        removed = {key for key, value in changes.items() if value is None}
-        commit.add(replace(data, meta={key: value for key, value in meta.items() if key not in removed}))
+        commit.add(replace(data, meta=merged(read if labels.large_meta else labels.meta or {}, changes)))
         return True
 
     for _ in range(_ATTEMPTS):

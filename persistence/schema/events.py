@@ -193,6 +193,15 @@ class LegacyImport(Replacement):
     model_identity: str | UnsetType = UNSET
 
 
+class Annotate(Payload):
+    """All of the annotations that a message has from now on. It has no turn, so that it keeps none from timing out."""
+
+    TYPE, TURN = "message/annotate", "none"
+    IGNORABLE = GATEWAY_ONLY = True
+    message_id: Id
+    annotations: Object
+
+
 class SessionUpdate(Payload):
     TYPE, TURN = "session/update", "none"
     title: Title | UnsetType | None = UNSET
@@ -219,7 +228,7 @@ PAYLOADS: dict[str, type[Payload]] = {
     for payload in (
         *(TurnStart, TurnEnd, TurnHeartbeat, UserMessage, Chunk, AssistantMessage, ToolStart, ToolMessage),
         *(Upsert, Retract, HistoryReplace, LegacyImport, ContextReplace, SessionUpdate, EndSeed, TurnRetry),
-        ModelRetry,
+        *(ModelRetry, Annotate),
         *(ApprovalRequest, ApprovalAnswer, AgentChoice, AgentSession),
     )
 }

@@ -57,3 +57,8 @@ def build(shape: Callable[..., T], *fields: object) -> T:
         return shape(*fields)
     except ValueError as error:
         raise InvalidParams(str(error)) from None
+
+
+def merged(old: Object, changes: Object) -> Object:
+    """Each key of `changes` takes the place of the old one, or removes it if its value is null."""
+    return {key: value for key, value in (old | changes).items() if value is not None or key not in changes}

@@ -6,7 +6,7 @@ Despite the name, which is stored, these are not the marks that pages show. Thos
 import msgspec
 from msgspec.structs import replace
 
-from persistence.schema.events import HISTORY_EVENTS, EndSeed, Event, TurnEnd, WholeHistory, messages_written
+from persistence.schema.events import HISTORY_EVENTS, Annotate, EndSeed, Event, TurnEnd, WholeHistory, messages_written
 from persistence.schema.gaps import GAP_EVENT, Gap, joined
 from projections.registry import BulkUnit
 
@@ -21,6 +21,7 @@ class HistoryMarks(msgspec.Struct, frozen=True, array_like=True):
     end_seed_seq: int = -1  # seq of the last session/end-seed
     gaps: Gaps = ()  # what repairs could not save, since the history was last replaced
     cut_short: int = -1  # seq of the last turn/end that was not `completed`. It is -1 if an earlier release folded it.
+    annotated: int = -1  # seq of the last message/annotate, with the same exception
 
 
 def _fold(state: HistoryMarks, event: Event) -> HistoryMarks:
@@ -29,12 +30,14 @@ def _fold(state: HistoryMarks, event: Event) -> HistoryMarks:
         return state if data.status == "completed" else replace(state, cut_short=event.seq)
     if isinstance(data, EndSeed):
         return replace(state, end_seed_seq=event.seq)
+    if isinstance(data, Annotate):
+        return replace(state, annotated=event.seq)
     if event.type == GAP_EVENT:
         return _with_gap(state, event)
     if isinstance(data, WholeHistory):
-        return HistoryMarks(event.seq, bool(data.messages), state.end_seed_seq, (), state.cut_short)
+        return HistoryMarks(event.seq, bool(data.messages), state.end_seed_seq, (), state.cut_short, state.annotated)
     filled = state.filled or bool(messages_written(data))
-    return HistoryMarks(event.seq, filled, state.end_seed_seq, state.gaps, state.cut_short)
+    return HistoryMarks(event.seq, filled, state.end_seed_seq, state.gaps, state.cut_short, state.annotated)
 
 
 def _with_gap(state: HistoryMarks, event: Event) -> HistoryMarks:
@@ -47,7 +50,7 @@ def _with_gap(state: HistoryMarks, event: Event) -> HistoryMarks:
     return replace(state, filled=True, gaps=gaps)  # What was lost may have been all of a conversation.
 
 
-_TYPES = {*HISTORY_EVENTS, EndSeed.TYPE, TurnEnd.TYPE, GAP_EVENT}
+_TYPES = {*HISTORY_EVENTS, EndSeed.TYPE, TurnEnd.TYPE, Annotate.TYPE, GAP_EVENT}
 HISTORY_MARKS = BulkUnit(
     "historyMarks",
     1,

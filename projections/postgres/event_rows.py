@@ -11,6 +11,7 @@ from persistence.postgres.database import Database
 from persistence.postgres.log import PostgresLog
 from persistence.schema.deltas import weight_of_deltas
 from persistence.schema.events import Event
+from projections.history_rows import annotation_rows
 from projections.index import StillIndexing
 from projections.postgres.queries import SQL
 from projections.type_rows import TypeRows
@@ -27,15 +28,17 @@ class EventRows:
     def __init__(self) -> None:
         self.size = 0
         self._types = TypeRows()
+        self._annotations: list[tuple[bytes, int, bytes]] = []
 
     def add(self, events: Sequence[Event], size: int) -> "EventRows":
         self.size += size
         self._types.add(events, size + weight_of_deltas(events))
+        self._annotations += ((id.encode(), seq, body) for id, seq, body in annotation_rows(events))
         return self
 
     def arguments(self) -> dict[str, Any]:
         """For the SQL functions `add_event_types` and `add_annotations`. A null saves the call."""
-        return {"type_rows": self._types.rows or None, "annotation_rows": None}
+        return {"type_rows": self._types.rows or None, "annotation_rows": self._annotations or None}
 
 
 async def fill_event_rows(db: Database, log: PostgresLog, timeout: float | None = None) -> None:

@@ -40,6 +40,8 @@ class SessionRows(RowReader):
     lacks_marks: bool = False
     types_end: Position = START
     lacks_types: bool = False
+    is_annotated: bool = False
+    lacks_annotations: bool = False
 
     @classmethod
     def of(cls, fetch: Fetch, sid: int, row: Mapping[str, Any], may_raise: Collection[type]) -> Self:
@@ -48,6 +50,8 @@ class SessionRows(RowReader):
         rows.types_end = Position(0, row["seq"] if filled_seq is None else filled_seq, 0)
         rows.lacks_marks = row["lacks_marks"] and LacksMarks in may_raise
         rows.lacks_types = filled_seq is not None and LacksEventRows in may_raise
+        rows.is_annotated = row["is_annotated"] or row["lacks_annotations"]
+        rows.lacks_annotations = row["lacks_annotations"] and LacksEventRows in may_raise
         return rows
 
     async def ops(self, seq: int) -> list[Object]:
@@ -105,6 +109,18 @@ class SessionRows(RowReader):
         for id, body, summary in await self.fetch(SQL.marks, sid=self.sid, message_ids=ids, kinds=list(Kind), seq=seq):
             found.setdefault(id.decode(), []).append(decode_mark(body, summary))
         return found
+
+    async def annotations(self, message_ids: Sequence[str], seq: int) -> dict[str, bytes]:
+        if self.lacks_annotations:
+            raise LacksEventRows
+        await self.fetch(_WALK_AN_INDEX)
+        rows = await self.fetch(SQL.annotations, sid=self.sid, message_ids=[id.encode() for id in message_ids], seq=seq)
+        return {id.decode(): body for id, body in rows}
+
+    async def annotated_ids(self, after: int, through: int) -> list[str]:
+        return [
+            id.decode() for (id,) in await self.fetch(SQL.annotated_ids, sid=self.sid, after=after, through=through)
+        ]
 
     async def stretches(self, type: bytes, low: int, high: int, count: int, *, newest: bool) -> list[Stretch]:
         if self.lacks_types:

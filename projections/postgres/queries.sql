@@ -60,8 +60,9 @@ SELECT seq, size, states_seq, states FROM sessions WHERE sid = :sid;
 SELECT op FROM ops WHERE sid = :sid AND seq <= :seq ORDER BY number;
 
 -- name: session
-SELECT seq, edited, context, deltas, lacks_marks, event_rows_seq, listing FROM sessions
-WHERE sid = :sid AND state = 'present';
+SELECT seq, edited, context, deltas, lacks_marks, event_rows_seq, lacks_annotations, listing,
+    (SELECT true FROM annotations WHERE sid = :sid ORDER BY message_id LIMIT 1) AS is_annotated
+FROM sessions WHERE sid = :sid AND state = 'present';
 
 -- name: sources
 SELECT wanted AS message_id, seq, place FROM unnest(:message_ids::bytea[]) wanted, LATERAL (
@@ -159,6 +160,15 @@ SELECT marks_seq, seq, size FROM sessions WHERE sid = :sid AND lacks_marks;
 -- `last` is null if the reading stopped early. Whatever has been written after it may lack marks too.
 UPDATE sessions SET marks_seq = greatest(marks_seq, :through), lacks_marks = lacks_marks AND seq IS DISTINCT FROM :last
 WHERE sid = :sid;
+
+-- name: annotations
+SELECT wanted AS message_id, body FROM unnest(:message_ids::bytea[]) wanted, LATERAL (
+    SELECT body FROM annotations WHERE sid = :sid AND message_id = wanted AND seq <= :seq ORDER BY seq DESC LIMIT 1
+) latest;
+
+-- name: annotated_ids
+SELECT message_id FROM annotations WHERE sid = :sid GROUP BY message_id
+HAVING max(seq) > :after AND max(seq) <= :through ORDER BY max(seq);
 
 -- name: stretches
 -- Each begins with the frame that has its first event of the type, and ends just before the next stretch.

@@ -27,7 +27,13 @@ def set_aside(db: sqlite3.Connection, name: str, beyond: int = -1) -> None:
             drop_session(db, name, "earlier")
             # The copy has no search entries, which leaves their rowids free for the rows that are made next.
             ids = {"sid": sid, "copy": db.execute(SQL.copy_session, {"sid": sid}).lastrowid}
-            for copy in (SQL.copy_messages, SQL.copy_replacements, SQL.copy_context, SQL.copy_ops):
+            for copy in (
+                SQL.copy_messages,
+                SQL.copy_replacements,
+                SQL.copy_context,
+                SQL.copy_ops,
+                SQL.copy_annotations,
+            ):
                 db.execute(copy, ids)
     drop_session(db, name, "current")
 

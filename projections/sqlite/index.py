@@ -122,6 +122,7 @@ class SqliteIndex(SessionIndex):
         for attempt in range(_ATTEMPTS):
             cache = await self._cache_with(tracked, deadline, on_disk=attempt < _ATTEMPTS_ON_DISK)
             listing, last_seq = self._tracker.listing(tracked), tracked.end.seq if tracked.end else -1
+            last_change = self._tracker.last_change(tracked)
             # Rows that end sooner than the worker reported show that the cache is not the one that it wrote.
             reported = tracked.indexed if cache is self.cache and tracked.indexed is not None else -1
             try:
@@ -129,7 +130,7 @@ class SqliteIndex(SessionIndex):
                     if rows := await reader.session(log.name, listing.identity):
                         if (seq := rows.progress.position.seq) >= reported:
                             # Events after the last change to the history need not be indexed for it to be current.
-                            current = seq >= listing.history_seq
+                            current = seq >= last_change
                             shown_seq = max(last_seq, seq) if current else seq
                             return await use_view(View(_with_cut(listing, rows), shown_seq, rows))
                     elif not listing.identity:

@@ -110,10 +110,10 @@ class Indexer:
 
     async def wait_for(self, tracked: Tracked) -> bool:
         """Wait until the cache has every change to a history so far. False if it cannot get that far just now."""
-        needed = self._tracker.listing(tracked).history_seq if tracked.end else None
+        needed = self._tracker.last_change(tracked) if tracked.end else None
 
         def is_ready() -> bool:
-            latest = self._tracker.listing(tracked).history_seq
+            latest = self._tracker.last_change(tracked)
             if self._cache.needs_rebuild or tracked.indexed is None or tracked.end is None:
                 return False
             return tracked.indexed >= (latest if needed is None else min(needed, latest))

@@ -17,7 +17,7 @@ from projections.folds import BUILT_IN
 from projections.tokens import TOKENS_VERSION
 
 # Raise this when schema.sql changes, and when readers learn to read a log that they used to refuse.
-SCHEMA_VERSION = 17
+SCHEMA_VERSION = 18
 _FOLDS = [(key, unit.version) for key, unit in BUILT_IN.units().items()]
 _FILTERS = [filter.name for filter in SEARCH_FILTERS]
 CACHE_VERSION = f"{SCHEMA_VERSION}/{TOKENS_VERSION}/{_FOLDS}/{_FILTERS}"
@@ -55,6 +55,7 @@ class IndexProgress(msgspec.Struct, array_like=True, gc=False):
     deltas: int = 0
     since_waypoint: int = 0  # bytes of JSON since the last waypoint
     cut: tuple[int, Gap] | None = None  # the seq at which the log was cut short, and what is missing there
+    is_annotated: bool = False
 
 
 class Corrupt(Exception):

@@ -48,6 +48,9 @@ SELECT :copy, message_id, size, is_system, body FROM context WHERE sid = :sid OR
 -- name: copy_ops
 INSERT INTO ops SELECT :copy, number, op FROM ops WHERE sid = :sid;
 
+-- name: copy_annotations
+INSERT INTO annotations SELECT :copy, message_id, seq, body FROM annotations WHERE sid = :sid;
+
 -- name: ops
 SELECT op FROM ops WHERE sid = :sid ORDER BY number;
 
@@ -121,6 +124,18 @@ SELECT message_id, body, summary FROM marks WHERE rowid IN (
         ORDER BY seq DESC LIMIT 1
     ) FROM json_each(?3) AS kinds, (VALUES {values}) AS wanted
 );
+
+-- name: annotations
+SELECT message_id, body FROM annotations WHERE rowid IN (
+    SELECT (
+        SELECT rowid FROM annotations WHERE sid = ?1 AND message_id = wanted.column1 AND seq <= ?2
+        ORDER BY seq DESC LIMIT 1
+    ) FROM (VALUES {values}) AS wanted
+);
+
+-- name: annotated_ids
+SELECT message_id FROM annotations WHERE sid = :sid GROUP BY message_id
+HAVING max(seq) > :after AND max(seq) <= :through ORDER BY max(seq);
 
 -- name: add_event_type
 INSERT OR IGNORE INTO event_types SELECT ?1, ?2, ?3 WHERE ?2 = x'' OR NOT EXISTS (

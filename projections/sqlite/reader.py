@@ -115,10 +115,12 @@ class SessionRows(RowReader):
     sid: int
     progress: IndexProgress
     context_seq: int = field(init=False)
+    is_annotated: bool = field(init=False)
     types_end: Position = field(init=False)
 
     def __post_init__(self) -> None:
         self.context_seq, self.types_end = self.progress.context_seq, self.progress.position
+        self.is_annotated = self.progress.is_annotated
 
     async def ops(self) -> list[Object]:
         return [msgspec.json.decode(op, type=Object) for (op,) in await self.reader.fetch(SQL.ops, sid=self.sid)]
@@ -189,6 +191,15 @@ class SessionRows(RowReader):
         for key, body, summary in await self.reader.fetch(query, self.sid, seq, kinds, *map(key_of, message_ids)):
             found.setdefault(id_of_key(key), []).append(decode_mark(unpack(body), unpack(summary)))
         return found
+
+    async def annotations(self, message_ids: Sequence[str], seq: int) -> dict[str, bytes]:
+        query = SQL.annotations.format(values=",".join(["(?)"] * len(message_ids)))
+        rows = await self.reader.fetch(query, self.sid, seq, *map(key_of, message_ids))
+        return {id_of_key(key): unpack(body) for key, body in rows}
+
+    async def annotated_ids(self, after: int, through: int) -> list[str]:
+        rows = await self.reader.fetch(SQL.annotated_ids, sid=self.sid, after=after, through=through)
+        return [id_of_key(key) for (key,) in rows]
 
     async def stretches(self, type: bytes, low: int, high: int, count: int, *, newest: bool) -> list[Stretch]:
         query = SQL.stretches.format(direction="DESC" if newest else "ASC")

@@ -13,12 +13,14 @@ from persistence.schema.messages import Message
 from persistence.schema.shapes import MAX_INT, Object
 from persistence.store import START
 from projections.history_rows import (
+    AnnotationRow,
     BranchRow,
     LastReplacement,
     MessageRow,
     PromptRow,
     RowReader,
     RowWriter,
+    annotation_rows,
     id_in,
     is_system,
     place_bounds,
@@ -54,6 +56,8 @@ class RecentRows(RowReader, RowWriter):
         self._context: dict[str, bytes] | None = None  # None while the indexed context holds
         self._context_edits: dict[str, bytes | None] = {}
         self._in_indexed_context: Collection[str] = ()
+        self.is_annotated = bool(indexed and indexed.is_annotated)
+        self._annotations: list[AnnotationRow] = []
         self._events: Sequence[Event] = ()
 
     def apply(self, events: Sequence[Event], last_versions: Mapping[str, Version], replaced: Collection[str]) -> None:
@@ -64,7 +68,8 @@ class RecentRows(RowReader, RowWriter):
         self._versions, self._in_indexed_context = {id: [version] for id, version in last_versions.items()}, replaced
         for event in events:
             write_rows(event, self)
-        self._events = events
+        self._events, self._annotations = events, annotation_rows(events)
+        self.is_annotated |= bool(self._annotations)
 
     def put(self, message: Message, seq: int, time: int, place: int) -> None:
         versions, body = self._versions.setdefault(message.id, []), encode(message)
@@ -168,6 +173,13 @@ class RecentRows(RowReader, RowWriter):
         if any(event.seq <= seq and makes_mark(event) for event in self._events):
             raise TooFarBehind
         return await self._indexed.marks(message_ids, seq) if self._indexed else {}
+
+    async def annotations(self, message_ids: Sequence[str], seq: int) -> dict[str, bytes]:
+        found, wanted = await self._indexed.annotations(message_ids, seq) if self._indexed else {}, set(message_ids)
+        return found | {id: body for id, at, body in self._annotations if at <= seq and id in wanted}
+
+    async def annotated_ids(self, after: int, through: int) -> list[str]:
+        raise TooFarBehind
 
     async def stretches(self, type: bytes, low: int, high: int, count: int, *, newest: bool) -> list[Stretch]:
         return await self._indexed.stretches(type, low, high, count, newest=newest) if self._indexed else []

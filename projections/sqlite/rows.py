@@ -8,7 +8,7 @@ from persistence.schema.deltas import Source
 from persistence.schema.events import Event, encode
 from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
-from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter, removal_by, write_rows
+from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter, annotation_rows, removal_by, write_rows
 from projections.mark_rows import NewMark
 from projections.search.entries import time_of
 from projections.search.parts import may_be_summaries, passages
@@ -37,6 +37,9 @@ class SqliteRowWriter(RowWriter):
             ended.append(self._write(event))
             if event.seq in by_seq:
                 write_mark(self._db, self._sid, by_seq[event.seq])
+        for id, seq, body in annotation_rows(events):
+            self._db.execute("INSERT INTO annotations VALUES (?, ?, ?, ?)", (self._sid, key_of(id), seq, pack(body)))
+            self._progress.is_annotated = True
         return ended
 
     def write_types(self, events: Sequence[Event], size: int) -> None:

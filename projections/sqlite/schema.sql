@@ -71,6 +71,10 @@ CREATE TABLE marks (
 );
 CREATE UNIQUE INDEX marks_by_id ON marks (sid, message_id, kind, seq);
 
+-- One row for each event that annotates a message: see AnnotationRow.
+CREATE TABLE annotations (sid INTEGER NOT NULL, message_id BLOB NOT NULL, seq INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE UNIQUE INDEX annotations_by_id ON annotations (sid, message_id, seq);
+
 -- Where a type first occurs in each stretch of a log: see projections/type_rows.py.
 CREATE TABLE event_types (sid INTEGER NOT NULL, type BLOB NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (sid, type, seq))
 WITHOUT ROWID;

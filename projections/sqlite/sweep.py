@@ -14,6 +14,7 @@ _OTHER_TABLES = (
     "replacements",
     "branches",
     "marks",
+    "annotations",
     "event_types",
     "context",
     "waypoints",

@@ -8,6 +8,7 @@ from persistence.files.log import FileLog
 from persistence.files.scan import Found
 from persistence.schema.header import VERSION
 from persistence.store import Log, Position
+from projections.folds.history_marks import HISTORY_MARKS
 from projections.listing import Fault, Listing, listing_from_header, listing_from_name, stale_listing
 from projections.registry import Saved, States
 from projections.sqlite.catalog import Catalog
@@ -19,12 +20,13 @@ from projections.watchers import Watchers
 class Tracked:
     """Only the Tracker changes these fields."""
 
-    __slots__ = ("compaction", "custom_states", "end", "has_writer", "indexed", "log", "states")
+    __slots__ = ("annotated", "compaction", "custom_states", "end", "has_writer", "indexed", "log", "states")
 
     def __init__(self, log: FileLog) -> None:
         self.log = log
         self.end: Position | None = None  # after the last good commit, once the listing is exact that far
         self.indexed: int | None = None  # seq through which the cache is known to hold this very log
+        self.annotated = -1  # seq of the last annotation, if a writer has told of it. A listing does not have this.
         self.has_writer = False  # A writer keeps `end` and the listing exact.
         self.custom_states: Saved | None = None  # the states at `end` of projections that are not built in
         self.states: States | None = None  # its writer's at `end`, until the cache has got there
@@ -55,6 +57,10 @@ class Tracker:
             raise tracked.log.gone_error()
         return self.catalog[tracked.log.name]
 
+    def last_change(self, tracked: Tracked) -> int:
+        """The seq of the last event that changed what a page shows."""
+        return max(self.listing(tracked).history_seq, tracked.annotated)
+
     def load(self, logs: list[tuple[FileLog, Found]], cached: dict[str, tuple[IndexProgress, Listing]]) -> None:
         """Start from the cache, trusting each of its rows no further than the log's file bears it out."""
         listings = {}
@@ -82,6 +88,7 @@ class Tracker:
     ) -> Tracked:
         tracked = self._by_name.get(log.name) or self._by_name.setdefault(log.name, Tracked(log))
         tracked.has_writer, tracked.end, tracked.custom_states = True, end, custom_states
+        tracked.annotated = HISTORY_MARKS.of(states).annotated
         tracked.states = None if tracked.indexed == end.seq else states
         self._set_listing(tracked, listing)
         return tracked
@@ -99,7 +106,7 @@ class Tracker:
         if tracked.compaction and end != tracked.compaction.old_end:
             tracked.compaction = None
         if not tracked.has_writer or listing.fault:
-            tracked.end, tracked.custom_states = end, None
+            tracked.end, tracked.custom_states, tracked.annotated = end, None, -1
             self._set_listing(tracked, _without_writer(listing))
 
     def set_indexed(self, tracked: Tracked, seq: int | None) -> None:
@@ -109,7 +116,7 @@ class Tracker:
         """The log may not be what it was, so nothing that was learnt from it counts until it has been checked."""
         tracked.indexed = tracked.states = None
         if not tracked.has_writer:
-            tracked.end = tracked.custom_states = None
+            tracked.end, tracked.custom_states, tracked.annotated = None, None, -1
             self._set_listing(tracked, stale_listing(self.listing(tracked)))
 
     def _set_listing(self, tracked: Tracked, listing: Listing) -> None:

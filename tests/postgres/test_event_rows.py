@@ -5,8 +5,9 @@ import random
 import re
 
 from persistence.postgres.database import SQL
+from tests.sessions.test_annotations import GOOD, Annotated
 from tests.sessions.test_event_filter import check_against_the_whole_log, write_a_mixture
-from tests.support import chunk, event
+from tests.support import chunk, event, message
 
 
 def write_without_them(patch):
@@ -52,3 +53,23 @@ async def test_few_commits_add_a_row_and_a_purge_removes_them(start, database):
     await host.call("session.stop", sessionId="s")
     await host.call("session.delete", sessionId="s", purge=True)
     assert not await host.sql("SELECT FROM event_types")
+
+
+async def test_a_log_that_an_earlier_release_copied_keeps_its_annotations(start, database, monkeypatch):
+    chat = Annotated(host := await start(database))
+    await host.new("s", message("p"))
+    await chat.annotate("p", GOOD)
+    with monkeypatch.context() as earlier:
+        write_without_them(earlier)
+        await chat.call("session.fork", newSessionId="fork")
+        await host.call("gateway.reindex")
+    assert not await host.sql("SELECT FROM annotations")
+    await chat.annotate("p", {"more": 2})
+    assert (await chat.annotations("fork"), await chat.annotations()) == ({"p": GOOD}, {"p": GOOD | {"more": 2}})
+
+
+async def test_replicas_that_annotate_one_message_at_once_lose_no_key(start, database):
+    chats = [Annotated(await start(database)) for _ in range(2)]
+    await chats[0].host.new("s", message("p"))
+    await asyncio.gather(*(chats[n % 2].annotate("p", {str(n): n}) for n in range(40)))
+    assert await chats[0].annotations() == {"p": {str(n): n for n in range(40)}}

@@ -16,6 +16,7 @@ _PACKED_IN_CACHE = [
     "SELECT body, message_id FROM messages",
     "SELECT states FROM sessions WHERE length(states)",
     "SELECT body FROM marks UNION ALL SELECT summary FROM marks",
+    "SELECT body FROM annotations",
 ]
 
 

@@ -31,6 +31,7 @@ export const READ_ONLY = new Set([
 
 /** The methods that take an `opId`, by which the gateway recognises a retry. */
 export const TAKE_OP_ID = new Set([
+  "history.annotate",
   "history.append",
   "history.replace",
   "history.restore",

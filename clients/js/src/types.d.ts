@@ -154,6 +154,7 @@ export type Event = { seq: number; time: number; turn?: number; ignorable?: bool
   | { type: "session/end-seed"; turn?: undefined; data: Record<string, never> }
   | { type: "turn/retry"; turn: number; data: { promptId: string; messageIds: string[] } }
   | { type: "model/retry"; turn: number; data: { attempt: number; delayMs: number; error: string } }
+  | { type: "message/annotate"; data: { messageId: string; annotations: Fields } }
   | {
       type: "approval/request";
       turn: number;
@@ -259,6 +260,7 @@ export interface Item {
   seq: number;
   gapBefore?: Gap;
   marks?: (TurnEndMark | CompactionMark)[];
+  annotations?: Fields;
 }
 
 /** A place where the text is, or may be, and from which it was not removed. `sessionId` is null for an upload. */
@@ -795,6 +797,14 @@ export interface Methods {
     parentSessionId?: string | null;
     meta?: Fields | null;
   }, UsageReport];
+  /** Merge these keys into the annotations of a message or a draft, also during a turn. A null removes its key. */
+  "history.annotate": [{
+    sessionId: string;
+    messageId: string;
+    annotations: Fields;
+    opId?: string | null;
+    baseSeq?: number | null;
+  }, Written];
   /** Add whole messages to an idle session, as finished turns. One starts at the first message and at each prompt. */
   "history.append": [{
     sessionId: string;

@@ -43,6 +43,7 @@ class Methods(Calls):
     )
     _TAKE_OP_ID = frozenset(
         [
+            "history.annotate",
             "history.append",
             "history.replace",
             "history.restore",
@@ -193,6 +194,30 @@ class Methods(Calls):
                 "tool": tool,
                 "parentSessionId": parent_session_id,
                 "meta": meta,
+            },
+        )
+
+    async def history_annotate(
+        self,
+        session_id: str,
+        message_id: str,
+        annotations: t.Object,
+        *,
+        op_id: str | None = None,
+        base_seq: int | None = None,
+    ) -> t.Written:
+        """Merge these keys into the annotations of a message or a draft, also during a turn. A null removes its
+        key.
+        """
+        return await self._call_typed(
+            t.Written,
+            "history.annotate",
+            {
+                "sessionId": session_id,
+                "messageId": message_id,
+                "annotations": annotations,
+                "opId": op_id,
+                "baseSeq": base_seq,
             },
         )
 

@@ -335,6 +335,7 @@ class Item(TypedDict):
     seq: int
     gapBefore: NotRequired[Gap]
     marks: NotRequired[list[TurnEndMark | CompactionMark]]
+    annotations: NotRequired[Object]
 
 
 class LeftAlone(TypedDict):

@@ -56,6 +56,7 @@ class Versioned(msgspec.Struct, rename="camel"):
     message: Message
     version: Positive
     gap_before: Gap | None = None
+    annotations: Object = {}
 
 
 async def write_document(snapshot: Snapshot) -> AsyncIterator[bytes]:

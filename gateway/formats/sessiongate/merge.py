@@ -15,7 +15,7 @@ from msgspec import UNSET
 
 from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate import format_of
-from gateway.formats.sessiongate.document import read_document_uploads, read_messages, read_preamble
+from gateway.formats.sessiongate.document import Versioned, read_document_uploads, read_messages, read_preamble
 from gateway.formats.sessiongate.log import read_header, read_log, read_log_uploads
 from gateway.formats.sessiongate.pieces import store_pieces
 from gateway.sessions.imports import NewEvents, diverged, new_in_log
@@ -24,6 +24,7 @@ from persistence.blobs import BlobStore
 from persistence.schema.attachments import as_link, message_with_urls
 from persistence.schema.events import (
     MESSAGE_EVENT_BY_ROLE,
+    Annotate,
     EndSeed,
     Event,
     Payload,
@@ -84,8 +85,9 @@ class _StoredMessages:
     versions: dict[str, int] = field(default_factory=dict)  # the highest of each id, in order of first writing
     digests: set[bytes] = field(default_factory=set)
     redacted: dict[tuple[str, int], bytes] = field(default_factory=dict)  # by id and version
+    annotated: set[str] = field(default_factory=set)  # the ids that have ever been
     turn: int = 0
-    changed: bool = False  # since the last import, labels aside
+    changed: bool = False  # since the last import, labels and annotations aside
     _texts: dict[bytes, bytes] = field(default_factory=dict)  # Versions that are equal share their bytes.
 
     def add(self, event: Event) -> None:
@@ -97,8 +99,17 @@ class _StoredMessages:
         self.turn = max(self.turn, event.turn or 0)
         if event.type == _IMPORTED:
             self.changed = False
+        elif isinstance(event.data, Annotate):
+            self.annotated.add(event.data.message_id)
         elif isinstance(event.data, Payload) and not isinstance(event.data, EndSeed | SessionUpdate):
             self.changed = True
+
+    def new_annotations(self, item: Versioned, time: int) -> Event | None:
+        """Those that a message has here always win."""
+        if not item.annotations or item.message.id in self.annotated:
+            return None
+        data = Annotate(item.message.id, item.annotations)
+        return Event(type=data.TYPE, seq=0, time=time, data=data, ignorable=True)
 
     def has_redacted(self, message: Message, version: int) -> bool:
         stored = self.redacted.get((message.id, version))
@@ -128,13 +139,18 @@ async def _new_in_document(path: Path, max_versions: int, stored: AsyncIterator[
         title = session.title if preamble.title_is_set else UNSET
         yield event(SessionUpdate(title, UNSET, session.pinned, session.archived, session.tags, session.meta))
     turn, order, in_order = known.turn, iter(list(known.versions)), True
+    adds_annotations = was_redacted = False
     async for item in _stream(read_messages(path)):
         message, had = item.message, known.versions.get(item.message.id, 0)
         in_order = in_order and next(order, message.id) == message.id
+        annotations = known.new_annotations(item, session.updated_at)
         if had and _digest(message, item.version) in known.digests:
+            if annotations:
+                adds_annotations = True
+                yield annotations
             continue
         if known.has_redacted(message, item.version):
-            known.changed = True  # Whatever else the export has could repeat the text, so it may add nothing.
+            known.changed = was_redacted = True  # Whatever else it has could repeat the text, so it may add nothing.
             continue
         if known.changed or item.version <= had:
             how = f"the history changed here, and the export has a new message {message.id!r}"
@@ -153,6 +169,10 @@ async def _new_in_document(path: Path, max_versions: int, stored: AsyncIterator[
         for _ in range(had + 1, item.version):  # The export has the number of earlier versions, but not their text.
             yield event(Upsert(Message(message.id, message.role, [], meta={"placeholder": True}), "import"), turn)
         yield event(Upsert(message, "import") if had else MESSAGE_EVENT_BY_ROLE[message.role](message), turn)
+        if annotations:
+            yield annotations
+    if was_redacted and adds_annotations:
+        raise diverged(session.session_id, "a message was redacted here, and the export has new annotations")
     if turn > known.turn and not (in_order and next(order, None) is None):
         raise diverged(session.session_id, "messages that are here were removed or moved in the export")
     if not (stored or turn or session.blank):

@@ -13,6 +13,7 @@ from gateway.sessions.repair.remains import Hole, Sides, read_remains
 from gateway.sessions.repair.restore import Restorer
 from persistence.schema.events import (
     HISTORY_EVENTS,
+    Annotate,
     Chunk,
     ContextReplace,
     Event,
@@ -26,7 +27,7 @@ from persistence.schema.shapes import Shape
 from persistence.store import Log
 
 _CUT_SHORT = "the log was cut short"
-_KNOWN_TO_THE_INDEX = {*HISTORY_EVENTS, Chunk.TYPE} - {ContextReplace.TYPE}
+_KNOWN_TO_THE_INDEX = {*HISTORY_EVENTS, Chunk.TYPE, Annotate.TYPE} - {ContextReplace.TYPE}
 
 
 class Loss(Shape):

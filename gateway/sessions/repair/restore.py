@@ -1,8 +1,9 @@
-"""Putting back what lost events did besides writing messages: to the labels, the context, the turn and retries."""
+"""Putting back what lost events did besides writing messages: to the labels, context, annotations, turn and retries."""
 
 from collections.abc import AsyncIterator
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from gateway.sessions.remembered import RememberedHistory
 from persistence.schema.events import ContextReplace, Event, Payload, SessionUpdate, TurnEnd
@@ -40,6 +41,9 @@ class Restorer:
                 yield event(TurnEnd("completed"))  # It is left out if no turn is open.
         if self._was_lost(remembered.extent.context_seq):
             yield event(ContextReplace(await remembered.context(), REPAIRED))
+        for seqs in filter(None, self.lost_seqs):
+            async for data in remembered.annotations(seqs.start - 1, seqs.stop - 1):
+                yield replace(event(data), ignorable=True)
         for op in await remembered.ops():
             if isinstance(result := op.get("result"), dict) and self._was_lost(result.get("seq")):
                 yield Event(type=_OP_EVENT, seq=0, time=time, data={}, ignorable=True, op=op)
