@@ -21,6 +21,7 @@ class Watchers:
         self.of_trash: list[Callable[[str], None]] = []  # These are given the scope whose trash has changed.
         self.of_prompts: list[Callable[[], None]] = []  # These hear that a prompt may be waiting, in any session.
         self.tell_replicas_of_trash: Callable[[str], None] = lambda scope: None
+        self.drop_news_of_trash: Callable[[str], None] = lambda scope: None
         self.worker_seen_at = -math.inf  # when a worker last asked any replica for prompts, by the monotonic clock
         self.tell_replicas_of_worker: Callable[[], None] = lambda: None
 
@@ -47,6 +48,11 @@ class Watchers:
             watcher(scope)
         if not from_replica:
             self.tell_replicas_of_trash(scope)
+
+    def notify_erased(self, scope: str) -> None:
+        """The store has told the other replicas. Telling them again would leave the scope in the database."""
+        self.drop_news_of_trash(scope)
+        self.notify_trash(scope, from_replica=True)
 
     def notify_removed(self, name: str, session_id: str) -> None:
         if watcher := self.of_scope.get(scope_of_name(name)):

@@ -59,7 +59,7 @@ class Erasures:
         async with self._index.purging(await owners.names(scope)):
             for name in await owners.remove_logs(scope):
                 await self._actors.post_by_name(name, id_of(name) or name, _purge)
-            self._index.watchers.notify_trash(scope, from_replica=True)  # The store has told the other replicas.
+            self._index.watchers.notify_erased(scope)
             await owners.remove_rest(scope)
 
 

@@ -62,12 +62,14 @@ class FileOwners(Owners):
             paths = self._folder.path(name), *trashed, *sorted(self._folder.side_files_of(name))
             return [(path, int(path.stat().st_mtime)) for path in dict.fromkeys(paths) if path.is_file()]
 
-        for path, modified_at in await self._pools.read(find, await self._trash.deletion_times(name)):
-            is_second_copy = path.parent == self._folder.sessions and path != self._folder.path(name)
+        found = await self._pools.read(find, await self._trash.deletion_times(name))
+        for number, (path, modified_at) in enumerate(found):
+            file = FileOriginal(self._pools, name, path)
             # A person named a second copy, so its name may not be safe on another system.
-            where = f"aside/{name}.{path.stat().st_ino:08x}.copy" if is_second_copy else None
-            original = FileOriginal(self._pools, name, path)
-            yield StoredFile(where or original.where, modified_at, original.raw())
+            is_second_copy = path.parent == self._folder.sessions and path != self._folder.path(name)
+            yield StoredFile(
+                f"aside/{name}.{number:08x}.copy" if is_second_copy else file.where, modified_at, file.raw()
+            )
 
     async def remove_logs(self, scope: str) -> Collection[str]:
         async with self._lane.slot(scope):

@@ -54,6 +54,7 @@ class Replicas:
         self._judge_from = 0.0
         store.on_change, self._db.listeners[_CHANNEL] = self._on_change, self._on_notice
         self.watchers.tell_replicas_of_trash = self._trash_changed_here.add
+        self.watchers.drop_news_of_trash = self._trash_changed_here.discard
         self.watchers.tell_replicas_of_worker = lambda: self._send_word(_WORKER)
 
     @asynccontextmanager

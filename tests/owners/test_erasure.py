@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import json
+import shutil
 from contextlib import suppress
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from persistence.errors import Conflict, InvalidParams, NotFound, SessionError, StorageError
 from persistence.files.disk import Disk
 from persistence.names import hash_of, scope_of_owner
+from tests.agents.support import Scripted, opened_with, play, prompt
 from tests.cli.running import invoke, on_terminal, run_json
 from tests.owners.belongings import everything, fill, hash_of_owner, lose_header, user
 from tests.redaction.traces import places_of, upload
@@ -68,7 +70,7 @@ async def test_erasing_leaves_no_trace_and_spares_everyone_else(host, restart):
     await ann.new("wordy", *(message(f"m{n}", " ".join(f"{WORD}{n}x{k}" for k in range(500))) for n in range(60)))
     assert await ann.search(WORD)
     scope, store = scope_of_owner(SUB), host.gateway.store
-    await store.receipts.add([scope + hash_of("an import"), hash_of("an ownerless import")])
+    await store.receipts.add([scope + hash_of("an import"), hash_of("an earlier release's")])
     await store.redactions.add(scope + f"{WORD}-plain")
     before = await everything(bob), await everything(host)
     if restart:  # No session has a writer then.
@@ -81,7 +83,9 @@ async def test_erasing_leaves_no_trace_and_spares_everyone_else(host, restart):
     assert await traces(host) == set()
     assert await everything(ann) == ({}, [])
     assert (await everything(bob), await everything(host)) == before
-    assert await bob.search("kingfisher") and await host.gateway.store.receipts.has(hash_of("an ownerless import"))
+    assert await bob.search("kingfisher") and await host.gateway.store.receipts.has(
+        scope + hash_of("an earlier release's")
+    )
     assert await host.call("owner.erase", owner=SUB) == {"erased": None}
     await ann.new(f"{WORD}-plain", message("m", "afresh"))
     assert await ann.search("afresh") == ["m"]
@@ -136,6 +140,18 @@ async def test_no_parameter_reaches_the_ownerless_sessions(host):
         with pytest.raises(InvalidParams):
             await host.call("owner.erase", **params)
     assert await host.ids("s") == ["m"]
+
+
+async def test_second_copies_and_files_put_in_by_hand_are_erased_too(host):
+    await (await user(host, SUB)).new("s", message(WORD))
+    await host.stop()
+    log = host.path(scope_of_owner(SUB) + "s")
+    for copy in (host.path("Copy of a log"), log.with_suffix(".bak")):
+        shutil.copy(log, copy)
+    await host.start()
+    shutil.copy(log, host.path(scope_of_owner(SUB) + "later"))
+    assert (await host.call("owner.erase", owner=SUB))["erased"]["asideBytes"]
+    assert await traces(host) == set()
 
 
 async def test_the_same_call_finishes_after_a_failure_at_any_removal(cold):
@@ -214,4 +230,17 @@ async def test_the_commands_list_and_erase_with_and_without_a_gateway(host):
     assert "Aborted" in await on_terminal(host.data, "owners", "erase", SUB, typed=b"n\n")
     assert [item["owner"] for item in (await run_json(host.data, "owners", "list"))["items"]] == [SUB]
     assert "Erased 9 sessions, 2 more" in await on_terminal(host.data, "owners", "erase", SUB, typed=b"y\n")
+    assert await traces(host) == set()
+
+
+@pytest.mark.contract
+async def test_a_running_agent_and_an_idle_one_are_ended(cold, tmp_path):
+    agent = Scripted(tmp_path / "agent", shared=True)
+    ann = await user(host := await cold.start(agents=(agent.setting,), jwt_secret=SECRET), SUB)
+    await play(ann, WORD, session=await ann.new("idle", cwd=str(tmp_path)))
+    await prompt(ann, WORD, {"wait": "for cancel"}, session=await ann.new("s", cwd=str(tmp_path)))
+    await opened_with(ann, "drafts")
+    assert len(agent.running) == 2
+    await host.call("owner.erase", owner=SUB)
+    await until(lambda: not agent.running)
     assert await traces(host) == set()
