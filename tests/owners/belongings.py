@@ -24,6 +24,7 @@ async def fill(host, sub, word):
     said = [message(f"{word}-m", f"{word} prompt"), message("r", f"{word} reply", "assistant")]
     await one.new(f"{word}-plain", *said, title=word, cwd=f"/{word}", meta={word: word})
     await one.call("history.replace", sessionId=f"{word}-plain", messages=said[:1], opId=word)
+    await one.call("history.annotate", sessionId=f"{word}-plain", messageId=f"{word}-m", annotations={word: word})
     await one.call("session.fork", sessionId=f"{word}-plain", newSessionId=f"{word}-archived")
     await one.call("session.update", sessionId=f"{word}-archived", archived=True, tags=[word])
     await one.new(f"{word}-blank")

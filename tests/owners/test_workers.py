@@ -39,6 +39,7 @@ async def test_only_untaken_prompts_and_retries_are_offered_also_after_a_restart
     await ask(host, "waits")
     await ann.call("session.update", sessionId="waits", title="Still waiting", archived=True)
     await ann.call("session.open", sessionId="waits")
+    await ann.call("history.annotate", sessionId="waits", messageId=(await ann.ids("waits"))[0], annotations={"a": 1})
     await ann.call("session.append", sessionId="answered", events=[chunk("Hi")])
     await ann.call("session.delete", sessionId="deleted")
     for id in ("stopped", "retried"):
