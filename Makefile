@@ -9,14 +9,14 @@ HUGGING_FACE := huggingface-hub==2.8.0
 AXE := axe-core@4.14.1
 TYPESCRIPT := typescript@7.1.2
 
-.PHONY: run generate bench bench-replicas test torture test-models lint sdks axe test-js lint-js
+.PHONY: run generate bench bench-replicas test torture test-models lint sdks axe example-js test-js lint-js
 
 # Installing talks on stderr, so that the gateway's ready line is the first on stdout.
 run: .venv/installed-agents
 	@exec $(BIN)/sessiongate serve $(ARGS)
 
 # The tests of the SDK adapters are skipped until `make sdks` or `make lint` has installed the SDKs, and the
-# test of accessibility until `make axe` has installed axe-core, which needs Node.
+# tests of accessibility and of the React example until `make axe example-js` has installed their npm packages.
 test: .venv/installed-test .venv/client
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
@@ -49,16 +49,25 @@ sdks: .venv/sdks
 axe: .venv/created
 	npm install --prefix .venv/axe --no-package-lock --no-audit --no-fund $(AXE)
 
+example-js: examples/ai-sdk/node_modules/.installed
+
 # The client's tests start a real gateway.
 test-js: .venv/installed-agents clients/js/node_modules/.installed
 	cd clients/js && PATH="$(CURDIR)/$(BIN):$$PATH" npm test
 
 lint-js: clients/js/node_modules/.installed
 	npm exec --yes --package $(TYPESCRIPT) -- tsc --project tsconfig.json
+	npm exec --yes --package $(TYPESCRIPT) -- tsc --project clients/js/tsconfig.json
 
 clients/js/node_modules/.installed: clients/js/package.json
 	cd clients/js && npm install --no-package-lock --no-audit --no-fund
 	@mkdir -p $(@D) && touch $@
+
+# npm copies the client into the example, and would not notice that it has changed.
+examples/ai-sdk/node_modules/.installed: examples/ai-sdk/package.json $(wildcard clients/js/src/*.js clients/js/src/*/*.js)
+	rm -rf $(@D)/sessiongate-client
+	cd examples/ai-sdk && npm install --no-audit --no-fund
+	@touch $@
 
 .venv/created:
 	@$(PYTHON) -c 'import sys; sys.exit("sessiongate needs Python 3.11 or newer: set PYTHON" if sys.version_info < (3, 11) else 0)'

@@ -1,0 +1,82 @@
+// Answering a chat from the application's own route or worker.
+
+import { createUIMessageStream } from "ai";
+import { claimTurn } from "./claim.js";
+import { inlined, isLink, mapBlocks } from "./history.js";
+import { toUIMessages } from "./messages.js";
+import { ReplyWriter } from "./writer.js";
+
+/**
+ * @typedef {import("../index.js").Client} Client
+ * @typedef {import("./index.js").AnswerOptions<any>} Options
+ */
+
+/** @type {typeof import("./index.js").answerChat} */
+export async function answerChat(client, request, generate, { maxTokens, claimed = false, ...options } = {}) {
+  const claim = await claimTurn(client, request, claimed);
+  if (!claim) return "taken";
+  const replyWriter = new ReplyWriter(client, claim);
+  const stream = createUIMessageStream({
+    onError: options.onError ?? logAndMask,
+    async execute({ writer }) {
+      const messages = await readContext(client, claim, maxTokens);
+      replyWriter.signal.throwIfAborted();
+      const result = await generate(/** @type {any} */ ({ messages, abortSignal: replyWriter.signal, writer }));
+      if (result) writer.merge(chunksWithUsage(result, options));
+    },
+  });
+  return replyWriter.write(stream);
+}
+
+/** The user can read a turn's error, so by default it says as little as the SDK's does. @param {any} error */
+function logAndMask(error) {
+  if (error?.name !== "AbortError") console.error(error);
+  return "An error occurred.";
+}
+
+/**
+ * @param {Client} client
+ * @param {import("./claim.js").Claim} claim
+ * @param {number} [maxTokens]
+ */
+async function readContext(client, { sessionId, reply }, maxTokens) {
+  const context = await client.call("history.context", { sessionId, maxTokens });
+  const stored = await mapBlocks(/** @type {import("../types.js").Message[]} */ (context.messages), async (given) => {
+    const block = await inlined(client, given);
+    return isLink(block) ? { type: "text", text: "[An attachment that is missing or too large]" } : block;
+  });
+  // The context gives every unanswered call an error, but those of a reply that is being carried on are about to run.
+  return toUIMessages(stored).map((message) => (message.id === reply.id ? structuredClone(reply) : message));
+}
+
+/**
+ * The SDK's chunks leave out each step's model and usage, so we add them to its `finish-step`.
+ * @param {import("./index.js").Streamed} result
+ * @param {Options} options
+ */
+function chunksWithUsage(result, options) {
+  /** @type {object[]} */
+  const metas = [];
+  /** @type {Options["messageMetadata"]} */
+  const messageMetadata = ({ part }) => {
+    if (part.type === "finish-step") metas.push({ model: part.response.modelId, usage: usageOf(part.usage) });
+    return options.messageMetadata?.({ part });
+  };
+  const addMeta = new TransformStream({
+    transform: (chunk, controller) =>
+      controller.enqueue(chunk.type === "finish-step" ? { ...chunk, meta: metas.shift() } : chunk),
+  });
+  return result.toUIMessageStream({ sendSources: true, ...options, messageMetadata }).pipeThrough(addMeta);
+}
+
+/** @param {import("ai").LanguageModelUsage} usage */
+function usageOf({ inputTokens = 0, outputTokens = 0, inputTokenDetails, outputTokenDetails }) {
+  const { cacheReadTokens = 0, cacheWriteTokens = 0 } = inputTokenDetails ?? {};
+  return {
+    inputTokens,
+    outputTokens,
+    cacheReadTokens,
+    cacheWriteTokens,
+    reasoningTokens: outputTokenDetails?.reasoningTokens ?? 0,
+  };
+}

@@ -1,0 +1,3 @@
+export { answerChat } from "./answer.js";
+export { fromUIMessages, toUIMessages } from "./messages.js";
+export { GatewayTransport } from "./transport.js";

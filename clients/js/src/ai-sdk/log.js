@@ -1,0 +1,84 @@
+// This adapter's own events, and finding and following a turn in a session's log.
+
+/**
+ * @typedef {import("../index.js").Client} Client
+ * @typedef {import("../types.js").Event} Event
+ * @typedef {{type: string, [field: string]: any}} Chunk One of the SDK's UIMessageChunks.
+ */
+
+/** Says that `answerChat` has taken the turn. Its data is `{messageId, continues}`. */
+export const CLAIM = "x-ai-sdk-reply";
+/** Its data is a chunk. A delta with no text stands for the `assistant/chunk` events that follow it. */
+export const CHUNK = "x-ai-sdk-chunk";
+/** The `runner` of a turn that carries on a reply after the browser has answered its tools. */
+export const RUNNER = "ai-sdk";
+/** `answerChat` writes something at least this often. */
+export const HEARTBEAT_MS = 10_000;
+
+/** @param {Chunk} chunk */
+export const isProseDelta = (chunk) => chunk.type === "text-delta" || chunk.type === "reasoning-delta";
+
+/**
+ * @param {Client} client
+ * @param {string} sessionId
+ * @param {string[]} types
+ * @param {number} [beforeSeq]
+ * @returns {Promise<any>} The event, or undefined.
+ */
+export async function latestEvent(client, sessionId, types, beforeSeq) {
+  return (await client.call("session.events", { sessionId, types, newest: true, beforeSeq, limit: 1 })).events[0];
+}
+
+/**
+ * The start of the latest turn, if that is open and nobody has begun to answer it.
+ * @param {Client} client
+ * @param {string} sessionId
+ * @returns {Promise<Extract<Event, {type: "turn/start"}> | undefined>}
+ */
+export async function waitingTurn(client, sessionId) {
+  const signsOfLife = [CLAIM, "assistant/chunk", "assistant/message", "turn/heartbeat", "turn/end"];
+  const event = await latestEvent(client, sessionId, ["turn/start", ...signsOfLife]);
+  return event?.type === "turn/start" ? event : undefined;
+}
+
+/**
+ * The events after `afterSeq`, in batches of all that has arrived. It throws the signal's reason once that aborts.
+ * @param {Client} client
+ * @param {string} sessionId
+ * @param {number} afterSeq
+ * @param {AbortSignal} signal
+ * @returns {AsyncGenerator<Event[], never>}
+ */
+export async function* eventsAfter(client, sessionId, afterSeq, signal) {
+  /** @type {Event[][]} */
+  const arrived = [];
+  /** @type {Error | undefined} */
+  let closed;
+  let wake = () => {};
+  const onAbort = () => wake();
+  const unsubscribe = client.subscribe(sessionId, afterSeq, {
+    onEvents(events) {
+      arrived.push(events);
+      wake();
+    },
+    onClosed(error) {
+      closed = error;
+      wake();
+    },
+  });
+  // Closing the client drops its subscribers without a word.
+  const unwatch = client.onState(() => wake());
+  signal.addEventListener("abort", onAbort);
+  try {
+    while (true) {
+      signal.throwIfAborted();
+      if (arrived.length) yield arrived.splice(0).flat();
+      else if (closed ?? client.error) throw closed ?? client.error;
+      else await new Promise((resolve) => (wake = () => resolve(undefined)));
+    }
+  } finally {
+    signal.removeEventListener("abort", onAbort);
+    unwatch();
+    unsubscribe();
+  }
+}
