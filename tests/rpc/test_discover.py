@@ -146,6 +146,7 @@ async def test_real_traffic_fits_the_schemas(host, checked, monkeypatch, tmp_pat
     await call("history.append", **s, messages=[{"role": "assistant", "content": [CALL]}])
     await call("history.upsert", **s, message=message("n"))
     await call("history.retract", **s, messageIds=["n"])
+    await call("history.annotate", **s, messageId="m", annotations={"rating": 1, "note": None})
     assert (await call("history.page", **s, limit=1))["items"]
     await call("history.window", **s, messageId="m")
     await call("history.versions", **s, messageId="m")
@@ -154,6 +155,8 @@ async def test_real_traffic_fits_the_schemas(host, checked, monkeypatch, tmp_pat
     assert (await call("session.search", **s, query="lighthouse"))["items"][0]["matches"]
     await call("history.replace", **s, messages=[])
     await call("session.prompt", **s, content="Hello")
+    (waiting,) = (await call("prompt.list"))["items"]
+    await call("prompt.claim", **s, logId=waiting["logId"], turn=3, claimId="mine")
     await call("session.append", **s, events=[chunk("a", turn=3, message_id="draft")])
     options = [{"id": "yes", "name": "Allow", "kind": "allow_once"}]
     await call("session.append", **s, events=[event("approval/request", 3, id="a", title="Run?", options=options)])
@@ -170,7 +173,7 @@ async def test_real_traffic_fits_the_schemas(host, checked, monkeypatch, tmp_pat
     await call("history.prompts", **s)
     await call("history.page", **s, marks=True)
     await call("history.restore", **s, asOfSeq=(await call("history.branches", **s))["items"][0]["seq"])
-    await call("session.update", **s, title=None, pinned=True)
+    await call("session.update", **s, title=None, pinned=True, mergeMeta={"a": None})
     await call("session.import", source={"from": "here"}, messages=[message("m")])
     for name in ("fork", "peek", "verify", "repair", "compact", "delete"):
         await call(f"session.{name}", **s)
@@ -193,6 +196,8 @@ async def test_real_traffic_fits_the_schemas(host, checked, monkeypatch, tmp_pat
         await call(name)
     for name in ("status", "stats", "usage", "reindex"):
         await call(f"gateway.{name}")
+    await host.remote.http.post(f"{host.url}/blobs?owner=ann", data=b"timetable")
+    assert (await call("owner.list"))["items"] == [(await call("owner.erase", owner="ann"))["erased"]]
     move_home(monkeypatch, tmp_path / "home")
     await host.offer_transcripts()
     await call("transcript.scan")

@@ -110,7 +110,7 @@ CALLS = {
     "session.open": S | {"limit": 1},
     "session.append": WRITE
     | {"events": [event("turn/start", 2), chunk("a", 2), event("turn/end", 2, status="failed")]},
-    "session.events": S | {"afterSeq": 0, "limit": 1},
+    "session.events": S | {"afterSeq": 0, "beforeSeq": 4, "limit": 1, "types": ["turn/end"], "newest": True},
     "session.update": S
     | {"title": "t", "cwd": "/p", "pinned": True, "archived": True, "tags": ["t"], "meta": {"a": 1}},
     "session.search": S
@@ -137,6 +137,11 @@ CALLS = {
     "history.replace": WRITE | {"messages": [SAID], "reason": "edit", "sourceSequences": [1]},
     "history.upsert": WRITE | {"message": SAID, "reason": "edit"},
     "history.retract": WRITE | {"messageIds": ["a"], "reason": "edit"},
+    "history.annotate": S | {"opId": "op", "messageId": "a", "annotations": {"rating": 1}},
+    "owner.list": {"limit": 1},
+    "owner.erase": {"owner": "ann"},
+    "prompt.list": {"limit": 1, "waitMs": 0},
+    "prompt.claim": S | {"logId": "log", "turn": 1, "claimId": "mine", "owner": "ann"},
     "gateway.prune": {"olderThanMs": 0, "dryRun": True, "limit": 1, "tag": "t", "archived": False},
     "trash.list": {"limit": 1},
     "trash.empty": S,

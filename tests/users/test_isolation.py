@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gateway.access import OPERATOR
 from gateway.rpc.table import METHODS
 from tests.support import TOKEN, event, message
 from tests.users.people import SECRET, fetch, sign_in, token
@@ -10,6 +11,7 @@ pytestmark = pytest.mark.contract
 
 # What each method needs besides `sessionId` to reach a session.
 OF_A_SESSION = {
+    "history.annotate": {"messageId": "m", "annotations": {"rating": 1}},
     "history.append": {"messages": [message("n")]},
     "history.branches": {},
     "history.context": {},
@@ -68,6 +70,8 @@ UNCHANGED = [
 ]
 # These succeed with an id that another owner is using.
 CREATING = {"session.create": {}, "session.import": {"source": {}, "messages": [message("n")]}}
+# These span owners, and no user may call them.
+OF_THE_OPERATOR = {"owner.erase", "owner.list", "prompt.claim", "prompt.list"}
 ANN, BOB = token("ann"), token("bob")
 
 
@@ -91,7 +95,8 @@ async def answer(socket, method, **params):
 
 
 def test_every_method_is_covered():
-    assert OF_A_SESSION.keys() | dict(UNCHANGED).keys() | CREATING.keys() == METHODS.keys()
+    assert OF_A_SESSION.keys() | dict(UNCHANGED).keys() | CREATING.keys() | OF_THE_OPERATOR == METHODS.keys()
+    assert all(METHODS[name].needs is OPERATOR for name in OF_THE_OPERATOR)
 
 
 async def test_no_method_reaches_another_owners_sessions(pair):

@@ -11,6 +11,7 @@ SCOPES = ["anyone", "sessions:read", "sessions:chat", "sessions:write", "operato
 CHAT_MAY_CALL = {
     *("session.create", "session.prompt", "session.retry", "session.stop", "session.approve"),
     *("session.update", "session.fork", "session.delete", "session.restore", "trash.empty", "gateway.prune"),
+    "history.annotate",
 }
 SUBSCRIPTIONS = {"session.subscribe", "session.unsubscribe", "list.subscribe", "list.unsubscribe"}
 

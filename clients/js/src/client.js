@@ -5,6 +5,7 @@ import { RpcError, runCallback } from "./errors.js";
 import { ListFeed, SessionFeeds } from "./feeds.js";
 import { Outbox } from "./outbox.js";
 import { prepare } from "./policy.js";
+import { waitingPrompts } from "./prompts.js";
 
 /**
  * @typedef {import("./index.js").State} State
@@ -84,6 +85,10 @@ export class Client {
   /** @type {Declared["subscribeList"]} */
   subscribeList(handlers) {
     return this.#list.add(handlers);
+  }
+
+  waitingPrompts() {
+    return waitingPrompts(this);
   }
 
   /** @type {Declared["onState"]} */

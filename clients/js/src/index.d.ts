@@ -66,6 +66,8 @@ export class Client {
   /** Every event after `afterSeq`, once and in order, across reconnects. Returns the function that unsubscribes. */
   subscribe(sessionId: string, afterSeq: number, handlers: SessionHandlers, options?: SubscribeOptions): () => void;
   subscribeList(handlers: ListHandlers): () => void;
+  /** Every owner's waiting prompts, each claimed as you ask for it, until the client is closed. Needs the shared token. */
+  waitingPrompts(): AsyncGenerator<T.WaitingPrompt, void>;
   onState(listener: (state: State) => void): () => void;
   exportSession(sessionId: string, format?: ExportFormat): Promise<Response>;
   /** Stores an attachment, and resolves to the URL for an `image` or `file` block. */

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { Client } from "../src/index.js";
-import { waitingPrompts } from "../src/prompts.js";
 import { Gateway, meddled, until } from "./gateway.js";
 
 const gateway = await new Gateway().start();
@@ -24,7 +23,7 @@ test("workers get each owner's prompt once, across a restart, and end when they 
   const taken = [];
   await Promise.all(users.map((user) => ask(user, "before")));
   const loops = workers.map(async (worker) => {
-    for await (const { owner, sessionId } of waitingPrompts(worker)) taken.push(`${owner} ${sessionId}`);
+    for await (const { owner, sessionId } of worker.waitingPrompts()) taken.push(`${owner} ${sessionId}`);
   });
   await until(() => taken.length === 2);
   await gateway.stop("SIGKILL");
