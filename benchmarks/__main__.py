@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import continuing, finding, imports, lists, pages, report, searches, streams, writes
+from benchmarks import checkpoints, continuing, finding, imports, lists, pages, report, searches, streams, writes
 from benchmarks.agentsview import Agentsview, why_not_isolated
 from benchmarks.bystander.cases import CASES
 from benchmarks.bystander.measure import bystander
@@ -30,6 +30,7 @@ SECTIONS = {
     "find": finding.in_a_home,
     "watch": imports.new_line,
     "disk": disk,
+    "langgraph": checkpoints.langgraph,
     "bystander": bystander,
 }
 

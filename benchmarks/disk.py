@@ -76,11 +76,11 @@ def disk(run: Run) -> None:
                 flags = stack.enter_context(scratch_database(database))
                 with Gateway(data, *flags) as gateway:
                     gateway.call("session.create", sessionId="s")
-                empty, gateway = _size(data, flags), stack.enter_context(Gateway(data, *flags))
+                empty, gateway = store_size(data, flags), stack.enter_context(Gateway(data, *flags))
                 per_unit = work(gateway, run)
                 gateway.drain()
                 title += ", on PostgreSQL" if flags else ""
-                run.add(Row(f"{title}: growth at once", (_size(data, flags) - empty) / per_unit, unit))
+                run.add(Row(f"{title}: growth at once", (store_size(data, flags) - empty) / per_unit, unit))
                 finished.append(
                     (Row(f"{title}: two minutes later", 0, unit, under=target), data, flags, empty, per_unit)
                 )
@@ -88,11 +88,11 @@ def disk(run: Run) -> None:
         for row, data, flags, empty, per_unit in finished:
             if flags:  # PostgreSQL reuses the room of deleted rows, but gives it back only to this.
                 query(flags[1], "VACUUM FULL")
-            row.figure = (_size(data, flags) - empty) / per_unit
+            row.figure = (store_size(data, flags) - empty) / per_unit
             run.add(row)
 
 
-def _size(data: Path, database_flags: list[str]) -> int:
+def store_size(data: Path, database_flags: list[str]) -> int:
     if database_flags:
         return int(query(database_flags[1], _TABLES))
     return sum(path.stat().st_size for path in data.rglob("*") if path.is_file())

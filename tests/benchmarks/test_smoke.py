@@ -31,6 +31,12 @@ def test_a_tiny_run_prints_its_table(tmp_path, sections, rows):
     assert [row for row in rows if row not in table] == []
 
 
+def test_the_langgraph_saver_is_compared_with_sqlite(tmp_path):
+    pytest.importorskip("langgraph.checkpoint.sqlite")
+    table = tiny_run(tmp_path, "--only", "langgraph")
+    assert (table.count("| SQLite saver"), table.count("| decoding it")) == (5, 1)
+
+
 def test_the_bystander_is_measured_on_both_back_ends(tmp_path, database):
     table = tiny_run(tmp_path, "--only", "bystander", "--case", "meta", "--database", database)
     assert "on PostgreSQL: the bystander's worst time" in table

@@ -1,0 +1,145 @@
+"""Reads a thread's events and history, as they were at one `seq`."""
+
+import asyncio
+import heapq
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+from .._client import Client
+from .._errors import Damaged
+from ..openai_agents_attachments import with_bytes
+from ._layout import NAMESPACE, Json, entry_type, record_type
+from ._messages import is_plain_text, one_result_each
+from ._nodes import Codec
+
+_PAGE = 1000
+_HISTORY_PAGE = 1000
+_STRIDE = 16
+BATCH = 16  # How many checkpoints' records one call asks for.
+
+
+@dataclass
+class Records:
+    """All that is stored for one checkpoint. Each is a record's data, with the `seq` of its event."""
+
+    id: str
+    checkpoint: Json | None = None
+    writes: list[Json] = field(default_factory=list)
+    deleted: bool = False
+
+
+@dataclass
+class Snapshot:
+    client: Client
+    codec: Codec
+    session_id: str
+    peek: Json
+
+    @classmethod
+    async def take(cls, client: Client, codec: Codec, session_id: str) -> Self:
+        return cls(client, codec, session_id, await client.call("session.peek", sessionId=session_id))
+
+    @property
+    def seq(self) -> int:
+        return int(self.peek["seq"])
+
+    async def namespaces(self) -> list[str]:
+        return sorted({event["data"]["namespace"] async for event in self._events([NAMESPACE])})
+
+    async def latest(self, namespace: str) -> str | None:
+        """The greatest id, which need not be the last written."""
+        async for event in self._events([entry_type(namespace)], first_page=1):
+            latest: str | None = event["data"]["latest"]
+            return latest
+        return None
+
+    async def entries(self, namespace: str) -> AsyncIterator[Json]:
+        """The last entry of each checkpoint, even a deleted one. The greatest id comes first."""
+        seen: set[str] = set()
+        waiting: list[_GreatestFirst] = []
+        async for event in self._events([entry_type(namespace)], first_page=BATCH):
+            if (entry := event["data"])["id"] not in seen:
+                seen.add(entry["id"])
+                heapq.heappush(waiting, _GreatestFirst(entry))
+            while waiting and waiting[0].entry["id"] >= (entry["latest"] or ""):  # No earlier entry is greater.
+                yield heapq.heappop(waiting).entry
+        while waiting:
+            yield heapq.heappop(waiting).entry
+
+    async def records(self, namespace: str, checkpoint_ids: list[str]) -> list[Records]:
+        by_type = {record_type(namespace, id): Records(id) for id in checkpoint_ids}
+        for event in reversed([event async for event in self._events(list(by_type))]):
+            records, record = by_type[event["type"]], self._record_of(event)
+            if "checkpoint" in record:
+                records.checkpoint, records.deleted = record, False
+            elif "writes" in record:
+                records.writes.append(record)
+            else:
+                records.deleted = True
+        return list(by_type.values())
+
+    async def checkpoint(self, namespace: str, checkpoint_id: str) -> Json:
+        """The record of a checkpoint that must exist."""
+        [records] = await self.records(namespace, [checkpoint_id])
+        if not records.checkpoint:
+            raise Damaged(f"Session {self.session_id!r} has lost the checkpoint {checkpoint_id}")
+        return records.checkpoint
+
+    async def items(self, name: str, seq: int) -> list[Any]:
+        """The items of the record at `seq`, or none if it has another name."""
+        events = (await self._page(afterSeq=seq - 1, limit=1))["events"]
+        record = self._record_of(events[0]) if events else {}
+        return record["items"] if record.get("name") == name else []
+
+    async def history(self, seq: int) -> AsyncIterator[Json]:
+        """With one message for each of LangChain's. The gateway makes the next page while the caller works on one."""
+        fetch = partial(self.client.history_page, self.session_id, limit=_HISTORY_PAGE)
+        coming = asyncio.create_task(fetch(as_of_seq=seq, oldest=True)) if seq >= 0 else None
+        try:
+            while coming:
+                page: Any = self._whole(await coming)
+                coming = asyncio.create_task(fetch(cursor=page["newerCursor"])) if page["newerCursor"] else None
+                for index, item in enumerate(page["items"]):
+                    if index % _STRIDE == 0:
+                        await asyncio.sleep(0)  # This lets the next request go out, and other threads' work go on.
+                    if is_plain_text(message := item["message"]):
+                        yield message
+                    else:
+                        for part in one_result_each(await with_bytes(self.client, message)):
+                            yield part
+        finally:
+            if coming:
+                coming.cancel()
+
+    def _record_of(self, event: Json) -> Json:
+        return self.codec.unseal(event["data"]) | {"seq": event["seq"]}
+
+    async def _events(self, types: list[str], first_page: int = _PAGE) -> AsyncIterator[Json]:
+        """Newest first."""
+        before, limit = self.seq + 1, first_page
+        while True:
+            page = await self._page(types=types, newest=True, beforeSeq=before, limit=limit)
+            for event in page["events"]:
+                before = event["seq"]
+                yield event
+            if not page["hasMore"]:
+                return
+            limit = min(limit * 8, _PAGE)
+
+    async def _page(self, **params: Any) -> Json:
+        return self._whole(await self.client.call("session.events", sessionId=self.session_id, **params))
+
+    def _whole(self, page: Any) -> Json:
+        if "damage" in page:  # A graph must not take a part of the thread for the whole.
+            raise Damaged(f"Session {self.session_id!r} is damaged: {page['damage']['cause']}")
+        return dict(page)
+
+
+@dataclass
+class _GreatestFirst:
+    entry: Json
+
+    def __lt__(self, other: Self) -> bool:
+        return bool(self.entry["id"] > other.entry["id"])

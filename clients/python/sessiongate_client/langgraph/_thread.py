@@ -1,0 +1,141 @@
+"""Writes to one thread, and remembers what saves the next write from reading it again."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from .._client import Client
+from .._errors import Conflict, NotFound, TurnClosed, TurnOpen
+from ._history import Line, change_to
+from ._layout import ROOT, Json
+from ._messages import to_value
+from ._nodes import Codec, Node, digest, pack
+from ._reader import Reader
+from ._sharing import Known, Sharer, Source
+from ._snapshot import Snapshot
+
+_ATTEMPTS = 100
+
+
+@dataclass
+class Commit:
+    """One attempt at a write, which is stored whole or not at all."""
+
+    reader: Reader
+    lines: list[Line]
+    latest: dict[str, str | None]  # the ids that it makes the latest, by namespace
+    edits: list[tuple[str, Json]] = field(default_factory=list)
+    events: list[Json] = field(default_factory=list)
+    labels: Json = field(default_factory=dict)
+    sharers: dict[int, Sharer] = field(default_factory=dict)  # by the index of their record in `events`
+
+
+class Thread:
+    """Every commit has a `baseSeq`, so if someone else changes the history, we learn it before we rely on ours."""
+
+    def __init__(self, client: Client, codec: Codec, session_id: str) -> None:
+        self.codec = codec
+        self._client = client
+        self._session_id = session_id
+        self._writing = asyncio.Lock()
+        self._known = Known()
+        self._log_id: str | None = None
+        self._snapshot: Snapshot | None = None  # as of our last commit
+        self._lines: list[Line] = []
+        self._latest: dict[str, str | None] = {}
+
+    async def reader(self, thread_id: object, *, starts_run: bool = False) -> Reader | None:
+        try:
+            snapshot = await Snapshot.take(self._client, self.codec, self._session_id)
+        except NotFound:
+            snapshot = None
+        async with self._writing:
+            if not snapshot or snapshot.peek["logId"] != self._log_id:  # It is new to us, deleted or redacted.
+                self._forget()
+                self._log_id = snapshot.peek["logId"] if snapshot else None
+            elif self._snapshot and self._snapshot.seq < snapshot.seq:  # Someone else has written to it.
+                self._snapshot = None
+            if starts_run:  # The load is about to note all the items that are still of use.
+                self._known, self._latest = Known(), {}
+        return Reader(snapshot, self._known, thread_id) if snapshot else None
+
+    async def write(self, prepare: Callable[[Commit], Awaitable[None]]) -> None:
+        async with self._writing:
+            for attempt in range(1, _ATTEMPTS + 1):
+                try:
+                    snapshot = self._snapshot or await self._catch_up()
+                    await prepare(commit := Commit(Reader(snapshot, self._known, None), self._lines, {}))
+                    return await self._send(commit, snapshot)
+                except NotFound:
+                    self._forget()
+                    await self._client.session_create(self._session_id)
+                except (Conflict, TurnOpen, TurnClosed):
+                    self._snapshot = None
+                    await asyncio.sleep(random.uniform(0, attempt / 200))
+                except BaseException:  # The commit may have been stored.
+                    self._snapshot = None
+                    raise
+        raise Conflict(f"others kept changing the session {self._session_id!r} while a checkpoint was being saved")
+
+    async def latest(self, commit: Commit, namespace: str) -> str | None:
+        if namespace not in self._latest:
+            self._latest[namespace] = await commit.reader.snapshot.latest(namespace)
+        return self._latest[namespace]
+
+    async def show(self, commit: Commit, messages: list[Node]) -> None:
+        """Make these the history."""
+        snapshot, change = commit.reader.snapshot, change_to(messages, commit.lines, self.codec)
+        commit.lines = change.after
+        if change.is_reordering():
+            commit.edits = change.replacement([message async for message in snapshot.history(snapshot.seq)])
+        else:
+            commit.edits = change.edits()
+        if change.drops_start():  # A title that came from the first prompt would go with it.
+            commit.labels["title"] = (await self._client.session_peek(self._session_id))["session"]["title"]
+
+    def add_record(self, commit: Commit, event_type: str, fields: Callable[[Sharer], Json]) -> None:
+        history_seq = None if commit.edits else commit.reader.snapshot.seq
+        sharer = commit.sharers[len(commit.events)] = Sharer(self._known, history_seq, commit.lines)
+        record = fields(sharer) | {"name": sharer.name, "items": sharer.items}
+        commit.events.append({"type": event_type, "data": self.codec.seal(record)})
+
+    async def _catch_up(self) -> Snapshot:
+        snapshot = await Snapshot.take(self._client, self.codec, self._session_id)
+        self._lines = [
+            Line(message["id"], digest(pack(self.codec.dump(to_value(message, self.codec)))))
+            async for message in snapshot.history(snapshot.seq)
+        ]
+        if snapshot.peek["logId"] != self._log_id:
+            self._forget()
+        self._snapshot, self._log_id, self._latest = snapshot, snapshot.peek["logId"], {}
+        return snapshot
+
+    async def _send(self, commit: Commit, snapshot: Snapshot) -> None:
+        if not commit.events:
+            return
+        turn, ending = snapshot.peek["turn"], []
+        events = []
+        # If someone has prompted through the gateway, we join their turn. A session with no turn would look blank.
+        if not snapshot.peek["session"]["running"] and (commit.edits or (not turn and commit.latest.get(ROOT))):
+            turn += 1
+            events.append({"type": "turn/start", "turn": turn, "data": {}})
+            ending.append({"type": "turn/end", "turn": turn, "data": {"status": "completed"}})
+        events += [{"type": kind, "turn": turn, "data": data} for kind, data in commit.edits]
+        if commit.labels:
+            events.append({"type": "session/update", "data": commit.labels})
+        # The records follow the messages but are inside their turn, so a fork at a message has its checkpoint.
+        events += commit.events + ending
+        written = await self._client.call(
+            "session.append", sessionId=self._session_id, events=events, baseSeq=snapshot.seq
+        )
+        first_seq = written["seq"] - len(ending) - len(commit.events) + 1
+        for index, sharer in commit.sharers.items():
+            self._known.note(Source(sharer.name, first_seq + index), 0, sharer.digests)
+        snapshot.peek |= {"seq": written["seq"], "turn": turn}
+        snapshot.peek["session"] |= commit.labels
+        self._lines = commit.lines
+        self._latest |= commit.latest
+
+    def _forget(self) -> None:
+        self._snapshot, self._known = None, Known()

@@ -1,0 +1,139 @@
+"""What each kind of write adds to a commit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Self
+
+from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata
+
+from ._channels import Continuation, continued, delta_messages, dump_channel, messages_in
+from ._layout import MESSAGES, NAMESPACE, ROOT, SEED_ID, TAG, Json, entry_type, record_type, seed
+from ._nodes import Codec, Node
+from ._sharing import Sharer
+from ._thread import Commit, Thread
+
+
+@dataclass
+class Put:
+    """A checkpoint, serialized at once because the graph goes on changing its state."""
+
+    namespace: str
+    id: str
+    parent_id: str | None
+    run_id: str | None
+    checkpoint: Node  # without its values
+    metadata: Node
+    values: dict[str, Node | Continuation]
+    has_messages: bool
+    updated: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls, codec: Codec, namespace: str, parent_id: str | None, checkpoint: Checkpoint, metadata: CheckpointMetadata
+    ) -> Self:
+        return cls(
+            namespace,
+            checkpoint["id"],
+            parent_id,
+            str(metadata["run_id"]) if metadata.get("run_id") else None,
+            codec.dump({**checkpoint, "channel_values": {}}),
+            codec.dump(metadata),
+            {channel: dump_channel(value, codec) for channel, value in checkpoint["channel_values"].items()},
+            MESSAGES in checkpoint["channel_versions"] or MESSAGES in checkpoint["channel_values"],
+        )
+
+
+async def put_checkpoint(thread: Thread, put: Put) -> None:
+    if put.parent_id == SEED_ID:
+        await thread.write(lambda commit: _add_seed(thread, commit))
+    await thread.write(lambda commit: _add_checkpoint(thread, put, commit))
+
+
+async def put_writes(
+    thread: Thread, namespace: str, checkpoint_id: str, task: str, path: str, writes: list[tuple[int, str, Node]]
+) -> None:
+    def fields(sharer: Sharer) -> Json:
+        stored = [[index, channel, sharer.store(node)] for index, channel, node in writes]
+        return {"task": task, "path": path, "writes": stored}
+
+    async def add(commit: Commit) -> None:
+        thread.add_record(commit, record_type(namespace, checkpoint_id), fields)
+
+    await thread.write(add)
+
+
+async def delete_checkpoints(thread: Thread, is_doomed: Callable[[Json, bool], bool]) -> None:
+    """`is_doomed` gets each checkpoint's entry, and whether it is the latest of its namespace."""
+
+    async def add(commit: Commit) -> None:
+        snapshot = commit.reader.snapshot
+        for namespace in await snapshot.namespaces():
+            entries = [entry async for entry in snapshot.entries(namespace) if not entry.get("deleted")]
+            doomed = {entry["id"]: entry for entry in entries if is_doomed(entry, entry is entries[0])}
+            latest = commit.latest[namespace] = next((e["id"] for e in entries if e["id"] not in doomed), None)
+            for entry in doomed.values():
+                commit.events.append({"type": record_type(namespace, entry["id"]), "data": {"deleted": True}})
+                _add_entry(commit, namespace, entry | {"deleted": True})
+            if namespace == ROOT and entries and entries[0]["id"] in doomed and entries[0]["hasMessages"]:
+                await _go_back_to(thread, commit, latest)
+
+    if await thread.reader(None):
+        await thread.write(add)
+
+
+async def _go_back_to(thread: Thread, commit: Commit, checkpoint_id: str | None) -> None:
+    """The history must be the messages of the checkpoint that is now the latest."""
+    reader = commit.reader
+    seq = (await reader.snapshot.checkpoint(ROOT, checkpoint_id))["seq"] if checkpoint_id else -1
+    if thread.codec.is_readable:
+        await thread.show(commit, thread.codec.dump(await reader.messages(seq)))
+
+
+async def _add_seed(thread: Thread, commit: Commit) -> None:
+    if await thread.latest(commit, ROOT) is None:
+        put = Put.of(thread.codec, ROOT, None, *seed())
+        await _add_record_and_entry(thread, put, {}, commit, messages_in_history=True)
+
+
+async def _add_checkpoint(thread: Thread, put: Put, commit: Commit) -> None:
+    values = dict(put.values)
+    for channel, value in values.items():
+        if isinstance(value, Continuation):
+            values[channel] = await continued(value, commit.reader, put.namespace, put.parent_id, channel)
+    latest, messages = await thread.latest(commit, put.namespace), None
+    if put.namespace == ROOT and put.id >= (latest or "") and thread.codec.is_readable:
+        if MESSAGES in values:
+            messages = messages_in(values[MESSAGES])
+        elif put.has_messages and put.parent_id and (MESSAGES in put.updated or put.parent_id != latest):
+            messages = await delta_messages(commit.reader, put.parent_id, updated=MESSAGES in put.updated)
+    if messages is not None:
+        await thread.show(commit, messages)
+    if in_history := messages is not None and messages is values.get(MESSAGES):
+        del values[MESSAGES]
+    await _add_record_and_entry(thread, put, values, commit, messages_in_history=in_history)
+
+
+async def _add_record_and_entry(
+    thread: Thread, put: Put, values: dict[str, Node], commit: Commit, *, messages_in_history: bool
+) -> None:
+    def fields(sharer: Sharer) -> Json:
+        return {
+            "parent": put.parent_id,
+            "checkpoint": sharer.store(put.checkpoint),
+            "metadata": sharer.store(put.metadata),
+            "values": {channel: sharer.store(node) for channel, node in values.items()},
+            "messagesInHistory": messages_in_history,
+        }
+
+    if (latest := await thread.latest(commit, put.namespace)) is None:
+        commit.events.append({"type": NAMESPACE, "data": {"namespace": put.namespace}})
+        if TAG not in (tags := commit.reader.snapshot.peek["session"]["tags"]):
+            commit.labels["tags"] = [*tags, TAG]
+    thread.add_record(commit, record_type(put.namespace, put.id), fields)
+    commit.latest[put.namespace] = max(put.id, latest or "")
+    entry = {"id": put.id, "parent": put.parent_id, "runId": put.run_id, "hasMessages": put.has_messages}
+    _add_entry(commit, put.namespace, entry)
+
+
+def _add_entry(commit: Commit, namespace: str, entry: Json) -> None:
+    commit.events.append({"type": entry_type(namespace), "data": entry | {"latest": commit.latest[namespace]}})
