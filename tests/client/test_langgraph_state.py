@@ -136,6 +136,15 @@ async def test_a_message_that_is_changed_in_place_is_saved(client):
     assert texts_of((await saver.aget(first))["channel_values"]) == ["draft"]
 
 
+async def test_loaded_messages_share_nothing_and_equal_those_that_were_saved(client):
+    saver, messages = GatewaySaver(client), [AIMessage("same", id=id) for id in "ab"]
+    first, second = (await saver.aget(await put(saver, {"messages": messages})))["channel_values"]["messages"]
+    assert [first, pickle.loads(pickle.dumps(second))] == messages
+    first.additional_kwargs["changed"] = first.undeclared = True
+    first.tool_calls.append({"name": "look", "args": {}, "id": "call"})
+    assert second == messages[1]
+
+
 async def test_only_the_types_that_the_serializer_allows_are_made(client):
     await put(GatewaySaver(client), {"messages": [Place("Oslo")], "place": Place("Oslo")})
     strict = GatewaySaver(client, serde=JsonPlusSerializer(allowed_msgpack_modules=None))

@@ -35,6 +35,31 @@ _CLASSES: dict[str, type[BaseMessage]] = {
 _MAY_REPEAT_TEXT = "content", "additional_kwargs"
 
 
+class _Builder:
+    """Makes messages as unpickling does. Their fields were valid when stored, and checking them again is slow."""
+
+    def __init__(self, message_class: type[BaseMessage]) -> None:
+        self._class = message_class
+        self._state = message_class(content="", tool_call_id="").__getstate__()
+        self._defaults = self._state["__dict__"]
+        self._containers = [(name, type(value)) for name, value in self._defaults.items() if value in ([], {})]
+
+    def build(self, fields: Json) -> BaseMessage:
+        values = self._defaults.copy()
+        for name, container in self._containers:
+            values[name] = container()
+        values.update(fields)
+        if len(values) > len(self._defaults):  # The class does not declare one of the fields.
+            return self._class(**fields)
+        message = self._class.__new__(self._class)
+        own = {"__dict__": values, "__pydantic_fields_set__": set(fields), "__pydantic_extra__": {}}
+        message.__setstate__(self._state | own)
+        return message
+
+
+_BUILDERS = {role: _Builder(message_class) for role, message_class in _CLASSES.items()}
+
+
 def to_message(node: Node, value: Any, message_id: str, codec: Codec) -> Json:
     """`value` is what `node` loads as."""
     message = {"id": message_id, **_shown(value)}
@@ -70,7 +95,7 @@ def to_value(message: Json, codec: Codec) -> Any:
             if "whole" in rest:
                 return codec.load(node)
             fields |= codec.load(node)
-    return _CLASSES[message["role"]](**fields)
+    return _BUILDERS[message["role"]].build(fields)
 
 
 def is_plain_text(message: Json) -> bool:

@@ -15,8 +15,7 @@ from ._messages import is_plain_text, one_result_each
 from ._nodes import Codec
 
 _PAGE = 1000
-_HISTORY_PAGE = 1000
-_STRIDE = 16
+_HISTORY_PAGE = 700  # Fewer means more calls, and more means a longer wait for the first page.
 BATCH = 16  # How many checkpoints' records one call asks for.
 
 
@@ -100,10 +99,11 @@ class Snapshot:
         try:
             while coming:
                 page: Any = self._whole(await coming)
-                coming = asyncio.create_task(fetch(cursor=page["newerCursor"])) if page["newerCursor"] else None
-                for index, item in enumerate(page["items"]):
-                    if index % _STRIDE == 0:
-                        await asyncio.sleep(0)  # This lets the next request go out, and other threads' work go on.
+                coming = None
+                if page["newerCursor"]:
+                    coming = asyncio.create_task(fetch(cursor=page["newerCursor"]))
+                    await asyncio.sleep(0.001)  # The request must go out before the caller's work holds up the loop.
+                for item in page["items"]:
                     if is_plain_text(message := item["message"]):
                         yield message
                     else:
