@@ -35,9 +35,10 @@ class Stretch(NamedTuple):
 class TypeRows:
     """Gathers the rows of events that follow one another."""
 
-    def __init__(self) -> None:
+    def __init__(self, previous_type: str | None = None) -> None:
+        """The type of the event just before them is known to have its row."""
         self.rows: list[TypeRow] = []
-        self._seen: set[str] = set()
+        self._seen = {previous_type}
 
     def add(self, events: Sequence[Event], size: int) -> list[TypeRow]:
         """`size` is the length of their JSON. Returns all rows so far."""

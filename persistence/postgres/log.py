@@ -48,7 +48,18 @@ class IndexRows(NamedTuple):
 
 
 class PostgresLog(Log):
-    __slots__ = ("_confirmed", "_db", "_header", "_last_frame", "_losses", "_on_change", "session_id", "sid", "state")
+    __slots__ = (
+        "_confirmed",
+        "_db",
+        "_header",
+        "_last_frame",
+        "_losses",
+        "_on_change",
+        "last_type",
+        "session_id",
+        "sid",
+        "state",
+    )
     seq: int
 
     def __init__(self, db: Database, row: Mapping[str, Any], on_change: Callable[["PostgresLog"], None]) -> None:
@@ -57,6 +68,7 @@ class PostgresLog(Log):
         self.sid: int = row["sid"]
         self.session_id: str = row["session_id"].decode()
         self.state: str = row["state"]
+        self.last_type: tuple[int, str | None] = -1, None  # the seq and type of the last event that we appended
         self._losses = 0  # appends in a row that another replica got in ahead of
         self._confirmed = -1  # the seq through which a synchronous standby is known to have the log
         self._last_frame: tuple[int, bytes | None] = -1, None  # the seq and checksum of the latest that we have seen
@@ -125,7 +137,7 @@ class PostgresLog(Log):
             if self._losses >= _LOSSES_BEFORE_CLAIM and not await self._claim():
                 await asyncio.sleep(_YIELD_SECONDS)
             return None
-        self._losses = 0
+        self._losses, self.last_type = 0, (batch.events[-1].seq, batch.events[-1].type)
         self.note_written(values["frames"])
         self.advance(batch.events[-1].seq, size)
         self._on_change(self)

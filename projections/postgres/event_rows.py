@@ -11,6 +11,7 @@ from persistence.postgres.database import Database
 from persistence.postgres.log import PostgresLog
 from persistence.schema.deltas import weight_of_deltas
 from persistence.schema.events import Event
+from persistence.store import Log, NewBatch
 from projections.history_rows import annotation_rows
 from projections.index import StillIndexing
 from projections.postgres.queries import SQL
@@ -25,9 +26,9 @@ class LacksEventRows(Exception):
 
 
 class EventRows:
-    def __init__(self) -> None:
+    def __init__(self, previous_type: str | None = None) -> None:
         self.size = 0
-        self._types = TypeRows()
+        self._types = TypeRows(previous_type)
         self._annotations: list[tuple[bytes, int, bytes]] = []
 
     def add(self, events: Sequence[Event], size: int) -> "EventRows":
@@ -39,6 +40,13 @@ class EventRows:
     def arguments(self) -> dict[str, Any]:
         """For the SQL functions `add_event_types` and `add_annotations`. A null saves the call."""
         return {"type_rows": self._types.rows or None, "annotation_rows": self._annotations or None}
+
+
+def event_row_arguments(log: Log | None, batch: NewBatch) -> dict[str, Any]:
+    """For a commit. A chunk that follows another has no rows, so a streamed reply costs the database nothing more."""
+    seq, type = log.last_type if isinstance(log, PostgresLog) else (-1, None)
+    follows = batch.events and batch.events[0].seq == seq + 1
+    return EventRows(type if follows else None).add(batch.events, len(batch.lines)).arguments()
 
 
 async def fill_event_rows(db: Database, log: PostgresLog, timeout: float | None = None) -> None:

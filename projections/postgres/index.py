@@ -29,7 +29,7 @@ from projections.index import Checkpoint, Extent, Remembered, SessionIndex, View
 from projections.listing import Listing, Order, decode_listing, listing_from_states
 from projections.mark_rows import MarkFinder
 from projections.postgres.branches import branch_arguments, fill_branches
-from projections.postgres.event_rows import EventRows, LacksEventRows, fill_event_rows
+from projections.postgres.event_rows import LacksEventRows, event_row_arguments, fill_event_rows
 from projections.postgres.history import SessionRows
 from projections.postgres.marks import LacksMarks, fill_marks
 from projections.postgres.outdated import OutdatedListings
@@ -146,7 +146,9 @@ class PostgresIndex(SessionIndex):
         save = log is None or listing.open_turn is None or due
         listed = log and self.replicas.last_listing(log)
         announce = not listed or _as_listed(listed) != _as_listed(listing)
-        batch.index_rows = await self._rows(batch, listing, states, MarkFinder(before), save=save, announce=announce)
+        batch.index_rows = await self._rows(
+            log, batch, listing, states, MarkFinder(before), save=save, announce=announce
+        )
 
     async def prepare_all(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[NewBatch]:
         whole = WholeLog(self._registry)
@@ -158,7 +160,7 @@ class PostgresIndex(SessionIndex):
             for event in batch.events:
                 whole.apply(event)
             listing = listing_from_states(header, whole.states)
-            batch.index_rows = await self._rows(batch, listing, whole.states, finder, save=True, announce=False)
+            batch.index_rows = await self._rows(None, batch, listing, whole.states, finder, save=True, announce=False)
             yield batch
             batch = await anext(batches, None)
 
@@ -210,7 +212,15 @@ class PostgresIndex(SessionIndex):
             await self._store.publish(staged, (log, end))
 
     async def _rows(
-        self, batch: NewBatch, listing: Listing, states: States, finder: MarkFinder, *, save: bool, announce: bool
+        self,
+        log: Log | None,
+        batch: NewBatch,
+        listing: Listing,
+        states: States,
+        finder: MarkFinder,
+        *,
+        save: bool,
+        announce: bool,
     ) -> IndexRows:
         small = len(batch.lines) <= PIECE_BYTES
         rows = RowChanges(batch.events) if small else await asyncio.to_thread(RowChanges, batch.events)
@@ -219,7 +229,7 @@ class PostgresIndex(SessionIndex):
         rows.set_title(listing, ORIGIN.of(states).began_at)
         checkpoint = encode(self._registry.save(states)) if save else None
         others = columns_outside_listed(listing) | usage_arguments(usage) | branch_arguments(batch.events)
-        others |= EventRows().add(batch.events, len(batch.lines)).arguments()
+        others |= event_row_arguments(log, batch)
         others["marks"] = marks or None  # Most commits have none, and a null saves them the call.
         return IndexRows(rows.changes, rows.entry_texts, list_columns(listing), checkpoint, announce, **others)
 

@@ -6,6 +6,8 @@ import json
 import pytest
 
 from persistence.errors import Conflict, InvalidParams, NotFound
+from tests.migration.backups import backup, served
+from tests.migration.test_migrate import migrate
 from tests.redaction.traces import KEY, MARK, places_of
 from tests.sessions.test_marks import Chat, reply
 from tests.support import Host, busy_worker, chunk, event, message, turn
@@ -163,6 +165,21 @@ async def test_exports_keep_them_and_a_later_import_keeps_those_made_here(chat, 
     else:
         assert not await elsewhere.load(await chat.export(format))
     assert await elsewhere.annotations() == {"p": GOOD, "a": GOOD | {"here": 1}, "q": GOOD}
+
+
+@pytest.mark.contract
+async def test_a_backup_and_a_migration_keep_them(chat, host, cluster, tmp_path):
+    await chat.annotate("a", GOOD)
+    await backup(host, tmp_path / "backup")
+    async with served(tmp_path / "backup") as restored:
+        assert await Annotated(restored).annotations() == {"a": GOOD}
+    await host.stop()
+    target = Host(tmp_path / "target", None if host.database else cluster.new_database())
+    await migrate(host.database or host.data, target.database or target.data)
+    try:
+        assert await Annotated(await target.start()).annotations() == {"a": GOOD}
+    finally:
+        await target.stop()
 
 
 async def test_an_import_cannot_bring_annotations_of_any_size(chat, elsewhere):
