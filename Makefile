@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-SDKS := openai-agents,claude-agent
+SDKS := openai-agents,claude-agent,langgraph
 TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 HUGGING_FACE := huggingface-hub==2.8.0
 AXE := axe-core@4.14.1

@@ -246,8 +246,7 @@ describe("a reply from the application's route", { timeout: 120_000 }, () => {
     const chat = await app.open({ transport: { api: undefined } });
     const sent = chat.sendMessage({ text: "Go" });
     const worker = world.connect({ token: world.gateway.token });
-    const [{ owner, sessionId: id, logId, turn }] = (await worker.call("prompt.list", { waitMs: 20_000 })).items;
-    await worker.call("prompt.claim", { owner, sessionId: id, logId, turn, claimId: "mine" });
+    const { sessionId: id, turn } = (await worker.waitingPrompts().next()).value;
     assert.equal(await app.answer({ id, turn }), "taken");
     const generate = ({ writer }) => writer.write({ type: "data-done", data: true });
     assert.equal(await answerChat(world.server, { id, turn }, generate, { claimed: true }), "completed");

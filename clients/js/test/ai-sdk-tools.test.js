@@ -81,6 +81,7 @@ describe("tools and other parts from a route", { timeout: 120_000 }, () => {
     ]) {
       assert.equal((await app.call("session.search", { query, in: [part] })).items.length, 1);
     }
+    assert.equal((await app.call("history.page")).items.at(-1).version, 1);
     const { total } = await app.call("gateway.usage");
     assert.deepEqual(
       [total.inputTokens, total.outputTokens, total.cacheReadTokens, total.reasoningTokens],

@@ -1,7 +1,7 @@
 // Turns the SDK's chunks for one reply into the events of a turn. No I/O.
 //
 // Each chunk is stored for those who follow the turn, with text as `assistant/chunk`, which every reader knows.
-// A step becomes a message when it ends or calls a tool.
+// A step becomes a message when it calls a tool, or else when the next begins or the reply ends.
 
 import { readUIMessageStream } from "ai";
 import { CHUNK, isProseDelta } from "./log.js";
@@ -66,10 +66,7 @@ export class Recorder {
     if (this.#streaming.size) return events;
     const messages = await this.#messages();
     const last = lastStep(messages);
-    const isWhole =
-      chunk.type === "finish-step" ||
-      this.#written.has(last.id) ||
-      last.content.some(({ type }) => type === "tool-call");
+    const isWhole = this.#written.has(last.id) || last.content.some(({ type }) => type === "tool-call");
     return [...events, ...this.#changes(isWhole ? messages : messages.filter((message) => message !== last))];
   }
 
