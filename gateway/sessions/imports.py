@@ -159,7 +159,7 @@ def diverged(session_id: str, how: str) -> Conflict:
 @asynccontextmanager
 async def _imported_once(writer: Writer, key: str | None, *, again: bool = False) -> AsyncIterator[None]:
     """Refuse an import whose session was since deleted here, and leave a receipt for one that succeeds."""
-    receipts, receipt = writer.store.receipts, hash_of(f"{writer.name}.{key}")
+    receipts, receipt = writer.store.receipts, scope_of_name(writer.name) + hash_of(f"{writer.name}.{key}")
     if key and not again and writer.state is None and await receipts.has(receipt):
         raise NotFound(f"session {writer.session_id!r} was imported before, and has been deleted here")
     yield

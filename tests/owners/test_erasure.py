@@ -92,6 +92,22 @@ async def test_erasing_leaves_no_trace_and_spares_everyone_else(host, restart):
 
 
 @pytest.mark.contract
+async def test_erasing_removes_the_receipts_of_that_owners_imports(host):
+    async def bring_in(one):
+        return await one.call("session.import", sessionId="s", source={}, messages=[message("m")], once="export.zip")
+
+    ann, bob = await user(host, SUB), await user(host, "bob")
+    await bring_in(bob)
+    bobs = await host.gateway.store.receipts.all()
+    await bring_in(ann)
+
+    await host.call("owner.erase", owner=SUB)
+
+    assert await host.gateway.store.receipts.all() == bobs
+    assert (await bring_in(ann))["session"]["sessionId"] == "s"
+
+
+@pytest.mark.contract
 async def test_subscribers_on_any_replica_are_told_and_open_turns_end(host, replica):
     ann, there = await user(host, SUB), await user(replica, SUB)
     for id in ("idle", "busy", "deleted"):

@@ -44,6 +44,6 @@ test("a claim whose answer is lost still reaches its worker", async (t) => {
     socket.once("message", () => socket.terminate());
   });
   await ask(connect(t, { owner: "bob" }), "s");
-  const { value } = await waitingPrompts(connect(t, { WebSocket })).next();
+  const { value } = await connect(t, { WebSocket }).waitingPrompts().next();
   assert.deepEqual([value.owner, value.sessionId, lost], ["bob", "s", 2]);
 });
