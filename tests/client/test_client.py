@@ -166,7 +166,7 @@ async def test_a_slow_subscriber_leaves_its_backlog_in_the_log(client):
         await anext(events)
         for _ in range(30):
             await client.history_append("s", [said("." * 1_000_000)])
-        (connection,) = client._link._http.session().connector._acquired
+        (connection,) = client._link.http.session().connector._acquired
         assert not connection.transport.is_reading()
         assert [(await anext(events))["seq"] for _ in range(92)] == list(range(1, 93))
 

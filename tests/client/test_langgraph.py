@@ -6,6 +6,7 @@ import json
 import operator
 import subprocess
 import sys
+import weakref
 from typing import Annotated, TypedDict
 from uuid import UUID
 
@@ -18,6 +19,7 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage  # no
 from langgraph.channels.delta import DeltaChannel  # noqa: E402
 from langgraph.channels.transcript import TranscriptChannel  # noqa: E402
 from langgraph.checkpoint.memory import InMemorySaver  # noqa: E402
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer  # noqa: E402
 from langgraph.func import entrypoint, task  # noqa: E402
 from langgraph.graph import START, MessagesState, StateGraph, add_messages  # noqa: E402
 from langgraph.types import Command, Send, interrupt  # noqa: E402
@@ -95,11 +97,21 @@ async def test_each_user_has_threads_of_their_own(cold):
 async def test_a_saver_closes_its_connections_once_its_client_is_gone(process):
     saver = GatewaySaver(Client())
     assert await saver.aget_tuple(on()) is None
-    link = saver._threads._client._link
+    link = saver._operations._client._link
     del saver
     gc.collect()
     await GatewaySaver(Client()).aget_tuple(on())  # This runs behind the closing.
     assert link.closed
+
+
+async def test_a_saver_keeps_nothing_of_the_copies_that_strict_graphs_make(client):
+    saver = GatewaySaver(client, serde=JsonPlusSerializer(allowed_msgpack_modules=None))
+    await chain(copy := saver.with_allowlist([DeltaState])).ainvoke(say("hello"), on())
+    serde = weakref.ref(copy.serde)
+    del copy
+    await saver.aget_tuple(on())
+    gc.collect()
+    assert serde() is None
 
 
 def test_a_missing_client_or_gateway_is_named(tmp_path, monkeypatch):

@@ -8,10 +8,11 @@ import pytest
 pytest.importorskip("langchain")
 
 from langchain.agents.middleware import SummarizationMiddleware
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 from langgraph.graph import MessagesState
 from langgraph.types import Command
 
+from sessiongate_client import TurnOpen
 from sessiongate_client.langgraph import GatewaySaver
 from tests.client import gateways
 from tests.client.gateways import said, texts
@@ -33,6 +34,12 @@ class WithNotes(MessagesState):
 
 async def messages_of(client):
     return [item["message"] async for item in client.history("s")]
+
+
+def two_calls_and_their_results():
+    calls = [{"type": "tool-call", "id": id, "name": "look", "arguments": "{}"} for id in "ab"]
+    results = [{"type": "tool-result", "callId": id, "content": [{"type": "text", "text": id}]} for id in "ab"]
+    return [{"role": "assistant", "content": calls}, {"role": "tool", "content": results}]
 
 
 @pytest.mark.contract
@@ -98,10 +105,7 @@ async def test_the_graph_goes_on_from_edits_in_the_gateway_and_old_checkpoints_s
 
 
 async def test_a_graph_takes_over_a_session_and_answers_inside_its_open_turn(client):
-    calls = [{"type": "tool-call", "id": id, "name": "look", "arguments": "{}"} for id in "ab"]
-    results = [{"type": "tool-result", "callId": id, "content": [{"type": "text", "text": id}]} for id in "ab"]
-    earlier = [said("look"), {"role": "assistant", "content": calls}, {"role": "tool", "content": results}]
-    await client.history_append("s", earlier)
+    await client.history_append("s", [said("look"), *two_calls_and_their_results()])
     link = await client.upload(base64.b64decode(PNG))
     await client.session_prompt("s", [{"type": "text", "text": "and this?"}, {"type": "image", "url": link}])
     before = await messages_of(client)
@@ -111,6 +115,58 @@ async def test_a_graph_takes_over_a_session_and_answers_inside_its_open_turn(cli
     assert state["messages"][4].content[1] == {"type": "image", "base64": PNG, "mime_type": "image/png"}
     assert (await messages_of(client))[:-1] == before
     assert (await client.session_peek("s"))["turn"] == 2
+
+
+async def test_results_that_shared_a_message_can_be_removed_and_an_upload_stays_a_link(client):
+    image = {"type": "image", "url": await client.upload(base64.b64decode(PNG))}
+    await client.history_append("s", [{"role": "user", "content": [image]}, *two_calls_and_their_results()])
+    graph = chain(GatewaySaver(client))
+    _, *doomed = (await graph.aget_state(on("s"))).values["messages"]
+    await graph.aupdate_state(on("s"), {"messages": [RemoveMessage(message.id) for message in doomed]}, "node0")
+    assert [message["content"] for message in await messages_of(client)] == [[image]]
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+async def test_a_prompt_that_is_sent_during_a_run_is_kept_for_the_next(client, durability):
+    async def interrupted_by_user(state):
+        await client.session_prompt("s", "and another thing")
+        return {"messages": [AIMessage("step")]}
+
+    saver = GatewaySaver(client)
+    await chain(saver).ainvoke(say("one"), on("s"))
+    await chain(saver, interrupted_by_user, echo).ainvoke(say("two"), on("s"), durability=durability)
+    assert await texts(client) == ["one", "re: one", "two", "step", "re: step", "and another thing"]
+
+    def forget_prompt(state):
+        return {"messages": [RemoveMessage(state["messages"][-2].id)]}
+
+    await chain(saver, echo, forget_prompt).ainvoke({"messages": []}, on("s"), durability=durability)
+    assert (await texts(client))[4:] == ["re: step", "re: and another thing"]
+
+
+async def test_deleting_a_run_keeps_what_others_added_after_it(client):
+    graph = chain(saver := GatewaySaver(client))
+    for run in "ab":
+        await graph.ainvoke(say(run), on("s") | {"metadata": {"run_id": run}})
+    await client.history_append("s", [said("a note")])
+    await saver.adelete_for_runs(["b"])
+    assert await texts(client) == ["a", "re: a", "a note"]
+
+
+async def test_a_thread_is_not_copied_without_its_open_turn(client):
+    await client.session_prompt("s", "hello")
+    async with client.turn("s"):
+        await chain(saver := GatewaySaver(client)).ainvoke({"messages": []}, on("s"))
+        with pytest.raises(TurnOpen):
+            await saver.acopy_thread("s", "copy")
+    await saver.acopy_thread("s", "copy")
+    assert texts_of((await chain(saver).aget_state(on("copy"))).values) == ["hello", "re: hello"]
+
+
+@pytest.mark.parametrize("theirs", ["0.3", ["fields"], {"fields": "all"}, {"texts": 1}])
+async def test_another_writers_use_of_our_key_in_meta_is_ignored(client, theirs):
+    await client.history_append("s", [said("hello") | {"meta": {"langchain": theirs}}])
+    assert texts_of(await chain(GatewaySaver(client)).ainvoke({"messages": []}, on("s"))) == ["hello", "re: hello"]
 
 
 async def test_a_fork_at_a_message_is_a_thread_that_goes_on_from_there(client):

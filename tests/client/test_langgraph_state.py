@@ -189,8 +189,8 @@ async def test_what_a_turn_stores_and_a_load_reads_do_not_grow_with_the_thread(c
 
 async def test_a_part_of_the_state_that_has_moved_is_reported(client):
     async def shift(call, forward):  # A repair can give events other numbers.
-        if "afterSeq" in call["params"]:
-            call["params"]["afterSeq"] += 1
+        if call["method"] == "session.events" and "types" not in (params := call["params"]):
+            params |= {"afterSeq": params["afterSeq"] + 1, "beforeSeq": params["beforeSeq"] + 1}
         return await forward()
 
     saver, values = GatewaySaver(client), {"document": "long " * 1000}

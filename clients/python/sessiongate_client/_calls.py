@@ -37,8 +37,11 @@ class Calls:
 
         `retry_for` is how many seconds a call or a subscription keeps retrying in an outage before it fails.
         """
+        self._start(Link(url, token, retry_for))
+
+    def _start(self, link: Link) -> None:
         self._owns_connections = True
-        self._link = Link(url, token, retry_for)
+        self._link = link
         self._last_writes: dict[str, _Write] = {}
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
 
@@ -61,6 +64,12 @@ class Calls:
         """
         client = copy.copy(self)
         client._link, client._owns_connections = self._link.as_owner(owner), False
+        return client
+
+    def _with_own_connections(self) -> Self:
+        """A client like this one, for use on another event loop."""
+        client = copy.copy(self)
+        client._start(self._link.with_own_connections())
         return client
 
     async def call(self, method: str, /, **params: Any) -> dict[str, Any]:

@@ -87,7 +87,7 @@ class Link:
         self.retry_for = retry_for
         self.owner: str | None = None
         self._probe_seconds = min(max(retry_for / 2, 1), 10)
-        self._http = _Http(self._probe_seconds)
+        self.http = _Http(self._probe_seconds)
         self._url = url or os.environ.get("SESSIONGATE_URL")
         token = token or (os.environ.get("SESSIONGATE_TOKEN") if self._url else None)
         data = os.environ.get("SESSIONGATE_DATA") or platformdirs.user_data_path("sessiongate", appauthor=False)
@@ -100,15 +100,20 @@ class Link:
 
     @property
     def closed(self) -> bool:
-        return self._http.closed
+        return self.http.closed
 
     def as_owner(self, owner: str | None) -> Self:
         link = copy.copy(self)
         link.owner = owner
         return link
 
+    def with_own_connections(self) -> Self:
+        link = copy.copy(self)
+        link.http, link._tokens = _Http(self._probe_seconds), Tokens(self._tokens.given)
+        return link
+
     async def close(self) -> None:
-        await self._http.close()
+        await self.http.close()
 
     async def post(self, body: bytes) -> Any:
         """Raises `OutcomeUnknown` if the request may have arrived, and a plain `Unreachable` if it did not."""
@@ -135,7 +140,7 @@ class Link:
             if ranged:
                 headers["Range"] = f"bytes={start}-{'' if end is None else end - 1}"
             with _network_errors(url):
-                response = await self._http.session().get(self._url_of(url, route), headers=headers, timeout=timeout)
+                response = await self.http.session().get(self._url_of(url, route), headers=headers, timeout=timeout)
                 if response.status not in (206 if ranged else 200, 416):
                     raise _refusal(url, response.status, await response.read())
             return url, response
@@ -154,7 +159,7 @@ class Link:
         url, headers = self._locate(token)
         try:
             async with asyncio.timeout(2 * self._probe_seconds):
-                return await self._http.session().ws_connect(
+                return await self.http.session().ws_connect(
                     self._url_of(url, "/rpc"),
                     headers=headers,
                     max_msg_size=0,
@@ -188,7 +193,7 @@ class Link:
 
     async def _exchange(self, url: str, route: str, headers: dict[str, str], body: object) -> bytes:
         with _network_errors(url):
-            async with self._http.session().post(self._url_of(url, route), data=body, headers=headers) as response:
+            async with self.http.session().post(self._url_of(url, route), data=body, headers=headers) as response:
                 text = await response.read()
         if response.status != 200:
             raise _refusal(url, response.status, text)
@@ -196,7 +201,7 @@ class Link:
 
     async def _alive(self, url: str) -> bool:
         try:
-            async with self._http.session().get(f"{url}/healthz", timeout=aiohttp.ClientTimeout(self._probe_seconds)):
+            async with self.http.session().get(f"{url}/healthz", timeout=aiohttp.ClientTimeout(self._probe_seconds)):
                 return True
         except (aiohttp.ClientError, OSError):
             return False

@@ -19,6 +19,7 @@ _PAUSES = (0, 0.5, 1.5)
 
 class Tokens:
     def __init__(self, token: Token | None) -> None:
+        self.given = token
         self._fetch = token if callable(token) else None
         self._token = None if callable(token) else token
         self._fetching = asyncio.Lock()

@@ -33,11 +33,9 @@ class Background:
         """Clients that share their connections, as those from `as_owner` do, get twins that share theirs."""
         link = client._link
         with self._making_twin:
-            if (key := id(link._http)) not in self._twins:
-                twin = Client(link._url, link._tokens._fetch or link._tokens._token, retry_for=link.retry_for)
-                twin._link._address_file = link._address_file
-                self._twins[key] = twin
-                weakref.finalize(link._http, self._close_twin, key).atexit = False
+            if (key := id(link.http)) not in self._twins:
+                self._twins[key] = client._with_own_connections()
+                weakref.finalize(link.http, self._close_twin, key).atexit = False
         return self._twins[key].as_owner(link.owner)
 
     def close(self) -> None:

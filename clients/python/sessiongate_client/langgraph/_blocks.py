@@ -4,10 +4,9 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from ._layout import Json
+from ._layout import ID_LENGTH, Json
 
 _ATTACHMENTS = "image", "audio", "video", "file"
-_ID_LENGTH = 200
 
 
 def to_block(part: Any) -> Json | None:
@@ -47,7 +46,7 @@ def to_tool_call(block: Json) -> Json:
 
 
 def call_id(given: object) -> str:
-    return str(given or "unknown")[:_ID_LENGTH]
+    return str(given or "unknown")[:ID_LENGTH]
 
 
 def _attachment(part: Json) -> Json:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from langgraph.graph.message import add_messages
 from langgraph.types import Overwrite
 
+from ._codec import Codec, Ext, Tree, unpack
 from ._layout import MESSAGES, ROOT
-from ._nodes import Codec, Ext, Node, unpack
 from ._reader import Reader
 
 _DELTA_SNAPSHOT = 7  # The serializer's code for the whole value of a `DeltaChannel`.
@@ -17,10 +17,10 @@ class Continuation(NamedTuple):
     """The value of a `TranscriptChannel`: the first `kept` of the parent's messages, and then those `added`."""
 
     kept: int
-    added: list[Node]
+    added: list[Tree]
 
 
-def dump_channel(value: Any, codec: Codec) -> Node | Continuation:
+def dump_channel(value: Any, codec: Codec) -> Tree | Continuation:
     match type(value).__name__:  # These classes are private, so an import could fail with a later LangGraph.
         case "_TranscriptRef":
             return Continuation(value.head, [])
@@ -29,7 +29,7 @@ def dump_channel(value: Any, codec: Codec) -> Node | Continuation:
     return codec.dump(value)
 
 
-async def continued(value: Continuation, reader: Reader, namespace: str, parent_id: str | None, channel: str) -> Node:
+async def continued(value: Continuation, reader: Reader, namespace: str, parent_id: str | None, channel: str) -> Tree:
     """The whole list. Once a `TranscriptChannel` has loaded that, it gives whole lists itself."""
     codec, kept = reader.snapshot.codec, []
     if value.kept and parent_id:
@@ -38,13 +38,13 @@ async def continued(value: Continuation, reader: Reader, namespace: str, parent_
     return codec.dump([*kept, *map(codec.load, value.added)])
 
 
-def messages_in(node: Node) -> list[Node] | None:
-    if type(node) is Ext and node.code == _DELTA_SNAPSHOT:
-        node = unpack(node.packed)
-    return node if isinstance(node, list) else None
+def messages_in(tree: Tree) -> list[Tree] | None:
+    if type(tree) is Ext and tree.code == _DELTA_SNAPSHOT:
+        tree = unpack(tree.packed)
+    return tree if isinstance(tree, list) else None
 
 
-async def delta_messages(reader: Reader, parent_id: str, *, updated: bool) -> list[Node] | None:
+async def delta_messages(reader: Reader, parent_id: str, *, updated: bool) -> list[Tree] | None:
     """What a `DeltaChannel` most likely holds. We do not have its reducer, so this is shown but never loaded."""
     [parent] = await reader.snapshot.records(ROOT, [parent_id])
     if not parent.checkpoint:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from ._layout import Json
-from ._messages import to_message
-from ._nodes import Codec, Node, digest, pack
+from ._codec import Codec, Tree, digest, pack
+from ._layout import ID_LENGTH, Json
+from ._messages import may_be_split, to_message
 
 _EVENT_BY_ROLE = {
     "user": "user/message",
@@ -15,37 +15,37 @@ _EVENT_BY_ROLE = {
     "assistant": "assistant/message",
     "tool": "tool/result",
 }
-_ID_LENGTH = 200
 
 
-class Line(NamedTuple):
+class Fingerprint(NamedTuple):
     """All that a writer remembers of a message in the history."""
 
     id: str
-    digest: bytes  # of its node
+    digest: bytes  # of its tree
 
 
 @dataclass
 class Change:
-    before: list[Line]
-    after: list[Line]
+    before: list[Fingerprint]
+    after: list[Fingerprint]
     written: dict[str, Json]  # the messages that are new or edited, by id
 
-    def is_reordering(self) -> bool:
+    def needs_replacement(self) -> bool:
         """Whether edits and additions at the end are not enough, so that the whole history must be replaced."""
-        ids = [line.id for line in self.after]
+        ids = [one.id for one in self.after]
         staying = set(ids)
-        kept = [line.id for line in self.before if line.id in staying]
-        return ids[: len(kept)] != kept
+        kept = [one.id for one in self.before if one.id in staying]
+        changed = (one.id for one in self.before if one.id in self.written or one.id not in staying)
+        return ids[: len(kept)] != kept or any(map(may_be_split, changed))
 
     def drops_start(self) -> bool:
         """Whether the conversation goes on without its first message, as it does after a trim or a summary."""
-        staying = {line.id for line in self.after}
-        return any(line.id in staying for line in self.before) and self.before[0].id not in staying
+        staying = {one.id for one in self.after}
+        return any(one.id in staying for one in self.before) and self.before[0].id not in staying
 
     def edits(self) -> list[tuple[str, Json]]:
-        old_ids, new_ids = {line.id for line in self.before}, {line.id for line in self.after}
-        gone = [line.id for line in self.before if line.id not in new_ids]
+        old_ids, new_ids = {one.id for one in self.before}, {one.id for one in self.after}
+        gone = [one.id for one in self.before if one.id not in new_ids]
         events: list[tuple[str, Json]] = [("message/retract", {"messageIds": gone})] if gone else []
         for message in self.written.values():
             events.append(("message/upsert", {"message": message}) if message["id"] in old_ids else _added(message))
@@ -54,34 +54,34 @@ class Change:
     def replacement(self, history: list[Json]) -> list[tuple[str, Json]]:
         """New messages at the end are added as usual, so that a prompt moves the session up the list."""
         by_id = {message["id"]: message for message in history} | self.written
-        messages = [by_id[line.id] for line in self.after]
-        old_ids = {line.id for line in self.before}
-        end = max(index for index, line in enumerate(self.after, 1) if line.id in old_ids)
+        messages = [by_id[one.id] for one in self.after]
+        old_ids = {one.id for one in self.before}
+        end = max((index for index, one in enumerate(self.after, 1) if one.id in old_ids), default=0)
         return [("history/replace", {"messages": messages[:end]}), *map(_added, messages[end:])]
 
 
-def change_to(nodes: list[Node], before: list[Line], codec: Codec) -> Change:
+def change_to(trees: list[Tree], before: list[Fingerprint], codec: Codec) -> Change:
     # Messages are matched by their content, because a graph need not give them ids, nor distinct ones.
-    unmatched: defaultdict[bytes, deque[Line]] = defaultdict(deque)
-    for line in before:
-        unmatched[line.digest].append(line)
-    digests = [digest(pack(node)) for node in nodes]
+    unmatched: defaultdict[bytes, deque[Fingerprint]] = defaultdict(deque)
+    for one in before:
+        unmatched[one.digest].append(one)
+    digests = [digest(pack(tree)) for tree in trees]
     matches = [unmatched[item].popleft() if unmatched[item] else None for item in digests]
-    taken = {line.id for line in matches if line}
+    taken = {one.id for one in matches if one}
     change = Change(before, [], {})
-    for node, item, match in zip(nodes, digests, matches, strict=True):
+    for tree, item, match in zip(trees, digests, matches, strict=True):
         if not match:
-            value = codec.load(node)
-            match = Line(_free_id(value, taken), item)
+            value = codec.load(tree)
+            match = Fingerprint(_free_id(value, taken), item)
             taken.add(match.id)
-            change.written[match.id] = to_message(node, value, match.id, codec)
+            change.written[match.id] = to_message(tree, value, match.id, codec)
         change.after.append(match)
     return change
 
 
 def _free_id(value: Any, taken: set[str]) -> str:
     own = value.get("id") if isinstance(value, dict) else getattr(value, "id", None)
-    return own if isinstance(own, str) and 0 < len(own) <= _ID_LENGTH and own not in taken else str(uuid4())
+    return own if isinstance(own, str) and 0 < len(own) <= ID_LENGTH and own not in taken else str(uuid4())
 
 
 def _added(message: Json) -> tuple[str, Json]:

@@ -22,7 +22,7 @@ MESSAGES = "messages"
 TAG = "langgraph"
 NAMESPACE = "x-langgraph-namespace"
 SEED_ID = "00000000-0000-0000-0000-000000000000"
-_ID_LENGTH = 200
+ID_LENGTH = 200  # the longest id that the gateway takes, for a session, a message or a tool call
 
 
 def entry_type(namespace: str) -> str:
@@ -37,7 +37,7 @@ def session_id_of(thread_id: object) -> str:
     """The thread's id itself, unless a session cannot have that."""
     text = str(thread_id)
     encodable = text.encode(errors="replace").decode()
-    return text if encodable == text and 0 < len(text) <= _ID_LENGTH else f"{encodable[:150]}~{_digest(text)}"
+    return text if encodable == text and 0 < len(text) <= ID_LENGTH else f"{encodable[:150]}~{_digest(text)}"
 
 
 def config_of(thread_id: object, namespace: str, checkpoint_id: str) -> RunnableConfig:

@@ -23,8 +23,8 @@ from langchain_core.messages import (
 )
 
 from ._blocks import call_id, to_block, to_part, to_tool_call
+from ._codec import Codec, Tree, from_json, pack, to_json, unpack
 from ._layout import Json
-from ._nodes import Codec, Node, from_json, pack, to_json, unpack
 
 _CLASSES: dict[str, type[BaseMessage]] = {
     "user": HumanMessage,
@@ -60,20 +60,20 @@ class _Builder:
 _BUILDERS = {role: _Builder(message_class) for role, message_class in _CLASSES.items()}
 
 
-def to_message(node: Node, value: Any, message_id: str, codec: Codec) -> Json:
-    """`value` is what `node` loads as."""
+def to_message(tree: Tree, value: Any, message_id: str, codec: Codec) -> Json:
+    """`value` is what `tree` loads as."""
     message = {"id": message_id, **_shown(value)}
     texts = list(_texts(message["content"]))
 
-    def refer_to_text(part: Node, depth: int) -> Json | None:
+    def refer_to_text(part: Tree, depth: int) -> Json | None:
         return {"$text": texts.index(part)} if isinstance(part, str) and part in texts else None
 
     rest: Json = {}
     if type(value) is not _CLASSES[message["role"]]:
-        rest = {"whole": to_json(node, refer_to_text), "texts": len(texts)}
+        rest = {"whole": to_json(tree, refer_to_text), "texts": len(texts)}
     else:
         given = _fields_of(codec.dump(type(value)(**_implied_fields(message))))
-        for name, field in _fields_of(node).items():
+        for name, field in _fields_of(tree).items():
             if name not in given or pack(field) != pack(given[name]):
                 stored = to_json(field, refer_to_text if name in _MAY_REPEAT_TEXT else None)
                 if stored == field and name != "content":
@@ -87,14 +87,15 @@ def to_message(node: Node, value: Any, message_id: str, codec: Codec) -> Json:
 
 def to_value(message: Json, codec: Codec) -> Any:
     fields = _implied_fields(message)
-    if rest := message.get("meta", {}).get("langchain"):
-        fields |= rest.get("fields", {})
+    if type(rest := message.get("meta", {}).get("langchain")) is dict:  # Another writer may use this key too.
+        if type(plain := rest.get("fields")) is dict:
+            fields |= plain
         # If an edit has added or removed a text, the references no longer fit, and the blocks alone count.
         if "texts" in rest and rest["texts"] == len(texts := list(_texts(message["content"]))):
-            node = from_json(rest.get("whole", rest.get("encoded")), lambda _, index: texts[index])
+            tree = from_json(rest.get("whole", rest.get("encoded", {})), lambda _, index: texts[index])
             if "whole" in rest:
-                return codec.load(node)
-            fields |= codec.load(node)
+                return codec.load(tree)
+            fields |= codec.load(tree)
     return _BUILDERS[message["role"]].build(fields)
 
 
@@ -106,10 +107,15 @@ def is_plain_text(message: Json) -> bool:
 
 def one_result_each(message: Json) -> list[Json]:
     """Another agent may have put several tools' results in one message, which LangChain cannot."""
-    results = [block for block in message["content"] if block["type"] == "tool-result"]
-    if message["role"] != "tool" or len(results) < 2:
+    results = [one for one in message["content"] if one["type"] == "tool-result"] if message["role"] == "tool" else []
+    if len(results) < 2:
         return [message]
     return [message | {"id": f"{message['id'][:190]}#{n}", "content": [block]} for n, block in enumerate(results)]
+
+
+def may_be_split(message_id: str) -> bool:
+    """Whether `one_result_each` may have made this id, in which case the gateway does not know it."""
+    return "#" in message_id and message_id.rpartition("#")[2].isdigit()
 
 
 def _shown(value: Any) -> Json:
@@ -184,6 +190,6 @@ def _texts(blocks: list[Json]) -> Iterator[str]:
             yield from _texts(block["content"])
 
 
-def _fields_of(node: Node) -> Json:
-    _module, _class, fields, *_ = unpack(node.packed)
+def _fields_of(tree: Tree) -> Json:
+    _module, _class, fields, *_ = unpack(tree.packed)
     return dict(fields)

@@ -8,18 +8,18 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory, PendingWrite
 
 from .._errors import Damaged
+from ._codec import Tree
 from ._layout import MESSAGES, ROOT, SEED_ID, Json, config_of, seed
 from ._messages import to_value
-from ._nodes import Node
-from ._sharing import HISTORY, Gatherer, Known, Source
+from ._sharing import HISTORY, Gatherer, ItemIndex, Source
 from ._snapshot import BATCH, Records, Snapshot
 
 
 class Reader:
-    def __init__(self, snapshot: Snapshot, known: Known, thread_id: object) -> None:
+    def __init__(self, snapshot: Snapshot, item_index: ItemIndex, thread_id: object) -> None:
         self.snapshot = snapshot
         self._codec = snapshot.codec
-        self._gatherer = Gatherer(known)
+        self._gatherer = Gatherer(item_index)
         self._thread_id = thread_id
 
     async def get(self, namespace: str, checkpoint_id: str | None) -> CheckpointTuple | None:
@@ -76,8 +76,8 @@ class Reader:
         return values
 
     async def messages(self, seq: int | None = None) -> list[Any]:
-        history = self.snapshot.history(self.snapshot.seq if seq is None else seq)
-        return [to_value(message, self._codec) async for message in history]
+        snapshot = self.snapshot if seq is None else self.snapshot.as_of(seq)
+        return [to_value(message, self._codec) async for message in snapshot.history()]
 
     async def writes(self, records: Records, only: Collection[str] | None = None) -> list[PendingWrite]:
         kept: dict[tuple[str, int], tuple[Json, str, Any]] = {}
@@ -149,13 +149,13 @@ class Reader:
         gatherer = self._gatherer
         gatherer.sources[Source(record["name"], record["seq"])] = record["items"]
         while True:
-            node = gatherer.gather(stored, record["seq"])
+            tree = gatherer.gather(stored, record["seq"])
             if not (missing := list(gatherer.missing)):
-                return self._codec.load(node)
+                return self._codec.load(tree)
             gatherer.sources.update(zip(missing, await asyncio.gather(*map(self._fetch, missing)), strict=True))
             gatherer.missing.clear()
 
-    async def _fetch(self, source: Source) -> list[Node]:
+    async def _fetch(self, source: Source) -> list[Tree]:
         assert source.seq is not None
         if source.name == HISTORY:
             return [self._codec.dump(message) for message in await self.messages(source.seq)]

@@ -17,8 +17,8 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from .._client import Client
-from ._background import background
-from ._threads import Threads
+from ._background import Background, background
+from ._operations import Operations
 
 _Result = TypeVar("_Result")
 _Writes = Sequence[tuple[str, Any]]
@@ -36,13 +36,13 @@ class GatewaySaver(BaseCheckpointSaver[Any]):
             raise TypeError(f"GatewaySaver takes a sessiongate_client.Client, not a {type(client).__name__}")
         super().__init__(serde=serde)
         self._client = client
-        self._threads_by_key: dict[object, Threads] = {}
+        self._made: tuple[SerializerProtocol, Background, Operations] | None = None
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return _wait(self._threads.get(config))
+        return _wait(self._operations.get(config))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await _await(self._threads.get(config))
+        return await _await(self._operations.get(config))
 
     def list(
         self,
@@ -52,7 +52,7 @@ class GatewaySaver(BaseCheckpointSaver[Any]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        matches = self._threads.find(config, filter or {}, before)
+        matches = self._operations.find(config, filter or {}, before)
         for _ in islice(count(), limit):
             if not (found := _wait(_next(matches))):
                 return
@@ -66,7 +66,7 @@ class GatewaySaver(BaseCheckpointSaver[Any]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        matches = self._threads.find(config, filter or {}, before)
+        matches = self._operations.find(config, filter or {}, before)
         for _ in islice(count(), limit):
             if not (found := await _await(_next(matches))):
                 return
@@ -79,7 +79,7 @@ class GatewaySaver(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return _wait(self._threads.put(config, checkpoint, metadata, new_versions))
+        return _wait(self._operations.put(config, checkpoint, metadata, new_versions))
 
     async def aput(
         self,
@@ -88,47 +88,47 @@ class GatewaySaver(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await _await(self._threads.put(config, checkpoint, metadata, new_versions))
+        return await _await(self._operations.put(config, checkpoint, metadata, new_versions))
 
     def put_writes(self, config: RunnableConfig, writes: _Writes, task_id: str, task_path: str = "") -> None:
-        _wait(self._threads.put_writes(config, writes, task_id, task_path))
+        _wait(self._operations.put_writes(config, writes, task_id, task_path))
 
     async def aput_writes(self, config: RunnableConfig, writes: _Writes, task_id: str, task_path: str = "") -> None:
-        await _await(self._threads.put_writes(config, writes, task_id, task_path))
+        await _await(self._operations.put_writes(config, writes, task_id, task_path))
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return _wait(self._threads.delta_history(config, channels))
+        return _wait(self._operations.delta_history(config, channels))
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return await _await(self._threads.delta_history(config, channels))
+        return await _await(self._operations.delta_history(config, channels))
 
     def delete_thread(self, thread_id: str) -> None:
-        _wait(self._threads.delete(thread_id))
+        _wait(self._operations.delete(thread_id))
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await _await(self._threads.delete(thread_id))
+        await _await(self._operations.delete(thread_id))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        _wait(self._threads.delete_runs(run_ids))
+        _wait(self._operations.delete_runs(run_ids))
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await _await(self._threads.delete_runs(run_ids))
+        await _await(self._operations.delete_runs(run_ids))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        _wait(self._threads.copy(source_thread_id, target_thread_id))
+        _wait(self._operations.copy(source_thread_id, target_thread_id))
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        await _await(self._threads.copy(source_thread_id, target_thread_id))
+        await _await(self._operations.copy(source_thread_id, target_thread_id))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        _wait(self._threads.prune(thread_ids, strategy))
+        _wait(self._operations.prune(thread_ids, strategy))
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        await _await(self._threads.prune(thread_ids, strategy))
+        await _await(self._operations.prune(thread_ids, strategy))
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         """A thread that was copied from one of LangGraph's own savers has texts as versions, and must keep to them."""
@@ -137,11 +137,12 @@ class GatewaySaver(BaseCheckpointSaver[Any]):
         return super().get_next_version(current, channel)
 
     @property
-    def _threads(self) -> Threads:
+    def _operations(self) -> Operations:
         # LangGraph copies a saver to give it another serializer, and a forked process cannot use what we remember.
-        if (key := (id(self.serde), background())) not in self._threads_by_key:
-            self._threads_by_key.setdefault(key, Threads(background().twin_of(self._client), self.serde))
-        return self._threads_by_key[key]
+        loop, made = background(), self._made
+        if not made or made[0] is not self.serde or made[1] is not loop:
+            made = self._made = self.serde, loop, Operations(loop.twin_of(self._client), self.serde)
+        return made[2]
 
 
 async def _next(matches: AsyncIterator[CheckpointTuple]) -> CheckpointTuple | None:

@@ -3,18 +3,17 @@
 import asyncio
 import heapq
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 from .._client import Client
 from .._errors import Damaged
 from ..openai_agents_attachments import with_bytes
+from ._codec import Codec
 from ._layout import NAMESPACE, Json, entry_type, record_type
 from ._messages import is_plain_text, one_result_each
-from ._nodes import Codec
 
-_PAGE = 1000
 _HISTORY_PAGE = 700  # Fewer means more calls, and more means a longer wait for the first page.
 BATCH = 16  # How many checkpoints' records one call asks for.
 
@@ -44,12 +43,15 @@ class Snapshot:
     def seq(self) -> int:
         return int(self.peek["seq"])
 
+    def as_of(self, seq: int) -> Self:
+        return replace(self, peek=self.peek | {"seq": seq})
+
     async def namespaces(self) -> list[str]:
         return sorted({event["data"]["namespace"] async for event in self._events([NAMESPACE])})
 
     async def latest(self, namespace: str) -> str | None:
         """The greatest id, which need not be the last written."""
-        async for event in self._events([entry_type(namespace)], first_page=1):
+        async for event in self._events([entry_type(namespace)]):
             latest: str | None = event["data"]["latest"]
             return latest
         return None
@@ -58,7 +60,7 @@ class Snapshot:
         """The last entry of each checkpoint, even a deleted one. The greatest id comes first."""
         seen: set[str] = set()
         waiting: list[_GreatestFirst] = []
-        async for event in self._events([entry_type(namespace)], first_page=BATCH):
+        async for event in self._events([entry_type(namespace)]):
             if (entry := event["data"])["id"] not in seen:
                 seen.add(entry["id"])
                 heapq.heappush(waiting, _GreatestFirst(entry))
@@ -88,27 +90,37 @@ class Snapshot:
 
     async def items(self, name: str, seq: int) -> list[Any]:
         """The items of the record at `seq`, or none if it has another name."""
-        events = (await self._page(afterSeq=seq - 1, limit=1))["events"]
+        events: list[Any] = [event async for event in self.client.events(self.session_id, seq - 1, before_seq=seq + 1)]
         record = self._record_of(events[0]) if events else {}
         return record["items"] if record.get("name") == name else []
 
-    async def history(self, seq: int) -> AsyncIterator[Json]:
+    async def history(self) -> AsyncIterator[Json]:
+        """The messages as a graph gets them, with the bytes of each upload in place of its link."""
+        async for messages in self._pages():
+            for message in messages:
+                yield message if is_plain_text(message) else await with_bytes(self.client, message)
+
+    async def stored_history(self) -> list[Json]:
+        return [message async for messages in self._pages() for message in messages]
+
+    async def ids_added_since(self, seq: int) -> set[str]:
+        now, then = await asyncio.gather(self.stored_history(), self.as_of(seq).stored_history())
+        return {message["id"] for message in now} - {message["id"] for message in then}
+
+    async def _pages(self) -> AsyncIterator[list[Json]]:
         """With one message for each of LangChain's. The gateway makes the next page while the caller works on one."""
         fetch = partial(self.client.history_page, self.session_id, limit=_HISTORY_PAGE)
-        coming = asyncio.create_task(fetch(as_of_seq=seq, oldest=True)) if seq >= 0 else None
+        coming = asyncio.create_task(fetch(as_of_seq=self.seq, oldest=True)) if self.seq >= 0 else None
         try:
             while coming:
-                page: Any = self._whole(await coming)
+                page: Any = await coming
                 coming = None
+                if "damage" in page:  # A graph must not take a part of the thread for the whole.
+                    raise Damaged(f"Session {self.session_id!r} is damaged: {page['damage']['cause']}")
                 if page["newerCursor"]:
                     coming = asyncio.create_task(fetch(cursor=page["newerCursor"]))
                     await asyncio.sleep(0.001)  # The request must go out before the caller's work holds up the loop.
-                for item in page["items"]:
-                    if is_plain_text(message := item["message"]):
-                        yield message
-                    else:
-                        for part in one_result_each(await with_bytes(self.client, message)):
-                            yield part
+                yield [part for item in page["items"] for part in one_result_each(item["message"])]
         finally:
             if coming:
                 coming.cancel()
@@ -116,25 +128,9 @@ class Snapshot:
     def _record_of(self, event: Json) -> Json:
         return self.codec.unseal(event["data"]) | {"seq": event["seq"]}
 
-    async def _events(self, types: list[str], first_page: int = _PAGE) -> AsyncIterator[Json]:
+    def _events(self, types: list[str]) -> AsyncIterator[Any]:
         """Newest first."""
-        before, limit = self.seq + 1, first_page
-        while True:
-            page = await self._page(types=types, newest=True, beforeSeq=before, limit=limit)
-            for event in page["events"]:
-                before = event["seq"]
-                yield event
-            if not page["hasMore"]:
-                return
-            limit = min(limit * 8, _PAGE)
-
-    async def _page(self, **params: Any) -> Json:
-        return self._whole(await self.client.call("session.events", sessionId=self.session_id, **params))
-
-    def _whole(self, page: Any) -> Json:
-        if "damage" in page:  # A graph must not take a part of the thread for the whole.
-            raise Damaged(f"Session {self.session_id!r} is damaged: {page['damage']['cause']}")
-        return dict(page)
+        return self.client.events(self.session_id, before_seq=self.seq + 1, types=types, newest=True)
 
 
 @dataclass

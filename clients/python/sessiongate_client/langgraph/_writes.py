@@ -7,10 +7,11 @@ from typing import Self
 from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata
 
 from ._channels import Continuation, continued, delta_messages, dump_channel, messages_in
+from ._codec import Codec, Tree
 from ._layout import MESSAGES, NAMESPACE, ROOT, SEED_ID, TAG, Json, entry_type, record_type, seed
-from ._nodes import Codec, Node
+from ._messages import to_value
 from ._sharing import Sharer
-from ._thread import Commit, Thread
+from ._thread_writer import Commit, ThreadWriter
 
 
 @dataclass
@@ -21,9 +22,9 @@ class Put:
     id: str
     parent_id: str | None
     run_id: str | None
-    checkpoint: Node  # without its values
-    metadata: Node
-    values: dict[str, Node | Continuation]
+    checkpoint: Tree  # without its values
+    metadata: Tree
+    values: dict[str, Tree | Continuation]
     has_messages: bool
     updated: list[str] = field(default_factory=list)
 
@@ -43,17 +44,17 @@ class Put:
         )
 
 
-async def put_checkpoint(thread: Thread, put: Put) -> None:
+async def put_checkpoint(thread: ThreadWriter, put: Put) -> None:
     if put.parent_id == SEED_ID:
         await thread.write(lambda commit: _add_seed(thread, commit))
     await thread.write(lambda commit: _add_checkpoint(thread, put, commit))
 
 
 async def put_writes(
-    thread: Thread, namespace: str, checkpoint_id: str, task: str, path: str, writes: list[tuple[int, str, Node]]
+    thread: ThreadWriter, namespace: str, checkpoint_id: str, task: str, path: str, writes: list[tuple[int, str, Tree]]
 ) -> None:
     def fields(sharer: Sharer) -> Json:
-        stored = [[index, channel, sharer.store(node)] for index, channel, node in writes]
+        stored = [[index, channel, sharer.store(tree)] for index, channel, tree in writes]
         return {"task": task, "path": path, "writes": stored}
 
     async def add(commit: Commit) -> None:
@@ -62,7 +63,7 @@ async def put_writes(
     await thread.write(add)
 
 
-async def delete_checkpoints(thread: Thread, is_doomed: Callable[[Json, bool], bool]) -> None:
+async def delete_checkpoints(thread: ThreadWriter, is_doomed: Callable[[Json, bool], bool]) -> None:
     """`is_doomed` gets each checkpoint's entry, and whether it is the latest of its namespace."""
 
     async def add(commit: Commit) -> None:
@@ -74,28 +75,31 @@ async def delete_checkpoints(thread: Thread, is_doomed: Callable[[Json, bool], b
             for entry in doomed.values():
                 commit.events.append({"type": record_type(namespace, entry["id"]), "data": {"deleted": True}})
                 _add_entry(commit, namespace, entry | {"deleted": True})
-            if namespace == ROOT and entries and entries[0]["id"] in doomed and entries[0]["hasMessages"]:
-                await _go_back_to(thread, commit, latest)
+            shows_messages = namespace == ROOT and thread.codec.is_readable
+            if shows_messages and entries and entries[0]["id"] in doomed and entries[0]["hasMessages"]:
+                await _go_back(thread, commit, entries[0]["id"], latest)
 
     if await thread.reader(None):
         await thread.write(add)
 
 
-async def _go_back_to(thread: Thread, commit: Commit, checkpoint_id: str | None) -> None:
-    """The history must be the messages of the checkpoint that is now the latest."""
-    reader = commit.reader
-    seq = (await reader.snapshot.checkpoint(ROOT, checkpoint_id))["seq"] if checkpoint_id else -1
-    if thread.codec.is_readable:
-        await thread.show(commit, thread.codec.dump(await reader.messages(seq)))
+async def _go_back(thread: ThreadWriter, commit: Commit, deleted_id: str, latest_id: str | None) -> None:
+    """The history becomes the latest checkpoint's messages, and then those that others added after the deleted one."""
+    snapshot = commit.reader.snapshot
+    seq = (await snapshot.checkpoint(ROOT, latest_id))["seq"] if latest_id else -1
+    added = await snapshot.ids_added_since((await snapshot.checkpoint(ROOT, deleted_id))["seq"])
+    messages = [message async for message in snapshot.as_of(seq).history() if message["id"] not in added]
+    messages += [message async for message in snapshot.history() if message["id"] in added]
+    await thread.set_history(commit, [thread.codec.dump(to_value(message, thread.codec)) for message in messages])
 
 
-async def _add_seed(thread: Thread, commit: Commit) -> None:
+async def _add_seed(thread: ThreadWriter, commit: Commit) -> None:
     if await thread.latest(commit, ROOT) is None:
         put = Put.of(thread.codec, ROOT, None, *seed())
         await _add_record_and_entry(thread, put, {}, commit, messages_in_history=True)
 
 
-async def _add_checkpoint(thread: Thread, put: Put, commit: Commit) -> None:
+async def _add_checkpoint(thread: ThreadWriter, put: Put, commit: Commit) -> None:
     values = dict(put.values)
     for channel, value in values.items():
         if isinstance(value, Continuation):
@@ -107,21 +111,21 @@ async def _add_checkpoint(thread: Thread, put: Put, commit: Commit) -> None:
         elif put.has_messages and put.parent_id and (MESSAGES in put.updated or put.parent_id != latest):
             messages = await delta_messages(commit.reader, put.parent_id, updated=MESSAGES in put.updated)
     if messages is not None:
-        await thread.show(commit, messages)
+        await thread.set_history(commit, messages)
     if in_history := messages is not None and messages is values.get(MESSAGES):
         del values[MESSAGES]
     await _add_record_and_entry(thread, put, values, commit, messages_in_history=in_history)
 
 
 async def _add_record_and_entry(
-    thread: Thread, put: Put, values: dict[str, Node], commit: Commit, *, messages_in_history: bool
+    thread: ThreadWriter, put: Put, values: dict[str, Tree], commit: Commit, *, messages_in_history: bool
 ) -> None:
     def fields(sharer: Sharer) -> Json:
         return {
             "parent": put.parent_id,
             "checkpoint": sharer.store(put.checkpoint),
             "metadata": sharer.store(put.metadata),
-            "values": {channel: sharer.store(node) for channel, node in values.items()},
+            "values": {channel: sharer.store(tree) for channel, tree in values.items()},
             "messagesInHistory": messages_in_history,
         }
 

@@ -20,25 +20,26 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from .._client import Client
 from .._errors import NotFound
+from ._codec import Codec
 from ._layout import ROOT, TAG, Json, config_of, session_id_of
-from ._nodes import Codec
-from ._thread import Thread
+from ._thread_writer import ThreadWriter
 from ._writes import Put, delete_checkpoints, put_checkpoint, put_writes
 
 _REMEMBERED_THREADS = 256
 
 
-class Threads:
+class Operations:
     """`put` and `put_writes` serialize in their caller's thread, and return the rest of their work."""
 
     def __init__(self, client: Client, serde: SerializerProtocol) -> None:
         self._client = client
         self._codec = Codec(serde)
-        self._by_session_id = lru_cache(_REMEMBERED_THREADS)(partial(Thread, client, self._codec))
+        self._by_session_id = lru_cache(_REMEMBERED_THREADS)(partial(ThreadWriter, client, self._codec))
 
     async def get(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread_id, namespace, checkpoint_id = _place_of(config)
-        reader = await self._thread(thread_id).reader(thread_id, starts_run=namespace == ROOT and not checkpoint_id)
+        thread, is_root = self._thread(thread_id), namespace == ROOT
+        reader = await thread.reader(thread_id, loads_root=is_root, starts_run=is_root and not checkpoint_id)
         return await reader.get(namespace, checkpoint_id) if reader else None
 
     async def find(
@@ -82,8 +83,8 @@ class Threads:
     ) -> Coroutine[Any, Any, None]:
         thread_id, namespace, _ = _place_of(config)
         checkpoint_id = config["configurable"]["checkpoint_id"]
-        nodes = [(WRITES_IDX_MAP.get(name, n), name, self._codec.dump(value)) for n, (name, value) in enumerate(writes)]
-        return put_writes(self._thread(thread_id), namespace, checkpoint_id, task_id, task_path, nodes)
+        trees = [(WRITES_IDX_MAP.get(name, n), name, self._codec.dump(value)) for n, (name, value) in enumerate(writes)]
+        return put_writes(self._thread(thread_id), namespace, checkpoint_id, task_id, task_path, trees)
 
     async def delete(self, thread_id: object) -> None:
         with suppress(NotFound):
@@ -96,7 +97,9 @@ class Threads:
 
     async def copy(self, source_id: object, target_id: object) -> None:
         with suppress(NotFound):
-            await self._client.session_fork(session_id_of(source_id), new_session_id=session_id_of(target_id))
+            # With no seq, a fork would leave out the checkpoints of an open turn. With one, it refuses.
+            seq = (await self._client.session_peek(source := session_id_of(source_id)))["seq"]
+            await self._client.session_fork(source, at_seq=seq, new_session_id=session_id_of(target_id))
 
     async def prune(self, thread_ids: Sequence[object], strategy: str) -> None:
         if strategy not in ("keep_latest", "delete"):
@@ -107,7 +110,7 @@ class Threads:
             else:
                 await delete_checkpoints(self._thread(thread_id), lambda _, is_latest: not is_latest)
 
-    def _thread(self, thread_id: object) -> Thread:
+    def _thread(self, thread_id: object) -> ThreadWriter:
         return self._by_session_id(session_id_of(thread_id))
 
     async def _all_ids(self) -> AsyncIterator[str]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from .._client import Client
 from .._errors import Conflict, NotFound, TurnClosed, TurnOpen
-from ._history import Line, change_to
+from ._codec import Codec, Tree, digest, pack
+from ._history import Fingerprint, change_to
 from ._layout import ROOT, Json
 from ._messages import to_value
-from ._nodes import Codec, Node, digest, pack
 from ._reader import Reader
-from ._sharing import Known, Sharer, Source
+from ._sharing import ItemIndex, Sharer, Source
 from ._snapshot import Snapshot
 
 _ATTEMPTS = 100
@@ -23,7 +23,7 @@ class Commit:
     """One attempt at a write, which is stored whole or not at all."""
 
     reader: Reader
-    lines: list[Line]
+    history: list[Fingerprint]
     latest: dict[str, str | None]  # the ids that it makes the latest, by namespace
     edits: list[tuple[str, Json]] = field(default_factory=list)
     events: list[Json] = field(default_factory=list)
@@ -31,7 +31,7 @@ class Commit:
     sharers: dict[int, Sharer] = field(default_factory=dict)  # by the index of their record in `events`
 
 
-class Thread:
+class ThreadWriter:
     """Every commit has a `baseSeq`, so if someone else changes the history, we learn it before we rely on ours."""
 
     def __init__(self, client: Client, codec: Codec, session_id: str) -> None:
@@ -39,13 +39,15 @@ class Thread:
         self._client = client
         self._session_id = session_id
         self._writing = asyncio.Lock()
-        self._known = Known()
+        self._item_index = ItemIndex()
         self._log_id: str | None = None
         self._snapshot: Snapshot | None = None  # as of our last commit
-        self._lines: list[Line] = []
+        self._history: list[Fingerprint] = []
         self._latest: dict[str, str | None] = {}
+        self._seen_seq: int | None = None  # The run that is under way loaded or wrote the history up to here.
+        self._unseen: dict[str, Tree] = {}  # the messages that others have added during that run, by id
 
-    async def reader(self, thread_id: object, *, starts_run: bool = False) -> Reader | None:
+    async def reader(self, thread_id: object, *, loads_root: bool = False, starts_run: bool = False) -> Reader | None:
         try:
             snapshot = await Snapshot.take(self._client, self.codec, self._session_id)
         except NotFound:
@@ -56,16 +58,19 @@ class Thread:
                 self._log_id = snapshot.peek["logId"] if snapshot else None
             elif self._snapshot and self._snapshot.seq < snapshot.seq:  # Someone else has written to it.
                 self._snapshot = None
-            if starts_run:  # The load is about to note all the items that are still of use.
-                self._known, self._latest = Known(), {}
-        return Reader(snapshot, self._known, thread_id) if snapshot else None
+            if starts_run:
+                # Loading refills the index, so clearing it drops the items that the state no longer uses.
+                self._item_index, self._latest = ItemIndex(), {}
+            if loads_root:
+                self._seen_seq, self._unseen = snapshot.seq if snapshot else -1, {}
+        return Reader(snapshot, self._item_index, thread_id) if snapshot else None
 
     async def write(self, prepare: Callable[[Commit], Awaitable[None]]) -> None:
         async with self._writing:
             for attempt in range(1, _ATTEMPTS + 1):
                 try:
                     snapshot = self._snapshot or await self._catch_up()
-                    await prepare(commit := Commit(Reader(snapshot, self._known, None), self._lines, {}))
+                    await prepare(commit := Commit(Reader(snapshot, self._item_index, None), self._history, {}))
                     return await self._send(commit, snapshot)
                 except NotFound:
                     self._forget()
@@ -83,12 +88,13 @@ class Thread:
             self._latest[namespace] = await commit.reader.snapshot.latest(namespace)
         return self._latest[namespace]
 
-    async def show(self, commit: Commit, messages: list[Node]) -> None:
-        """Make these the history."""
-        snapshot, change = commit.reader.snapshot, change_to(messages, commit.lines, self.codec)
-        commit.lines = change.after
-        if change.is_reordering():
-            commit.edits = change.replacement([message async for message in snapshot.history(snapshot.seq)])
+    async def set_history(self, commit: Commit, messages: list[Tree]) -> None:
+        """Make these the history. Messages that the run has not seen stay at the end, for the next run."""
+        unseen = [tree for tree in self._unseen.values() if tree not in messages]
+        change = change_to([*messages, *unseen], commit.history, self.codec)
+        commit.history = change.after
+        if change.needs_replacement():
+            commit.edits = change.replacement(await commit.reader.snapshot.stored_history())
         else:
             commit.edits = change.edits()
         if change.drops_start():  # A title that came from the first prompt would go with it.
@@ -96,20 +102,28 @@ class Thread:
 
     def add_record(self, commit: Commit, event_type: str, fields: Callable[[Sharer], Json]) -> None:
         history_seq = None if commit.edits else commit.reader.snapshot.seq
-        sharer = commit.sharers[len(commit.events)] = Sharer(self._known, history_seq, commit.lines)
+        sharer = commit.sharers[len(commit.events)] = Sharer(self._item_index, history_seq, commit.history)
         record = fields(sharer) | {"name": sharer.name, "items": sharer.items}
         commit.events.append({"type": event_type, "data": self.codec.seal(record)})
 
     async def _catch_up(self) -> Snapshot:
         snapshot = await Snapshot.take(self._client, self.codec, self._session_id)
-        self._lines = [
-            Line(message["id"], digest(pack(self.codec.dump(to_value(message, self.codec)))))
-            async for message in snapshot.history(snapshot.seq)
-        ]
         if snapshot.peek["logId"] != self._log_id:
             self._forget()
+        trees = {one["id"]: self.codec.dump(to_value(one, self.codec)) async for one in snapshot.history()}
+        unseen = await self._unseen_ids(snapshot)
+        self._history = [Fingerprint(id, digest(pack(tree))) for id, tree in trees.items()]
+        self._unseen = {id: tree for id, tree in trees.items() if id in unseen}
         self._snapshot, self._log_id, self._latest = snapshot, snapshot.peek["logId"], {}
+        self._seen_seq = snapshot.seq
         return snapshot
+
+    async def _unseen_ids(self, snapshot: Snapshot) -> set[str]:
+        if self._seen_seq is None or self._seen_seq >= snapshot.seq:
+            return set(self._unseen)
+        if await snapshot.latest(ROOT) != await snapshot.as_of(self._seen_seq).latest(ROOT):
+            return set()  # Another run has written, and the history follows whichever has the latest checkpoint.
+        return self._unseen.keys() | await snapshot.ids_added_since(self._seen_seq)
 
     async def _send(self, commit: Commit, snapshot: Snapshot) -> None:
         if not commit.events:
@@ -131,11 +145,12 @@ class Thread:
         )
         first_seq = written["seq"] - len(ending) - len(commit.events) + 1
         for index, sharer in commit.sharers.items():
-            self._known.note(Source(sharer.name, first_seq + index), 0, sharer.digests)
+            self._item_index.note(Source(sharer.name, first_seq + index), 0, sharer.digests)
         snapshot.peek |= {"seq": written["seq"], "turn": turn}
         snapshot.peek["session"] |= commit.labels
-        self._lines = commit.lines
+        self._history, self._seen_seq = commit.history, written["seq"]
         self._latest |= commit.latest
 
     def _forget(self) -> None:
-        self._snapshot, self._known = None, Known()
+        self._snapshot, self._item_index = None, ItemIndex()
+        self._seen_seq, self._unseen = None, {}

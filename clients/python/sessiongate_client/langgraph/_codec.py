@@ -1,6 +1,6 @@
 """Values as LangGraph's serializer sees them, and those as JSON. No I/O.
 
-The serializer makes MessagePack, and a **node** is that unpacked into plain data. We store nodes as JSON, in which a
+The serializer makes MessagePack, and a **tree** is that unpacked into plain data. We store trees as JSON, in which a
 redaction can find a text. Only the serializer turns them back into objects, so its list of allowed types holds.
 """
 
@@ -18,12 +18,12 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from ._layout import Json
 
-Node = Any
-Shorten = Callable[[Node, int], Any]  # Given a node and its depth, it returns the JSON to store for it, or None.
-Expand = Callable[[str, Any], Node]  # Given the key and value of what `Shorten` returned, it returns the node.
+Tree = Any
+Shorten = Callable[[Tree, int], Any]  # Given a tree and its depth, it returns the JSON to store for it, or None.
+Expand = Callable[[str, Any], Tree]  # Given the key and value of what `Shorten` returned, it returns the tree.
 
 _OPAQUE = 127  # The code of an `Ext` that holds any output of a serializer other than MessagePack.
-_DEEPEST = 24  # A level of nodes takes up to three of JSON, of which the gateway accepts 100.
+_DEEPEST = 24  # A level of trees takes up to three of JSON, of which the gateway accepts 100.
 
 
 class Ext(NamedTuple):
@@ -33,11 +33,11 @@ class Ext(NamedTuple):
     packed: bytes
 
 
-def pack(node: Node) -> bytes:
-    return ormsgpack.packb(node, default=lambda ext: ormsgpack.Ext(*ext), option=ormsgpack.OPT_NON_STR_KEYS)
+def pack(tree: Tree) -> bytes:
+    return ormsgpack.packb(tree, default=lambda ext: ormsgpack.Ext(*ext), option=ormsgpack.OPT_NON_STR_KEYS)
 
 
-def unpack(packed: bytes) -> Node:
+def unpack(packed: bytes) -> Tree:
     return ormsgpack.unpackb(packed, ext_hook=Ext, option=ormsgpack.OPT_NON_STR_KEYS)
 
 
@@ -54,18 +54,18 @@ class Codec:
         self._is_known = type(self._plain).dumps_typed is JsonPlusSerializer.dumps_typed
         self.is_readable = self._is_known and self._plain is serde
 
-    def dump(self, value: Any) -> Node:
+    def dump(self, value: Any) -> Tree:
         if value is None or (self._is_known and type(value) is bytes):  # The serializer does not pack these alone.
             return value
         kind, data = self._plain.dumps_typed(value)
         return unpack(data) if self._is_known and kind == "msgpack" else Ext(_OPAQUE, pack([kind, bytes(data)]))
 
-    def load(self, node: Node) -> Any:
-        if node is None:
+    def load(self, tree: Tree) -> Any:
+        if tree is None:
             return None
-        if type(node) is Ext and node.code == _OPAQUE:
-            return self._plain.loads_typed(tuple(unpack(node.packed)))
-        return self._plain.loads_typed(("msgpack", pack(node)))
+        if type(tree) is Ext and tree.code == _OPAQUE:
+            return self._plain.loads_typed(tuple(unpack(tree.packed)))
+        return self._plain.loads_typed(("msgpack", pack(tree)))
 
     def seal(self, record: Json) -> Json:
         """Encrypt a whole record. If each value were encrypted, we could not tell which are stored already."""
@@ -79,28 +79,28 @@ class Codec:
         return dict(self._serde.loads_typed(tuple(from_json(data["sealed"]))))
 
 
-def to_json(node: Node, shorten: Shorten | None = None, depth: int = 0) -> Any:
+def to_json(tree: Tree, shorten: Shorten | None = None, depth: int = 0) -> Any:
     """What JSON cannot hold becomes an object with one key, which starts with `$`."""
-    if shorten and (shortened := shorten(node, depth)) is not None:
+    if shorten and (shortened := shorten(tree, depth)) is not None:
         return shortened
-    if isinstance(node, bytes):
-        return {"$bytes": base64.b64encode(node).decode()}
-    if isinstance(node, float) and not math.isfinite(node):
-        return {"$float": str(node)}
-    if not isinstance(node, list | tuple | dict):
-        return node
+    if isinstance(tree, bytes):
+        return {"$bytes": base64.b64encode(tree).decode()}
+    if isinstance(tree, float) and not math.isfinite(tree):
+        return {"$float": str(tree)}
+    if not isinstance(tree, list | tuple | dict):
+        return tree
     if depth > _DEEPEST:
-        return {"$json": json.dumps(to_json(node, shorten), ensure_ascii=False)}
-    if isinstance(node, Ext):
-        return {"$object": [node.code, to_json(unpack(node.packed), shorten, depth + 1)]}
-    if not isinstance(node, dict):
-        return [to_json(item, shorten, depth + 1) for item in node]
-    if all(isinstance(key, str) and not key.startswith("$") for key in node):
-        return {key: to_json(value, shorten, depth + 1) for key, value in node.items()}
-    return {"$pairs": [[to_json(key), to_json(value, shorten, depth + 1)] for key, value in node.items()]}
+        return {"$json": json.dumps(to_json(tree, shorten), ensure_ascii=False)}
+    if isinstance(tree, Ext):
+        return {"$object": [tree.code, to_json(unpack(tree.packed), shorten, depth + 1)]}
+    if not isinstance(tree, dict):
+        return [to_json(item, shorten, depth + 1) for item in tree]
+    if all(isinstance(key, str) and not key.startswith("$") for key in tree):
+        return {key: to_json(value, shorten, depth + 1) for key, value in tree.items()}
+    return {"$pairs": [[to_json(key), to_json(value, shorten, depth + 1)] for key, value in tree.items()]}
 
 
-def from_json(stored: Any, expand: Expand | None = None) -> Node:
+def from_json(stored: Any, expand: Expand | None = None) -> Tree:
     if type(stored) is list:
         return [from_json(item, expand) for item in stored]
     if type(stored) is not dict:
@@ -124,9 +124,9 @@ def from_json(stored: Any, expand: Expand | None = None) -> Node:
     return expand(tag, data)
 
 
-def dict_of(pairs: list[Node]) -> dict[Node, Node]:
+def dict_of(pairs: list[Tree]) -> dict[Tree, Tree]:
     return {_hashable(key): value for key, value in pairs}
 
 
-def _hashable(key: Node) -> Node:
+def _hashable(key: Tree) -> Tree:
     return tuple(map(_hashable, key)) if type(key) is list else key
