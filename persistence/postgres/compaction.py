@@ -22,6 +22,8 @@ async def merge_frames(db: Database, log: PostgresLog, through: int) -> None:
         return finished + packer.finish() if read >= through else finished
 
     while stored is not None and read < through and (rows := await log.fetch_frames(read)):
+        if await db.value(SQL.compacted, scope=log.scope, sid=log.sid) != stored:
+            return  # Another replica is compacting it, so these rows may overlap those that we have read.
         for packed in await asyncio.to_thread(pack, rows):
             size = await db.value(SQL.merge_frames, scope=log.scope, sid=log.sid, after=stored, **packed._asdict())
             if size is None:  # Another replica is compacting it, or it is gone.
