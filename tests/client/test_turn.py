@@ -32,6 +32,28 @@ async def test_a_turn_with_a_tool_outlasts_a_kill(process):
         assert not turn.stopped.is_set()
 
 
+async def test_a_reply_does_not_reach_a_new_session_that_has_the_same_id(client):
+    with pytest.raises(sg.NotFound, match="deleted during turn 1"):
+        async with client.turn("s", "old") as turn:
+            await client.session_delete("s", purge=True)
+            await client.session_create("s")
+            await client.session_prompt("s", "new")
+            await turn.stopped.wait()
+            await turn.message("re: old")
+    assert await texts(client) == ["new"]
+    assert (await client.session_peek("s"))["session"]["running"]
+
+
+async def test_a_turn_goes_on_after_a_redaction_and_still_learns_of_a_stop(client):
+    async with client.turn("s", "key hunter2") as turn:
+        await client.session_redact("s", "hunter2")
+        await turn.message("noted")
+        assert not turn.stopped.is_set()
+        await client.session_stop("s")
+        await turn.stopped.wait()
+    assert (turn.status, await texts(client)) == ("cancelled", ["key [redacted]", "noted"])
+
+
 @pytest.mark.parametrize("writes_on", [True, False])
 async def test_stop_is_told_and_is_no_error(client, writes_on):
     async with client.turn("s", "q") as turn:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from uuid import uuid4
 
 from . import types as t
-from ._errors import GatewayError, TurnClosed, TurnOpen, Unreachable
+from ._errors import GatewayError, NotFound, TurnClosed, TurnOpen, Unreachable
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -33,6 +33,7 @@ class Turn:
         self.usage: t.Object | None = None
         """Set this to have it stored with the turn's end."""
         self._client = client
+        self._session_is_gone = False
         self._message_id = uuid4().hex
         self._held_surrogates: dict[_Kind, str] = {}
 
@@ -61,6 +62,8 @@ class Turn:
 
     async def append(self, type: str, data: t.Object) -> None:
         """Store any event in this turn."""
+        if self._session_is_gone:  # A new session may have its id, and a turn with our number.
+            raise NotFound(f"session {self.session_id!r} was deleted during turn {self.number}")
         try:
             await self._client.session_append(self.session_id, [{"type": type, "turn": self.number, "data": data}])
         except TurnClosed:
@@ -81,18 +84,27 @@ class Turn:
             with suppress(GatewayError):  # If the failure lasts, the agent's next write will report it.
                 await self.append("turn/heartbeat", {})
 
-    async def _watch_for_end(self, seq: int) -> None:
+    async def _watch_for_end(self, began: t.Peeked) -> None:
+        seq, log_id = began["seq"], began.get("logId")  # A gateway of an earlier release gives no id.
         while True:
             try:
-                async with aclosing(self._client.subscribe(self.session_id, seq)) as events:
-                    async for event in events:
-                        seq = event["seq"]
-                        if event["type"] == "turn/end":
-                            self.status = event["data"]["status"]
-                            return
+                with suppress(NotFound):
+                    async with aclosing(self._client.subscribe(self.session_id, seq, log_id=log_id)) as events:
+                        async for event in events:
+                            seq = event["seq"]
+                            if event["type"] == "turn/end":
+                                self.status = event["data"]["status"]
+                                return
+                # The log is gone. A redaction puts another in its place, in which the turn is still open.
+                now = await self._client.session_peek(self.session_id)
+                self._session_is_gone = now["session"]["createdAt"] != began["session"]["createdAt"]
+                if self._session_is_gone or not now["session"]["running"] or now["turn"] != self.number:
+                    return
+                seq, log_id = now["seq"], now.get("logId")
             except Unreachable:
                 await asyncio.sleep(1)  # A long tool may outlast the outage, and must still learn of a stop.
-            except GatewayError:
+            except GatewayError as error:
+                self._session_is_gone = isinstance(error, NotFound)
                 return
 
 
@@ -104,12 +116,12 @@ async def run_turn(
         raise ValueError("timeout and heartbeat must be positive")
     if prompt is not None and number is not None:
         raise ValueError("give a prompt to start a turn or a number to take one over, not both")
-    turn, seq, timeout = await _begin(client, session_id, prompt, number, timeout)
+    turn, began, timeout = await _begin(client, session_id, prompt, number, timeout)
 
     def mark_stopped(watching: asyncio.Task[None]) -> None:
         turn.stopped.set()
 
-    watching = asyncio.create_task(turn._watch_for_end(seq))
+    watching = asyncio.create_task(turn._watch_for_end(began))
     watching.add_done_callback(mark_stopped)
     heartbeats = asyncio.create_task(turn._send_heartbeats(min(heartbeat, timeout / 4)))
     try:
@@ -140,8 +152,8 @@ async def run_turn(
 
 async def _begin(
     client: Client, session_id: str, prompt: t.Content | None, number: int | None, timeout: float
-) -> tuple[Turn, int, float]:
-    """The turn, the `seq` to watch it from, and its timeout."""
+) -> tuple[Turn, t.Peeked, float]:
+    """The turn, the session as it was when we began or joined it, and its timeout."""
     state = await client.session_peek(session_id)
     last, running = state["turn"], state["session"]["running"]
     if number is not None and not (running and number == last):
@@ -152,7 +164,7 @@ async def _begin(
             raise TurnOpen(f"turn {last} of session {session_id!r} is being run by {start['runner']}")
         turn = Turn(client, session_id, last, prompt_message)
         await turn.append("turn/heartbeat", {})  # The turn may have used up most of its timeout while it waited.
-        return turn, state["seq"], start.get("timeoutMs", timeout * 1000) / 1000
+        return turn, state, start.get("timeoutMs", timeout * 1000) / 1000
 
     # We avoid `session.prompt`, because the gateway's own model would answer it.
     start = {"runner": _RUNNER, "timeoutMs": max(1, round(timeout * 1000))}
@@ -162,8 +174,8 @@ async def _begin(
         blocks: list[t.Block] = [{"type": "text", "text": prompt}] if isinstance(prompt, str) else prompt
         prompt_message = t.Message(id=uuid4().hex, role="user", content=blocks)
         events.append({"type": "user/message", "turn": last + 1, "data": {"message": prompt_message}})
-    written = await client.session_append(session_id, events)
-    return Turn(client, session_id, last + 1, prompt_message), written["seq"], timeout
+    state["seq"] = (await client.session_append(session_id, events))["seq"]
+    return Turn(client, session_id, last + 1, prompt_message), state, timeout
 
 
 async def _find_turn_start(client: Client, session_id: str, seq: int) -> tuple[t.Object, t.Message | None]:
