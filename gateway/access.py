@@ -23,7 +23,8 @@ ANYONE, READ, CHAT, WRITE, OPERATOR = Access
 
 def access_in(claims: Object) -> Access:
     """The highest of our scopes that a JWT names. One that names none may do all that a user can."""
-    named: list[object] = []
+    named: list[str] = []
     for claim in (claims.get("scope"), claims.get("scp")):  # Some providers use the second, and some give a list.
-        named += claim.split() if isinstance(claim, str) else claim if isinstance(claim, list) else []
+        for names in claim if isinstance(claim, list) else [claim]:
+            named += names.split() if isinstance(names, str) else []
     return max((level for level in (READ, CHAT, WRITE) if str(level) in named), default=WRITE)

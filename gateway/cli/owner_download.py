@@ -35,6 +35,8 @@ async def download_archive(gateway: Remote, owner: dict[str, str], path: Path, a
             os.fsync(file.fileno())
         os.replace(unfinished, path)
     except InvalidParams as error:
+        if not unfinished.stat().st_size:
+            raise
         raise InvalidParams(f"{error}; if {unfinished} is from another export, remove it") from None
     finally:
         if unfinished.is_file() and not unfinished.stat().st_size:

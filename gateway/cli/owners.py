@@ -1,6 +1,7 @@
 """`sessiongate owners`."""
 
 import asyncio
+import json
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,8 @@ async def export_owner(target: Target, as_json: bool, owner: str | None, owner_h
     chosen = _chosen(owner, owner_hash)
     if str(output) == "-" or (output.exists() and not output.is_file()):
         raise click.BadParameter("it must be an ordinary file, so that the download can resume", param_hint="--output")
+    if not output.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {str(output.parent)!r}", param_hint="--output")
     async with connect(target) as gateway:
         with bytes_received("Exporting", shown=True) as advance:
             await download_archive(gateway, chosen, output, advance)
@@ -82,7 +85,8 @@ def erase_owner(target: Target, as_json: bool, owner: str | None, owner_hash: st
         raise click.UsageError("erasing cannot be undone, so it needs a terminal to ask on, or --yes")
     confirm(yes, f"Erase all sessions, trash and attachments of {(owner or owner_hash)!r}? This cannot be undone.")
     result = asyncio.run(_erase(target, chosen))
-    line = "Nothing is stored for that owner."
+    line = "Nothing was erased, because nothing is stored for that owner."
+    line += " If that is a hash, give it as --hash." if owner else ""
     if use := result["erased"]:
         sessions, attachments = count(use["sessions"], "session"), count(use["attachments"], "attachment")
         line = f"Erased {sessions}, {use['trashed']:,} more in the trash, and {attachments}: {size(use['bytes'])}."
@@ -109,4 +113,11 @@ def _chosen(owner: str | None, owner_hash: str | None) -> dict[str, str]:
 
 def _row(use: Any) -> tuple[str, ...]:
     counts = (f"{use[name]:,}" for name in ("sessions", "trashed", "attachments"))
-    return use["ownerHash"], *counts, size(use["bytes"]), use["owner"] or "(not known)"
+    return use["ownerHash"], *counts, size(use["bytes"]), _shown(use["owner"])
+
+
+def _shown(owner: str | None) -> str:
+    """A name is quoted if the table would make it look like another, since whoever copied it might erase that one."""
+    if owner is None:
+        return "(not known)"
+    return owner if owner.isprintable() and " " not in owner and '"' not in owner else json.dumps(owner)

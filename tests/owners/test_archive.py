@@ -130,6 +130,13 @@ async def test_the_command_carries_on_from_any_byte_and_refetches_only_what_chan
     assert b"later" in entries_of(path.read_bytes())["conversations/s.md"]
 
 
+async def test_a_refused_export_names_only_its_cause(host, tmp_path):
+    refused = await invoke(host, "owners", "export", "--hash", "4991", "-o", str(tmp_path / "a.tar"), status=1)
+    assert "ownerHash" in refused.output and ".part" not in refused.output
+    refused = await invoke(host, "owners", "export", "ann", "-o", str(tmp_path / "no" / "a.tar"), status=2)
+    assert "there is no folder" in refused.output
+
+
 async def test_a_cut_archive_is_never_taken_for_a_whole_one(host, tmp_path, monkeypatch):
     monkeypatch.setattr(owner_download, "_PAUSES", (0,))
     await fill(host, "ann", "zebrafinch")

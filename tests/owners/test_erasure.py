@@ -237,7 +237,8 @@ async def test_the_commands_list_and_erase_with_and_without_a_gateway(host):
     await fill(host, SUB, WORD)
     await (await user(host, "bob\x1b[2J")).new("s")
     listed = (await invoke(host, "owners", "list")).output
-    assert SUB in listed and "bob\ufffd[2J" in listed
+    assert SUB in listed and r'"bob\u001b[2J"' in listed
+    assert "as --hash" in (await invoke(host, "owners", "erase", hash_of_owner(SUB), "--yes")).output
     assert "--yes" in (await invoke(host, "owners", "erase", SUB, status=2)).output
     await invoke(host, "owners", "erase", "", "--yes", status=2)
     erased = await invoke(host, "owners", "erase", "--hash", hash_of_owner("bob\x1b[2J"), "--yes", "--json")

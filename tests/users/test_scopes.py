@@ -76,6 +76,7 @@ async def test_every_route_keeps_to_its_scope(host, scope):
         ({"scope": "sessions:read operator"}, "sessions:read"),
         ({"scope": "sessions:chat  sessions:read"}, "sessions:chat"),
         ({"scope": ["openid", {}, "sessions:read"]}, "sessions:read"),
+        ({"scope": ["openid sessions:read"]}, "sessions:read"),
         ({"scp": "sessions:chat"}, "sessions:chat"),
         ({"scope": "openid", "scp": ["sessions:read"]}, "sessions:read"),
     ],
