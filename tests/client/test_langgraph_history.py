@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, Syst
 from langgraph.graph import MessagesState
 from langgraph.types import Command
 
-from sessiongate_client import TurnOpen
+from sessiongate_client import NotFound, TurnOpen
 from sessiongate_client.langgraph import GatewaySaver
 from tests.client import gateways
 from tests.client.gateways import said, texts
@@ -142,6 +142,48 @@ async def test_a_prompt_that_is_sent_during_a_run_is_kept_for_the_next(client, d
 
     await chain(saver, echo, forget_prompt).ainvoke({"messages": []}, on("s"), durability=durability)
     assert (await texts(client))[4:] == ["re: step", "re: and another thing"]
+
+
+async def test_a_retry_is_answered_without_the_old_reply(client):
+    graph = chain(GatewaySaver(client), lambda state: {"messages": [AIMessage(f"saw {texts_of(state)}")]})
+    await graph.ainvoke(say("hello"), on("s"))
+    await client.session_retry("s")
+    async with client.turn("s"):
+        state = await graph.ainvoke({"messages": []}, on("s"))
+    assert texts_of(state) == await texts(client) == ["hello", "saw ['hello']"]
+    assert len((await client.history_branches("s"))["items"]) == 1
+
+
+async def test_an_approved_tool_runs_although_its_turn_was_stopped_meanwhile(client):
+    graph = agent(GatewaySaver(client))
+    await client.session_prompt("s", "book it")
+    await graph.ainvoke({"messages": []}, on("s"))
+    await client.session_stop("s")
+    state = await graph.ainvoke(Command(resume="yes"), on("s"))
+    assert texts_of(state) == ["book it", "re: book it", "Oslo: yes", "re: Oslo: yes"]
+    assert len(await texts(client)) == 4
+
+
+async def test_a_graph_that_takes_over_a_stopped_agents_session_has_a_result_for_each_call(client):
+    async with client.turn("s", "look") as turn:
+        await turn.message(two_calls_and_their_results()[0]["content"])
+        await client.session_stop("s")
+    state = await chain(GatewaySaver(client)).ainvoke(say("go on"), on("s"))
+    assert [message.type for message in state["messages"]] == ["human", "ai", "tool", "tool", "human", "ai"]
+
+
+@pytest.mark.parametrize("made_again", [False, True])
+async def test_a_run_does_not_bring_back_a_session_that_was_purged(client, made_again):
+    async def purge(state):
+        await client.session_delete("s", purge=True)
+        if made_again:
+            await client.session_create("s")
+        return echo(state)
+
+    await chain(saver := GatewaySaver(client)).ainvoke(say("private"), on("s"))
+    with pytest.raises(NotFound):
+        await chain(saver, purge).ainvoke(say("more"), on("s"), durability="sync")
+    assert texts_of(await chain(saver).ainvoke(say("new"), on("s"))) == await texts(client) == ["new", "re: new"]
 
 
 async def test_deleting_a_run_keeps_what_others_added_after_it(client):

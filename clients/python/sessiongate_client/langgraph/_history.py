@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from ._codec import Codec, Tree, digest, pack
 from ._layout import ID_LENGTH, Json
-from ._messages import may_be_split, to_message
+from ._messages import stored_id, to_message
 
 _EVENT_BY_ROLE = {
     "user": "user/message",
@@ -36,7 +36,7 @@ class Change:
         staying = set(ids)
         kept = [one.id for one in self.before if one.id in staying]
         changed = (one.id for one in self.before if one.id in self.written or one.id not in staying)
-        return ids[: len(kept)] != kept or any(map(may_be_split, changed))
+        return ids[: len(kept)] != kept or any(stored_id(id) != id for id in changed)
 
     def drops_start(self) -> bool:
         """Whether the conversation goes on without its first message, as it does after a trim or a summary."""

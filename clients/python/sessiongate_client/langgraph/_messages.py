@@ -9,6 +9,7 @@ A message is rebuilt from its blocks, so its text is stored once and an edit in 
 - `texts`: how many texts the blocks had, if any of the above may refer to them.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -33,6 +34,7 @@ _CLASSES: dict[str, type[BaseMessage]] = {
     "tool": ToolMessage,
 }
 _MAY_REPEAT_TEXT = "content", "additional_kwargs"
+_STAND_IN_CODES = "not_started", "outcome_unknown"
 
 
 class _Builder:
@@ -105,17 +107,22 @@ def is_plain_text(message: Json) -> bool:
     return len(blocks) == 1 and blocks[0]["type"] == "text" and message["role"] != "tool"
 
 
+def is_stand_in(message: Json) -> bool:
+    """Whether the gateway made this up when a turn ended, as the result of a call that had none."""
+    return message["role"] == "tool" and any(block.get("code") in _STAND_IN_CODES for block in message["content"])
+
+
 def one_result_each(message: Json) -> list[Json]:
     """Another agent may have put several tools' results in one message, which LangChain cannot."""
     results = [one for one in message["content"] if one["type"] == "tool-result"] if message["role"] == "tool" else []
     if len(results) < 2:
         return [message]
-    return [message | {"id": f"{message['id'][:190]}#{n}", "content": [block]} for n, block in enumerate(results)]
+    return [message | {"id": f"{message['id'][:185]}#result{n}", "content": [block]} for n, block in enumerate(results)]
 
 
-def may_be_split(message_id: str) -> bool:
-    """Whether `one_result_each` may have made this id, in which case the gateway does not know it."""
-    return "#" in message_id and message_id.rpartition("#")[2].isdigit()
+def stored_id(message_id: str) -> str:
+    """The id by which the gateway knows a message, which differs if `one_result_each` made it."""
+    return re.sub(r"#result\d+$", "", message_id)
 
 
 def _shown(value: Any) -> Json:

@@ -10,7 +10,7 @@ from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory, Pend
 from .._errors import Damaged
 from ._codec import Tree
 from ._layout import MESSAGES, ROOT, SEED_ID, Json, config_of, seed
-from ._messages import to_value
+from ._messages import is_stand_in, stored_id, to_value
 from ._sharing import HISTORY, Gatherer, ItemIndex, Source
 from ._snapshot import BATCH, Records, Snapshot
 
@@ -25,11 +25,11 @@ class Reader:
     async def get(self, namespace: str, checkpoint_id: str | None) -> CheckpointTuple | None:
         if namespace == ROOT and not checkpoint_id:
             # Every run starts with this call, which nearly always needs the history, so we ask for both at once.
-            messages, (latest, records) = await asyncio.gather(self.messages(), self._records(ROOT, None))
+            messages, (latest, records) = await asyncio.gather(self._present_messages(), self._records(ROOT, None))
         else:
             messages, (latest, records) = None, await self._records(namespace, checkpoint_id)
         if not latest and namespace == ROOT and checkpoint_id in (None, SEED_ID):
-            return self._seed(messages or await self.messages())
+            return self._seed(await self._present_messages(can_resume=False))
         return await self._tuple(namespace, records, latest, messages) if records else None
 
     async def find(
@@ -75,9 +75,8 @@ class Reader:
             values[MESSAGES] = await self.messages(record["seq"]) if messages is None else messages
         return values
 
-    async def messages(self, seq: int | None = None) -> list[Any]:
-        snapshot = self.snapshot if seq is None else self.snapshot.as_of(seq)
-        return [to_value(message, self._codec) async for message in snapshot.history()]
+    async def messages(self, seq: int) -> list[Any]:
+        return [to_value(message, self._codec) async for message in self.snapshot.as_of(seq).history()]
 
     async def writes(self, records: Records, only: Collection[str] | None = None) -> list[PendingWrite]:
         kept: dict[tuple[str, int], tuple[Json, str, Any]] = {}
@@ -93,6 +92,19 @@ class Reader:
             if only is None or channel in only
         ]
 
+    async def _present_messages(self, *, can_resume: bool = True) -> list[Any]:
+        """The history as it is now, so that the graph goes on from what a person sees.
+
+        It leaves out a reply that is being retried. If the graph can be resumed, it also leaves out made-up results at
+        the end, because with those the graph would skip the tools once they were approved.
+        """
+        old_reply, messages, stand_ins = await self.snapshot.old_reply_ids(), [], 0
+        async for message in self.snapshot.history():
+            if not (old_reply and old_reply & {message["id"], stored_id(message["id"])}):
+                messages.append(to_value(message, self._codec))
+                stand_ins = stand_ins + 1 if can_resume and is_stand_in(message) else 0
+        return messages[: len(messages) - stand_ins]
+
     async def _records(self, namespace: str, checkpoint_id: str | None) -> tuple[str | None, Records | None]:
         """The id of the latest checkpoint, and the records of the one that was asked for."""
         latest = await self.snapshot.latest(namespace)
@@ -107,7 +119,7 @@ class Reader:
         if records.deleted or not (record := records.checkpoint):
             return None
         if records.id == latest and record["messagesInHistory"] and messages is None:
-            messages = await self.messages()  # as they are now, so the graph goes on from what a person sees
+            messages = await self._present_messages()
         checkpoint = await self._load(record["checkpoint"], record)
         checkpoint["channel_values"] = await self.values(record, messages=messages)
         return CheckpointTuple(

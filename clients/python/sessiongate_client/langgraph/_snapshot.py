@@ -12,7 +12,7 @@ from .._errors import Damaged
 from ..openai_agents_attachments import with_bytes
 from ._codec import Codec
 from ._layout import NAMESPACE, Json, entry_type, record_type
-from ._messages import is_plain_text, one_result_each
+from ._messages import is_plain_text, is_stand_in, one_result_each
 
 _HISTORY_PAGE = 700  # Fewer means more calls, and more means a longer wait for the first page.
 BATCH = 16  # How many checkpoints' records one call asks for.
@@ -42,6 +42,10 @@ class Snapshot:
     @property
     def seq(self) -> int:
         return int(self.peek["seq"])
+
+    @property
+    def created_at(self) -> int:
+        return int(self.peek["session"]["createdAt"])
 
     def as_of(self, seq: int) -> Self:
         return replace(self, peek=self.peek | {"seq": seq})
@@ -105,7 +109,14 @@ class Snapshot:
 
     async def ids_added_since(self, seq: int) -> set[str]:
         now, then = await asyncio.gather(self.stored_history(), self.as_of(seq).stored_history())
-        return {message["id"] for message in now} - {message["id"] for message in then}
+        return {message["id"] for message in now if not is_stand_in(message)} - {message["id"] for message in then}
+
+    async def old_reply_ids(self) -> set[str]:
+        """If the open turn is a retry, these are the messages that it is to replace."""
+        if self.peek["session"]["running"]:
+            async for event in self._events(["turn/retry"]):
+                return set(event["data"]["messageIds"] if event["turn"] == self.peek["turn"] else ())
+        return set()
 
     async def _pages(self) -> AsyncIterator[list[Json]]:
         """With one message for each of LangChain's. The gateway makes the next page while the caller works on one."""

@@ -41,6 +41,7 @@ class ThreadWriter:
         self._writing = asyncio.Lock()
         self._item_index = ItemIndex()
         self._log_id: str | None = None
+        self._created_at: int | None = None  # of the session that the run is in, to tell it from a later one
         self._snapshot: Snapshot | None = None  # as of our last commit
         self._history: list[Fingerprint] = []
         self._latest: dict[str, str | None] = {}
@@ -63,6 +64,7 @@ class ThreadWriter:
                 self._item_index, self._latest = ItemIndex(), {}
             if loads_root:
                 self._seen_seq, self._unseen = snapshot.seq if snapshot else -1, {}
+                self._created_at = snapshot.created_at if snapshot else None
         return Reader(snapshot, self._item_index, thread_id) if snapshot else None
 
     async def write(self, prepare: Callable[[Commit], Awaitable[None]]) -> None:
@@ -74,6 +76,8 @@ class ThreadWriter:
                     return await self._send(commit, snapshot)
                 except NotFound:
                     self._forget()
+                    if self._created_at is not None:  # To make it again would bring back all that was deleted.
+                        raise
                     await self._client.session_create(self._session_id)
                 except (Conflict, TurnOpen, TurnClosed):
                     self._snapshot = None
@@ -82,6 +86,10 @@ class ThreadWriter:
                     self._snapshot = None
                     raise
         raise Conflict(f"others kept changing the session {self._session_id!r} while a checkpoint was being saved")
+
+    def start_afresh(self) -> None:
+        """The next write may create the session, even if it was deleted."""
+        self._created_at = None
 
     async def latest(self, commit: Commit, namespace: str) -> str | None:
         if namespace not in self._latest:
@@ -108,6 +116,9 @@ class ThreadWriter:
 
     async def _catch_up(self) -> Snapshot:
         snapshot = await Snapshot.take(self._client, self.codec, self._session_id)
+        if self._created_at not in (None, snapshot.created_at):
+            raise NotFound(f"session {self._session_id!r} was deleted while a graph was running in it")
+        self._created_at = snapshot.created_at
         if snapshot.peek["logId"] != self._log_id:
             self._forget()
         trees = {one["id"]: self.codec.dump(to_value(one, self.codec)) async for one in snapshot.history()}

@@ -45,6 +45,8 @@ class Put:
 
 
 async def put_checkpoint(thread: ThreadWriter, put: Put) -> None:
+    if put.namespace == ROOT and not put.parent_id:
+        thread.start_afresh()
     if put.parent_id == SEED_ID:
         await thread.write(lambda commit: _add_seed(thread, commit))
     await thread.write(lambda commit: _add_checkpoint(thread, put, commit))
