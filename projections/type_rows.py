@@ -2,6 +2,9 @@
 
 A log is cut into stretches of about 32 KiB. A row says where a type first occurs in a stretch, so most commits add
 none. Each stretch also has a row of `ANY_TYPE` at its first event, which shows where the one before it ends.
+
+An index must add rows only at the end of those that it has. Where stretches begin depends on how the events were
+batched, so two passes over the same events disagree, and a mixture of their rows would hide events.
 """
 
 from collections.abc import Sequence

@@ -183,8 +183,7 @@ ORDER BY seq {direction} LIMIT :count;
 SELECT event_rows_seq, seq, size FROM sessions WHERE sid = :sid AND event_rows_seq IS NOT NULL;
 
 -- name: fill_event_rows
--- Returns nothing if another reader has taken this step. It may have cut the log into other stretches, and a new one
--- among its rows would part later events from the row of their type.
+-- Returns nothing if another reader has taken this step. The mark moves first, or `add_event_types` would add no row.
 WITH moved AS (
     UPDATE sessions SET event_rows_seq = nullif(:through, seq), lacks_annotations = lacks_annotations AND seq > :through
     WHERE sid = :sid AND event_rows_seq = :after RETURNING sid

@@ -3,10 +3,18 @@
 import asyncio
 import random
 import re
+from contextlib import contextmanager
+
+import pytest
 
 from persistence.postgres.database import SQL
 from tests.sessions.test_annotations import GOOD, Annotated
-from tests.sessions.test_event_filter import check_against_the_whole_log, write_a_mixture
+from tests.sessions.test_event_filter import (
+    check_against_the_whole_log,
+    check_each_event_is_found,
+    live_a_random_life,
+    write_a_mixture,
+)
 from tests.support import chunk, event, message
 
 
@@ -29,6 +37,34 @@ async def test_the_types_that_an_earlier_release_wrote_are_found(start, database
         assert await host.sql("SELECT FROM sessions WHERE event_rows_seq IS NOT NULL")
         await asyncio.gather(*(check_against_the_whole_log(host, random.Random(seed), 4) for seed in range(3)))
         assert not await host.sql("SELECT FROM sessions WHERE event_rows_seq IS NOT NULL")
+
+
+async def test_a_compaction_before_the_rows_are_added_hides_no_event(start, database, monkeypatch):
+    """Its frames are cut into other stretches than the commits were."""
+    host = await start(database)
+    await host.new("s")
+    for _ in range(60):
+        with monkeypatch.context() as earlier:
+            write_without_them(earlier)
+            await host.call("session.append", sessionId="s", events=[event("x-earlier")])
+        await host.call("session.append", sessionId="s", events=[event("x-later", text="x" * 6000)])
+    await host.call("session.compact", sessionId="s")
+    await check_each_event_is_found(host, random.Random(0))
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_filters_miss_nothing_however_two_releases_take_turns(start, database, monkeypatch, seed):
+    host, rng = await start(database), random.Random(seed)
+    monkeypatch.setattr("projections.postgres.event_rows._STEP_BYTES", rng.choice([20_000, 2**20]))
+
+    @contextmanager
+    def either_release():
+        with monkeypatch.context() as earlier:
+            if rng.random() < 0.4:
+                write_without_them(earlier)
+            yield
+
+    await live_a_random_life(host, rng, either_release)
 
 
 async def test_an_upgrade_adds_them_in_the_background(start, database):

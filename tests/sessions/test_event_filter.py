@@ -1,6 +1,7 @@
 """Reading events by their type, and newest first."""
 
 import random
+from contextlib import nullcontext
 
 import pytest
 
@@ -48,6 +49,61 @@ async def check_against_the_whole_log(host, rng, reads=12):
         assert found == (wanted[::-1] if newest else wanted)
 
 
+async def check_each_event_is_found(host, rng):
+    """A wide read finds an event by way of its neighbours' rows, so only a narrow one shows that a row is missing."""
+    log = await host.events("s")
+    for at, one in enumerate(log):
+        types, newest = [one["type"], *rng.sample(TYPES, rng.choice([0, 0, 1]))], rng.random() < 0.5
+        bound, onward = ({"beforeSeq": at + 1}, log[at::-1]) if newest else ({"afterSeq": at - 1}, log[at:])
+        wanted = [other for other in onward if other["type"] in types]
+        page = await host.call("session.events", sessionId="s", types=types, newest=newest, limit=1, **bound)
+        assert (page["events"], page["hasMore"]) == (wanted[:1], len(wanted) > 1)
+        assert await read_all(host, types=types, newest=newest, afterSeq=at - 1, beforeSeq=at + 1) == [one]
+
+
+async def live_a_random_life(host, rng, writing=nullcontext):
+    """Appends and every kind of upkeep, each inside `writing`, with filtered reads between them."""
+
+    async def compact():
+        await host.call("session.compact", sessionId="s")
+
+    async def fork():
+        await host.call("session.fork", sessionId="s", newSessionId="fork")
+        await host.call("session.delete", sessionId="s", purge=True)
+        await host.call("session.fork", sessionId="fork", newSessionId="s")
+        await host.call("session.delete", sessionId="fork", purge=True)
+
+    async def redact():
+        await host.call("session.redact", sessionId="s", text="seldom-seen")
+
+    async def repair():
+        await host.settle()
+        if host.database:
+            await host.overwrite_commit("s", 1, b"damage")
+        else:
+            with host.path("s").open("r+b") as file:
+                file.seek(host.path("s").stat().st_size // 2)
+                file.write(b"damage")
+        await host.restart()
+        await host.call("session.verify", sessionId="s")
+        assert (await host.call("session.repair", sessionId="s"))["repaired"]
+
+    await host.new("s", message("m"))
+    for upkeep in [compact, compact, *rng.sample([fork, redact, repair, host.restart], 4)]:
+        for _ in range(40):
+            types = rng.choices(["x-common", "x-rare", "x-seldom-seen"], [6, 3, 1], k=rng.choice([1, 1, 3]))
+            events = [event(type, text="x" * rng.choice([0, 0, 0, 6000, 12_000])) for type in types]
+            with writing():
+                await host.call("session.append", sessionId="s", events=events)
+        with writing():
+            await upkeep()
+        await check_against_the_whole_log(host, rng, 2)
+        if upkeep is compact:
+            await check_each_event_is_found(host, rng)
+    await compact()
+    await check_each_event_is_found(host, rng)
+
+
 @pytest.fixture
 def events_read(monkeypatch):
     """The seq of each event that is read from a log."""
@@ -74,6 +130,12 @@ async def test_any_filter_gives_what_the_whole_log_has(host):
     await check_against_the_whole_log(host, rng)
     await host.rebuild()
     await check_against_the_whole_log(host, rng)
+
+
+@pytest.mark.contract
+@pytest.mark.parametrize("seed", range(2))
+async def test_filters_miss_nothing_after_any_upkeep(host, seed):
+    await live_a_random_life(host, random.Random(seed))
 
 
 @pytest.mark.contract

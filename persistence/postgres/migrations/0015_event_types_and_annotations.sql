@@ -57,8 +57,11 @@ CREATE FUNCTION add_event_types(log bigint, new_rows type_row[]) RETURNS void ST
 LANGUAGE plpgsql SET enable_sort = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     r type_row;
+    filled bigint := (SELECT event_rows_seq FROM sessions WHERE sid = log);
 BEGIN
     FOREACH r IN ARRAY new_rows LOOP
+        -- Rows must be added in the log's order, so those after a gap are left to whoever fills it.
+        EXIT WHEN r.seq > filled;
         CONTINUE WHEN r.type <> '' AND (
             SELECT seq FROM event_types WHERE sid = log AND type = r.type AND seq <= r.seq ORDER BY seq DESC LIMIT 1
         ) >= (
