@@ -155,7 +155,7 @@ def turn_activity(states: States) -> TurnActivity | None:
     old_reply = (retry.old_reply[0], retry.old_reply[-1]) if (retry := RETRY.of(states)) else None
     open_turn, needs_approval = turn.open, bool(APPROVALS.of(states).waiting)
     runner = open_turn.runner
-    if open_turn.waiting:
+    if turn.is_waiting:
         runner = WAITING
     elif runner == WAITING:  # An agent may call itself anything.
         runner = None

@@ -19,7 +19,7 @@ from gateway.sessions.commit import Commit
 from gateway.sessions.plans import Planner, commit_plan
 from gateway.sessions.reads import PagesInTurns, PagesWithAttachments
 from gateway.sessions.subscriptions import Feed
-from gateway.sessions.writes import Op, Write
+from gateway.sessions.writes import CLAIM_PREFIX, Op, Write
 from persistence.errors import NotFound, SessionError
 from persistence.names import is_hashed, name_of
 from persistence.schema.shapes import MAX_INT, Id, Object, Shape
@@ -113,6 +113,8 @@ class Call:
     def op(self, params: Guarded) -> Op | None:
         if params.op_id is None:
             return None
+        if params.op_id.startswith(CLAIM_PREFIX):
+            self.caller.require(WRITE, f"an opId that begins with {CLAIM_PREFIX!r}")
         request = msgspec.json.encode([self.method, self.sent], order="sorted")
         return Op(params.op_id, hashlib.blake2b(request, digest_size=12).hexdigest())
 

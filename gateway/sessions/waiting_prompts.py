@@ -7,15 +7,14 @@ loses none.
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from time import monotonic
 
 from gateway.sessions.actors import Actors
 from gateway.sessions.commit import Commit
 from gateway.sessions.turn_policy import TurnPolicy
 from gateway.sessions.writer import Writer
-from gateway.sessions.writes import Write
-from persistence.errors import NotFound, SessionError, Unreadable
+from gateway.sessions.writes import CLAIM_PREFIX, Op, Write, Written
+from persistence.errors import Conflict, NotFound, SessionError, Unreadable
 from persistence.schema.events import TurnHeartbeat
 from persistence.schema.shapes import Shape, now_ms
 from projections.listing import WAITING, TurnActivity
@@ -102,25 +101,14 @@ class WaitingPrompts:
 
 
 async def claim(log_id: str, turn: int, claim_id: str, writer: Writer) -> Claimed:
-    op_id = f"claim-turn-{turn}"
-    if writer.state and await writer.commit(Write(partial(_take, writer, log_id, turn, op_id, claim_id))):
-        return Claimed(True)
-    if not writer.state or writer.state.header.identity != log_id:
+    def take(commit: Commit) -> Written:
+        if not (commit.turn.is_waiting and (writer.readable().header.identity, commit.turn.number) == (log_id, turn)):
+            raise Conflict("the prompt is no longer waiting")
+        commit.add(TurnHeartbeat(), turn)
+        return {"seq": commit.seq}
+
+    try:
+        await writer.commit(Write(take, op=Op(f"{CLAIM_PREFIX}{turn}", claim_id)))
+    except (Conflict, NotFound):
         return Claimed(False)
-    await writer.state.look_up((), ops=True)
-    if is_retry := writer.state.ops.get(op_id, {}).get("digest") == claim_id:
-        await writer.state.log.sync()
-    return Claimed(is_retry)
-
-
-def _take(writer: Writer, log_id: str, turn: int, op_id: str, claim_id: str, commit: Commit) -> bool:
-    open_turn = commit.turn.open
-    if not (
-        open_turn and open_turn.waiting and (writer.readable().header.identity, commit.turn.number) == (log_id, turn)
-    ):
-        return False
-    commit.add(TurnHeartbeat(), turn)
-    # Other answerers claim a turn by appending with this opId, and now get a conflict. It is recorded here and not by
-    # the Write, or a user who had sent the same opId with the prompt could keep every worker from taking it.
-    commit.events[-1].op = {"id": op_id, "digest": claim_id, "result": {"seq": commit.seq}}
-    return True
+    return Claimed(True)

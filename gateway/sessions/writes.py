@@ -29,6 +29,8 @@ from projections.folds.imports import IMPORT_RUNNER
 
 StartTurn = Callable[[Commit], int]  # It returns the turn's number.
 
+CLAIM_PREFIX = "claim-turn-"  # With a turn's number, this is the opId by which one answerer shuts out the others.
+
 
 class Op(NamedTuple):
     id: str
@@ -125,9 +127,11 @@ def decide_group(
 def _decide(write: Write, commit: Commit, ops: ChainMap[str, Object]) -> Any:
     op = write.op
     if op and (first := ops.get(op.id)):
-        if first.get("digest") != op.digest:
+        if first.get("digest") == op.digest:
+            return first.get("result")
+        # A turn that is still waiting has not been claimed, whatever else was sent with the opId of its claim.
+        if not (commit.turn.is_waiting and op.id == f"{CLAIM_PREFIX}{commit.turn.number}"):
             raise Conflict(f"the opId {op.id!r} was already used for another request")
-        return first.get("result")
     if write.base_seq is not None:
         if write.base_seq > commit.seq:
             raise Conflict(f"baseSeq is {write.base_seq}, but the log ends at {commit.seq}")

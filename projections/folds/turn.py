@@ -8,7 +8,7 @@ whenever someone asks for the result.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -72,8 +72,8 @@ class OpenTurn(msgspec.Struct, frozen=True, array_like=True):
     settled_calls: tuple[Call, ...] = ()
     early: tuple[str, ...] = ()  # as in ToolCalls
     backlog: Any = None  # a _Backlog. It is empty in a saved state, and earlier releases ignore it.
-    # True if the turn names no runner and holds only a prompt or a retry. None if it names none and is still empty.
-    waiting: bool | None = False
+    # A turn that names no runner is empty at first, and then waiting for as long as it holds only a prompt or a retry.
+    stage: Literal["empty", "waiting", "taken"] = "taken"
 
     @property
     def drafts(self) -> tuple[Draft, ...]:
@@ -114,12 +114,16 @@ class Turn(msgspec.Struct, frozen=True, array_like=True):
     number: int = 0  # of the last turn
     open: OpenTurn | None = None
 
+    @property
+    def is_waiting(self) -> bool:
+        return self.open is not None and self.open.stage == "waiting"
+
 
 def _fold(state: Turn, event: Event) -> Turn:
     data, turn = event.data, state.open
     if type(data) is TurnStart:
         started = OpenTurn(event.seq, event.time, data.runner or None, data.timeout_ms or None)
-        return Turn(event.turn or 0, started if data.runner else replace(started, waiting=None))
+        return Turn(event.turn or 0, started if data.runner else replace(started, stage="empty"))
     if turn is None:
         return state
     if type(data) is TurnEnd:
@@ -147,9 +151,10 @@ def _fold_new_messages(state: Turn, events: Sequence[Event]) -> Turn:
 
 def _still_waiting(turn: OpenTurn, events: Sequence[Event]) -> OpenTurn:
     """Any event of the turn that does not ask for an answer shows that somebody has taken it."""
-    if turn.waiting is False:
+    if turn.stage == "taken":
         return turn
-    return replace(turn, waiting=all(type(event.data) in (UserMessage, TurnRetry) for event in events))
+    only_asks = all(type(event.data) in (UserMessage, TurnRetry) for event in events)
+    return replace(turn, stage="waiting" if only_asks else "taken")
 
 
 def _with_messages(turn: OpenTurn, how: type, messages: Sequence[Message]) -> OpenTurn:

@@ -1,7 +1,7 @@
 """Workers that take every owner's waiting prompts."""
 
 import asyncio
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import pytest
 
@@ -9,7 +9,7 @@ from gateway.sessions import waiting_prompts
 from persistence.errors import Conflict
 from persistence.schema.shapes import now_ms
 from projections.listing import WAITING
-from sessiongate_client import Client
+from sessiongate_client import Client, TurnClosed, TurnOpen
 from tests.client.gateways import process, relayed  # noqa: F401
 from tests.owners.belongings import user
 from tests.support import TOKEN, chunk, event, message, set_clock, until
@@ -76,6 +76,37 @@ async def test_one_claim_wins_and_only_for_that_very_turn(host, replica):
     assert not await claim(host, prompt, "late") and await claim(host, *await waiting(host), "new")
 
 
+async def test_a_prompt_that_was_sent_with_the_op_id_of_its_claim_can_be_claimed_by_appending(host):
+    prompted = await ask(ann := await user(host, "ann"), "s", opId="claim-turn-1")
+    assert await ann.call("session.prompt", sessionId="s", content="hello", opId="claim-turn-1") == prompted
+    await ann.call("session.append", sessionId="s", opId="claim-turn-1", events=[event("x-claim", 1, by="one")])
+    assert await waiting(host) == []
+    with pytest.raises(Conflict):
+        await ann.call("session.append", sessionId="s", opId="claim-turn-1", events=[event("x-claim", 1, by="two")])
+
+
+async def test_a_worker_and_an_agent_that_names_no_turn_shut_each_other_out(host):
+    for id in ("worker's", "agent's"):
+        await ask(host, id)
+    prompts = {prompt["sessionId"]: prompt for prompt in await waiting(host)}
+    assert await claim(host, prompts["worker's"], "c")
+    async with Client(host.url, TOKEN) as client:
+        with pytest.raises(TurnOpen, match="claimed"):
+            await client.turn("worker's").__aenter__()
+        async with client.turn("agent's"):
+            assert not await claim(host, prompts["agent's"], "c")
+
+
+async def test_an_agent_that_crashed_takes_its_turn_again_without_naming_it(host):
+    await ask(host, "s")
+    async with Client(host.url, TOKEN) as client:
+        with suppress(TurnClosed):
+            async with client.turn("s"), client.turn("s") as again:
+                await again.message("Back")
+    types = [one["type"] for one in await host.events("s")]
+    assert types[-4:] == ["turn/heartbeat", "turn/heartbeat", "assistant/message", "turn/end"]
+
+
 async def test_a_waiting_worker_is_woken_by_a_prompt_through_any_replica(host, replica, monkeypatch):
     monkeypatch.setattr(waiting_prompts, "_LOOK_SECONDS", 600)
     call = await (socket := await host.socket()).send("prompt.list", waitMs=60_000)
@@ -104,7 +135,7 @@ async def test_several_workers_answer_each_prompt_once(host, replica):
     async def work(url):
         async with Client(url, TOKEN) as client, aclosing(client.waiting_prompts()) as prompts:
             async for prompt in prompts:
-                async with client.as_owner(prompt["owner"]).turn(prompt["sessionId"]) as turn:
+                async with client.as_owner(prompt["owner"]).turn(prompt["sessionId"], number=prompt["turn"]) as turn:
                     await turn.message(f"{turn.prompt['content'][0]['text']}, {prompt['owner']}")
                 answered.append((prompt["owner"], prompt["sessionId"]))
 

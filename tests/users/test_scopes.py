@@ -111,6 +111,21 @@ async def test_a_person_chats_with_an_agent_and_cannot_speak_for_it(host):
     assert (await person.events("s"), await person.ids("s")) == (events, ["rules", "p", "reply"])
 
 
+async def test_a_person_cannot_use_the_op_id_of_a_claim(host):
+    person = await sign_in(host, token(scope="sessions:chat"))
+    await person.new("s")
+    calls = {
+        "session.prompt": {"content": "hello"},
+        "session.retry": {},
+        "session.approve": {"approvalId": "a", "optionId": "yes"},
+        "history.annotate": {"messageId": "m", "annotations": {}},
+    }
+    assert calls.keys() == {name for name in CHAT_MAY_CALL if "op_id" in METHODS[name].params.__struct_fields__}
+    for name, params in calls.items():
+        with pytest.raises(Forbidden, match="claim-turn-"):
+            await person.call(name, sessionId="s", opId="claim-turn-1", **params)
+
+
 @pytest.mark.contract
 async def test_the_shared_token_acts_as_an_owner_and_a_user_cannot(host):
     ann, bob = await sign_in(host, token("änn & co")), await sign_in(host, token("bob"))

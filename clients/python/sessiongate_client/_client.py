@@ -90,7 +90,8 @@ class Client(Methods):
     def waiting_prompts(self) -> AsyncGenerator[t.WaitingPrompt, None]:
         """Every owner's prompts that nobody has begun to answer, oldest first. This needs the shared token.
 
-        Each is claimed as you ask for it, so no other worker gets it. Answer it with `turn`, through `as_owner`.
+        Each is claimed as you ask for it, so no other worker gets it. Answer it through `as_owner`, with `turn` and the
+        prompt's `turn` as its `number`.
         """
         return take_prompts(self, self._link.retry_for)
 

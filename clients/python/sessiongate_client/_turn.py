@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from uuid import uuid4
 
 from . import types as t
-from ._errors import GatewayError, NotFound, TurnClosed, TurnOpen, Unreachable
+from ._errors import Conflict, GatewayError, NotFound, TurnClosed, TurnOpen, Unreachable
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -163,7 +163,9 @@ async def _begin(
         if "runner" in start and number is None:
             raise TurnOpen(f"turn {last} of session {session_id!r} is being run by {start['runner']}")
         turn = Turn(client, session_id, last, prompt_message)
-        await turn.append("turn/heartbeat", {})  # The turn may have used up most of its timeout while it waited.
+        if number is not None or await _claim(client, session_id, last) <= state["seq"]:
+            # The turn may have used up most of its timeout, and a repeated claim stores no new sign of life.
+            await turn.append("turn/heartbeat", {})
         return turn, state, start.get("timeoutMs", timeout * 1000) / 1000
 
     # We avoid `session.prompt`, because the gateway's own model would answer it.
@@ -176,6 +178,18 @@ async def _begin(
         events.append({"type": "user/message", "turn": last + 1, "data": {"message": prompt_message}})
     state["seq"] = (await client.session_append(session_id, events))["seq"]
     return Turn(client, session_id, last + 1, prompt_message), state, timeout
+
+
+async def _claim(client: Client, session_id: str, number: int) -> int:
+    """Shut out workers, and return the claim's `seq`.
+
+    Every call sends the same request, so that of an agent which has crashed and come back counts as a retry.
+    """
+    heartbeat: t.NewEvent = {"type": "turn/heartbeat", "turn": number, "data": {}}
+    try:
+        return (await client.session_append(session_id, [heartbeat], op_id=f"claim-turn-{number}"))["seq"]
+    except Conflict:
+        raise TurnOpen(f"turn {number} of session {session_id!r} has been claimed; give its number to run it") from None
 
 
 async def _find_turn_start(client: Client, session_id: str, seq: int) -> tuple[t.Object, t.Message | None]:
