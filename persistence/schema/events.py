@@ -200,6 +200,7 @@ class Annotate(Payload):
     IGNORABLE = GATEWAY_ONLY = True
     message_id: Id
     annotations: Object
+    export_seq: Natural | UnsetType = UNSET  # It is set if they came from a JSON export, and is that export's `seq`.
 
 
 class SessionUpdate(Payload):

@@ -158,13 +158,38 @@ async def test_exports_keep_them_and_a_later_import_keeps_those_made_here(chat, 
     await chat.annotate("p", GOOD)
     await chat.annotate("q", GOOD)
     assert [await elsewhere.load(await chat.export(format)) for _ in range(2)] == [True, False]
-    await chat.annotate("a", {"there": 1})
+    await chat.annotate("a", {"here": 2})
     if format == "events":
         with pytest.raises(Conflict, match="both have annotated"):
             await elsewhere.load(await chat.export(format))
     else:
         assert not await elsewhere.load(await chat.export(format))
     assert await elsewhere.annotations() == {"p": GOOD, "a": GOOD | {"here": 1}, "q": GOOD}
+
+
+@pytest.mark.contract
+async def test_imported_keys_follow_a_later_json_export_unless_they_were_changed_here(chat, elsewhere):
+    await chat.annotate("p", GOOD)
+    await chat.annotate("a", dict.fromkeys(["follows", "goes", "set here", "removed here"], 1))
+    await elsewhere.load(first := await chat.export("json"))
+    await elsewhere.annotate("a", {"set here": True, "removed here": None, "own": 1})
+    await chat.annotate("p", {"rating": None})
+    await chat.annotate("a", {"follows": -1, "goes": None, "set here": 2, "removed here": 2, "new": 2})
+    later = await chat.export("json")
+    assert [await elsewhere.load(exported) for exported in (later, later, first)] == [True, False, False]
+    assert await elsewhere.annotations() == {"a": {"follows": -1, "set here": True, "own": 1, "new": 2}}
+
+
+@pytest.mark.parametrize("secret", [{"note": f"it is {KEY}"}, {KEY: 1}])
+async def test_a_json_export_does_not_bring_back_what_was_redacted_in_them(chat, elsewhere, secret):
+    await chat.annotate("a", secret)
+    await elsewhere.load(await chat.export("json"))
+    await elsewhere.call("session.redact", text=KEY)
+    assert not await elsewhere.load(await chat.export("json"))
+    await chat.annotate("p", {"copy": KEY})
+    with pytest.raises(Conflict, match="redacted here"):
+        await elsewhere.load(await chat.export("json"))
+    assert await places_of(elsewhere.host) == set()
 
 
 @pytest.mark.contract

@@ -154,7 +154,7 @@ export type Event = { seq: number; time: number; turn?: number; ignorable?: bool
   | { type: "session/end-seed"; turn?: undefined; data: Record<string, never> }
   | { type: "turn/retry"; turn: number; data: { promptId: string; messageIds: string[] } }
   | { type: "model/retry"; turn: number; data: { attempt: number; delayMs: number; error: string } }
-  | { type: "message/annotate"; data: { messageId: string; annotations: Fields } }
+  | { type: "message/annotate"; data: { messageId: string; annotations: Fields; exportSeq?: number } }
   | {
       type: "approval/request";
       turn: number;

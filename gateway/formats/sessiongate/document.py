@@ -7,7 +7,7 @@ import json
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -23,7 +23,7 @@ from persistence.schema.attachments import digests_in, refuse_detached
 from persistence.schema.events import Upsert, encode
 from persistence.schema.gaps import Gap
 from persistence.schema.messages import Message
-from persistence.schema.shapes import Id, Object, Positive, Time, Title
+from persistence.schema.shapes import MAX_INT, Id, Object, Positive, Time, Title
 from persistence.schema.sizes import ALWAYS_FITS
 
 _PREAMBLE_KEYS = b'"version"', b'"session"', b'"titleIsSet"'
@@ -50,6 +50,7 @@ class Preamble(msgspec.Struct, rename="camel"):
     session: ExportedSummary
     messages: tuple[()]  # They are cut out, and read one at a time.
     title_is_set: bool = True
+    seq: Annotated[int, msgspec.Meta(le=MAX_INT)] = -1
 
 
 class Versioned(msgspec.Struct, rename="camel"):

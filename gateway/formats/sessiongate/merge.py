@@ -12,10 +12,12 @@ from typing import Any
 
 import msgspec
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from gateway.formats.errors import SourceError
 from gateway.formats.sessiongate import format_of
-from gateway.formats.sessiongate.document import Versioned, read_document_uploads, read_messages, read_preamble
+from gateway.formats.sessiongate.annotations import StoredAnnotations
+from gateway.formats.sessiongate.document import read_document_uploads, read_messages, read_preamble
 from gateway.formats.sessiongate.log import read_header, read_log, read_log_uploads
 from gateway.formats.sessiongate.pieces import store_pieces
 from gateway.sessions.imports import NewEvents, diverged, new_in_log
@@ -85,7 +87,7 @@ class _StoredMessages:
     versions: dict[str, int] = field(default_factory=dict)  # the highest of each id, in order of first writing
     digests: set[bytes] = field(default_factory=set)
     redacted: dict[tuple[str, int], bytes] = field(default_factory=dict)  # by id and version
-    annotated: set[str] = field(default_factory=set)  # the ids that have ever been
+    annotations: StoredAnnotations = field(default_factory=StoredAnnotations)
     turn: int = 0
     changed: bool = False  # since the last import, labels and annotations aside
     _texts: dict[bytes, bytes] = field(default_factory=dict)  # Versions that are equal share their bytes.
@@ -100,16 +102,9 @@ class _StoredMessages:
         if event.type == _IMPORTED:
             self.changed = False
         elif isinstance(event.data, Annotate):
-            self.annotated.add(event.data.message_id)
+            self.annotations.add(event.data)
         elif isinstance(event.data, Payload) and not isinstance(event.data, EndSeed | SessionUpdate):
             self.changed = True
-
-    def new_annotations(self, item: Versioned, time: int) -> Event | None:
-        """Those that a message has here always win."""
-        if not item.annotations or item.message.id in self.annotated:
-            return None
-        data = Annotate(item.message.id, item.annotations)
-        return Event(type=data.TYPE, seq=0, time=time, data=data, ignorable=True)
 
     def has_redacted(self, message: Message, version: int) -> bool:
         stored = self.redacted.get((message.id, version))
@@ -143,7 +138,10 @@ async def _new_in_document(path: Path, max_versions: int, stored: AsyncIterator[
     async for item in _stream(read_messages(path)):
         message, had = item.message, known.versions.get(item.message.id, 0)
         in_order = in_order and next(order, message.id) == message.id
-        annotations = known.new_annotations(item, session.updated_at)
+        change = known.annotations.change(message.id, item.annotations, max(preamble.seq, 0))
+        annotations = change and replace(event(change), ignorable=True)
+        if known.annotations.redacted_keys(message.id, item.annotations):
+            known.changed = was_redacted = True
         if had and _digest(message, item.version) in known.digests:
             if annotations:
                 adds_annotations = True
@@ -172,7 +170,7 @@ async def _new_in_document(path: Path, max_versions: int, stored: AsyncIterator[
         if annotations:
             yield annotations
     if was_redacted and adds_annotations:
-        raise diverged(session.session_id, "a message was redacted here, and the export has new annotations")
+        raise diverged(session.session_id, "text was redacted here, and the export has new annotations")
     if turn > known.turn and not (in_order and next(order, None) is None):
         raise diverged(session.session_id, "messages that are here were removed or moved in the export")
     if not (stored or turn or session.blank):
