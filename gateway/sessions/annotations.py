@@ -6,10 +6,11 @@ The event holds all of the message's annotations as they are after the change, s
 from functools import partial
 
 from gateway.sessions.commit import Commit
+from gateway.sessions.read_first import MustRead, commit_after_reading
 from gateway.sessions.state import SessionState
 from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Op, Write, Written
-from persistence.errors import Gone, InvalidParams, NotFound, Overloaded
+from persistence.errors import InvalidParams, NotFound
 from persistence.schema.events import Annotate, encode
 from persistence.schema.shapes import Object, merged
 from projections.annotations import annotations_of
@@ -17,18 +18,20 @@ from projections.folds.history_marks import HISTORY_MARKS
 
 MAX_ANNOTATION_BYTES = 16 * 1024
 _MAX_IMPORTED_BYTES = 16 * MAX_ANNOTATION_BYTES  # A redaction's marks may be longer than the texts that they replace.
-_ATTEMPTS = 100
 
 
 async def annotate(change: Annotate, op: Op | None, base_seq: int | None, writer: Writer) -> Written:
-    """A commit does no I/O, so the message's annotations are read first."""
     id = change.message_id
 
-    def decide(state: SessionState, read_at: int, old: Object, commit: Commit) -> Written | None:
+    async def read(state: SessionState) -> Write:
+        old = await annotations_of(writer.index, state.log, id, seq := state.seq)
+        return Write(partial(decide, seq, old), [id], op, base_seq)
+
+    def decide(read_at: int, old: Object, commit: Commit) -> Written:
         if not (commit.ids.holds(id) or _is_drafted(id, commit)):
             raise NotFound(f"no message {id!r} in the history of session {writer.session_id!r}")
-        if writer.state is not state or HISTORY_MARKS.of(commit.states).annotated > read_at:
-            return None  # Another replica may have changed them since they were read.
+        if HISTORY_MARKS.of(commit.states).annotated > read_at:
+            raise MustRead
         new = merged(old, change.annotations)
         text, old_text = encode(new), encode(old)
         if len(text) > max(MAX_ANNOTATION_BYTES, len(old_text)):
@@ -37,18 +40,8 @@ async def annotate(change: Annotate, op: Op | None, base_seq: int | None, writer
             commit.add(Annotate(id, new))
         return {"seq": commit.seq}
 
-    for _ in range(_ATTEMPTS):
-        state = writer.writable()
-        try:
-            old = await annotations_of(writer.index, state.log, id, state.seq)
-        except Gone:  # Another replica may only have redacted or repaired the log.
-            await writer.refresh()
-            continue
-        write = Write(partial(decide, state, state.seq, old), [id], op, base_seq)
-        written: Written | None = await writer.commit(write)
-        if written:
-            return written
-    raise Overloaded(f"other replicas keep writing to session {writer.session_id!r} first; try again shortly")
+    written: Written = await commit_after_reading(read, writer)
+    return written
 
 
 def check_imported(data: Annotate) -> None:
