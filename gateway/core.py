@@ -20,9 +20,9 @@ from gateway.sessions.redaction.operation import Redactions
 from gateway.sessions.retention import enforce_retention
 from gateway.sessions.stale_lists import StaleLists
 from gateway.sessions.subscriptions import ListSubscriptions, SessionSubscriptions
-from gateway.sessions.turn_policy import new_runner_id
+from gateway.sessions.turn_policy import TurnPolicy, new_runner_id
 from gateway.sessions.unused_attachments import sweep_attachments
-from gateway.sessions.waiting_prompts import PolicyWithWorkers, WaitingPrompts
+from gateway.sessions.waiting_prompts import WaitingPrompts
 from gateway.sessions.writer import Writer
 from gateway.settings import Settings
 from gateway.storage import choose_storage
@@ -40,7 +40,7 @@ class Gateway:
         self.storage = choose_storage(settings, self.registry, runner_id := new_runner_id(), store)
         self.store, self.index = self.storage.store, self.storage.index
         timeout_ms = round(settings.turn_timeout * 1000)
-        self.policy = PolicyWithWorkers(timeout_ms, runner_id, self.storage.has_died, self.index.watchers)
+        self.policy = TurnPolicy(timeout_ms, runner_id, self.storage.has_died, self.storage.workers)
         self.actors = Actors(self._new_writer, self.policy, settings)
         self.budget = Budget(self.storage.folder)
         probe_max_bytes = settings.cold_blank_probe_max_bytes

@@ -16,6 +16,7 @@ from projections.index import SessionIndex
 from projections.registry import Registry
 from projections.sqlite.index import SqliteIndex
 from projections.waiting import FindWaiting, WaitingInMemory
+from projections.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Storage:
     has_died: Callable[[str], bool]  # whether a turn's runner is a gateway that is known to have stopped
     folder: Path | None  # the data folder, if this gateway owns one
     find_waiting: FindWaiting
+    workers: Workers
 
 
 def choose_storage(settings: Settings, registry: Registry, runner_id: str, store: FileStore | None = None) -> Storage:
@@ -52,7 +54,8 @@ def _files(store: FileStore, registry: Registry, runner_id: str, *, catch_up: bo
         # One process owns a data folder, so any other gateway that ran a turn in it has stopped.
         return other.startswith(GATEWAY_RUNNER) and other != runner_id
 
-    return Storage(store, index, running, is_ready, has_died, store.folder.data, WaitingInMemory(index.watchers).oldest)
+    waiting = WaitingInMemory(index.watchers)
+    return Storage(store, index, running, is_ready, has_died, store.folder.data, waiting.oldest, Workers())
 
 
 def _postgres(url: str, registry: Registry, runner_id: str) -> Storage:
@@ -62,11 +65,14 @@ def _postgres(url: str, registry: Registry, runner_id: str) -> Storage:
 
     store = PostgresStore(db := Database(url, runner_id))
     index = PostgresIndex(store, registry)
+    replicas = index.replicas
 
     @asynccontextmanager
     async def running() -> AsyncIterator[None]:
-        async with db.opened(), index.replicas.joined(), index.outdated.being_renewed(), index.word_lists.being_made():
+        async with db.opened(), replicas.joined(), index.outdated.being_renewed(), index.word_lists.being_made():
             yield
 
-    replicas = index.replicas
-    return Storage(store, index, running, db.is_writable, lambda other: other in replicas.dead, None, replicas.waiting)
+    def has_died(other: str) -> bool:
+        return other in replicas.dead
+
+    return Storage(store, index, running, db.is_writable, has_died, None, replicas.waiting, replicas.workers)

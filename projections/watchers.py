@@ -1,8 +1,6 @@
 """Who is told when a session changes."""
 
-import math
 from collections.abc import Callable
-from time import monotonic
 
 from persistence.names import scope_of_name
 from persistence.store import Log
@@ -22,8 +20,6 @@ class Watchers:
         self.of_prompts: list[Callable[[], None]] = []  # These hear that a prompt may be waiting, in any session.
         self.tell_replicas_of_trash: Callable[[str], None] = lambda scope: None
         self.drop_news_of_trash: Callable[[str], None] = lambda scope: None
-        self.worker_seen_at = -math.inf  # when a worker last asked any replica for prompts, by the monotonic clock
-        self.tell_replicas_of_worker: Callable[[], None] = lambda: None
 
     def notify(self, log: Log, listing: Listing) -> None:
         for watcher in self.of_all:
@@ -37,22 +33,18 @@ class Watchers:
         for watcher in self.of_prompts:
             watcher()
 
-    def notify_worker(self, *, from_replica: bool = False) -> None:
-        if monotonic() - self.worker_seen_at > 1:  # A busy worker asks many times a second.
-            self.worker_seen_at = monotonic()
-            if not from_replica:
-                self.tell_replicas_of_worker()
+    def notify_trash(self, scope: str) -> None:
+        self.notify_trash_only_here(scope)
+        self.tell_replicas_of_trash(scope)
 
-    def notify_trash(self, scope: str, *, from_replica: bool = False) -> None:
+    def notify_trash_only_here(self, scope: str) -> None:
         for watcher in self.of_trash:
             watcher(scope)
-        if not from_replica:
-            self.tell_replicas_of_trash(scope)
 
     def notify_erased(self, scope: str) -> None:
         """The store has told the other replicas. Telling them again would leave the scope in the database."""
         self.drop_news_of_trash(scope)
-        self.notify_trash(scope, from_replica=True)
+        self.notify_trash_only_here(scope)
 
     def notify_removed(self, name: str, session_id: str) -> None:
         if watcher := self.of_scope.get(scope_of_name(name)):

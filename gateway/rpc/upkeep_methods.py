@@ -66,12 +66,12 @@ async def status(call: Call, params: NoParams) -> Status:
     `transcriptImport` is the progress of `transcript.import`. It is null for a caller who may not use that method.
     `scope` is the highest that the caller's token has, or `operator` for the shared token.
     """
-    gateway, index, scope = call.gateway, call.gateway.index, call.caller.scope
+    gateway, index, prefix = call.gateway, call.gateway.index, call.caller.scope
     model = gateway.settings.model.name if gateway.settings.model else None
-    counts = await index.count(scope), gateway.actors.count(scope), index.pending(scope)
-    pending_rows, unfinished = index.pending(scope, listings=True), await gateway.redactions.unfinished(scope)
+    counts = await index.count(prefix), gateway.actors.count(prefix), index.pending(prefix)
+    pending_rows, unfinished = index.pending(prefix, listings=True), await gateway.redactions.unfinished(prefix)
     watch = gateway.watch_status if call.caller.owner is None else None  # It names the operator's files.
-    agents = [agent.name for agent in agents_for(gateway.settings, scope)]
+    agents = [agent.name for agent in agents_for(gateway.settings, prefix)]
     importing = transcripts.status if (transcripts := gateway.transcripts_for(call.caller)) else None
     access = str(call.caller.access)
     return Status(version("sessiongate"), *counts, pending_rows, model, unfinished, watch, agents, importing, access)

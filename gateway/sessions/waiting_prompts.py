@@ -5,9 +5,7 @@ loses none.
 """
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic
 
 from gateway.sessions.actors import Actors
 from gateway.sessions.commit import Commit
@@ -16,13 +14,11 @@ from gateway.sessions.writer import Writer
 from gateway.sessions.writes import CLAIM_PREFIX, Op, Write, Written
 from persistence.errors import Conflict, NotFound, SessionError, Unreadable
 from persistence.schema.events import TurnHeartbeat
-from persistence.schema.shapes import Shape, now_ms
-from projections.listing import WAITING, TurnActivity
+from persistence.schema.shapes import Shape
 from projections.waiting import FindWaiting
 from projections.watchers import Watchers
 
 _LOOK_SECONDS = 1  # This is the longest that a lost notification from another replica delays a prompt.
-_PATIENCE_SECONDS = 3600
 
 
 class WaitingPrompt(Shape):
@@ -37,31 +33,16 @@ class Claimed(Shape):
     claimed: bool
 
 
-class PolicyWithWorkers(TurnPolicy):
-    """Where there are workers, a prompt that nobody has taken is in their queue, and has not been abandoned."""
-
-    def __init__(self, timeout_ms: int, runner_id: str, has_died: Callable[[str], bool], watchers: Watchers) -> None:
-        super().__init__(timeout_ms, runner_id, has_died)
-        self._watchers = watchers
-
-    def is_over(self, turn: TurnActivity) -> bool:
-        if turn.runner == WAITING and turn.timeout_ms is None:
-            waited, since_worker = (now_ms() - turn.active_at) / 1000, monotonic() - self._watchers.worker_seen_at
-            if max(waited, since_worker) < _PATIENCE_SECONDS:
-                return False
-        return super().is_over(turn)
-
-
 class WaitingPrompts:
     def __init__(self, find: FindWaiting, watchers: Watchers, actors: Actors, policy: TurnPolicy) -> None:
-        self._find, self._actors, self._policy, self._watchers = find, actors, policy, watchers
+        self._find, self._actors, self._policy = find, actors, policy
         self._news = asyncio.Event()
         self._closed = False
         watchers.of_prompts.append(self._wake)
 
     async def wait_for_some(self, count: int, seconds: float) -> list[WaitingPrompt]:
         """The oldest prompts. If there are none, this waits so long for one."""
-        self._watchers.notify_worker()
+        self._policy.workers.seen_here()
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         while True:

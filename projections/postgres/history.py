@@ -44,14 +44,14 @@ class SessionRows(RowReader):
     lacks_annotations: bool = False
 
     @classmethod
-    def of(cls, fetch: Fetch, sid: int, row: Mapping[str, Any], may_raise: Collection[type]) -> Self:
-        """`row` is from the query `session`. Other lacks than those in `may_raise` have been seen to, if they could."""
+    def of(cls, fetch: Fetch, sid: int, row: Mapping[str, Any], untried_backfills: Collection[type]) -> Self:
+        """`row` is from the query `session`. Missing rows raise only if their backfill has not been tried."""
         rows, filled_seq = cls(fetch, sid, row["edited"], row["context"], row["deltas"]), row["event_rows_seq"]
         rows.types_end = Position(0, row["seq"] if filled_seq is None else filled_seq, 0)
-        rows.lacks_marks = row["lacks_marks"] and LacksMarks in may_raise
-        rows.lacks_types = filled_seq is not None and LacksEventRows in may_raise
+        rows.lacks_marks = row["lacks_marks"] and LacksMarks in untried_backfills
+        rows.lacks_types = filled_seq is not None and LacksEventRows in untried_backfills
         rows.is_annotated = row["is_annotated"] or row["lacks_annotations"]
-        rows.lacks_annotations = row["lacks_annotations"] and LacksEventRows in may_raise
+        rows.lacks_annotations = row["lacks_annotations"] and LacksEventRows in untried_backfills
         return rows
 
     async def ops(self, seq: int) -> list[Object]:

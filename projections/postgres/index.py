@@ -86,16 +86,16 @@ class PostgresIndex(SessionIndex):
     async def read(self, log: Log, use_view: Callable[[View], Awaitable[T]], timeout: float | None = None) -> T:
         assert isinstance(log, PostgresLog)
         # Each is tried once, or a replica of an earlier release that kept writing would keep this from ever ending.
-        fills = {LacksMarks: fill_marks, LacksEventRows: fill_event_rows}
+        untried_backfills = {LacksMarks: fill_marks, LacksEventRows: fill_event_rows}
         while True:
             async with self._db.snapshot(log.scope) as fetch:
                 if not (found := await fetch(SQL.session, sid=log.sid)):
                     raise log.gone_error()
-                row, rows = found[0], SessionRows.of(fetch, log.sid, found[0], fills)
+                row, rows = found[0], SessionRows.of(fetch, log.sid, found[0], untried_backfills)
                 try:
                     return await use_view(View(decode_listing(row["listing"]), row["seq"], rows))
                 except (LacksMarks, LacksEventRows) as lack:
-                    fill = fills.pop(type(lack))
+                    fill = untried_backfills.pop(type(lack))
             await fill(self._db, log, timeout)
 
     async def complete_branches(self, log: Log) -> None:

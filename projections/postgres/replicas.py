@@ -19,9 +19,11 @@ from persistence.store import Log
 from projections.listing import WAITING, Listing, decode_listing
 from projections.postgres.queries import SQL
 from projections.watchers import Watchers
+from projections.workers import Workers
 
 _CHANNEL = "sessiongate"
-# A notice may say that a prompt is waiting, or that a worker has asked for one. Earlier releases pass over words.
+# A notice may say that a prompt is waiting, or that a worker has asked for one.
+# Earlier releases ignore anything that is not a number.
 _PROMPT, _WORKER = "prompt", "worker"
 _POLL_SECONDS = 1.0  # This is also the longest that a lost notification delays anything.
 _NOTIFY_SECONDS = 0.005
@@ -40,6 +42,7 @@ class Replicas:
     def __init__(self, store: PostgresStore) -> None:
         self._store, self._db = store, store.db
         self.watchers = Watchers()
+        self.workers = Workers(lambda: self._send_word(_WORKER))
         self.dead: set[str] = set()
         self.log_version = VERSION  # the latest that every live replica can read
         self._notified: WeakKeyDictionary[Log, tuple[int, Listing]] = WeakKeyDictionary()  # the last seq and listing
@@ -55,7 +58,6 @@ class Replicas:
         store.on_change, self._db.listeners[_CHANNEL] = self._on_change, self._on_notice
         self.watchers.tell_replicas_of_trash = self._trash_changed_here.add
         self.watchers.drop_news_of_trash = self._trash_changed_here.discard
-        self.watchers.tell_replicas_of_worker = lambda: self._send_word(_WORKER)
 
     @asynccontextmanager
     async def joined(self) -> AsyncIterator[None]:
@@ -122,7 +124,7 @@ class Replicas:
             if _PROMPT in sids:
                 self.watchers.notify_prompt()
             if _WORKER in sids:
-                self.watchers.notify_worker(from_replica=True)
+                self.workers.seen_elsewhere()
 
     async def _send_changes(self) -> None:
         await self._must_send.wait()
@@ -194,7 +196,7 @@ class Replicas:
         self._notify_rows(row for row in rows if row["sid"])
         for row in rows:
             if row["name"] == "":
-                self.watchers.notify_trash(row["scope"], from_replica=True)
+                self.watchers.notify_trash_only_here(row["scope"])
             elif row["name"] and not row["sid"]:
                 self.watchers.notify_removed(row["name"], row["session_id"].decode())
 

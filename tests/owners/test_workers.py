@@ -110,7 +110,7 @@ async def test_an_agent_that_crashed_takes_its_turn_again_without_naming_it(host
 async def test_a_waiting_worker_is_woken_by_a_prompt_through_any_replica(host, replica, monkeypatch):
     monkeypatch.setattr(waiting_prompts, "_LOOK_SECONDS", 600)
     call = await (socket := await host.socket()).send("prompt.list", waitMs=60_000)
-    await until(lambda: replica.gateway.index.watchers.worker_seen_at > 0)
+    await until(lambda: replica.gateway.storage.workers.seen_at > 0)
     await ask(await user(replica, "ann"), "s")
     assert [prompt["owner"] for prompt in (await socket.reply(call))["result"]["items"]] == ["ann"]
 
