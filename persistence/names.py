@@ -8,10 +8,14 @@ import hashlib
 import re
 from urllib.parse import unquote
 
+OWNER_HASH_LENGTH = 20
+OWNER_HASH_PATTERN = f"[0-9a-f]{{{OWNER_HASH_LENGTH}}}"
+SCOPE_PATTERN = OWNER_HASH_PATTERN + "@"
+
 _PLAIN = re.compile(r"[a-z0-9][a-z0-9_-]*")
 _DEVICE = re.compile(r"con|prn|aux|nul|com[0-9]|lpt[0-9]")
 _HASHED = re.compile(r"~[0-9a-f]{40}")
-_SCOPE = re.compile(r"[0-9a-f]{20}@")
+_SCOPE = re.compile(SCOPE_PATTERN)
 _KEPT = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789_-")
 _LONGEST = 200
 
@@ -21,11 +25,20 @@ class Loggable(str):
 
 
 def scope_of_owner(owner: str | None) -> str:
-    return "" if owner is None else hashlib.sha256(owner.encode()).hexdigest()[:20] + "@"
+    return "" if owner is None else scope_of_hash(hashlib.sha256(owner.encode()).hexdigest()[:OWNER_HASH_LENGTH])
+
+
+def scope_of_hash(owner_hash: str) -> str:
+    return owner_hash + "@"
+
+
+def hash_of_scope(scope: str) -> str:
+    """What the API calls an owner whose `sub` may not be known."""
+    return scope[:OWNER_HASH_LENGTH]
 
 
 def scope_of_name(name: str) -> str:
-    return name[:21] if _SCOPE.match(name) else ""
+    return found[0] if (found := _SCOPE.match(name)) else ""
 
 
 def without_scope(name: str) -> str:

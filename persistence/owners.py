@@ -3,27 +3,36 @@
 No method is ever given the empty scope, which is that of the sessions with no owner.
 """
 
-from collections.abc import AsyncGenerator, Collection
-from typing import NamedTuple, Protocol
+from collections.abc import AsyncGenerator, Collection, Iterable
+from typing import NamedTuple, Protocol, Self
+
+from persistence.names import hash_of_scope, scope_of_hash, scope_of_owner
+from persistence.schema.header import Header
+from persistence.schema.shapes import Shape
 
 
-class Holdings(NamedTuple):
+class Holdings(Shape):
     """What one owner has stored."""
 
-    scope: str
     owner: str | None  # Only a log's header has it, so it is None if no header can be read.
+    owner_hash: str
     sessions: int
     trashed: int
+    attachments: int
     log_bytes: int
     trash_bytes: int
     aside_bytes: int
-    attachments: int
     attachment_bytes: int
+    bytes: int
+
+    @classmethod
+    def of(cls, scope: str, owner: str | None, counts: tuple[int, int, int], sizes: tuple[int, int, int, int]) -> Self:
+        """The counts and the sizes are in the order of their fields."""
+        return cls(owner, hash_of_scope(scope), *counts, *sizes, sum(sizes))
 
     @property
-    def hash(self) -> str:
-        """What the API calls an owner whose `sub` may not be known."""
-        return self.scope.removesuffix("@")
+    def scope(self) -> str:
+        return scope_of_hash(self.owner_hash)
 
 
 class StoredFile(NamedTuple):
@@ -37,6 +46,14 @@ class StoredFile(NamedTuple):
 class Owners(Protocol):
     async def page(self, after: str, count: int) -> list[Holdings]:
         """The next owners who have anything, in order of their scopes. This costs what those owners have."""
+        page: list[Holdings] = []
+        while len(page) < count and (scopes := await self.scopes_after(after, count - len(page))):
+            page += [found for scope in scopes if (found := await self.holdings(scope))]
+            after = scopes[-1]
+        return page
+
+    async def scopes_after(self, after: str, count: int) -> list[str]:
+        """In order, the next scopes that may have something."""
 
     async def holdings(self, scope: str) -> Holdings | None:
         """None if the owner has nothing."""
@@ -53,5 +70,10 @@ class Owners(Protocol):
     async def remove_logs(self, scope: str) -> Collection[str]:
         """Remove the owner's logs and all that was kept of them. Returns the names that their writers must purge."""
 
-    async def remove_rest(self, scope: str) -> None:
-        """Once the logs are gone, remove the attachments and whatever else has this scope."""
+    async def remove_attachments_and_records(self, scope: str) -> None:
+        """Once the logs are gone, remove the attachments, and each record that has this scope, such as a receipt."""
+
+
+def owner_named_in(headers: Iterable[Header], scope: str) -> str | None:
+    """A log that was put in place by hand may name another owner than its scope stands for."""
+    return next((header.owner for header in headers if scope_of_owner(header.owner) == scope), None)

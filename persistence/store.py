@@ -259,11 +259,10 @@ class RedactionMarks(Protocol):
 class Receipts(Protocol):
     """A mark for each import, so that a session which was then deleted is not imported again.
 
-    Receipts outlast a purge, so each is only a hash. That follows its owner's scope, by which an erasure finds it.
+    Receipts outlast a purge, so each is only a hash. It is prefixed with the owner's scope, so an erasure can find it.
     """
 
-    async def has(self, receipt: str) -> bool:
-        """Earlier releases stored no scope, so the hash alone counts too."""
+    async def has(self, receipt: str) -> bool: ...
 
     async def add(self, receipts: Collection[str]) -> None: ...
 

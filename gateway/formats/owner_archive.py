@@ -94,7 +94,7 @@ class OwnerArchive:
 
     def _end(self, cursor: str) -> bytes:
         """The folder makes `data` a data folder even if the owner has only trash."""
-        text = encode({"owner": self.holdings.owner, "ownerHash": self.holdings.hash}) + b"\n"
+        text = encode({"owner": self.holdings.owner, "ownerHash": self.holdings.owner_hash}) + b"\n"
         last = _header(LAST_ENTRY, len(text), _NO_TIME) + text + _padding(len(text))
         return _header("data/sessions/", 0, _NO_TIME, cursor) + last + bytes(2 * tarfile.BLOCKSIZE)
 

@@ -7,12 +7,13 @@ from msgspec import Meta
 from gateway.access import OPERATOR
 from gateway.rpc.table import Call, Limit, method
 from persistence.errors import Conflict, InvalidParams
-from persistence.names import scope_of_owner
+from persistence.names import OWNER_HASH_LENGTH, OWNER_HASH_PATTERN, scope_of_hash, scope_of_owner
 from persistence.owners import Holdings
 from persistence.schema.shapes import Shape
 from projections.paging import make_cursor, read_cursor
 
-_OwnerHash = Annotated[str, Meta(pattern="^[0-9a-f]{20}$", max_length=20)]
+_OwnerHash = Annotated[str, Meta(pattern=f"^{OWNER_HASH_PATTERN}$", max_length=OWNER_HASH_LENGTH)]
+_Cursor = tuple[Literal["owners"], _OwnerHash]
 
 
 class OneOwner(Shape):
@@ -23,7 +24,7 @@ class OneOwner(Shape):
         """It is never empty, so nothing here can reach the sessions that have no owner."""
         if (self.owner is None) == (self.owner_hash is None):
             raise InvalidParams("give either `owner`, which is the `sub` of a user's token, or `ownerHash`")
-        return f"{self.owner_hash}@" if self.owner_hash else scope_of_owner(self.owner)
+        return scope_of_hash(self.owner_hash) if self.owner_hash else scope_of_owner(self.owner)
 
 
 class OwnerListParams(Shape):
@@ -31,26 +32,13 @@ class OwnerListParams(Shape):
     cursor: str | None = None
 
 
-class OwnerUse(Shape):
-    owner: str | None
-    owner_hash: str
-    sessions: int
-    trashed: int
-    attachments: int
-    log_bytes: int
-    trash_bytes: int
-    aside_bytes: int
-    attachment_bytes: int
-    bytes: int
-
-
 class OwnerList(Shape):
-    items: list[OwnerUse]
+    items: list[Holdings]
     next_cursor: str | None
 
 
 class Erased(Shape):
-    erased: OwnerUse | None
+    erased: Holdings | None
 
 
 @method("owner.list", needs=OPERATOR, read_only=True)
@@ -59,9 +47,9 @@ async def list_owners(call: Call, params: OwnerListParams) -> OwnerList:
 
     `owner` is the `sub` of their tokens. It is null if they have no log whose header can be read.
     """
-    after = "" if params.cursor is None else read_cursor(params.cursor, tuple[Literal["owners"], _OwnerHash])[1] + "@"
+    after = "" if params.cursor is None else scope_of_hash(read_cursor(params.cursor, _Cursor)[1])
     found = await call.gateway.store.owners.page(after, params.limit + 1)
-    items = [_use_of(holdings) for holdings in found[: params.limit]]
+    items = found[: params.limit]
     return OwnerList(items, make_cursor("owners", items[-1].owner_hash) if len(found) > len(items) else None)
 
 
@@ -72,10 +60,4 @@ async def erase_owner(call: Call, params: OneOwner) -> Erased:
     Give `owner` or `ownerHash`. If the call fails or is cut off, the same call finishes the job.
     `erased` is what there was still to remove, or null if there was nothing.
     """
-    had = await call.gateway.erasures.erase(params.scope())
-    return Erased(had and _use_of(had))
-
-
-def _use_of(has: Holdings) -> OwnerUse:
-    sizes = has.log_bytes, has.trash_bytes, has.aside_bytes, has.attachment_bytes
-    return OwnerUse(has.owner, has.hash, has.sessions, has.trashed, has.attachments, *sizes, sum(sizes))
+    return Erased(await call.gateway.erasures.erase(params.scope()))

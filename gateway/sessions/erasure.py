@@ -60,7 +60,7 @@ class Erasures:
             for name in await owners.remove_logs(scope):
                 await self._actors.post_by_name(name, id_of(name) or name, _purge)
             self._index.watchers.notify_erased(scope)
-            await owners.remove_rest(scope)
+            await owners.remove_attachments_and_records(scope)
 
 
 async def _purge(writer: Writer) -> None:

@@ -16,7 +16,7 @@ from gateway.sessions.writer import Writer
 from gateway.sessions.writes import Write
 from persistence.errors import Conflict, NotFound
 from persistence.lanes import Lane
-from persistence.names import hash_of, scope_of_name
+from persistence.names import hash_of, scope_of_name, without_scope
 from persistence.schema.attachments import as_link, event_with_urls
 from persistence.schema.events import Annotate, EndSeed, Event, LegacyImport, SessionUpdate, messages_written
 from persistence.schema.header import Header
@@ -158,9 +158,13 @@ def diverged(session_id: str, how: str) -> Conflict:
 
 @asynccontextmanager
 async def _imported_once(writer: Writer, key: str | None, *, again: bool = False) -> AsyncIterator[None]:
-    """Refuse an import whose session was since deleted here, and leave a receipt for one that succeeds."""
+    """Refuse an import whose session was since deleted here, and leave a receipt for one that succeeds.
+
+    Earlier releases stored no scope in a receipt, so the hash alone counts too.
+    """
     receipts, receipt = writer.store.receipts, scope_of_name(writer.name) + hash_of(f"{writer.name}.{key}")
-    if key and not again and writer.state is None and await receipts.has(receipt):
+    is_new = key and not again and writer.state is None
+    if is_new and (await receipts.has(receipt) or await receipts.has(without_scope(receipt))):
         raise NotFound(f"session {writer.session_id!r} was imported before, and has been deleted here")
     yield
     if key:

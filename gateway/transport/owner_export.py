@@ -33,7 +33,7 @@ async def export_owner(gateway: Gateway, request: web.Request) -> web.StreamResp
         archive = OwnerArchive(gateway.store, gateway.actors, gateway.budget, holdings)
         async with aclosing(archive.starting_at(query.cursor)) as parts:
             wanted = after_received(parts, query.received, query.sha256) if query.sha256 else parts
-            return await _send(_one_byte_behind(wanted), f"{holdings.hash}.tar", request)
+            return await _send(_one_byte_behind(wanted), f"{holdings.owner_hash}.tar", request)
     except SessionError as error:
         return refusal(error)
 

@@ -15,12 +15,12 @@ from persistence.blobs import UPLOAD_SECONDS
 from persistence.files.folder import Folder, files_in
 from persistence.files.sharing import when_free
 from persistence.files.staged import StagedFile
-from persistence.names import scope_of_name
+from persistence.names import SCOPE_PATTERN, scope_of_name
 
 UNUSED = ".unused"  # It was uploaded when this mark was made, and no write has named it since.
 DOUBTED = ".doubted"  # It is new, or a log that named it was about to go. Only the logs can say if it is needed.
 
-_KEY = re.compile(r"([0-9a-f]{20}@)?[0-9a-f]{64}")
+_KEY = re.compile(f"({SCOPE_PATTERN})?[0-9a-f]{{64}}")
 
 
 def blob_path(data: Path, scope: str, digest: str) -> Path:

@@ -17,11 +17,10 @@ from persistence.files.sharing import when_free
 from persistence.files.staged import StagedFile
 from persistence.files.syncs import Syncs
 from persistence.frames import make_frame
+from persistence.layout import SUFFIX, aside_path
 from persistence.names import Loggable, scope_of_name
 from persistence.schema.header import Header
 from persistence.store import Position, Stamp
-
-SUFFIX = ".jsonl.zstd"
 
 logger = logging.getLogger(__name__)
 
@@ -152,7 +151,7 @@ class Folder:
 
     def aside_path(self, name: str, kind: str) -> Path:
         self.make_folder(self.aside)
-        self.add_side_file(name, path := self.aside / f"{name}.{secrets.token_hex(4)}.{kind}")
+        self.add_side_file(name, path := self.data / aside_path(name, secrets.randbits(32), kind))
         return path
 
     def add_side_file(self, name: str, path: Path) -> None:

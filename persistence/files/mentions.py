@@ -10,10 +10,11 @@ from pathlib import Path
 
 from persistence.errors import Damaged
 from persistence.files.disk import RENAMING
-from persistence.files.folder import SUFFIX, Folder, files_in
+from persistence.files.folder import Folder, files_in
 from persistence.files.reader import LogReader
 from persistence.files.staged import UNPUBLISHED
 from persistence.frames import BadFrame, Frames, decompress_unchecked
+from persistence.layout import SUFFIX
 from persistence.names import scope_of_name
 from persistence.schema.attachments import digests_in, link_to
 

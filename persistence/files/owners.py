@@ -8,15 +8,16 @@ from pathlib import Path
 
 from persistence.errors import Damaged
 from persistence.files.blob_folder import BlobFolder
-from persistence.files.folder import SUFFIX, files_in
+from persistence.files.folder import files_in
 from persistence.files.log import FileLog
 from persistence.files.originals import FileOriginal
 from persistence.files.pools import Pools
 from persistence.files.reader import LogReader
 from persistence.files.trash import FileTrash
 from persistence.lanes import Lane
-from persistence.names import scope_of_owner
-from persistence.owners import Holdings, Owners, StoredFile
+from persistence.layout import SUFFIX, aside_path
+from persistence.owners import Holdings, Owners, StoredFile, owner_named_in
+from persistence.schema.header import Header
 
 _LOGS_AT_ONCE = 100  # They share one sync, and the event loop then forgets them in a few milliseconds.
 
@@ -35,13 +36,9 @@ class FileOwners(Owners):
         self._trash, self._blobs, self._logs, self._remove_idle = trash, blobs, logs, remove_idle
         self._lane = Lane(2, per_owner=1)  # This leaves most of the threads to others.
 
-    async def page(self, after: str, count: int) -> list[Holdings]:
+    async def scopes_after(self, after: str, count: int) -> list[str]:
         await self._pools.upkeep(self._blobs.take_inventory)
-        page: list[Holdings] = []
-        while scopes := self._inventory.scopes_after(after, count - len(page)):
-            page += [found for scope in scopes if (found := await self.holdings(scope))]
-            after = scopes[-1]
-        return page
+        return self._inventory.scopes_after(after, count)
 
     async def holdings(self, scope: str) -> Holdings | None:
         sizes = {name: log.size for name, log in self._logs.get(scope, {}).items()}
@@ -68,7 +65,7 @@ class FileOwners(Owners):
             # A person named a second copy, so its name may not be safe on another system.
             is_second_copy = path.parent == self._folder.sessions and path != self._folder.path(name)
             yield StoredFile(
-                f"aside/{name}.{number:08x}.copy" if is_second_copy else file.where, modified_at, file.raw()
+                aside_path(name, number, "copy") if is_second_copy else file.where, modified_at, file.raw()
             )
 
     async def remove_logs(self, scope: str) -> Collection[str]:
@@ -83,7 +80,7 @@ class FileOwners(Owners):
             left = await self._pools.upkeep(_files_of_scope, self._folder.sessions, scope)
         return {*self._logs.get(scope, ()), *(path.name.removesuffix(SUFFIX) for path in left)}
 
-    async def remove_rest(self, scope: str) -> None:
+    async def remove_attachments_and_records(self, scope: str) -> None:
         def remove() -> None:
             self._folder.retry_discards()
             self._folder.remove(_files_of_scope(self._folder.data / "imported", scope))
@@ -112,9 +109,9 @@ class FileOwners(Owners):
         if not (sizes or trashed or aside or blobs):
             return None
         logs = chain(map(self._folder.path, sizes), (log for log, _ in in_trash), aside)
-        owner = next((owner for owner in _owners_in(logs) if scope_of_owner(owner) == scope), None)
-        log_bytes = sum(sizes.values()), _bytes_of(chain.from_iterable(in_trash)), _bytes_of(aside)
-        return Holdings(scope, owner, len(sizes), len(trashed), *log_bytes, len(blobs), sum(blobs))
+        byte_counts = sum(sizes.values()), _bytes_of(chain.from_iterable(in_trash)), _bytes_of(aside), sum(blobs)
+        owner = owner_named_in(_headers_of(logs), scope)
+        return Holdings.of(scope, owner, (len(sizes), len(trashed), len(blobs)), byte_counts)
 
 
 def _files_of_scope(folder: Path, scope: str) -> list[Path]:
@@ -122,10 +119,10 @@ def _files_of_scope(folder: Path, scope: str) -> list[Path]:
     return [Path(file.path) for file in files_in(folder) if file.name.startswith(scope) and not file.is_dir()]
 
 
-def _owners_in(logs: Iterable[Path]) -> Iterator[str | None]:
+def _headers_of(logs: Iterable[Path]) -> Iterator[Header]:
     for path in logs:
         with suppress(Damaged, OSError), LogReader(path) as log:
-            yield log.header()[0].owner
+            yield log.header()[0]
 
 
 def _bytes_of(paths: Iterable[Path]) -> int:

@@ -5,10 +5,10 @@ from collections.abc import Collection
 
 from persistence.files.folder import files_in
 from persistence.files.pools import Pools
-from persistence.names import without_scope
+from persistence.names import SCOPE_PATTERN
 from persistence.store import Receipts
 
-_RECEIPT = re.compile(r"([0-9a-f]{20}@)?[0-9a-f]{32}")
+_RECEIPT = re.compile(f"({SCOPE_PATTERN})?[0-9a-f]{{32}}")
 
 
 class FileReceipts(Receipts):
@@ -16,9 +16,7 @@ class FileReceipts(Receipts):
         self._pools, self._folder, self._path = pools, pools.folder, pools.folder.data / "imported"
 
     async def has(self, receipt: str) -> bool:
-        return await self._pools.read(
-            lambda: any((self._path / one).exists() for one in (receipt, without_scope(receipt)))
-        )
+        return await self._pools.read((self._path / receipt).exists)
 
     async def add(self, receipts: Collection[str]) -> None:
         await self._pools.upkeep(self._add, receipts)

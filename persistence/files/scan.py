@@ -9,9 +9,10 @@ from pathlib import Path
 import msgspec
 
 from persistence.errors import Damaged
-from persistence.files.folder import SUFFIX, Folder, files_in
+from persistence.files.folder import Folder, files_in
 from persistence.files.reader import LogReader, stamp_of
 from persistence.files.staged import UNPUBLISHED
+from persistence.layout import SUFFIX
 from persistence.names import Loggable, id_of
 from persistence.schema.header import Header
 from persistence.store import Stamp

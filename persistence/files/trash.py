@@ -8,16 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from persistence.errors import Conflict
-from persistence.files.folder import SUFFIX, files_in
+from persistence.files.folder import files_in
 from persistence.files.log import FileLog
 from persistence.files.pools import Pools
 from persistence.files.sharing import when_free
 from persistence.files.sorted_ids import SortedIds
+from persistence.layout import LISTING_SUFFIX, SUFFIX, trash_paths
 from persistence.names import scope_of_name
 from persistence.schema.shapes import MAX_INT
 from persistence.store import Log, Stamp, Trash, Trashed
 
-_LISTING = ".json"
 _CHECKS_AT_ONCE = 100
 
 
@@ -39,7 +39,7 @@ class FileTrash(Trash):
             name, _, rest = file.partition(".")  # A name never holds a dot.
             if rest.endswith(SUFFIX) and (time := rest.removesuffix(SUFFIX)).isdecimal():
                 logs.append((int(time), name))
-            elif file.removesuffix(_LISTING) + SUFFIX not in files:
+            elif file.removesuffix(LISTING_SUFFIX) + SUFFIX not in files:
                 self._folder.add_side_file(name, self.path / file)
         for deleted_at, name in sorted(logs):
             self._add(name, deleted_at)
@@ -184,10 +184,10 @@ class FileTrash(Trash):
             self._ids.remove(name)
 
     def _log(self, name: str, deleted_at: int) -> Path:
-        return self.path / f"{name}.{deleted_at}{SUFFIX}"
+        return self._folder.data / trash_paths(name, deleted_at)[0]
 
     def _listing(self, name: str, deleted_at: int) -> Path:
-        return self.path / f"{name}.{deleted_at}{_LISTING}"
+        return self._folder.data / trash_paths(name, deleted_at)[1]
 
     def _describe(self, items: list[tuple[int, str]]) -> list[Trashed]:
         described = []

@@ -1,19 +1,19 @@
 """All that each owner has in a database."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Collection, Mapping
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from persistence.errors import Damaged
 from persistence.frames import PIECE_BYTES, make_frame
-from persistence.names import scope_of_name, scope_of_owner
-from persistence.owners import Holdings, Owners, StoredFile
+from persistence.layout import aside_path, log_path, trash_paths
+from persistence.names import scope_of_name
+from persistence.owners import Holdings, Owners, StoredFile, owner_named_in
 from persistence.postgres.database import SQL, Database, Fetch
 from persistence.postgres.log import PostgresLog
-from persistence.schema.header import decode_header
+from persistence.schema.header import Header, decode_header
 
-_SUFFIX = ".jsonl.zstd"
 _LOGS_AT_ONCE, _LOG_BYTES_AT_ONCE, _BLOBS_AT_ONCE = 200, 16 * 2**20, 50
 _FRAMES_AT_ONCE, _HEADERS_AT_ONCE = 1000, 100
 _CHANGES_READ_SECONDS = 2.0  # A replica reads the table `changes` when it is notified, and also once a second.
@@ -23,18 +23,17 @@ class PostgresOwners(Owners):
     def __init__(self, db: Database, log_of: Callable[[Mapping[str, Any]], PostgresLog]) -> None:
         self._db, self._log_of = db, log_of
 
-    async def page(self, after: str, count: int) -> list[Holdings]:
-        page: list[Holdings] = []
-        while len(page) < count and (rows := await self._db.fetch(SQL.scopes, after=after, count=count - len(page))):
-            page += [found for (scope,) in rows if (found := await self.holdings(scope))]
-            after = rows[-1]["scope"]
-        return page
+    async def scopes_after(self, after: str, count: int) -> list[str]:
+        return [row["scope"] for row in await self._db.fetch(SQL.scopes, after=after, count=count)]
 
     async def holdings(self, scope: str) -> Holdings | None:
-        ((rows, header, *counts),) = await self._db.fetch(SQL.holdings, scope=scope)
+        ((rows, header, sessions, trashed, logs, trash, aside, blobs, blob_bytes),) = await self._db.fetch(
+            SQL.holdings, scope=scope
+        )
         if not rows:
             return None
-        return Holdings(scope, header and (_owner_in(header, scope) or await self._find_owner(scope)), *counts)
+        owner = header and (owner_named_in(_decoded([header]), scope) or await self._find_owner(scope))
+        return Holdings.of(scope, owner, (sessions, trashed, blobs), (logs, trash, aside, blob_bytes))
 
     async def names(self, scope: str) -> list[str]:
         return sorted(row["name"] for row in await self._db.fetch(SQL.names_of_owner, scope=scope))
@@ -46,12 +45,12 @@ class PostgresOwners(Owners):
         """One snapshot holds them, because another replica may move a log or merge its frames."""
         async with self._db.snapshot(scope := scope_of_name(name)) as fetch:
             for row in await fetch(SQL.stored_under, scope=scope, name=name):
-                path, made_at = f"sessions/{name}{_SUFFIX}", row["made_at"]
+                path, made_at = log_path(name), row["made_at"]
                 if row["state"] == "aside":
-                    path = f"aside/{name}.{row['sid']:08x}.damaged"
+                    path = aside_path(name, row["sid"])
                 elif row["state"] == "trashed":
-                    path = f"trash/{name}.{row['deleted_at']}{_SUFFIX}"
-                    yield StoredFile(path.removesuffix(_SUFFIX) + ".json", made_at, _just(row["listing"] or b""))
+                    path, listing_path = trash_paths(name, row["deleted_at"])
+                    yield StoredFile(listing_path, made_at, _just(row["listing"] or b""))
                 yield StoredFile(path, made_at, _as_file(fetch, row))
 
     async def remove_logs(self, scope: str) -> Collection[str]:
@@ -64,7 +63,7 @@ class PostgresOwners(Owners):
                     self._log_of(row).mark_gone()
         return ()
 
-    async def remove_rest(self, scope: str) -> None:
+    async def remove_attachments_and_records(self, scope: str) -> None:
         assert scope
         while await self._db.fetch(SQL.erase_blobs, scope=scope, count=_BLOBS_AT_ONCE):
             pass
@@ -76,17 +75,16 @@ class PostgresOwners(Owners):
     async def _find_owner(self, scope: str) -> str | None:
         after = 0
         while rows := await self._db.fetch(SQL.headers_of_owner, scope=scope, after=after, count=_HEADERS_AT_ONCE):
-            if owner := next(filter(None, (_owner_in(row["header"], scope) for row in rows)), None):
+            if owner := owner_named_in(_decoded(row["header"] for row in rows), scope):
                 return owner
             after = rows[-1]["sid"]
         return None
 
 
-def _owner_in(header: bytes, scope: str) -> str | None:
-    with suppress(Damaged):
-        if scope_of_owner(owner := decode_header(header).owner) == scope:
-            return owner
-    return None
+def _decoded(headers: Iterable[bytes]) -> Iterator[Header]:
+    for header in headers:
+        with suppress(Damaged):
+            yield decode_header(header)
 
 
 def _in_batches(sizes: list[Any]) -> list[list[int]]:

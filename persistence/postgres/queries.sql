@@ -209,7 +209,7 @@ FROM sessions WHERE scope = :scope;
 SELECT name, size FROM sessions WHERE state = 'present' AND scope = :scope ORDER BY size DESC LIMIT :count;
 
 -- name: has_receipt
-SELECT true FROM receipts WHERE digest = ANY (:receipts::text[]);
+SELECT true FROM receipts WHERE digest = :receipt;
 
 -- name: add_receipts
 INSERT INTO receipts SELECT unnest(:receipts::text[]) ON CONFLICT DO NOTHING;

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from persistence.compaction import FEWEST_LOOSE_FRAMES
 from persistence.errors import Conflict, Gone, StorageError
-from persistence.names import scope_of_name, without_scope
+from persistence.names import scope_of_name
 from persistence.postgres.blobs import PostgresBlobs
 from persistence.postgres.compaction import merge_frames
 from persistence.postgres.database import SQL, Database, Fetch
@@ -264,7 +264,7 @@ class PostgresReceipts(Receipts):
         self._db = db
 
     async def has(self, receipt: str) -> bool:
-        return bool(await self._db.value(SQL.has_receipt, receipts=[receipt, without_scope(receipt)]))
+        return bool(await self._db.value(SQL.has_receipt, receipt=receipt))
 
     async def add(self, receipts: Collection[str]) -> None:
         await self._db.fetch(SQL.add_receipts, receipts=list(receipts))

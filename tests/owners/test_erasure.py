@@ -83,9 +83,7 @@ async def test_erasing_leaves_no_trace_and_spares_everyone_else(host, restart):
     assert await traces(host) == set()
     assert await everything(ann) == ({}, [])
     assert (await everything(bob), await everything(host)) == before
-    assert await bob.search("kingfisher") and await host.gateway.store.receipts.has(
-        scope + hash_of("an earlier release's")
-    )
+    assert await bob.search("kingfisher") and await host.gateway.store.receipts.has(hash_of("an earlier release's"))
     assert await host.call("owner.erase", owner=SUB) == {"erased": None}
     await ann.new(f"{WORD}-plain", message("m", "afresh"))
     assert await ann.search("afresh") == ["m"]
@@ -199,14 +197,14 @@ async def test_the_same_call_finishes_after_a_failure_at_any_removal(cold):
 async def test_an_erasure_outlives_its_caller_and_a_shutdown_leaves_it_resumable(host, monkeypatch):
     await fill(host, SUB, WORD)
     owners, reached, free = host.gateway.store.owners, [], asyncio.Event()
-    remove_rest = owners.remove_rest
+    remove = owners.remove_attachments_and_records
 
     async def slowly(scope):
         reached.append(scope)
         await free.wait()
-        await remove_rest(scope)
+        await remove(scope)
 
-    monkeypatch.setattr(owners, "remove_rest", slowly)
+    monkeypatch.setattr(owners, "remove_attachments_and_records", slowly)
     first = asyncio.create_task(host.call("owner.erase", owner=SUB))
     await until(lambda: reached)
     first.cancel()
@@ -222,13 +220,13 @@ async def test_an_erasure_outlives_its_caller_and_a_shutdown_leaves_it_resumable
 @pytest.mark.contract
 async def test_an_owner_who_keeps_creating_makes_the_erasure_say_so(host, monkeypatch):
     ann, owners = await user(host, SUB), host.gateway.store.owners
-    remove_rest = owners.remove_rest
+    remove = owners.remove_attachments_and_records
 
     async def then_create(scope):
-        await remove_rest(scope)
+        await remove(scope)
         await ann.new("again")
 
-    monkeypatch.setattr(owners, "remove_rest", then_create)
+    monkeypatch.setattr(owners, "remove_attachments_and_records", then_create)
     with pytest.raises(SessionError, match="keeps storing"):
         await host.call("owner.erase", owner=SUB)
 
@@ -261,3 +259,10 @@ async def test_a_running_agent_and_an_idle_one_are_ended(cold, tmp_path):
     await host.call("owner.erase", owner=SUB)
     await until(lambda: not agent.running)
     assert await traces(host) == set()
+
+
+async def test_a_receipt_that_an_earlier_release_stored_without_a_scope_still_counts(host):
+    ann, name = await user(host, SUB), scope_of_owner(SUB) + "s"
+    await host.gateway.store.receipts.add([hash_of(f"{name}.key")])
+    with pytest.raises(NotFound, match="imported before"):
+        await ann.call("session.import", sessionId="s", source={}, once="key", messages=[message("m")])

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from persistence.errors import Damaged
 from persistence.files.disk import Disk
-from persistence.files.folder import SUFFIX
 from persistence.files.reader import LogReader
 from persistence.files.staged import UNPUBLISHED
+from persistence.layout import SUFFIX
 from persistence.schema.events import encode
 
 FOLDER = "folder"

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import pytest
 
-from persistence.files.folder import SUFFIX, Folder
+from persistence.files.folder import Folder
+from persistence.layout import SUFFIX
 from tests.support import Host, chunk, frame, message, turn
 from tests.torture.power import Platter, RecordingDisk, logs_in
 from tests.torture.scale import sized

@@ -115,7 +115,7 @@ export interface Emptied {
 }
 
 export interface Erased {
-  erased: OwnerUse | null;
+  erased: Holdings | null;
 }
 
 /** An event as it is stored and returned. */
@@ -220,6 +220,20 @@ export interface Hits {
   items: Hit[];
   nextCursor: string | null;
   pending: number;
+}
+
+/** What one owner has stored. */
+export interface Holdings {
+  owner: string | null;
+  ownerHash: string;
+  sessions: number;
+  trashed: number;
+  attachments: number;
+  logBytes: number;
+  trashBytes: number;
+  asideBytes: number;
+  attachmentBytes: number;
+  bytes: number;
 }
 
 export interface Ids {
@@ -384,21 +398,8 @@ export interface Opened {
 }
 
 export interface OwnerList {
-  items: OwnerUse[];
+  items: Holdings[];
   nextCursor: string | null;
-}
-
-export interface OwnerUse {
-  owner: string | null;
-  ownerHash: string;
-  sessions: number;
-  trashed: number;
-  attachments: number;
-  logBytes: number;
-  trashBytes: number;
-  asideBytes: number;
-  attachmentBytes: number;
-  bytes: number;
 }
 
 export interface Page {

@@ -213,7 +213,9 @@ class Emptied(TypedDict):
     purged: int
 
 
-class OwnerUse(TypedDict):
+class Holdings(TypedDict):
+    """What one owner has stored."""
+
     owner: str | None
     ownerHash: str
     sessions: int
@@ -227,7 +229,7 @@ class OwnerUse(TypedDict):
 
 
 class Erased(TypedDict):
-    erased: OwnerUse | None
+    erased: Holdings | None
 
 
 class Event(TypedDict):
@@ -409,7 +411,7 @@ class Opened(TypedDict):
 
 
 class OwnerList(TypedDict):
-    items: list[OwnerUse]
+    items: list[Holdings]
     nextCursor: str | None
 
 

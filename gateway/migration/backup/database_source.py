@@ -12,8 +12,8 @@ from gateway.migration.backup.source import ENDING_BYTES, Item, Listed, Source
 from persistence.blobs import UPLOAD_SECONDS
 from persistence.errors import Damaged, StorageError
 from persistence.files.blob_folder import UNUSED
-from persistence.files.folder import SUFFIX
 from persistence.frames import make_frame
+from persistence.layout import aside_path, log_path, trash_paths
 from persistence.postgres.database import SQL as STORE_SQL
 from persistence.postgres.database import Database, Fetch
 from persistence.queries import queries_beside
@@ -61,12 +61,12 @@ class _DatabaseSource(Source):
 
     def _files_of_log(self, row: Mapping[str, Any]) -> Iterator[Item]:
         name, sid, line = _safe(row["name"]), row["sid"], row["header"]
-        path, modified_ns = f"sessions/{name}{SUFFIX}", None
+        path, modified_ns = log_path(name), None
         if row["state"] == "trashed":
-            path, listing = f"trash/{name}.{row['deleted_at']}{SUFFIX}", row["listing"] or b""
-            yield _Text(path.removesuffix(SUFFIX) + ".json", str(crc32(listing)), len(listing), text=listing)
+            (path, listing_path), listing = trash_paths(name, row["deleted_at"]), row["listing"] or b""
+            yield _Text(listing_path, str(crc32(listing)), len(listing), text=listing)
         elif row["state"] == "aside":  # Emptying the trash goes by this file's time.
-            path, modified_ns = f"aside/{name}.{sid:08x}.damaged", row["made_at"] * 10**6
+            path, modified_ns = aside_path(name, sid), row["made_at"] * 10**6
         version, first = f"{sid}:{row['seq']}:{row['size']}:{crc32(line)}", make_frame(line + b"\n")
         size = len(first) + row["size"]
         yield _Log(path, version, size, modified_ns, row["seq"], fetch=self._fetch, sid=sid, line=line, first=first)

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from persistence.files.folder import SUFFIX
+from persistence.layout import SUFFIX
 from persistence.schema.header import Header
 from persistence.store import START, Position
 
