@@ -2,19 +2,11 @@ import assert from "node:assert/strict";
 import { createHash, randomBytes } from "node:crypto";
 import { createReadStream, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import WebSocket from "ws";
-import { Client } from "../src/index.js";
-import { Gateway, meddled, until } from "./gateway.js";
+import { Gateway, meddled, startGateway, until } from "./gateway.js";
 
-const gateway = await new Gateway().start();
-after(() => gateway.remove());
-
-function connect(t, options) {
-  const client = new Client({ url: gateway.url, token: gateway.token, ...options });
-  t.after(() => client.close());
-  return client;
-}
+const { gateway, connect } = await startGateway();
 
 async function begin(client) {
   const { sessionId } = (await client.call("session.create")).session;

@@ -4,8 +4,10 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { after } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import WebSocket from "ws";
+import { Client } from "../src/index.js";
 
 /** A real gateway, which restarts on the same port and folder. */
 export class Gateway {
@@ -29,6 +31,18 @@ export class Gateway {
     await this.stop("SIGKILL");
     rmSync(this.data, { recursive: true });
   }
+}
+
+/** A gateway for the file's tests, and a function that connects to it for the length of one test. */
+export async function startGateway() {
+  const gateway = await new Gateway().start();
+  after(() => gateway.remove());
+  function connect(t, options) {
+    const client = new Client({ url: gateway.url, token: gateway.token, ...options });
+    t.after(() => client.close());
+    return client;
+  }
+  return { gateway, connect };
 }
 
 /** A socket class that gives each request to `meddle`, which returns true to keep it from the gateway. */

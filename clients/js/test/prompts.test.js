@@ -1,16 +1,8 @@
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
-import { Client } from "../src/index.js";
-import { Gateway, meddled, until } from "./gateway.js";
+import { test } from "node:test";
+import { meddled, startGateway, until } from "./gateway.js";
 
-const gateway = await new Gateway().start();
-after(() => gateway.remove());
-
-function connect(t, options) {
-  const client = new Client({ url: gateway.url, token: gateway.token, ...options });
-  t.after(() => client.close());
-  return client;
-}
+const { gateway, connect } = await startGateway();
 
 async function ask(client, sessionId) {
   await client.call("session.create", { sessionId });

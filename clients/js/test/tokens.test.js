@@ -1,15 +1,13 @@
 import assert from "node:assert/strict";
 import { createHmac } from "node:crypto";
 import { Readable } from "node:stream";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import WebSocket from "ws";
-import { Client } from "../src/index.js";
-import { Gateway, until } from "./gateway.js";
+import { startGateway, until } from "./gateway.js";
 
 const SECRET = (process.env.SESSIONGATE_JWT_SECRET = "a secret for tests, and long enough");
-const gateway = await new Gateway().start();
-after(() => gateway.remove());
+const { gateway, connect } = await startGateway();
 
 function jwt(claims) {
   const parts = [{ alg: "HS256" }, { sub: "ann", ...claims }];
@@ -17,17 +15,13 @@ function jwt(claims) {
   return `${signed}.${createHmac("sha256", SECRET).update(signed).digest("base64url")}`;
 }
 
-function connect(t, token, options) {
-  const client = new Client({ url: gateway.url, token, ...options });
-  t.after(() => client.close());
-  return client;
-}
+const connectWith = (t, token, options) => connect(t, { token, ...options });
 
 const soon = () => Math.floor(Date.now() / 1000) + 2;
 
 test("a reply and its subscriber outlast their tokens, with nothing lost or doubled", async (t) => {
   let asked = 0;
-  const client = connect(t, async () => jwt({ exp: soon(), jti: String(++asked) }));
+  const client = connectWith(t, async () => jwt({ exp: soon(), jti: String(++asked) }));
   const { sessionId } = (await client.call("session.create")).session;
   const { seq } = await client.call("session.prompt", { sessionId, content: "Count" });
   const heard = [];
@@ -51,13 +45,13 @@ test("a write with no opId that arrives as its token expires is sent again", asy
       else super.send(text);
     }
   }
-  const client = connect(t, () => jwt({ exp: soon() }), { WebSocket: Late });
+  const client = connectWith(t, () => jwt({ exp: soon() }), { WebSocket: Late });
   const { sessionId } = (await client.call("session.create")).session;
   assert.deepEqual(await client.call("session.delete", { sessionId }), { purged: false });
 });
 
 test("uploads and downloads renew the token", async (t) => {
-  const url = await connect(t, jwt()).upload(new Blob(["timetable"]));
+  const url = await connectWith(t, jwt()).upload(new Blob(["timetable"]));
   for (const request of [
     async (client) => assert.equal(await client.upload(new Blob(["timetable"])), url),
     async (client) => assert.ok(await client.upload(new Uint8Array(2 ** 23))),
@@ -65,7 +59,7 @@ test("uploads and downloads renew the token", async (t) => {
     async (client) => assert.equal(await (await client.download(url)).text(), "timetable"),
   ]) {
     const given = [jwt({ exp: 1 })];
-    const client = connect(t, () => given.pop() ?? jwt());
+    const client = connectWith(t, () => given.pop() ?? jwt());
     await setTimeout(0);
     await request(client);
   }
@@ -74,17 +68,17 @@ test("uploads and downloads renew the token", async (t) => {
 test("a provider that fails or lags for a moment is waited for, and one with no good token is an error", async (t) => {
   const warn = t.mock.method(console, "warn", () => {});
   const given = [() => Promise.reject(new Error("down")), () => jwt({ exp: 1 }), () => jwt({ exp: 1 })];
-  assert.ok(await connect(t, () => (given.shift() ?? jwt)()).call("gateway.status"));
+  assert.ok(await connectWith(t, () => (given.shift() ?? jwt)()).call("gateway.status"));
   assert.equal(warn.mock.calls[0].arguments[1].message, "down");
   for (const [token, message] of [[() => jwt({ exp: 1 }), /expired/], [() => null, /must be a string/]]) {
-    const client = connect(t, token);
+    const client = connectWith(t, token);
     await assert.rejects(client.call("gateway.status"), { kind: "unauthorized", message });
     assert.equal(client.state, "unauthorized");
   }
 });
 
 test("a scope that is too low is forbidden, and the client carries on", async (t) => {
-  const client = connect(t, jwt({ scope: "sessions:read" }));
+  const client = connectWith(t, jwt({ scope: "sessions:read" }));
   await assert.rejects(client.call("session.create"), { kind: "forbidden", message: /sessions:chat/ });
   await assert.rejects(client.upload(new Blob(["a"])), { kind: "forbidden" });
   assert.equal((await client.call("gateway.status")).scope, "sessions:read");
@@ -92,12 +86,12 @@ test("a scope that is too low is forbidden, and the client carries on", async (t
 
 test("the shared token acts as an owner, and a user's cannot", async (t) => {
   const owner = "a/b?c&d=e +%41#ü";
-  const operator = connect(t, gateway.token, { owner });
+  const operator = connectWith(t, gateway.token, { owner });
   const { sessionId } = (await operator.call("session.create")).session;
   const url = await operator.upload(new Blob(["theirs"]));
   assert.ok((await operator.exportSession(sessionId)).ok);
-  const user = connect(t, jwt({ sub: owner }));
+  const user = connectWith(t, jwt({ sub: owner }));
   assert.deepEqual((await user.call("session.list")).items.map((item) => item.sessionId), [sessionId]);
   assert.equal(await (await user.download(url)).text(), "theirs");
-  await assert.rejects(connect(t, jwt(), { owner }).call("session.list"), { kind: "forbidden" });
+  await assert.rejects(connectWith(t, jwt(), { owner }).call("session.list"), { kind: "forbidden" });
 });
