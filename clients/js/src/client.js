@@ -1,7 +1,7 @@
 import { download, upload } from "./attachments.js";
 import { Connection, httpError } from "./connection.js";
 import { SurrogateBuffer } from "./encoding.js";
-import { RpcError, runCallback } from "./errors.js";
+import { isKind, RpcError, runCallback } from "./errors.js";
 import { ListFeed, SessionFeeds } from "./feeds.js";
 import { Outbox } from "./outbox.js";
 import { prepare } from "./policy.js";
@@ -68,7 +68,7 @@ export class Client {
       return await this.#request(method, joined ? { ...params, events: joined.events } : params, safety);
     } catch (error) {
       joined?.undo();
-      if (method === "session.fork" && safety === "repeatable" && error instanceof RpcError && error.kind === "conflict") {
+      if (method === "session.fork" && safety === "repeatable" && isKind(error, "conflict")) {
         // Only we know the id that we chose, so if that session exists, an attempt whose reply was lost made it.
         const made = await this.#request("session.peek", { sessionId: params.newSessionId }, "read").catch(() => null);
         if (made) return { session: made.session };

@@ -12,6 +12,19 @@ export class RpcError extends Error {
   }
 }
 
+/** @param {unknown} error @param {...import("./index.js").ErrorKind} kinds */
+export const isKind = (error, ...kinds) => error instanceof RpcError && kinds.includes(error.kind);
+
+/**
+ * A handler that gives `value` for a session that does not exist.
+ * @template T
+ * @param {T} value
+ */
+export const ifMissing = (value) => (/** @type {unknown} */ error) => {
+  if (isKind(error, "not_found")) return value;
+  throw error;
+};
+
 /**
  * Run a user's callback. What it throws is reported as uncaught, so that the other listeners are still called.
  * @param {() => void} callback

@@ -1,14 +1,14 @@
 // Taking every owner's waiting prompts, as one of several workers.
 
-import { RpcError } from "./errors.js";
+import { isKind } from "./errors.js";
 import { backOff } from "./policy.js";
 
 /** @typedef {Pick<import("./index.js").Client, "call">} Caller */
 
 const WAIT_MS = 20_000;
 const CLAIM_ATTEMPTS = 8;
-const TEMPORARY = ["disconnected", "outcome_unknown", "storage", "overloaded"];
-const OF_ONE_SESSION = ["not_found", "damaged", "unsupported"];
+const TEMPORARY = /** @type {const} */ (["disconnected", "outcome_unknown", "storage", "overloaded"]);
+const OF_ONE_SESSION = /** @type {const} */ (["not_found", "damaged", "unsupported"]);
 
 /**
  * A prompt is claimed only when the worker asks for the next, so a busy worker leaves the rest to others.
@@ -23,8 +23,8 @@ export async function* waitingPrompts(client) {
       if (prompt) yield prompt;
       else await pause(0); // Prompts that nobody can claim must not keep this loop spinning.
     } catch (error) {
-      if (isOneOf(error, ["closed"])) return;
-      if (!isOneOf(error, TEMPORARY)) throw error;
+      if (isKind(error, "closed")) return;
+      if (!isKind(error, ...TEMPORARY)) throw error;
       await pause(3);
     }
   }
@@ -48,20 +48,12 @@ async function claim(client, { owner, sessionId, logId, turn }) {
     try {
       return (await client.call("prompt.claim", params)).claimed;
     } catch (error) {
-      if (isOneOf(error, OF_ONE_SESSION)) break;
-      if (!isOneOf(error, TEMPORARY)) throw error;
+      if (isKind(error, ...OF_ONE_SESSION)) break;
+      if (!isKind(error, ...TEMPORARY)) throw error;
       await pause(failures);
     }
   }
   return false;
-}
-
-/**
- * @param {unknown} error
- * @param {string[]} kinds
- */
-function isOneOf(error, kinds) {
-  return error instanceof RpcError && kinds.includes(error.kind);
 }
 
 /** @param {number} failures */

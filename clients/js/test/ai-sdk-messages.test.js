@@ -100,7 +100,7 @@ describe("messages", () => {
     );
   });
 
-  test("another writer's session loads as valid messages, and a route can go on with it", async () => {
+  test("another writer's session loads as valid messages, and a route can answer in it", async () => {
     const url = await world.server.upload(new Blob(["Vienna 09:00"]));
     const lost = { type: "file", url: `/blobs/${"0".repeat(64)}`, mediaType: "text/plain" };
     const result = (callId, text, isError) => ({

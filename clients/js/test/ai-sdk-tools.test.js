@@ -90,7 +90,7 @@ describe("tools and other parts from a route", { timeout: 120_000 }, () => {
     assert.equal((await app.call("session.peek")).session.model, "mock");
   });
 
-  test("the browser's output carries the reply on, and a resume of that does not run the tool again", async () => {
+  test("the browser's output continues the reply, and a resume of that does not run the tool again", async () => {
     const app = new App(world, { tools: { locate: ai.tool({ inputSchema }) }, messageMetadata: () => ({ at: 1 }) });
     const rest = gate();
     app.steps.push([call("c1", "locate"), call("c2", "locate")], text("You are", rest, " in Oslo"));
@@ -169,7 +169,7 @@ describe("tools and other parts from a route", { timeout: 120_000 }, () => {
     assert.doesNotMatch(JSON.stringify(await app.loaded()), /Lima|Paid/);
   });
 
-  test("an approval can be sent again after the route failed, but not once the chat has gone on", async () => {
+  test("an approval can be sent again after the route failed, but not once the chat has changed", async () => {
     const app = await askingApp(() => assert.fail());
     const [chat, other] = [
       await app.open({ transport: { fetch: async () => new Response("Down", { status: 503 }) } }),
@@ -181,7 +181,7 @@ describe("tools and other parts from a route", { timeout: 120_000 }, () => {
     await other.sendMessage({ text: "Never mind" });
     assert.equal(textOf(other.lastMessage), "Booked");
     await chat.sendMessage();
-    assert.match(chat.error.message, /gone on elsewhere/);
+    assert.match(chat.error.message, /changed elsewhere/);
   });
 
   test("Stop while an approved tool runs gives it an error, and does not send the chat again", async () => {

@@ -4,6 +4,8 @@ import { Chat, useChat } from "@ai-sdk/react";
 import { convertToModelMessages, type LanguageModel, streamText, tool, ToolLoopAgent, type UIMessage } from "ai";
 import { Client } from "sessiongate-client";
 import { answerChat, fromUIMessages, GatewayTransport, toUIMessages } from "sessiongate-client/ai-sdk";
+// @ts-expect-error The types that only `answerChat` needs are not exported.
+import type { GenerateOptions } from "sessiongate-client/ai-sdk";
 import { z } from "zod";
 
 type Mine = UIMessage<{ at: number }, { status: string }>;

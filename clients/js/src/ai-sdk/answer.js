@@ -45,13 +45,13 @@ async function readContext(client, { sessionId, reply }, maxTokens) {
     const block = await inlined(client, given);
     return isLink(block) ? { type: "text", text: "[An attachment that is missing or too large]" } : block;
   });
-  // The context gives every unanswered call an error, but those of a reply that is being carried on are about to run.
+  // The context gives every unanswered call an error, but those of a reply that is being continued are about to run.
   return toUIMessages(stored).map((message) => (message.id === reply.id ? structuredClone(reply) : message));
 }
 
 /**
  * The SDK's chunks leave out each step's model and usage, so we add them to its `finish-step`.
- * @param {import("./index.js").Streamed} result
+ * @param {{toUIMessageStream(options: Options): ReadableStream}} result
  * @param {Options} options
  */
 function chunksWithUsage(result, options) {

@@ -1,8 +1,8 @@
 // Taking a turn, so that exactly one caller answers it.
 
 import { generateId } from "ai";
-import { RpcError } from "../errors.js";
-import { isKind, readMessages } from "./history.js";
+import { isKind, RpcError } from "../errors.js";
+import { readMessages } from "./history.js";
 import { CLAIM, latestEvent, RUNNER, waitingTurn } from "./log.js";
 import { toUIMessages } from "./messages.js";
 import { Recorder } from "./recorder.js";
@@ -84,7 +84,7 @@ async function claimNextTurn(client, sessionId, turn, { messageId, toolParts }) 
   const stored = await readMessages(client, sessionId, { limit: 10, asOfSeq: state.seq });
   const before = toUIMessages(stored).at(-1);
   if (before?.role !== "assistant" || before.id !== messageId) {
-    throw new RpcError("invalid_params", "only the chat's last reply can be carried on");
+    throw new RpcError("invalid_params", "only the chat's last reply can be continued");
   }
   const sent = /** @type {Part[]} */ (toolParts);
   const parts = before.parts.map((part) =>

@@ -4,7 +4,7 @@ import { addChunk, chunksOf } from "./chunks.js";
 import { inlined, mapBlocks, readMessages } from "./history.js";
 import { CLAIM, eventsAfter, RUNNER } from "./log.js";
 import { toUIMessages } from "./messages.js";
-import { OtherWriter, StoredChunks } from "./translator.js";
+import { ChunkTranslator, EventTranslator } from "./translator.js";
 
 /**
  * @typedef {import("../index.js").Client} Client
@@ -30,8 +30,8 @@ import { OtherWriter, StoredChunks } from "./translator.js";
  * @returns {AsyncGenerator<Chunk, Reached>}
  */
 export async function* follow(client, { sessionId, turn, afterSeq, shownSeq, latestSeq = -1 }, signal) {
-  /** @type {OtherWriter | StoredChunks} */
-  let translator = new OtherWriter();
+  /** @type {EventTranslator | ChunkTranslator} */
+  let translator = new EventTranslator();
   const queue = new ChunkQueue();
   let askedBefore = true;
   for await (const events of eventsAfter(client, sessionId, afterSeq, signal)) {
@@ -42,8 +42,9 @@ export async function* follow(client, { sessionId, turn, afterSeq, shownSeq, lat
         return { seq: event.seq, end: event.data };
       }
       const isOurs = event.type === CLAIM || (event.type === "turn/start" && event.data.runner === RUNNER);
-      if (isOurs && translator instanceof OtherWriter) translator = new StoredChunks();
-      const chunks = translator.translate(translator instanceof OtherWriter ? await withFiles(client, event) : event);
+      if (isOurs && translator instanceof EventTranslator) translator = new ChunkTranslator();
+      const whole = translator instanceof EventTranslator ? await withFiles(client, event) : event;
+      const chunks = translator.translate(whole);
       if (shownSeq !== undefined && event.seq <= shownSeq) continue;
       queue.add(chunks);
       if (event.type === "approval/request") askedBefore = false;
@@ -53,7 +54,7 @@ export async function* follow(client, { sessionId, turn, afterSeq, shownSeq, lat
     }
     const { seq } = events[events.length - 1];
     // The SDK sends a person's answer only once the stream has ended.
-    if (translator instanceof OtherWriter && translator.needsApproval && seq >= latestSeq) {
+    if (translator instanceof EventTranslator && translator.needsApproval && seq >= latestSeq) {
       yield* queue.takeLast(true);
       return { seq, askedBefore };
     }

@@ -1,6 +1,6 @@
 // Reading a session in whole replies, with attachments that a page or a model can use.
 
-import { RpcError } from "../errors.js";
+import { isKind } from "../errors.js";
 import { isInReply } from "./messages.js";
 
 /**
@@ -11,9 +11,6 @@ import { isInReply } from "./messages.js";
 
 const MAX_INLINE_BYTES = 20 * 2 ** 20;
 const OLDER_LIMIT = 50;
-
-/** @param {unknown} error @param {...import("../index.js").ErrorKind} kinds */
-export const isKind = (error, ...kinds) => error instanceof RpcError && kinds.includes(error.kind);
 
 /**
  * About `limit` messages, from the end of the history or from before a message. They never begin inside a reply,
@@ -30,18 +27,18 @@ export async function readMessages(client, sessionId, { limit, before, asOfSeq }
       : client.call("history.window", { sessionId, messageId: before, before: limit, after: 0 }),
   );
   let messages = page.items.map((item) => item.message).filter((message) => message.id !== before);
-  let start = messages.findIndex(endsReply);
+  let start = messages.findIndex(isReplyBoundary);
   while (start < 0 && page.olderCursor) {
     const cursor = page.olderCursor;
     page = await whenReady(() => client.call("history.page", { sessionId, cursor, limit: OLDER_LIMIT }));
     messages = [...page.items.map((item) => item.message), ...messages];
-    start = messages.findLastIndex(endsReply);
+    start = messages.findLastIndex(isReplyBoundary);
   }
   return page.olderCursor ? messages.slice(start) : messages;
 }
 
 /** @param {Message} message */
-const endsReply = (message) => !isInReply(message) && !isInjected(message);
+const isReplyBoundary = (message) => !isInReply(message) && !isInjected(message);
 
 /** Whether a tool added this to the model's context in the user's name. @param {Message} message */
 export const isInjected = (message) => message.role === "user" && (message.source?.kind ?? "user") !== "user";

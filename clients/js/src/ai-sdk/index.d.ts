@@ -8,6 +8,9 @@ import type {
 } from "ai";
 import type { Client, Message } from "../index.js";
 
+// Without this, a declaration file exports even what is not marked `export`.
+export {};
+
 export interface TransportOptions extends Pick<
   HttpChatTransportInitOptions<UIMessage>,
   "headers" | "body" | "credentials" | "fetch"
@@ -42,10 +45,10 @@ export class GatewayTransport<M extends UIMessage = UIMessage> implements ChatTr
 export interface ChatRequest {
   id: string;
   turn?: number;
-  /** The reply to carry on, with the outputs and approvals that the browser has for its tools. */
+  /** The reply to continue, with the outputs and approvals that the browser has for its tools. */
   continues?: { messageId: string; toolParts: object[] };
 }
-export interface Asked<M extends UIMessage> {
+interface GenerateOptions<M extends UIMessage> {
   /** The model's context, read from the gateway. */
   messages: M[];
   /** Aborted when the turn is stopped. */
@@ -54,7 +57,7 @@ export interface Asked<M extends UIMessage> {
   writer: UIMessageStreamWriter<M>;
 }
 /** What `streamText` returns, or an agent's `stream`. */
-export interface Streamed {
+interface StreamResult {
   toUIMessageStream(options: any): ReadableStream<any>;
 }
 export interface AnswerOptions<M extends UIMessage> extends Pick<
@@ -73,7 +76,7 @@ export type Outcome = "completed" | "cancelled" | "failed" | "interrupted" | "ta
 export function answerChat<M extends UIMessage = UIMessage>(
   client: Client,
   request: ChatRequest,
-  generate: (asked: Asked<M>) => Streamed | void | PromiseLike<Streamed | void>,
+  generate: (options: GenerateOptions<M>) => StreamResult | void | PromiseLike<StreamResult | void>,
   options?: AnswerOptions<M>,
 ): Promise<Outcome>;
 

@@ -7,10 +7,10 @@
  */
 
 /** Says that `answerChat` has taken the turn. Its data is `{messageId, continues}`. */
-export const CLAIM = "x-ai-sdk-reply";
+export const CLAIM = "x-ai-sdk-claim";
 /** Its data is a chunk. A delta with no text stands for the `assistant/chunk` events that follow it. */
 export const CHUNK = "x-ai-sdk-chunk";
-/** The `runner` of a turn that carries on a reply after the browser has answered its tools. */
+/** The `runner` of a turn that continues a reply after the browser has answered its tools. */
 export const RUNNER = "ai-sdk";
 /** `answerChat` writes something at least this often. */
 export const HEARTBEAT_MS = 10_000;

@@ -12,7 +12,7 @@ import { notesOf, toPart, withResult } from "./parts.js";
  */
 
 /** For a turn of `answerChat`, which stored the chunks themselves. */
-export class StoredChunks {
+export class ChunkTranslator {
   /** @type {Chunk} */
   #delta = { type: "text-delta" };
   /** @type {Map<string, Part>} */
@@ -45,7 +45,7 @@ export class StoredChunks {
 }
 
 /** For a turn that anyone else answers. Each of its assistant messages is a step. */
-export class OtherWriter {
+export class EventTranslator {
   /** @type {Set<string>} The messages that have begun. */
   #begun = new Set();
   #latest = "";

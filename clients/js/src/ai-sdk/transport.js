@@ -1,13 +1,13 @@
 // The SDK's ChatTransport. Whoever answers, the reply is read from the session, so every tab sees the same.
 
-import { RpcError } from "../errors.js";
-import { answerAgain, ifMissing, sendApprovals, sendPrompt } from "./asking.js";
+import { ifMissing, RpcError } from "../errors.js";
+import { askToAnswer, askToContinue, callRoute } from "./call-route.js";
 import { follow } from "./follow.js";
 import { inlined, isInjected, mapBlocks, readMessages } from "./history.js";
 import { latestEvent, waitingTurn } from "./log.js";
 import { toUIMessages } from "./messages.js";
 import { notesOf } from "./parts.js";
-import { askToAnswer, askToCarryOn, callRoute } from "./route.js";
+import { answerAgain, sendApprovals, sendPrompt } from "./prompting.js";
 
 /**
  * @typedef {import("./messages.js").UIMessage} UIMessage
@@ -96,7 +96,7 @@ export class GatewayTransport {
     const { chatId: sessionId, trigger, messageId, messages } = request;
     const isAgain = trigger === "regenerate-message";
     const last = isAgain ? messages.findLast((message) => message.role === "user") : messages.at(-1);
-    if (last?.role === "assistant") return this.#carryOn(request, last);
+    if (last?.role === "assistant") return this.#continue(request, last);
     if (last?.role !== "user")
       throw new RpcError("invalid_params", "a chat can send only a message with the role `user`");
     // `messageId` names the prompt that was edited, unless it names a reply with an approval that was never sent.
@@ -121,12 +121,12 @@ export class GatewayTransport {
   }
 
   /**
-   * Goes on with a reply whose tools the browser has answered.
+   * Continues a reply whose tools the browser has answered.
    * @param {Request} request
    * @param {UIMessage} reply
    * @returns {Promise<Started>}
    */
-  async #carryOn(request, reply) {
+  async #continue(request, reply) {
     const sessionId = request.chatId;
     const state = await this.#client.call("session.peek", { sessionId });
     const shown = this.#shown.get(sessionId);
@@ -137,11 +137,11 @@ export class GatewayTransport {
       return { sessionId, turn: shown.turn, afterSeq: start.seq, shownSeq: shown.seq, latestSeq };
     }
     if (!this.#options.api)
-      throw new RpcError("invalid_params", "only a route can carry on a reply: give the transport an `api`");
-    // Two tabs that show the same ask for the same turn, so the reply is carried on once.
+      throw new RpcError("invalid_params", "only a route can continue a reply: give the transport an `api`");
+    // Two tabs that show the same ask for the same turn, so the reply is continued once.
     const { turn: lastTurn, seq } = shown?.state === "ended" ? shown : state;
     const following = { sessionId, turn: lastTurn + 1, afterSeq: seq, shownSeq: seq };
-    await askToCarryOn(this.#client, callRoute.bind(null, this.#options, request), following, reply);
+    await askToContinue(this.#client, callRoute.bind(null, this.#options, request), following, reply);
     return following;
   }
 

@@ -1,7 +1,7 @@
 // Writing a reply into the turn that was claimed for it.
 
+import { isKind } from "../errors.js";
 import { addChunk } from "./chunks.js";
-import { isKind } from "./history.js";
 import { eventsAfter, HEARTBEAT_MS, latestEvent } from "./log.js";
 import { notesOf } from "./parts.js";
 import { Recorder } from "./recorder.js";
@@ -170,7 +170,7 @@ export class ReplyWriter {
     try {
       if (events.length) await this.#client.call("session.append", { sessionId, events, baseSeq: seq });
     } catch (error) {
-      if (!isKind(error, "conflict", "turn_open")) throw error; // The chat has already gone on.
+      if (!isKind(error, "conflict", "turn_open")) throw error; // The chat has changed since.
     }
     return status;
   }

@@ -1,7 +1,6 @@
 // The writes with which a browser asks for a reply.
 
-import { RpcError } from "../errors.js";
-import { isKind } from "./history.js";
+import { ifMissing, isKind, RpcError } from "../errors.js";
 import { fromUIMessages } from "./messages.js";
 
 /**
@@ -39,16 +38,6 @@ export async function answerAgain(client, sessionId, prompt) {
   if (latest?.items[0]?.messageId === prompt.id) return client.call("session.retry", { sessionId });
   return sendPrompt(client, sessionId, prompt, prompt.id);
 }
-
-/**
- * A handler that gives `value` for a session that does not exist.
- * @template T
- * @param {T} value
- */
-export const ifMissing = (value) => (/** @type {unknown} */ error) => {
-  if (isKind(error, "not_found")) return value;
-  throw error;
-};
 
 /**
  * Passes on what the person said to an agent's waiting requests. Their `reason` may be an option's id.

@@ -22,7 +22,7 @@ export async function askToAnswer(client, post, sessionId, turn) {
   try {
     await post({ id: sessionId, turn });
   } catch (error) {
-    // A proxy may end a long request while the route carries on.
+    // A proxy may end a long request while the route is still answering.
     const claim = await latestEvent(client, sessionId, [CLAIM]).catch(() => undefined);
     const isTaken = claim?.turn >= turn;
     if (!isTaken || (await fallsSilent(client, sessionId, claim.seq))) return error;
@@ -52,20 +52,20 @@ async function fallsSilent(client, sessionId, seq) {
 }
 
 /**
- * Sends the browser's answers to a reply's tools, and resolves once the turn that carries it on has started.
+ * Sends the browser's answers to a reply's tools, and resolves once the turn that continues it has started.
  * @param {Client} client
  * @param {Post} post
  * @param {import("./follow.js").Following} following
  * @param {import("./messages.js").UIMessage} reply
  */
-export async function askToCarryOn(client, post, { sessionId, turn, afterSeq }, reply) {
+export async function askToContinue(client, post, { sessionId, turn, afterSeq }, reply) {
   const toolParts = reply.parts.filter(isTool).map(({ toolCallId, state, output, errorText, approval }) => {
     return { toolCallId, state, output, errorText, approval };
   });
   const waiting = new AbortController();
   const checkStarted = async (/** @type {unknown} */ error) => {
     const state = await client.call("session.peek", { sessionId });
-    if (state.turn < turn) throw error ?? new Error("the route did not carry on the reply");
+    if (state.turn < turn) throw error ?? new Error("the route did not continue the reply");
   };
   post({ id: sessionId, turn, continues: { messageId: reply.id, toolParts } })
     .then(checkStarted, checkStarted)
@@ -74,14 +74,14 @@ export async function askToCarryOn(client, post, { sessionId, turn, afterSeq }, 
     for (const event of events) {
       if (event.turn !== turn || ["turn/start", "tool/result", "message/upsert"].includes(event.type)) continue;
       if (event.type === CLAIM && event.data.messageId === reply.id) return;
-      throw new RpcError("conflict", "the chat has gone on elsewhere: load it again");
+      throw new RpcError("conflict", "the chat has changed elsewhere: load it again");
     }
   }
 }
 
 /**
  * Resolves when the route has answered, which is usually when the turn is over. It takes no signal, because the
- * reply goes on when the page leaves.
+ * reply must outlive the page.
  * @param {import("./index.js").TransportOptions} options
  * @param {import("ai").ChatRequestOptions} extra What was passed to `sendMessage` or the like.
  * @param {import("./index.js").ChatRequest} request
