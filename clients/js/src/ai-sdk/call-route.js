@@ -1,7 +1,7 @@
 // The browser's requests to the application's route. The reply does not travel in them, but through the session.
 
 import { RpcError } from "../errors.js";
-import { CLAIM, eventsAfter, HEARTBEAT_MS, latestEvent } from "./log.js";
+import { CLAIM, eventsAfter, HEARTBEAT_MS, latestEvent, peek } from "./log.js";
 import { isTool } from "./parts.js";
 
 /**
@@ -64,7 +64,7 @@ export async function askToContinue(client, post, { sessionId, turn, afterSeq },
   });
   const waiting = new AbortController();
   const checkStarted = async (/** @type {unknown} */ error) => {
-    const state = await client.call("session.peek", { sessionId });
+    const state = await peek(client, sessionId);
     if (state.turn < turn) throw error ?? new Error("the route did not continue the reply");
   };
   post({ id: sessionId, turn, continues: { messageId: reply.id, toolParts } })

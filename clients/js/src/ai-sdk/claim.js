@@ -3,7 +3,7 @@
 import { generateId } from "ai";
 import { isKind, RpcError } from "../errors.js";
 import { readMessages } from "./history.js";
-import { CLAIM, latestEvent, RUNNER, waitingTurn } from "./log.js";
+import { CLAIM, latestEvent, peek, RUNNER, waitingTurn } from "./log.js";
 import { toUIMessages } from "./messages.js";
 import { Recorder } from "./recorder.js";
 
@@ -79,7 +79,7 @@ async function claimPrompt(client, sessionId, wanted, claimed) {
  * @returns {Promise<Claim | null>}
  */
 async function claimNextTurn(client, sessionId, turn, { messageId, toolParts }) {
-  const state = await client.call("session.peek", { sessionId });
+  const state = await peek(client, sessionId);
   if (state.turn >= turn) return null;
   const stored = await readMessages(client, sessionId, { limit: 10, asOfSeq: state.seq });
   const before = toUIMessages(stored).at(-1);

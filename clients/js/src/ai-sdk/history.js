@@ -1,6 +1,7 @@
 // Reading a session in whole replies, with attachments that a page or a model can use.
 
 import { isKind } from "../errors.js";
+import { undamaged } from "./log.js";
 import { isInReply } from "./messages.js";
 
 /**
@@ -47,7 +48,7 @@ export const isInjected = (message) => message.role === "user" && (message.sourc
 async function whenReady(read) {
   while (true) {
     const page = await read();
-    if (page.status !== "preparing") return page;
+    if (page.status !== "preparing") return undamaged(page);
   }
 }
 

@@ -31,7 +31,7 @@ export interface LoadOptions {
 export class GatewayTransport<M extends UIMessage = UIMessage> implements ChatTransport<M> {
   constructor(client: Client, options?: TransportOptions);
   readonly resumeStreamIsReplay: boolean;
-  /** The newest messages, oldest first. A chat that does not exist yet has none. */
+  /** The newest messages, oldest first. A chat that does not exist yet has none, and a damaged one rejects. */
   load(chatId: string, options?: LoadOptions): Promise<M[]>;
   /** Ends the reply that is being made, wherever it was asked for. */
   stop(chatId: string): Promise<void>;

@@ -1,5 +1,7 @@
 // This adapter's own events, and finding and following a turn in a session's log.
 
+import { RpcError } from "../errors.js";
+
 /**
  * @typedef {import("../index.js").Client} Client
  * @typedef {import("../types.js").Event} Event
@@ -19,6 +21,28 @@ export const HEARTBEAT_MS = 10_000;
 export const isProseDelta = (chunk) => chunk.type === "text-delta" || chunk.type === "reasoning-delta";
 
 /**
+ * A read of a damaged log gives what comes before the damage, which must not be taken for the whole chat.
+ * @template {{damage?: import("../types.js").Damage | null}} T
+ * @param {T} result
+ */
+export function undamaged(result) {
+  const { damage } = result;
+  if (damage) throw new RpcError(damage.kind, `the chat cannot be read to its end: ${damage.cause}`);
+  return result;
+}
+
+/**
+ * A damaged session's state is as of the damage, so it may even look empty. Only a read says what the damage is.
+ * @param {Client} client
+ * @param {string} sessionId
+ */
+export async function peek(client, sessionId) {
+  const state = await client.call("session.peek", { sessionId });
+  if (state.session.damaged) undamaged(await client.call("session.events", { sessionId, newest: true, limit: 1 }));
+  return state;
+}
+
+/**
  * @param {Client} client
  * @param {string} sessionId
  * @param {string[]} types
@@ -26,7 +50,8 @@ export const isProseDelta = (chunk) => chunk.type === "text-delta" || chunk.type
  * @returns {Promise<any>} The event, or undefined.
  */
 export async function latestEvent(client, sessionId, types, beforeSeq) {
-  return (await client.call("session.events", { sessionId, types, newest: true, beforeSeq, limit: 1 })).events[0];
+  const found = await client.call("session.events", { sessionId, types, newest: true, beforeSeq, limit: 1 });
+  return undamaged(found).events[0];
 }
 
 /**

@@ -4,7 +4,7 @@ import { ifMissing, RpcError } from "../errors.js";
 import { askToAnswer, askToContinue, callRoute } from "./call-route.js";
 import { follow } from "./follow.js";
 import { inlined, isInjected, mapBlocks, readMessages } from "./history.js";
-import { latestEvent, waitingTurn } from "./log.js";
+import { latestEvent, peek, waitingTurn } from "./log.js";
 import { toUIMessages } from "./messages.js";
 import { notesOf } from "./parts.js";
 import { answerAgain, sendApprovals, sendPrompt } from "./prompting.js";
@@ -39,7 +39,7 @@ export class GatewayTransport {
    * @param {import("./index.js").LoadOptions} [options]
    */
   async load(sessionId, { before, limit = 100 } = {}) {
-    const state = await this.#client.call("session.peek", { sessionId }).catch(ifMissing(null));
+    const state = await peek(this.#client, sessionId).catch(ifMissing(null));
     if (!state?.turn) return [];
     const { turn, seq, session, projections } = state;
     const stored = await readMessages(this.#client, sessionId, { limit, before, asOfSeq: seq });
@@ -72,7 +72,7 @@ export class GatewayTransport {
   async reconnectToStream(request) {
     const sessionId = request.chatId;
     this.#latestResume.set(sessionId, request);
-    const state = await this.#client.call("session.peek", { sessionId }).catch(ifMissing(null));
+    const state = await peek(this.#client, sessionId).catch(ifMissing(null));
     const shown = this.#shown.get(sessionId);
     // A turn that has ended since the chat was loaded still has to be shown.
     const isBehind = shown && shown.state !== "ended" && shown.turn === state?.turn;
@@ -128,12 +128,12 @@ export class GatewayTransport {
    */
   async #continue(request, reply) {
     const sessionId = request.chatId;
-    const state = await this.#client.call("session.peek", { sessionId });
+    const state = await peek(this.#client, sessionId);
     const shown = this.#shown.get(sessionId);
     if (shown?.state === "needs approval" && shown.turn === state.turn) {
       await sendApprovals(this.#client, sessionId, state.approvals, reply);
       const start = await latestEvent(this.#client, sessionId, ["turn/start"], shown.seq);
-      const { seq: latestSeq } = await this.#client.call("session.peek", { sessionId });
+      const { seq: latestSeq } = await peek(this.#client, sessionId);
       return { sessionId, turn: shown.turn, afterSeq: start.seq, shownSeq: shown.seq, latestSeq };
     }
     if (!this.#options.api)
