@@ -20,9 +20,12 @@ const model = createOpenAICompatible({
   apiKey: process.env.MODEL_KEY ?? "none",
   includeUsage: true,
 })(modelName);
-const user = "demo"; // A real application takes this from each request's login.
 
-async function chat(request) {
+// A stand-in for your own login: whoever has opened the page is the user "demo".
+const LOGIN_COOKIE = "demo-login=yes";
+const loggedInUser = (request) => (request.headers.cookie?.split("; ").includes(LOGIN_COOKIE) ? "demo" : undefined);
+
+async function chat(user, request) {
   const client = new Client({ url: SESSIONGATE_URL, token, owner: user });
   try {
     return await answerChat(client, await json(request), async ({ messages, abortSignal }) =>
@@ -33,7 +36,7 @@ async function chat(request) {
   }
 }
 
-function browserToken() {
+function browserToken(user) {
   const jwt = new SignJWT({ sub: user, scope: "sessions:chat" }).setProtectedHeader({ alg: "HS256" });
   return jwt.setExpirationTime("10m").sign(Buffer.from(secret));
 }
@@ -58,8 +61,11 @@ const routes = new Map([
 createServer(async (request, response) => {
   const [type, handle] = routes.get(`${request.method} ${request.url}`) ?? [];
   if (!handle) return response.writeHead(404).end();
+  const user = loggedInUser(request);
+  if (!user && request.url.startsWith("/api/")) return response.writeHead(401).end("Log in first.");
+  if (request.url === "/") response.setHeader("Set-Cookie", `${LOGIN_COOKIE}; HttpOnly; SameSite=Strict`);
   try {
-    const body = await handle(request);
+    const body = await handle(user, request);
     response.writeHead(200, { "Content-Type": `${type}; charset=utf-8` }).end(body);
   } catch (error) {
     console.error(error);

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 
+import aiohttp
 import pytest
 from aiohttp.test_utils import unused_port
 from playwright.async_api import expect
@@ -37,7 +38,14 @@ async def example(spawn, tmp_path):
             await server.wait()
 
 
-async def test_a_reply_goes_on_through_a_reload_and_can_be_stopped_and_regenerated(example, page):  # noqa: F811
+async def test_a_visitor_who_is_not_logged_in_gets_no_token_and_no_answer(example):
+    url, _ = example
+    async with aiohttp.ClientSession(url) as http:
+        async with http.get("/api/token") as token, http.post("/api/chat", json={"id": "chat"}) as answer:
+            assert (token.status, answer.status) == (401, 401)
+
+
+async def test_a_reply_survives_a_reload_and_can_be_stopped_and_regenerated(example, page):  # noqa: F811
     url, model = example
     reloaded = asyncio.Event()
     model.scripts = [

@@ -40,7 +40,7 @@ export class Connection {
     if (!/^https?:\/\//i.test(address)) throw new TypeError("url must start with http:// or https://");
     this.#base = new URL(address);
     this.#base.pathname = this.#base.pathname.replace(/(\/rpc)?\/*$/, "/");
-    if (options.owner === "") throw new TypeError("owner must be the `sub` of a user's token, and not empty");
+    checkOwner(options);
     this.#options = options;
     this.#tokens = new Tokens(options.token);
     this.#listener = listener;
@@ -172,6 +172,17 @@ export class Connection {
     if (socket.terminate) socket.terminate();
     else socket.close();
   }
+}
+
+/**
+ * A login that found nobody gives undefined, which must not open the sessions that have no owner.
+ * @param {import("./index.js").ClientOptions} options
+ */
+function checkOwner(options) {
+  const { owner } = options;
+  if (!("owner" in options) || owner === null || (typeof owner === "string" && owner)) return;
+  const given = owner === "" ? "empty" : typeof owner;
+  throw new TypeError(`owner must be the \`sub\` of a user's token, or null for no owner, but it is ${given}`);
 }
 
 /**

@@ -14,7 +14,10 @@ export interface ClientOptions {
   url: string | URL;
   /** A function is asked for a new token whenever the gateway refuses the last. */
   token: string | (() => string | Promise<string>);
-  /** With the shared token, act for the user whose tokens have this `sub`. */
+  /**
+   * With the shared token, act for the user whose tokens have this `sub`. For the sessions that have no owner, give
+   * null or leave the option out. An `undefined` or empty value is a TypeError.
+   */
   owner?: string | null;
   /** By default the global class, or else that of the `ws` package. */
   WebSocket?: new (url: string, protocols: string[]) => unknown;

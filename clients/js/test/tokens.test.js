@@ -95,3 +95,11 @@ test("the shared token acts as an owner, and a user's cannot", async (t) => {
   assert.equal(await (await user.download(url)).text(), "theirs");
   await assert.rejects(connectWith(t, jwt(), { owner }).call("session.list"), { kind: "forbidden" });
 });
+
+test("an owner that is undefined, empty or not a string is an error, and null means none", async (t) => {
+  for (const owner of [undefined, "", Promise.resolve("ann"), { id: "ann" }]) {
+    assert.throws(() => connect(t, { owner }), { name: "TypeError", message: /owner must be/ });
+  }
+  const { sessionId } = (await connect(t).call("session.create")).session;
+  assert.ok(await connect(t, { owner: null }).call("session.peek", { sessionId }));
+});
