@@ -5,6 +5,8 @@ import { backOff } from "./policy.js";
 import { authorization, subprotocol, Tokens } from "./tokens.js";
 
 const PROBE = '{"jsonrpc":"2.0","id":"probe","method":"gateway.status"}';
+/** How many periods of `heartbeatMs` a token function may take. */
+const TOKEN_HEARTBEATS = 3;
 /** What the gateway says of a JWT whose time is up, and the message of the error that this becomes. */
 export const EXPIRED = "the token has expired";
 
@@ -42,9 +44,9 @@ export class Connection {
     this.#base.pathname = this.#base.pathname.replace(/(\/rpc)?\/*$/, "/");
     checkOwner(options);
     this.#options = options;
-    this.#tokens = new Tokens(options.token);
     this.#listener = listener;
     this.#probeTimeoutMs = this.#heartbeatMs = options.heartbeatMs ?? 10_000;
+    this.#tokens = new Tokens(options.token, TOKEN_HEARTBEATS * this.#heartbeatMs, this.#closing.signal);
     queueMicrotask(() => this.#connect());
   }
 

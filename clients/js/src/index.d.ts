@@ -12,7 +12,7 @@ export type ErrorKind =
 export interface ClientOptions {
   /** The gateway's address, such as `http://127.0.0.1:8765`. */
   url: string | URL;
-  /** A function is asked for a new token whenever the gateway refuses the last. */
+  /** A function is asked for a new token whenever the gateway refuses the last. It may take 3 × `heartbeatMs`. */
   token: string | (() => string | Promise<string>);
   /**
    * With the shared token, act for the user whose tokens have this `sub`. For the sessions that have no owner, give

@@ -6,18 +6,28 @@ const HEADER_VALUE = /^[^\0-\x1f\x7f]+$/;
 const SUBPROTOCOL = /^[\w!#$%&'*+.^`|~-]+$/;
 // The wait before each renewal. A provider's cache may give the old token for a moment longer, if its clock is behind.
 const PAUSES_MS = [0, 500, 1500];
+// A timer that is set for longer fires at once.
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export class Tokens {
   /** @type {Promise<string> | null} */
   #current = null;
   #given;
+  #timeoutMs;
+  #closing;
 
-  /** @param {import("./index.js").ClientOptions["token"]} given */
-  constructor(given) {
+  /**
+   * @param {import("./index.js").ClientOptions["token"]} given
+   * @param {number} timeoutMs How long a function may take.
+   * @param {AbortSignal} closing
+   */
+  constructor(given, timeoutMs, closing) {
     this.#given = given;
+    this.#timeoutMs = Math.min(timeoutMs, MAX_TIMER_MS);
+    this.#closing = closing;
   }
 
-  /** Rejects with `unauthorized` if what it gets is no token, and with `disconnected` if the function throws. */
+  /** Rejects with `unauthorized` if what it gets is no token, and with `disconnected` if the function throws or hangs. */
   current() {
     return (this.#current ??= this.#ask().catch((error) => {
       this.#current = null;
@@ -54,8 +64,9 @@ export class Tokens {
     const given = this.#given;
     let token;
     try {
-      token = typeof given === "function" ? await given() : given;
+      token = typeof given === "function" ? await this.#callInTime(given) : given;
     } catch (error) {
+      if (this.#closing.aborted) throw new RpcError("closed", "the client was closed");
       // The provider may be down for a moment, so calls wait as in any outage. This is all that shows them why.
       console.warn("sessiongate: the token function failed", error);
       throw new RpcError("disconnected", `the token function failed: ${error}`);
@@ -63,6 +74,26 @@ export class Tokens {
     if (typeof token === "string" && HEADER_VALUE.test(token.trim())) return token;
     const rule = "the token must be a string that is not empty, with no line break or other control character";
     throw new RpcError("unauthorized", rule);
+  }
+
+  /**
+   * Closing the client ends the wait too, so that the timer does not keep a process alive.
+   * @param {() => string | Promise<string>} getToken
+   */
+  async #callInTime(getToken) {
+    this.#closing.throwIfAborted();
+    let giveUp = () => {};
+    const givenUp = new Promise((_, reject) => {
+      giveUp = () => reject(new Error(`it gave no token in ${this.#timeoutMs} ms`));
+    });
+    const timer = setTimeout(giveUp, this.#timeoutMs);
+    this.#closing.addEventListener("abort", giveUp);
+    try {
+      return await Promise.race([givenUp, Promise.resolve().then(getToken)]);
+    } finally {
+      clearTimeout(timer);
+      this.#closing.removeEventListener("abort", giveUp);
+    }
   }
 }
 

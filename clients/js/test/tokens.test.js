@@ -103,3 +103,21 @@ test("an owner that is undefined, empty or not a string is an error, and null me
   const { sessionId } = (await connect(t).call("session.create")).session;
   assert.ok(await connect(t, { owner: null }).call("session.peek", { sessionId }));
 });
+
+test("a token function that hangs is given up on and asked again", { timeout: 30_000 }, async (t) => {
+  const warn = t.mock.method(console, "warn", () => {});
+  let hangs = true;
+  const token = () => (hangs ? ((hangs = false), new Promise(() => {})) : jwt());
+  const client = connectWith(t, token, { heartbeatMs: 200 });
+  assert.ok(await client.call("gateway.status"));
+  assert.match(warn.mock.calls[0].arguments[1].message, /no token in 600 ms/);
+  hangs = true;
+  await assert.rejects(client.upload(Readable.from([Buffer.from("timetable")])), { kind: "disconnected" });
+});
+
+test("closing the client ends the wait for its token function", { timeout: 30_000 }, async (t) => {
+  const client = connectWith(t, () => new Promise(() => {}), { heartbeatMs: 3_600_000 });
+  const uploaded = client.upload(new Blob(["timetable"]));
+  client.close();
+  await assert.rejects(uploaded, { kind: "closed" });
+});
