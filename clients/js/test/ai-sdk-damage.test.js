@@ -35,7 +35,7 @@ describe("a damaged chat", { timeout: 120_000 }, () => {
     }
     await world.gateway.stop("SIGKILL");
     for (const [file, bytes] of spoiled) writeFileSync(file, bytes);
-    rmSync(join(world.gateway.data, "cache"), { recursive: true });
+    rmSync(join(world.gateway.data, "cache"), { recursive: true, force: true });
     await world.gateway.start();
   });
 
