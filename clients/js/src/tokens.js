@@ -27,7 +27,7 @@ export class Tokens {
     this.#closing = closing;
   }
 
-  /** Rejects with `unauthorized` if what it gets is no token, and with `disconnected` if the function throws or hangs. */
+  /** Rejects with `unauthorized` if it gets no token, and with `disconnected` if the function throws or hangs. */
   current() {
     return (this.#current ??= this.#ask().catch((error) => {
       this.#current = null;

@@ -117,6 +117,58 @@ describe("tools and other parts from a route", { timeout: 120_000 }, () => {
     await app.assertStored(reloaded);
   });
 
+  async function locatedApp() {
+    const app = new App(world, { tools: { locate: ai.tool({ inputSchema }) } });
+    app.steps.push([call("c1", "locate"), call("c2", "locate")], text("In Oslo"), text("Still Oslo"));
+    const chat = await app.open();
+    await chat.sendMessage({ text: "Where am I?" });
+    await chat.addToolOutput({ toolCallId: "c1", output: { city: "Oslo" } });
+    await chat.addToolOutput({ toolCallId: "c2", state: "output-error", errorText: "No signal" });
+    return { app, chat };
+  }
+  const outputsGiven = (app) =>
+    app.model.doStreamCalls
+      .at(-1)
+      .prompt.flatMap(({ role, content }) => (role === "tool" ? content.map(({ output }) => output.value) : []));
+
+  test("outputs that a new prompt follows are stored before it, and only once", async () => {
+    const { app, chat } = await locatedApp();
+    await chat.sendMessage({ text: "Well?" });
+    assert.deepEqual([chat.error, outputsGiven(app)], [undefined, [{ city: "Oslo" }, "No signal"]]);
+    await app.assertStored(chat);
+    await chat.regenerate();
+    assert.deepEqual(outputsGiven(app), [{ city: "Oslo" }, "No signal"]);
+    await app.assertStored(chat);
+    assert.deepEqual(await Promise.all(app.outcomes), ["completed", "stored", "completed", "completed"]);
+  });
+
+  test("if the route does not store the outputs, the prompt is held back until it does", async () => {
+    const { app, chat } = await locatedApp();
+    const { route } = app;
+    for (const [status, message] of [
+      [503, /^Down$/],
+      [200, /did not store/],
+    ]) {
+      app.route = async () => new Response("Down", { status });
+      await (status === 503 ? chat.sendMessage({ text: "Well?" }) : chat.regenerate());
+      assert.match(chat.error.message, message);
+      assert.equal((await app.loaded()).length, 2);
+    }
+    // The route's response is lost, but it has done its work.
+    app.route = (...args) => route(...args).then(() => ((app.route = route), Promise.reject(new Error("Lost"))));
+    await chat.regenerate();
+    assert.deepEqual([chat.error, outputsGiven(app)], [undefined, [{ city: "Oslo" }, "No signal"]]);
+    await app.assertStored(chat);
+  });
+
+  test("a prompt after a reply whose tools ran in the route calls the route once", async () => {
+    const app = new App(world, { tools: { locate: ai.tool({ inputSchema, execute: () => "Oslo" }) } });
+    app.steps.push([call("c1", "locate")], text("In Oslo"), text("Still Oslo"));
+    const chat = await app.open();
+    for (const text of ["Where am I?", "And now?"]) await chat.sendMessage({ text });
+    assert.deepEqual(await Promise.all(app.outcomes), ["completed", "completed"]);
+  });
+
   async function askingApp(execute) {
     const app = new App(world, { tools: { book: ai.tool({ inputSchema, needsApproval: true, execute }) } });
     app.steps.push([call("c1", "book", { city: "Oslo" }), call("c2", "book", { city: "Rome" })], text("Booked"));
@@ -146,6 +198,19 @@ describe("tools and other parts from a route", { timeout: 120_000 }, () => {
     assert.equal((await app.call("gateway.usage")).total.inputTokens, 20);
   });
 
+  test("approvals that a new prompt follows are stored, and run no tool", async () => {
+    const booked = [];
+    const app = await askingApp(({ city }) => booked.push(city));
+    const chat = await app.open();
+    await answerBoth(chat);
+    await chat.sendMessage({ text: "Wait" });
+    assert.deepEqual([chat.error, booked, textOf(chat.lastMessage)], [undefined, [], "Booked"]);
+    await app.assertStored(chat);
+    const [approved, denied] = outputsGiven(app);
+    assert.match(approved, /No result was recorded/);
+    assert.equal(denied, "Too far");
+  });
+
   test("the browser cannot change a call, or give the output of a tool that needs approval", async () => {
     const booked = [];
     const app = await askingApp(({ city }) => booked.push(city));
@@ -164,6 +229,9 @@ describe("tools and other parts from a route", { timeout: 120_000 }, () => {
       app.answer({ id: app.id, turn: 2, continues: { ...continues, messageId: "other" } }),
       /last reply/,
     );
+    await assert.rejects(app.answer({ id: app.id, stores: { ...continues, messageId: "other" } }), /last reply/);
+    await assert.rejects(app.answer({ id: app.id, stores: {} }), /not a request/);
+    await app.answer({ id: app.id, stores: { ...continues, toolParts: forged.slice(0, 1) } });
     await app.answer({ id: app.id, turn: 2, continues });
     assert.deepEqual(booked, ["Oslo"]);
     assert.doesNotMatch(JSON.stringify(await app.loaded()), /Lima|Paid/);

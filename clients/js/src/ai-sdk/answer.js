@@ -1,9 +1,11 @@
 // Answering a chat from the application's own route or worker.
 
 import { createUIMessageStream } from "ai";
+import { RpcError } from "../errors.js";
 import { claimTurn } from "./claim.js";
 import { inlined, isLink, mapBlocks } from "./history.js";
 import { toUIMessages } from "./messages.js";
+import { storeAnswers } from "./store-answers.js";
 import { ReplyWriter } from "./writer.js";
 
 /**
@@ -13,6 +15,8 @@ import { ReplyWriter } from "./writer.js";
 
 /** @type {typeof import("./index.js").answerChat} */
 export async function answerChat(client, request, generate, { maxTokens, claimed = false, ...options } = {}) {
+  if (!isChatRequest(request)) throw new RpcError("invalid_params", "this is not a request from a GatewayTransport");
+  if (request.stores) return storeAnswers(client, request.id, request.stores);
   const claim = await claimTurn(client, request, claimed);
   if (!claim) return "taken";
   const replyWriter = new ReplyWriter(client, claim);
@@ -26,6 +30,15 @@ export async function answerChat(client, request, generate, { maxTokens, claimed
     },
   });
   return replyWriter.write(stream);
+}
+
+/** @param {any} request It comes from a browser, so it may hold anything. */
+function isChatRequest(request) {
+  const { id, turn, continues, stores } = request ?? {};
+  if (typeof id !== "string") return false;
+  if (stores) return Array.isArray(stores.toolParts);
+  if (continues) return Number.isInteger(turn) && Array.isArray(continues.toolParts);
+  return Number.isInteger(turn) || turn === undefined;
 }
 
 /** The user can read a turn's error, so by default it says as little as the SDK's does. @param {any} error */

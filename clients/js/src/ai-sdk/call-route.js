@@ -1,8 +1,9 @@
 // The browser's requests to the application's route. The reply does not travel in them, but through the session.
 
-import { RpcError } from "../errors.js";
+import { ifMissing, RpcError } from "../errors.js";
+import { readLastReply } from "./history.js";
 import { CLAIM, eventsAfter, HEARTBEAT_MS, latestEvent, peek } from "./log.js";
-import { isTool } from "./parts.js";
+import { answersOf, hasAnswers, withAnswers } from "./tool-answers.js";
 
 /**
  * @typedef {import("../index.js").Client} Client
@@ -59,15 +60,12 @@ async function fallsSilent(client, sessionId, seq) {
  * @param {import("./messages.js").UIMessage} reply
  */
 export async function askToContinue(client, post, { sessionId, turn, afterSeq }, reply) {
-  const toolParts = reply.parts.filter(isTool).map(({ toolCallId, state, output, errorText, approval }) => {
-    return { toolCallId, state, output, errorText, approval };
-  });
   const waiting = new AbortController();
   const checkStarted = async (/** @type {unknown} */ error) => {
     const state = await peek(client, sessionId);
     if (state.turn < turn) throw error ?? new Error("the route did not continue the reply");
   };
-  post({ id: sessionId, turn, continues: { messageId: reply.id, toolParts } })
+  post({ id: sessionId, turn, continues: answersOf(reply) })
     .then(checkStarted, checkStarted)
     .catch((error) => waiting.abort(error));
   for await (const events of eventsAfter(client, sessionId, afterSeq, waiting.signal)) {
@@ -77,6 +75,25 @@ export async function askToContinue(client, post, { sessionId, turn, afterSeq },
       throw new RpcError("conflict", "the chat has changed elsewhere: load it again");
     }
   }
+}
+
+/**
+ * Has the route store the answers that the last reply still waits for, and rejects unless the session then has them.
+ * @param {Client} client
+ * @param {Post} post
+ * @param {string} sessionId
+ * @param {import("./messages.js").UIMessage} reply
+ */
+export async function askToStore(client, post, sessionId, reply) {
+  const answers = answersOf(reply);
+  const isWaiting = async () => {
+    const last = (await readLastReply(client, sessionId).catch(ifMissing(null)))?.reply;
+    return last?.id === reply.id && withAnswers(last, answers).parts.some((part, index) => part !== last.parts[index]);
+  };
+  if (!hasAnswers(reply) || !(await isWaiting())) return;
+  // The session decides, because the route's response may be lost after it has done its work.
+  const error = await post({ id: sessionId, stores: answers }).catch((error) => error);
+  if (await isWaiting()) throw error ?? new Error("the route did not store the answers to the reply's tools");
 }
 
 /**

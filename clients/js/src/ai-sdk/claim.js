@@ -2,16 +2,13 @@
 
 import { generateId } from "ai";
 import { isKind, RpcError } from "../errors.js";
-import { readMessages } from "./history.js";
 import { CLAIM, latestEvent, peek, RUNNER, waitingTurn } from "./log.js";
-import { toUIMessages } from "./messages.js";
-import { Recorder } from "./recorder.js";
+import { answeredReply } from "./store-answers.js";
 
 /**
  * @typedef {import("../index.js").Client} Client
  * @typedef {import("./index.js").ChatRequest} ChatRequest
  * @typedef {import("./messages.js").UIMessage} UIMessage
- * @typedef {import("./parts.js").Part} Part
  * @typedef {{sessionId: string, turn: number, seq: number, reply: UIMessage, stored: import("../types.js").Message[]}} Claim
  */
 
@@ -19,16 +16,11 @@ const TIMEOUT_MS = 60_000;
 
 /**
  * @param {Client} client
- * @param {ChatRequest} request It comes from a browser, so it may hold anything.
+ * @param {ChatRequest} request
  * @param {boolean} claimed The caller is a worker that has already claimed the prompt.
  * @returns {Promise<Claim | null>} Null if the turn is over or someone else has it.
  */
-export async function claimTurn(client, request, claimed) {
-  const { id, turn, continues } = request ?? {};
-  const hasTurn = Number.isInteger(turn);
-  const isWhole = continues ? hasTurn && Array.isArray(continues.toolParts) : hasTurn || turn === undefined;
-  if (typeof id !== "string" || !isWhole)
-    throw new RpcError("invalid_params", "this is not a request from a GatewayTransport");
+export async function claimTurn(client, { id, turn, continues }, claimed) {
   try {
     return await (continues
       ? claimNextTurn(client, id, Number(turn), continues)
@@ -75,51 +67,19 @@ async function claimPrompt(client, sessionId, wanted, claimed) {
  * @param {Client} client
  * @param {string} sessionId
  * @param {number} turn
- * @param {NonNullable<ChatRequest["continues"]>} continues
+ * @param {import("./tool-answers.js").ToolAnswers} continues
  * @returns {Promise<Claim | null>}
  */
-async function claimNextTurn(client, sessionId, turn, { messageId, toolParts }) {
+async function claimNextTurn(client, sessionId, turn, continues) {
   const state = await peek(client, sessionId);
   if (state.turn >= turn) return null;
-  const stored = await readMessages(client, sessionId, { limit: 10, asOfSeq: state.seq });
-  const before = toUIMessages(stored).at(-1);
-  if (before?.role !== "assistant" || before.id !== messageId) {
-    throw new RpcError("invalid_params", "only the chat's last reply can be continued");
-  }
-  const sent = /** @type {Part[]} */ (toolParts);
-  const parts = before.parts.map((part) =>
-    withAnswer(
-      part,
-      sent.findLast((one) => one?.toolCallId === part.toolCallId),
-    ),
-  );
-  const reply = { ...before, parts };
-  const recorder = new Recorder(before, stored);
+  const { reply, stored, events: answers } = await answeredReply(client, sessionId, state.seq, continues);
   /** @type {any[]} */
   const events = [
     { type: "turn/start", data: { runner: RUNNER, timeoutMs: TIMEOUT_MS } },
-    ...recorder.answered(reply),
-    { type: CLAIM, data: { messageId, continues: true } },
+    ...answers,
+    { type: CLAIM, data: { messageId: reply.id, continues: true } },
   ];
   const params = { sessionId, baseSeq: state.seq, events: events.map((event) => ({ ...event, turn })) };
   return { sessionId, turn, seq: (await client.call("session.append", params)).seq, reply, stored };
-}
-
-/**
- * The browser may answer only what the stored reply is waiting for. It cannot change a tool's input or a result, nor
- * give the output of a tool that needs approval.
- * @param {Part} part
- * @param {Part} [sent]
- * @returns {Part}
- */
-function withAnswer(part, sent) {
-  const { id, approved, reason } = sent?.approval ?? {};
-  if (part.state === "approval-requested" && id === part.approval.id && typeof approved === "boolean") {
-    const approval = { ...part.approval, approved, reason: typeof reason === "string" ? reason : undefined };
-    return { ...part, state: "approval-responded", approval };
-  }
-  if (part.state !== "input-available" || part.providerExecuted) return part;
-  if (sent?.state === "output-available") return { ...part, state: sent.state, output: sent.output };
-  if (sent?.state === "output-error") return { ...part, state: sent.state, errorText: String(sent.errorText) };
-  return part;
 }

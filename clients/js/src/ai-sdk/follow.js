@@ -1,9 +1,8 @@
 // Following one turn as a stream of the SDK's chunks.
 
 import { addChunk, chunksOf } from "./chunks.js";
-import { inlined, mapBlocks, readMessages } from "./history.js";
+import { inlined, mapBlocks, readLastReply } from "./history.js";
 import { CLAIM, eventsAfter, RUNNER } from "./log.js";
-import { toUIMessages } from "./messages.js";
 import { ChunkTranslator, EventTranslator } from "./translator.js";
 
 /**
@@ -112,6 +111,6 @@ async function withFiles(client, event) {
  * @returns {Promise<Chunk[]>}
  */
 async function chunksOfLastReply(client, sessionId, asOfSeq) {
-  const reply = toUIMessages(await readMessages(client, sessionId, { limit: 10, asOfSeq })).at(-1);
+  const { reply } = await readLastReply(client, sessionId, asOfSeq);
   return [{ type: "message-metadata", messageMetadata: reply?.metadata }, ...(reply?.parts.flatMap(chunksOf) ?? [])];
 }

@@ -2,7 +2,7 @@
 
 import { isKind } from "../errors.js";
 import { undamaged } from "./log.js";
-import { isInReply } from "./messages.js";
+import { isInReply, toUIMessages } from "./messages.js";
 
 /**
  * @typedef {import("../index.js").Client} Client
@@ -12,6 +12,7 @@ import { isInReply } from "./messages.js";
 
 const MAX_INLINE_BYTES = 20 * 2 ** 20;
 const OLDER_LIMIT = 50;
+const LAST_REPLY_LIMIT = 10;
 
 /**
  * About `limit` messages, from the end of the history or from before a message. They never begin inside a reply,
@@ -36,6 +37,18 @@ export async function readMessages(client, sessionId, { limit, before, asOfSeq }
     start = messages.findLastIndex(isReplyBoundary);
   }
   return page.olderCursor ? messages.slice(start) : messages;
+}
+
+/**
+ * The reply that the history ends with, if it ends with one, and stored messages that include all of its own.
+ * @param {Client} client
+ * @param {string} sessionId
+ * @param {number} [asOfSeq]
+ */
+export async function readLastReply(client, sessionId, asOfSeq) {
+  const stored = await readMessages(client, sessionId, { limit: LAST_REPLY_LIMIT, asOfSeq });
+  const last = toUIMessages(stored).at(-1);
+  return { reply: last?.role === "assistant" ? last : undefined, stored };
 }
 
 /** @param {Message} message */

@@ -45,8 +45,15 @@ export class GatewayTransport<M extends UIMessage = UIMessage> implements ChatTr
 export interface ChatRequest {
   id: string;
   turn?: number;
-  /** The reply to continue, with the outputs and approvals that the browser has for its tools. */
-  continues?: { messageId: string; toolParts: object[] };
+  /** Stores these answers, and continues their reply in `turn`. */
+  continues?: ToolAnswers;
+  /** Only stores these answers, because a new prompt is about to follow their reply. */
+  stores?: ToolAnswers;
+}
+/** The outputs and approvals that the browser has for a reply's tools. */
+interface ToolAnswers {
+  messageId: string;
+  toolParts: object[];
 }
 interface GenerateOptions<M extends UIMessage> {
   /** The model's context, read from the gateway. */
@@ -69,8 +76,11 @@ export interface AnswerOptions<M extends UIMessage> extends Pick<
   /** The prompt came from `client.waitingPrompts`, which has claimed it for this caller. */
   claimed?: boolean;
 }
-/** `taken` means that the turn was over or had another answerer, so `generate` was not called. */
-export type Outcome = "completed" | "cancelled" | "failed" | "interrupted" | "taken";
+/**
+ * `taken` means that the turn was over or had another answerer, and `stored` that the request had only answers to
+ * store. For those two, `generate` was not called.
+ */
+export type Outcome = "completed" | "cancelled" | "failed" | "interrupted" | "taken" | "stored";
 
 /** Streams the reply that `generate` makes into the session, and resolves when the turn is over. */
 export function answerChat<M extends UIMessage = UIMessage>(

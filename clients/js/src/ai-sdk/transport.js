@@ -1,7 +1,7 @@
 // The SDK's ChatTransport. Whoever answers, the reply is read from the session, so every tab sees the same.
 
 import { ifMissing, RpcError } from "../errors.js";
-import { askToAnswer, askToContinue, callRoute } from "./call-route.js";
+import { askToAnswer, askToContinue, askToStore, callRoute } from "./call-route.js";
 import { follow } from "./follow.js";
 import { inlined, isInjected, mapBlocks, readMessages } from "./history.js";
 import { latestEvent, peek, waitingTurn } from "./log.js";
@@ -99,6 +99,9 @@ export class GatewayTransport {
     if (last?.role === "assistant") return this.#continue(request, last);
     if (last?.role !== "user")
       throw new RpcError("invalid_params", "a chat can send only a message with the role `user`");
+    // Once a prompt follows a reply, its tools can no longer be answered, so any answers go first.
+    const reply = messages.findLast((message) => message.role === "assistant");
+    if (reply && this.#options.api) await askToStore(this.#client, this.#post(request), sessionId, reply);
     // `messageId` names the prompt that was edited, unless it names a reply with an approval that was never sent.
     const replaces = messages.some(({ id, role }) => id === messageId && role === "assistant") ? last.id : messageId;
     const sent = isAgain
@@ -109,13 +112,18 @@ export class GatewayTransport {
     return { sessionId, turn, afterSeq: seq, routeFailed: needsRoute ? this.#askRoute(request, turn) : undefined };
   }
 
+  /** @param {Request} request */
+  #post(request) {
+    return callRoute.bind(null, this.#options, request);
+  }
+
   /**
    * Resolves to the route's error, if it failed and the turn was stopped for that.
    * @param {Request} request
    * @param {number} turn
    */
   async #askRoute(request, turn) {
-    const error = await askToAnswer(this.#client, callRoute.bind(null, this.#options, request), request.chatId, turn);
+    const error = await askToAnswer(this.#client, this.#post(request), request.chatId, turn);
     if (error) this.#stopTurn(request.chatId, turn);
     return error;
   }
@@ -141,7 +149,7 @@ export class GatewayTransport {
     // Two tabs that show the same ask for the same turn, so the reply is continued once.
     const { turn: lastTurn, seq } = shown?.state === "ended" ? shown : state;
     const following = { sessionId, turn: lastTurn + 1, afterSeq: seq, shownSeq: seq };
-    await askToContinue(this.#client, callRoute.bind(null, this.#options, request), following, reply);
+    await askToContinue(this.#client, this.#post(request), following, reply);
     return following;
   }
 
