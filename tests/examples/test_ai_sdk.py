@@ -41,8 +41,8 @@ async def example(spawn, tmp_path):
 async def test_a_visitor_who_is_not_logged_in_gets_no_token_and_no_answer(example):
     url, _ = example
     async with aiohttp.ClientSession(url) as http:
-        async with http.get("/api/token") as token, http.post("/api/chat", json={"id": "chat"}) as answer:
-            assert (token.status, answer.status) == (401, 401)
+        assert (await http.get("/api/token")).status == 401
+        assert (await http.post("/api/chat", json={"id": "chat"})).status == 401
 
 
 async def test_a_reply_survives_a_reload_and_can_be_stopped_and_regenerated(example, page):  # noqa: F811
