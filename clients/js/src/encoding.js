@@ -5,6 +5,10 @@ import { RpcError } from "./errors.js";
 export const MAX_BYTES = 64 * 2 ** 20;
 const MAX_NESTING = 100;
 const REMEMBERED_OPS = 1000;
+// JSON.stringify writes 1e20 as an integer, which the gateway refuses as too large. A replacer cannot give raw JSON, so
+// such a number goes through it as a string with this mark, which is random so that no user's text has it.
+const FLOAT_MARK = `float${Math.random().toString(36).slice(2)}:`;
+const MARKED_FLOAT = new RegExp(`"${FLOAT_MARK}([^"]+)"`, "g");
 
 /**
  * The size is checked here, because the gateway closes the connection on an oversized request and on each retry of it.
@@ -21,8 +25,9 @@ export function encode(request) {
         if (depth > MAX_NESTING) throw new RangeError(`nesting is deeper than ${MAX_NESTING} levels`);
         depths.set(value, depth);
       }
-      return value;
-    });
+      const isHuge = Number.isFinite(value) && (value >= 2 ** 64 || value <= -(2 ** 63));
+      return isHuge ? FLOAT_MARK + value.toExponential() : value;
+    }).replace(MARKED_FLOAT, "$1");
   } catch (error) {
     throw new RpcError("invalid_params", /** @type {Error} */ (error).message);
   }

@@ -33,6 +33,25 @@ describe("a reply from the application's route", { timeout: 120_000 }, () => {
     assert.deepEqual(await Promise.all(app.outcomes), ["completed"]);
   });
 
+  test("deleting the chat cancels the reply, and is no error for whoever answers", async () => {
+    const app = new App(world);
+    app.steps.push(text("One", never));
+    const chat = await app.open();
+    chat.sendMessage({ text: "Count" });
+    await says(chat, "One");
+    await app.call("session.delete");
+    assert.equal(await app.outcomes[0], "cancelled");
+    assert.equal(await app.answer({ id: app.id, turn: 1 }), "taken");
+  });
+
+  test("numbers that JavaScript writes as huge integers come back equal", async () => {
+    const data = [1e20, -1e19, 2 ** 64, -(2 ** 63), 2 ** 63, 6.022e23, "100000000000000000000"];
+    const app = new App(world, { write: (writer) => writer.write({ type: "data-numbers", data }) });
+    app.steps.push(text("Many"));
+    await (await app.open()).sendMessage({ text: "Count" });
+    assert.deepEqual((await app.loaded())[1].parts.find(({ type }) => type === "data-numbers").data, data);
+  });
+
   test("Stop after a resume aborts the model, and keeps all that was shown", async () => {
     const app = new App(world, {
       write: (writer) => writer.write({ type: "data-status", data: 1 }),

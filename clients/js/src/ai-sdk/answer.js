@@ -1,7 +1,7 @@
 // Answering a chat from the application's own route or worker.
 
 import { createUIMessageStream } from "ai";
-import { RpcError } from "../errors.js";
+import { ifMissing, RpcError } from "../errors.js";
 import { claimTurn } from "./claim.js";
 import { inlined, isLink, mapBlocks } from "./history.js";
 import { toUIMessages } from "./messages.js";
@@ -29,7 +29,8 @@ export async function answerChat(client, request, generate, { maxTokens, claimed
       if (result) writer.merge(chunksWithUsage(result, options));
     },
   });
-  return replyWriter.write(stream);
+  // A user may delete the chat at any moment, and that must not end a worker's loop.
+  return replyWriter.write(stream).catch(ifMissing(/** @type {const} */ ("cancelled")));
 }
 
 /** @param {any} request It comes from a browser, so it may hold anything. */

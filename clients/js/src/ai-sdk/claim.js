@@ -18,7 +18,7 @@ const TIMEOUT_MS = 60_000;
  * @param {Client} client
  * @param {ChatRequest} request
  * @param {boolean} claimed The caller is a worker that has already claimed the prompt.
- * @returns {Promise<Claim | null>} Null if the turn is over or someone else has it.
+ * @returns {Promise<Claim | null>} Null if the turn is over, someone else has it, or the chat was deleted.
  */
 export async function claimTurn(client, { id, turn, continues }, claimed) {
   try {
@@ -26,7 +26,7 @@ export async function claimTurn(client, { id, turn, continues }, claimed) {
       ? claimNextTurn(client, id, Number(turn), continues)
       : claimPrompt(client, id, turn, claimed));
   } catch (error) {
-    if (isKind(error, "conflict", "turn_open", "turn_closed")) return null;
+    if (isKind(error, "conflict", "turn_open", "turn_closed", "not_found")) return null;
     throw error;
   }
 }
