@@ -14,7 +14,8 @@ from ._codec import Codec
 from ._layout import NAMESPACE, Json, entry_type, record_type
 from ._messages import is_plain_text, is_stand_in, one_result_each
 
-_HISTORY_PAGE = 700  # Fewer means more calls, and more means a longer wait for the first page.
+# More would mean a longer wait for the first page, and the gateway reads a page of over 256 KiB more slowly.
+_HISTORY_PAGE = 400
 BATCH = 16  # How many checkpoints' records one call asks for.
 
 
