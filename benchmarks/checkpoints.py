@@ -20,7 +20,7 @@ from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import TOKEN, Gateway, timed
 
-_ROUNDS = 21
+_ROUNDS = 61
 _THREAD: Any = {"configurable": {"thread_id": "t"}}
 _SQLITE = "SQLite saver"
 

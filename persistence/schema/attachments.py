@@ -83,7 +83,9 @@ def detached_length(text: bytes, *, only_unlinkable: bool) -> int:
 
     The JSON is not decoded, so a lookalike in `meta` counts too.
     """
-    found = _DETACHED_LENGTH_IN_JSON.findall(text) if may_hold_detached(text) else ()
+    if not may_hold_detached(text):
+        return 0
+    found = _DETACHED_LENGTH_IN_JSON.findall(text)
     return sum(int(length) for _, length, has_no_prefix in found if has_no_prefix or not only_unlinkable)
 
 

@@ -14,6 +14,7 @@ from langgraph.types import Command
 
 from sessiongate_client import NotFound, TurnOpen
 from sessiongate_client.langgraph import GatewaySaver
+from sessiongate_client.langgraph._pages import read_history
 from tests.client import gateways
 from tests.client.gateways import said, texts
 from tests.client.graphs import Model, agent, chain, echo, on, say, texts_of
@@ -209,6 +210,16 @@ async def test_a_thread_is_not_copied_without_its_open_turn(client):
 async def test_another_writers_use_of_our_key_in_meta_is_ignored(client, theirs):
     await client.history_append("s", [said("hello") | {"meta": {"langchain": theirs}}])
     assert texts_of(await chain(GatewaySaver(client)).ainvoke({"messages": []}, on("s"))) == ["hello", "re: hello"]
+
+
+@pytest.mark.parametrize("likely_count", [0, 351, 700, 999, 1000, 1001, 5000])
+async def test_a_long_history_is_read_whole_and_in_order_whatever_its_likely_length(client, likely_count):
+    async def text_of(message):
+        return message["content"][0]["text"]
+
+    expected = [str(number) for number in range(1000)]
+    seq = (await client.history_append("s", list(map(said, expected))))["seq"]
+    assert list((await read_history(client, "s", seq, likely_count, text_of)).values()) == expected
 
 
 async def test_a_fork_at_a_message_is_a_thread_that_goes_on_from_there(client):

@@ -76,7 +76,8 @@ class Reader:
         return values
 
     async def messages(self, seq: int) -> list[Any]:
-        return [to_value(message, self._codec) async for message in self.snapshot.as_of(seq).history()]
+        history = await self.snapshot.as_of(seq).history(lambda message: to_value(message, self._codec))
+        return list(history.values())
 
     async def writes(self, records: Records, only: Collection[str] | None = None) -> list[PendingWrite]:
         kept: dict[tuple[str, int], tuple[Json, str, Any]] = {}
@@ -98,12 +99,12 @@ class Reader:
         It leaves out a reply that is being retried. If the graph can be resumed, it also leaves out made-up results at
         the end, because with those the graph would skip the tools once they were approved.
         """
-        old_reply, messages, stand_ins = await self.snapshot.old_reply_ids(), [], 0
-        async for message in self.snapshot.history():
-            if not (old_reply and old_reply & {message["id"], stored_id(message["id"])}):
-                messages.append(to_value(message, self._codec))
-                stand_ins = stand_ins + 1 if can_resume and is_stand_in(message) else 0
-        return messages[: len(messages) - stand_ins]
+        old_reply = await self.snapshot.old_reply_ids()
+        history = await self.snapshot.history(lambda message: (to_value(message, self._codec), is_stand_in(message)))
+        kept = [pair for id, pair in history.items() if not (old_reply and old_reply & {id, stored_id(id)})]
+        while can_resume and kept and kept[-1][1]:
+            kept.pop()
+        return [value for value, _ in kept]
 
     async def _records(self, namespace: str, checkpoint_id: str | None) -> tuple[str | None, Records | None]:
         """The id of the latest checkpoint, and the records of the one that was asked for."""
@@ -170,7 +171,7 @@ class Reader:
     async def _fetch(self, source: Source) -> list[Tree]:
         assert source.seq is not None
         if source.name == HISTORY:
-            return [self._codec.dump(message) for message in await self.messages(source.seq)]
+            return list((await self.snapshot.as_of(source.seq).trees()).values())
         return await self.snapshot.items(source.name, source.seq)
 
     def _config(self, namespace: str, checkpoint_id: str) -> RunnableConfig:

@@ -2,20 +2,19 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from .._client import Client
 from .._errors import Damaged
 from ..openai_agents_attachments import with_bytes
-from ._codec import Codec
+from ._codec import Codec, Tree
 from ._layout import NAMESPACE, Json, entry_type, record_type
-from ._messages import is_plain_text, is_stand_in, one_result_each
+from ._messages import is_plain_text, is_stand_in, to_value
+from ._pages import read_history
 
-# More would mean a longer wait for the first page, and the gateway reads a page of over 256 KiB more slowly.
-_HISTORY_PAGE = 400
+_Value = TypeVar("_Value")
 BATCH = 16  # How many checkpoints' records one call asks for.
 
 
@@ -49,7 +48,7 @@ class Snapshot:
         return int(self.peek["session"]["createdAt"])
 
     def as_of(self, seq: int) -> Self:
-        return replace(self, peek=self.peek | {"seq": seq})
+        return replace(self, peek=self.peek | {"seq": seq, "session": self.peek["session"] | {"messageCount": None}})
 
     async def namespaces(self) -> list[str]:
         return sorted({event["data"]["namespace"] async for event in self._events([NAMESPACE])})
@@ -99,14 +98,23 @@ class Snapshot:
         record = self._record_of(events[0]) if events else {}
         return record["items"] if record.get("name") == name else []
 
-    async def history(self) -> AsyncIterator[Json]:
-        """The messages as a graph gets them, with the bytes of each upload in place of its link."""
-        async for messages in self._pages():
-            for message in messages:
-                yield message if is_plain_text(message) else await with_bytes(self.client, message)
+    async def history(self, convert: Callable[[Json], _Value]) -> dict[str, _Value]:
+        """What `convert` makes of each message, by id. It gets the bytes of each upload in place of its link."""
+
+        async def convert_with_bytes(message: Json) -> _Value:
+            return convert(message if is_plain_text(message) else await with_bytes(self.client, message))
+
+        likely_count = self.peek["session"]["messageCount"] or 0
+        return await read_history(self.client, self.session_id, self.seq, likely_count, convert_with_bytes)
+
+    async def trees(self) -> dict[str, Tree]:
+        return await self.history(lambda message: self.codec.dump(to_value(message, self.codec)))
 
     async def stored_history(self) -> list[Json]:
-        return [message async for messages in self._pages() for message in messages]
+        async def unchanged(message: Json) -> Json:
+            return message
+
+        return list((await read_history(self.client, self.session_id, self.seq, 0, unchanged)).values())
 
     async def ids_added_since(self, seq: int) -> set[str]:
         now, then = await asyncio.gather(self.stored_history(), self.as_of(seq).stored_history())
@@ -118,24 +126,6 @@ class Snapshot:
             async for event in self._events(["turn/retry"]):
                 return set(event["data"]["messageIds"] if event["turn"] == self.peek["turn"] else ())
         return set()
-
-    async def _pages(self) -> AsyncIterator[list[Json]]:
-        """With one message for each of LangChain's. The gateway makes the next page while the caller works on one."""
-        fetch = partial(self.client.history_page, self.session_id, limit=_HISTORY_PAGE)
-        coming = asyncio.create_task(fetch(as_of_seq=self.seq, oldest=True)) if self.seq >= 0 else None
-        try:
-            while coming:
-                page: Any = await coming
-                coming = None
-                if "damage" in page:  # A graph must not take a part of the thread for the whole.
-                    raise Damaged(f"Session {self.session_id!r} is damaged: {page['damage']['cause']}")
-                if page["newerCursor"]:
-                    coming = asyncio.create_task(fetch(cursor=page["newerCursor"]))
-                    await asyncio.sleep(0.001)  # The request must go out before the caller's work holds up the loop.
-                yield [part for item in page["items"] for part in one_result_each(item["message"])]
-        finally:
-            if coming:
-                coming.cancel()
 
     def _record_of(self, event: Json) -> Json:
         return self.codec.unseal(event["data"]) | {"seq": event["seq"]}

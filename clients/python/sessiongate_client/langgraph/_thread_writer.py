@@ -10,7 +10,6 @@ from .._errors import Conflict, NotFound, TurnClosed, TurnOpen
 from ._codec import Codec, Tree, digest, pack
 from ._history import Fingerprint, change_to
 from ._layout import ROOT, Json
-from ._messages import to_value
 from ._reader import Reader
 from ._sharing import ItemIndex, Sharer, Source
 from ._snapshot import Snapshot
@@ -121,8 +120,7 @@ class ThreadWriter:
         self._created_at = snapshot.created_at
         if snapshot.peek["logId"] != self._log_id:
             self._forget()
-        trees = {one["id"]: self.codec.dump(to_value(one, self.codec)) async for one in snapshot.history()}
-        unseen = await self._unseen_ids(snapshot)
+        trees, unseen = await snapshot.trees(), await self._unseen_ids(snapshot)
         self._history = [Fingerprint(id, digest(pack(tree))) for id, tree in trees.items()]
         self._unseen = {id: tree for id, tree in trees.items() if id in unseen}
         self._snapshot, self._log_id, self._latest = snapshot, snapshot.peek["logId"], {}

@@ -9,7 +9,6 @@ from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata
 from ._channels import Continuation, continued, delta_messages, dump_channel, messages_in
 from ._codec import Codec, Tree
 from ._layout import MESSAGES, NAMESPACE, ROOT, SEED_ID, TAG, Json, entry_type, record_type, seed
-from ._messages import to_value
 from ._sharing import Sharer
 from ._thread_writer import Commit, ThreadWriter
 
@@ -90,9 +89,8 @@ async def _go_back(thread: ThreadWriter, commit: Commit, deleted_id: str, latest
     snapshot = commit.reader.snapshot
     seq = (await snapshot.checkpoint(ROOT, latest_id))["seq"] if latest_id else -1
     added = await snapshot.ids_added_since((await snapshot.checkpoint(ROOT, deleted_id))["seq"])
-    messages = [message async for message in snapshot.as_of(seq).history() if message["id"] not in added]
-    messages += [message async for message in snapshot.history() if message["id"] in added]
-    await thread.set_history(commit, [thread.codec.dump(to_value(message, thread.codec)) for message in messages])
+    earlier = [tree for id, tree in (await snapshot.as_of(seq).trees()).items() if id not in added]
+    await thread.set_history(commit, earlier + [tree for id, tree in (await snapshot.trees()).items() if id in added])
 
 
 async def _add_seed(thread: ThreadWriter, commit: Commit) -> None:
