@@ -1,4 +1,4 @@
-"""Carrying on a long session, beside a short one: the end of its context, its branches, its marks and its outline."""
+"""Carrying on a long session, beside a short one: the end of its context, its branches, marks, outline and events."""
 
 from collections import defaultdict
 from functools import partial
@@ -67,7 +67,7 @@ def _reading_times(gateway: Gateway, counts: dict[str, int]) -> dict[str, list[f
         _fill_with_failures(gateway, session, count)
     gateway.drain()
     times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for _ in range(50):
+    for number in range(50):
         for session, count in counts.items():
             call = partial(gateway.call, sessionId=session)
             ms, page = timed(
@@ -78,6 +78,12 @@ def _reading_times(gateway: Gateway, counts: dict[str, int]) -> dict[str, list[f
             ms, outline = timed(call, "history.prompts")
             check("history.prompts", len(outline["items"]), _TURNS)
             times[f"An outline of {_TURNS} prompts"][session].append(ms)
+            ms, found = timed(call, "session.events", types=["user/message"], newest=True, limit=1)
+            check("session.events", [event["turn"] for event in found["events"]], [_TURNS])
+            times["The newest event of a rare type"][session].append(ms)
+            ms, _ = timed(call, "history.annotate", messageId="1-1", annotations={"rating": number})
+            times["Annotating an early message"][session].append(ms)
+            gateway.drain()
     return {work: list(map(median, by_session.values())) for work, by_session in times.items()}
 
 
