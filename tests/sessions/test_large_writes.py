@@ -70,7 +70,8 @@ def test_an_open_turn_is_saved_as_earlier_releases_saved_it():
         registry.apply(states, one)
     calls = b'[["a","calls",true,null],["b","calls",false,"result-b"]]'
     text = b'[1,[0,1,null,null,[["reply","text",["hi"]]],%b,["z"]]]' % calls
-    assert registry.save(states) == {"turn": (1, msgspec.Raw(text.removesuffix(b"]]") + b",null]]"))}
+    later_fields = b',null,"taken"'  # They come last, where earlier releases ignore them.
+    assert registry.save(states) == {"turn": (1, msgspec.Raw(text.removesuffix(b"]]") + later_fields + b"]]"))}
     assert registry.restore({"turn": (1, text)})["turn"].open.drafts == (Draft("reply", "text", ("hi",)),)
 
 
