@@ -54,6 +54,13 @@ def prepare_stores(run: Run) -> None:
 @click.option(
     "--agentsview", type=click.Path(exists=True, resolve_path=True, path_type=Path), help="For import and find."
 )
+@click.option(
+    "--earlier",
+    metavar="PROGRAM",
+    type=click.Path(exists=True, dir_okay=False, executable=True, resolve_path=True, path_type=Path),
+    help="The `sessiongate` program of an earlier release, to compare with.",
+)
+@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="How often each side is measured.")
 @click.option("--sessions", multiple=True, type=click.IntRange(2), help="Import this many.  [default: 400 and 4000]")
 @click.option("--work", type=Path, default=Path(tempfile.gettempdir(), "sessiongate-bench"), help="Keeps the stores.")
 @click.option("--only", default=",".join(SECTIONS), show_default=True, help="The sections to run.")
@@ -66,6 +73,8 @@ def main(
     peer: Path | None,
     node: str,
     agentsview: Path | None,
+    earlier: Path | None,
+    runs: int,
     sessions: tuple[int, ...],
     work: Path,
     only: str,
@@ -83,7 +92,7 @@ def main(
         raise click.BadParameter(f"it must run in a network namespace, but {cause}", param_hint="--agentsview")
     work = work.resolve()
     work.mkdir(parents=True, exist_ok=True)
-    run = Run(work, scale, Dsh(peer, node, work) if peer else None, database, list(cases))
+    run = Run(work, scale, Dsh(peer, node, work) if peer else None, database, list(cases), runs=runs, earlier=earlier)
     run.agentsview, run.import_sizes = Agentsview(agentsview) if agentsview else None, sessions
     if prepare:
         prepare_stores(run)

@@ -4,9 +4,12 @@ import math
 import os
 import platform
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import product
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -18,37 +21,55 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def spread(samples: Sequence[float], unit: str) -> str:
+    """The median, and the range if the runs differ. The unit comes with its space, if it takes one."""
+    low, high = _number(min(samples)), _number(max(samples))
+    return f"{_number(median(samples))}{unit}" + (f" ({low} to {high})" if low != high else "")
+
+
+def _samples(figure: float | Sequence[float] | None) -> Sequence[float]:
+    return [figure] if isinstance(figure, float | int) else figure or []
+
+
 @dataclass
 class Row:
-    """`faster` is the least speed-up over `other` that meets the target; `within` the largest multiple of it.
+    """`figure` and `other` hold a sample from each run, or one number if it does not vary.
 
-    `under` is a target for the figure itself.
+    `faster` is the least speed-up over `other` that meets the target; `within` the largest multiple of it.
+    `under` is a target for the figure itself. The verdict goes by the median.
     """
 
     work: str
-    figure: float
+    figure: float | Sequence[float]
     unit: str = "ms"
     against: str = "dsh"
-    other: float | None = None
+    other: float | Sequence[float] | None = None
     faster: float | None = None
     within: float | None = None
     under: float | None = None
 
+    def ratios(self) -> list[float]:
+        """One for each run, since the sides of a run were measured closest together."""
+        ours, theirs = _samples(self.figure), _samples(self.other)
+        pairs = zip(ours, theirs, strict=True) if min(len(ours), len(theirs)) > 1 else product(ours, theirs)
+        less_is_faster = self.faster and not self.unit.endswith("/s")
+        return [other / figure if less_is_faster else figure / other for figure, other in pairs]
+
     def __str__(self) -> str:
         target = f"at least {self.faster:g}x" if self.faster else f"at most {self.within:g}x" if self.within else ""
+        figure, unit = _samples(self.figure), f" {self.unit}"
         other = ratio = verdict = ""
-        if self.other is not None:
-            times = self.other / self.figure if self.faster and self.unit == "ms" else self.figure / self.other
-            other = f"{self.against}: {_number(self.other)} {self.unit}"
-            ratio = f"{_number(times)}x{' as fast' if self.faster else ''}"
+        if ratios := self.ratios():
+            other = f"{self.against}: {spread(_samples(self.other), unit)}"
+            ratio = spread(ratios, "x as fast" if self.faster else "x")
             if target:
-                verdict = "met" if (self.faster or 0) <= times <= (self.within or math.inf) else "**missed**"
+                verdict = "met" if (self.faster or 0) <= median(ratios) <= (self.within or math.inf) else "**missed**"
         elif target:
             verdict = "not compared"
         if self.under:
-            target = f"under {_number(self.under)} {self.unit}"
-            verdict = "met" if self.figure < self.under else "**missed**"
-        return f"| {self.work} | {_number(self.figure)} {self.unit} | {other} | {ratio} | {target} | {verdict} |"
+            target = f"under {_number(self.under)}{unit}"
+            verdict = "met" if median(figure) < self.under else "**missed**"
+        return f"| {self.work} | {spread(figure, unit)} | {other} | {ratio} | {target} | {verdict} |"
 
 
 def table(rows: list[Row]) -> str:

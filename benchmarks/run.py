@@ -21,6 +21,8 @@ class Run:
     cases: list[str] = field(default_factory=list)  # of the bystander
     agentsview: Agentsview | None = None
     import_sizes: tuple[int, ...] = ()  # in sessions, if not the usual ones
+    runs: int = 3  # of each side
+    earlier: Path | None = None  # The `sessiongate` program of an earlier release
     rows: list[Row] = field(default_factory=list)
     curves: dict[str, dict[int, float]] = field(default_factory=dict)
 

@@ -44,12 +44,15 @@ def megabytes_of(pid: int, *, peak: bool) -> float:
     return total / 1e6
 
 
-def environment(home: Path | None = None) -> dict[str, str]:
+def environment(home: Path | None = None, program: Path = PROGRAM) -> dict[str, str]:
     """For running sessiongate. Given a home, nothing is left that could lead it to the user's own transcripts."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("SESSIONGATE_")}
+    if program != PROGRAM:  # Another release must not import this one's code.
+        kept.pop("PYTHONPATH", None)
     if home is None:
-        return {name: value for name, value in os.environ.items() if not name.startswith("SESSIONGATE_")}
+        return kept
     needed = "PATH", "PYTHONPATH", "PYTHONPYCACHEPREFIX", "SYSTEMROOT"
-    kept = {name: value for name, value in os.environ.items() if name in needed}
+    kept = {name: value for name, value in kept.items() if name in needed}
     return kept | {"HOME": str(home), "USERPROFILE": str(home)}
 
 
@@ -92,9 +95,9 @@ class Server:
 
 
 class Gateway(Server):
-    def __init__(self, data: Path, *options: str, home: Path | None = None) -> None:
+    def __init__(self, data: Path, *options: str, home: Path | None = None, program: Path = PROGRAM) -> None:
         flags = ["--port", "0", "--token", TOKEN, "--json", "--exit-with-stdin", *options]
-        super().__init__([PROGRAM, "serve", "--data", data, *flags], env=environment(home))
+        super().__init__([program, "serve", "--data", data, *flags], env=environment(home, program))
 
     def call(self, method: str, **params: Any) -> Any:
         reply = self.post("/rpc", {"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
