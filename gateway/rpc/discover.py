@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable
 from functools import cache
-from importlib.metadata import version
 from inspect import getdoc
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -12,6 +11,7 @@ from gateway.rpc.schemas import describe, name_of
 from gateway.rpc.table import METHODS, ROUTES, Call, Method, NoParams, OfSession, method
 from gateway.sessions.stale_lists import ListName
 from gateway.sessions.summary import Summary
+from gateway.version import VERSION
 from persistence.errors import BY_KIND, Forbidden, MethodNotFound, SessionError
 from persistence.schema.events import Event
 from persistence.schema.shapes import Object, Shape
@@ -102,7 +102,7 @@ def document() -> Object:
         "info": {
             "title": "sessiongate",
             "description": "Keeps AI agents' conversations. Times are Unix milliseconds.",
-            "version": version("sessiongate"),
+            "version": VERSION,
         },
         "methods": methods,
         "x-notifications": [describe_entry(name, shape, shape) for name, shape in _NOTIFICATIONS.items()],

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable
 from functools import partial
-from importlib.metadata import version
 
 from gateway.access import READ, WRITE
 from gateway.monitoring.import_status import ImportStatus
@@ -13,6 +12,7 @@ from gateway.sessions.compact import Compacted, compact
 from gateway.sessions.named_attachments import NamedAttachments
 from gateway.sessions.repair.operation import Repaired, repair
 from gateway.sessions.verify import Verified, verify, with_attachments
+from gateway.version import VERSION
 from persistence.schema.shapes import Shape
 
 
@@ -74,7 +74,7 @@ async def status(call: Call, params: NoParams) -> Status:
     agents = [agent.name for agent in agents_for(gateway.settings, prefix)]
     importing = transcripts.status if (transcripts := gateway.transcripts_for(call.caller)) else None
     access = str(call.caller.access)
-    return Status(version("sessiongate"), *counts, pending_rows, model, unfinished, watch, agents, importing, access)
+    return Status(VERSION, *counts, pending_rows, model, unfinished, watch, agents, importing, access)
 
 
 @method("session.verify", needs=READ, queued=True, read_only=True)

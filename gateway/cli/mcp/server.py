@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib.metadata import version
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import MCPServer
@@ -19,6 +18,7 @@ from gateway.cli.terminal import plain
 from gateway.data_folder import CannotServe
 from gateway.dates import check_span, parse_date
 from gateway.remote import Unreachable
+from gateway.version import VERSION
 from persistence.errors import SessionError
 from projections.search.parts import PARTS, Part
 from projections.search.query import Order
@@ -125,7 +125,7 @@ def _filters(cwd: str, tool: str, after: str, before: str) -> dict[str, Any]:
 
 async def serve(target: Target) -> None:
     """Answer on stdout until stdin closes. Meanwhile the SDK turns any other output to stderr."""
-    server = MCPServer("sessiongate", instructions=_INSTRUCTIONS, version=version("sessiongate"), log_level="WARNING")
+    server = MCPServer("sessiongate", instructions=_INSTRUCTIONS, version=VERSION, log_level="WARNING")
     tools = Tools(access := Access(target))
     offered: list[Callable[..., Any]] = [tools.search, tools.list_sessions, tools.read, tools.read_message]
     for tool in offered:

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from importlib.metadata import version
 from typing import Any
 
 import acp
@@ -15,6 +14,7 @@ from gateway.runners.agents.recorder import Recorder
 from gateway.runners.turn import TurnFailure
 from gateway.runners.well_formed import well_formed
 from gateway.settings import Agent
+from gateway.version import VERSION
 
 _GREETING_SECONDS = 60  # A program that does not speak the protocol never answers, so this wait is kept short.
 _CANCEL_SECONDS = 5
@@ -41,7 +41,7 @@ class AgentClient:
 
     async def start(self, env: dict[str, str]) -> None:
         self._process = await AgentProcess.start(self.agent.name, self.agent.command, self.cwd, env, self)
-        us = schema.Implementation(name="sessiongate", version=version("sessiongate"))
+        us = schema.Implementation(name="sessiongate", version=VERSION)
         request = self.process.connection.initialize(acp.PROTOCOL_VERSION, client_info=us)
         greeting = await self.process.result_of(request, min(_GREETING_SECONDS, self._silence_seconds))
         if greeting.protocol_version != acp.PROTOCOL_VERSION:
