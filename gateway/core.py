@@ -3,14 +3,13 @@
 from collections.abc import Coroutine, Iterator
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from gateway.caller import Caller
 from gateway.fiber import Fiber
 from gateway.monitoring.import_status import LocalTranscripts
 from gateway.monitoring.metrics import Metrics
 from gateway.monitoring.watch_status import WatchStatus
-from gateway.runners.runner import Runner
 from gateway.sessions.actors import Actors
 from gateway.sessions.budget import Budget
 from gateway.sessions.cold_list import ColdList
@@ -29,6 +28,9 @@ from gateway.storage import choose_storage
 from persistence.files.store import FileStore
 from projections.folds import BUILT_IN
 from projections.registry import Registry, Unit
+
+if TYPE_CHECKING:
+    from gateway.runners.runner import Runner
 
 
 class Gateway:
@@ -72,8 +74,7 @@ class Gateway:
             await opened.enter_async_context(self.storage.running())
             self.fiber.effect(self.drain)
             if self.settings.model or self.settings.agents:
-                self._runner = Runner(self.settings, self.policy, self.actors, self.index, self.store.blobs)
-                self.index.watchers.of_all.append(self._runner.on_change)
+                self._start_runner()
             for work in self._background_work():
                 self.fiber.effect(self.fiber.spawn(work).cancel)
         except BaseException:
@@ -101,6 +102,12 @@ class Gateway:
             self.index.watchers.of_all.remove(runner.on_change)
             await runner.close()
         await self.actors.close()
+
+    def _start_runner(self) -> None:
+        from gateway.runners.runner import Runner  # It is slow to import, and a command's own gateway never has one.
+
+        self._runner = Runner(self.settings, self.policy, self.actors, self.index, self.store.blobs)
+        self.index.watchers.of_all.append(self._runner.on_change)
 
     def _background_work(self) -> Iterator[Coroutine[Any, Any, None]]:
         yield self.actors.sweep()

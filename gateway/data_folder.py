@@ -84,6 +84,17 @@ def announced(data: Path, note: str = _NOTE) -> Address | None:
         return None
 
 
+def running_gateway(data: Path) -> Address | None:
+    """The gateway that is serving the folder now. The note of one that was killed is cleared away."""
+    if not announced(data):
+        return None
+    try:
+        with own(data):
+            return None
+    except FolderInUse:
+        return announced(data)
+
+
 def ask_as_guest(data: Path) -> Address | None:
     """Where a guest can call the folder's owner. If that is a command which is not listening yet, this asks it to."""
     if address := announced(data) or announced(data, GUEST_NOTE):

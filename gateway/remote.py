@@ -15,6 +15,7 @@ from persistence.errors import BY_KIND, InvalidParams, SessionError
 if TYPE_CHECKING:
     import aiohttp
 
+CONNECT_SECONDS = 10
 _BROKE_OFF = "the transfer broke off: what it was reading was deleted or rewritten, or the gateway quit"
 
 
@@ -44,6 +45,13 @@ class _Reply(msgspec.Struct):
     error: _Error | None = None
 
 
+def encode_request(request: dict[str, Any]) -> bytes:
+    try:
+        return msgspec.json.encode(request)
+    except UnicodeEncodeError:
+        raise InvalidParams("the text is not valid Unicode") from None
+
+
 class Remote:
     def __init__(self, url: str, token: str) -> None:
         self.url, self._token = url.rstrip("/"), token
@@ -54,7 +62,8 @@ class Remote:
         import aiohttp
 
         self._http = self._http or aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {self._token}"}, timeout=aiohttp.ClientTimeout(sock_connect=10)
+            headers={"Authorization": f"Bearer {self._token}"},
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
         )
         return self._http
 
@@ -91,11 +100,7 @@ class Remote:
             raise Unreachable(f"cannot reach the gateway at {self.url}: {error}") from None
 
     async def _send(self, request: dict[str, Any]) -> bytes:
-        try:
-            body = msgspec.json.encode(request)
-        except UnicodeEncodeError:
-            raise InvalidParams("the text is not valid Unicode") from None
-        return await self._post(body)
+        return await self._post(encode_request(request))
 
     async def _post(self, body: bytes) -> bytes:
         import aiohttp

@@ -6,10 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from gateway import data_folder
+from gateway.cli.loading import loading_code
+from gateway.cli.nearby import Nearby
 from gateway.cli.options import Target
 from gateway.cli.requests import wait_for_index
 from gateway.remote import Remote
-from gateway.settings import Settings
 
 _IDLE_ACTORS = 16  # A command goes through many sessions, and seldom comes back to one.
 
@@ -31,8 +32,10 @@ async def connect(
         catch_up = catch_up or indexed
         if target.url:
             gateway = Remote(target.url, target.token or "")
+        elif address := data_folder.running_gateway(target.data):
+            gateway = Nearby(address.url, address.token)
         else:
-            gateway = await _local(target.data, stack, catch_up, guest)
+            gateway = await _start(target.data, stack, catch_up, guest)
         await stack.enter_async_context(gateway)
         if indexed and not (target.url or data_folder.announced(target.data)):
             await wait_for_index(gateway)
@@ -45,12 +48,14 @@ def _is_data_folder(data: Path) -> bool:
     return (data / "sessions").is_dir() or (data / "gateway.lock").exists() or not any(data.iterdir())
 
 
-async def _local(data: Path, stack: AsyncExitStack, catch_up: bool, guest: bool) -> Remote:
-    # These are slow to import, and a command may finish without connecting.
-    from gateway.cli.embedded import Embedded
-    from gateway.cli.startup import start_or_find
+async def _start(data: Path, stack: AsyncExitStack, catch_up: bool, guest: bool) -> Remote:
+    """A temporary gateway, unless another turns up on the folder first."""
+    with loading_code():  # These are the whole server, which a command needs only if none is running.
+        from gateway.cli.embedded import Embedded
+        from gateway.cli.startup import start_or_find
+        from gateway.settings import Settings
 
     token = secrets.token_urlsafe()
     settings = Settings(data=data, port=0, token=token, catch_up=catch_up, upkeep=False, max_live=_IDLE_ACTORS)
     found = await start_or_find(settings, stack, data_folder.ask_as_guest if guest else data_folder.announced)
-    return Remote(found.url, found.token) if isinstance(found, data_folder.Address) else Embedded(found)
+    return Nearby(found.url, found.token) if isinstance(found, data_folder.Address) else Embedded(found)

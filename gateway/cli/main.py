@@ -10,7 +10,9 @@ from typing import Any
 
 import click
 
+from gateway.cli.loading import loading_code
 from gateway.cli.terminal import plain
+from gateway.version import VERSION
 from persistence.errors import SessionError
 
 # The commands of each module. The function for a command is `<name>_command`. A module is imported only when one of its
@@ -51,16 +53,18 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = importlib.import_module(f"gateway.cli.{_COMMANDS[cmd_name]}")
+        with loading_code():
+            module = importlib.import_module(f"gateway.cli.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(20_000)  # Start-up and calls make many objects and few cycles, so collect less often.
+        gc.set_threshold(20_000)  # Calls make many objects and few cycles, so collect less often.
         atexit.register(gc.freeze)  # Otherwise Python goes through every object several times as it exits.
         # These are slow to import. Here, unlike at the top of the file, Ctrl-C during that prints no traceback.
-        from gateway.data_folder import CannotServe
-        from gateway.remote import Unreachable
+        with loading_code():
+            from gateway.data_folder import CannotServe
+            from gateway.remote import Unreachable
 
         try:
             return super().invoke(ctx)
@@ -71,7 +75,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
-@click.version_option(package_name="sessiongate", prog_name="sessiongate")
+@click.version_option(VERSION, prog_name="sessiongate")
 def main() -> None:
     """Keep AI agents' conversations, and serve them over JSON-RPC.
 

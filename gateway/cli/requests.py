@@ -73,6 +73,8 @@ async def page_at(gateway: Remote, message_id: str, reach: tuple[int, int] | Non
 async def wait_for_index(gateway: Remote) -> None:
     """Wait until the indexes hold all that was stored before this call."""
     most = least = pending = (await gateway.call("gateway.status"))["pending"]
+    if not pending:
+        return  # Even a progress bar that is never shown is slow to load.
     moved = time.monotonic()
     with progress("Indexing") as advance:
         while pending and time.monotonic() - moved < _STALL_SECONDS:

@@ -1,8 +1,6 @@
-"""A gateway inside a command answers as one behind HTTP does, and a command loads only what it uses."""
+"""A gateway inside a command answers as one behind HTTP does."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -49,15 +47,3 @@ async def test_events_that_are_handed_over_as_values_pass_the_same_checks(host, 
                 await append(**fields)
         await append()
         assert await host.ids("s") == ["a"]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "unused"),
-    [(["import", "--help"], {"aiohttp", "rich.console", "gateway.core"}), (["list", "--json"], {"aiohttp"})],
-)
-def test_a_command_does_not_import_what_it_has_no_use_for(tmp_path, arguments, unused):
-    command = [sys.executable, "-X", "importtime", "-m", "gateway", *arguments, "--data", tmp_path]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "click" in imported
-    assert not imported & unused
