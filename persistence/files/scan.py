@@ -43,11 +43,12 @@ def clean_up(folder: Folder) -> None:
         folder.syncs.retry()
 
 
-def scan(folder: Folder, known: Mapping[str, Stamp], *, rename: bool) -> list[Found]:
-    """Every log. A header is read only if the file's stamp is not the known one."""
+def scan(folder: Folder, known: Mapping[str, Stamp], *, rename: bool, scope: str = "") -> list[Found]:
+    """Every log, or with a scope only that owner's. A header is read only if the file's stamp is not the known one."""
     for file in files_in(folder.aside):
         folder.add_side_file(file.name.partition(".")[0], Path(file.path))
-    files = [found for file in files_in(folder.sessions) if (found := _examine(file, known))]
+    wanted = (file for file in files_in(folder.sessions) if file.name.startswith(scope))
+    files = [found for file in wanted if (found := _examine(file, known))]
     logs = {found.name: found for found in files if not found.path}
     # A log under another name is a second copy, unless it is the only one. The only one must not be hidden.
     for found, path in [(found, found.path) for found in files if found.path]:

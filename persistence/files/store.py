@@ -48,13 +48,18 @@ class FileStore(LogStore):
         self.on_change: Callable[[FileLog | None, FileLog | None], None] = lambda old, new: None
         self.on_compacted: Callable[[FileLog, Position], None] = lambda log, old_end: None
 
-    async def open(self, known: Mapping[str, Stamp], *, read_only: bool = False) -> list[tuple[FileLog, Found]]:
-        """Find the logs. A folder that another process owns can be opened `read_only`, which tidies nothing."""
+    async def open(
+        self, known: Mapping[str, Stamp], *, read_only: bool = False, scope: str = ""
+    ) -> list[tuple[FileLog, Found]]:
+        """Find the logs. A folder that another process owns can be opened `read_only`, which tidies nothing.
+
+        Given an owner's scope, it passes over all other logs, and must then be used for that owner alone.
+        """
         if not read_only:
             await self._pools.upkeep(clean_up, self.folder)
         await self.trash.load()
         await self._pools.read(self.redactions.load)
-        files = await self._pools.read(lambda: scan(self.folder, known, rename=not read_only))
+        files = await self._pools.read(lambda: scan(self.folder, known, rename=not read_only, scope=scope))
         return [(self._add(FileLog(self._pools, found.name, found.stamp, found.path)), found) for found in files]
 
     def close(self) -> None:
