@@ -267,3 +267,7 @@ class Receipts(Protocol):
     async def add(self, receipts: Collection[str]) -> None: ...
 
     async def all(self) -> set[str]: ...
+
+    async def of_owner(self, scope: str) -> set[str]:
+        """A store that can find them without listing everyone's should do so."""
+        return {receipt for receipt in await self.all() if scope_of_name(receipt) == scope}
