@@ -1,1 +1,1 @@
-"""Copying all sessions between a data folder and PostgreSQL."""
+"""Copying everyone's sessions, or one owner's, from one data folder or database to another."""

@@ -1,6 +1,6 @@
 """Copying attachments. As with logs, the target itself shows what is left to do."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
 from gateway.sessions.named_attachments import NamedAttachments
@@ -44,6 +44,13 @@ class BlobCopier:
                 if (scope, digest) not in waiting or not await self._has(scope, digest):
                     with suppress(NotFound, Damaged):  # A session that comes to name it will have it reported.
                         await self._copy(scope, digest)
+
+    async def copy_missing(self, scope: str, digests: Iterable[str]) -> None:
+        """Those that no copied log has named arrive as uploads, so each has a day in which to be used."""
+        for digest in digests:
+            if not await self._has(scope, digest):
+                with suppress(NotFound, Damaged):  # It is reported with any session that names it.
+                    await self._copy(scope, digest)
 
     async def _has(self, scope: str, digest: str) -> bool:
         """A copy of another size than the source's is read, as either of the two may be the bad one."""

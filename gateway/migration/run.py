@@ -10,7 +10,7 @@ from gateway.migration.blobs import BlobCopier
 from gateway.migration.ends import End
 from gateway.sessions.named_attachments import NamedAttachments
 from persistence.errors import Conflict, Damaged, SessionError, StorageError, Unreadable
-from persistence.names import id_of
+from persistence.names import id_of, scope_of_name
 from persistence.schema.events import encode
 from persistence.schema.header import Header
 from persistence.schema.lines import encode_stored
@@ -39,18 +39,25 @@ class Outcome(msgspec.Struct, rename="camel"):
     bad_attachments: list[Problem] = []  # Their sessions were copied without them.
 
 
-async def migrate(source: End, target: End, show_progress: Callable[[float], None]) -> Outcome:
+async def has_owner(source: End, scope: str) -> bool:
+    return bool(await source.store.logs(scope) or await _digests(source, scope) or await _receipts(source, scope))
+
+
+async def migrate(source: End, target: End, scope: str | None, show_progress: Callable[[float], None]) -> Outcome:
+    """Copy what the owner with this scope has, or with None what everyone has."""
     # Receipts are listed first, or an import made meanwhile could have its receipt copied without its session.
-    receipts = await source.store.receipts.all() - await target.store.receipts.all()
-    logs, outcome = await source.store.logs(), Outcome(receipts=len(receipts))
+    receipts = await _receipts(source, scope) - await _receipts(target, scope)
+    logs, outcome = await source.store.logs(scope), Outcome(receipts=len(receipts))
     in_source = {(log.name, log.deleted_at) for log in logs}
-    in_target = {(log.name, log.deleted_at): log for log in await target.store.logs()}
+    in_target = {(log.name, log.deleted_at): log for log in await target.store.logs(scope)}
     only_in_target: dict[str, list[Log]] = {}
     for key in in_target.keys() - in_source:
         only_in_target.setdefault(key[0], []).append(in_target[key])
     copier = BlobCopier(None if "blobs" in source.lacks else source.store.blobs, target.store.blobs)
     for mark in () if "redactions" in source.lacks else await source.store.redactions.all():
-        await target.store.redactions.add(mark)
+        if scope in (None, scope_of_name(mark)):
+            await target.store.redactions.add(mark)
+    in_trouble = set[str]()
     for done, log in enumerate(logs):
         show_progress(done / len(logs))
         header = None
@@ -73,16 +80,38 @@ async def migrate(source: End, target: End, show_progress: Callable[[float], Non
             outcome.bad_attachments += [_problem(log, header, fault) for fault in faults]
         except SessionError as error:
             outcome.problems.append(_problem(log, header, error))
+            in_trouble.add(log.name)
             if isinstance(error, StorageError):  # An outage ends the run, or each log would wait for it in turn.
                 await source.check()
                 await target.check()
-    await copier.copy_unused_uploads()
+    if scope is None:
+        await copier.copy_unused_uploads()
+    else:
+        await copier.copy_missing(scope, await _digests(source, scope))
+        for name in sorted(only_in_target.keys() - in_trouble):
+            outcome.problems.append(await _left_over(only_in_target[name][0]))
     outcome.attachments = copier.copied
     if receipts:
         await target.store.receipts.add(receipts)
-        if receipts - await target.store.receipts.all():
+        if receipts - await _receipts(target, scope):
             raise StorageError("the import receipts did not read back the same")
     return outcome
+
+
+async def _receipts(end: End, scope: str | None) -> set[str]:
+    return await (end.store.receipts.all() if scope is None else end.store.receipts.of_owner(scope))
+
+
+async def _digests(source: End, scope: str) -> list[str]:
+    return [] if "blobs" in source.lacks else await source.store.owners.digests(scope)
+
+
+async def _left_over(log: Log) -> Problem:
+    """An owner who purged a session after an earlier run must not find it again after the move."""
+    header = None
+    with suppress(Unreadable):
+        header = await log.header()
+    return _problem(log, header, Conflict("only the target has it, so it may have been purged in the source"))
 
 
 def _problem(log: Log, header: Header | None, error: SessionError) -> Problem:

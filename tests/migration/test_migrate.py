@@ -25,8 +25,8 @@ async def run(source, target, *flags):
     return await asyncio.to_thread(CliRunner().invoke, main, words, catch_exceptions=False)
 
 
-async def migrate(source, target):
-    result = await run(source, target, "--json")
+async def migrate(source, target, *flags):
+    result = await run(source, target, *flags, "--json")
     done = json.loads(result.stdout)
     assert result.exit_code == bool(done["problems"])
     problems = {problem["sessionId"]: problem["kind"] for problem in done["problems"]}
