@@ -2,8 +2,9 @@
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import closing, suppress
+from functools import partial
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -38,8 +39,9 @@ _READ_RETRIES = 5
 _READS_AT_ONCE = 8
 _BATCH_REPLY_BYTES = 32 * 2**20
 _BATCH_WRITE_REPLY_BYTES = 2**30
+_TEMPORARY = StorageError, Overloaded
 
-Reply = Coroutine[Any, Any, Spooled | None]  # It gives None if there is nothing to send back.
+Reply = Awaitable[Spooled | None]  # It gives None if there is nothing to send back.
 
 
 class Exchange(Subscriptions, Protocol):
@@ -89,6 +91,17 @@ class _Asked(msgspec.Struct):
     queued_for: str | None = None  # The session whose later writes must fail if this call does.
 
 
+class QueuedWrite(msgspec.Struct):
+    """The reply to a write. It can be awaited like any other, or be taken with no task once `outcome` is done."""
+
+    outcome: asyncio.Future[Any]
+    take: Callable[[], Spooled | None]
+    wait: Callable[[], Reply]
+
+    def __await__(self) -> Generator[Any, None, Spooled | None]:
+        return self.wait().__await__()
+
+
 class Dispatcher:
     """Serves one connection. A request's writes are queued before `start` returns, so they keep their order."""
 
@@ -106,7 +119,7 @@ class Dispatcher:
         return self.start(check_small(body), exchange)
 
     def start(self, request: CheckedRequest, exchange: Exchange | None = None) -> Reply:
-        """The result must be awaited."""
+        """The result must be awaited, unless it is a `QueuedWrite` that is taken."""
         if not isinstance(request, list):
             return self._start(request, exchange, None)
         batch = _Batch(SpooledList(self._budget.spools, self._caller.scope, len(request)))
@@ -129,18 +142,28 @@ class Dispatcher:
                 raise rate_error
             if not method.queued:
                 return self._reply(asked, self._read, call, params, self._writes_ahead(call, session_id))
-            if failure := self.failed_writes.get(session_id or ""):
+            if failure := self._earlier_failure(session_id):
                 raise type(failure)(f"an earlier write to this session failed: {failure}")
             asked.queued_for = session_id
             posted = method.handler(call, params)
             write = None if method.finishes_later else asyncio.ensure_future(posted)
             if session_id:
                 self._last_queued[session_id] = asked, write
-            return self._reply(asked, self._write, write) if write else self._reply(asked, self._finish_later, posted)
+            if write is None:
+                return self._reply(asked, self._finish_later, posted)
+            wait = partial(self._reply, asked, self._write, write)
+            return QueuedWrite(write, partial(self._take, asked, write), wait)
         except Exception as refusal:
             if asked.queued_for and isinstance(refusal, Overloaded):
                 self.failed_writes[asked.queued_for] = refusal
             return self._reply(asked, _fail, refusal)
+
+    def _earlier_failure(self, session_id: str | None) -> BaseException | None:
+        """A write fails a moment before it is answered, and the next one may arrive in between."""
+        write = self._last_queued[session_id][1] if session_id in self._last_queued else None
+        if write and write.done() and not write.cancelled() and isinstance(write.exception(), _TEMPORARY):
+            return write.exception()
+        return self.failed_writes.get(session_id or "")
 
     def _writes_ahead(self, call: Call, session_id: str | None) -> asyncio.Future[Any] | None:
         """A read sees the writes to its session that were sent ahead of it on the same connection."""
@@ -152,25 +175,40 @@ class Dispatcher:
     async def _reply(
         self, asked: _Asked, answer: Callable[..., Awaitable[Spooled | None]], *args: Any
     ) -> Spooled | None:
-        status, session_id = "cancelled", asked.queued_for
         try:
             reply = await answer(asked, *args)
-            status = "ok"
-            return reply
         except Exception as error:
-            status = error.kind if isinstance(error, SessionError) else SessionError.kind
-            if session_id and isinstance(error, StorageError | Overloaded):
-                self.failed_writes[session_id] = error
-                if asked.exchange:
-                    asked.exchange.note_failed_write()
-            text = error_reply(None if asked.id is NOTIFICATION else asked.id, error)
-            error.__traceback__ = error.__context__ = None  # Their frames would keep the whole request in memory.
-            return None if asked.id is NOTIFICATION else self._budget.spools.hold(self._caller.scope, text)
-        finally:
-            self._gateway.metrics.calls(asked.label, status).inc()
-            self._gateway.metrics.latency(asked.label).observe(perf_counter() - asked.began)
-            if session_id in self._last_queued and self._last_queued[session_id][0] is asked:
-                del self._last_queued[session_id]
+            return self._refuse(asked, error)
+        except BaseException:
+            self._record(asked, "cancelled")
+            raise
+        self._record(asked, "ok")
+        return reply
+
+    def _take(self, asked: _Asked, write: asyncio.Future[Any]) -> Spooled | None:
+        try:
+            reply = self._encode(asked, write.result())
+        except Exception as error:
+            return self._refuse(asked, error)
+        self._record(asked, "ok")
+        return reply
+
+    def _refuse(self, asked: _Asked, error: Exception) -> Spooled | None:
+        self._record(asked, error.kind if isinstance(error, SessionError) else SessionError.kind)
+        if asked.queued_for and isinstance(error, _TEMPORARY):
+            self.failed_writes[asked.queued_for] = error
+            if asked.exchange:
+                asked.exchange.note_failed_write()
+        text = error_reply(None if asked.id is NOTIFICATION else asked.id, error)
+        error.__traceback__ = error.__context__ = None  # Their frames would keep the whole request in memory.
+        return None if asked.id is NOTIFICATION else self._budget.spools.hold(self._caller.scope, text)
+
+    def _record(self, asked: _Asked, status: str) -> None:
+        metrics, session_id = self._gateway.metrics, asked.queued_for
+        metrics.calls[asked.label, status] += 1
+        metrics.latency[asked.label].observe(perf_counter() - asked.began)
+        if session_id in self._last_queued and self._last_queued[session_id][0] is asked:
+            del self._last_queued[session_id]
 
     async def _write(self, asked: _Asked, write: asyncio.Future[Any]) -> Spooled | None:
         result = await write

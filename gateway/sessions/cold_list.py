@@ -112,7 +112,7 @@ class ColdList:
 
     async def _probe(self, log: Log, stamp: Stamp) -> bool:
         if log not in self._probed or self._probed[log][0] != stamp:
-            self._metrics.probes.inc()
+            self._metrics.probes += 1
             states = BUILT_IN.initial()
             async with self._probe_slots, aclosing(events_of(log.read())) as events:
                 async for event in events:

@@ -14,12 +14,17 @@ from projections.index import SessionIndex, StillIndexing, View
 _INDEX_SECONDS = 1  # If the index is further behind than this, the history is stored whole.
 
 
+def may_be_stored_otherwise(batch: NewBatch) -> bool:
+    """A quick test. If it is false, the batch goes to the log as it is."""
+    has_replacement = len(batch.lines) >= SMALLEST_DELTA and bool(_replacements(batch))
+    return has_replacement or may_need_version_2(batch.lines)
+
+
 async def differ_for(batch: NewBatch, log: Log, index: SessionIndex) -> Differ | None:
     """A Differ for a batch that is to follow the log's end, if it has a replacement that is worth it."""
     if len(batch.lines) < SMALLEST_DELTA or index.log_version == 1:
         return None
-    replacements = [event.data for event in batch.events if isinstance(event.data, HistoryReplace)]
-    if not (ids := list({message.id for data in replacements for message in data.messages})):
+    if not (ids := list({message.id for data in _replacements(batch) for message in data.messages})):
         return None
 
     async def look_up(view: View) -> list[Source]:
@@ -46,3 +51,7 @@ async def as_stored(batch: NewBatch, differ: Differ | None, *, join_chunks: bool
         if len(batch.lines) > PIECE_BYTES or weight_of_deltas(batch.events)
         else convert()
     )
+
+
+def _replacements(batch: NewBatch) -> list[HistoryReplace]:
+    return [event.data for event in batch.events if isinstance(event.data, HistoryReplace)]

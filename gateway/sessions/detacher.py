@@ -5,9 +5,16 @@ from contextlib import AsyncExitStack
 from typing import Any, Self
 
 from persistence.blobs import BlobStore
-from persistence.schema.attachments import Payloads, detach_all, digests_in, may_hold_data_url
+from persistence.schema.attachments import LINK_PREFIX, Payloads, detach_all, digests_in, may_hold_data_url
 from persistence.schema.events import encode_lines
 from persistence.store import NewBatch
+
+_LINK_PREFIX = LINK_PREFIX.encode()
+
+
+def may_have_attachments(lines: bytes) -> bool:
+    """A quick test, which lets nearly every commit do without a Detacher."""
+    return may_hold_data_url(lines) or _LINK_PREFIX in lines
 
 
 class Detacher:
@@ -15,7 +22,7 @@ class Detacher:
 
     def __init__(self, blobs: BlobStore, name: str, *, leave_inline: bool) -> None:
         self._blobs, self._name, self._leave_inline = blobs, name, leave_inline
-        self._held: AsyncExitStack | None = None  # Most writes name no attachment, and never make this.
+        self._held: AsyncExitStack | None = None  # This is made for the first attachment.
 
     async def __aenter__(self) -> Self:
         return self

@@ -5,12 +5,13 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from time import perf_counter
 from typing import Any, TypeVar
 
 from gateway.monitoring.metrics import Metrics
 from gateway.sessions.commit import Commit, KnownIds, TooManySteps, ids_edited
-from gateway.sessions.deltas import as_stored, differ_for
-from gateway.sessions.detacher import Detacher
+from gateway.sessions.deltas import as_stored, differ_for, may_be_stored_otherwise
+from gateway.sessions.detacher import Detacher, may_have_attachments
 from gateway.sessions.labels import with_meta
 from gateway.sessions.state import SessionState
 from gateway.sessions.summary import Summary, summarise
@@ -27,7 +28,7 @@ from persistence.schema.sizes import ALWAYS_FITS
 from persistence.store import Log, LogStore, NewBatch, Position
 from persistence.streams import in_batches
 from projections.index import SessionIndex
-from projections.listing import Fault, listing_from_states, turn_activity
+from projections.listing import Fault, Listing, listing_from_states, turn_activity
 from projections.registry import Registry
 
 T = TypeVar("T")
@@ -106,8 +107,11 @@ class Writer:
         async with self._detacher() as detacher:
             batch = await as_stored(await detacher.detach(NewBatch(commit.events, lines)), None)
             await self.index.prepare(None, batch, listing, self.registry.initial(), commit.states)
-            with self.metrics.sync_seconds.time():
+            began = perf_counter()
+            try:
                 created = await self.store.create(header, batch)
+            finally:
+                self.metrics.sync_seconds.observe(perf_counter() - began)
         if created:
             self.state = SessionState(created[0], header, self.index, self.store.blobs, self.registry)
             self.opened_or_written = True
@@ -124,10 +128,14 @@ class Writer:
     async def commit_group(self, writes: list[Write]) -> list[Any]:
         """Decide and store as many of the writes as make one frame. Returns a result or a refusal for each of those."""
         for _ in range(_ATTEMPTS):
-            await self.load()
+            if self.state is None or self.state.log.gone:
+                await self.load()
             state, self.opened_or_written = self.writable(), True
-            has_ops = any(write.op for write in writes)
-            await state.look_up((id for write in writes for id in write.ids), ops=has_ops)
+            ids, has_ops = list[str](), False
+            for write in writes:
+                ids += write.ids
+                has_ops = has_ops or write.op is not None
+            await state.look_up(ids, ops=has_ops)
             over = bool((turn := turn_activity(state.states)) and self.policy.is_over(turn))
             decide = partial(decide_group, writes=writes, stored_ops=state.ops, turn_is_over=over)
             group, (lines, outcomes) = await self._decide(state.begin, decide)
@@ -174,24 +182,35 @@ class Writer:
         commit = begin()
         commit.steps_left = _STEPS_ON_THE_LOOP
         if not ((turn := commit.turn.open) and turn.size > _STEPS_ON_THE_LOOP):  # Any event may settle its backlog.
-            with suppress(TooManySteps):
+            try:
                 return commit, decide(commit)
+            except TooManySteps:
+                pass
         async with _LONG_DECISIONS.slot(scope_of_name(self.name)):
             return (commit := begin()), await asyncio.to_thread(decide, commit)
 
     async def _append(self, state: SessionState, commit: Commit, lines: bytes) -> bool:
         """False if another replica wrote first. Nobody is told of the commit until it is durable."""
-        listing = listing_from_states(state.header, commit.states)
-        async with self._detacher() as detacher:
-            batch = await detacher.detach(NewBatch(commit.events, lines))
-            stored = await as_stored(batch, await differ_for(batch, state.log, self.index))
-            await self.index.prepare(state.log, stored, listing, state.states, commit.states)
-            with self.metrics.sync_seconds.time():
-                end = await state.log.append(state.end, stored)
+        listing, batch = listing_from_states(state.header, commit.states), NewBatch(commit.events, lines)
+        if may_have_attachments(lines) or may_be_stored_otherwise(batch):
+            async with self._detacher() as detacher:
+                batch = await detacher.detach(batch)
+                stored = await as_stored(batch, await differ_for(batch, state.log, self.index))
+                end = await self._store(state, stored, listing, commit)
+        else:
+            end = await self._store(state, batch, listing, commit)
         if end:
             self.on_commit(state.log, batch, end)
             state.advance(commit, end, listing)
         return end is not None
+
+    async def _store(self, state: SessionState, batch: NewBatch, listing: Listing, commit: Commit) -> Position | None:
+        await self.index.prepare(state.log, batch, listing, state.states, commit.states)
+        began = perf_counter()
+        try:
+            return await state.log.append(state.end, batch)
+        finally:
+            self.metrics.sync_seconds.observe(perf_counter() - began)
 
 
 async def _check_sizes(commit: Commit, lines: bytes) -> None:

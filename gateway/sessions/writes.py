@@ -1,6 +1,5 @@
 """Writes: what each kind adds to a commit and tells its caller, and deciding several as one group. No I/O."""
 
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -105,11 +104,13 @@ def decide_group(
     """Add as many writes to the group as fit a frame. Returns its lines, and a result or a refusal for each one."""
     if turn_is_over:
         group.close_turn(TurnEnd("interrupted"))
+    elif len(writes) == 1:
+        return _decide_alone(group, writes[0], stored_ops)
     lines, size = [encode_lines(group.events)], 0
-    ops, outcomes = ChainMap({}, stored_ops), []
+    new_ops, outcomes = dict[str, Object](), []
     for write in writes:
         try:
-            outcomes.append(_decide(write, commit := group.child(), ops))
+            outcomes.append(_decide(write, commit := group.child(), stored_ops, new_ops))
         except SessionError as refusal:
             outcomes.append(refusal)
             continue
@@ -124,9 +125,19 @@ def decide_group(
     return b"".join(lines), outcomes
 
 
-def _decide(write: Write, commit: Commit, ops: ChainMap[str, Object]) -> Any:
+def _decide_alone(group: Commit, write: Write, stored_ops: dict[str, Object]) -> tuple[bytes, list[Any]]:
+    """With nothing else in the group to protect, the write needs no commit of its own."""
+    try:
+        outcome = _decide(write, group, stored_ops, {})
+    except SessionError as refusal:
+        group.events.clear()  # A group with no events is dropped.
+        return b"", [refusal]
+    return encode_lines(group.events), [outcome]
+
+
+def _decide(write: Write, commit: Commit, stored_ops: dict[str, Object], new_ops: dict[str, Object]) -> Any:
     op = write.op
-    if op and (first := ops.get(op.id)):
+    if op and (first := new_ops.get(op.id) or stored_ops.get(op.id)):
         if first.get("digest") == op.digest:
             return first.get("result")
         # A turn that is still waiting has not been claimed, whatever else was sent with the opId of its claim.
@@ -142,7 +153,7 @@ def _decide(write: Write, commit: Commit, ops: ChainMap[str, Object]) -> Any:
     result = write.decide(commit)
     if op and commit.events:
         # The record that a retry needs goes into the commit itself, so it is exactly as durable as the write.
-        commit.events[-1].op = ops[op.id] = {"id": op.id, "digest": op.digest, "result": result}
+        commit.events[-1].op = new_ops[op.id] = {"id": op.id, "digest": op.digest, "result": result}
     return result
 
 

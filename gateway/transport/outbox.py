@@ -8,7 +8,7 @@ from aiohttp import WSMsgType, web
 
 from gateway.fiber import Fiber
 from gateway.transport.protocol import abort
-from persistence.spool import Spool, Spooled, pieces
+from persistence.spool import SMALL_BYTES, Spool, Spooled, pieces
 
 _FINAL = 0x80
 _WHOLE_TEXT = _FINAL | WSMsgType.TEXT
@@ -21,13 +21,19 @@ class Outbox:
         self._socket, self._transport, self._writable, self._fiber = socket, transport, writable, fiber
         self._turn = asyncio.Lock()
         self._unsent = 0
+        self._gathered = bytearray()  # frames that will leave together, at the event loop's next turn
 
-    def send_now(self, message: Spooled) -> bool:
-        """False if the message would have to wait."""
+    def send_now(self, message: Spooled, *, gather: bool = False) -> bool:
+        """False if the message would have to wait. `gather` says that more may follow at once."""
         if isinstance(message, Spool) or self._unsent or self._turn.locked() or not self._writable.is_set():
             return False
-        self._write(_WHOLE_TEXT, message)
+        self._write(_WHOLE_TEXT, message, gather=gather)
         return True
+
+    def flush(self) -> None:
+        frames, self._gathered = self._gathered, bytearray()
+        if frames and not (self._socket.closed or self._transport.is_closing()):
+            self._transport.write(frames)
 
     async def send(self, message: Spooled, ping: Callable[[], bytes] | None = None) -> None:
         """`ping` gives the text of a ping that must go directly before the message."""
@@ -71,7 +77,7 @@ class Outbox:
         finally:
             self._turn.release()
 
-    def _write(self, first_byte: int, payload: bytes) -> None:
+    def _write(self, first_byte: int, payload: bytes, *, gather: bool = False) -> None:
         if self._socket.closed or self._transport.is_closing():
             raise ConnectionResetError
         if (size := len(payload)) < 126:
@@ -80,4 +86,10 @@ class Outbox:
             header = bytes([first_byte, 126]) + size.to_bytes(2)
         else:
             header = bytes([first_byte, 127]) + size.to_bytes(8)
-        self._transport.write(header + payload)
+        if gather and len(self._gathered) < SMALL_BYTES:
+            if not self._gathered:
+                asyncio.get_running_loop().call_soon(self.flush)
+            self._gathered += header + payload
+        else:
+            frames, self._gathered = b"".join((self._gathered, header, payload)), bytearray()
+            self._transport.write(frames)

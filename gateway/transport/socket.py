@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import cast
 
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -12,7 +13,7 @@ from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.fiber import Fiber
 from gateway.rpc.admission import admit
-from gateway.rpc.dispatch import Dispatcher, Reply
+from gateway.rpc.dispatch import Dispatcher, QueuedWrite, Reply
 from gateway.rpc.requests import cost_of_small
 from gateway.sessions.subscriptions import Feed
 from gateway.transport.guards import SUBPROTOCOL
@@ -27,7 +28,7 @@ from persistence.spool import Spooled
 _CALLS_AT_ONCE = 512
 _UNREAD_BYTES = 64 * 2**20
 _COST_WHEN_CROWDED = 64 * 1024
-_CALL_COST = 2048  # for its task
+_CALL_COST = 2048  # for what it takes to answer it
 
 
 class Connection:
@@ -50,7 +51,7 @@ class Connection:
         self._answered = asyncio.Event()
         self.unread_bytes = 0  # of replies that are waiting for the client
         self._all_read = asyncio.Event()
-        self._paused = False
+        self._paused = self._ended = False
         self.pings = Pings(self._dispatcher.failed_writes.clear, lambda: self._paused or self._inbox.size > 0)
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
@@ -90,6 +91,8 @@ class Connection:
             async with asyncio.timeout(2):
                 while self._calls:
                     await self._wait_for_a_reply()
+                if self.socket.prepared:
+                    self._outbox.flush()
                 await self.socket.close(code=code, message=reason)
 
     def start_feed(self, key: str, feed: Feed, stop: Callable[[], object] | None, ready: asyncio.Event) -> None:
@@ -127,6 +130,7 @@ class Connection:
 
     async def _finish(self) -> None:
         """A write goes on though its client has left, so a large one keeps its slot until it is done."""
+        self._ended = True
         self._inbox.close()
         await asyncio.sleep(0)  # A call that was cancelled before it began would give nothing back.
         while self._large_calls:
@@ -177,41 +181,60 @@ class Connection:
     def _start(self, call: Reply, exchange: "_Exchange") -> None:
         self._calls += 1
         self._count(exchange, 1)
-        self._fiber.spawn(self._answer(call, exchange))
+        if isinstance(call, QueuedWrite) and not exchange.held:
+            call.outcome.add_done_callback(partial(self._answer_write, call, exchange))
+        else:
+            self._fiber.spawn(self._answer(call, exchange))
+
+    def _answer_write(self, write: QueuedWrite, exchange: "_Exchange", outcome: asyncio.Future[object]) -> None:
+        """A small write needs a task only if it has to wait for its client."""
+        if not self._ended and (outcome.cancelled() or (self.unread_bytes and not outcome.exception())):
+            self._fiber.spawn(self._answer(write, exchange))
+        else:
+            self._count(exchange, -1)
+            self._send(None if outcome.cancelled() else write.take(), exchange, gather=self._calls > 1)
 
     async def _answer(self, call: Reply, exchange: "_Exchange") -> None:
+        reply = None
         try:
-            try:
-                reply = await call
-            finally:
-                self._count(exchange, -1)
-                if exchange.held:
-                    await exchange.held.aclose()
-                    self._answered.set()
-            if exchange.write_failed:
-                await self._send(reply or b"", self.pings.before_error)
-            elif reply and not self._outbox.send_now(reply):
-                await self._send(reply, None)
-        except ConnectionError:
-            pass
+            reply = await call
         finally:
-            self._calls -= 1
-            self._answered.set()
-            if exchange.answered:
-                exchange.answered.set()
+            self._count(exchange, -1)
+            if exchange.held:
+                await exchange.held.aclose()
+                self._answered.set()
+            self._send(reply, exchange)
 
-    async def _wait_for_a_reply(self) -> None:
-        self._answered.clear()
-        await self._answered.wait()
-
-    async def _send(self, reply: Spooled, ping: Callable[[], bytes] | None) -> None:
-        self.unread_bytes += len(reply)
+    def _send(self, reply: Spooled | None, exchange: "_Exchange", *, gather: bool = False) -> None:
         try:
-            await self._outbox.send(reply, ping)
+            must_wait = exchange.write_failed or (reply and not self._outbox.send_now(reply, gather=gather))
+        except ConnectionError:
+            must_wait = False
+        if must_wait and not self._ended:
+            self.unread_bytes += len(reply or b"")
+            self._fiber.spawn(self._send_in_turn(reply or b"", exchange))
+        else:
+            self._end_call(exchange)
+
+    async def _send_in_turn(self, reply: Spooled, exchange: "_Exchange") -> None:
+        try:
+            with suppress(ConnectionError):
+                await self._outbox.send(reply, self.pings.before_error if exchange.write_failed else None)
         finally:
             self.unread_bytes -= len(reply)
             if not self.unread_bytes:
                 self._all_read.set()
+            self._end_call(exchange)
+
+    def _end_call(self, exchange: "_Exchange") -> None:
+        self._calls -= 1
+        self._answered.set()
+        if exchange.answered:
+            exchange.answered.set()
+
+    async def _wait_for_a_reply(self) -> None:
+        self._answered.clear()
+        await self._answered.wait()
 
 
 class _Exchange:

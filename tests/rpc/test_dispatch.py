@@ -1,9 +1,12 @@
+import asyncio
 import errno
 import io
 import json
 
 import pytest
 
+from gateway.caller import SHARED
+from gateway.rpc.dispatch import Dispatcher
 from persistence.errors import InvalidParams, SessionError
 from persistence.files.disk import Disk
 from persistence.schema.limits import MAX_REQUEST_BYTES
@@ -109,6 +112,24 @@ async def test_writes_pipelined_behind_a_failure_fail_too_and_a_retry_works(cold
     assert {(await socket.reply(id))["error"]["data"]["kind"] for id in sent} == {"storage"}
     await socket.call("session.append", sessionId="s", events=[chunk("again")])
     assert [draft["text"] for draft in (await host.call("session.open", sessionId="s"))["drafts"]] == ["again"]
+
+
+async def test_a_write_that_arrives_before_a_failure_is_answered_fails_too(cold):
+    disk = FailsOnce()
+    host = await cold.start(disk=disk)
+    await host.call("session.prompt", sessionId=await host.new("s"), content="go")
+    dispatcher = Dispatcher(host.gateway, SHARED)
+
+    def send(text):
+        body = request("session.append", 1, sessionId="s", events=[chunk(text)])
+        return dispatcher.dispatch(json.dumps(body).encode())
+
+    disk.armed = True
+    first = send("first")
+    await asyncio.wait([first.outcome])
+    replies = [await send("second"), await first]
+    assert [json.loads(reply)["error"]["data"]["kind"] for reply in replies] == ["storage"] * 2
+    assert (await host.call("session.open", sessionId="s"))["drafts"] == []
 
 
 async def test_a_bug_in_one_call_is_an_internal_error_and_the_server_goes_on(host, monkeypatch):

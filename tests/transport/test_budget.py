@@ -115,7 +115,7 @@ async def test_unread_contexts_take_little_memory_and_arrive_whole(host):
         for body in (call, [call, call]):
             socket.send(body)
         post, batch = await Client().post(host, call), await Client().post(host, [call])
-        await until(lambda: host.gateway.metrics.calls("history.context", "ok")._value.get() == 5)
+        await until(lambda: host.gateway.metrics.calls["history.context", "ok"] == 5)
     await another_is_served(host)
     one, two = sorted([await socket.receive(), await socket.receive()], key=lambda reply: isinstance(reply, list))
     replies = [one, *two, json.loads(await post.body()), *json.loads(await batch.body())]
@@ -132,7 +132,7 @@ async def test_a_long_replaced_context_is_read_in_slices(host):
     await host.settle()
     with memory_under(8):
         post = await Client().post(host, request("history.context", 1, sessionId="s"))
-        await until(lambda: host.gateway.metrics.calls("history.context", "ok")._value.get())
+        await until(lambda: host.gateway.metrics.calls["history.context", "ok"])
     assert json.loads(await post.body())["result"]["messages"] == [*messages, message("new")]
 
 
