@@ -113,7 +113,7 @@ def listing_from_header(header: Header) -> Listing:
 def listing_from_states(header: Header, states: States, fault: Fault | None = None) -> Listing:
     labels, prompts = LABELS.of(states), FIRST_PROMPTS.of(states)
     prompted_at = LIST_METADATA.of(states).last_prompt_at
-    origin, counts = ORIGIN.of(states), HISTORY_COUNTS.of(states)
+    origin, counts, marks = ORIGIN.of(states), HISTORY_COUNTS.of(states), HISTORY_MARKS.of(states)
     parent, relation = origin.parent_and_relation(header)
     return Listing(
         id=header.id,
@@ -130,9 +130,9 @@ def listing_from_states(header: Header, states: States, fault: Fault | None = No
         tags=tuple(labels.tags or ()),
         meta=labels.meta or None,
         open_turn=None if fault else turn_activity(states),
-        history_seq=max(HISTORY_MARKS.of(states).changed, HISTORY_MARKS.of(states).cut_short),
+        history_seq=max(marks.changed, marks.cut_short),
         fault=fault,
-        gaps=HISTORY_MARKS.of(states).gaps,
+        gaps=marks.gaps,
         large_meta=labels.large_meta or None,
         tool=origin.tool,
         model=counts.model,

@@ -80,8 +80,9 @@ def _fold_new_messages(state: HistoryCounts, events: Sequence[Event]) -> History
 
 def _with_new(state: HistoryCounts, messages: Sequence[Message]) -> HistoryCounts:
     replies = [message for message in messages if message.role == "assistant"]
-    last_reply_id = replies[-1].id if replies else state.last_reply_id
-    return HistoryCounts(state.messages + len(messages), _with_replies(state.runs, replies), last_reply_id)
+    if not replies:
+        return HistoryCounts(state.messages + len(messages), state.runs, state.last_reply_id)
+    return HistoryCounts(state.messages + len(messages), _with_replies(state.runs, replies), replies[-1].id)
 
 
 def _with_edit(state: HistoryCounts, message: Message) -> HistoryCounts:

@@ -22,6 +22,7 @@ from projections.filters import (
 from projections.listing import Listing, Order
 
 _Member = tuple[int, str, str]  # a listing's order, then its name
+_MOST_CHANGED = 256
 
 
 class _Shelf:
@@ -72,6 +73,8 @@ class Catalog:
         self._listings: dict[str, Listing] = {}
         # Nearly every call filters on `archived`, and either value may be the common one, so it splits every list.
         self._shelves: dict[tuple[str, bool], _Shelf] = {}
+        # A busy session changes many times between two pages, so it is moved only when a page needs that.
+        self._changed: dict[str, Listing] = {}  # the listing by which each such session is still shelved
 
     def get(self, name: str) -> Listing | None:
         return self._listings.get(name)
@@ -83,11 +86,13 @@ class Catalog:
         return sum(len(shelf.all) for shelf in self._shelves_of(scope, None))
 
     def page(self, scope: str, filters: Filters, after: Order | None, count: int) -> list[Listing]:
+        self._move_changed()
         others = dict(filters)
         walks = [self._walk(shelf, others, after) for shelf in self._shelves_of(scope, others.pop(ARCHIVED, None))]
         return list(islice(heapq.merge(*walks, key=lambda listing: listing.order), count))
 
     def workspaces(self, scope: str, archived: bool, after: Order | None, count: int) -> list[tuple[Listing, int]]:
+        self._move_changed()
         found = []
         for shelf in self._shelves_of(scope, archived):
             start = _index_after(shelf.latest_in_workspace, after)
@@ -103,21 +108,31 @@ class Catalog:
         return self._listings
 
     def put(self, name: str, listing: Listing) -> None:
-        old = self._listings.get(name)
-        if old and _shelving(old) == _shelving(listing):
+        if old := self._listings.get(name):
+            self._changed.setdefault(name, old)
             self._listings[name] = listing
+            if len(self._changed) > _MOST_CHANGED:
+                self._move_changed()
         else:
-            if old:
-                self.remove(name)
             self._add((*listing.order, name), listing)
 
     def remove(self, name: str) -> Listing:
         listing = self._listings.pop(name)
+        self._unshelve(name, self._changed.pop(name, listing))
+        return listing
+
+    def _move_changed(self) -> None:
+        while self._changed:
+            name, old = self._changed.popitem()
+            if _shelving(old) != _shelving(listing := self._listings[name]):
+                self._unshelve(name, old)
+                self._add((*listing.order, name), listing)
+
+    def _unshelve(self, name: str, listing: Listing) -> None:
         shelf = self._shelves[key := (scope_of_name(name), listing.archived)]
         shelf.remove((*listing.order, name), facets_of(listing))
         if not shelf.all:
             del self._shelves[key]
-        return listing
 
     def _add(self, member: _Member, listing: Listing) -> None:
         self._listings[member[2]] = listing
