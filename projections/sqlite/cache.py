@@ -17,8 +17,9 @@ import msgspec
 
 from persistence.files.folder import Folder
 from projections.listing import Listing
+from projections.packing import Corrupt
 from projections.sqlite.jobs import Job, Outcome, Report
-from projections.sqlite.layout import Corrupt, IndexProgress, is_corruption
+from projections.sqlite.layout import IndexProgress, is_corruption
 from projections.sqlite.reader import Reader
 from projections.sqlite.writer import CacheWriter
 

@@ -8,9 +8,10 @@ from persistence.queries import queries_beside
 from persistence.schema.events import encode
 from persistence.schema.messages import Message, decode_message
 from projections.listing import Listing
+from projections.packing import Key, pack, unpack
 from projections.search.entries import time_of
 from projections.search.parts import Passage, passages, summary_passages, title_passages
-from projections.sqlite.layout import IndexProgress, Key, pack, unpack
+from projections.sqlite.layout import IndexProgress
 from projections.sqlite.words import Words, texts_for
 
 SQL = queries_beside(__file__)

@@ -3,9 +3,9 @@
 from persistence.store import Batch, Position
 from projections.folds import BUILT_IN, BUILT_IN_KEYS
 from projections.folds.history_counts import fold_event
+from projections.packing import Corrupt
 from projections.registry import Saved, States
 from projections.sqlite.jobs import Job
-from projections.sqlite.layout import Corrupt
 
 _HELD_BYTES = 2**20
 

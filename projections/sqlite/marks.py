@@ -4,7 +4,7 @@ import sqlite3
 
 from persistence.queries import queries_beside
 from projections.mark_rows import SUMMARY_BYTES, Kind, NewMark
-from projections.sqlite.layout import key_of, pack
+from projections.packing import key_of, pack
 
 SQL = queries_beside(__file__)
 

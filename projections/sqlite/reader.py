@@ -24,10 +24,11 @@ from projections.history_rows import (
 from projections.index import Extent, Remembered
 from projections.listing import Listing, decode_listing
 from projections.mark_rows import Kind, Mark, decode_mark
+from projections.packing import Corrupt, id_of_key, key_of, unpack
 from projections.paging import count_fitting
 from projections.registry import Saved
 from projections.sqlite import layout
-from projections.sqlite.layout import Corrupt, IndexProgress, decode_progress, id_of_key, key_of, unpack
+from projections.sqlite.layout import IndexProgress, decode_progress
 from projections.sqlite.recent_rows import Version
 from projections.type_rows import Stretch
 

@@ -10,10 +10,11 @@ from persistence.schema.messages import Message
 from persistence.schema.shapes import Object
 from projections.history_rows import OPS_KEPT, LastReplacement, RowWriter, annotation_rows, removal_by, write_rows
 from projections.mark_rows import NewMark
+from projections.packing import Key, key_of, pack
 from projections.search.entries import time_of
 from projections.search.parts import may_be_summaries, passages
 from projections.sqlite.entry_rows import EntryRows
-from projections.sqlite.layout import IndexProgress, Key, key_of, pack
+from projections.sqlite.layout import IndexProgress
 from projections.sqlite.marks import write_mark
 from projections.type_rows import TypeRows
 

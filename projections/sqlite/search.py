@@ -6,12 +6,13 @@ from typing import Any, Literal, NamedTuple
 from persistence.queries import queries_beside
 from persistence.schema.shapes import MAX_INT
 from projections.listing import Listing
+from projections.packing import Corrupt, unpack
+from projections.packing import Key as MessageKey
 from projections.search.entries import Entries, Entry, Key, Selection
 from projections.search.query import Query
 from projections.sqlite.expressions import any_of, expression_for
 from projections.sqlite.facets import facets_for
-from projections.sqlite.layout import Corrupt, decode_progress, unpack
-from projections.sqlite.layout import Key as MessageKey
+from projections.sqlite.layout import decode_progress
 from projections.sqlite.reader import Reader
 from projections.sqlite.words import session_mark
 

@@ -18,6 +18,7 @@ from projections.folds import BUILT_IN, BUILT_IN_KEYS
 from projections.folds.origin import ORIGIN
 from projections.listing import Fault, listing_from_name, listing_from_states, never_blank
 from projections.mark_rows import MarkFinder
+from projections.packing import Corrupt, pack, unpack
 from projections.registry import Saved
 from projections.sqlite import layout
 from projections.sqlite.earlier import find_cut, review, set_aside, was_used
@@ -25,15 +26,7 @@ from projections.sqlite.entry_rows import EntryRows
 from projections.sqlite.facets import set_facets
 from projections.sqlite.folding import Folding
 from projections.sqlite.jobs import Job, Outcome, Report
-from projections.sqlite.layout import (
-    CACHE_VERSION,
-    Corrupt,
-    IndexProgress,
-    decode_progress,
-    is_corruption,
-    pack,
-    unpack,
-)
+from projections.sqlite.layout import CACHE_VERSION, IndexProgress, decode_progress, is_corruption
 from projections.sqlite.rows import SqliteRowWriter
 from projections.sqlite.sweep import drop_session, sweep_dropped, sweep_replaced
 from projections.sqlite.usage import write_usage

@@ -1,11 +1,13 @@
+import json
 from random import Random
 
 import pytest
 
 from persistence.errors import SessionError
+from projections.packing import key_of, pack, unpack
 from projections.search.patterns import Words
 from projections.search.snippets import snippet
-from projections.sqlite.layout import is_corruption, key_of, pack, unpack
+from projections.sqlite.layout import is_corruption
 from tests.support import event, message
 
 UUID = "0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d"
@@ -50,3 +52,9 @@ def test_snippets_of_ascii_text_agree_with_those_of_any_other():
         text = "".join(rng.choice(words) + rng.choice(" _-\n.") for _ in range(rng.randrange(80))) + " " * 300
         pattern = Words([(word,) for word in rng.sample(["a", "ab", "b1", "é", "none"], 2)], prefix=rng.random() < 0.5)
         assert snippet([("reply", text + ".")], pattern) == snippet([("reply", text + "—")], pattern)
+
+
+def test_a_message_that_postgresql_has_stored_stays_readable():
+    stored = bytes.fromhex("d43cdeed2075cd00005048656c6c6f706d227d7d0400156b08140b52b59ac0c00608")
+    id, source = "12e0c8b2-bad6-40fb-9948-8dec4f65d4d9", {"kind": "model", "provider": "p", "model": "m"}
+    assert json.loads(unpack(stored, key_of(id))) == message(id, "Hello", role="assistant", source=source)

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 import zstandard
 
 from persistence.frames import MAGIC
-from projections.sqlite.layout import unpack
+from projections.packing import unpack
 
 KEY = "kx7lighthouse/Qz9keeper42"  # It has words that search would find, and a character that JSON may escape.
 MARK = "[redacted]"
