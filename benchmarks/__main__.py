@@ -6,7 +6,19 @@ from pathlib import Path
 
 import click
 
-from benchmarks import checkpoints, continuing, finding, imports, lists, pages, report, searches, streams, writes
+from benchmarks import (
+    checkpoints,
+    commands,
+    continuing,
+    finding,
+    imports,
+    lists,
+    pages,
+    report,
+    searches,
+    streams,
+    writes,
+)
 from benchmarks.agentsview import Agentsview, why_not_isolated
 from benchmarks.bystander.cases import CASES
 from benchmarks.bystander.measure import bystander
@@ -29,6 +41,7 @@ SECTIONS = {
     "import": imports.whole_home,
     "find": finding.in_a_home,
     "watch": imports.new_line,
+    "commands": commands.start_to_exit,
     "disk": disk,
     "langgraph": checkpoints.langgraph,
     "bystander": bystander,
