@@ -15,7 +15,7 @@ from gateway.sessions.budget import Budget
 from gateway.sessions.cold_list import ColdList
 from gateway.sessions.compact import Compactor
 from gateway.sessions.erasure import Erasures
-from gateway.sessions.redaction.operation import Redactions
+from gateway.sessions.redaction.marks import report_unfinished_redactions
 from gateway.sessions.retention import enforce_retention
 from gateway.sessions.stale_lists import StaleLists
 from gateway.sessions.subscriptions import ListSubscriptions, SessionSubscriptions
@@ -53,7 +53,6 @@ class Gateway:
             self.index, self.cold_list, self.policy, self.budget.spools, partial(self.stale_lists.mark, "search")
         )
         self.index.watchers.of_trash.append(partial(self.stale_lists.mark, "trash"))
-        self.redactions = Redactions(self.store, self.index, self.actors)
         self.erasures = Erasures(self.store, self.index, self.actors)
         self.waiting_prompts = WaitingPrompts(self.storage.find_waiting, self.index.watchers, self.actors, self.policy)
         self._compactor = Compactor(self.store, self.actors)
@@ -111,7 +110,7 @@ class Gateway:
 
     def _background_work(self) -> Iterator[Coroutine[Any, Any, None]]:
         yield self.actors.sweep()
-        yield self.redactions.report_unfinished()
+        yield report_unfinished_redactions(self.store)
         if self.settings.upkeep:
             self.index.watchers.of_all.append(self._compactor.on_change)
             yield self._compactor.run()

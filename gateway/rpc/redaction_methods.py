@@ -5,8 +5,10 @@ from typing import Literal
 from msgspec import UNSET, Raw, UnsetType
 
 from gateway.access import READ, WRITE
+from gateway.core import Gateway
 from gateway.rpc.table import Call, Limit, OfSession, Reading, Seq, method
 from gateway.sessions.event_pages import read_events
+from gateway.sessions.redaction.operation import Redactions
 from gateway.sessions.redaction.report import Redacted
 from persistence.errors import Conflict, NotFound
 from persistence.names import name_of
@@ -40,6 +42,10 @@ class TrashedEvents(Shape):
     damage: Damage | UnsetType = UNSET
 
 
+def _redactions(gateway: Gateway) -> Redactions:
+    return Redactions(gateway.store, gateway.index, gateway.actors, gateway.budget.redactions)
+
+
 @method("session.redact", needs=WRITE)
 async def redact_session(call: Call, params: SessionRedactParams) -> Redacted:
     """Put `[redacted]` in place of a text in a session and its forks, and in their copies in the trash.
@@ -47,13 +53,13 @@ async def redact_session(call: Call, params: SessionRedactParams) -> Redacted:
     Seqs and versions stay, and followers get `session.closed`. `items` has each log that was rewritten, and `left` each
     place where the text may still be. The text must have at least 4 bytes, and at most 8,192 characters.
     """
-    return await call.gateway.redactions.of_session(call.caller.scope, params.session_id, params.text)
+    return await _redactions(call.gateway).of_session(call.caller.scope, params.session_id, params.text)
 
 
 @method("gateway.redact", needs=WRITE)
 async def redact_all(call: Call, params: RedactParams) -> Redacted:
     """Do what `session.redact` does for all of the caller's sessions, and remove unused uploads that hold the text."""
-    return await call.gateway.redactions.of_all(call.caller.scope, params.text)
+    return await _redactions(call.gateway).of_all(call.caller.scope, params.text)
 
 
 @method("trash.events", needs=READ, read_only=True, errors=[Conflict])

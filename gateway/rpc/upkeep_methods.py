@@ -10,6 +10,7 @@ from gateway.rpc.table import Call, Limit, NoParams, OfSession, method
 from gateway.runners.choice import agents_for
 from gateway.sessions.compact import Compacted, compact
 from gateway.sessions.named_attachments import NamedAttachments
+from gateway.sessions.redaction.marks import unfinished_redactions
 from gateway.sessions.repair.operation import Repaired, repair
 from gateway.sessions.verify import Verified, verify, with_attachments
 from gateway.version import VERSION
@@ -69,7 +70,7 @@ async def status(call: Call, params: NoParams) -> Status:
     gateway, index, prefix = call.gateway, call.gateway.index, call.caller.scope
     model = gateway.settings.model.name if gateway.settings.model else None
     counts = await index.count(prefix), gateway.actors.count(prefix), index.pending(prefix)
-    pending_rows, unfinished = index.pending(prefix, listings=True), await gateway.redactions.unfinished(prefix)
+    pending_rows, unfinished = index.pending(prefix, listings=True), await unfinished_redactions(gateway.store, prefix)
     watch = gateway.watch_status if call.caller.owner is None else None  # It names the operator's files.
     agents = [agent.name for agent in agents_for(gateway.settings, prefix)]
     importing = transcripts.status if (transcripts := gateway.transcripts_for(call.caller)) else None

@@ -41,6 +41,7 @@ class Budget:
         # How much these will hold is not known until they have read it, and one event can be 64 MiB.
         self.log_reads = Lane(6, per_owner=2, per_key=1, rest=self.spools.rest)
         self.exports = Lane(4, per_owner=2, per_key=1)
+        self.redactions = Lane(4, per_owner=1)
         self.usage_reports = Lane(2, per_owner=1)
         # An open is mostly small, but holds whole drafts. It waits for its session's writes, so it has many slots.
         self.opens = Lane(256, per_owner=64, per_key=2, rest=self.spools.rest)
