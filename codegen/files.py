@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import gateway.rpc.dispatch  # noqa: F401 (importing it fills the table of methods)
+import gateway.rpc.methods  # noqa: F401 (importing it fills the table of methods)
 from codegen import javascript, python_methods, python_types
 from codegen.api import read_api
 from codegen.reference import reference

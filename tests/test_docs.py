@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import pytest
 
-import gateway.rpc.dispatch  # noqa: F401 (importing it fills the table of methods)
+import gateway.rpc.methods  # noqa: F401 (importing it fills the table of methods)
 from gateway.cli.main import main
 from gateway.rpc.discover import document
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
 from gateway import data_folder
@@ -12,9 +13,11 @@ from gateway.caller import SHARED
 from gateway.core import Gateway
 from gateway.remote import Measured, Remote
 from gateway.rendering.renderer import RENDERER
+from gateway.rpc import history_methods, lifecycle_methods, session_methods, upkeep_methods  # noqa: F401 (see _send)
 from gateway.rpc.admission import admit
 from gateway.rpc.dispatch import Dispatcher
 from gateway.rpc.requests import check_call
+from gateway.rpc.table import METHODS
 from persistence.errors import InvalidParams
 from persistence.schema.limits import MAX_REQUEST_BYTES
 from persistence.schema.sizes import ALWAYS_FITS
@@ -71,6 +74,8 @@ class Embedded(Remote):
             data_folder.announce(data, await self._listen(), data_folder.GUEST_NOTE)
 
     async def _send(self, request: dict[str, Any]) -> bytes:
+        if request["method"] not in METHODS:  # Only the handlers that most commands need are imported above.
+            import_module("gateway.rpc.methods")
         events = request["params"].get("events")
         if isinstance(events, Measured) and events.size <= ALWAYS_FITS:
             request["params"]["events"] = list(events)  # The checks look only into plain lists.

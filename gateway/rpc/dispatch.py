@@ -13,21 +13,6 @@ import msgspec
 from gateway.caller import Caller
 from gateway.core import Gateway
 from gateway.monitoring.metrics import UNKNOWN_METHOD
-from gateway.rpc import (  # noqa: F401 (importing them fills the table of methods)
-    discover,
-    history_methods,
-    lifecycle_methods,
-    owner_methods,
-    prompt_methods,
-    redaction_methods,
-    render_methods,
-    session_methods,
-    subscription_methods,
-    transcript_methods,
-    turn_methods,
-    upkeep_methods,
-    usage_methods,
-)
 from gateway.rpc.errors import error_reply
 from gateway.rpc.requests import NOTIFICATION, Checked, CheckedRequest, check_small
 from gateway.rpc.table import METHODS, SPLICE, Call, Subscriptions

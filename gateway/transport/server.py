@@ -15,6 +15,7 @@ from gateway import data_folder
 from gateway.core import Gateway
 from gateway.data_folder import Address, CannotServe
 from gateway.rendering.renderer import RENDERER
+from gateway.rpc import methods  # noqa: F401 (importing it fills the table of methods)
 from gateway.transport.blobs import download, upload
 from gateway.transport.guards import CALLER, Guards
 from gateway.transport.owner_export import export_owner

@@ -2,11 +2,20 @@
 
 import pytest
 
-from tests.cli.running import run
+from tests.cli.running import on_terminal, run
 from tests.support import message
 
 # None of these is of use in reading a folder whose cache is up to date.
-NEVER = {"aiohttp", "gateway.runners.runner", "gateway.transport", "importlib.metadata", "rich.console"}
+NEVER = {
+    "aiohttp",
+    "gateway.rpc.usage_methods",
+    "gateway.runners.runner",
+    "gateway.sessions.redaction.run",
+    "gateway.transport",
+    "importlib.metadata",
+    "prometheus_client",
+    "rich.console",
+}
 SERVER = {"gateway.core", "gateway.rpc", "gateway.sessions", "projections.index", "sqlite3"}
 READS = pytest.mark.parametrize("arguments", [["list"], ["search", "oslo"], ["show", "trip"]], ids=" ".join)
 
@@ -39,6 +48,12 @@ async def test_a_read_of_an_indexed_folder_loads_no_transport_and_starts_no_work
     modules, printed = await imported_by(trip.data, *arguments)
     assert "Oslo" in printed and modules >= SERVER
     assert not modules & {*NEVER, "projections.sqlite.worker"}
+
+
+async def test_a_terminal_loads_no_progress_bar_when_there_is_nothing_to_wait_for(trip, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    seen = await on_terminal(trip.data, "search", "oslo")
+    assert "rich.console" in seen and "rich.progress" not in seen
 
 
 async def test_importing_loads_no_server_until_there_is_something_to_store(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from gateway import data_folder
 from gateway.cli.nearby import READS, Nearby
 from gateway.remote import Remote, Unreachable
-from gateway.rpc.dispatch import METHODS
+from gateway.rpc.table import METHODS
 from persistence.errors import SessionError
 from tests.cli.running import run_json
 from tests.support import TOKEN, message

@@ -130,7 +130,7 @@ def test_only_the_callers_own_json_is_left_undescribed(api):
 
 
 def test_the_document_is_not_built_at_start_up():
-    script = "from gateway.rpc import dispatch; print(dispatch.discover.document.cache_info().currsize)"
+    script = "from gateway.rpc import methods; print(methods.discover.document.cache_info().currsize)"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"0"
 
 

@@ -205,7 +205,7 @@ async def test_what_four_agents_and_their_forks_used(host):
 
 
 def test_the_price_list_is_not_loaded_until_it_is_needed():
-    code = "import sys, gateway.rpc.dispatch, gateway.cli.usage; sys.exit('genai_prices' in sys.modules)"
+    code = "import sys, gateway.rpc.methods, gateway.cli.usage; sys.exit('genai_prices' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
