@@ -3,12 +3,12 @@
 import random
 import sqlite3
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from importlib.util import find_spec
+from itertools import count, product
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -19,8 +19,9 @@ from benchmarks.disk import store_size
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import TOKEN, Gateway, timed
+from benchmarks.turns import Figures, interleave, one_run
 
-_ROUNDS = 61
+_CALLS = 61
 _THREAD: Any = {"configurable": {"thread_id": "t"}}
 _SQLITE = "SQLite saver"
 
@@ -29,20 +30,35 @@ def langgraph(run: Run) -> None:
     if not all(map(find_spec, ["langgraph", "sessiongate_client"])):
         print("langgraph is skipped: it needs the client with its `langgraph` extra", file=sys.stderr)
         return
+    turns = run.scaled(1000, least=4)
+    half = turns // 2
     for database in dict.fromkeys([None, run.database]):
-        with TemporaryDirectory(dir=run.work) as folder, scratch_database(database) as flags:
-            _compare(run, Path(folder), flags)
+        (got,) = interleave(run.runs, partial(_in_new_stores, run, database, turns))
+        where = ", on PostgreSQL" if database else ""
+        for at in half, turns:
+            title = f"A LangGraph turn at {at:,} turns{where}"
+            run.add(Row(title, got[f"turn {at}"], "ms", _SQLITE, got[f"their turn {at}"]))
+            run.add(Row(f"Disk for {at:,} turns{where}", got[f"disk {at}"], "MB", _SQLITE, got[f"their disk {at}"]))
+        title = f"Disk for twice the turns{where}"
+        run.add(Row(title, got[f"disk {turns}"], "MB", "half", got[f"disk {half}"], within=2.2))
+        title = f"Load the latest checkpoint at {turns:,} turns{where}"
+        run.add(Row(title, got["load"], "ms", "decoding it", got["decoding"], within=3))
+        run.add(Row(title, got["load"], "ms", _SQLITE, got["their load"]))
 
 
-def _compare(run: Run, folder: Path, flags: list[str]) -> None:
+def _in_new_stores(run: Run, database: str | None, turns: int) -> Figures:
+    with TemporaryDirectory(dir=run.work) as folder, scratch_database(database) as flags:
+        return _compare(Path(folder), flags, turns)
+
+
+def _compare(folder: Path, flags: list[str], turns: int) -> Figures:
     from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
     from langgraph.checkpoint.sqlite import SqliteSaver
 
     from sessiongate_client import Client
     from sessiongate_client.langgraph import GatewaySaver
 
-    data, file, where = folder / "data", folder / "saver.sqlite", ", on PostgreSQL" if flags else ""
-    turns = run.scaled(1000, least=4)
+    data, file = folder / "data", folder / "saver.sqlite"
 
     def savers(gateway: Gateway, stack: ExitStack) -> list[Any]:
         """New ones, with new connections."""
@@ -56,34 +72,33 @@ def _compare(run: Run, folder: Path, flags: list[str]) -> None:
 
     with Gateway(data, *flags) as gateway:
         gateway.call("session.create", sessionId="t")
-    empty, grown = size(), []
+    empty, figures = size(), dict[str, float]()
     for first, last in (0, turns // 2), (turns // 2, turns):
         with Gateway(data, *flags) as gateway, ExitStack() as stack:
-            graphs = list(map(_graph, savers(gateway, stack)))
-            times = _take_turns([partial(_converse, graph) for graph in graphs], range(first, last))
+            graphs, first_timed = list(map(_graph, savers(gateway, stack))), max(first, last - _CALLS)
+            for number, graph in product(range(first, first_timed), graphs):
+                _converse(graph, number)
+            sides = (partial(_turn, gateway, graph, count(first_timed)) for graph in graphs)
+            ours, theirs = one_run(*sides, calls=last - first_timed)
             gateway.call("session.compact", sessionId="t")
             gateway.drain()
-        ours, theirs = (milliseconds[-_ROUNDS:] for milliseconds in times)
-        run.add(_row(f"A LangGraph turn at {last:,} turns{where}", ours, _SQLITE, theirs))
-        grown.append((size() - empty) / 1e6)
-        run.add(Row(f"Disk for {last:,} turns{where}", grown[-1], "MB", _SQLITE, file.stat().st_size / 1e6))
-    run.add(Row(f"Disk for twice the turns{where}", grown[1], "MB", "half", grown[0], within=2.2))
+        figures |= {f"turn {last}": ours["ms"], f"their turn {last}": theirs["ms"]}
+        figures |= {f"disk {last}": (size() - empty) / 1e6, f"their disk {last}": file.stat().st_size / 1e6}
 
     with Gateway(data, *flags) as gateway, ExitStack() as stack:
-        serde, fresh = JsonPlusSerializer(), [savers(gateway, stack) for _ in range(_ROUNDS)]
+        serde = JsonPlusSerializer()
+        our_savers, their_savers = map(iter, zip(*(savers(gateway, stack) for _ in range(_CALLS)), strict=True))
         state, expected = (saver.get(_THREAD) for saver in savers(gateway, stack))
         check("the messages", state["channel_values"]["messages"], expected["channel_values"]["messages"])
         packed = serde.dumps_typed(state)
         del state, expected
-        sides: list[Callable[[int], object]] = [
-            lambda number: fresh[number][0].get_tuple(_THREAD),
-            lambda number: fresh[number][1].get_tuple(_THREAD),
-            lambda _: serde.loads_typed(packed),
-        ]
-        ours, theirs, decoding = _take_turns(sides, range(_ROUNDS))
-    title = f"Load the latest checkpoint at {turns:,} turns{where}"
-    run.add(_row(title, ours, "decoding it", decoding, within=3))
-    run.add(_row(title, ours, _SQLITE, theirs))
+        ours, theirs, decoding = one_run(
+            lambda: {"load": timed(next(our_savers).get_tuple, _THREAD)[0]},
+            lambda: {"their load": timed(next(their_savers).get_tuple, _THREAD)[0]},
+            lambda: {"decoding": timed(serde.loads_typed, packed)[0]},
+            calls=_CALLS,
+        )
+    return {**figures, **ours, **theirs, **decoding}
 
 
 def _graph(saver: Any) -> Any:
@@ -91,13 +106,13 @@ def _graph(saver: Any) -> Any:
     from langgraph.graph import START, MessagesState, StateGraph
 
     def reply(state: MessagesState) -> dict[str, Any]:
-        count = len(state["messages"])
-        said = corpus.message(random.Random(-count), "assistant")
+        length = len(state["messages"])
+        said = corpus.message(random.Random(-length), "assistant")
         message = AIMessage(
             corpus.text_of(said),
             id=said["id"],
             response_metadata={"model_name": "a-model", "finish_reason": "stop"},
-            usage_metadata={"input_tokens": 60 * count, "output_tokens": 100, "total_tokens": 60 * count + 100},
+            usage_metadata={"input_tokens": 60 * length, "output_tokens": 100, "total_tokens": 60 * length + 100},
         )
         return {"messages": [message]}
 
@@ -109,14 +124,6 @@ def _converse(graph: Any, number: int) -> None:
     graph.invoke({"messages": [{"role": "user", "content": corpus.text_of(said), "id": said["id"]}]}, _THREAD)
 
 
-def _take_turns(sides: list[Callable[[int], object]], numbers: range) -> list[list[float]]:
-    """Each side's milliseconds. They alternate, so that a busy machine slows them alike."""
-    rounds = [[timed(side, number)[0] for side in sides] for number in numbers]
-    return [list(times) for times in zip(*rounds, strict=True)]
-
-
-def _row(title: str, ours: list[float], against: str, theirs: list[float], within: float | None = None) -> Row:
-    def with_range(name: str, times: list[float]) -> str:
-        return f"{name} ({min(times):.0f} to {max(times):.0f} ms)"
-
-    return Row(with_range(title, ours), median(ours), "ms", with_range(against, theirs), median(theirs), within=within)
+def _turn(gateway: Gateway, graph: Any, numbers: Iterator[int]) -> Figures:
+    gateway.drain()  # The other saver is not to be timed while the gateway indexes.
+    return {"ms": timed(_converse, graph, next(numbers))[0]}

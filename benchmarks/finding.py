@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from urllib.parse import urlencode
 
 from benchmarks import corpus, homes, imports
+from benchmarks.agentsview import Agentsview
 from benchmarks.corpus import COMMON, Json, check
 from benchmarks.databases import scratch_database
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import TOKEN, Gateway, timed
+from benchmarks.turns import Figures, interleave
 from projections.search.parts import PARTS
 
 _PAGE = 20
@@ -23,21 +26,23 @@ _PREFIXES = sorted({word[:2] for word in corpus.WORDS})
 
 def in_a_home(run: Run) -> None:
     few, many = (run.scaled(size, least) for size, least in _SIZES.items())
-    theirs, their_disk = _theirs(run, many)
+    their_side = their_disk = None
+    if run.agentsview:
+        home, data = homes.of_many(run.work, many), imports.their_store(run, many)
+        run.agentsview.sync(home, data)
+        their_side, their_disk = partial(_theirs, run.agentsview, home, data, many), _megabytes(data)
     for url in dict.fromkeys([None, run.database]):
-        where = f"{many:,} sessions{' on PostgreSQL' if url else ''}"
         with _imported(run, few, url) as small, _imported(run, many, url) as large:
-            for work, (params, against) in _searches(many).items():
-                ours = median(_search(large, params(call)) for call in range(_OUR_CALLS))
-                run.add(Row(f"{work}, {where}", ours, "ms", f"agentsview's {against}", theirs.get(against), faster=20))
-            for work in _filters(few):
-                # The sizes take turns, so that whatever else the machine is doing slows both alike.
-                calls = (small, _filters(few)[work]), (large, _filters(many)[work])
-                times = [[_search(to, {"query": COMMON, **given}) for to, given in calls] for _ in range(_OUR_CALLS)]
-                at_few, at_many = map(median, zip(*times, strict=True))
-                run.add(Row(f"Hits by {work}, {where}", at_many, "ms", f"{few:,} sessions", at_few, within=3))
-    ours = _megabytes(imports.our_store(run, many))
-    run.add(Row(f"Disk, {many:,} sessions", ours, "MB", "agentsview", their_disk, within=0.75))
+            ours, theirs = interleave(run.runs, partial(_ours, large, many), their_side)
+            sides = partial(_filtered, small, few), partial(_filtered, large, many)
+            at_few, at_many = interleave(run.runs, *sides, calls=_OUR_CALLS)
+        where = f"{many:,} sessions{' on PostgreSQL' if url else ''}"
+        for work, (_, against) in _searches(many).items():
+            run.add(Row(f"{work}, {where}", ours[work], "ms", f"agentsview's {against}", theirs[against], faster=20))
+        for work in at_many:
+            run.add(Row(f"Hits by {work}, {where}", at_many[work], "ms", f"{few:,} sessions", at_few[work], within=3))
+    our_disk = _megabytes(imports.our_store(run, many))
+    run.add(Row(f"Disk, {many:,} sessions", our_disk, "MB", "agentsview", their_disk, within=0.75))
 
 
 @contextmanager
@@ -95,12 +100,19 @@ def _search(gateway: Gateway, params: Json) -> float:
     return ms
 
 
-def _theirs(run: Run, sessions: int) -> tuple[dict[str, float], float | None]:
-    if not run.agentsview:
-        return {}, None
-    home, data = homes.of_many(run.work, sessions), imports.their_store(run, sessions)
-    run.agentsview.sync(home, data)
-    disk, times = _megabytes(data), {}
+def _ours(gateway: Gateway, sessions: int) -> Figures:
+    return {
+        work: median(_search(gateway, params(call)) for call in range(_OUR_CALLS))
+        for work, (params, _) in _searches(sessions).items()
+    }
+
+
+def _filtered(gateway: Gateway, sessions: int) -> Figures:
+    return {work: _search(gateway, {"query": COMMON, **given}) for work, given in _filters(sessions).items()}
+
+
+def _theirs(agentsview: Agentsview, home: Path, data: Path, sessions: int) -> Figures:
+    times = {}
     searches = {
         "rare substring": [("search/content", "pattern", _rare_substring(n, sessions)) for n in range(_THEIR_CALLS)],
         "common substring": [("search/content", "pattern", "rc/main.p")] * _THEIR_CALLS,
@@ -108,10 +120,10 @@ def _theirs(run: Run, sessions: int) -> tuple[dict[str, float], float | None]:
     }
     for name, calls in searches.items():
         paths = [f"{path}?{urlencode({key: text, 'limit': _PAGE})}" for path, key, text in calls]
-        answers = run.agentsview.get(home, data, paths)
+        answers = agentsview.get(home, data, paths)
         check(f"agentsview found the {name}", all(got.get("matches") or got.get("results") for _, got in answers), True)
         times[name] = median(ms for ms, _ in answers)
-    return times, disk
+    return times
 
 
 def _megabytes(folder: Path) -> float:

@@ -5,16 +5,20 @@ import statistics
 import subprocess
 import threading
 import time
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import orjson
 
 from benchmarks import corpus, homes
+from benchmarks.agentsview import Agentsview
 from benchmarks.corpus import Json, WrongAnswer, check
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import PROGRAM, Gateway, environment, megabytes_of, timed
+from benchmarks.turns import Figures, Side, interleave
 
 _SPEED_UPS = {400: 2, 4000: 5}  # The targets against agentsview, by the number of sessions.
 _SAMPLE_SECONDS = 0.2
@@ -32,27 +36,36 @@ def their_store(run: Run, sessions: int) -> Path:
 
 
 def whole_home(run: Run) -> None:
-    first: tuple[int, float] | None = None
-    for size in run.import_sizes or _SPEED_UPS:
+    sizes, sides = run.import_sizes or list(_SPEED_UPS), list[Side | None]()
+    for sessions in map(run.scaled, sizes):
+        home, data = homes.of_many(run.work, sessions), their_store(run, sessions)
+        sides.append(partial(_ours, home, our_store(run, sessions), sessions))
+        sides.append(partial(_theirs, run.agentsview, home, data, sessions) if run.agentsview else None)
+    samples = interleave(run.runs, *sides)
+    for size, ours, theirs in zip(sizes, samples[::2], samples[1::2], strict=True):
         sessions = run.scaled(size)
-        home = homes.of_many(run.work, sessions)
-        for store in our_store(run, sessions), their_store(run, sessions):
-            shutil.rmtree(store, ignore_errors=True)
-        took, again, peak = _ours(home, our_store(run, sessions), sessions)
-        other_took, other_again = _theirs(run, home, their_store(run, sessions), sessions)
-        megabytes = sum(path.stat().st_size for path in home.rglob("*.jsonl")) / 1e6
+        megabytes = sum(path.stat().st_size for path in homes.of_many(run.work, sessions).rglob("*.jsonl")) / 1e6
         work = f"Import {sessions:,} sessions ({megabytes:,.0f} MB) until searchable"
-        run.add(Row(work, took, against="agentsview", other=other_took, faster=_SPEED_UPS.get(size, 1)))
-        run.add(Row("Import them again, with nothing new", again, against="agentsview", other=other_again, within=2))
-        memory = Row("Peak memory of that import", peak, "MB")
-        if first:
-            memory.against, memory.other, memory.within = f"{first[0]:,} sessions", first[1], 1.25
+        run.add(Row(work, ours["first"], "ms", "agentsview", theirs["first"], faster=_SPEED_UPS.get(size, 1)))
+        work = "Import them again, with nothing new"
+        run.add(Row(work, ours["again"], "ms", "agentsview", theirs["again"], within=2))
+        memory = Row("Peak memory of that import", ours["peak"], "MB")
+        if size != sizes[0]:
+            memory.against, memory.other, memory.within = f"{run.scaled(sizes[0]):,} sessions", samples[0]["peak"], 1.25
         run.add(memory)
-        first = first or (sessions, peak)
 
 
 def new_line(run: Run) -> None:
-    megabytes = run.scaled(500)
+    def side() -> Figures:
+        times = []
+        for word in islice(words, _NEW_LINES):
+            homes.append(session.path(home), session.prompt(f"Where is {word}?"))
+            times.append(timed(_wait_until_found, gateway, word)[0])
+            homes.append(session.path(home), session.reply("It is here.", None))
+            time.sleep(run.scale)  # A person's next prompt comes once the watcher is at rest.
+        return {"median": statistics.median(times), "slowest": max(times)}
+
+    megabytes, words = run.scaled(500), map(corpus.rare_word, count(1))
     with TemporaryDirectory(dir=run.work) as scratch:
         session = homes.with_one_long(home := Path(scratch, "home"), megabytes * 10**6)
         with Gateway(Path(scratch, "data"), "--watch", home=home) as gateway:
@@ -61,36 +74,31 @@ def new_line(run: Run) -> None:
                 time.sleep(0.1)
             check("files imported", watch["done"], 1)
             gateway.drain()
-            times = []
-            for word in map(corpus.rare_word, range(1, _NEW_LINES + 1)):
-                homes.append(session.path(home), session.prompt(f"Where is {word}?"))
-                times.append(timed(_wait_until_found, gateway, word)[0])
-                homes.append(session.path(home), session.reply("It is here.", None))
-                time.sleep(run.scale)  # A person's next prompt comes once the watcher is at rest.
+            (ours,) = interleave(run.runs, side)
     work = f"A new line of a {megabytes:,} MB transcript until `serve --watch` finds it"
-    run.add(Row(f"{work}, median of {_NEW_LINES}", statistics.median(times), under=2000))
-    run.add(Row("The same, slowest", max(times), under=2000))
+    run.add(Row(f"{work}, median of {_NEW_LINES}", ours["median"], under=2000))
+    run.add(Row("The same, slowest", ours["slowest"], under=2000))
 
 
-def _ours(home: Path, data: Path, sessions: int) -> tuple[float, float, float]:
+def _ours(home: Path, data: Path, sessions: int) -> Figures:
     """The milliseconds until all is searchable and for a second import, and the peak megabytes of the first."""
+    shutil.rmtree(data, ignore_errors=True)
     began = time.perf_counter()
     peak = _import(home, data, "imported", sessions)
     with Gateway(data, home=home) as gateway:
         gateway.drain()
-        took = (time.perf_counter() - began) * 1000
+        first = (time.perf_counter() - began) * 1000
         check("sessions", gateway.call("gateway.status")["sessions"], sessions)
         for number in (0, sessions - 1):
             check("hits", len(gateway.call("session.search", query=corpus.rare_word(number))["items"]), 1)
-    return took, timed(_import, home, data, "unchanged", sessions)[0], peak
+    return {"first": first, "again": timed(_import, home, data, "unchanged", sessions)[0], "peak": peak}
 
 
-def _theirs(run: Run, home: Path, data: Path, sessions: int) -> tuple[float | None, float | None]:
-    if not run.agentsview:
-        return None, None
-    took, again = (timed(run.agentsview.sync, home, data)[0] for _ in range(2))
-    check("agentsview's sessions", run.agentsview.sessions(data), sessions)
-    return took, again
+def _theirs(agentsview: Agentsview, home: Path, data: Path, sessions: int) -> Figures:
+    shutil.rmtree(data, ignore_errors=True)
+    first, again = (timed(agentsview.sync, home, data)[0] for _ in range(2))
+    check("agentsview's sessions", agentsview.sessions(data), sessions)
+    return {"first": first, "again": again}
 
 
 def _import(home: Path, data: Path, outcome: str, sessions: int) -> float:

@@ -1,6 +1,7 @@
 """Listing sessions, and launching."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -8,11 +9,14 @@ from tempfile import TemporaryDirectory
 from benchmarks import corpus
 from benchmarks.corpus import Json, Shape, check
 from benchmarks.databases import scratch_database
+from benchmarks.dsh import Dsh
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import Gateway, timed
+from benchmarks.turns import Figures, interleave
 
 _PAGE = 50
+_WARM_LISTS = 3
 
 
 def time_first_page(gateway: Gateway, newest: list[str]) -> tuple[float, int]:
@@ -40,47 +44,58 @@ def _launch(run: Run, shape: Shape, *, cache: bool) -> float:
         return gateway.since_launch()
 
 
+def _titles(shape: Shape) -> list[tuple[str, str]]:
+    return [(corpus.session_id(n), corpus.title(n)) for n in reversed(range(shape.sessions))]
+
+
+def _our_lists(run: Run, shape: Shape) -> Figures:
+    uncached, warm = _launch(run, shape, cache=False), []
+    with run.indexed(shape) as gateway:
+        for _ in range(_WARM_LISTS):
+            ms, items = timed(_all_pages, gateway)
+            check("list", [(item["sessionId"], item["title"]) for item in items], _titles(shape))
+            warm.append(ms)
+    return {"warm": median(warm), "cached": _launch(run, shape, cache=True), "uncached": uncached}
+
+
+def _dsh_lists(dsh: Dsh, shape: Shape) -> Figures:
+    launches, warm = {}, []
+    for name, cache in ("cached", True), ("uncached", False):
+        with dsh.start(shape, cache=cache) as host:
+            items = host.call("session.list")["items"]
+            launches[name] = host.since_launch()
+            check("dsh's list", [item["sessionId"] for item in items], corpus.newest_first(shape))
+            for _ in range(_WARM_LISTS if cache else 0):
+                ms, page = timed(host.call, "session.list")
+                titles = [(item["sessionId"], item["projections"]["values"]["title"]) for item in page["items"]]
+                check("dsh's list", titles, _titles(shape))
+                warm.append(ms)
+    return {"warm": median(warm), **launches}
+
+
 def whole_list(run: Run) -> None:
     shape = run.many(10_000)
-    expected = [(corpus.session_id(n), corpus.title(n)) for n in reversed(range(shape.sessions))]
-    uncached = median(_launch(run, shape, cache=False) for _ in range(3))
-    warm = []
-    with run.indexed(shape) as gateway:
-        for _ in range(7):
-            ms, items = timed(_all_pages, gateway)
-            check("list", [(item["sessionId"], item["title"]) for item in items], expected)
-            warm.append(ms)
-    cached = median(_launch(run, shape, cache=True) for _ in range(3))
-
-    peer_warm, peer_launch = [], {}
-    for cache in (True, False) if run.dsh else ():
-        assert run.dsh
-        with run.dsh.start(shape, cache=cache) as host:
-            items = host.call("session.list")["items"]
-            peer_launch[cache] = host.since_launch()
-            check("dsh's list", [item["sessionId"] for item in items], corpus.newest_first(shape))
-            for _ in range(2 if cache else 0):
-                ms, page = timed(host.call, "session.list")
-                check(
-                    "dsh's list",
-                    [(i["sessionId"], i["projections"]["values"]["title"]) for i in page["items"]],
-                    expected,
-                )
-                peer_warm.append(ms)
+    ours, dsh = interleave(
+        run.runs, partial(_our_lists, run, shape), partial(_dsh_lists, run.dsh, shape) if run.dsh else None
+    )
     size = f"{shape.sessions:,} sessions"
-    run.add(Row(f"List all {size}, warm", median(warm), other=median(peer_warm) if peer_warm else None, faster=50))
-    run.add(Row(f"Launch to first list, {size}, with the cache", cached, other=peer_launch.get(True), faster=8))
-    run.add(Row("The same, without the cache", uncached, other=peer_launch.get(False), faster=4))
+    run.add(Row(f"List all {size}, warm", ours["warm"], other=dsh["warm"], faster=50))
+    run.add(Row(f"Launch to first list, {size}, with the cache", ours["cached"], other=dsh["cached"], faster=8))
+    run.add(Row("The same, without the cache", ours["uncached"], other=dsh["uncached"], faster=4))
 
 
 def first_page(run: Run) -> None:
-    curve = run.curves["First list page (sessions)"] = {}
-    for shape in map(run.many, (1000, 10_000, 100_000)):
+    def side(shape: Shape) -> Figures:
         newest = corpus.newest_first(shape)
         with run.indexed(shape) as gateway:
-            curve[shape.sessions] = median(time_first_page(gateway, newest)[0] for _ in range(300))
-    few, many = min(curve), max(curve)
-    run.add(Row(f"First page of 50, {many:,} sessions", curve[many], "ms", f"{few:,} sessions", curve[few], within=1.5))
+            return {"ms": median(time_first_page(gateway, newest)[0] for _ in range(300))}
+
+    shapes = list(map(run.many, (1000, 10_000, 100_000)))
+    samples = interleave(run.runs, *(partial(side, shape) for shape in shapes))
+    times = {shape.sessions: of_shape["ms"] for shape, of_shape in zip(shapes, samples, strict=True)}
+    run.curves["First list page (sessions)"] = times
+    few, many = min(times), max(times)
+    run.add(Row(f"First page of 50, {many:,} sessions", times[many], "ms", f"{few:,} sessions", times[few], within=1.5))
 
 
 def _add_labelled(gateway: Gateway, number: int) -> None:
@@ -106,7 +121,7 @@ def _filtered_pages(sessions: int) -> dict[str, tuple[Json, int]]:
     return pages
 
 
-def _time_filters(gateway: Gateway, sessions: int) -> dict[str, float]:
+def _time_filters(gateway: Gateway, sessions: int) -> Figures:
     times = {}
     for work, (filters, end) in _filtered_pages(sessions).items():
         times[f"Page of {_PAGE} by {work}"], page = timed(gateway.call, "session.list", limit=_PAGE, **filters)
@@ -121,16 +136,15 @@ def filtered_pages(run: Run) -> None:
     sizes = [run.scaled(sessions, least=2 * _PAGE) for sessions in (400, 4000)]
     for url in dict.fromkeys([None, run.database]):
         with ExitStack() as stack:
-            gateways = []
+            sides = []
             for sessions in sizes:
                 data = Path(stack.enter_context(TemporaryDirectory(dir=run.work)))
-                gateways.append(stack.enter_context(Gateway(data, *stack.enter_context(scratch_database(url)))))
+                gateway = stack.enter_context(Gateway(data, *stack.enter_context(scratch_database(url))))
                 for number in range(sessions):
-                    _add_labelled(gateways[-1], number)
-                gateways[-1].drain()
-            # The sizes take turns, so that whatever else the machine is doing slows both alike.
-            rounds = [list(map(_time_filters, gateways, sizes)) for _ in range(30)]
-        for work in rounds[0][0]:
-            few, many = (median(one[size][work] for one in rounds) for size in (0, 1))
-            where = f"{sizes[1]:,} sessions{' on PostgreSQL' if url else ''}"
-            run.add(Row(f"{work}, {where}", many, "ms", f"{sizes[0]:,} sessions", few, within=3))
+                    _add_labelled(gateway, number)
+                gateway.drain()
+                sides.append(partial(_time_filters, gateway, sessions))
+            few, many = interleave(run.runs, *sides, calls=30)
+        where = f"{sizes[1]:,} sessions{' on PostgreSQL' if url else ''}"
+        for work in many:
+            run.add(Row(f"{work}, {where}", many[work], "ms", f"{sizes[0]:,} sessions", few[work], within=3))

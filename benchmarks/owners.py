@@ -6,19 +6,25 @@ With the URL of a PostgreSQL server, the store is a scratch database there.
 import http.client
 import os
 import statistics
-import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import click
 import orjson
 
-from benchmarks import corpus
+from benchmarks import corpus, report
 from benchmarks.databases import scratch_database
+from benchmarks.report import Row
 from benchmarks.servers import HEADERS, Gateway, timed
+from benchmarks.turns import Figures, interleave
 
-_SESSIONS, _MESSAGES, _BATCH, _UPLOAD_MEGABYTES = 3000, 20, 50, 200
+_MESSAGES, _BATCH = 20, 50
+_UPLOAD_BYTES_A_SESSION = 200e6 / 3000
 _SMALL, _LARGE = ("ann", "cy"), "bob"  # The large one's hash sorts last, so it is not on the first page.
+_WRITES: dict[str, Callable[[list[float]], float]] = {"median": statistics.median, "longest": max}
 
 
 def _fill(gateway: Gateway, owner: str, sessions: int) -> None:
@@ -44,56 +50,82 @@ def _median(gateway: Gateway, method: str, **params: object) -> float:
     return statistics.median(timed(gateway.call, method, **params)[0] for _ in range(51))
 
 
-def _pages(gateway: Gateway) -> tuple[float, float]:
+def _pages(gateway: Gateway, when: str) -> Figures:
     corpus.check("prompts", len(gateway.call("prompt.list")["items"]), 1)
-    return _median(gateway, "owner.list", limit=1), _median(gateway, "prompt.list")
+    return {
+        f"owner.list {when}": _median(gateway, "owner.list", limit=1),
+        f"prompt.list {when}": _median(gateway, "prompt.list"),
+    }
 
 
 def _write(gateway: Gateway) -> float:
     return timed(gateway.call, "history.append", sessionId="s", messages=[{"role": "user", "content": "Hello"}])[0]
 
 
-def _measure(gateway: Gateway) -> None:
+def _measure(gateway: Gateway, sessions: int) -> Figures:
     for owner in _SMALL:
         _fill(gateway, owner, 10)
     for session_id in ("s", "asked"):
         gateway.call("session.create", sessionId=session_id)
     gateway.call("session.prompt", sessionId="asked", content="Hello")
     gateway.drain()
-    before = _pages(gateway)
-    _fill(gateway, _LARGE, _SESSIONS)
-    _transfer(gateway, "POST", f"/blobs?owner={_LARGE}", os.urandom(_UPLOAD_MEGABYTES * 10**6))
+    before = _pages(gateway, "before")
+    _fill(gateway, _LARGE, sessions)
+    _transfer(gateway, "POST", f"/blobs?owner={_LARGE}", os.urandom(round(sessions * _UPLOAD_BYTES_A_SESSION)))
     gateway.drain()
-    for method, small, large in zip(("owner.list", "prompt.list"), before, _pages(gateway), strict=True):
-        print(f"{method}: {small:.1f} ms, and {large / small:.1f} times that with {_SESSIONS:,} more sessions")
+    return {**before, **_pages(gateway, "after"), **_export(gateway), **_erase(gateway)}
 
+
+def _export(gateway: Gateway) -> Figures:
     peak = gateway.megabytes(peak=True)
     took, size = timed(_transfer, gateway, "GET", f"/owners/export?owner={_LARGE}")
-    grown = gateway.megabytes(peak=True) - peak
-    print(f"export: {took / 1000:.1f} s for {size / 1e6:.0f} MB; peak memory +{grown:.0f} MB")
+    return {"export": took / 1000, "export size": size / 1e6, "export memory": gateway.megabytes(peak=True) - peak}
 
+
+def _erase(gateway: Gateway) -> Figures:
     purge = {"jsonrpc": "2.0", "id": 1, "method": "session.delete", "params": {"sessionId": "s0", "purge": True}}
     one_purge, _ = timed(gateway.post, f"/rpc?owner={_LARGE}", purge)
-    quiet, beside = [_write(gateway) for _ in range(200)], []
+    quiet, beside = [_write(gateway) for _ in range(200)], list[float]()
     erase = orjson.dumps({"jsonrpc": "2.0", "id": 1, "method": "owner.erase", "params": {"owner": _LARGE}})
     with ThreadPoolExecutor() as pool:
         erasing = pool.submit(timed, _transfer, gateway, "POST", "/rpc", erase)
-        while not erasing.done():
+        while not (beside and erasing.done()):
             beside.append(_write(gateway))
     corpus.check("owners", len(gateway.call("owner.list")["items"]), len(_SMALL))
-    print(f"erase: {erasing.result()[0] / 1000:.1f} s, or {erasing.result()[0] / one_purge:.1f} times one purge")
-    for label, writes in (("alone", quiet), ("beside the erasure", beside)):
-        print(f"another's write, {label}: median {statistics.median(writes):.1f} ms, longest {max(writes):.0f} ms")
+    figures = {"erase": erasing.result()[0], "purge": one_purge}
+    for name, pick in _WRITES.items():
+        figures |= {f"{name} alone": pick(quiet), f"{name} beside": pick(beside)}
+    return figures
 
 
-def main(database: str | None = None) -> None:
+def _in_new_store(database: str | None, sessions: int) -> Figures:
     with (
         tempfile.TemporaryDirectory() as data,
         scratch_database(database) as flags,
         Gateway(Path(data), *flags) as gateway,
     ):
-        _measure(gateway)
+        return _measure(gateway, sessions)
+
+
+@click.command()
+@click.argument("database", metavar="[URL]", required=False)
+@click.option("--sessions", type=click.IntRange(2), default=3000, show_default=True, help="The upload grows with them.")
+@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Each has a new store.")
+def main(database: str | None, sessions: int, runs: int) -> None:
+    """Measure the operator's calls on a large owner."""
+    (got,) = interleave(runs, partial(_in_new_store, database, sessions))
+    rows = []
+    for method in "owner.list", "prompt.list":
+        work = f"`{method}`, with {sessions:,} more sessions"
+        rows.append(Row(work, got[f"{method} after"], "ms", "before", got[f"{method} before"]))
+    rows.append(Row(f"Exporting the owner, {got['export size'][0]:,.0f} MB", got["export"], "s"))
+    rows.append(Row("The same: growth of peak memory", got["export memory"], "MB"))
+    rows.append(Row("Erasing the owner", got["erase"], "ms", "one purge", got["purge"]))
+    for name in _WRITES:
+        work = f"Another user's {name} write meanwhile"
+        rows.append(Row(work, got[f"{name} beside"], "ms", "alone", got[f"{name} alone"]))
+    click.echo(f"{report.table(rows)}\n\n{report.legend(runs)}\n{report.machine()}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

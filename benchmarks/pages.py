@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -11,7 +12,8 @@ from benchmarks.dsh import Dsh
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.searches import disk_rows
-from benchmarks.servers import Gateway, timed
+from benchmarks.servers import Gateway, Server, timed
+from benchmarks.turns import Figures, interleave, one_run
 
 SESSION = corpus.session_id(0)
 _SETTLE_SECONDS = 1  # Idle memory is read this long after launch.
@@ -31,7 +33,7 @@ def _first_open(run: Run, shape: Shape) -> float:
     newest, times = corpus.transcript(0, shape.messages)[-50:], []
     with run.indexed(shape) as gateway:
         _touch(gateway)
-    for _ in range(5):
+    for _ in range(3):
         with Gateway(run.store(shape).path) as gateway:
             gateway.call("gateway.status")  # For fairness, since dsh has also answered one call before it is timed.
             ms, opened = timed(gateway.call, "session.open", sessionId=SESSION, limit=50)
@@ -41,67 +43,80 @@ def _first_open(run: Run, shape: Shape) -> float:
     return median(times)
 
 
-def _peer_open(dsh: Dsh, shape: Shape) -> tuple[float, float]:
-    """Milliseconds and peak megabytes."""
-    newest, times, peaks = [each["id"] for each in corpus.transcript(0, shape.messages)[-50:]], [], []
-    for _ in range(2):
-        with dsh.start(shape) as host:
-            ms, page = timed(host.call, "session.history", sessionId=SESSION, maxMessages=50)
-            found = [item["event"]["data"] for item in page["events"] if item["event"]["type"].endswith("/message")]
-            check("dsh's history", [data.get("message", data)["id"] for data in found], newest)
-            times.append(ms)
-            peaks.append(host.megabytes(peak=True))
-    return median(times), median(peaks)
+def _paging(gateway: Gateway, shape: Shape) -> Figures:
+    messages, half = corpus.transcript(0, shape.messages), shape.messages // 2
+    gateway.call("session.open", sessionId=SESSION)
+    second = gateway.call("history.window", sessionId=SESSION, messageId=messages[50]["id"], before=0, after=0)
+
+    def page(expected: list[Json], method: str, **params: Any) -> Figures:
+        ms, answer = timed(gateway.call, method, sessionId=SESSION, **params)
+        check(method, messages_of(answer), expected)
+        return {"ms": ms}
+
+    newest, oldest, window = one_run(
+        partial(page, messages[-50:], "history.page"),
+        partial(page, messages[:50], "history.page", cursor=second["olderCursor"]),
+        partial(page, messages[half - 25 : half + 25], "history.window", messageId=messages[half]["id"], after=24),
+        calls=100,
+    )
+    return {"newest": newest["ms"], "oldest": oldest["ms"], "window": window["ms"]}
 
 
-def _paging(run: Run, shape: Shape) -> float:
-    """Returns the peak megabytes."""
-    messages = corpus.transcript(0, shape.messages)
+def _our_long(run: Run, shape: Shape) -> Figures:
+    run.store(shape).drop_cache()
     with run.indexed(shape) as gateway:
+        indexing = {"indexing": gateway.since_launch(), "indexing peak": gateway.megabytes(peak=True)}
+    first = _first_open(run, shape)
+    with run.indexed(shape) as gateway:
+        return {"open": first, **indexing, **_paging(gateway, shape), "peak": gateway.megabytes(peak=True)}
 
-        def page_time(expected: list[Json], method: str, **params: Any) -> float:
-            answers = [timed(gateway.call, method, sessionId=SESSION, **params) for _ in range(100)]
-            for _, page in answers:
-                check(method, messages_of(page), expected)
-            return median(ms for ms, _ in answers)
 
-        gateway.call("session.open", sessionId=SESSION)
-        newest = page_time(messages[-50:], "history.page")
-        second = gateway.call("history.window", sessionId=SESSION, messageId=messages[50]["id"], before=0, after=0)
-        oldest = page_time(messages[:50], "history.page", cursor=second["olderCursor"])
-        half = len(messages) // 2
-        window = page_time(messages[half - 25 : half + 25], "history.window", messageId=messages[half]["id"], after=24)
-        run.add(Row("Oldest page of that session", oldest, "ms", "newest page", newest, within=2))
-        run.add(Row("A window in its middle", window, "ms", "newest page", newest, within=2))
-        return gateway.megabytes(peak=True)
+def _our_short(run: Run, shape: Shape) -> Figures:
+    first = _first_open(run, shape)
+    with run.indexed(shape) as gateway:
+        return {"open": first, "idle": _idle_megabytes(gateway)}
+
+
+def _dsh_open(dsh: Dsh, shape: Shape) -> Figures:
+    newest = [each["id"] for each in corpus.transcript(0, shape.messages)[-50:]]
+    with dsh.start(shape) as host:
+        ms, page = timed(host.call, "session.history", sessionId=SESSION, maxMessages=50)
+        found = [item["event"]["data"] for item in page["events"] if item["event"]["type"].endswith("/message")]
+        check("dsh's history", [data.get("message", data)["id"] for data in found], newest)
+        return {"open": ms, "peak": host.megabytes(peak=True)}
+
+
+def _dsh_short(dsh: Dsh, shape: Shape) -> Figures:
+    first = _dsh_open(dsh, shape)["open"]
+    with dsh.start(shape) as host:
+        return {"open": first, "idle": _idle_megabytes(host)}
+
+
+def _idle_megabytes(server: Server) -> float:
+    time.sleep(_SETTLE_SECONDS)
+    return server.megabytes()
 
 
 def long_session(run: Run) -> None:
-    short, long = run.long(100), run.long(100_000)
-    run.store(long).drop_cache()
-    with run.indexed(long) as gateway:
-        indexing, indexing_peak = gateway.since_launch(), gateway.megabytes(peak=True)
-    curve = {shape.messages: _first_open(run, shape) for shape in dict.fromkeys([short, run.long(10_000), long])}
-    run.curves["First open (messages)"] = curve
-    with run.indexed(short) as gateway:
-        time.sleep(_SETTLE_SECONDS)
-        idle = gateway.megabytes()
-    peer_open = peer_peak = peer_idle = None
+    shapes = run.long(100), run.long(10_000), run.long(100_000)
+    few, some, many = (shape.messages for shape in shapes)
+    short, dsh_short, middle, long, dsh_long = interleave(
+        run.runs,
+        partial(_our_short, run, shapes[0]),
+        partial(_dsh_short, run.dsh, shapes[0]) if run.dsh else None,
+        lambda: {"open": _first_open(run, shapes[1])},
+        partial(_our_long, run, shapes[2]),
+        partial(_dsh_open, run.dsh, shapes[2]) if run.dsh else None,
+    )
+    run.curves["First open (messages)"] = {few: short["open"], some: middle["open"], many: long["open"]}
     if run.dsh:
-        peer_open, peer_peak = _peer_open(run.dsh, long)
-        run.curves["dsh: first open (messages)"] = {
-            short.messages: _peer_open(run.dsh, short)[0],
-            long.messages: peer_open,
-        }
-        with run.dsh.start(short) as host:
-            time.sleep(_SETTLE_SECONDS)
-            peer_idle = host.megabytes()
-    first = curve[long.messages]
-    run.add(Row(f"First open after a restart, {long.messages:,} messages", first, other=peer_open, faster=200))
-    run.add(Row("The same", first, "ms", f"{short.messages} messages", curve[short.messages], within=2))
-    run.add(Row("Launch and index that session from nothing", indexing))
-    peak = _paging(run, long)
-    run.add(Row("Memory, idle", idle, "MB", other=peer_idle, within=0.5))
-    run.add(Row("Peak memory, opening and paging that session", peak, "MB", other=peer_peak, within=0.25))
-    run.add(Row("Peak memory, indexing it from nothing", indexing_peak, "MB", other=peer_peak, within=0.25))
-    disk_rows(run, long)
+        run.curves["dsh: first open (messages)"] = {few: dsh_short["open"], many: dsh_long["open"]}
+    run.add(Row(f"First open after a restart, {many:,} messages", long["open"], other=dsh_long["open"], faster=200))
+    run.add(Row("The same", long["open"], "ms", f"{few} messages", short["open"], within=2))
+    run.add(Row("Launch and index that session from nothing", long["indexing"]))
+    run.add(Row("Oldest page of that session", long["oldest"], "ms", "newest page", long["newest"], within=2))
+    run.add(Row("A window in its middle", long["window"], "ms", "newest page", long["newest"], within=2))
+    run.add(Row("Memory, idle", short["idle"], "MB", other=dsh_short["idle"], within=0.5))
+    for work, peak in ("opening and paging that session", "peak"), ("indexing it from nothing", "indexing peak"):
+        run.add(Row(f"Peak memory, {work}", long[peak], "MB", other=dsh_long["peak"], within=0.25))
+    disk_rows(run, shapes[2])

@@ -76,6 +76,12 @@ def table(rows: list[Row]) -> str:
     return "\n".join(["| Work | Figure | Against | Ratio | Target | Result |", "|---" * 6 + "|", *map(str, rows)])
 
 
+def legend(runs: int) -> str:
+    if runs == 1:
+        return "Each side was run once, so the ratios may be far from typical."
+    return f"Each figure that varies is the median of {runs} interleaved runs, with their range in brackets."
+
+
 def machine() -> str:
     cpu = platform.processor()
     if (info := Path("/proc/cpuinfo")).exists():
@@ -117,9 +123,10 @@ def plot(curves: dict[str, dict[int, float]]) -> str:
     return "\n".join([opening, "<title>Cost against size</title>", *parts, "</svg>\n"])
 
 
-def write(page: Path, figures: str, curves: dict[str, dict[int, float]]) -> None:
+def write(page: Path, figures: str, curves: dict[str, dict[int, list[float]]]) -> None:
     text = page.read_text("utf-8")
     if curves:
-        page.with_suffix(".svg").write_text(plot(curves), "utf-8")
+        medians = {name: {size: median(times) for size, times in curve.items()} for name, curve in curves.items()}
+        page.with_suffix(".svg").write_text(plot(medians), "utf-8")
         figures += f"\n\n![Cost against size]({page.stem}.svg)"
     page.write_text(f"{text[: text.index(START)]}{START}\n{figures}\n{text[text.index(END) :]}", "utf-8")

@@ -24,7 +24,7 @@ class Run:
     runs: int = 3  # of each side
     earlier: Path | None = None  # The `sessiongate` program of an earlier release
     rows: list[Row] = field(default_factory=list)
-    curves: dict[str, dict[int, float]] = field(default_factory=dict)
+    curves: dict[str, dict[int, list[float]]] = field(default_factory=dict)  # Samples by size
 
     def scaled(self, count: int, least: int = 2) -> int:
         """An even number, as messages come in pairs."""

@@ -18,6 +18,7 @@ from benchmarks.run import Run
 from benchmarks.searches import p99
 from benchmarks.servers import Gateway
 from benchmarks.sockets import Socket, run_loop
+from benchmarks.turns import Figures, interleave
 
 _SUBSCRIBERS_PER_SESSION = 10
 _INTERVAL = 0.1  # Seconds between one session's chunks
@@ -71,12 +72,13 @@ def subscribers(run: Run) -> None:
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4096)), hard))
-    with TemporaryDirectory(dir=run.work) as folder, Gateway(Path(folder)) as gateway:
-        delays = run_loop(_stream(gateway, sessions, run.scaled(50)))
-    run.add(
-        Row(
-            f"Delivery to {len(sessions) * _SUBSCRIBERS_PER_SESSION:,} subscribers of {len(sessions)} sessions, p50",
-            median(delays),
-        )
-    )
-    run.add(Row(f"The same, p99; none of {len(delays):,} lost", p99(delays)))
+    chunks, listeners = run.scaled(50), len(sessions) * _SUBSCRIBERS_PER_SESSION
+
+    def side() -> Figures:
+        with TemporaryDirectory(dir=run.work) as folder, Gateway(Path(folder)) as gateway:
+            delays = run_loop(_stream(gateway, sessions, chunks))
+        return {"p50": median(delays), "p99": p99(delays)}
+
+    (ours,) = interleave(run.runs, side)
+    run.add(Row(f"Delivery to {listeners:,} subscribers of {len(sessions)} sessions, p50", ours["p50"]))
+    run.add(Row(f"The same, p99; none of {listeners * chunks:,} lost", ours["p99"]))

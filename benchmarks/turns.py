@@ -17,8 +17,13 @@ def interleave(runs: int, *sides: Side | None, calls: int = 1) -> list[Samples]:
     """
     samples = [Samples(list) for _ in sides]
     for _ in range(runs):
-        rounds = [[side() if side else {} for side in sides] for _ in range(calls)]
-        for of_side, figures in zip(samples, zip(*rounds, strict=True), strict=True):
-            for name in figures[0]:
-                of_side[name].append(median(call[name] for call in figures))
+        for of_side, figures in zip(samples, one_run(*sides, calls=calls), strict=True):
+            for name, value in figures.items():
+                of_side[name].append(value)
     return samples
+
+
+def one_run(*sides: Side | None, calls: int) -> list[Figures]:
+    """The medians of each side's figures, over that many alternating calls."""
+    rounds = [[side() if side else {} for side in sides] for _ in range(calls)]
+    return [{name: median(call[name] for call in side) for name in side[0]} for side in zip(*rounds, strict=True)]

@@ -4,22 +4,24 @@ import asyncio
 import random
 import sys
 import time
-from collections import defaultdict
+from functools import partial
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
-from statistics import median
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import aiohttp
 
 from benchmarks import corpus
 from benchmarks.corpus import Json, check
+from benchmarks.dsh import Dsh
 from benchmarks.pages import messages_of
 from benchmarks.report import Row
 from benchmarks.run import Run
-from benchmarks.servers import Gateway, Server, timed
+from benchmarks.servers import PROGRAM, Gateway, Server, timed
 from benchmarks.sockets import Socket, run_loop
+from benchmarks.turns import Figures, Side, interleave
 
 Workload = dict[str, list[Json]]  # The messages to append, by session
 
@@ -67,69 +69,73 @@ def _history(gateway: Gateway, session: str) -> list[Json]:
     return messages
 
 
-def _round(run: Run, workload: Workload) -> dict[str, float]:
-    """The seconds that each store takes, one straight after the other."""
-    seconds = {}
-    with TemporaryDirectory(dir=run.work) as name:
-        folder = Path(name)
-        with Gateway(folder / "gateway") as gateway:
-            seconds["gateway"] = run_loop(_over_socket(gateway, workload))
-            seconds["drain"] = timed(gateway.drain)[0] / 1000
-            check("appended messages", {session: _history(gateway, session) for session in workload}, workload)
-        with Server([sys.executable, "-m", "benchmarks.floor", folder]) as floor:
-            seconds["floor"] = run_loop(_over_socket(floor, workload))
-        if run.dsh:
-            sessions = ({"header": corpus.header(n), "messages": each} for n, each in enumerate(workload.values()))
-            seconds["dsh"] = float(run.dsh.library("append", folder / "dsh", sessions))
-        if find_spec("agents"):
-            seconds["SQLiteSession"] = run_loop(_sqlite_session(folder / "agents.sqlite", workload))
-    return seconds
+def _rate(workload: Workload, seconds: float) -> float:
+    return sum(map(len, workload.values())) / seconds
+
+
+def _to_gateway(program: Path, work: str, workload: Workload) -> Figures:
+    with Gateway(Path(mkdtemp(dir=work)), program=program) as gateway:
+        seconds = run_loop(_over_socket(gateway, workload))
+        drain, _ = timed(gateway.drain)
+        check("appended messages", {session: _history(gateway, session) for session in workload}, workload)
+    return {"rate": _rate(workload, seconds), "drain": drain, "drained rate": _rate(workload, seconds + drain / 1000)}
+
+
+def _to_floor(work: str, workload: Workload) -> Figures:
+    with Server([sys.executable, "-m", "benchmarks.floor", mkdtemp(dir=work)]) as floor:
+        return {"rate": _rate(workload, run_loop(_over_socket(floor, workload)))}
+
+
+def _to_dsh(dsh: Dsh, work: str, workload: Workload) -> Figures:
+    sessions = ({"header": corpus.header(n), "messages": each} for n, each in enumerate(workload.values()))
+    return {"rate": _rate(workload, float(dsh.library("append", Path(mkdtemp(dir=work)), sessions)))}
+
+
+def _to_sqlite_session(work: str, workload: Workload) -> Figures:
+    return {"rate": _rate(workload, run_loop(_sqlite_session(Path(mkdtemp(dir=work), "agents.sqlite"), workload)))}
 
 
 def appends(run: Run) -> None:
     rng = random.Random(0)
     for name, sessions, each, targets in (
-        ("100 sessions at once", 100, run.scaled(50), {"dsh": 1.5, "SQLiteSession": 2.0}),
-        ("one session", 1, run.scaled(2000), {"dsh": 0.8}),
+        ("100 sessions at once", 100, run.scaled(50), {"floor": 1.0, "dsh": 1.5, "SQLiteSession": 2.0}),
+        ("one session", 1, run.scaled(2000), {"floor": 0.85, "dsh": 0.8}),
     ):
         workload = {corpus.session_id(n): [corpus.message(rng) for _ in range(each)] for n in range(sessions)}
-        samples = defaultdict(list)
-        for _ in range(3 if run.scale >= 1 else 1):
-            for store, seconds in _round(run, workload).items():
-                samples[store].append(seconds)
-        total, drain = sessions * each, median(samples.pop("drain"))
-        rates = {store: total / median(seconds) for store, seconds in samples.items()}
-        for other in ("dsh", "SQLiteSession", "floor"):
-            if other in rates or other in targets:
-                run.add(
-                    Row(f"Synced appends, {name}", rates["gateway"], "/s", other, rates.get(other), targets.get(other))
-                )
-        run.add(Row(f"Index drain after those {total:,} appends", drain * 1000))
-        run.add(
-            Row(
-                "The rate with that drain counted",
-                total / (median(samples["gateway"]) + drain),
-                "/s",
-                "dsh",
-                rates.get("dsh"),
-            )
-        )
+        with TemporaryDirectory(dir=run.work) as work:  # Deleting a store between runs would slow the next one's syncs.
+            others: dict[str, Side | None] = {
+                "floor": partial(_to_floor, work, workload),
+                "earlier release": partial(_to_gateway, run.earlier, work, workload) if run.earlier else None,
+                "dsh": partial(_to_dsh, run.dsh, work, workload) if run.dsh else None,
+                "SQLiteSession": partial(_to_sqlite_session, work, workload) if find_spec("agents") else None,
+            }
+            ours, *theirs = interleave(run.runs, partial(_to_gateway, PROGRAM, work, workload), *others.values())
+        rates = {other: samples["rate"] for other, samples in zip(others, theirs, strict=True)}
+        for other, rate in rates.items():
+            if rate or other in targets:
+                run.add(Row(f"Synced appends, {name}", ours["rate"], "/s", other, rate, faster=targets.get(other)))
+        run.add(Row(f"Index drain after those {sessions * each:,} appends", ours["drain"]))
+        run.add(Row("The rate with that drain counted", ours["drained rate"], "/s", "dsh", rates["dsh"]))
+
+
+def _replace(gateway: Gateway, number: int, size: int) -> Figures:
+    session, messages = corpus.session_id(number), corpus.transcript(number, size)
+    gateway.call("session.create", sessionId=session)
+    gateway.call("history.replace", sessionId=session, messages=corpus.transcript(number + 100, size))
+    gateway.drain()
+    answered, _ = timed(gateway.call, "history.replace", sessionId=session, messages=messages)
+    drain, _ = timed(gateway.drain)
+    check("replaced history", _history(gateway, session), messages)
+    return {"answered": answered, "indexed": answered + drain}
 
 
 def replace(run: Run) -> None:
-    few, many = run.scaled(1000), run.scaled(10_000)
-    answered, readable = defaultdict(list), defaultdict(list)
+    few, many, numbers = run.scaled(1000), run.scaled(10_000), count()
     with TemporaryDirectory(dir=run.work) as folder, Gateway(Path(folder)) as gateway:
-        for number, size in enumerate([few, many] * 3):
-            session, messages = corpus.session_id(number), corpus.transcript(number, size)
-            gateway.call("session.create", sessionId=session)
-            gateway.call("history.replace", sessionId=session, messages=corpus.transcript(number + 100, size))
-            gateway.drain()
-            ms, _ = timed(gateway.call, "history.replace", sessionId=session, messages=messages)
-            answered[size].append(ms)
-            readable[size].append(ms + timed(gateway.drain)[0])
-            check("replaced history", _history(gateway, session), messages)
-    for stage, times in (("answered", answered), ("indexed", readable)):
+        short, long = interleave(
+            run.runs, lambda: _replace(gateway, next(numbers), few), lambda: _replace(gateway, next(numbers), many)
+        )
+    for stage in long:
         work = f"`history.replace` of {many:,} messages, until {stage}"
-        run.add(Row(work, median(times[many]), "ms", f"{few:,} messages", median(times[few]), within=many / few))
-    run.curves["history.replace (messages)"] = {size: median(times) for size, times in answered.items()}
+        run.add(Row(work, long[stage], "ms", f"{few:,} messages", short[stage], within=many / few))
+    run.curves["history.replace (messages)"] = {few: short["answered"], many: long["answered"]}

@@ -4,6 +4,7 @@ import multiprocessing
 import tempfile
 import time
 from concurrent.futures import Executor, ProcessPoolExecutor
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from benchmarks.databases import scratch_database
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import Gateway, timed
+from benchmarks.turns import Figures, interleave
 
 _TARGET_MS = 1000
 _CAP_MB = 2**30 / 1e6
@@ -26,12 +28,20 @@ def bystander(run: Run) -> None:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as heavy_client:
         for database in dict.fromkeys([None, run.database]):
             for name in run.cases or CASES:
-                with tempfile.TemporaryDirectory(dir=run.work) as data, scratch_database(database) as flags:
-                    _measure(run, CASES[name], heavy_client, Path(data), flags)
+                (got,) = interleave(run.runs, partial(_in_new_store, run, CASES[name], heavy_client, database))
+                title = f"{CASES[name].title}{', on PostgreSQL' if database else ''}: the bystander's worst time"
+                run.add(Row(title, got["worst"], against="idle", other=got["idle"], under=_TARGET_MS))
+                run.add(Row("The same: peak memory", got["peak"], "MB", under=_CAP_MB))
+                if CASES[name].restart:
+                    run.add(Row("The same: memory after a restart", got["restarted"], "MB", under=_CAP_MB))
 
 
-def _measure(run: Run, case: Case, heavy_client: Executor, data: Path, database_flags: list[str]) -> None:
-    flags = ["--jwt-secret", SECRET, *database_flags]
+def _in_new_store(run: Run, case: Case, heavy_client: Executor, database: str | None) -> Figures:
+    with tempfile.TemporaryDirectory(dir=run.work) as data, scratch_database(database) as flags:
+        return _measure(run, case, heavy_client, Path(data), ["--jwt-secret", SECRET, *flags])
+
+
+def _measure(run: Run, case: Case, heavy_client: Executor, data: Path, flags: list[str]) -> Figures:
     with Gateway(data, *flags) as gateway:
         heavy, other, numbers = User(gateway.port, "heavy"), User(gateway.port, "bystander"), count()
 
@@ -50,13 +60,12 @@ def _measure(run: Run, case: Case, heavy_client: Executor, data: Path, database_
             peak = max(peak, gateway.megabytes(peak=True))  # A worker that ends takes its own peak with it.
         working.result()
         peak = max(peak, gateway.megabytes(peak=True))
-    title = case.title + (", on PostgreSQL" if database_flags else "")
-    run.add(Row(f"{title}: the bystander's worst time", worst, against="idle", other=idle, under=_TARGET_MS))
-    run.add(Row("The same: peak memory", peak, "MB", under=_CAP_MB))
+    figures = {"idle": idle, "worst": worst, "peak": peak}
     if case.restart:
         with Gateway(data, *flags) as gateway:
             User(gateway.port, "heavy").drain()
-            run.add(Row("The same: memory after a restart", gateway.megabytes(), "MB", under=_CAP_MB))
+            figures["restarted"] = gateway.megabytes()
+    return figures
 
 
 def _work_and_drain(work: Work, user: User, scale: float) -> None:

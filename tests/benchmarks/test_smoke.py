@@ -9,6 +9,7 @@ import pytest
 from benchmarks.bystander import rounds
 from benchmarks.bystander.cases import CASES
 from benchmarks.bystander.users import SECRET, User
+from benchmarks.servers import PROGRAM
 from tests.support import serving
 
 pytest.importorskip("psutil")
@@ -18,6 +19,7 @@ pytest.importorskip("psutil")
     ("sections", "rows"),
     [
         ("growth,rebuild", ["First page of 50, 100 sessions", "Search 1,000 messages, rare word", "allocated blocks"]),
+        ("list,open,search", ["List all 10 sessions, warm", "Oldest page of", "Search 2 sessions of 20 messages"]),
         ("replace,subscribers", ["`history.replace` of 10 messages", "none of 40 lost"]),
         ("continue", ["`history.context`, 4,000 tokens of 100 messages", "10 branches", "all in a `context/replace`"]),
         ("filters", ["Page of 50 by a rare `meta`, 100 sessions", "`workspace.list`"]),
@@ -29,6 +31,12 @@ pytest.importorskip("psutil")
 def test_a_tiny_run_prints_its_table(tmp_path, sections, rows):
     table = tiny_run(tmp_path, "--only", sections)
     assert [row for row in rows if row not in table] == []
+
+
+def test_appends_are_compared_with_the_floor_and_an_earlier_release(tmp_path):
+    table = tiny_run(tmp_path, "--only", "append", "--earlier", PROGRAM)
+    assert (table.count("| floor: "), table.count("| earlier release: ")) == (2, 2)
+    assert "| at least 1x |" in table and "| at least 0.85x |" in table
 
 
 def test_the_langgraph_saver_is_compared_with_sqlite(tmp_path):
@@ -54,8 +62,17 @@ def test_every_bystander_case_gets_the_answers_that_it_checks_for(tmp_path):
         assert len(other.newest(rounds.SESSION, 100)) == len(CASES)
 
 
+def test_the_operators_calls_are_measured():
+    table = printed("benchmarks.owners", "--sessions", "2", "--runs", "2")
+    assert "| one purge: " in table and "median of 2 interleaved runs" in table
+
+
 def tiny_run(work, *options):
-    command = [sys.executable, "-m", "benchmarks", "--scale", "0.001", "--work", work, *options]
+    return printed("benchmarks", "--scale", "0.001", "--runs", "1", "--work", work, *options)
+
+
+def printed(module, *options):
+    command = [sys.executable, "-m", module, *options]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
