@@ -18,7 +18,6 @@ from benchmarks.turns import Figures, interleave
 _TOKENS = 4000
 _SHORT = 100
 _TURNS = 10
-_CALLS = 50
 _MESSAGES_A_CALL = 2000
 
 
@@ -95,7 +94,8 @@ def _measure(run: Run, gateway: Gateway, where: str) -> None:
 
     def compare(side: Callable[..., Figures], sessions: dict[str, Any]) -> None:
         gateway.drain()
-        long, short = interleave(run.runs, *(partial(side, gateway, *each) for each in sessions.items()), calls=_CALLS)
+        sides = (partial(side, gateway, *each) for each in sessions.items())
+        long, short = interleave(run.runs, *sides, calls=run.scaled(50))
         for work in long:
             title = f"{work}, {count:,} messages{where}"
             run.add(Row(title, long[work], "ms", f"{_SHORT} messages", short[work], within=2))

@@ -33,7 +33,7 @@ def _first_open(run: Run, shape: Shape) -> float:
     newest, times = corpus.transcript(0, shape.messages)[-50:], []
     with run.indexed(shape) as gateway:
         _touch(gateway)
-    for _ in range(3):
+    for _ in range(run.scaled(4, least=1)):
         with Gateway(run.store(shape).path) as gateway:
             gateway.call("gateway.status")  # For fairness, since dsh has also answered one call before it is timed.
             ms, opened = timed(gateway.call, "session.open", sessionId=SESSION, limit=50)

@@ -21,7 +21,7 @@ pytest.importorskip("psutil")
         ("growth,rebuild", ["First page of 50, 100 sessions", "Search 1,000 messages, rare word", "allocated blocks"]),
         ("list,open,search", ["List all 10 sessions, warm", "Oldest page of", "Search 2 sessions of 20 messages"]),
         ("replace,subscribers", ["`history.replace` of 10 messages", "none of 40 lost"]),
-        ("continue", ["`history.context`, 4,000 tokens of 100 messages", "10 branches", "all in a `context/replace`"]),
+        ("continue", ["`history.context` of 4,000 tokens, 100 messages", "10 branches", "all in a `context/replace`"]),
         ("filters", ["Page of 50 by a rare `meta`, 100 sessions", "`workspace.list`"]),
         ("find", ["A prefix of two letters, 20 sessions", "Hits by `before`, 20 sessions"]),
         ("disk", ["10 forks: two minutes later", "times its text"]),
