@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from benchmarks.cluster import USER, free_port
 from persistence.errors import StorageError
 from tests.migration.test_migrate import run as migrate
-from tests.postgres.cluster import USER, free_port, running_cluster
+from tests.postgres.cluster import running_cluster
 from tests.postgres.test_failures import connected, eventually
 from tests.support import message, until
 from tests.users.people import SECRET, sign_in, token

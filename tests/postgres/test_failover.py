@@ -29,15 +29,8 @@ def database(servers):
     return servers.url
 
 
-async def make_synchronous(url):
-    async with connected(url) as db:
-        await db.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
-        await db.execute("SELECT pg_reload_conf()")
-        await eventually(lambda: db.fetchval("SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'"))
-
-
 async def test_with_synchronous_replication_nothing_is_lost_or_doubled(servers, relay, start, tally):
-    await make_synchronous(servers.url)
+    await asyncio.to_thread(servers.primary.make_synchronous)
     both = relay.url.replace(f":{relay.port}/", f":{relay.port},127.0.0.1:{servers.standby.port}/")
     hosts = [await start(f"{both}?connect_timeout=1") for _ in range(2)]
     socket = await hosts[0].socket()
@@ -69,7 +62,7 @@ async def test_with_synchronous_replication_nothing_is_lost_or_doubled(servers, 
 
 
 async def test_a_retry_is_not_answered_from_a_commit_that_the_standby_lacks(servers, start):
-    await make_synchronous(servers.url)
+    await asyncio.to_thread(servers.primary.make_synchronous)
     host = await start(servers.url)
     write = {"sessionId": await host.new("s"), "messages": [message("a")], "opId": "a"}
     await asyncio.to_thread(servers.standby.stop)

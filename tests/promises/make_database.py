@@ -10,7 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.postgres.cluster import _programs, running_cluster
+from benchmarks.cluster import find_programs
+from tests.postgres.cluster import running_cluster
 from tests.promises.make_folder import MESSAGES, ODD_IDS, every_event
 from tests.support import Host, chunk, event, message
 from tests.users.people import SECRET, sign_in, token
@@ -63,7 +64,7 @@ async def record(host):
 
 def dump(database):
     """Only plain SQL, with none of the settings or psql commands that differ between versions of PostgreSQL."""
-    command = [_programs() / "pg_dump", "--inserts", "--no-owner", "--no-privileges", "--encoding=UTF8", database]
+    command = [find_programs() / "pg_dump", "--inserts", "--no-owner", "--no-privileges", "--encoding=UTF8", database]
     lines = subprocess.run(command, check=True, capture_output=True).stdout.decode().splitlines()
     dropped = ("--", "SET ", "\\", "SELECT pg_catalog.set_config")
     kept = [line for line in lines if line and not line.startswith(dropped)]

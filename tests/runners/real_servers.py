@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx2
 
-from tests.postgres.cluster import free_port
+from benchmarks.cluster import free_port
 
 NAME = "small"
 WINDOW = 1024
