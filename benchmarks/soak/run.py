@@ -23,6 +23,7 @@ from benchmarks.soak.writer import Load, Writer
 _UPGRADE_AT, _FAILOVER_AT = 0.1, 0.6
 _SIDE_BY_SIDE = 0.05  # One old and one new replica both get calls for this long.
 _AFTERMATH = 0.02  # A write that begins this soon after a disturbance still counts towards it.
+_LONGEST_STEP_SECONDS = 60  # of the upgrade. A subscriber on an old replica may hear nothing until that stops.
 _MEMORY_SAMPLES = 300
 _CHECKS_AT_ONCE = 8
 
@@ -97,7 +98,7 @@ class Soak:
                     self._outcome.failed_starts += 1
                     self._load.proxy.addresses[side] = await self._new[side].start(http)
                 self._say(f"New replica {side + 1} is ready")
-                await asyncio.sleep(share * self._plan.seconds)
+                await asyncio.sleep(min(share * self._plan.seconds, _LONGEST_STEP_SECONDS))
         self._load.uploading = True  # The earlier release may have no attachments.
 
     async def _fail_over(self) -> None:

@@ -14,6 +14,8 @@ from benchmarks.soak.proxy import PATIENCE_SECONDS, Proxy
 from benchmarks.soak.waits import SUBSCRIBER, Waits
 from benchmarks.soak.wire import Address, Refused, request
 
+_SAMPLE_SECONDS = 0.2
+
 
 class Subscriber:
     def __init__(self, session: Session) -> None:
@@ -33,19 +35,28 @@ class Subscriber:
     async def following(self, proxy: Proxy, side: int, waits: Waits) -> AsyncIterator[None]:
         """The block ends only once the subscriber has all that was written."""
         async with asyncio.TaskGroup() as tasks:
-            follower = tasks.create_task(self._follow(proxy, side))
+            helpers = tasks.create_task(self._follow(proxy, side)), tasks.create_task(self._time_deliveries(waits))
             yield
-            try:
-                with waits.timing(SUBSCRIBER):
-                    await asyncio.wait_for(self._caught_up(), PATIENCE_SECONDS)
-            except TimeoutError:
-                raise WrongAnswer(f"the subscriber of {self._session} got nothing after event {self._seq}") from None
-            follower.cancel()
+            await self._catch_up(waits)
+            for helper in helpers:
+                helper.cancel()
 
-    async def _caught_up(self) -> None:
-        while self._seq < self._session.seq:
-            self._progress.clear()
-            await self._progress.wait()
+    async def _time_deliveries(self, waits: Waits) -> None:
+        """A replica that silently stops delivering would otherwise show only at the end of the session."""
+        while True:
+            await asyncio.sleep(_SAMPLE_SECONDS)
+            await self._catch_up(waits)
+
+    async def _catch_up(self, waits: Waits) -> None:
+        seq = self._session.seq
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                with waits.timing(SUBSCRIBER):
+                    while self._seq < seq:
+                        self._progress.clear()
+                        await self._progress.wait()
+        except TimeoutError:
+            raise WrongAnswer(f"the subscriber of {self._session} got nothing after event {self._seq}") from None
 
     async def _follow(self, proxy: Proxy, side: int) -> None:
         while True:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 UPGRADE, FAILOVER, CALM = "Around the upgrade", "Around the failover", "At other times"
-WRITE, SUBSCRIBER = "A write, with all its attempts", "A subscriber, for a session's last event"
+WRITE, SUBSCRIBER = "A write, with all its attempts", "A subscriber, for an event (sampled)"
 
 
 class Waits:
