@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=300, help="writes a second, in all; the reads follow from it")
     parser.add_argument("--writers", type=int, default=40, help="sessions that are written to at once")
     parser.add_argument("--owners", type=int, default=8)
-    parser.add_argument("--logs", type=Path, metavar="DIR", help="for the replicas' stderr; by default a new folder")
+    parser.add_argument("--logs", type=Path, metavar="DIR", help="for the servers' logs; by default a new folder")
     options = parser.parse_args()
     if not all(0 < number < math.inf for number in (options.minutes, options.rate, options.writers, options.owners)):
         parser.error("--minutes, --rate, --writers and --owners must be above 0")
@@ -34,12 +34,16 @@ def main() -> None:
 
     logs = options.logs or Path(tempfile.mkdtemp(prefix="sessiongate-soak-"))
     logs.mkdir(parents=True, exist_ok=True)
-    print(f"The replicas' logs are in {logs}", file=sys.stderr)
+    print(f"The servers' logs are in {logs}", file=sys.stderr)
     plan = Plan(Path(earlier), options.minutes * 60, options.rate, options.writers, options.owners, logs)
     try:
         with temporary_cluster(programs) as primary, temporary_cluster(programs, primary) as standby:
             primary.make_synchronous()
-            print(report(plan, run_loop(Soak(plan, primary, standby).run())))
+            try:
+                print(report(plan, run_loop(Soak(plan, primary, standby).run())))
+            finally:
+                for name, server in ("primary", primary), ("standby", standby):
+                    shutil.copyfile(server.data.with_name("log"), logs / f"{name}.log")
     except* WrongAnswer as errors:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):

@@ -31,7 +31,8 @@ class Replica:
             )
         assert process.stdout
         if not (ready := await process.stdout.readline()):
-            raise WrongAnswer(f"{self.name} exited with {await process.wait()} before it listened")
+            code, last_line = await process.wait(), self._log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+            raise WrongAnswer(f"{self.name} exited with {code} before it listened: {last_line}")
         self._process = process
         return Address(http, orjson.loads(ready)["url"], self.name)
 

@@ -17,6 +17,7 @@ from benchmarks.soak.ledger import Session
 from benchmarks.soak.proxy import Proxy
 from benchmarks.soak.replica import Replica
 from benchmarks.soak.waits import FAILOVER, UPGRADE, WRITE
+from benchmarks.soak.wire import Address
 from benchmarks.soak.writer import Load, Writer
 
 # These are shares of the run's length.
@@ -26,6 +27,7 @@ _AFTERMATH = 0.02  # A write that begins this soon after a disturbance still cou
 _LONGEST_STEP_SECONDS = 60  # of the upgrade. A subscriber on an old replica may hear nothing until that stops.
 _MEMORY_SAMPLES = 300
 _CHECKS_AT_ONCE = 8
+_STARTS = 10
 
 
 @dataclass(frozen=True)
@@ -92,14 +94,20 @@ class Soak:
             for side, share in enumerate([_SIDE_BY_SIDE, _AFTERMATH]):
                 self._say(f"Upgrading replica {side + 1}")
                 await self._old[side].stop()
-                try:
-                    self._load.proxy.addresses[side] = await self._new[side].start(http)
-                except WrongAnswer:  # A migration can lose a deadlock to an old replica, and may then be tried again.
-                    self._outcome.failed_starts += 1
-                    self._load.proxy.addresses[side] = await self._new[side].start(http)
+                self._load.proxy.addresses[side] = await self._start(self._new[side], http)
                 self._say(f"New replica {side + 1} is ready")
                 await asyncio.sleep(min(share * self._plan.seconds, _LONGEST_STEP_SECONDS))
         self._load.uploading = True  # The earlier release may have no attachments.
+
+    async def _start(self, replica: Replica, http: aiohttp.ClientSession) -> Address:
+        """As a supervisor would. A migration can lose a deadlock to an old replica, which changes nothing."""
+        for _ in range(_STARTS - 1):
+            try:
+                return await replica.start(http)
+            except WrongAnswer as error:
+                self._outcome.failed_starts += 1
+                self._say(str(error))
+        return await replica.start(http)
 
     async def _fail_over(self) -> None:
         with self._load.waits.disturbance(FAILOVER):
@@ -123,9 +131,10 @@ class Soak:
             await asyncio.sleep(self._plan.seconds / _MEMORY_SAMPLES)
 
     async def _until(self, share: float) -> None:
-        while (left := share * self._plan.seconds - self._elapsed()) > 0:
-            await asyncio.sleep(min(left, 60))
+        while (left := share * self._plan.seconds - self._elapsed()) > 60:
+            await asyncio.sleep(60)
             self._say(f"{self._load.waits.counts[WRITE]:,} writes")
+        await asyncio.sleep(left)
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began
