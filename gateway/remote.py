@@ -15,7 +15,6 @@ from persistence.errors import BY_KIND, InvalidParams, SessionError
 if TYPE_CHECKING:
     import aiohttp
 
-CONNECT_SECONDS = 10
 _BROKE_OFF = "the transfer broke off: what it was reading was deleted or rewritten, or the gateway quit"
 
 
@@ -62,8 +61,7 @@ class Remote:
         import aiohttp
 
         self._http = self._http or aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {self._token}"},
-            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+            headers={"Authorization": f"Bearer {self._token}"}, timeout=aiohttp.ClientTimeout(sock_connect=10)
         )
         return self._http
 

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from gateway.remote import CONNECT_SECONDS, Remote, encode_request
+from gateway.remote import Remote, encode_request
 
 # What `list`, `workspaces`, `search` and `show` call. Sending one of these twice does no harm.
 READS = {
@@ -22,6 +22,7 @@ READS = {
     "session.search",
     "workspace.list",
 }
+_CONNECT_SECONDS = 0.5
 _MOST_BARE_CALLS = 100  # Each takes a connection, so a command that makes more is better off with aiohttp's pool.
 _LENGTH = re.compile(rb"(?im)^content-length: (\d+)\r$")
 
@@ -47,7 +48,7 @@ class Nearby(Remote):
             f"POST /rpc HTTP/1.1\r\nHost: {address.netloc}\r\nAuthorization: Bearer {self._token}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
         )
-        async with asyncio.timeout(CONNECT_SECONDS):
+        async with asyncio.timeout(_CONNECT_SECONDS):
             reader, writer = await asyncio.open_connection(address.hostname, address.port)
         with closing(writer):
             writer.write(request.encode() + body)
