@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from gateway import data_folder
-from gateway.cli.loading import loading_code
 from gateway.cli.nearby import Nearby
 from gateway.cli.options import Target
+from gateway.cli.overhead import loading_code
 from gateway.cli.requests import wait_for_index
 from gateway.remote import Remote
 

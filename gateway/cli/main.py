@@ -1,19 +1,20 @@
 """The entry point: finds the command, and turns its errors into one line."""
 
-import atexit
 import gc
 import importlib
 import io
-import logging
 import sys
 from typing import Any
 
-import click
-
-from gateway.cli.loading import loading_code
+from gateway.cli.overhead import exiting_quickly, loading_code
 from gateway.cli.terminal import plain
 from gateway.version import VERSION
 from persistence.errors import SessionError
+
+with loading_code():
+    import logging
+
+    import click
 
 # The commands of each module. The function for a command is `<name>_command`. A module is imported only when one of its
 # commands runs, so that `serve` starts quickly and stays small.
@@ -47,6 +48,11 @@ class _PlainLog(logging.Formatter):
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """Run as the whole program."""
+        with exiting_quickly():
+            return super().__call__(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -60,7 +66,6 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(20_000)  # Calls make many objects and few cycles, so collect less often.
-        atexit.register(gc.freeze)  # Otherwise Python goes through every object several times as it exits.
         # These are slow to import. Here, unlike at the top of the file, Ctrl-C during that prints no traceback.
         with loading_code():
             from gateway.data_folder import CannotServe
