@@ -25,45 +25,91 @@ class Threads:
     def __init__(self, most: int, name: str, translate: Callable[[OSError], Exception] = lambda error: error) -> None:
         self._most, self._name, self._translate = most, name, translate
         self._threads: list[threading.Thread] = []
-        self._calls: SimpleQueue[_Call | None] = SimpleQueue()
+        self._calls: SimpleQueue[_Call | list[_Call] | None] = SimpleQueue()
+        self._gathered: list[_Call] = []  # of `run_in_two_steps`, in this turn of the event loop
         self._done: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
         self._unanswered = 0
         self._waking = False
 
     def run(self, work: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
+        self._calls.put((future := self._expect(), work, args))
+        return future
+
+    def run_in_two_steps(self, begin: Callable[..., Callable[[], T]], *args: Any) -> "asyncio.Future[T]":
+        """`begin` does the quick part of a call, and returns a function that does the slow part.
+
+        One thread begins all the calls that were made together, so that many need not pass the GIL around for that.
+        Their slow parts then overlap like any other calls.
+        """
+        if not self._unanswered:
+            return self.run(_both_steps, begin, args)
+        future = self._expect()
+        if not self._gathered:
+            future.get_loop().call_soon(self._hand_over)
+        self._gathered.append((future, begin, args))
+        return future
+
+    def close(self) -> None:
+        """Waits for the calls that were made."""
+        self._hand_over()
+        for _ in self._threads:
+            self._calls.put(None)
+        while self._threads:
+            self._threads.pop().join()
+        while not self._calls.empty():  # These second steps were queued behind the signals to stop.
+            self._do(self._calls.get())
+
+    def _expect(self) -> "asyncio.Future[Any]":
+        """Count one more call, and make sure that it has a thread if it may have one."""
         future = asyncio.get_running_loop().create_future()
         if len(self._threads) < self._most and len(self._threads) <= self._unanswered:  # Every thread is busy.
             thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
             thread.start()
             self._threads.append(thread)
         self._unanswered += 1
-        self._calls.put((future, work, args))
         return future
 
-    def close(self) -> None:
-        """Waits for the calls that were made."""
-        for _ in self._threads:
-            self._calls.put(None)
-        while self._threads:
-            self._threads.pop().join()
+    def _hand_over(self) -> None:
+        calls, self._gathered = self._gathered, []
+        if len(calls) == 1:
+            future, begin, args = calls[0]
+            self._calls.put((future, _both_steps, (begin, args)))
+        elif calls:
+            self._calls.put(calls)
 
     def _serve(self) -> None:
         while self._do(self._calls.get()):
             pass
 
-    def _do(self, call: _Call | None) -> bool:
+    def _do(self, call: _Call | list[_Call] | None) -> bool:
         """This is a method of its own so that an idle thread holds on to nothing of its last call."""
-        if call is None:
-            return False
-        future, work, args = call
-        try:
-            self._done.append((future, work(*args), None))
-        except BaseException as error:
-            self._done.append((future, None, self._translate(error) if isinstance(error, OSError) else error))
+        if isinstance(call, list):
+            self._begin_all(call)
+        elif call:
+            future, work, args = call
+            try:
+                result = work(*args)
+            except BaseException as error:
+                self._report(future, None, error)
+            else:
+                self._report(future, result, None)
+        return call is not None
+
+    def _begin_all(self, calls: list[_Call]) -> None:
+        second_steps: list[_Call] = []
+        for future, begin, args in calls:
+            try:
+                second_steps.append((future, begin(*args), ()))
+            except BaseException as error:
+                self._report(future, None, error)
+        for call in second_steps:
+            self._calls.put(call)
+
+    def _report(self, future: "asyncio.Future[Any]", result: Any, error: BaseException | None) -> None:
+        self._done.append((future, result, self._translate(error) if isinstance(error, OSError) else error))
         if not self._waking:
             self._waking = True
             future.get_loop().call_soon_threadsafe(self._answer)
-        return True
 
     def _answer(self) -> None:
         self._waking = False  # Cleared first, so that any later result is seen below or wakes us again.
@@ -76,6 +122,10 @@ class Threads:
                 future.set_exception(error)
             else:
                 future.set_result(result)
+
+
+def _both_steps(begin: Callable[..., Callable[[], T]], args: tuple[Any, ...]) -> T:
+    return begin(*args)()
 
 
 async def iterate_in_thread(

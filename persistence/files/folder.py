@@ -3,20 +3,22 @@
 import logging
 import os
 import secrets
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import NoReturn
 from zlib import crc32
 
 from persistence.errors import Conflict, Damaged
 from persistence.files.disk import Disk
+from persistence.files.handles import Handles
 from persistence.files.inventory import Inventory
 from persistence.files.reader import LogReader, stamp_of
 from persistence.files.sharing import when_free
 from persistence.files.staged import StagedFile
 from persistence.files.syncs import Syncs
-from persistence.frames import make_frame
+from persistence.frames import FRAME_BYTES, make_frame
 from persistence.layout import SUFFIX, aside_path
 from persistence.names import Loggable, scope_of_name
 from persistence.schema.header import Header
@@ -35,9 +37,8 @@ class Folder:
         self.inventory = Inventory()
         self._abandoned: dict[str, Stamp | None] = {}  # logs that a failed `create` could not remove
         self._undiscarded: set[Path] = set()  # staged files that could not be removed
-        self._max_handles = max_handles
-        self._idle_handles: dict[str, int] = {}  # least recently used first
-        self._lock = threading.Lock()
+        self._handles = Handles(self.disk, max_handles)
+        self.close_handle, self.close_handles = self._handles.close, self._handles.close_all
 
     def path(self, name: str) -> Path:
         return self.sessions / (name + SUFFIX)
@@ -73,20 +74,16 @@ class Folder:
             raise
 
     def append(self, name: str, end: Position, lines: bytes, last_seq: int) -> Position:
-        frame = make_frame(lines)
         self.retry_syncs(name)
-        with self._handle(name, end.offset) as fd:
-            try:
-                self.disk.write_all(fd, frame)
-                self.disk.sync(fd)
-            except OSError:
-                try:
-                    self.disk.truncate(fd, end.offset)
-                    self.disk.sync(fd)
-                except OSError:  # The handle is dropped, so the next append finds the excess and sets it aside.
-                    self.syncs.mark_pending(self.path(name))
-                raise
-        return Position(end.offset + len(frame), last_seq, crc32(frame, end.crc))
+        if (fd := self._handles.take(name, end.offset)) is None:
+            fd = self._handles.add(self._open_at(name, end.offset))
+        return self._write_frame(fd, name, end, lines, last_seq)()
+
+    def begin_append(self, name: str, end: Position, lines: bytes, last_seq: int) -> Callable[[], Position]:
+        """Do as much of `append` as is quick, and return a function that does the rest."""
+        if len(lines) > FRAME_BYTES or self.syncs.pending or (fd := self._handles.take(name, end.offset)) is None:
+            return partial(self.append, name, end, lines, last_seq)
+        return self._write_frame(fd, name, end, lines, last_seq)
 
     def sync_before_reading(self, path: Path) -> None:
         """A killed process may have written a commit without syncing it. Nobody may see it until it is durable."""
@@ -163,38 +160,33 @@ class Folder:
         paths = filter(os.path.lexists, list(self.side_files.get(name, ())))
         return {path for path in paths if path.parent != self.sessions or _name_in_header(path) == name}
 
-    def close_handle(self, name: str) -> None:
-        with self._lock:
-            fd = self._idle_handles.pop(name, None)
-        if fd is not None:
-            with suppress(OSError):  # All that was written through it is already synced.
-                self.disk.close(fd)
-
-    def close_handles(self) -> None:
-        for name in list(self._idle_handles):
-            self.close_handle(name)
-
-    @contextmanager
-    def _handle(self, name: str, end: int) -> Iterator[int]:
-        """A handle on a log that ends at `end`. It is out of the pool while in use, so nothing can close it."""
-        with self._lock:
-            fd = self._idle_handles.pop(name, None)
-        if fd is not None and not _still_ends_at(fd, end):
-            self.disk.close(fd)
-            fd = None
-        if fd is None:
-            fd = self._open_at(name, end)
+    def _write_frame(self, fd: int, name: str, end: Position, lines: bytes, last_seq: int) -> Callable[[], Position]:
+        """Returns the step that has to wait for the disk, which syncs the frame or else takes it back."""
         try:
-            yield fd
-        except BaseException:
-            with suppress(OSError):
-                self.disk.close(fd)
-            raise
-        with self._lock:
-            self._idle_handles[name] = fd
-            oldest = next(iter(self._idle_handles)) if len(self._idle_handles) > self._max_handles else None
-        if oldest:
-            self.close_handle(oldest)
+            self.disk.write_all(fd, frame := make_frame(lines))
+        except BaseException as error:
+            return partial(self._take_back, fd, name, end, error)
+        new_end = Position(end.offset + len(frame), last_seq, crc32(frame, end.crc))
+        return partial(self._sync_frame, fd, name, end, new_end)
+
+    def _sync_frame(self, fd: int, name: str, end: Position, new_end: Position) -> Position:
+        try:
+            self.disk.sync(fd)
+        except BaseException as error:
+            self._take_back(fd, name, end, error)
+        self._handles.give_back(name, fd)
+        return new_end
+
+    def _take_back(self, fd: int, name: str, end: Position, error: BaseException) -> NoReturn:
+        try:
+            if isinstance(error, OSError):
+                self.disk.truncate(fd, end.offset)
+                self.disk.sync(fd)
+        except OSError:  # The handle is dropped, so the next append finds the excess and sets it aside.
+            self.syncs.mark_pending(self.path(name))
+        finally:
+            self._handles.drop(fd)
+        raise error
 
     def _open_at(self, name: str, end: int) -> int:
         fd = self.disk.open(self.path(name))
@@ -235,12 +227,3 @@ def _name_in_header(path: Path) -> str | None:
     with suppress(Damaged), LogReader(path) as log:
         return log.header()[0].name
     return None
-
-
-def _still_ends_at(fd: int, end: int) -> bool:
-    """False once another program has removed, replaced or resized the file, as a write to it could then be lost."""
-    try:
-        status = os.fstat(fd)
-    except OSError:
-        return False
-    return status.st_nlink > 0 and status.st_size == end

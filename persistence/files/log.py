@@ -91,7 +91,8 @@ class FileLog(Log):
         if self.gone or self.seq not in (None, end.seq):
             return None
         self.size = end.offset  # Readers must stay out of a torn tail while it is overwritten.
-        end = await self._pools.write(self._pools.folder.append, self.name, end, batch.lines, batch.events[-1].seq)
+        begin = self._pools.folder.begin_append
+        end = await self._pools.write_in_two_steps(begin, self.name, end, batch.lines, batch.events[-1].seq)
         self.size, self.seq = end.offset, end.seq
         return end
 

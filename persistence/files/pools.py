@@ -23,6 +23,7 @@ class Pools:
         upkeep = Threads(_READ_THREADS, "log-upkeep", partial(self._translate, "written"))
         self._all = writers, readers, upkeep
         self.write, self.read, self.upkeep = writers.run, readers.run, upkeep.run
+        self.write_in_two_steps = writers.run_in_two_steps
 
     def close(self) -> None:
         for threads in self._all:
