@@ -160,7 +160,7 @@ class SqliteIndex(SessionIndex):
         if log := query.within:
             await self.indexer.wait_for(self._tracker.of(log))  # Others' searches need not wait for this.
             return await search.run(lambda: self._read_indexed(log, within))
-        await self.indexer.flush(_SEARCH_WAIT_SECONDS)
+        await self.indexer.flush(query.scope, _SEARCH_WAIT_SECONDS)
         # This is counted before the read, which will miss whatever is indexed after it begins.
         pending = self.pending(query.scope)
         if query.pattern.is_empty or not self._catalog.count(query.scope):
@@ -172,7 +172,7 @@ class SqliteIndex(SessionIndex):
             return Hits([], query.cursor, self._catalog.count(query.scope))
 
     async def usage(self, query: UsageQuery) -> UsageSums:
-        await self.indexer.flush(_SEARCH_WAIT_SECONDS)
+        await self.indexer.flush(query.scope, _SEARCH_WAIT_SECONDS)
         pending, sessions = self.pending(query.scope), self._catalog.count(query.scope)
         try:
             if sessions:

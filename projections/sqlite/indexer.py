@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice, zip_longest
@@ -13,14 +14,21 @@ from persistence.store import Position
 from projections.folds import BUILT_IN
 from projections.folds.turn import TURN
 from projections.listing import Fault, is_blank
+from projections.registry import States
 from projections.sqlite.cache import DiskCache
 from projections.sqlite.jobs import Job, Outcome
 from projections.sqlite.tracker import Tracked, Tracker
 
 _GATHER_SECONDS = 0.2  # Writes that nobody is waiting to read are indexed together.
+# A job costs as much as ten small commits do. So while sessions are written again and again, gathering goes on.
+_BUSY_WRITES_A_SECOND = 500
+_BUSY_CHECK_SECONDS = 0.05
+_LONGEST_GATHER_SECONDS = 2
+_MOST_GATHERED_EVENTS = 10_000
 _WORKER_IDLE_SECONDS = 60
 _RETRY_SECONDS = (0.02, 0.1, 0.5, 1.0)
 _JOBS_AT_ONCE = 256
+_EVENTS_WORTH_STATES = 20
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +51,8 @@ class Indexer:
         self._scrubs: list[asyncio.Future[bool]] = []
         self._finishing = self._served_readers = False
         self._left_jobs = False  # The last step ran out of time, so the next need not wait for more work.
+        self._requeued = 0  # how often a log that was already in the queue has been queued again
+        self._put_off = 0.0  # the seconds by which the last gathering outlasted the usual one
         self._has_work, self._skip_delay, self._stepped = asyncio.Event(), asyncio.Event(), asyncio.Event()
         cache.on_rebuild_request = self._wake
 
@@ -69,6 +79,7 @@ class Indexer:
         """Note that a session is in use and that its rows may be behind."""
         if not tracked.log.gone:  # A read can outlast its session.
             self._backlog.pop(tracked, None)
+            self._requeued += tracked in self._in_use
             self._in_use[tracked] = None
             self._has_work.set()
 
@@ -100,12 +111,19 @@ class Indexer:
         self._wake()
         return bool(await done)
 
-    async def flush(self, seconds: float) -> None:
-        """Give recent writes a moment to be indexed."""
-        recent = list(self._in_use)
+    async def flush(self, scope: str, seconds: float) -> None:
+        """Give an owner's recent writes a moment to be indexed, and as much longer as indexing them was put off."""
+        recent = [(one, one.end if _behind(one) else None) for one in self._in_use if one.log.scope == scope]
+
+        def is_waiting() -> bool:  # Later writes keep a log in the queue, and are not waited for.
+            return any(
+                one in self._in_use and (end is None or one.indexed is None or one.indexed < end.seq)
+                for one, end in recent
+            )
+
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not self._cache.failures and (self._cache.needs_rebuild or any(map(self.is_queued, recent))):
+            async with asyncio.timeout(seconds + self._put_off):
+                while not self._cache.failures and (self._cache.needs_rebuild or is_waiting()):
                     await self._next_step()
 
     async def wait_for(self, tracked: Tracked) -> bool:
@@ -185,6 +203,7 @@ class Indexer:
         elif urgent or (self._catch_up and self._backlog):
             pass
         elif not self._in_use:
+            self._put_off = 0
             self._has_work.clear()
             self._skip_delay.clear()
             self._end_step()
@@ -193,8 +212,20 @@ class Indexer:
                 await self._cache.stop_worker()
             return False
         elif not (self._offsets or self._left_jobs):
-            await _is_set_within(self._skip_delay, _GATHER_SECONDS)
+            await self._gather()
         return True
+
+    async def _gather(self) -> None:
+        """Let writes gather, until a reader wants them."""
+        usual_end, seconds, requeued = time.monotonic() + _GATHER_SECONDS, _GATHER_SECONDS, self._requeued
+        self._put_off = 0
+        while not await _is_set_within(self._skip_delay, seconds):
+            is_busy = self._requeued - requeued >= _BUSY_WRITES_A_SECOND * seconds
+            if not is_busy or sum(map(_behind, self._in_use)) >= _MOST_GATHERED_EVENTS:
+                return
+            self._put_off, seconds, requeued = time.monotonic() - usual_end, _BUSY_CHECK_SECONDS, self._requeued
+            if self._put_off >= _LONGEST_GATHER_SECONDS - _GATHER_SECONDS:
+                return
 
     async def _step(self) -> None:
         self._cache.check_exists()
@@ -272,13 +303,24 @@ class Indexer:
         return unchecked or (job.trusted and tracked.indexed is None) or job.name in self._to_drop
 
 
+def _behind(tracked: Tracked) -> int:
+    """How many events the cache is known to lack."""
+    return tracked.end.seq - (-1 if tracked.indexed is None else tracked.indexed) if tracked.end else 0
+
+
 def _job(tracked: Tracked, recheck: bool) -> Job:
     log, trusted = tracked.log, tracked.indexed is not None
     job = Job(log.name, log.size, tracked.end, trusted, tracked.custom_states or {}, recheck, tracked.compaction)
-    # An open turn's state may be large, and the cache may know that a log which looks blank once held a conversation.
-    if (states := tracked.states) and not (TURN.of(states).open or is_blank(states)):
-        job.built_in_states = BUILT_IN.save(states)
+    if tracked.states and _saves_folding(tracked.states, _behind(tracked)):
+        job.built_in_states = BUILT_IN.save(tracked.states)
     return job
+
+
+def _saves_folding(states: States, events: int) -> bool:
+    """Whether a job should bring its writer's states, so that the worker need not fold these many events."""
+    if turn := TURN.of(states).open:
+        return not turn.size and events >= _EVENTS_WORTH_STATES  # Its drafts and calls may be large.
+    return not is_blank(states)  # The cache may know that a log which looks blank once held a conversation.
 
 
 async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:

@@ -26,6 +26,7 @@ from projections.sqlite.entry_rows import EntryRows
 from projections.sqlite.facets import set_facets
 from projections.sqlite.folding import Folding
 from projections.sqlite.jobs import Job, Outcome, Report
+from projections.sqlite.joining import join_small
 from projections.sqlite.layout import CACHE_VERSION, IndexProgress, decode_progress, is_corruption
 from projections.sqlite.rows import SqliteRowWriter
 from projections.sqlite.sweep import drop_session, sweep_dropped, sweep_replaced
@@ -144,7 +145,7 @@ class CacheWriter:
         entries = EntryRows(db, words, sid, job.name, progress)
         rows = SqliteRowWriter(db, entries, sid, progress)
         try:
-            for batch in log.batches(began):
+            for batch in join_small(log.batches(began)):
                 folding.add(batch, rows.write_all(batch.events, marks.find(batch.events)))
                 rows.write_types(batch.events, batch.text_size)
                 write_usage(db, sid, batch.events)

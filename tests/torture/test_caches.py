@@ -140,7 +140,7 @@ async def test_an_older_backup_of_the_cache_is_not_believed(filled, tmp_path, ta
             for pinned in (True, False) * 4:
                 await filled.call("session.update", sessionId="s2", pinned=pinned)
                 await filled.ids("s2")
-                await filled.gateway.index.indexer.flush(30)
+                await filled.gateway.index.indexer.flush("", 30)
             assert await filled.search("late") == ["late"]
         await add(filled, "late")  # A retry, which the backup knows nothing of.
         assert await answers(filled, WORDS) == expected
