@@ -13,6 +13,9 @@ T = TypeVar("T")
 # Parsing holds the GIL, so a thread hands over about this much at a time and lets the event loop run.
 _STEP_BYTES = 64 * 1024
 
+# How long the results of a group wait for its last. A busy event loop would keep the GIL from the others.
+_SHORTEST_WAIT_SECONDS, _WAIT_SECONDS_A_CALL, _LONGEST_WAIT_SECONDS = 0.001, 0.0004, 0.025
+
 _Call = tuple["asyncio.Future[Any]", Callable[..., Any], tuple[Any, ...]]
 
 
@@ -26,7 +29,9 @@ class Threads:
         self._most, self._name, self._translate = most, name, translate
         self._threads: list[threading.Thread] = []
         self._calls: SimpleQueue[_Call | list[_Call] | None] = SimpleQueue()
-        self._gathered: list[_Call] = []  # of `run_in_two_steps`, in this turn of the event loop
+        self._gathered: list[_Call] = []  # of `run_in_two_steps`, for the next group
+        self._group: set[asyncio.Future[Any]] = set()  # those of the last group that are still at work
+        self._timer: asyncio.TimerHandle | None = None  # It runs for as long as that group is waited for.
         self._done: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
         self._unanswered = 0
         self._waking = False
@@ -39,19 +44,21 @@ class Threads:
         """`begin` does the quick part of a call, and returns a function that does the slow part.
 
         One thread begins all the calls that were made together, so that many need not pass the GIL around for that.
-        Their slow parts then overlap like any other calls.
+        Their slow parts then overlap. Such a group is answered together, and the next one gathers meanwhile, unless it
+        takes long.
         """
         if not self._unanswered:
             return self.run(_both_steps, begin, args)
         future = self._expect()
-        if not self._gathered:
+        if not (self._gathered or self._timer):
             future.get_loop().call_soon(self._hand_over)
         self._gathered.append((future, begin, args))
         return future
 
     def close(self) -> None:
         """Waits for the calls that were made."""
-        self._hand_over()
+        calls, self._gathered = self._gathered, []
+        self._calls.put(calls)
         for _ in self._threads:
             self._calls.put(None)
         while self._threads:
@@ -75,7 +82,14 @@ class Threads:
             future, begin, args = calls[0]
             self._calls.put((future, _both_steps, (begin, args)))
         elif calls:
+            self._group = {future for future, _, _ in calls}
+            seconds = min(_SHORTEST_WAIT_SECONDS + len(calls) * _WAIT_SECONDS_A_CALL, _LONGEST_WAIT_SECONDS)
+            self._timer = calls[0][0].get_loop().call_later(seconds, self._stop_waiting)
             self._calls.put(calls)
+
+    def _stop_waiting(self) -> None:
+        self._group = set()
+        self._answer()
 
     def _serve(self) -> None:
         while self._do(self._calls.get()):
@@ -107,7 +121,11 @@ class Threads:
 
     def _report(self, future: "asyncio.Future[Any]", result: Any, error: BaseException | None) -> None:
         self._done.append((future, result, self._translate(error) if isinstance(error, OSError) else error))
-        if not self._waking:
+        waits_for_others = False
+        if future in (group := self._group):
+            group.discard(future)
+            waits_for_others = bool(group)
+        if not (waits_for_others or self._waking):
             self._waking = True
             future.get_loop().call_soon_threadsafe(self._answer)
 
@@ -122,6 +140,10 @@ class Threads:
                 future.set_exception(error)
             else:
                 future.set_result(result)
+        if self._timer and not self._group:
+            self._timer.cancel()
+            self._timer = None
+            self._hand_over()
 
 
 def _both_steps(begin: Callable[..., Callable[[], T]], args: tuple[Any, ...]) -> T:

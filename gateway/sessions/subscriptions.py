@@ -116,6 +116,8 @@ class SessionSubscriptions:
                 del self._followed[log, form]
 
     def _in_each_form(self, log: Log) -> list[_Followed]:
+        if not self._followed:
+            return []
         return [followed for form in FORMS if (followed := self._followed.get((log, form)))]
 
     async def _read(

@@ -27,8 +27,6 @@ class TurnPolicy:
         return turn.runner is not None and self._has_died(turn.runner)
 
     def is_over(self, turn: TurnActivity) -> bool:
-        if self._is_queued(turn):
-            return False
         if turn.needs_approval:
             return self.is_orphaned(turn)
         active_at, now = turn.active_at, now_ms()
@@ -37,7 +35,8 @@ class TurnPolicy:
                 del self._first_seen[next(iter(self._first_seen))]
             self._first_seen[active_at] = min(now, self._first_seen.get(active_at, now))
             active_at = self._first_seen[active_at]
-        return self.is_orphaned(turn) or now - active_at >= (turn.timeout_ms or self.timeout_ms)
+        timed_out = now - active_at >= (turn.timeout_ms or self.timeout_ms)
+        return (timed_out or self.is_orphaned(turn)) and not self._is_queued(turn)
 
     def _is_queued(self, turn: TurnActivity) -> bool:
         """Where there are workers, a prompt that nobody has taken is in their queue, and has not been abandoned."""

@@ -36,7 +36,7 @@ class Claimed(Shape):
 class WaitingPrompts:
     def __init__(self, find: FindWaiting, watchers: Watchers, actors: Actors, policy: TurnPolicy) -> None:
         self._find, self._actors, self._policy = find, actors, policy
-        self._news = asyncio.Event()
+        self._news: asyncio.Event | None = None  # Only someone who waits makes one.
         self._closed = False
         watchers.of_prompts.append(self._wake)
 
@@ -46,7 +46,7 @@ class WaitingPrompts:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         while True:
-            news = self._news
+            news = self._news = self._news or asyncio.Event()
             if (prompts := await self._oldest(count)) or self._closed or loop.time() >= deadline:
                 return prompts
             with suppress(TimeoutError):
@@ -58,8 +58,9 @@ class WaitingPrompts:
         self._wake()
 
     def _wake(self) -> None:
-        self._news.set()
-        self._news = asyncio.Event()
+        if self._news:
+            self._news.set()
+            self._news = None
 
     async def _oldest(self, count: int) -> list[WaitingPrompt]:
         prompts: list[WaitingPrompt] = []

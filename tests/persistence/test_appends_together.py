@@ -14,6 +14,7 @@ from persistence.files.scan import clean_up
 from persistence.frames import FRAME_BYTES
 from tests.persistence.disks import WatchedDisk
 from tests.persistence.test_folder import append, create, line, titles
+from tests.support import until
 
 NAMES = [f"s{number}" for number in range(8)]
 
@@ -70,6 +71,20 @@ async def test_a_large_commit_holds_up_no_small_one(logs):
     assert not large.done()
     release.set()
     assert (await large).seq == 2
+
+
+async def test_one_slow_sync_holds_up_no_other(logs):
+    release, first, sync = threading.Event(), threading.Lock(), logs.disk.sync
+
+    def slow_once(fd):
+        assert not first.acquire(blocking=False) or release.wait(30)
+        sync(fd)
+
+    logs.disk.sync = slow_once
+    appends = list(map(logs.append, NAMES))
+    await until(lambda: sum(one.done() for one in appends) == len(NAMES) - 1)
+    release.set()
+    assert {end.seq for end in await asyncio.gather(*appends)} == {2}
 
 
 async def test_closing_waits_for_both_steps(tmp_path):
