@@ -15,6 +15,7 @@ from persistence.errors import BY_KIND, InvalidParams, SessionError
 if TYPE_CHECKING:
     import aiohttp
 
+CONNECT_SECONDS = 10
 _BROKE_OFF = "the transfer broke off: what it was reading was deleted or rewritten, or the gateway quit"
 
 
@@ -44,13 +45,6 @@ class _Reply(msgspec.Struct):
     error: _Error | None = None
 
 
-def encode_request(request: dict[str, Any]) -> bytes:
-    try:
-        return msgspec.json.encode(request)
-    except UnicodeEncodeError:
-        raise InvalidParams("the text is not valid Unicode") from None
-
-
 class Remote:
     def __init__(self, url: str, token: str) -> None:
         self.url, self._token = url.rstrip("/"), token
@@ -61,7 +55,8 @@ class Remote:
         import aiohttp
 
         self._http = self._http or aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {self._token}"}, timeout=aiohttp.ClientTimeout(sock_connect=10)
+            headers={"Authorization": f"Bearer {self._token}"},
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
         )
         return self._http
 
@@ -95,24 +90,35 @@ class Remote:
         except aiohttp.ClientPayloadError:
             raise Unreachable(_BROKE_OFF) from None
         except aiohttp.ClientError as error:
-            raise Unreachable(f"cannot reach the gateway at {self.url}: {error}") from None
+            raise self._unreachable(error) from None
 
     async def _send(self, request: dict[str, Any]) -> bytes:
-        return await self._post(encode_request(request))
+        try:
+            body = msgspec.json.encode(request)
+        except UnicodeEncodeError:
+            raise InvalidParams("the text is not valid Unicode") from None
+        return await self._post(body)
 
     async def _post(self, body: bytes) -> bytes:
+        status, text = await self._exchange(body)
+        if status != 200:
+            refusal = InvalidParams if status == 413 else Unreachable
+            raise refusal(f"{self.url} answered {status}: {text[:200].decode(errors='replace').strip()}")
+        return text
+
+    async def _exchange(self, body: bytes) -> tuple[int, bytes]:
+        """The status and the body of the response."""
         import aiohttp
 
         try:
             payload = aiohttp.BytesIOPayload(io.BytesIO(body), content_type="application/json")
             async with self.http.post(f"{self.url}/rpc", data=payload) as response:
-                text = await response.read()
+                return response.status, await response.read()
         except aiohttp.ClientError as error:
-            raise Unreachable(f"cannot reach the gateway at {self.url}: {error}") from None
-        if response.status != 200:
-            refusal = InvalidParams if response.status == 413 else Unreachable
-            raise refusal(f"{self.url} answered {response.status}: {text[:200].decode(errors='replace').strip()}")
-        return text
+            raise self._unreachable(error) from None
+
+    def _unreachable(self, cause: Exception) -> Exception:
+        return Unreachable(f"cannot reach the gateway at {self.url}: {cause}")
 
     def _refusal(self, status: int, body: bytes, *, importing: bool) -> Exception:
         try:

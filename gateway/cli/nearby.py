@@ -1,58 +1,41 @@
 """Calling the gateway that is running on the data folder.
 
-Importing aiohttp takes longer than all the rest of `list`, so a command's first reads go over a bare connection.
+Importing aiohttp takes longer than all the rest of `list`, so a command's first short calls go through `http.client`.
 """
 
 import asyncio
-import re
+import http.client
+import socket
 from contextlib import closing, suppress
-from typing import Any
 from urllib.parse import urlsplit
 
-from gateway.remote import Remote, encode_request
+from gateway.remote import CONNECT_SECONDS, Remote
 
-# What `list`, `workspaces`, `search` and `show` call. Sending one of these twice does no harm.
-READS = {
-    "gateway.status",
-    "history.page",
-    "history.window",
-    "session.ids",
-    "session.list",
-    "session.peek",
-    "session.search",
-    "workspace.list",
-}
-_CONNECT_SECONDS = 0.5
-_MOST_BARE_CALLS = 100  # Each takes a connection, so a command that makes more is better off with aiohttp's pool.
-_LENGTH = re.compile(rb"(?im)^content-length: (\d+)\r$")
+_MOST_CALLS = 100  # Each takes a connection, so a command that makes more is better off with aiohttp's pool.
+_LONGEST_REQUEST = 64 * 1024
 
 
 class Nearby(Remote):
-    """A read that does not simply succeed is sent again in the usual way, so only `Remote` ever reports a failure."""
+    _calls = 0
 
-    _bare_calls = 0
+    async def _exchange(self, body: bytes) -> tuple[int, bytes]:
+        self._calls += 1
+        if self._http or self._calls > _MOST_CALLS or len(body) > _LONGEST_REQUEST:
+            return await super()._exchange(body)
+        connection = http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=CONNECT_SECONDS)
+        try:
+            return await asyncio.to_thread(self._exchange_on, connection, body)
+        except (OSError, http.client.HTTPException) as error:
+            raise self._unreachable(error) from None
+        finally:
+            if open_socket := connection.sock:  # After Ctrl-C, the exit would wait for the thread to get its answer.
+                with suppress(OSError):
+                    open_socket.shutdown(socket.SHUT_RDWR)
 
-    async def _send(self, request: dict[str, Any]) -> bytes:
-        if request["method"] in READS and not self._http and self._bare_calls < _MOST_BARE_CALLS:
-            self._bare_calls += 1
-            with suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError):
-                if reply := await self._post_bare(encode_request(request)):
-                    return reply
-        return await super()._send(request)
-
-    async def _post_bare(self, body: bytes) -> bytes | None:
-        address = urlsplit(self.url)
-        if self.url != f"http://{address.netloc}":
-            return None
-        request = (
-            f"POST /rpc HTTP/1.1\r\nHost: {address.netloc}\r\nAuthorization: Bearer {self._token}\r\n"
-            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
-        )
-        async with asyncio.timeout(_CONNECT_SECONDS):
-            reader, writer = await asyncio.open_connection(address.hostname, address.port)
-        with closing(writer):
-            writer.write(request.encode() + body)
-            if not (await reader.readline()).startswith(b"HTTP/1.1 200 "):
-                return None
-            length = _LENGTH.search(await reader.readuntil(b"\r\n\r\n"))
-            return await reader.readexactly(int(length[1])) if length else None
+    def _exchange_on(self, connection: http.client.HTTPConnection, body: bytes) -> tuple[int, bytes]:
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        with closing(connection):
+            connection.request("POST", "/rpc", body, headers)
+            connection.sock.settimeout(None)  # A call may take any time.
+            with connection.getresponse() as response:
+                return response.status, response.read()
