@@ -69,7 +69,7 @@ def _postgres(url: str, registry: Registry, runner_id: str) -> Storage:
 
     @asynccontextmanager
     async def running() -> AsyncIterator[None]:
-        async with db.opened(), replicas.joined(), index.outdated.being_renewed(), index.word_lists.being_made():
+        async with db.opened(), replicas.joined(), index.outdated.being_renewed(), index.indexer.running():
             yield
 
     def has_died(other: str) -> bool:

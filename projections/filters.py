@@ -60,13 +60,14 @@ FILTERS = (
         default=False,
         sql="NOT (blank AND :hide_blank)",
     ),
-    Filter(
+    TOP_LEVEL := Filter(
         "top_level",
         bool,
         "Leave out subagents.",
         values=lambda listing: (False,) if listing.relation == "subagent" else (False, True),
         default=False,
         faceted=True,
+        sql="NOT (subagent AND :top_level)",
         in_search=True,
         breadth=5,
     ),
@@ -185,7 +186,7 @@ def facets_of(listing: Listing, filters: Sequence[Filter] = FACETED) -> set[Face
 
 
 def facet_name(filter: Filter, value: object) -> str:
-    """As it is in either index's table `facets`. PostgreSQL's function `facets_of` makes some of these too."""
+    """PostgreSQL keeps a hash of this from one release to the next, so a filter's name cannot change."""
     return f"{filter.name}={hash_of(value) if isinstance(value, str) else value}"
 
 

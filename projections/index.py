@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequ
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol, TypeVar
 
-from persistence.schema.header import VERSION, Header
+from persistence.schema.header import Header
 from persistence.schema.shapes import Object
 from persistence.store import Log, NewBatch, Position
 from projections.filters import Filters
@@ -103,11 +103,6 @@ class SessionIndex(Protocol):
 
     # For a session's writer. None of these waits for indexing, so the index can never hold up a write.
 
-    @property
-    def log_version(self) -> int:
-        """The format to write. It is an earlier one while a replica that knows no other is sharing this index."""
-        return VERSION
-
     async def checkpoint(self, log: Log, header: Header) -> Checkpoint | None: ...
 
     async def look_up(
@@ -115,8 +110,10 @@ class SessionIndex(Protocol):
     ) -> tuple[Collection[str], Sequence[Object]] | None:
         """Which of the ids were in the history at `seq`, and the last ops if asked. None if the index cannot tell."""
 
-    async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, before: States, states: States) -> None:
-        """Add to a batch the rows that must commit with it, if there are any. A log that is being created is None.
+    async def prepare(
+        self, log: Log | Header, batch: NewBatch, listing: Listing, before: States, states: States
+    ) -> None:
+        """Add to a batch the rows that must commit with it, if there are any. A new log is given by its header.
 
         `before` has the states that the batch starts from, and `states` those that it leads to.
         """

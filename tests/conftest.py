@@ -1,8 +1,11 @@
+import asyncio
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from persistence.postgres.database import Database
 from tests.postgres.cluster import running_cluster
 from tests.support import Host
 
@@ -24,14 +27,25 @@ def backend():
 
 @pytest.fixture(scope="session")
 def cluster():
-    with running_cluster() as cluster:
+    async def add_schema():
+        async with Database(f"postgresql://postgres@127.0.0.1:{cluster.port}/template1", "tests").opened():
+            pass
+
+    with running_cluster() as cluster, ThreadPoolExecutor() as thread:  # This thread may be running a test's loop.
+        thread.submit(asyncio.run, add_schema()).result()
         yield cluster
 
 
 @pytest.fixture
 def database(cluster):
-    """The URL of a new, empty database."""
+    """The URL of a new database. It has the schema already, because the migrations take longer than most tests."""
     return cluster.new_database()
+
+
+@pytest.fixture
+async def empty_database(database):
+    await Host(None, database).sql("DROP SCHEMA sessiongate CASCADE")
+    return database
 
 
 @pytest.fixture

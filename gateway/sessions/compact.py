@@ -41,8 +41,6 @@ async def compact(writer: Writer, *, upgrade: bool = False) -> Compacted:
     if TURN.of(state.states).open:
         return Compacted(before, before, "a turn is open")
     if upgrade and state.header.version < VERSION:
-        if writer.index.log_version < VERSION:
-            return Compacted(before, before, "a replica of an earlier release is running")
         if cut := await find_cut(writer.index, state.log, state.seq):
             raise cut
         async with writer.stage(state.header.for_new_log(), commits_of(state.batches())) as staged:

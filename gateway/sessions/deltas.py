@@ -22,7 +22,7 @@ def may_be_stored_otherwise(batch: NewBatch) -> bool:
 
 async def differ_for(batch: NewBatch, log: Log, index: SessionIndex) -> Differ | None:
     """A Differ for a batch that is to follow the log's end, if it has a replacement that is worth it."""
-    if len(batch.lines) < SMALLEST_DELTA or index.log_version == 1:
+    if len(batch.lines) < SMALLEST_DELTA:
         return None
     if not (ids := list({message.id for data in _replacements(batch) for message in data.messages})):
         return None

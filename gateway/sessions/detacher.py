@@ -20,8 +20,8 @@ def may_have_attachments(lines: bytes) -> bool:
 class Detacher:
     """Store its batches inside its block, which keeps their attachments from being removed as unused."""
 
-    def __init__(self, blobs: BlobStore, name: str, *, leave_inline: bool) -> None:
-        self._blobs, self._name, self._leave_inline = blobs, name, leave_inline
+    def __init__(self, blobs: BlobStore, name: str) -> None:
+        self._blobs, self._name = blobs, name
         self._held: AsyncExitStack | None = None  # This is made for the first attachment.
 
     async def __aenter__(self) -> Self:
@@ -34,7 +34,7 @@ class Detacher:
     async def detach(self, batch: NewBatch) -> NewBatch:
         """The batch without its large `data:` URLs, whose bytes are durable once this returns."""
         payloads = Payloads()
-        if may_hold_data_url(batch.lines) and not self._leave_inline:
+        if may_hold_data_url(batch.lines):
             events, payloads = await asyncio.to_thread(detach_all, batch.events)
             batch = NewBatch(events, encode_lines(events)) if payloads else batch
         if digests := digests_in(batch.lines):

@@ -22,7 +22,7 @@ from persistence.lanes import Lane
 from persistence.names import scope_of_name
 from persistence.schema.deltas import Differ
 from persistence.schema.events import Event, encode_lines
-from persistence.schema.header import Header
+from persistence.schema.header import VERSION, Header
 from persistence.schema.shapes import now_ms
 from persistence.schema.sizes import ALWAYS_FITS
 from persistence.store import Log, LogStore, NewBatch, Position
@@ -100,13 +100,13 @@ class Writer:
         def begin() -> Commit:
             return Commit(self.registry, self.registry.initial(), KnownIds(cleared=-1), -1, now_ms())
 
-        header = header.replace(version=self.index.log_version)
+        header = header.replace(version=VERSION)
         commit, _ = await self._decide(begin, decide)
         await _check_sizes(commit, lines := encode_lines(commit.events))
         listing = listing_from_states(header, commit.states)
         async with self._detacher() as detacher:
             batch = await as_stored(await detacher.detach(NewBatch(commit.events, lines)), None)
-            await self.index.prepare(None, batch, listing, self.registry.initial(), commit.states)
+            await self.index.prepare(header, batch, listing, self.registry.initial(), commit.states)
             began = perf_counter()
             try:
                 created = await self.store.create(header, batch)
@@ -159,12 +159,12 @@ class Writer:
     @asynccontextmanager
     async def stage(self, header: Header, commits: AsyncIterable[Event | Sequence[Event]]) -> AsyncIterator[Log]:
         """Write a whole log that nobody can find yet. Publish it, or put it in the trash, inside the block."""
-        header = header.replace(version=self.index.log_version)
-        differ, join = (Differ(), True) if header.version > 1 else (None, False)
+        header = header.replace(version=VERSION)
+        differ = Differ()
         async with self._detacher() as detacher:
             batches = (
-                await as_stored(await detacher.detach(batch), differ, join_chunks=join)
-                async for batch in in_batches(commits, join_chunks=join)
+                await as_stored(await detacher.detach(batch), differ, join_chunks=True)
+                async for batch in in_batches(commits, join_chunks=True)
             )
             async with self.store.stage(header, self.index.prepare_all(header, batches)) as staged:
                 yield staged
@@ -175,7 +175,7 @@ class Writer:
         await self.load()
 
     def _detacher(self) -> Detacher:
-        return Detacher(self.store.blobs, self.name, leave_inline=self.index.log_version == 1)
+        return Detacher(self.store.blobs, self.name)
 
     async def _decide(self, begin: Callable[[], Commit], decide: Callable[[Commit], T]) -> tuple[Commit, T]:
         """Deciding changes nothing but its commit. So one that proves long is dropped, and done again in a thread."""

@@ -15,6 +15,12 @@ from persistence.queries import queries_beside
 SQL = queries_beside(__file__)
 
 _FAILURES = (OSError, TimeoutError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+# These begin the codes of errors in a statement's own data, and of a deadlock.
+_CODES_OF_ROLLBACKS = "22", "23", "54", "40P01"
+
+
+class RolledBack(StorageError):
+    """The statement is known to have changed nothing. After any other failure it may have been committed."""
 
 
 class Connection:
@@ -86,4 +92,5 @@ class Connection:
 def _translated(error: Exception) -> StorageError:
     """The server's detail and hint are left out, because they may quote stored text."""
     cause = str(error.args[0] if isinstance(error, asyncpg.PostgresError) else error) or type(error).__name__
-    return StorageError(f"PostgreSQL failed: {cause}")
+    is_rollback = isinstance(error, asyncpg.PostgresError) and error.sqlstate.startswith(_CODES_OF_ROLLBACKS)
+    return (RolledBack if is_rollback else StorageError)(f"PostgreSQL failed: {cause}")

@@ -10,8 +10,9 @@ from typing import Any
 
 from persistence.errors import StorageError, Unsupported
 from persistence.names import hash_of
+from persistence.postgres.commits import GroupCommits
 from persistence.postgres.connection import SQL as SQL
-from persistence.postgres.connection import Connection
+from persistence.postgres.connection import Connection, RolledBack
 from persistence.postgres.pool import Pool
 from persistence.postgres.url import addresses_of
 from persistence.postgres.watch import Watch
@@ -21,6 +22,7 @@ Fetch = Callable[..., Awaitable[list[Any]]]
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 _MIGRATION_LOCK = 0x5E551096A7E
+_MIGRATION_TRIES = 5
 _PARAMETER = re.compile(r"(?<!:):(\w+)")
 
 
@@ -32,6 +34,7 @@ class Database:
         self.listeners: dict[str, Callable[[str], None]] = {}
         # This is called before a new server is used, and says whether that lacks anything that we had seen.
         self.check_new_server: Callable[[Fetch], Awaitable[bool]] | None = None
+        self.commits = GroupCommits(self.fetch, self.runner_hash)
         self._url = url
         self._pool = Pool()
 
@@ -39,8 +42,7 @@ class Database:
     async def opened(self, *, upgrade: bool = True) -> AsyncIterator[None]:
         """Connect, and bring the schema up to date. Without `upgrade` there must be one, and it is left as it is."""
         async with Watch(self._pool, self._on_connect).running(addresses_of(self._url), needs_primary=upgrade):
-            async with self._transaction("BEGIN", None) as connection:
-                await _migrate(connection, upgrade=upgrade)
+            await self._migrate(upgrade=upgrade)
             yield
 
     async def is_writable(self) -> bool:
@@ -78,6 +80,16 @@ class Database:
                     await connection.execute("ROLLBACK")
                 raise
             await connection.execute("COMMIT")
+
+    async def _migrate(self, *, upgrade: bool) -> None:
+        """A running replica's read can deadlock with the migrations' locks, and PostgreSQL may then fail either."""
+        for tries_left in reversed(range(_MIGRATION_TRIES)):
+            try:
+                async with self._transaction("BEGIN", None) as connection:
+                    return await _migrate(connection, upgrade=upgrade)
+            except RolledBack:
+                if not tries_left:
+                    raise
 
     async def _on_connect(self, connection: Connection, is_new_server: bool) -> None:
         if is_new_server and self.check_new_server and await self.check_new_server(partial(_fetch, connection)):

@@ -10,6 +10,7 @@ import zstandard
 
 from persistence.errors import Damaged
 from persistence.frames import FRAME_BYTES, PIECE_BYTES, decompress_unchecked, make_frame
+from persistence.postgres.commits import IndexRows
 from persistence.postgres.database import SQL, Database
 from persistence.schema.deltas import Resolver, Source, StoredDelta, find_messages, places_by_seq
 from persistence.schema.events import Event
@@ -24,27 +25,11 @@ _LOSSES_BEFORE_CLAIM = 3
 _YIELD_SECONDS = 0.002
 
 
-class IndexRows(NamedTuple):
-    """The index's arguments to the SQL function `store_commit`, which stores them in one statement with the events."""
+class Prepared(NamedTuple):
+    """What the index attaches to a batch."""
 
-    changes: list[Any]
-    entry_texts: list[Any]
-    listed: tuple[object, ...]
-    checkpoint: bytes | None  # None keeps the one that is there
-    announce: bool  # Other replicas have a change to show in the list.
-    subagent: bool
-    windows_workspace: str | None
-    more_facets: list[str]
-    # These two go to the SQL function `change_usage`, in the same statement.
-    usage_rows: list[Any] | None
-    removed_usage: list[int]
-    # And these to `add_branches`.
-    first_seq: int | None
-    last_seq: int | None
-    removals: list[Any] | None
-    marks: list[Any] | None  # for `add_marks`
-    type_rows: list[Any] | None  # for `add_event_types`
-    annotation_rows: list[Any] | None  # for `add_annotations`
+    rows: IndexRows
+    is_slow: bool  # Storing it may take long, even if it is small.
 
 
 class PostgresLog(Log):
@@ -129,8 +114,11 @@ class PostgresLog(Log):
     async def append(self, end: Position, batch: NewBatch) -> Position | None:
         size = None
         if self.seq == end.seq:
-            values = await append_values(self._db, batch)
-            size = None if self.gone else await self._value(SQL.append, state=self.state, seq=end.seq, **values)
+            commit = new_commit(self.state, end.seq, batch, frames := await frames_of(batch))
+            if batch.index_rows.is_slow or len(batch.lines) > FRAME_BYTES:
+                size = await self._db.commits.store_alone(self, self.sid, commit)
+            else:
+                size = await self._db.commits.store(self, self.sid, commit, len(batch.lines))
         if size is None:
             # Catching up takes longer than appending, so without a claim a busy replica would win every time.
             self._losses += 1
@@ -138,7 +126,7 @@ class PostgresLog(Log):
                 await asyncio.sleep(_YIELD_SECONDS)
             return None
         self._losses, self.last_type = 0, (batch.events[-1].seq, batch.events[-1].type)
-        self.note_written(values["frames"])
+        self.note_written(frames)
         self.advance(batch.events[-1].seq, size)
         self._on_change(self)
         return Position(size, batch.events[-1].seq, 0)
@@ -219,11 +207,16 @@ class PostgresLog(Log):
             count = min(4 * count, _LARGEST_FETCH)
 
 
-async def append_values(db: Database, batch: NewBatch) -> dict[str, Any]:
-    """The parameters that the queries `create` and `append` share."""
+async def frames_of(batch: NewBatch) -> list[tuple[int, int, bytes]]:
+    """As values of the SQL type `new_frame`."""
     small = len(batch.lines) <= PIECE_BYTES
-    frames = _cut(batch.events, batch.lines) if small else await asyncio.to_thread(_cut, batch.events, batch.lines)
-    return {"frames": frames, "replica": db.runner_hash, **batch.index_rows._asdict()}
+    return _cut(batch.events, batch.lines) if small else await asyncio.to_thread(_cut, batch.events, batch.lines)
+
+
+def new_commit(state: str, expected: int, batch: NewBatch, frames: list[tuple[int, int, bytes]]) -> tuple[object, ...]:
+    """As a value of the SQL type `new_commit`."""
+    seq, size = frames[-1][0] if frames else expected, sum(len(frame) for _, _, frame in frames)
+    return state, expected, seq, size, frames, *batch.index_rows.rows
 
 
 def _cut(events: list[Event], lines: bytes) -> list[tuple[int, int, bytes]]:

@@ -1,5 +1,5 @@
 -- Each query that writes is one statement, so a replica that freezes never holds a lock.
--- The functions store_commit, move_log and drop_logs are defined in the migrations.
+-- The functions store_commits, move_log and drop_logs are defined in the migrations.
 
 -- name: identify
 -- A pooler makes up the process id that a connection is given at start-up, so the real one has to be asked for.
@@ -62,27 +62,11 @@ SELECT seq, size FROM sessions WHERE sid = :sid AND state = :state;
 WITH made AS (
     INSERT INTO sessions (name, scope, session_id, header, state) VALUES (:name, :scope, :session_id, :header, :state)
     ON CONFLICT DO NOTHING RETURNING sid
-), appended AS MATERIALIZED (
-    SELECT sid, store_commit(
-        sid, :state, -1, :frames, :changes, :listed, :checkpoint, :replica, :announce,
-        :subagent, :windows_workspace, :more_facets, :entry_texts
-    ) AS size FROM made
 )
-SELECT sid, size, change_usage(sid, :usage_rows, :removed_usage), add_branches(sid, :first_seq, :last_seq, :removals),
-    add_marks(sid, :marks), add_event_types(sid, :type_rows), add_annotations(sid, :annotation_rows)
-FROM appended;
+SELECT sid, new_size AS size FROM made, store_commits(ARRAY[sid], :commits, :replica, true);
 
 -- name: append
--- Returns nothing if another got there first.
-WITH appended AS MATERIALIZED (
-    SELECT store_commit(
-        :sid, :state, :seq, :frames, :changes, :listed, :checkpoint, :replica, :announce,
-        :subagent, :windows_workspace, :more_facets, :entry_texts
-    ) AS size
-)
-SELECT size, change_usage(:sid, :usage_rows, :removed_usage), add_branches(:sid, :first_seq, :last_seq, :removals),
-    add_marks(:sid, :marks), add_event_types(:sid, :type_rows), add_annotations(:sid, :annotation_rows)
-FROM appended WHERE size IS NOT NULL;
+SELECT * FROM store_commits(:sids, :commits, :replica, :wait);
 
 -- name: claim
 -- Makes the appends of other replicas lose for a quarter of a second, or until ours is in.
@@ -217,6 +201,9 @@ INSERT INTO receipts SELECT unnest(:receipts::text[]) ON CONFLICT DO NOTHING;
 -- name: receipts
 SELECT digest FROM receipts;
 
+-- name: receipts_of_owner
+SELECT digest FROM receipts WHERE digest COLLATE "C" BETWEEN :scope AND :scope || '~';
+
 -- name: add_blob_piece
 WITH begun AS (
     INSERT INTO blobs (id, scope, kept_until) VALUES (:id, :scope, now() + :seconds::integer * interval '1 second')
@@ -303,7 +290,7 @@ UNION ALL
 SELECT sid, seq FROM sessions WHERE scope = :scope AND state <> 'present' AND state <> 'staged' AND name = :name;
 
 -- name: doubted_names
--- A name may also have lost its logs to a replica of an older release.
+-- An earlier release may also have removed a name's logs.
 SELECT name, false AS all FROM blob_uses WHERE check_at <= now()
 UNION
 SELECT name, true FROM blob_uses uses
@@ -333,8 +320,9 @@ SELECT scope, digest FROM blobs WHERE digest IS NOT NULL AND kept_until > now() 
 SELECT count(*), coalesce(sum(size), 0)::bigint FROM blobs WHERE scope = :scope AND digest IS NOT NULL;
 
 -- name: logs_of_owner
+-- The condition on '' lets the index by id apply, and the sum keeps the planner from walking all sessions in order.
 SELECT sid, name, session_id, state, seq, size, header, deleted_at FROM sessions
-WHERE scope = :scope AND state = ANY (:states::text[]) ORDER BY sid;
+WHERE scope = :scope AND session_id > '' AND state = ANY (:states::text[]) ORDER BY sid + 0;
 
 -- name: replace_trashed
 -- The lock waits for a restore or a purge on another replica, after which there is nothing to replace.
@@ -433,20 +421,25 @@ WITH nobody AS (
     SELECT WHERE NOT EXISTS (SELECT FROM sessions WHERE scope = :scope AND session_id > '')
 ), uses AS (
     DELETE FROM blob_uses USING nobody WHERE scope = :scope
-), lists AS (
-    DELETE FROM word_lists USING nobody WHERE scope = :scope
+), dropped AS (
+    DELETE FROM segments USING nobody WHERE scope = :scope RETURNING id
+), pages AS (
+    DELETE FROM segment_pages WHERE segment = ANY (ARRAY(SELECT id FROM dropped))
 ), queue AS (
-    DELETE FROM vocabulary_queue USING nobody WHERE scope = :scope
+    DELETE FROM search_queue USING nobody WHERE scope = :scope
+), claims AS (
+    DELETE FROM segment_claims WHERE scope = :scope
 ), counts AS (
     DELETE FROM workspace_counts USING nobody WHERE scope = :scope
 ), imports AS (
-    DELETE FROM receipts WHERE starts_with(digest, :scope)
+    DELETE FROM receipts WHERE digest BETWEEN :scope AND :scope || '~'
 )
 DELETE FROM changes WHERE scope = :scope;
 
 -- name: oldest_run_by
 -- OFFSET keeps the planner from walking all sessions in order of their age.
-SELECT sid, name, session_id, state, seq, size, header, deleted_at, listing FROM sessions WHERE sid = ANY (ARRAY(
+SELECT sid, name, session_id, state, seq, size, header, deleted_at, listing, active_at
+FROM sessions WHERE sid = ANY (ARRAY(
     SELECT sid FROM (SELECT sid, age, state FROM sessions WHERE runner = :runner OFFSET 0) running
     WHERE state = 'present' ORDER BY age DESC, sid LIMIT :count
 )) ORDER BY age DESC, sid;

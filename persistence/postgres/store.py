@@ -11,7 +11,7 @@ from persistence.names import scope_of_name
 from persistence.postgres.blobs import PostgresBlobs
 from persistence.postgres.compaction import merge_frames
 from persistence.postgres.database import SQL, Database, Fetch
-from persistence.postgres.log import PostgresLog, append_values
+from persistence.postgres.log import PostgresLog, frames_of, new_commit
 from persistence.postgres.owners import PostgresOwners
 from persistence.schema.header import Header
 from persistence.schema.shapes import MAX_INT
@@ -168,8 +168,9 @@ class PostgresStore(LogStore):
         name, seq = header.name, batch.events[-1].seq if batch.events else -1
         row: dict[str, Any] = {"name": name, "scope": scope_of_name(name), "session_id": header.id.encode()}
         row |= {"state": state, "header": header.line().rstrip(), "seq": seq, "deleted_at": None}
-        row |= await append_values(self.db, batch)
-        made = await self.db.fetch(SQL.create, **row)
+        row["frames"] = await frames_of(batch)
+        commits = [new_commit(state, -1, batch, row["frames"])]
+        made = await self.db.fetch(SQL.create, commits=commits, replica=self.db.runner_hash, **row)
         return row | dict(made[0]) if made else None
 
 
@@ -271,3 +272,7 @@ class PostgresReceipts(Receipts):
 
     async def all(self) -> set[str]:
         return {row["digest"] for row in await self._db.fetch(SQL.receipts)}
+
+    async def of_owner(self, scope: str) -> set[str]:
+        rows = await self._db.fetch(SQL.receipts_of_owner, scope=scope)
+        return {row["digest"] for row in rows if scope_of_name(row["digest"]) == scope}

@@ -48,7 +48,7 @@ def _fold(state: Retry | None, event: Event) -> Retry | None:
 
 
 def _fold_new_messages(state: Retry | None, events: Sequence[Event]) -> Retry | None:
-    # A replica of an earlier release adds a new reply without withdrawing the old one. Both then stay.
+    # An earlier release may have added a new reply without withdrawing the old one. Both then stay.
     if state is None or any(is_finished_reply(event.data.message) for event in events):
         return None
     return Retry(state.old_reply, (*state.added, *(event.data.message.id for event in events)))

@@ -16,29 +16,23 @@ from projections.postgres.rows import RowChanges
 _MOST_EVENTS, _MOST_BYTES = 500, 128 * 1024
 
 
-async def fill_entries(db: Database, log: PostgresLog, seqs: range, listing: Listing, began_at: int | None) -> None:
-    """`seqs` are those of the events whose entries may be missing, and `listing` is as of the last of them."""
-
-    async def store(rows: RowChanges, through: int) -> None:
-        await db.fetch(
-            SQL.fill_entries, sid=log.sid, through=through, changes=rows.changes, entry_texts=rows.entry_texts
-        )
-
-    async with aclosing(_sound_events(log, seqs)) as runs:
+async def fill_entries(db: Database, log: PostgresLog, listing: Listing, began_at: int | None) -> None:
+    """An entry that is there already is left as it is."""
+    async with aclosing(_sound_events(log)) as runs:
         async for events in runs:
-            await store(await asyncio.to_thread(RowChanges, events), events[-1].seq)
+            rows = await asyncio.to_thread(RowChanges, events)
+            await db.fetch(SQL.fill_entries, sid=log.sid, changes=rows.changes)
     (title := RowChanges([])).set_title(listing, began_at)
-    await store(title, seqs.stop - 1)
+    await db.fetch(SQL.fill_entries, sid=log.sid, changes=title.changes)
 
 
-async def _sound_events(log: PostgresLog, seqs: range) -> AsyncGenerator[list[Event], None]:
+async def _sound_events(log: PostgresLog) -> AsyncGenerator[list[Event], None]:
     """The history outlives a damaged frame, so the messages beyond one must be found too."""
     events, size = list[Event](), 0
     with suppress(Unreadable):
         async with aclosing(log.salvage()) as stretches:
             async for stretch in stretches:
-                if wanted := [event for event in stretch.events if event.seq in seqs]:
-                    events, size = events + wanted, size + stretch.size
+                events, size = [*events, *stretch.events], size + stretch.size
                 if len(events) >= _MOST_EVENTS or size >= _MOST_BYTES:
                     yield events
                     events, size = [], 0

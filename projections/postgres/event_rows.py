@@ -11,14 +11,14 @@ from persistence.postgres.database import Database
 from persistence.postgres.log import PostgresLog
 from persistence.schema.deltas import weight_of_deltas
 from persistence.schema.events import Event
-from persistence.store import Log, NewBatch
 from projections.history_rows import annotation_rows
 from projections.index import StillIndexing
 from projections.postgres.queries import SQL
-from projections.type_rows import TypeRows
+from projections.type_rows import ANY_TYPE, TypeRows
 
 _STEP_BYTES = 2**20  # The session's appends wait while the rows of this much JSON are stored.
 _STEP_SECONDS = 0.25
+_SHORT_OPENING_BYTES = 32 * 1024
 
 
 class LacksEventRows(Exception):
@@ -39,14 +39,10 @@ class EventRows:
 
     def arguments(self) -> dict[str, Any]:
         """For the SQL functions `add_event_types` and `add_annotations`. A null saves the call."""
-        return {"type_rows": self._types.rows or None, "annotation_rows": self._annotations or None}
-
-
-def event_row_arguments(log: Log | None, batch: NewBatch) -> dict[str, Any]:
-    """For a commit. A chunk that follows another has no rows, so a streamed reply costs the database nothing more."""
-    seq, type = log.last_type if isinstance(log, PostgresLog) else (-1, None)
-    follows = batch.events and batch.events[0].seq == seq + 1
-    return EventRows(type if follows else None).add(batch.events, len(batch.lines)).arguments()
+        rows = self._types.rows
+        if self.size <= _SHORT_OPENING_BYTES and rows[:1] == [(ANY_TYPE, 0)]:
+            rows = rows[1:]  # The first stretch then begins later, and a short log has no rows at all.
+        return {"type_rows": rows or None, "annotation_rows": self._annotations or None}
 
 
 async def fill_event_rows(db: Database, log: PostgresLog, timeout: float | None = None) -> None:
@@ -55,7 +51,7 @@ async def fill_event_rows(db: Database, log: PostgresLog, timeout: float | None 
     while lacking := await db.fetch(SQL.lacking_event_rows, **session):
         ((after, last, size),) = lacking
         if goal is not None and after >= goal:
-            return  # A replica that kept writing would keep this from ever ending.
+            return  # A writer that kept appending would keep this from ever ending.
         if timeout is not None and monotonic() - began > max(timeout, _STEP_SECONDS):
             raise StillIndexing(last, (after + 1) / (last + 2))
         goal = last if goal is None else goal

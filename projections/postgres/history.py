@@ -24,6 +24,7 @@ from projections.mark_rows import Kind, Mark, decode_mark
 from projections.postgres.event_rows import LacksEventRows
 from projections.postgres.marks import LacksMarks
 from projections.postgres.queries import SQL
+from projections.postgres.rows import body_in, id_in, stored_id
 from projections.type_rows import Stretch
 
 # Until its statistics know of a long session, the planner would read all of it and sort that.
@@ -48,7 +49,7 @@ class SessionRows(RowReader):
         """`row` is from the query `session`. Missing rows raise only if their backfill has not been tried."""
         rows, filled_seq = cls(fetch, sid, row["edited"], row["context"], row["deltas"]), row["event_rows_seq"]
         rows.types_end = Position(0, row["seq"] if filled_seq is None else filled_seq, 0)
-        rows.lacks_marks = row["lacks_marks"] and LacksMarks in untried_backfills
+        rows.lacks_marks = row["marks_seq"] is not None and LacksMarks in untried_backfills
         rows.lacks_types = filled_seq is not None and LacksEventRows in untried_backfills
         rows.is_annotated = row["is_annotated"] or row["lacks_annotations"]
         rows.lacks_annotations = row["lacks_annotations"] and LacksEventRows in untried_backfills
@@ -58,8 +59,8 @@ class SessionRows(RowReader):
         return [msgspec.json.decode(row["op"], type=Object) for row in await self.fetch(SQL.ops, sid=self.sid, seq=seq)]
 
     async def sources(self, message_ids: Sequence[str], seq: int) -> dict[str, Source]:
-        rows = await self.fetch(SQL.sources, sid=self.sid, message_ids=[id.encode() for id in message_ids], seq=seq)
-        return {row["message_id"].decode(): Source(row["seq"], row["place"]) for row in rows}
+        rows = await self.fetch(SQL.sources, sid=self.sid, message_ids=list(map(stored_id, message_ids)), seq=seq)
+        return {id_in(row["message_id"]): Source(row["seq"], row["place"]) for row in rows}
 
     async def last_replacement(self, seq: int) -> LastReplacement:
         rows = await self.fetch(SQL.last_replacement, sid=self.sid, seq=seq)
@@ -85,14 +86,15 @@ class SessionRows(RowReader):
         return await self.fetch(query, sid=self.sid, seq=seq, count=count, **values)
 
     async def versions(self, message_id: str, after: int, count: int) -> list[MessageRow]:
-        rows = await self.fetch(SQL.versions, sid=self.sid, message_id=message_id.encode(), after=after, count=count)
+        rows = await self.fetch(SQL.versions, sid=self.sid, message_id=stored_id(message_id), after=after, count=count)
         return list(map(MessageRow._make, rows))
 
     async def bodies(self, ids: Sequence[int]) -> list[bytes]:
-        return await read_bodies(self.fetch, ids)
+        found = {id: body_in(message_id, packed) for id, message_id, packed in await self.fetch(SQL.bodies, ids=ids)}
+        return [found[id] for id in ids]
 
     async def message_ids(self, ids: Sequence[int]) -> list[str]:
-        found = {row["id"]: row["message_id"].decode() for row in await self.fetch(SQL.message_ids, ids=ids)}
+        found = {row["id"]: id_in(row["message_id"]) for row in await self.fetch(SQL.message_ids, ids=ids)}
         return [found[id] for id in ids]
 
     async def first_place_changed(self, seq: int) -> int:
@@ -105,9 +107,9 @@ class SessionRows(RowReader):
     async def marks(self, message_ids: Sequence[str], seq: int) -> dict[str, list[Mark]]:
         if self.lacks_marks:
             raise LacksMarks
-        ids, found = [id.encode() for id in message_ids], dict[str, list[Mark]]()
+        ids, found = list(map(stored_id, message_ids)), dict[str, list[Mark]]()
         for id, body, summary in await self.fetch(SQL.marks, sid=self.sid, message_ids=ids, kinds=list(Kind), seq=seq):
-            found.setdefault(id.decode(), []).append(decode_mark(body, summary))
+            found.setdefault(id_in(id), []).append(decode_mark(body, summary))
         return found
 
     async def annotations(self, message_ids: Sequence[str], seq: int) -> dict[str, bytes]:
@@ -128,24 +130,24 @@ class SessionRows(RowReader):
         await self.fetch(_WALK_AN_INDEX)
         query, end = SQL.stretches.format(direction="DESC" if newest else "ASC"), self.types_end.seq
         rows = await self.fetch(query, sid=self.sid, type=type, low=low, high=min(high, end), count=count)
-        return [Stretch(Position(0, start, 0), end if last is None else min(last, end)) for start, last in rows]
+        found = [Stretch(Position(0, start, 0), end if last is None else min(last, end)) for start, last in rows]
+        # The events before the first stretch have no rows, so they may be of any type. Most logs never reach it.
+        begins = await self.fetch(SQL.first_stretch, sid=self.sid)
+        if low <= (last := min(begins[0]["seq"] - 1, end) if begins else end):
+            found.insert(len(found) if newest else 0, Stretch(START, last))
+        return found[:count]
 
     async def context(
         self, *, newest_first: bool = False, only_system: bool = False
     ) -> AsyncGenerator[list[bytes], None]:
         await self.fetch(_WALK_AN_INDEX)
         direction, lengths = "DESC" if newest_first else "ASC", slice_lengths(newest_first=newest_first)
-        condition = "AND is_system(body)" if only_system else ""
+        condition = "AND is_system" if only_system else ""
         parts = [(SQL.replaced_context, 0)] if self.context_seq >= 0 else []
         parts.append((SQL.following_context, place_at(self.context_seq + 1)))
         for part, low in reversed(parts) if newest_first else parts:
             query, high = SQL.context_slice.format(rows=part, condition=condition, direction=direction), MAX_INT
             bounds = {"sid": self.sid, "bytes": SLICE_BYTES}
             while rows := await self.fetch(query, low=low, high=high, count=next(lengths), **bounds):
-                yield [row["body"] for row in rows]
+                yield [body_in(row["message_id"], row["packed"]) for row in rows]
                 low, high = (low, rows[-1]["place"] - 1) if newest_first else (rows[-1]["place"] + 1, high)
-
-
-async def read_bodies(fetch: Fetch, ids: Sequence[int]) -> list[bytes]:
-    found = {row["id"]: row["body"] for row in await fetch(SQL.bodies, ids=ids)}
-    return [found[id] for id in ids]

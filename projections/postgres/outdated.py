@@ -1,4 +1,4 @@
-"""Making a listing again when an earlier release made it, whether before an upgrade or as a replica beside this one."""
+"""Making a listing again when an earlier release made it, and adding the rows which that release left out."""
 
 import asyncio
 import logging
@@ -17,13 +17,12 @@ from persistence.schema.events import encode
 from projections.folds import BUILT_IN
 from projections.folds.meta_digests import digests_of
 from projections.folds.origin import ORIGIN
-from projections.listing import decode_listing
 from projections.postgres.backfill import fill_entries
 from projections.postgres.event_rows import fill_event_rows
+from projections.postgres.listings import facet_columns, listing_in
 from projections.postgres.marks import fill_marks
 from projections.postgres.queries import SQL
 from projections.postgres.replicas import Replicas
-from projections.postgres.rows import columns_outside_listed
 from projections.postgres.usage import usage_arguments
 from projections.renewal import renewed
 from projections.usage_rows import UsageChanges
@@ -86,7 +85,7 @@ class OutdatedListings:
 
     async def _renew(self, row: Any) -> bool:
         # This object is not shared with the log's users, so it goes on ending at the row's seq.
-        log, stored = PostgresLog(self._db, row, lambda log: None), decode_listing(row["listing"])
+        log, stored = PostgresLog(self._db, row, lambda log: None), listing_in(row)
         await fill_marks(self._db, self._store.log_of(row))
         await fill_event_rows(self._db, self._store.log_of(row))
         usage = UsageChanges()
@@ -97,8 +96,8 @@ class OutdatedListings:
             count, digests = await self._db.value(SQL.count_messages, sid=log.sid), digests_of(stored.meta or {})
             listing = replace(stored, message_count=count, meta_digests=stored.meta_digests or digests)
             states, began_at = None, None
-        await fill_entries(self._db, log, range(row["entries_seq"] + 1, row["seq"] + 1), listing, began_at)
-        values = {"listing": encode(listing), "states": states, **columns_outside_listed(listing)}
+        await fill_entries(self._db, log, listing, began_at)
+        values = {"listing": encode(listing), "states": states, **facet_columns(log.scope, listing)}
         usage.removed.update(usage.rows)  # A row that is there may have been made from an edit of its reply.
         values |= usage_arguments(usage)
         if not await self._db.value(SQL.renew, sid=log.sid, seq=row["seq"], replica=self._db.runner_hash, **values):

@@ -1,42 +1,42 @@
--- The tables are defined in persistence/postgres/migrations. The index's rows are written by `store_commit`.
+-- The tables are defined in persistence/postgres/migrations. The index's rows are written by `store_commits`.
 
 -- name: list
--- Only the filters in use are written out, so that each combination gets the plan that suits it.
-SELECT listing FROM sessions s WHERE state = 'present' AND scope = :scope AND {conditions}
-    AND (age, session_id) > (:age, :session_id) AND age <= :through
-ORDER BY age, session_id LIMIT :count;
+-- The index keeps subagents apart from the others, so this merges a page of each kind that is wanted.
+SELECT listing, active_at FROM unnest(:kinds::boolean[]) kind, LATERAL (
+    SELECT listing, active_at, age, session_id FROM sessions s
+    WHERE state = 'present' AND scope = :scope AND subagent = kind AND {conditions}
+        AND (age, session_id) > (:age, :session_id) AND age <= :through
+    ORDER BY age, session_id LIMIT (SELECT :count::bigint)
+) page ORDER BY age, session_id LIMIT :count;
 
 -- name: list_by_facet
 -- This walks the sessions of the rarest facet. The planner cannot tell a rare facet from a common one, so it gets no
 -- choice. OFFSET fixes the order of the join, and a hidden limit makes it take the index that needs no sort.
-SELECT listing FROM facets f, LATERAL (SELECT listing FROM sessions s WHERE sid = f.sid AND {conditions} OFFSET 0) s
-WHERE scope = :scope AND {archived} AND (age, session_id) > (:age, :session_id) AND age <= :through AND facet = (
-    SELECT wanted FROM unnest(:facets::text[]) wanted ORDER BY CASE WHEN cardinality(:facets) > 1 THEN (
-        SELECT count(*) FROM (
-            SELECT FROM facets WHERE scope = :scope AND facet = wanted ORDER BY archived, age LIMIT (SELECT 2000)
-        ) some_of_them
+SELECT listing, active_at FROM facets f, LATERAL (
+    SELECT listing, active_at FROM (SELECT * FROM sessions WHERE sid = f.sid OFFSET 0) s WHERE scope = :scope AND {conditions}
+) s
+WHERE {archived} AND (age, session_id) > (:age, :session_id) AND age <= :through AND facet = (
+    SELECT wanted FROM unnest(:facets::bigint[]) wanted ORDER BY CASE WHEN cardinality(:facets) > 1 THEN (
+        SELECT count(*) FROM (SELECT FROM facets WHERE facet = wanted ORDER BY archived LIMIT (SELECT 2000)) some_of_them
     ) END LIMIT 1
 )
 ORDER BY age, session_id LIMIT (SELECT :count::bigint);
 
--- name: has_facets
-cardinality(:facets::text[]) = (SELECT count(*) FROM facets WHERE sid = s.sid AND facet = ANY (:facets))
-
 -- name: workspaces
 -- This looks up the latest session of each of the owner's workspaces, and no other session.
-SELECT (SELECT listing FROM sessions WHERE sid = page.sid), sessions FROM (
+SELECT s.*, sessions FROM (
     SELECT latest.*, sessions FROM (
         SELECT facet, sum(count)::bigint AS sessions FROM workspace_counts
         WHERE scope = :scope AND archived = :archived GROUP BY facet
     ) counted, LATERAL (
-        SELECT sid, age, session_id FROM facets WHERE scope = :scope AND facet = counted.facet AND archived = :archived
+        SELECT sid, age, session_id FROM facets WHERE facet = counted.facet AND archived = :archived
         ORDER BY age, session_id LIMIT 1
     ) latest
     WHERE (age, session_id) > (:age, :session_id) ORDER BY age, session_id LIMIT :count
-) page ORDER BY age, session_id;
+) page, LATERAL (SELECT listing, active_at FROM sessions WHERE sid = page.sid OFFSET 0) s ORDER BY age, session_id;
 
 -- name: listing
-SELECT listing FROM sessions WHERE name = :name AND state = 'present';
+SELECT listing, active_at FROM sessions WHERE name = :name AND state = 'present';
 
 -- name: not_blank
 SELECT name FROM sessions WHERE name = ANY (:names::text[]) AND state = 'present' AND NOT blank;
@@ -49,7 +49,7 @@ SELECT name FROM sessions WHERE state = 'present' AND :scope IN (scope, '') ORDE
 
 -- name: size
 SELECT sum(pg_total_relation_size(name))::bigint FROM unnest(ARRAY[
-    'facets', 'messages', 'words', 'word_lists', 'vocabulary_queue', 'context', 'replacements', 'ops', 'usage',
+    'facets', 'messages', 'search_queue', 'segments', 'segment_pages', 'context', 'replacements', 'ops', 'usage',
     'branches', 'marks', 'event_types', 'annotations'
 ]) name;
 
@@ -60,7 +60,7 @@ SELECT seq, size, states_seq, states FROM sessions WHERE sid = :sid;
 SELECT op FROM ops WHERE sid = :sid AND seq <= :seq ORDER BY number;
 
 -- name: session
-SELECT seq, edited, context, deltas, lacks_marks, event_rows_seq, lacks_annotations, listing,
+SELECT seq, edited, context, deltas, marks_seq, event_rows_seq, lacks_annotations, listing, active_at,
     (SELECT true FROM annotations WHERE sid = :sid ORDER BY message_id LIMIT 1) AS is_annotated
 FROM sessions WHERE sid = :sid AND state = 'present';
 
@@ -88,15 +88,14 @@ ORDER BY place {direction} LIMIT :count)
 ORDER BY place {direction} LIMIT :count;
 
 -- name: current_prompts
--- This and the next are like the two before. Only a search entry has a time, so a prompt that has none gets a null.
-(SELECT id, place, size, (SELECT hit_time FROM words WHERE id = m.id) FROM messages m
-WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NULL AND is_prompt(body)
+-- This and the next are like the two before.
+(SELECT id, place, size, time FROM messages
+WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NULL AND is_prompt
 ORDER BY place {direction} LIMIT :count)
 
 -- name: and_past_prompts
-UNION ALL (SELECT id, place, size, NULL FROM messages
-WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NOT NULL AND until > :seq
-    AND is_prompt(body)
+UNION ALL (SELECT id, place, size, time FROM messages
+WHERE sid = :sid AND place BETWEEN :low AND :high AND seq <= :seq AND until IS NOT NULL AND until > :seq AND is_prompt
 ORDER BY place {direction} LIMIT :count)
 ORDER BY place {direction} LIMIT :count;
 
@@ -117,7 +116,7 @@ SELECT id, place, version, seq, size FROM (
 ) versions WHERE version > :after::bigint ORDER BY version LIMIT :count;
 
 -- name: bodies
-SELECT id, body FROM messages WHERE id = ANY (:ids);
+SELECT id, message_id, packed FROM messages WHERE id = ANY (:ids);
 
 -- name: message_ids
 SELECT id, message_id FROM messages WHERE id = ANY (:ids);
@@ -154,12 +153,12 @@ SELECT wanted AS message_id, body, summary FROM (
 SELECT add_marks(:sid, :marks);
 
 -- name: lacking_marks
-SELECT marks_seq, seq, size FROM sessions WHERE sid = :sid AND lacks_marks;
+SELECT marks_seq, seq, size FROM sessions WHERE sid = :sid AND marks_seq IS NOT NULL;
 
 -- name: marks_filled
--- `last` is null if the reading stopped early. Whatever has been written after it may lack marks too.
-UPDATE sessions SET marks_seq = greatest(marks_seq, :through), lacks_marks = lacks_marks AND seq IS DISTINCT FROM :last
-WHERE sid = :sid;
+-- `through` is null once the whole log has been read.
+UPDATE sessions SET marks_seq = CASE WHEN :through::bigint IS NOT NULL THEN greatest(marks_seq, :through) END
+WHERE sid = :sid AND marks_seq IS NOT NULL;
 
 -- name: annotations
 SELECT wanted AS message_id, body FROM unnest(:message_ids::bytea[]) wanted, LATERAL (
@@ -179,6 +178,9 @@ FROM event_types t WHERE sid = :sid AND type = :type AND seq <= :high AND seq >=
 ), 0)
 ORDER BY seq {direction} LIMIT :count;
 
+-- name: first_stretch
+SELECT seq FROM event_types WHERE sid = :sid AND type = '' ORDER BY seq LIMIT 1;
+
 -- name: lacking_event_rows
 SELECT event_rows_seq, seq, size FROM sessions WHERE sid = :sid AND event_rows_seq IS NOT NULL;
 
@@ -192,18 +194,18 @@ SELECT add_event_types(sid, :type_rows), add_annotations(sid, :annotation_rows) 
 
 -- name: context_slice
 -- Of the rows that one of the next two queries gives: the first, and those after it that begin within so many bytes.
-SELECT place, body FROM (
-    SELECT place, body, sum(size) OVER (ORDER BY place {direction}) - size AS bytes_before FROM (
+SELECT place, message_id, packed FROM (
+    SELECT place, message_id, packed, sum(size) OVER (ORDER BY place {direction}) - size AS bytes_before FROM (
         {rows} AND place BETWEEN :low AND :high {condition} ORDER BY place {direction} LIMIT :count
     ) next
 ) counted WHERE bytes_before < :bytes ORDER BY place {direction};
 
 -- name: replaced_context
-SELECT place, octet_length(body) AS size, body FROM context WHERE sid = :sid
+SELECT place, size, message_id, packed FROM context WHERE sid = :sid
 
 -- name: following_context
 -- OFFSET 0 keeps this a look-up for each row. As a join, it may read all of a long context/replace.
-SELECT place, size, body FROM messages m WHERE sid = :sid AND until IS NULL
+SELECT place, size, message_id, packed FROM messages m WHERE sid = :sid AND until IS NULL
     AND NOT EXISTS (SELECT FROM context WHERE sid = :sid AND message_id = m.message_id OFFSET 0)
 
 -- name: count_outdated
@@ -213,21 +215,20 @@ SELECT scope, count(*) FROM sessions WHERE state = 'present' AND outdated GROUP 
 SELECT sid FROM sessions WHERE state = 'present' AND outdated ORDER BY random() LIMIT :count;
 
 -- name: outdated
-SELECT sid, name, scope, session_id, state, seq, size, header, deleted_at, listing, entries_seq FROM sessions
+SELECT sid, name, scope, session_id, state, seq, size, header, deleted_at, listing, active_at FROM sessions
 WHERE sid = :sid AND state = 'present' AND outdated;
 
 -- name: count_messages
 SELECT count(*) FROM messages WHERE sid = :sid AND until IS NULL;
 
 -- name: fill_entries
-SELECT fill_entries(:sid, :through, :changes, :entry_texts);
+SELECT fill_entries(:sid, :changes);
 
 -- name: renew
 -- Returns nothing if the log has moved on since it was read.
 WITH renewed AS (
     UPDATE sessions SET
-        outdated = false, listing = :listing, subagent = :subagent, windows_workspace = :windows_workspace,
-        more_facets = :more_facets,
+        outdated = false, listing = :listing, facets = :facets, workspace = :workspace, subagent = :subagent,
         states = coalesce(:states, states), states_seq = CASE WHEN :states IS NULL THEN states_seq ELSE seq END
     WHERE sid = :sid AND seq = :seq AND state = 'present' RETURNING scope, name, session_id
 )
@@ -237,9 +238,9 @@ RETURNING true, change_usage(:sid, :usage_rows, :removed_usage);
 -- name: heartbeat
 -- Returns the other replicas. A silent one has left, or has not been heard for ten seconds in which the database was up.
 WITH beat AS (
-    INSERT INTO replicas VALUES (:runner, now(), :log_version) ON CONFLICT (runner) DO UPDATE SET seen_at = now()
+    INSERT INTO replicas VALUES (:runner, now()) ON CONFLICT (runner) DO UPDATE SET seen_at = now()
 )
-SELECT runner, log_version,
+SELECT runner,
     seen_at = '-infinity' OR greatest(seen_at, pg_postmaster_start_time()) < now() - interval '10 seconds' AS silent
 FROM replicas WHERE runner <> :runner;
 
@@ -247,12 +248,12 @@ FROM replicas WHERE runner <> :runner;
 UPDATE replicas SET seen_at = '-infinity' WHERE runner = :runner;
 
 -- name: run_by
-SELECT sid, name, session_id, state, seq, size, header, deleted_at, listing FROM sessions
+SELECT sid, name, session_id, state, seq, size, header, deleted_at, listing, active_at FROM sessions
 WHERE runner = ANY (:runners) AND state = 'present';
 
 -- name: moved
 -- Of these logs and their last known seqs, those that have grown or are gone.
-SELECT known.sid, s.seq, size, listing FROM unnest(:sids::bigint[], :seqs::bigint[]) known (sid, seq)
+SELECT known.sid, s.seq, size, listing, active_at FROM unnest(:sids::bigint[], :seqs::bigint[]) known (sid, seq)
 LEFT JOIN sessions s ON s.sid = known.sid AND state = 'present' WHERE s.seq IS DISTINCT FROM known.seq;
 
 -- name: notify
@@ -260,13 +261,13 @@ LEFT JOIN sessions s ON s.sid = known.sid AND state = 'present' WHERE s.seq IS D
 SELECT pg_notify(:channel, :payload), set_config('synchronous_commit', 'off', true);
 
 -- name: announce_trash
--- A change with an empty name is to its owner's trash. Replicas of an earlier release pass over it.
+-- A change with an empty name is to its owner's trash.
 INSERT INTO changes (replica, scope, name, session_id) SELECT :replica, unnest(:scopes::text[]), '', '';
 
 -- name: list_changes
 -- What other replicas changed since an earlier snapshot. Comparing snapshots misses nothing, in whatever order
 -- transactions commit. There is always at least one row, which carries the present snapshot.
-SELECT now.snapshot, c.scope, c.name, c.session_id, sid, state, seq, size, header, deleted_at, listing
+SELECT now.snapshot, c.scope, c.name, c.session_id, sid, state, seq, size, header, deleted_at, listing, active_at
 FROM (SELECT pg_current_snapshot()::text AS snapshot) now
 LEFT JOIN (
     SELECT DISTINCT scope, name, session_id FROM changes

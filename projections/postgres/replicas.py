@@ -14,16 +14,15 @@ from persistence.names import hash_of
 from persistence.postgres.database import SQL as STORE_SQL
 from persistence.postgres.log import PostgresLog
 from persistence.postgres.store import PostgresStore
-from persistence.schema.header import VERSION
 from persistence.store import Log
-from projections.listing import WAITING, Listing, decode_listing
+from projections.listing import WAITING, Listing
+from projections.postgres.listings import listing_in
 from projections.postgres.queries import SQL
 from projections.watchers import Watchers
 from projections.workers import Workers
 
 _CHANNEL = "sessiongate"
 # A notice may say that a prompt is waiting, or that a worker has asked for one.
-# Earlier releases ignore anything that is not a number.
 _PROMPT, _WORKER = "prompt", "worker"
 _POLL_SECONDS = 1.0  # This is also the longest that a lost notification delays anything.
 _NOTIFY_SECONDS = 0.005
@@ -44,7 +43,6 @@ class Replicas:
         self.watchers = Watchers()
         self.workers = Workers(lambda: self._send_word(_WORKER))
         self.dead: set[str] = set()
-        self.log_version = VERSION  # the latest that every live replica can read
         self._notified: WeakKeyDictionary[Log, tuple[int, Listing]] = WeakKeyDictionary()  # the last seq and listing
         self._changed_here: set[int] = set()  # sids that the other replicas have yet to hear of
         self._trash_changed_here: set[str] = set()  # scopes, likewise
@@ -79,10 +77,12 @@ class Replicas:
     async def waiting(self, count: int) -> list[tuple[Log, Listing]]:
         """The sessions whose prompts have waited longest, whichever replica stored them."""
         rows = await self._db.fetch(STORE_SQL.oldest_run_by, runner=hash_of(WAITING), count=count)
-        return [(self._store.log_of(row), decode_listing(row["listing"])) for row in rows]
+        return [(self._store.log_of(row), listing_in(row)) for row in rows]
 
-    def last_listing(self, log: Log) -> Listing | None:
-        return self._notified[log][1] if log in self._notified else None
+    def listing_at(self, log: Log, seq: int) -> Listing | None:
+        """None unless that is the last seq of which we have heard."""
+        last_seq, listing = self._notified.get(log, (_UNKNOWN_SEQ, None))
+        return listing if last_seq == seq else None
 
     def notify(self, log: Log, seq: int, listing: Listing) -> None:
         """Answers from the database can arrive out of order, so an older listing than the last one is ignored."""
@@ -147,7 +147,7 @@ class Replicas:
                     log.mark_gone()
                 elif not log.gone:
                     log.advance(row["seq"], row["size"])
-                    self.notify(log, row["seq"], decode_listing(row["listing"]))
+                    self.notify(log, row["seq"], listing_in(row))
         if self.watchers.of_scope:
             await self._read_list_changes()
 
@@ -178,14 +178,13 @@ class Replicas:
                 raise
 
     async def _heartbeat(self) -> None:
-        others = await self._db.fetch(SQL.heartbeat, runner=self._db.runner_id, log_version=VERSION)
+        others = await self._db.fetch(SQL.heartbeat, runner=self._db.runner_id)
         silent = {row["runner"] for row in others if row["silent"]}
         # An outage that stopped our heartbeats stopped the others' too, so they get time to come back.
         now = monotonic()
         if self._beat_at is not None and now - self._beat_at > _OUTAGE_SECONDS:
             self._judge_from = now + _RETURN_SECONDS
         self._beat_at, self.dead = now, silent if now >= self._judge_from else silent & self.dead
-        self.log_version = min([VERSION, *(row["log_version"] for row in others if row["runner"] not in self.dead)])
 
     async def _read_list_changes(self) -> None:
         scopes = list(self.watchers.of_scope)
@@ -202,4 +201,4 @@ class Replicas:
 
     def _notify_rows(self, rows: Iterable[Any]) -> None:
         for row in rows:
-            self.notify(self._store.log_of(row), row["seq"], decode_listing(row["listing"]))
+            self.notify(self._store.log_of(row), row["seq"], listing_in(row))

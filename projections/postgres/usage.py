@@ -13,7 +13,7 @@ from projections.usage_rows import UsageChanges
 def usage_arguments(changes: UsageChanges) -> dict[str, Any]:
     """For the SQL function `change_usage`. Most commits have nothing for it, and a null saves them the call."""
     rows = list(changes.rows.values()) if changes.rows or changes.removed else None
-    return {"usage_rows": rows, "removed_usage": list(changes.removed)}
+    return {"usage_rows": rows, "removed_usage": None if rows is None else list(changes.removed)}
 
 
 async def sum_usage(fetch: Fetch, query: UsageQuery) -> UsageSums:

@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     time: int
     size: int  # of its body
     row: Any  # whatever the index needs to fetch its body
+    is_exact: bool = True  # False if the index could not tell whether it has the query's terms
 
 
 def time_of(message: Message, event_time: int) -> int:
@@ -52,8 +53,8 @@ class Entries(Protocol):
     async def newest(self, selection: Selection, count: int, *, thorough: bool) -> Sequence[Entry]:
         """Entries that pass the query's owner, session, filters and times, and have its terms in its parts.
 
-        If the query's pattern `is_exact`, so must this be. Otherwise each entry's text is checked afterwards, so this
-        may list too many. That is the quickest way when a word such as `co…` could be any of thousands, because nearly
+        Unless the query's pattern and an entry are both exact, the entry's text is checked afterwards, so this may
+        list too many. That is the quickest way when a word such as `co…` could be any of thousands, because nearly
         every entry has one. If too many turn out not to match, it is asked to be `thorough`, whatever that costs.
         """
 

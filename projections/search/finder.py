@@ -70,9 +70,13 @@ class Finder:
         return scored
 
     async def _checked(self, entries: Sequence[Entry]) -> list[Match | None]:
-        if self.query.pattern.is_exact:
-            return [Match(entry) if entry.listing else None for entry in entries]
-        return [match if match.score and match.entry.listing else None for match in await self._read(entries)]
+        is_exact = self.query.pattern.is_exact
+        unsure = [entry for entry in entries if entry.listing and not (is_exact and entry.is_exact)]
+        scores = {match.entry.key: match.score for match in await self._read(unsure)} if unsure else {}
+        return [
+            Match(entry, scores.get(entry.key, 0)) if entry.listing and scores.get(entry.key) != 0 else None
+            for entry in entries
+        ]
 
     async def _read(self, entries: Sequence[Entry]) -> list[Match]:
         def score_all() -> list[Match]:

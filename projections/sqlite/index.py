@@ -220,7 +220,9 @@ class SqliteIndex(SessionIndex):
                     return await rows.places(message_ids, seq), await rows.ops() if ops else []
         return None
 
-    async def prepare(self, log: Log | None, batch: NewBatch, listing: Listing, before: States, states: States) -> None:
+    async def prepare(
+        self, log: Log | Header, batch: NewBatch, listing: Listing, before: States, states: States
+    ) -> None:
         """The worker reads the log itself, later, so nothing has to commit with it."""
 
     def prepare_all(self, header: Header, batches: AsyncIterator[NewBatch]) -> AsyncIterator[NewBatch]:

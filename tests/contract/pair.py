@@ -15,6 +15,7 @@ from persistence.store import NewBatch
 from persistence.streams import in_batches
 from projections.folds import BUILT_IN
 from projections.listing import listing_from_states
+from projections.postgres.rows import body_in
 from tests.support import T0, event, message, stream, until
 
 ANN = scope_of_owner("ann")
@@ -103,13 +104,15 @@ class Pair:
     async def index_contents(self):
         if not self.database:
             return b"".join(file.read_bytes() for file in (self.data / "cache").iterdir())
-        tables = ["sessions", "frames", "messages", "words", "context", "replacements", "ops"]
-        tables += ["facets", "workspace_counts", "vocabulary_queue", "word_lists"]
-        return repr([[tuple(row) for row in await self.sql(f"TABLE {table}")] for table in tables]).encode()
+        tables = ["sessions", "frames", "messages", "context", "replacements", "ops"]
+        tables += ["facets", "workspace_counts", "search_queue", "segment_pages"]
+        rows = [[tuple(row) for row in await self.sql(f"TABLE {table}")] for table in tables]
+        packed = await self.sql("SELECT message_id, packed FROM messages UNION SELECT message_id, packed FROM context")
+        return repr([rows, sorted(body_in(*row) for row in packed)]).encode()
 
     async def lose_messages(self):
         if self.database:
-            await self.sql("TRUNCATE messages, words")
+            await self.sql("TRUNCATE messages")
         else:
             with closing(sqlite3.connect(self.data / "cache" / "index.sqlite")) as cache, cache:
                 cache.execute("DELETE FROM messages")
@@ -135,7 +138,9 @@ class Writer:
         batch, states = NewBatch(events, encode_lines(events)), dict(self.states)
         for one in events:
             self.pair.registry.apply(states, one)
-        await self.pair.index.prepare(self.log, batch, listing_from_states(self.header, states), self.states, states)
+        await self.pair.index.prepare(
+            self.log or self.header, batch, listing_from_states(self.header, states), self.states, states
+        )
         return batch, states
 
     async def create(self, events):

@@ -225,7 +225,7 @@ async def test_search_pages_newest_first_or_keeps_within_a_session(pair):
 
 
 async def test_a_checkpoint_and_the_events_after_it_give_the_states(pair):
-    writer = await pair.create("s", *turn(1, message("a")))
+    writer = await pair.create("s", *turn(1, message("a", "A short log needs no checkpoint. " * 300)))
     await writer.append(event("turn/start", 2), event("user/message", 2, message=message("b")))
     await pair.settle()
     writer.close()

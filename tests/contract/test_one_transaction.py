@@ -14,7 +14,7 @@ def backend():
     return "postgres"
 
 
-@pytest.mark.parametrize("table", ["frames", "messages", "words", "vocabulary_queue", "ops", "changes"])
+@pytest.mark.parametrize("table", ["frames", "messages", "search_queue", "ops", "changes"])
 async def test_events_and_their_rows_commit_or_fail_together(pair, table):
     writer = await pair.create("s", said("a"))
     commit = [event("session/update", title="Named"), *large_notes(), {**said("b"), "op": {"id": "op"}}]

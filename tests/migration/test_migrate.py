@@ -125,7 +125,8 @@ async def test_a_copy_is_unseen_until_verified_and_a_rerun_finishes(cold, databa
     assert await migrate(cold.data, database) == (1, 0, 1, {})
 
 
-async def test_wrong_ends_are_refused_and_nothing_is_made(cold, database, tmp_path):
+async def test_wrong_ends_are_refused_and_nothing_is_made(cold, empty_database, tmp_path):
+    database = empty_database
     for _ in range(2):
         assert "no sessiongate schema" in (await run(database, tmp_path / "new")).stderr
         assert "not a data folder" in (await run(tmp_path / "new", database)).stderr

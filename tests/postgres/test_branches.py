@@ -1,4 +1,4 @@
-"""Branches beside other replicas, of this release or an earlier one."""
+"""Branches beside another replica, and after an upgrade."""
 
 from gateway.sessions import branching
 from persistence.postgres.log import PostgresLog
@@ -33,7 +33,7 @@ async def test_those_of_an_earlier_release_are_added_by_reading_the_log_once(sta
 
     with monkeypatch.context() as earlier:
         nothing = dict.fromkeys(["first_seq", "last_seq", "removals"])
-        earlier.setattr("projections.postgres.index.branch_arguments", lambda events: nothing)
+        earlier.setattr("projections.postgres.preparing.branch_arguments", lambda events: nothing)
         await host.call("history.retract", sessionId="s", messageIds=["e", "f"], reason="old")
         await host.call("history.replace", sessionId="s", messages=[message(id) for id in "abd"])
     await host.call("history.retract", sessionId="s", messageIds=["b"])

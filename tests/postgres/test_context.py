@@ -4,7 +4,8 @@ import asyncpg
 
 from tests.support import message
 
-ADD_SUMMARY = "SELECT add_summary(sid, scope, ROW('', 0, 0, 0, 'm199', 0, '', '')::row_change, NULL) FROM sessions"
+ADD_SUMMARY = """
+SELECT add_summary(sid, scope, ROW('', 0, 0, 0, 'm199', 0, false, false, '', 0, '', NULL)::row_change) FROM sessions"""
 ROWS_READ = "SELECT idx_tup_fetch + seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'messages'"
 
 

@@ -239,7 +239,7 @@ async def test_a_frozen_replica_blocks_no_session(load, database, tally):
 
         # A read is the only transaction that spans round trips.
         async with connected(database) as db, db.transaction():
-            await db.execute("LOCK TABLE words")
+            await db.execute("LOCK TABLE search_queue")
             reading = asyncio.create_task(load.call(0, "session.search", query="0x0"))
             waits_to_read = "pid IN (SELECT pid FROM pg_locks WHERE mode = 'AccessShareLock' AND NOT granted)"
             await wait_for_backend(database, load.replicas[0], waits_to_read)

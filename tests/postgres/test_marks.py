@@ -1,32 +1,25 @@
 """Marks and prompts that an earlier release wrote, and what finding them costs."""
 
-from persistence.postgres.database import SQL
 from persistence.postgres.log import PostgresLog
 from projections.postgres.queries import SQL as INDEX_SQL
+from tests.postgres.upgrade import hold_back_renewal, undo_later_rows
 from tests.sessions.test_marks import Chat
 from tests.support import event, message
 
 
-def write_without_marks(patch):
-    patch.setattr(SQL, "append", SQL.append.replace("store_commit(", "append(").replace("add_marks(:sid, :marks)", "0"))
-
-
 async def test_those_of_an_earlier_release_are_added_by_reading_the_log_once(start, database, monkeypatch):
+    hold_back_renewal(monkeypatch)
     host = await start(database)
     await host.new("s")
-    chat = Chat(host)
-    with monkeypatch.context() as earlier:
-        write_without_marks(earlier)
-        await chat.prompt("p")
-        await chat.fail("own", draft="a")
-        await chat.append(event("context/replace", messages=[message("gist"), message("p")]))
-        await chat.prompt("q")
-        withdrawn = await chat.fail("withdrawn")
-        await chat.call("history.retract", messageIds=["q"])
-        await chat.call("session.retry")
-        assert await host.sql("SELECT FROM marks") == []
-        assert await chat.marks() == {"a": ["own", "gist"]}
-        await chat.fail("again")
+    await (chat := Chat(host)).prompt("p")
+    await chat.fail("own", draft="a")
+    await chat.append(event("context/replace", messages=[message("gist"), message("p")]))
+    await chat.prompt("q")
+    withdrawn = await chat.fail("withdrawn")
+    await chat.call("history.retract", messageIds=["q"])
+    await chat.call("session.retry")
+    await chat.fail("again")
+    await undo_later_rows(host)
     await chat.prompt("r")
     await chat.fail("new")
     monkeypatch.setattr("projections.postgres.marks._STEP_SECONDS", 0)
@@ -46,12 +39,9 @@ async def test_an_upgrade_adds_them_in_the_background(start, database):
     await (chat := Chat(host)).prompt("p")
     await chat.fail("no")
     await host.stop()
-    await host.sql("DELETE FROM marks")
-    await host.sql("UPDATE sessions SET lacks_marks = true, outdated = true")
+    await undo_later_rows(host)
     await (await start(database)).settle()
-    assert [tuple(row) for row in await host.sql("SELECT message_id, lacks_marks FROM marks, sessions")] == [
-        (b"p", False)
-    ]
+    assert list(map(tuple, await host.sql("SELECT message_id, marks_seq FROM marks, sessions"))) == [(b"p", None)]
 
 
 async def test_prompts_are_read_from_their_own_indexes_whatever_the_statistics(start, database):
@@ -64,5 +54,5 @@ async def test_prompts_are_read_from_their_own_indexes_whatever_the_statistics(s
         query = query.replace(f":{name}", str(value))
     for _ in range(2):
         plan = "\n".join(line for (line,) in await host.sql(f"EXPLAIN {query}"))
-        assert "prompts_current" in plan and "prompts_past" in plan and "is_prompt" not in plan
+        assert "prompts_current" in plan and "prompts_past" in plan
         await host.sql("ANALYZE")

@@ -1,21 +1,16 @@
 """Purging while another replica is in the middle of a statement, or when something has been left behind."""
 
 import asyncio
-import re
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 
 import asyncpg
 import pytest
 
 from persistence.errors import NotFound
-from persistence.postgres import database as schema
 from persistence.postgres.database import SQL, numbered
-from projections.postgres.outdated import OutdatedListings
 from projections.postgres.queries import SQL as INDEX_SQL
-from projections.postgres.replicas import Replicas
-from projections.postgres.rows import RowChanges
-from projections.postgres.search import vocabulary
-from tests.projections.test_search_modes import list_words
+from tests.projections.test_search_modes import index_queue
+from tests.promises.test_old_database import KEPT
 from tests.support import Host, event, message
 
 
@@ -41,13 +36,6 @@ async def uncommitted(host, query, **values):
                     await asyncio.sleep(0.01)
     finally:
         await other.close()
-
-
-def write_as_earlier_release(patch):
-    patch.setattr(RowChanges, "set_title", lambda *_: None)
-    for query in ("create", "append"):
-        text = getattr(SQL, query).replace("store_commit(", "append(")
-        patch.setattr(SQL, query, re.sub(r",\s+:subagent[^)]*|, change_usage\(.*\)", "", text, flags=re.DOTALL))
 
 
 async def states(host):
@@ -93,40 +81,35 @@ async def test_emptying_the_trash_removes_a_staged_copy_that_a_crash_left(replic
     assert await states(replica) == (["present"] if reused else [])
 
 
-async def test_no_text_is_left_in_the_statistics_even_from_before_the_upgrade(database, start, monkeypatch):
+async def test_no_text_is_left_in_the_statistics_even_from_before_the_upgrade(empty_database, start):
+    database = empty_database
     superuser, name = Host(None, database), database.rpartition("/")[2]
     await superuser.sql(f"CREATE ROLE {name} LOGIN")
     await superuser.sql(f"ALTER DATABASE {name} OWNER TO {name}")
-
-    async def write_analyse_and_purge(host, listing_words=False):
-        for n in range(3):
-            id, said = f"walrus{n}", [message(f"walrus{k}", "a walrus") for k in range(3)]
-            await host.new(id, *said, title="walrus", cwd="/walrus", meta={"walrus": 1})
-            await host.call("session.update", sessionId=id, tags=["walrus"])
-            context = event("context/replace", messages=[*said, message("walrus", "walrus" * 20)])
-            await host.call("session.append", sessionId=id, events=[context], opId="walrus")
-            await host.call("history.retract", sessionId=id, messageIds=["walrus0"], reason="walrus")
-        if listing_words:
-            await list_words(host)
-        await host.sql("ANALYZE")
-        for n in range(3):  # The method would look for attachments, which the old schema has no tables for.
-            await host.gateway.store.trash.purge(f"walrus{n}", keep_present=False)
+    connection = await asyncpg.connect(url := database.replace("postgres@", f"{name}@"))
+    await connection.execute((KEPT / "dump.sql").read_text("utf-8") + ";ANALYZE")
+    await connection.close()
 
     async def leaks():
-        query = "SELECT tablename || '.' || attname, s::text FROM pg_stats s WHERE schemaname = 'sessiongate'"
-        telltales = "walrus", b"walrus".hex(), "28b52ffd"  # The last begins a Zstandard frame.
-        return {column for column, text in await superuser.sql(query) if any(one in text for one in telltales)}
+        """The sampled columns that hold bytes, or that show the word."""
+        return {
+            column
+            for column, text in await superuser.sql(
+                "SELECT tablename || '.' || attname, s::text FROM pg_stats s WHERE schemaname = 'sessiongate'"
+            )
+            if "walrus" in text or "\\x" in text or "token" in column
+        }
 
-    with monkeypatch.context() as patch:
-        patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:2])
-        patch.setattr(Replicas, "_heartbeat", lambda self: asyncio.sleep(0))  # It writes a column that came later.
-        patch.setattr(OutdatedListings, "being_renewed", lambda self: nullcontext())
-        write_as_earlier_release(patch)
-        host = await start(database.replace("postgres@", f"{name}@"))
-        await write_analyse_and_purge(host)
-    assert {"words_by_token.string_to_array", "context.body", "ops.op", "frames.frame"} < await leaks()
-    await host.restart()
+    assert {"words_by_token.string_to_array", "messages.body", "frames.frame"} < await leaks()
+    await (host := await start(url)).settle()
     assert await leaks() == set()
-    monkeypatch.setattr(vocabulary, "_LIST_WEIGHT", 1)
-    await write_analyse_and_purge(host, listing_words=True)
+    for n in range(3):
+        await index_queue(host)
+        id, said = f"walrus{n}", [message(f"walrus{k}", "a walrus") for k in range(3)]
+        await host.new(id, *said, title="walrus", cwd="/walrus", meta={"walrus": 1})
+        await host.call("session.update", sessionId=id, tags=["walrus"])
+        context = event("context/replace", messages=[*said, message("walrus", "walrus" * 20)])
+        await host.call("session.append", sessionId=id, events=[context], opId="walrus")
+        await host.call("history.retract", sessionId=id, messageIds=["walrus0"], reason="walrus")
+    await host.sql("ANALYZE")
     assert await leaks() == set()

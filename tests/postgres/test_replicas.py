@@ -59,16 +59,15 @@ async def test_emptying_the_trash_spares_a_session_that_another_replica_makes_me
 async def test_a_write_is_acknowledged_though_its_session_is_deleted_before_the_answer_arrives(pair, monkeypatch):
     one, other = pair
     log = await one.gateway.store.find(await one.new("s", message("a")))
-    value = one.gateway.store.db.value
+    store = one.gateway.store.db.commits.store
 
-    async def answer_late(query, **values):
-        answer = await value(query, **values)
-        if query == SQL.append:
-            await other.call("session.delete", sessionId="s")
-            await until(lambda: log.gone)
-        return answer
+    async def answer_late(*args):
+        size = await store(*args)
+        await other.call("session.delete", sessionId="s")
+        await until(lambda: log.gone)
+        return size
 
-    monkeypatch.setattr(one.gateway.store.db, "value", answer_late)
+    monkeypatch.setattr(one.gateway.store.db.commits, "store", answer_late)
     await one.call("history.append", sessionId="s", messages=[message("b")])
     await other.call("session.restore", sessionId="s")
     assert await one.ids("s") == ["a", "b"]

@@ -1,8 +1,6 @@
 """The table `usage`: rows that an earlier release did not write, and what a purge leaves."""
 
-from contextlib import nullcontext
-
-from projections.postgres.outdated import OutdatedListings
+from tests.postgres.upgrade import hold_back_renewal, undo_later_rows
 from tests.support import T0, turn
 from tests.usage.test_totals import inputs, reply
 
@@ -11,10 +9,9 @@ async def test_missing_rows_are_made_even_if_this_release_writes_first(cold, dat
     cold.database = database
     cold.seed("s", turn(1, reply("a", 1), reply("b", 20, model="walrus")))
     with monkeypatch.context() as patch:
-        patch.setattr(OutdatedListings, "being_renewed", lambda self: nullcontext())
+        hold_back_renewal(patch)
         host = await cold.start()
-        await host.sql("DELETE FROM usage")
-        await host.sql("UPDATE sessions SET outdated = true")
+        await undo_later_rows(host)
         await host.call("history.upsert", sessionId="s", message=reply("a", 300))
         await host.gateway.index.outdated._count()
         assert (await host.call("gateway.usage"))["pending"] == 1

@@ -11,8 +11,8 @@ from unittest.mock import ANY
 import pytest
 
 from persistence.errors import InvalidParams
+from projections.postgres.search import candidates, indexer, segments
 from projections.postgres.search import entries as postgres_entries
-from projections.postgres.search import vocabulary
 from projections.search import finder, patterns, windows
 from projections.search.parts import NARROW_PARTS, PARTS
 from projections.sqlite import expressions
@@ -142,8 +142,10 @@ def small_limits(monkeypatch):
         finder: {"_PATIENCE": 10_000, "_PATIENCE_FOR_A_MATCH": 0, "BUDGET": 60_000, "_SLICE_ENTRIES": 10},
         expressions: {"_FEW": 2, "_MANY": 4},
         sqlite_search: {"_LOOK_AHEAD": 1, "_FIRST_SESSIONS": 1, "_MOST_SESSIONS": 2},
-        postgres_entries: {"_SAMPLE": 6, "_REACH": 40, "_LAST_SESSIONS": 2, "_FEW_SESSIONS": 3},
-        vocabulary: {"_LIST_WEIGHT": 30_000, "_MOST_CHOICES": 4},
+        postgres_entries: {"_FEW_SESSIONS": 1},
+        candidates: {"_FIRST_SEGMENTS": 1, "_MOST_SEGMENTS": 2, "_MOST_WORDS": 2, "_INLINE_PAGES": 2},
+        segments: {"_PAGE_BYTES": 200},
+        indexer: {"_SEGMENT_WEIGHT": 30_000, "_ENTRIES_AT_ONCE": 10},
     }.items():
         for name, value in limits.items():
             monkeypatch.setattr(module, name, value)
@@ -155,11 +157,10 @@ def seed_ballast(host):
     host.seed("ballast", turn(1, {"id": "m", "role": "assistant", "content": [image]}))
 
 
-async def list_words(host):
-    """PostgreSQL would do this a second later."""
+async def index_queue(host):
+    """PostgreSQL would do this a little later."""
     if host.database:
-        host.gateway.index.word_lists.active_scopes.add("")
-        await host.gateway.index.word_lists.catch_up()
+        await host.gateway.index.indexer.catch_up(0)
 
 
 @pytest.mark.parametrize("large", [False, True], ids=["small", "large"])
@@ -170,7 +171,7 @@ async def test_every_mode_agrees_with_a_plain_scan(cold, request, large):
         seed_ballast(cold)
         request.getfixturevalue("small_limits")
     host = await cold.start()
-    await list_words(host)
+    await index_queue(host)
     narrowings = [{}, {}, {"sessionId": "s1"}, {"cwd": "/b"}, {"after": 300, "before": T0 + 900}, {"after": T0 + 1500}]
     for _ in range(70):
         params = random_query(rng, entries) | rng.choice(narrowings)
@@ -241,7 +242,7 @@ async def test_odd_arguments_scripts_and_very_long_words_are_found(cold, small_l
     cases = {'("CAFE")\nret': "escaped", r"a\nb": "not json", "otto": "deep", "onely": "half a pair", "eedl": "long"}
     cases |= dict.fromkeys(["678901234567890", "v: 3.10", "true -1e3"], "numbers")
     cases |= dict.fromkeys(["น้ำ", "ทำงาน", "ນ້ຳ", "िताब", "ㅠㅠ", "½", "½ cu", "no br"], "scripts")
-    await list_words(host)
+    await index_queue(host)
     for query, id in cases.items():
         assert keys(await all_hits(host, query, match="substring", **{"in": PARTS})) == [("s", id)], query
 

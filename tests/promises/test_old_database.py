@@ -39,11 +39,11 @@ async def ask_again(host, skip=()):
 
 
 @pytest.fixture
-async def loaded(database):
-    connection = await asyncpg.connect(database)
+async def loaded(empty_database):
+    connection = await asyncpg.connect(empty_database)
     await connection.execute((KEPT / "dump.sql").read_text("utf-8"))
     await connection.close()
-    return database
+    return empty_database
 
 
 @pytest.fixture
@@ -127,4 +127,25 @@ async def test_it_gets_the_marks_and_outlines_that_its_logs_give(old):
 async def test_its_sessions_that_have_no_folder_are_found_by_their_facet(old):
     expected = [id for id, row in (await old.rows()).items() if row["cwd"] is None]
     assert expected and list(await old.rows(noCwd=True)) == expected
-    assert await old.sql("SELECT FROM facets WHERE facet = 'no_cwd=True'")
+
+
+async def test_a_replica_of_that_release_is_refused_what_it_would_get_wrong(old):
+    append = "SELECT append(sid, state, seq, '{}', '{}', NULL, NULL, 'old', true) FROM sessions"
+    with pytest.raises(asyncpg.RaiseError, match="this replica must be stopped"):
+        await old.sql(append)
+    for read in (
+        "SELECT body FROM messages",
+        "SELECT body FROM context",
+        "TABLE words",
+        "SELECT cwd, tags FROM sessions",
+    ):
+        with pytest.raises(asyncpg.SyntaxOrAccessError):
+            await old.sql(read)
+
+
+async def test_its_entries_give_the_recorded_answers_from_segments_too(old):
+    await old.settle()
+    await old.gateway.index.indexer.catch_up(0)
+    assert not await old.sql("TABLE search_queue")
+    async for call, now, then in ask_again(old):
+        assert now == then, call

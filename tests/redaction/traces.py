@@ -9,6 +9,7 @@ import zstandard
 
 from persistence.frames import MAGIC
 from projections.packing import unpack
+from projections.postgres.rows import body_in
 
 KEY = "kx7lighthouse/Qz9keeper42"  # It has words that search would find, and a character that JSON may escape.
 MARK = "[redacted]"
@@ -33,6 +34,9 @@ async def _stored(host):
         for (table,) in await host.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'sessiongate'"):
             for value in (value for row in await host.sql(f"SELECT * FROM {table}") for value in row):
                 yield table, value if isinstance(value, bytes) else str(value).encode()
+        for table in "messages", "context":
+            for row in await host.sql(f"SELECT message_id, packed FROM {table}"):
+                yield table, body_in(*row)
         return
     for path in filter(lambda path: path.is_file(), host.data.rglob("*")):
         with suppress(FileNotFoundError):

@@ -9,7 +9,7 @@ import pytest
 from gateway import Unit
 from persistence.files import reader
 from persistence.schema.lines import decode_line
-from tests.support import busy_worker, event, message, stored_text, turn, until
+from tests.support import busy_worker, event, message, stored_text, turn
 
 
 def said(number, role=None):
@@ -228,20 +228,3 @@ async def test_finding_kept_messages_decodes_no_large_commit_around_them(host, m
     monkeypatch.setattr(reader, "decode_line", lambda line: decoded.append(len(line)) or decode_line(line))
     await replace(host, HISTORY[:5])
     assert await stored(host) == (5, 5) and 0 < max(decoded) < 2000
-
-
-@pytest.mark.parametrize("backend", ["postgres"])
-async def test_replicas_write_version_1_while_one_that_knows_no_other_is_running(host):
-    await host.sql("INSERT INTO replicas VALUES ('an earlier release', now() + interval '1 hour')")
-    await until(lambda: host.gateway.index.log_version == 1)
-    history = [*HISTORY, {"id": "p", "role": "user", "content": [{"type": "image", "url": "data:," + "a" * 5000}]}]
-    await host.new("s", *history)
-    await replace(host, history)
-    await host.call("session.fork", sessionId="s", newSessionId="fork")
-    assert b'"v2:' not in await stored_text(host) + await stored_text(host, "fork")
-    assert [json.loads(row["header"])["version"] for row in await host.sql("SELECT header FROM sessions")] == [1, 1]
-
-    await host.sql("UPDATE replicas SET seen_at = '-infinity' WHERE log_version = 1")
-    await until(lambda: host.gateway.index.log_version == 2)
-    await replace(host, history)
-    assert await stored(host) == (43, 43) and await messages(host) == history

@@ -1,7 +1,6 @@
 """Reading events by their type, and newest first."""
 
 import random
-from contextlib import nullcontext
 
 import pytest
 
@@ -61,8 +60,8 @@ async def check_each_event_is_found(host, rng):
         assert await read_all(host, types=types, newest=newest, afterSeq=at - 1, beforeSeq=at + 1) == [one]
 
 
-async def live_a_random_life(host, rng, writing=nullcontext):
-    """Appends and every kind of upkeep, each inside `writing`, with filtered reads between them."""
+async def live_a_random_life(host, rng):
+    """Appends and every kind of upkeep, with filtered reads between them."""
 
     async def compact():
         await host.call("session.compact", sessionId="s")
@@ -93,10 +92,8 @@ async def live_a_random_life(host, rng, writing=nullcontext):
         for _ in range(40):
             types = rng.choices(["x-common", "x-rare", "x-seldom-seen"], [6, 3, 1], k=rng.choice([1, 1, 3]))
             events = [event(type, text="x" * rng.choice([0, 0, 0, 6000, 12_000])) for type in types]
-            with writing():
-                await host.call("session.append", sessionId="s", events=events)
-        with writing():
-            await upkeep()
+            await host.call("session.append", sessionId="s", events=events)
+        await upkeep()
         await check_against_the_whole_log(host, rng, 2)
         if upkeep is compact:
             await check_each_event_is_found(host, rng)
@@ -152,7 +149,8 @@ async def test_a_rare_event_is_found_without_reading_the_others(host, events_rea
             for type, seqs in {"x-first": [0], "x-last": [10_001], "x-never": []}.items():
                 events_read.clear()
                 assert [one["seq"] for one in await read_all(host, types=[type], newest=newest)] == seqs
-                assert len(events_read) <= 1000 * len(seqs)
+                # PostgreSQL has no rows for the events before the first stretch, and here that is one.
+                assert len(events_read) <= 1000 * len(seqs) + bool(host.database)
 
 
 @pytest.mark.contract

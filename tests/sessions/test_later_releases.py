@@ -103,7 +103,7 @@ async def test_a_message_that_a_newer_replica_indexed_fails_only_what_must_under
     try:
         await host.new("s", message("old", "walrus"), message("new", "walrus"))
         newer = message("new", content=[VIDEO])
-        await host.sql("UPDATE messages SET body = $1 WHERE message_id = 'new'", json.dumps(newer).encode())
+        await host.sql("UPDATE messages SET packed = $1 WHERE message_id = 'new'", json.dumps(newer).encode())
         assert (await host.history("s"))[-1]["message"] == newer
         assert await host.search("walrus") == ["old"]
         with pytest.raises(Unsupported):

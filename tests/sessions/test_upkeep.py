@@ -71,7 +71,7 @@ async def test_the_operators_reindex_covers_every_user_and_a_users_only_their_ow
     async def lose_search_entries():
         await cold.settle()
         if cold.database:
-            await cold.sql("DELETE FROM words")
+            await cold.sql("TRUNCATE search_queue, segments")
         else:
             with closing(sqlite3.connect(cold.data / "cache" / "index.sqlite")) as db, db:
                 db.execute("UPDATE messages SET doc = NULL")
@@ -98,7 +98,7 @@ async def test_reindexing_passes_over_a_damaged_log_and_keeps_its_rows(cold):
         cold.seed(name, turn(1, message(name, "walrus")))
     await cold.start()
     await cold.overwrite_commit("a", 0, b"junk")
-    await cold.sql("DELETE FROM words")
+    await cold.sql("TRUNCATE search_queue, segments")
     await cold.call("gateway.reindex")
     assert (await cold.ids("a"), await cold.search("walrus")) == (["a"], ["b"])
 

@@ -1,4 +1,6 @@
--- The index comes first, because ALTER TABLE blocks even reads until the transaction ends.
+-- Taking the locks together, in the order that an append does, keeps a deadlock with a running replica unlikely.
+LOCK TABLE sessions, frames, messages, words, context, ops, changes;
+
 -- Only a log in the trash has a deleted_at. Were this condition on the state, a search by name might choose this index.
 CREATE INDEX sessions_trashed ON sessions (scope, deleted_at, name COLLATE "C") WHERE deleted_at IS NOT NULL;
 

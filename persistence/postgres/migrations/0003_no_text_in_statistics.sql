@@ -23,7 +23,6 @@ ALTER TABLE ops ALTER op TYPE bytea, ALTER op SET STATISTICS 0;
 ALTER TABLE changes
     ALTER name TYPE text, ALTER name SET STATISTICS 0,
     ALTER session_id TYPE bytea, ALTER session_id SET STATISTICS 0;
+-- Building this index again would be most of an upgrade, and migration 0017 replaces it.
+DROP INDEX words_by_token;
 ALTER TABLE words ALTER tokens TYPE text, ALTER tokens SET STATISTICS 0;
-
--- An index on an expression has statistics of its own.
-ALTER INDEX words_by_token ALTER 1 SET STATISTICS 0;

@@ -1,7 +1,8 @@
-"""PostgreSQL's side of `projections.search`.
+"""PostgreSQL's side of `projections.search`. Each owner has an index of their own.
 
-Each entry is a row of the table `words`. `texts` says what a row holds, `entries` lists the rows that a query may
-match, and `vocabulary` turns a part of a word into the whole words that the index can find.
+A commit only puts its entries in the table `search_queue`, with their tokens (`texts`). A replica later moves an
+owner's queued entries into a **segment** (`segments`), which lists the entries that have each word, and merges the
+small ones (`indexer`). A search reads the queue and the segments together (`entries`), so it never waits.
 """
 
 from persistence.queries import queries_beside

@@ -1,109 +1,104 @@
--- name: matching
--- The candidates come newest first. Each OFFSET keeps that order, so that no more are checked than are needed.
-SELECT c.time, c.id, kind, c.sid, hit_time, coalesce(size, (SELECT size FROM messages WHERE id = c.id)) AS size
-FROM ({candidates}) c,
-LATERAL (SELECT sid FROM sessions s WHERE sid = c.sid AND state = 'present' AND {conditions} OFFSET 0) passed,
-LATERAL (
-    SELECT coalesce(hit_time, time) AS hit_time, size,
-        CASE WHEN message_id IS NULL THEN 'message' WHEN message_id = '' THEN 'title' ELSE 'summary' END AS kind
-    FROM words
-    WHERE id = c.id AND sid = passed.sid AND coalesce(hit_time, time) BETWEEN :earliest AND :latest AND {has_terms}
-    OFFSET 0
-) w
-WHERE c.sid <> ALL (:skip::bigint[])
-ORDER BY c.time DESC, c.id DESC LIMIT :count;
-
--- name: newest
--- A limit that the planner cannot see makes it take the index that needs no sort.
-SELECT id, sid, time FROM words WHERE {narrowed} ORDER BY time DESC, id DESC LIMIT (SELECT :reach::bigint)
-
--- name: last_sessions
--- Those that pass the filters and may have hits in the times asked for, each with the key of its last entry.
-SELECT s.sid, w.time, w.id FROM sessions s, LATERAL (
-    SELECT time, id FROM words WHERE sid = s.sid AND {in_bounds} ORDER BY time DESC, id DESC LIMIT 1
-) w
-WHERE state = 'present' AND {sessions} AND {conditions} AND s.sid <> ALL (:skip::bigint[])
-    AND (outdated OR earliest_hit <= :latest AND latest_hit >= :earliest)
-ORDER BY w.time DESC, w.id DESC LIMIT :count;
-
--- name: of_sessions
--- So many of some sessions' entries, in no order.
-SELECT w.* FROM unnest(:sids::bigint[]) wanted,
-LATERAL (SELECT id, sid, time FROM words WHERE sid = wanted AND {in_bounds} OFFSET 0) w LIMIT :reach
-
--- name: every
-SELECT id, sid, time FROM words WHERE {narrowed} ORDER BY time DESC, id DESC LIMIT (SELECT NULL::bigint)
-
--- name: gathered
-WITH found AS MATERIALIZED ({sources}) SELECT * FROM found ORDER BY time DESC, id DESC OFFSET 0
-
--- name: with_words
-SELECT id, sid, time FROM words WHERE {has_words} AND {narrowed}
-
 -- name: queued
-SELECT w.* FROM vocabulary_queue u,
-LATERAL (SELECT id, sid, time FROM words WHERE id = u.id AND {narrowed} OFFSET 0) w WHERE u.scope = :scope
+-- A title is queued each time it changes, and DISTINCT leaves one row of those. A limit that the planner cannot see
+-- makes it take the index that needs no sort.
+SELECT DISTINCT ON (time, id) time, id, sid, hit_time, tokens IS NOT NULL AS has_tokens FROM search_queue
+WHERE scope = :scope AND (time, id) < (:time, :id) AND (time, id) >= (:floor_time, :floor_id)
+    AND hit_time BETWEEN :earliest AND :latest
+    AND (:only::bigint[] IS NULL OR sid IN (SELECT unnest(:only))) AND sid NOT IN (SELECT unnest(:skip::bigint[]))
+    AND CASE WHEN id = title_entry(sid) THEN :titles ELSE NOT :only_titles END
+    AND (tokens IS NULL OR {text} LIKE ALL (:terms))
+ORDER BY time DESC, id DESC LIMIT (SELECT :count::bigint);
 
--- name: tokens_have
-string_to_array(tokens, ' ') {comparison}
+-- name: segments
+SELECT id, oldest, newest, pages = 0 AS is_emptied, unreadable FROM segments
+WHERE scope = :scope AND earliest_hit <= :latest AND latest_hit >= :earliest
+    AND (:sids::bigint[] IS NULL OR holds_any(first_sid, last_sid, sids, :sids))
+ORDER BY newest DESC;
 
--- name: sections_have
--- The index holds only the rows that have sections.
-sections <> '' AND string_to_array(tokens || sections, ' ') {comparison}
+-- name: page_with_word
+-- Here and below, OFFSET keeps each a look-up, whatever the planner believed of the table's size.
+SELECT page.* FROM unnest(:ids::bigint[]) wanted, LATERAL (
+    SELECT segment, number, words, postings FROM segment_pages
+    WHERE segment = wanted AND number = (SELECT (:hash::bigint % pages)::integer FROM segments WHERE id = wanted)
+        AND strpos(words, :piece) > 0
+    OFFSET 0
+) page;
 
--- name: in_bounds
-(time, id) < (:time, :id) AND (time, id) >= (:floor_time, :floor_id)
+-- name: pages_with_piece
+SELECT page.* FROM unnest(:ids::bigint[]) wanted, LATERAL (
+    SELECT segment, number, words, postings FROM segment_pages WHERE segment = wanted AND strpos(words, :piece) > 0 OFFSET 0
+) page;
 
--- name: plan_for_gathering
--- The best index depends on the sessions and times given. A bitmap that outgrew its memory would have every row of its
--- pages split into words again.
-SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('work_mem', '32MB', true);
+-- name: directory
+SELECT directory FROM segments WHERE id = :segment;
 
 -- name: with_rarest_facet
-SELECT sids FROM unnest(:facets::text[]) wanted, LATERAL (
-    SELECT ARRAY(SELECT sid FROM facets WHERE scope = :scope AND facet = wanted LIMIT :count) AS sids
+SELECT sids FROM unnest(:facets::bigint[]) wanted, LATERAL (
+    SELECT ARRAY(SELECT sid FROM facets WHERE facet = wanted ORDER BY archived LIMIT (SELECT :count::bigint)) AS sids
 ) having_it ORDER BY cardinality(sids) LIMIT 1;
+
+-- name: passing
+SELECT sid, listing FROM unnest(:sids::bigint[]) wanted,
+LATERAL (SELECT * FROM sessions WHERE sid = wanted OFFSET 0) s WHERE scope = :scope AND state = 'present' AND {conditions};
 
 -- name: listings
 SELECT sid, listing FROM sessions WHERE sid = ANY (:sids);
 
+-- name: current
+-- Those of these entries that are still a message of their session's history, or its summary.
+SELECT found.* FROM unnest(:ids::bigint[], :sids::bigint[]) wanted (id, sid), LATERAL (
+    SELECT id, sid, until, 'message' AS kind, size, time FROM messages WHERE id = wanted.id
+    UNION ALL SELECT entry, sid, NULL, 'summary', size, NULL FROM context WHERE entry = wanted.id
+    LIMIT 1
+) found WHERE found.sid = wanted.sid AND until IS NULL;
+
 -- name: bodies
-SELECT id, coalesce(body, (SELECT body FROM messages WHERE id = words.id)) FROM words WHERE id = ANY (:ids);
+SELECT found.* FROM unnest(:ids::bigint[]) wanted, LATERAL (
+    SELECT id, message_id, packed FROM messages WHERE id = wanted
+    UNION ALL SELECT entry, message_id, packed FROM context WHERE entry = wanted
+    LIMIT 1
+) found;
 
--- name: words_with
--- A long word gives the hash that stands for it in the index.
-SELECT count(*) AS lists,
-    CASE WHEN octet_length(word) > :longest THEN encode(sha256(convert_to(word, 'UTF8')), 'hex') ELSE word END AS token
-FROM (
-    SELECT word FROM (
-        SELECT unnest(string_to_array(line, ' ')) AS word
-        FROM (SELECT unnest(lines) AS line FROM word_lists WHERE scope = :scope) every_line
-        WHERE strpos(line, :piece) > 0
-    ) of_those_lines WHERE strpos(' ' || word || ' ', :piece) > 0 LIMIT :count
-) found GROUP BY word;
-
--- name: list_is_due
-SELECT sum(weight) >= :weight::bigint FROM (SELECT weight FROM vocabulary_queue WHERE scope = :scope LIMIT 8192) queued;
-
--- name: make_list
--- The lock on each session does not hold up its appends. It makes a purge wait for this list, and then delete it. The
--- entries of a session that is being purged are passed over. Returns nothing if there were no others.
-WITH queued AS (
-    SELECT ctid, id, weight FROM vocabulary_queue u WHERE scope = :scope AND (
-        EXISTS (SELECT FROM sessions WHERE sid = u.sid FOR KEY SHARE SKIP LOCKED)
-        OR NOT EXISTS (SELECT FROM sessions WHERE sid = u.sid)
-    ) ORDER BY id LIMIT 8192 FOR UPDATE SKIP LOCKED
-), taken AS (
-    DELETE FROM vocabulary_queue WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM (SELECT ctid, sum(weight) OVER (ORDER BY id) - weight AS ahead FROM queued) weighed
-        WHERE ahead < :weight::bigint
-    )) RETURNING id, sid
-), distinct_words AS (
-    SELECT DISTINCT unnest(string_to_array(concat(tokens, sections, long_words), ' ')) AS word
-    FROM words WHERE id = ANY (ARRAY(SELECT id FROM taken))
+-- name: owners_due
+-- This steps from one owner to the next, and reads only enough of each queue to tell, however long that is.
+-- Each replica gets another order, so that they seldom want the same owner.
+WITH RECURSIVE owners (scope) AS (
+    SELECT min(scope) FROM search_queue
+    UNION ALL
+    SELECT (SELECT min(scope) FROM search_queue WHERE scope > owners.scope) FROM owners WHERE scope IS NOT NULL
 )
-INSERT INTO word_lists (scope, sids, entries, lines)
-SELECT :scope, array_agg(DISTINCT sid), array_agg(id), ARRAY(
-    SELECT ' ' || string_agg(word, ' ') || ' ' FROM distinct_words GROUP BY hashtext(word) & 255
-) FROM taken HAVING count(*) > 0
-RETURNING true;
+SELECT scope FROM (
+    SELECT scope FROM owners WHERE (
+        SELECT sum(size + :of_an_entry::bigint) >= :weight::bigint
+            OR min(queued_at) <= now() - :seconds::float * interval '1 second'
+        FROM (
+            SELECT size, queued_at FROM search_queue WHERE scope = owners.scope
+            ORDER BY time, id LIMIT (SELECT :weight::bigint / :of_an_entry::bigint + 1)
+        ) oldest
+    )
+    UNION SELECT scope FROM segments WHERE pages = 0
+) due ORDER BY random();
+
+-- name: claim
+-- Losing a claim in a crash does no harm, so neither this nor the next waits for the disk.
+INSERT INTO segment_claims AS old VALUES (:scope, :replica, now() + interval '30 seconds')
+ON CONFLICT (scope) DO UPDATE SET replica = excluded.replica, until = excluded.until
+    WHERE old.until < now() OR old.replica = excluded.replica
+RETURNING true, set_config('synchronous_commit', 'off', true);
+
+-- name: release
+DELETE FROM segment_claims WHERE scope = :scope AND replica = :replica
+RETURNING set_config('synchronous_commit', 'off', true);
+
+-- name: segments_by_weight
+SELECT id, weight, pages = 0 AS is_emptied FROM segments WHERE scope = :scope ORDER BY weight;
+
+-- name: oldest_queued
+-- The first entry, and those after it that begin within the weight.
+SELECT time, id, sid, hit_time, queued_at, size, tokens FROM (
+    SELECT *, sum(size + :of_an_entry::bigint) OVER (ORDER BY time, id ROWS UNBOUNDED PRECEDING) - size - :of_an_entry AS ahead
+    FROM search_queue WHERE scope = :scope ORDER BY time, id LIMIT (SELECT :weight::bigint / :of_an_entry)
+) oldest WHERE ahead < :weight;
+
+-- name: store_segment
+SELECT store_segment(:scope, :made, :taken, :replaced);
