@@ -9,7 +9,7 @@ HUGGING_FACE := huggingface-hub==2.8.0
 AXE := axe-core@4.14.1
 TYPESCRIPT := typescript@7.1.2
 
-.PHONY: run generate bench bench-replicas test torture test-models lint sdks axe example-js test-js lint-js
+.PHONY: run generate bench test torture test-models lint sdks axe example-js test-js lint-js
 
 # Installing talks on stderr, so that the gateway's ready line is the first on stdout.
 run: .venv/installed-agents
@@ -37,12 +37,8 @@ lint: .venv/installed-lint .venv/sdks
 generate: .venv/installed-lint
 	$(BIN)/python -m codegen
 
-bench: .venv/installed-bench
+bench: .venv/installed-postgres .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
-
-# make bench-replicas ARGS="--database postgresql://..."
-bench-replicas: .venv/installed-postgres .venv/installed-bench
-	$(BIN)/python -m benchmarks.replicas $(ARGS)
 
 sdks: .venv/sdks
 

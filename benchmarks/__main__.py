@@ -24,6 +24,10 @@ from benchmarks.bystander.cases import CASES
 from benchmarks.bystander.measure import bystander
 from benchmarks.disk import disk
 from benchmarks.dsh import Dsh
+from benchmarks.postgres.appends import appends
+from benchmarks.postgres.owners import many_owners
+from benchmarks.postgres.replicas import two_replicas
+from benchmarks.postgres.space import space
 from benchmarks.run import Run
 from benchmarks.servers import ROOT
 
@@ -45,6 +49,10 @@ SECTIONS = {
     "disk": disk,
     "langgraph": checkpoints.langgraph,
     "bystander": bystander,
+    "commits": appends,
+    "space": space,
+    "replicas": two_replicas,
+    "owners": many_owners,
 }
 
 

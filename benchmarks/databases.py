@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+import asyncpg
+
 
 @contextmanager
 def scratch_database(url: str | None) -> Iterator[list[str]]:
@@ -24,7 +26,6 @@ def scratch_database(url: str | None) -> Iterator[list[str]]:
 
 def query(url: str, statement: str) -> Any:
     """The first value that the statement gives."""
-    import asyncpg  # The sections that need no database run without it.
 
     async def run() -> Any:
         connection = await asyncpg.connect(url)

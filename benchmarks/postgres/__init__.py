@@ -1,0 +1,1 @@
+"""The sections that are about PostgreSQL alone. Each needs `--database`."""
