@@ -16,6 +16,7 @@ from benchmarks import corpus
 from benchmarks.corpus import check
 from benchmarks.databases import query, scratch_database
 from benchmarks.disk import store_size
+from benchmarks.postgres.server import wait_for_search_index
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import TOKEN, Gateway, timed
@@ -67,6 +68,7 @@ def _compare(folder: Path, flags: list[str], turns: int) -> Figures:
 
     def size() -> int:
         if flags:
+            wait_for_search_index(flags[1])
             query(flags[1], "VACUUM FULL")
         return store_size(data, flags)
 

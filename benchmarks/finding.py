@@ -12,6 +12,7 @@ from benchmarks import corpus, homes, imports
 from benchmarks.agentsview import Agentsview
 from benchmarks.corpus import COMMON, Json, check
 from benchmarks.databases import scratch_database
+from benchmarks.postgres.server import wait_for_search_index
 from benchmarks.report import Row
 from benchmarks.run import Run
 from benchmarks.servers import TOKEN, Gateway, timed
@@ -56,6 +57,8 @@ def _imported(run: Run, sessions: int, url: str | None) -> Iterator[Gateway]:
         address = f"http://127.0.0.1:{gateway.port}"
         imports.import_home(homes.of_many(run.work, sessions), "--url", address, "--token", TOKEN)
         gateway.drain()
+        if flags:
+            wait_for_search_index(flags[1])
         check("sessions", gateway.call("gateway.status")["sessions"], sessions)
         yield gateway
 

@@ -15,8 +15,8 @@ from projections.search.patterns import Word
 from projections.search.query import Query
 
 _MOST_WORDS = 8  # of a query are looked up. The others are checked in each candidate's text.
-_SHORTEST_PIECE = 4  # A shorter part of a word is probably in most entries, so reading those is quicker.
-_FIRST_SEGMENTS, _MOST_SEGMENTS = 4, 64  # are looked in at a time
+_SHORTEST_PIECE = 2  # A shorter part of a word is probably in most entries, so reading those is quicker.
+_FIRST_SEGMENTS, _MOST_SEGMENTS = 2, 64  # are looked in at a time
 _INLINE_PAGES = 32  # More are decoded in a thread.
 
 _Segment = Mapping[str, Any]
