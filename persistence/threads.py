@@ -4,19 +4,28 @@ import asyncio
 import inspect
 import threading
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
+from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 # Parsing holds the GIL, so a thread hands over about this much at a time and lets the event loop run.
 _STEP_BYTES = 64 * 1024
 
-# How long the results of a group wait for its last. A busy event loop would keep the GIL from the others.
+# How long the results of a group wait for its last. Answering them one by one would keep the event loop busy, and the
+# threads that are still at work would then have to wait for the GIL.
 _SHORTEST_WAIT_SECONDS, _WAIT_SECONDS_A_CALL, _LONGEST_WAIT_SECONDS = 0.001, 0.0004, 0.025
 
 _Call = tuple["asyncio.Future[Any]", Callable[..., Any], tuple[Any, ...]]
+
+
+class _Steps(NamedTuple):
+    """What is left of a group's calls. A thread or the event loop may take each, and a deque gives it to only one."""
+
+    to_begin: deque[_Call]
+    to_finish: deque[_Call]
 
 
 class Threads:
@@ -28,7 +37,7 @@ class Threads:
     def __init__(self, most: int, name: str, translate: Callable[[OSError], Exception] = lambda error: error) -> None:
         self._most, self._name, self._translate = most, name, translate
         self._threads: list[threading.Thread] = []
-        self._calls: SimpleQueue[_Call | list[_Call] | None] = SimpleQueue()
+        self._calls: SimpleQueue[_Call | _Steps | None] = SimpleQueue()
         self._gathered: list[_Call] = []  # of `run_in_two_steps`, for the next group
         self._group: set[asyncio.Future[Any]] = set()  # those of the last group that are still at work
         self._timer: asyncio.TimerHandle | None = None  # It runs for as long as that group is waited for.
@@ -44,8 +53,8 @@ class Threads:
         """`begin` does the quick part of a call, and returns a function that does the slow part.
 
         One thread begins all the calls that were made together, so that many need not pass the GIL around for that.
-        Their slow parts then overlap. Such a group is answered together, and the next one gathers meanwhile, unless it
-        takes long.
+        Their slow parts then overlap. Such a group is answered together, and the next one gathers meanwhile. If a group
+        takes long, each of its calls goes on by itself, and the next group starts.
         """
         if not self._unanswered:
             return self.run(_both_steps, begin, args)
@@ -58,7 +67,7 @@ class Threads:
     def close(self) -> None:
         """Waits for the calls that were made."""
         calls, self._gathered = self._gathered, []
-        self._calls.put(calls)
+        self._calls.put(_Steps(deque(calls), deque()))
         for _ in self._threads:
             self._calls.put(None)
         while self._threads:
@@ -84,20 +93,25 @@ class Threads:
         elif calls:
             self._group = {future for future, _, _ in calls}
             seconds = min(_SHORTEST_WAIT_SECONDS + len(calls) * _WAIT_SECONDS_A_CALL, _LONGEST_WAIT_SECONDS)
-            self._timer = calls[0][0].get_loop().call_later(seconds, self._stop_waiting)
-            self._calls.put(calls)
+            self._calls.put(steps := _Steps(deque(calls), deque()))
+            self._timer = calls[0][0].get_loop().call_later(seconds, self._stop_waiting, steps)
 
-    def _stop_waiting(self) -> None:
+    def _stop_waiting(self, steps: _Steps) -> None:
+        """The thread that begins the calls may be stuck in one of them."""
         self._group = set()
+        for call in _taken_from(steps.to_finish):
+            self._calls.put(call)
+        for future, begin, args in _taken_from(steps.to_begin):
+            self._calls.put((future, _both_steps, (begin, args)))
         self._answer()
 
     def _serve(self) -> None:
         while self._do(self._calls.get()):
             pass
 
-    def _do(self, call: _Call | list[_Call] | None) -> bool:
+    def _do(self, call: _Call | _Steps | None) -> bool:
         """This is a method of its own so that an idle thread holds on to nothing of its last call."""
-        if isinstance(call, list):
+        if isinstance(call, _Steps):
             self._begin_all(call)
         elif call:
             future, work, args = call
@@ -109,14 +123,13 @@ class Threads:
                 self._report(future, result, None)
         return call is not None
 
-    def _begin_all(self, calls: list[_Call]) -> None:
-        second_steps: list[_Call] = []
-        for future, begin, args in calls:
+    def _begin_all(self, steps: _Steps) -> None:
+        for future, begin, args in _taken_from(steps.to_begin):
             try:
-                second_steps.append((future, begin(*args), ()))
+                steps.to_finish.append((future, begin(*args), ()))
             except BaseException as error:
                 self._report(future, None, error)
-        for call in second_steps:
+        for call in _taken_from(steps.to_finish):
             self._calls.put(call)
 
     def _report(self, future: "asyncio.Future[Any]", result: Any, error: BaseException | None) -> None:
@@ -144,6 +157,12 @@ class Threads:
             self._timer.cancel()
             self._timer = None
             self._hand_over()
+
+
+def _taken_from(calls: deque[_Call]) -> Iterator[_Call]:
+    with suppress(IndexError):
+        while True:
+            yield calls.popleft()
 
 
 def _both_steps(begin: Callable[..., Callable[[], T]], args: tuple[Any, ...]) -> T:
