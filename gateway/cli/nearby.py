@@ -24,6 +24,7 @@ class Nearby(Remote):
             return await super()._exchange(body)
         connection = http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=CONNECT_SECONDS)
         try:
+            await asyncio.to_thread(connection.connect)  # As a step of its own, so that the socket is known below.
             return await asyncio.to_thread(self._exchange_on, connection, body)
         except (OSError, http.client.HTTPException) as error:
             raise self._unreachable(error) from None
@@ -33,7 +34,7 @@ class Nearby(Remote):
                     open_socket.shutdown(socket.SHUT_RDWR)
 
     def _exchange_on(self, connection: http.client.HTTPConnection, body: bytes) -> tuple[int, bytes]:
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        headers = {"Authorization": f"Bearer {self._token}".encode(), "Content-Type": b"application/json"}
         with closing(connection):
             connection.request("POST", "/rpc", body, headers)
             connection.sock.settimeout(None)  # A call may take any time.

@@ -72,6 +72,7 @@ async def test_a_cancelled_call_leaves_no_thread_waiting():
     asked, hung_up = asyncio.Event(), asyncio.Event()
 
     async def never_answer(reader, writer):
+        await reader.readline()
         asked.set()
         await reader.read()
         hung_up.set()
@@ -114,3 +115,10 @@ async def test_the_note_of_a_killed_gateway_is_not_followed(host):
         data_folder.announce(host.data, data_folder.Address(url, TOKEN, 1))
         assert [row["sessionId"] for row in (await run_json(host.data, "list"))["items"]] == ["s"]
     assert not requests and not data_folder.announced(host.data)
+
+
+async def test_a_token_is_sent_as_utf_8():
+    server, url = await stand_in(OK + b"\r\n" + ANSWER, requests := [])
+    async with server:
+        assert await same_outcome(url, "пароль") == 7
+    assert ["Bearer пароль".encode() in request for request in requests] == [True, True]
