@@ -52,9 +52,9 @@ def migrate_command(
         require_extra("postgres", "migrate")
     done = asyncio.run(_run(source, target, scope, owner))
     for problem in [] if as_json else done.problems + done.bad_attachments:
-        owner = "" if problem.owner is None else f" of {problem.owner!r}"
+        whose = "" if problem.owner is None else f" of {problem.owner!r}"
         where = "" if problem.deleted_at is None else " in the trash"
-        note(f"{problem.session_id!r}{owner}{where}: {problem.kind}: {problem.cause}")
+        note(f"{problem.session_id!r}{whose}{where}: {problem.kind}: {problem.cause}")
     report(
         as_json,
         msgspec.to_builtins(done),
@@ -81,8 +81,9 @@ def _scope(owner: str | None, owner_hash: str | None) -> str | None:
 
 
 def _are_plainly_one(source: str | Path, target: str | Path) -> bool:
-    if isinstance(source, Path) and isinstance(target, Path) and source.exists() and target.exists():
-        return source.samefile(target)
+    if isinstance(source, Path) and isinstance(target, Path):
+        ours, theirs = ((folder / "sessions").resolve() for folder in (source, target))
+        return ours.exists() and theirs.exists() and ours.samefile(theirs)
     return source == target
 
 

@@ -47,8 +47,8 @@ def scan(folder: Folder, known: Mapping[str, Stamp], *, rename: bool, scope: str
     """Every log, or with a scope only that owner's. A header is read only if the file's stamp is not the known one."""
     for file in files_in(folder.aside):
         folder.add_side_file(file.name.partition(".")[0], Path(file.path))
-    wanted = (file for file in files_in(folder.sessions) if file.name.startswith(scope))
-    files = [found for file in wanted if (found := _examine(file, known))]
+    wanted = (file for file in files_in(folder.sessions) if file.name.startswith(scope) or _is_misnamed(file))
+    files = [found for file in wanted if (found := _examine(file, known)) and found.name.startswith(scope)]
     logs = {found.name: found for found in files if not found.path}
     # A log under another name is a second copy, unless it is the only one. The only one must not be hidden.
     for found, path in [(found, found.path) for found in files if found.path]:
@@ -70,6 +70,11 @@ def scan(folder: Folder, known: Mapping[str, Stamp], *, rename: bool, scope: str
         except OSError as error:
             logger.warning("Passing over %r: it cannot be given its proper name: %s", Loggable(path.name), error)
     return list(logs.values())
+
+
+def _is_misnamed(file: os.DirEntry[str]) -> bool:
+    """Only its header can then say whose it is."""
+    return id_of(file.name.removesuffix(SUFFIX)) is None
 
 
 def _examine(file: os.DirEntry[str], known: Mapping[str, Stamp]) -> Found | None:

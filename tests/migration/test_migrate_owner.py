@@ -116,7 +116,7 @@ async def test_a_bad_name_is_refused(tmp_path, flags):
 @pytest.mark.contract
 async def test_a_store_is_not_taken_for_a_copy_of_itself(host, user):
     await new(await user(host, "ann"), "s", message("m"))
-    alias = f"{host.database}?application_name=other" if host.database else host.data / "sessions" / ".."
+    alias = f"{host.database}?application_name=other" if host.database else host.data / "no such folder" / ".."
     for same in (place(host), alias):
         result = await run(place(host), same, "--owner", "ann")
         assert (result.exit_code, "the same place" in result.stderr) == (2, True)
@@ -190,3 +190,13 @@ async def test_the_documented_move_loses_no_write_and_leaves_the_others_writing(
         assert [item["message"]["id"] for item in page["items"]] == ids
     assert [one["owner"] for one in (await host.call("owner.list"))["items"]] == ["bob"]
     assert {one["owner"] for one in (await target.call("owner.list"))["items"]} == {"ann", "cat"}
+
+
+async def test_a_log_under_another_name_goes_with_its_owner(host, user, tmp_path):
+    for owner in "ann", "bob":
+        await new(await user(host, owner), "s", message("m"))
+    await host.stop()
+    for scope in ANN, BOB:
+        host.path(f"{scope}s").rename(host.path(f"restored {scope}s"))
+    assert (await run(host.data, tmp_path / "new", "--owner", "ann")).exit_code == 0
+    assert [log.name for log in (tmp_path / "new" / "sessions").iterdir()] == [host.path(f"{ANN}s").name]
