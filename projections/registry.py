@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -37,10 +35,9 @@ class Unit(Generic[S]):
     view: Callable[[S], Any] | None = lambda state: state  # what `session.open` shows; None to show nothing
     to_save: Callable[[S], S] = lambda state: state  # an equivalent state, to be cached in its place
 
-    @cached_property
-    def of(self) -> Callable[[States], S]:
-        """Picks this unit's state out of a session's states."""
-        return itemgetter(self.key)
+    def of(self, states: States) -> S:
+        state: S = states[self.key]
+        return state
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -188,7 +188,7 @@ class Connection:
 
     def _answer_write(self, write: QueuedWrite, exchange: "_Exchange", outcome: asyncio.Future[object]) -> None:
         """A small write needs a task only if it has to wait for its client."""
-        if not self._ended and (outcome.cancelled() or (self.unread_bytes and not outcome.exception())):
+        if not self._ended and (outcome.cancelled() or (exchange.must_wait and not outcome.exception())):
             self._fiber.spawn(self._answer(write, exchange))
         else:
             self._count(exchange, -1)
@@ -207,16 +207,16 @@ class Connection:
 
     def _send(self, reply: Spooled | None, exchange: "_Exchange", *, gather: bool = False) -> None:
         try:
-            must_wait = exchange.write_failed or (reply and not self._outbox.send_now(reply, gather=gather))
+            is_unsent = exchange.write_failed or (reply and not self._outbox.send_now(reply, gather=gather))
         except ConnectionError:
-            must_wait = False
-        if must_wait and not self._ended:
+            is_unsent = False
+        if is_unsent and not self._ended:
             self.unread_bytes += len(reply or b"")
-            self._fiber.spawn(self._send_in_turn(reply or b"", exchange))
+            self._fiber.spawn(self._send_later(reply or b"", exchange))
         else:
             self._end_call(exchange)
 
-    async def _send_in_turn(self, reply: Spooled, exchange: "_Exchange") -> None:
+    async def _send_later(self, reply: Spooled, exchange: "_Exchange") -> None:
         try:
             with suppress(ConnectionError):
                 await self._outbox.send(reply, self.pings.before_error if exchange.write_failed else None)
