@@ -43,7 +43,7 @@ def _calls(replica: Replica, owners: Owners, choose_owner: Callable[[], int], rn
     messages = [message for number in numbers for message in reversed(corpus.transcript(number, MESSAGES))]
     cwd, opened = owners.cwd(number := rng.choice(numbers)), corpus.session_id(number)
     open_ms, session = call("session.open", sessionId=opened)
-    check("history", messages_of(session["page"]), corpus.transcript(number, MESSAGES))
+    check("history", messages_of(session["history"]), corpus.transcript(number, MESSAGES))
     return {
         "first list page": listed(numbers),
         "list by `cwd`": listed([number for number in numbers if owners.cwd(number) == cwd], cwd=cwd),

@@ -1,6 +1,6 @@
 """Replicas as real processes, and what the database server spends on them."""
 
-import time
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +10,8 @@ import psutil
 
 from benchmarks.databases import query, scratch_database
 from benchmarks.servers import PROGRAM, TOKEN, Gateway, Server, environment
+from persistence.postgres.database import Database
+from projections.postgres.search.indexer import Indexer
 
 
 class Replica(Gateway):
@@ -26,10 +28,16 @@ def on_a_new_database(server: str, program: Path = PROGRAM) -> Iterator[Replica]
 
 
 def wait_for_search_index(url: str) -> None:
-    """A replica indexes in the background, and that work must be counted too. An earlier release has no queue."""
+    """A replica would index the last entries in half a minute, and this does it now. An earlier release has none."""
+
+    async def catch_up() -> None:
+        async with (db := Database(url, "benchmark")).opened(upgrade=False):
+            while await db.value("SELECT EXISTS (SELECT FROM search_queue)"):
+                await Indexer(db).catch_up(0)
+                await asyncio.sleep(0.1)
+
     if query(url, "SELECT to_regclass('sessiongate.search_queue')"):
-        while query(url, "SELECT EXISTS (SELECT FROM sessiongate.search_queue)"):
-            time.sleep(0.25)
+        asyncio.run(catch_up())
 
 
 class Spent(NamedTuple):

@@ -51,6 +51,12 @@ def test_the_bystander_is_measured_on_both_back_ends(tmp_path, database):
     assert (table.count("| under 1,000 ms |"), table.count("memory after a restart")) == (2, 2)
 
 
+def test_the_sections_about_postgresql_print_their_rows(tmp_path, database):
+    table = tiny_run(tmp_path, "--only", "commits,space,replicas,owners", "--database", database)
+    rows = "Its WAL for a chunk", "in sessions of 20", "on another replica", "Any owner of 10, in 1,000 sessions: open"
+    assert [row for row in rows if row not in table] == []
+
+
 def test_every_bystander_case_gets_the_answers_that_it_checks_for(tmp_path):
     with serving(tmp_path / "data", "--jwt-secret", SECRET) as gateway:
         port = int(gateway.ready["url"].rpartition(":")[2])
