@@ -14,7 +14,7 @@ from projections.history_rows import OPS_KEPT, write_rows
 from projections.listing import Listing
 from projections.mark_rows import NewMark
 from projections.packing import Corrupt, Key, id_of_key, key_of, pack, unpack
-from projections.postgres.search.texts import tokens_of
+from projections.postgres.token_text import tokens_of
 from projections.search.entries import time_of
 from projections.search.parts import Passage, may_be_summaries, passages, summary_passages, title_passages
 

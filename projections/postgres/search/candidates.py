@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from persistence.postgres.database import Fetch
 from projections.postgres.search import SQL
 from projections.postgres.search.segments import Directory, Indexed, Page, hash_of_word, piece_of, positions_with
-from projections.postgres.search.texts import like_pattern, text_in
+from projections.postgres.token_text import like_pattern, text_in
 from projections.search.entries import Selection
 from projections.search.patterns import Word
 from projections.search.query import Query

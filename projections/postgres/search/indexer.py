@@ -20,7 +20,7 @@ from projections.postgres.rows import body_in
 from projections.postgres.search import SQL
 from projections.postgres.search.candidates import current_rows
 from projections.postgres.search.segments import Directory, Indexed, make_segment, weight_of
-from projections.postgres.search.texts import tokens_of
+from projections.postgres.token_text import tokens_of
 from projections.search.parts import passages, summary_passages, title_passages
 
 _POLL_SECONDS = 2.0
