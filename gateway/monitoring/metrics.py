@@ -6,7 +6,9 @@ They are plain numbers until they are scraped. The library's own types take lock
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate
+from time import perf_counter
 from typing import Any
 
 UNKNOWN_METHOD = "unknown"  # All the method names that clients make up share this label.
@@ -21,6 +23,14 @@ class Histogram:
     def observe(self, seconds: float) -> None:
         self._counts[bisect_left(_BUCKETS, seconds)] += 1
         self.total += seconds
+
+    @contextmanager
+    def time(self) -> Iterator[None]:
+        began = perf_counter()
+        try:
+            yield
+        finally:
+            self.observe(perf_counter() - began)
 
     def buckets(self) -> list[tuple[str, int]]:
         return list(zip([*map(str, _BUCKETS), "+Inf"], accumulate(self._counts), strict=True))

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from time import perf_counter
 from typing import Any, TypeVar
 
 from gateway.monitoring.metrics import Metrics
@@ -107,11 +106,8 @@ class Writer:
         async with self._detacher() as detacher:
             batch = await as_stored(await detacher.detach(NewBatch(commit.events, lines)), None)
             await self.index.prepare(header, batch, listing, self.registry.initial(), commit.states)
-            began = perf_counter()
-            try:
+            with self.metrics.sync_seconds.time():
                 created = await self.store.create(header, batch)
-            finally:
-                self.metrics.sync_seconds.observe(perf_counter() - began)
         if created:
             self.state = SessionState(created[0], header, self.index, self.store.blobs, self.registry)
             self.opened_or_written = True
@@ -206,11 +202,8 @@ class Writer:
 
     async def _store(self, state: SessionState, batch: NewBatch, listing: Listing, commit: Commit) -> Position | None:
         await self.index.prepare(state.log, batch, listing, state.states, commit.states)
-        began = perf_counter()
-        try:
+        with self.metrics.sync_seconds.time():
             return await state.log.append(state.end, batch)
-        finally:
-            self.metrics.sync_seconds.observe(perf_counter() - began)
 
 
 async def _check_sizes(commit: Commit, lines: bytes) -> None:
