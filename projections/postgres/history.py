@@ -24,7 +24,7 @@ from projections.mark_rows import Kind, Mark, decode_mark
 from projections.postgres.event_rows import LacksEventRows
 from projections.postgres.marks import LacksMarks
 from projections.postgres.queries import SQL
-from projections.postgres.rows import body_in, id_in, stored_id
+from projections.postgres.rows import body_in, id_of_stored, stored_id
 from projections.type_rows import Stretch
 
 # Until its statistics know of a long session, the planner would read all of it and sort that.
@@ -60,7 +60,7 @@ class SessionRows(RowReader):
 
     async def sources(self, message_ids: Sequence[str], seq: int) -> dict[str, Source]:
         rows = await self.fetch(SQL.sources, sid=self.sid, message_ids=list(map(stored_id, message_ids)), seq=seq)
-        return {id_in(row["message_id"]): Source(row["seq"], row["place"]) for row in rows}
+        return {id_of_stored(row["message_id"]): Source(row["seq"], row["place"]) for row in rows}
 
     async def last_replacement(self, seq: int) -> LastReplacement:
         rows = await self.fetch(SQL.last_replacement, sid=self.sid, seq=seq)
@@ -94,7 +94,7 @@ class SessionRows(RowReader):
         return [found[id] for id in ids]
 
     async def message_ids(self, ids: Sequence[int]) -> list[str]:
-        found = {row["id"]: id_in(row["message_id"]) for row in await self.fetch(SQL.message_ids, ids=ids)}
+        found = {row["id"]: id_of_stored(row["message_id"]) for row in await self.fetch(SQL.message_ids, ids=ids)}
         return [found[id] for id in ids]
 
     async def first_place_changed(self, seq: int) -> int:
@@ -109,7 +109,7 @@ class SessionRows(RowReader):
             raise LacksMarks
         ids, found = list(map(stored_id, message_ids)), dict[str, list[Mark]]()
         for id, body, summary in await self.fetch(SQL.marks, sid=self.sid, message_ids=ids, kinds=list(Kind), seq=seq):
-            found.setdefault(id_in(id), []).append(decode_mark(body, summary))
+            found.setdefault(id_of_stored(id), []).append(decode_mark(body, summary))
         return found
 
     async def annotations(self, message_ids: Sequence[str], seq: int) -> dict[str, bytes]:

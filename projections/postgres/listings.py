@@ -24,9 +24,8 @@ def changed_columns(scope: str, stored: Listing | None, listing: Listing) -> dic
     """The fields of IndexRows that turn one listing into another. With no stored one, that is all of them."""
     turn = listing.open_turn
     columns: dict[str, Any] = {"active_at": turn.active_at if turn else None}
-    if (
-        stored and stored.meta is not listing.meta
-    ):  # Values that are equal in Python, such as 1 and 1.0, differ as JSON.
+    # Values that are equal in Python, such as 1 and 1.0, differ as JSON.
+    if stored and stored.meta is not listing.meta:
         stored = None
     if stored and turn and stored.open_turn and _active_at(stored, turn.active_at) == listing:
         return columns

@@ -93,7 +93,7 @@ def stored_id(message_id: str) -> bytes:
     return _UUID_MARK + key if isinstance(key := key_of(message_id), bytes) else key.encode()
 
 
-def id_in(stored: bytes) -> str:
+def id_of_stored(stored: bytes) -> str:
     return id_of_key(_key_in(stored))
 
 

@@ -23,10 +23,15 @@ def tokens_of(passages: Sequence[Passage]) -> str | None:
     return "|".join(sections).rstrip("|") or None
 
 
+def piece_of(term: Term) -> str:
+    """A text of tokens between spaces has the term if it has this piece."""
+    start, end = "" if term[0].open_start else " ", "" if term[-1].open_end else " "
+    return f"{start}{' '.join(word.text for word in term)}{end}"
+
+
 def like_pattern(term: Term) -> str:
     """Tokens hold none of LIKE's special characters, so they need no escaping."""
-    start, end = "" if term[0].open_start else " ", "" if term[-1].open_end else " "
-    return f"%{start}{' '.join(word.text for word in term)}{end}%"
+    return f"%{piece_of(term)}%"
 
 
 def text_in(parts: Collection[Part]) -> str:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from persistence.postgres.database import Fetch
 from projections.postgres.search import SQL
-from projections.postgres.search.segments import Directory, Indexed, Page, hash_of_word, piece_of, positions_with
-from projections.postgres.token_text import like_pattern, text_in
+from projections.postgres.search.segments import Directory, Indexed, Page, hash_of_word, positions_with
+from projections.postgres.token_text import like_pattern, piece_of, text_in
 from projections.search.entries import Selection
 from projections.search.patterns import Word
 from projections.search.query import Query
@@ -87,7 +87,7 @@ class Candidates:
         for word in words:
             if ids:
                 sql = SQL.pages_with_piece if word.is_open else SQL.page_with_word
-                rows = await self._fetch(sql, ids=ids, piece=piece_of(word), hash=hash_of_word(word.text))
+                rows = await self._fetch(sql, ids=ids, piece=piece_of((word,)), hash=hash_of_word(word.text))
                 for id, *page in rows:
                     pages[id].setdefault(word, []).append(Page(*page))
                 ids = list({row["segment"] for row in rows})

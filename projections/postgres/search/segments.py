@@ -20,6 +20,7 @@ import zstandard
 
 from persistence.errors import StorageError
 from persistence.frames import make_frame
+from projections.postgres.token_text import piece_of
 from projections.search.entries import Key
 from projections.search.parts import PARTS, Part
 from projections.search.patterns import Word
@@ -128,17 +129,12 @@ def hash_of_word(word: str) -> int:
     return crc32(word.encode())
 
 
-def piece_of(word: Word) -> str:
-    """A page has a word that this one may be a part of if its text has this piece."""
-    return f"{'' if word.open_start else ' '}{word.text}{'' if word.open_end else ' '}"
-
-
 def positions_with(word: Word, parts: Collection[Part], pages: Iterable[Page]) -> set[int]:
     """Of the entries that these pages list for the word, in any of these parts."""
     found = set[int]()
     for page in pages:
         postings = _decode_page(page.postings)
-        for number in _words_with(piece_of(word), page.words):
+        for number in _words_with(piece_of((word,)), page.words):
             for part, distances in _decode_postings(postings[number]).items():
                 if PARTS[part] in parts:
                     found.update(accumulate(distances))
