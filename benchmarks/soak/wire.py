@@ -47,7 +47,8 @@ class Address:
         if response.status in (429, 503):
             raise Refused(f"HTTP {response.status}")
         if response.content_type == "application/json" and "error" in (reply := orjson.loads(answer)):
-            await self.result_of(reply)
+            error = reply["error"]
+            await self.fail(error.get("data", error)["kind"], error["message"])  # Only /rpc puts the kind in `data`.
         raise WrongAnswer(f"{self.name} answered {verb} {path} with HTTP {response.status}: {answer[:300]!r}")
 
     async def connect(self, owner: str) -> "aiohttp.ClientWebSocketResponse[Any]":

@@ -96,6 +96,8 @@ async def test_a_wrong_history_search_list_or_attachment_is_caught(proxy, cold):
 async def test_an_error_that_is_no_refusal_is_not_retried(proxy):
     with pytest.raises(WrongAnswer, match="failed with not_found"):
         await proxy.call(0, "ann", "history.page", sessionId="missing")
+    with pytest.raises(WrongAnswer, match="failed with not_found"):
+        await proxy.addresses[0].request("ann", "GET", f"/blobs/{'0' * 64}")
 
 
 @pytest.mark.parametrize(("seq", "verdict"), [(0, "a repeat"), (2, "a gap")])
