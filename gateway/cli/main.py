@@ -65,7 +65,9 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(20_000)  # Calls make many objects and few cycles, so collect less often.
+        # Calls make many objects and few cycles, so look at new objects less often. The two lower thresholds make up
+        # for that, or millions of dead objects, such as those of closed sockets, would wait for a full collection.
+        gc.set_threshold(20_000, 1, 1)
         # These are slow to import. Here, unlike at the top of the file, Ctrl-C during that prints no traceback.
         with loading_code():
             from gateway.data_folder import CannotServe

@@ -132,6 +132,7 @@ class Connection:
         """A write goes on though its client has left, so a large one keeps its slot until it is done."""
         self._ended = True
         self._inbox.close()
+        self._feeds.clear()  # A cancelled task keeps its frames, and so a session's recent notifications.
         await asyncio.sleep(0)  # A call that was cancelled before it began would give nothing back.
         while self._large_calls:
             await self._wait_for_a_reply()

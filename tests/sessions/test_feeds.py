@@ -1,8 +1,11 @@
+import gc
 import random
+import weakref
 
 import pytest
 
-from tests.support import chunk, message, turn
+from gateway.sessions.subscriptions import _Followed
+from tests.support import chunk, message, turn, until
 
 
 async def received(socket, count):
@@ -46,6 +49,20 @@ async def test_unsubscribing_ends_the_notifications(host):
     await socket.call("history.append", sessionId="s", messages=[message("a")])
     await socket.call("history.page", sessionId="s")
     assert socket.notes == []
+
+
+async def test_a_closed_socket_frees_its_notifications_without_the_cycle_collector(host):
+    socket = await host.socket()
+    await socket.call("session.subscribe", sessionId=await host.new("s"), afterSeq=-1)
+    await host.call("history.append", sessionId="s", messages=[message("a")])
+    await received(socket, 3)
+    [followed] = [weakref.ref(one) for one in gc.get_objects() if type(one) is _Followed and one.wakers]
+    gc.disable()
+    try:
+        await socket.link.close()
+        await until(lambda: followed() is None, 5)
+    finally:
+        gc.enable()
 
 
 async def test_a_subscriber_is_told_where_damage_begins(cold):
