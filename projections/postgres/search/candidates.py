@@ -115,10 +115,11 @@ class Candidates:
     ) -> Iterator[Indexed]:
         within = range(directory.first_below(selection.below), directory.first_below(selection.floor))
         only, skip, earliest, latest = selection.only, selection.skip, self._query.earliest, self._query.latest
+        sids, hit_times = directory.sids, directory.hit_times  # Reading these is far quicker than making each entry.
         for at in within if positions is None else filter(within.__contains__, sorted(positions)):
-            if (sid := directory.sids[at]) not in skip and (only is None or sid in only):
+            if earliest <= hit_times[at] <= latest and sids[at] not in skip and (only is None or sids[at] in only):
                 entry = directory[at]
-                if earliest <= entry.hit_time <= latest and (self._titles if entry.is_title else not self._only_titles):
+                if self._titles if entry.is_title else not self._only_titles:
                     yield entry
 
 

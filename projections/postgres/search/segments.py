@@ -83,7 +83,7 @@ class Directory:
         except zstandard.ZstdError:
             raise StorageError("a part of the search index is damaged; gateway.reindex makes it again") from None
         length = len(numbers) // len(Indexed._fields)
-        self._times, self._ids, self.sids, self._hit_times = (
+        self._times, self._ids, self.sids, self.hit_times = (
             numbers[start : start + length] for start in range(0, len(numbers), length)
         )
 
@@ -91,10 +91,10 @@ class Directory:
         return len(self._ids)
 
     def __getitem__(self, at: int) -> Indexed:
-        return Indexed(self._times[at], self._ids[at], self.sids[at], self._hit_times[at])
+        return Indexed(self._times[at], self._ids[at], self.sids[at], self.hit_times[at])
 
     def by_id(self) -> dict[int, Indexed]:
-        return dict(zip(self._ids, map(Indexed, self._times, self._ids, self.sids, self._hit_times), strict=True))
+        return dict(zip(self._ids, map(Indexed, self._times, self._ids, self.sids, self.hit_times), strict=True))
 
     def first_below(self, key: Key) -> int:
         """The position of the newest entry whose key is less than this."""
