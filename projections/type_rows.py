@@ -43,10 +43,10 @@ class TypeRows:
         self.rows: list[TypeRow] = []
         self._seen = {previous_type}
 
-    def add(self, events: Sequence[Event], size: int) -> list[TypeRow]:
-        """`size` is the length of their JSON. Returns all rows so far."""
+    def add(self, events: Sequence[Event], size: int) -> None:
+        """`size` is the length of their JSON."""
         if not events:
-            return self.rows
+            return
         share = max(size / len(events), _LEAST_EVENT_BYTES) / _STRETCH_BYTES
         is_long = size >= _STRETCH_BYTES
         for event in events:
@@ -58,7 +58,6 @@ class TypeRows:
             if event.type not in self._seen:
                 self.rows.append(TypeRow(key_of_type(event.type), event.seq))
                 self._seen.add(event.type)
-        return self.rows
 
 
 def key_of_type(type: str) -> bytes:

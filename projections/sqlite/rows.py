@@ -16,7 +16,7 @@ from projections.search.parts import may_be_summaries, passages
 from projections.sqlite.entry_rows import EntryRows
 from projections.sqlite.layout import IndexProgress
 from projections.sqlite.marks import write_mark
-from projections.type_rows import TypeRows
+from projections.type_rows import TypeRow
 
 SQL = queries_beside(__file__)
 
@@ -43,8 +43,8 @@ class SqliteRowWriter(RowWriter):
             self._progress.is_annotated = True
         return ended
 
-    def write_types(self, events: Sequence[Event], size: int) -> None:
-        self._db.executemany(SQL.add_event_type, [(self._sid, *row) for row in TypeRows().add(events, size)])
+    def write_types(self, rows: Sequence[TypeRow]) -> None:
+        self._db.executemany(SQL.add_event_type, [(self._sid, *row) for row in rows])
 
     def _write(self, event: Event) -> int:
         self._ended = 0

@@ -33,6 +33,7 @@ from projections.sqlite.sweep import drop_session, sweep_dropped, sweep_replaced
 from projections.sqlite.usage import write_usage
 from projections.sqlite.vocabulary import Vocabulary
 from projections.sqlite.words import Words
+from projections.type_rows import TypeRows
 
 # A read that waits for its session to be indexed may find one transaction ahead of it, so they are kept short.
 _SLICE_SECONDS = 0.1
@@ -143,11 +144,11 @@ class CacheWriter:
 
         began, done, fault = progress.position, True, None
         entries = EntryRows(db, words, sid, job.name, progress)
-        rows = SqliteRowWriter(db, entries, sid, progress)
+        rows, types = SqliteRowWriter(db, entries, sid, progress), TypeRows()
         try:
             for batch in join_small(log.batches(began)):
                 folding.add(batch, rows.write_all(batch.events, marks.find(batch.events)))
-                rows.write_types(batch.events, batch.text_size)
+                types.add(batch.events, batch.text_size)
                 write_usage(db, sid, batch.events)
                 progress.since_waypoint += batch.text_size
                 if batch.end:
@@ -157,6 +158,7 @@ class CacheWriter:
                         break
         except Unreadable as error:
             fault = Fault.of(error)
+        rows.write_types(types.rows)
         if done and job.end and job.end != progress.position and began != START:
             # These rows were made from bytes that are no longer in the log.
             set_aside(db, job.name)
