@@ -10,14 +10,8 @@ WHERE scope = :scope AND (time, id) < (:time, :id) AND (time, id) >= (:floor_tim
 ORDER BY time DESC, id DESC LIMIT (SELECT :count::bigint);
 
 -- name: segments
--- A filter may pass thousands of sessions. This hashes them once, where `holds_any` would do so for each segment.
-SELECT id, oldest, newest, pages = 0 AS is_emptied, unreadable FROM segments
-WHERE scope = :scope AND earliest_hit <= :latest AND latest_hit >= :earliest
-    AND (
-        :sids::bigint[] IS NULL OR first_sid <= ANY (:sids) AND last_sid >= ANY (:sids)
-        AND (SELECT bool_or(sid IN (SELECT unnest(:sids))) FROM unnest(sids) sid)
-    )
-ORDER BY newest DESC;
+SELECT id, oldest, newest, pages = 0 AS is_emptied, unreadable FROM segments_with(:scope, :sids)
+WHERE earliest_hit <= :latest AND latest_hit >= :earliest ORDER BY newest DESC;
 
 -- name: page_with_word
 -- Here and below, OFFSET keeps each a look-up, whatever the planner believed of the table's size.
