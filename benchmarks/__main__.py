@@ -17,6 +17,7 @@ from benchmarks import (
     report,
     searches,
     streams,
+    usage,
     writes,
 )
 from benchmarks.agentsview import Agentsview, why_not_isolated
@@ -44,6 +45,7 @@ SECTIONS = {
     "subscribers": streams.subscribers,
     "import": imports.whole_home,
     "find": finding.in_a_home,
+    "usage": usage.totals,
     "watch": imports.new_line,
     "commands": commands.start_to_exit,
     "disk": disk,

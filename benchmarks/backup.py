@@ -1,26 +1,35 @@
 """A first and a repeated backup of 5,000 sessions and a 200 MB attachment: `python -m benchmarks.backup [URL]`.
 
-With the URL of an empty PostgreSQL database, the store is first migrated there.
+With the URL of a PostgreSQL server, the store is first migrated to a scratch database there.
 """
 
 import asyncio
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 
-from benchmarks import corpus
+import click
+
+from benchmarks import corpus, report
+from benchmarks.databases import scratch_database
+from benchmarks.report import Row
 from benchmarks.stores import Store
+from benchmarks.turns import Figures, interleave
 from gateway.core import Gateway
 from gateway.remote import Remote
 from gateway.settings import Settings
 from gateway.transport.server import listen
 
 _COMMAND = [sys.executable, "-m", "gateway"]
+_MEGABYTES_A_SESSION = 200 / 5000
+_UNITS = {"elapsed": "s", "CPU": "s", "copied": "MB"}
 
 
 async def _megabytes(count: int) -> AsyncIterator[bytes]:
@@ -39,28 +48,39 @@ async def _write(settings: Settings, sessions: int, megabytes: int) -> None:
             content = [{"type": "text", "text": "One more question."}]
 
 
-def _measure(label: str, *arguments: str) -> None:
+def _back_up(work: str, *arguments: str) -> dict[str, float]:
     before, start = os.times(), time.perf_counter()
     done = json.loads(subprocess.check_output([*_COMMAND, "backup", "--json", *arguments]))
     seconds, after = time.perf_counter() - start, os.times()
     cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    print(f"{label:22}{seconds:6.1f} s{cpu:6.1f} s of CPU{done['copied']:7,} files{done['bytesCopied']:13,} bytes")
+    return {f"{work}: elapsed": seconds, f"{work}: CPU": cpu, f"{work}: copied": done["bytesCopied"] / 1e6}
 
 
-def main(database: str | None = None) -> None:
-    with tempfile.TemporaryDirectory() as work:
-        data = Store(Path(work), corpus.Shape(5000, 20)).path
+def _in_new_store(server: str | None, sessions: int) -> Figures:
+    with tempfile.TemporaryDirectory() as work, scratch_database(server) as flags:
+        data, database = Store(Path(work), corpus.Shape(sessions, 20)).path, flags[1] if flags else None
         settings = Settings(data=data, database=database, port=0, token="benchmark", catch_up=False, upkeep=False)
         if database:
-            subprocess.check_call([*_COMMAND, "migrate", "--from", str(data), "--to", database])
-        arguments = [f"{work}/backup", *(["--database", database] if database else ["--data", str(data)])]
-        asyncio.run(_write(settings, sessions=1, megabytes=200))
-        _measure("First", *arguments)
-        _measure("Nothing new", *arguments)
-        asyncio.run(_write(settings, sessions=100, megabytes=1))
-        _measure("100 sessions grew", *arguments)
-        _measure("With --verify-all", "--verify-all", *arguments)
+            migrate = [*_COMMAND, "migrate", "--from", str(data), "--to", database]
+            subprocess.check_call(migrate, stdout=subprocess.DEVNULL)
+        arguments = [f"{work}/backup", *(flags or ["--data", str(data)])]
+        asyncio.run(_write(settings, sessions=1, megabytes=math.ceil(sessions * _MEGABYTES_A_SESSION)))
+        figures = _back_up("The first", *arguments) | _back_up("Nothing is new", *arguments)
+        asyncio.run(_write(settings, sessions=min(100, sessions), megabytes=1))
+        figures |= _back_up("Some sessions grew", *arguments)
+        return figures | _back_up("With `--verify-all`", "--verify-all", *arguments)
+
+
+@click.command()
+@click.argument("server", metavar="[URL]", required=False)
+@click.option("--sessions", type=click.IntRange(1), default=5000, show_default=True, help="The upload grows with them.")
+@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Each has a new store.")
+def main(server: str | None, sessions: int, runs: int) -> None:
+    """Measure a first backup, and some that follow it."""
+    (got,) = interleave(runs, partial(_in_new_store, server, sessions))
+    rows = [Row(name, samples, _UNITS[name.rpartition(" ")[2]]) for name, samples in got.items()]
+    click.echo(f"{report.table(rows)}\n\n{report.legend(runs)}\n{report.machine()}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

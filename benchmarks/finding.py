@@ -1,21 +1,17 @@
 """Finding things in an imported home: parts of words, ranked sessions and filtered hits."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 from urllib.parse import urlencode
 
 from benchmarks import corpus, homes, imports
 from benchmarks.agentsview import Agentsview
 from benchmarks.corpus import COMMON, Json, check
-from benchmarks.databases import scratch_database
-from benchmarks.postgres.server import wait_for_search_index
 from benchmarks.report import Row
 from benchmarks.run import Run
-from benchmarks.servers import TOKEN, Gateway, timed
+from benchmarks.servers import Gateway, timed
 from benchmarks.turns import Figures, interleave
 from projections.search.parts import PARTS
 
@@ -33,7 +29,7 @@ def in_a_home(run: Run) -> None:
         run.agentsview.sync(home, data)
         their_side, their_disk = partial(_theirs, run.agentsview, home, data, many), _megabytes(data)
     for url in dict.fromkeys([None, run.database]):
-        with _imported(run, few, url) as small, _imported(run, many, url) as large:
+        with imports.imported(run, few, url) as small, imports.imported(run, many, url) as large:
             ours, theirs = interleave(run.runs, partial(_ours, large, many), their_side)
             sides = partial(_filtered, small, few), partial(_filtered, large, many)
             at_few, at_many = interleave(run.runs, *sides, calls=_OUR_CALLS)
@@ -44,23 +40,6 @@ def in_a_home(run: Run) -> None:
             run.add(Row(f"Hits by {work}, {where}", at_many[work], "ms", f"{few:,} sessions", at_few[work], within=3))
     our_disk = _megabytes(imports.our_store(run, many))
     run.add(Row(f"Disk, {many:,} sessions", our_disk, "MB", "agentsview", their_disk, within=0.75))
-
-
-@contextmanager
-def _imported(run: Run, sessions: int, url: str | None) -> Iterator[Gateway]:
-    """A gateway that has indexed a home of that size."""
-    with (
-        scratch_database(url) as flags,
-        TemporaryDirectory(dir=run.work) as scratch,
-        Gateway(Path(scratch) if url else imports.our_store(run, sessions), *flags) as gateway,
-    ):
-        address = f"http://127.0.0.1:{gateway.port}"
-        imports.import_home(homes.of_many(run.work, sessions), "--url", address, "--token", TOKEN)
-        gateway.drain()
-        if flags:
-            wait_for_search_index(flags[1])
-        check("sessions", gateway.call("gateway.status")["sessions"], sessions)
-        yield gateway
 
 
 def _rare_substring(call: int, sessions: int) -> str:

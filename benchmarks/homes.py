@@ -14,6 +14,8 @@ import orjson
 from benchmarks import corpus
 from benchmarks.corpus import Json
 
+INPUT_TOKENS = 12_900  # of each of Claude Code's replies. Codex's have no usage.
+
 _TURNS, _CALLS_A_TURN = 12, (3, 8)
 _PROSE, _OUTPUT = (60, 500), (200, 3600)  # The fewest and the most characters.
 _CODE = ("def {}({}, {}):", '    {} = {}.get("{}")', "    if {} in {}:  # {}", "        return [{}, {}, {}]")
@@ -70,7 +72,7 @@ class ClaudeCode(_Session):
         yield self._line("user", {"content": text})
 
     def reply(self, text: str, command_and_output: tuple[str, str] | None) -> Iterator[Json]:
-        usage = {"input_tokens": 900, "cache_read_input_tokens": 12_000, "output_tokens": len(text) // 4}
+        usage = {"input_tokens": 900, "cache_read_input_tokens": INPUT_TOKENS - 900, "output_tokens": len(text) // 4}
         reply = {"id": f"msg_{self._uuid()}", "type": "message", "model": "a-model", "usage": usage}
         ending = "tool_use" if command_and_output else "end_turn"
         yield self._line("assistant", reply | {"content": [{"type": "text", "text": text}], "stop_reason": ending})

@@ -5,6 +5,8 @@ import statistics
 import subprocess
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -15,9 +17,11 @@ import orjson
 from benchmarks import corpus, homes
 from benchmarks.agentsview import Agentsview
 from benchmarks.corpus import Json, WrongAnswer, check
+from benchmarks.databases import scratch_database
+from benchmarks.postgres.server import wait_for_search_index
 from benchmarks.report import Row
 from benchmarks.run import Run
-from benchmarks.servers import PROGRAM, Gateway, environment, megabytes_of, timed
+from benchmarks.servers import PROGRAM, TOKEN, Gateway, environment, megabytes_of, timed
 from benchmarks.turns import Figures, Side, interleave
 
 _SPEED_UPS = {400: 2, 4000: 5}  # The targets against agentsview, by the number of sessions.
@@ -27,12 +31,29 @@ _LONGEST_WAIT_SECONDS = 60
 
 
 def our_store(run: Run, sessions: int) -> Path:
-    """This and the next are kept, so that `find` need not import again."""
+    """This and the next are kept, so that `find` and `usage` need not import again."""
     return run.work / f"imported-{sessions}"
 
 
 def their_store(run: Run, sessions: int) -> Path:
     return run.work / f"agentsview-{sessions}"
+
+
+@contextmanager
+def imported(run: Run, sessions: int, url: str | None) -> Iterator[Gateway]:
+    """A gateway that has indexed a home of that size."""
+    with (
+        scratch_database(url) as flags,
+        TemporaryDirectory(dir=run.work) as scratch,
+        Gateway(Path(scratch) if url else our_store(run, sessions), *flags) as gateway,
+    ):
+        address = f"http://127.0.0.1:{gateway.port}"
+        import_home(homes.of_many(run.work, sessions), "--url", address, "--token", TOKEN)
+        gateway.drain()
+        if flags:
+            wait_for_search_index(flags[1])
+        check("sessions", gateway.call("gateway.status")["sessions"], sessions)
+        yield gateway
 
 
 def whole_home(run: Run) -> None:

@@ -23,7 +23,7 @@ pytest.importorskip("psutil")
         ("replace,subscribers", ["`history.replace` of 10 messages", "none of 40 lost"]),
         ("continue", ["`history.context` of 4,000 tokens, 100 messages", "10 branches", "all in a `context/replace`"]),
         ("filters", ["Page of 50 by a rare `meta`, 100 sessions", "`workspace.list`"]),
-        ("find", ["A prefix of two letters, 20 sessions", "Hits by `before`, 20 sessions"]),
+        ("find,usage", ["A prefix of two letters, 20 sessions", "Hits by `before`, 20", "usage` of one session"]),
         ("disk", ["10 forks: two minutes later", "times its text"]),
         ("import,watch", ["Import 4 sessions (1 MB) until searchable", "| 2 sessions: ", "a 2 MB transcript until"]),
     ],
@@ -71,6 +71,11 @@ def test_every_bystander_case_gets_the_answers_that_it_checks_for(tmp_path):
 def test_the_operators_calls_are_measured():
     table = printed("benchmarks.owners", "--sessions", "2", "--runs", "2")
     assert "| one purge: " in table and "median of 2 interleaved runs" in table
+
+
+def test_backups_are_measured():
+    table = printed("benchmarks.backup", "--sessions", "2", "--runs", "1")
+    assert "| Nothing is new: copied | 0 MB |" in table and "| The first: CPU | " in table
 
 
 def tiny_run(work, *options):
