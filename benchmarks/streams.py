@@ -1,6 +1,7 @@
 """Many subscribers on streaming sessions."""
 
 import asyncio
+import gc
 import sys
 import time
 from contextlib import suppress
@@ -76,7 +77,11 @@ def subscribers(run: Run) -> None:
 
     def side() -> Figures:
         with TemporaryDirectory(dir=run.work) as folder, Gateway(Path(folder)) as gateway:
-            delays = run_loop(_stream(gateway, sessions, chunks))
+            gc.disable()  # A full collection stops this client for 100 ms, which would count as the gateway's delay.
+            try:
+                delays = run_loop(_stream(gateway, sessions, chunks))
+            finally:
+                gc.enable()
         return {"p50": median(delays), "p99": p99(delays)}
 
     (ours,) = interleave(run.runs, side)
