@@ -29,7 +29,6 @@ from gateway.transport.server import listen
 
 _COMMAND = [sys.executable, "-m", "gateway"]
 _MEGABYTES_A_SESSION = 200 / 5000
-_UNITS = {"elapsed": "s", "CPU": "s", "copied": "MB"}
 
 
 async def _megabytes(count: int) -> AsyncIterator[bytes]:
@@ -58,7 +57,8 @@ def _back_up(work: str, *arguments: str) -> dict[str, float]:
 
 def _in_new_store(server: str | None, sessions: int) -> Figures:
     with tempfile.TemporaryDirectory() as work, scratch_database(server) as flags:
-        data, database = Store(Path(work), corpus.Shape(sessions, 20)).path, flags[1] if flags else None
+        data = Store(Path(work), corpus.Shape(sessions, 20)).path
+        database = flags[1] if flags else None
         settings = Settings(data=data, database=database, port=0, token="benchmark", catch_up=False, upkeep=False)
         if database:
             migrate = [*_COMMAND, "migrate", "--from", str(data), "--to", database]
@@ -78,7 +78,7 @@ def _in_new_store(server: str | None, sessions: int) -> Figures:
 def main(server: str | None, sessions: int, runs: int) -> None:
     """Measure a first backup, and some that follow it."""
     (got,) = interleave(runs, partial(_in_new_store, server, sessions))
-    rows = [Row(name, samples, _UNITS[name.rpartition(" ")[2]]) for name, samples in got.items()]
+    rows = [Row(name, samples, "MB" if name.endswith("copied") else "s") for name, samples in got.items()]
     click.echo(f"{report.table(rows)}\n\n{report.legend(runs)}\n{report.machine()}")
 
 

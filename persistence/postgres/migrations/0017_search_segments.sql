@@ -53,13 +53,10 @@ ALTER TABLE segment_pages
 -- Who is making a segment for an owner. It only saves two replicas from doing the same work.
 CREATE TABLE segment_claims (scope text PRIMARY KEY, replica text NOT NULL, until timestamptz NOT NULL);
 
--- An owner's segments that have entries of any of these logs. A null stands for every log.
--- There may be thousands, so they are hashed once. The operator && would compare them all with each segment's.
-CREATE FUNCTION segments_with(owner text, logs bigint[]) RETURNS SETOF segments LANGUAGE sql STABLE AS $$
-    SELECT * FROM segments WHERE scope = owner AND (
-        logs IS NULL OR first_sid <= ANY (logs) AND last_sid >= ANY (logs)
-        AND (SELECT bool_or(sid IN (SELECT unnest(logs))) FROM unnest(sids) sid)
-    )
+-- The operator && would compare each number of one array with each of the other.
+CREATE FUNCTION holds_any(first_sid bigint, last_sid bigint, sids bigint[], logs bigint[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT first_sid <= ANY (logs) AND last_sid >= ANY (logs) AND EXISTS (SELECT unnest(sids) INTERSECT SELECT unnest(logs))
 $$;
 
 -- A purge and the storing of a segment take turns, so that the words of a purged session cannot come back.
@@ -136,7 +133,7 @@ BEGIN
         DELETE FROM search_queue WHERE scope = owner AND sid = ANY (logs);
         WITH emptied AS (
             UPDATE segments SET pages = 0, sids = ARRAY(SELECT unnest(sids) EXCEPT SELECT unnest(logs))
-            WHERE id = ANY (ARRAY(SELECT id FROM segments_with(owner, logs))) RETURNING id
+            WHERE scope = owner AND holds_any(first_sid, last_sid, sids, logs) RETURNING id
         )
         DELETE FROM segment_pages WHERE segment = ANY (ARRAY(SELECT id FROM emptied));
         DELETE FROM segments WHERE scope = owner AND pages = 0 AND sids = '{}';
