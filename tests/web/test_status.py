@@ -60,7 +60,7 @@ async def test_a_prompt_that_nobody_took_says_so_once_there_is_a_model(host, pag
     await host.new("a")
     await visit(host, "session=a")
     await send(page, "Anyone?")
-    await expect(status(page)).to_contain_text("No model is set")
+    await expect(status(page)).to_contain_text("No model is set. Your message is saved")
     async with StandIn() as model:
         model.scripts = [says("Me")]
         await host.restart(port=urlsplit(host.url).port, model=Model(model.url, "stand-in"))
