@@ -124,7 +124,7 @@ def main(
         start = time.perf_counter()
         SECTIONS[name](run)
         click.echo(f"{name} took {time.perf_counter() - start:.0f} s", err=True)
-    figures = f"{report.table(run.rows)}\n\n{report.legend(runs)}\n{report.machine()}"
+    figures = report.figures(run.rows, runs)
     click.echo(figures)
     if write:
         report.write(ROOT / "docs" / "performance.md", figures, run.curves)

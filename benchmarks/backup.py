@@ -79,7 +79,7 @@ def main(server: str | None, sessions: int, runs: int) -> None:
     """Measure a first backup, and some that follow it."""
     (got,) = interleave(runs, partial(_in_new_store, server, sessions))
     rows = [Row(name, samples, "MB" if name.endswith("copied") else "s") for name, samples in got.items()]
-    click.echo(f"{report.table(rows)}\n\n{report.legend(runs)}\n{report.machine()}")
+    click.echo(report.figures(rows, runs))
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ def main(database: str | None, sessions: int, runs: int) -> None:
     for name in _WRITES:
         work = f"Another user's {name} write meanwhile"
         rows.append(Row(work, got[f"{name} beside"], "ms", "alone", got[f"{name} alone"]))
-    click.echo(f"{report.table(rows)}\n\n{report.legend(runs)}\n{report.machine()}")
+    click.echo(report.figures(rows, runs))
 
 
 if __name__ == "__main__":

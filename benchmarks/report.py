@@ -72,6 +72,11 @@ class Row:
         return f"| {self.work} | {spread(figure, unit)} | {other} | {ratio} | {target} | {verdict} |"
 
 
+def figures(rows: list[Row], runs: int) -> str:
+    """The table, and under it how and where it was measured."""
+    return f"{table(rows)}\n\n{legend(runs)}\n{machine()}"
+
+
 def table(rows: list[Row]) -> str:
     return "\n".join(["| Work | Figure | Against | Ratio | Target | Result |", "|---" * 6 + "|", *map(str, rows)])
 
@@ -123,10 +128,10 @@ def plot(curves: dict[str, dict[int, float]]) -> str:
     return "\n".join([opening, "<title>Cost against size</title>", *parts, "</svg>\n"])
 
 
-def write(page: Path, figures: str, curves: dict[str, dict[int, list[float]]]) -> None:
+def write(page: Path, section: str, curves: dict[str, dict[int, list[float]]]) -> None:
     text = page.read_text("utf-8")
     if curves:
         medians = {name: {size: median(times) for size, times in curve.items()} for name, curve in curves.items()}
         page.with_suffix(".svg").write_text(plot(medians), "utf-8")
-        figures += f"\n\n![Cost against size]({page.stem}.svg)"
-    page.write_text(f"{text[: text.index(START)]}{START}\n{figures}\n{text[text.index(END) :]}", "utf-8")
+        section += f"\n\n![Cost against size]({page.stem}.svg)"
+    page.write_text(f"{text[: text.index(START)]}{START}\n{section}\n{text[text.index(END) :]}", "utf-8")
