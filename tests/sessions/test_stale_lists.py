@@ -22,8 +22,15 @@ async def other(host, tmp_path):
     await replica.stop()
 
 
+async def next_stale_lists(socket):
+    """The list's rows come from another feed, and so may arrive before or after."""
+    while (note := await socket.note())["method"] != "list.stale":
+        pass
+    return note["params"]["lists"]
+
+
 async def told(socket, name):
-    while (note := await socket.note())["method"] != "list.stale" or name not in note["params"]["lists"]:
+    while name not in await next_stale_lists(socket):
         pass
 
 
@@ -56,21 +63,22 @@ async def test_only_those_who_ask_are_told_and_chunks_do_not_count(host, monkeyp
     monkeypatch.setattr(stale_lists, "_SECONDS_BETWEEN", 0)
     await host.new("s", message("a"))
     await host.new("binned")
-    await host.call("session.delete", sessionId="binned")
     asking, plain = await host.socket(), await host.socket()
     await plain.call("list.subscribe")
     await asking.call("list.subscribe", stale=True)
     await host.call("session.prompt", sessionId="s", content="Go")
-    await told(asking, "search")
+    assert await next_stale_lists(asking) == ["search"]
     await host.settle()
-    await asking.call("gateway.status")
-    asking.notes.clear()
+    await host.call("session.delete", sessionId="binned")
+    await told(asking, "trash")  # The feed has now sent all that it had.
     for text in "abc":
         await host.call("session.append", sessionId="s", events=[chunk(text, 2)])
     await host.call("trash.empty")
-    assert (await asking.note())["params"] == {"lists": ["trash"]}
+    assert await next_stale_lists(asking) == ["trash"]
+    while (method := (await plain.note())["method"]) != "list.removed":
+        assert method == "list.changed"
     await plain.call("gateway.status")
-    assert {note["method"] for note in plain.notes} == {"list.changed"}
+    assert plain.notes == []
 
 
 async def test_nobody_is_told_of_another_owners_changes(cold, monkeypatch):
