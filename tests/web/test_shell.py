@@ -1,5 +1,8 @@
+import asyncio
+
 from playwright.async_api import expect
 
+from projections.history import History
 from tests.web.shell import act, button, chats, rows, sidebar, title
 
 
@@ -30,6 +33,26 @@ async def test_two_tabs_stay_in_step_also_across_a_restart(host, page, visit):
     await expect(rows(other)).to_have_text(["Fjords", "Parser", "Oslo"])
     await expect(rows(other).nth(1).get_by_label("Running")).to_be_visible()
     await expect(other.locator(".connection")).to_be_empty()
+
+
+async def test_a_change_made_while_a_session_opens_stays_on_screen(host, page, visit, monkeypatch):
+    await chats(host, "Bergen")
+    read_page, reading, go_on = History.page, asyncio.Event(), asyncio.Event()
+
+    async def held(*args, **options):
+        reading.set()
+        await go_on.wait()
+        return await read_page(*args, **options)
+
+    monkeypatch.setattr(History, "page", held)
+    await visit(host, "session=Bergen")
+    await asyncio.wait_for(reading.wait(), 30)
+    await host.call("session.update", sessionId="Bergen", title="Fjords", cwd="/trips/norway")
+    await expect(title(page)).to_have_text("Fjords")
+    go_on.set()
+    await expect(page.locator(".session-view")).to_have_attribute("data-state", "idle")
+    await expect(title(page)).to_have_text("Fjords")
+    await expect(button(page, "norway: choose the workspace")).to_be_visible()
 
 
 async def test_new_session_reuses_the_blank_one_and_the_list_is_a_drawer_on_a_phone(host, page, visit):

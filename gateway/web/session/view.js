@@ -54,6 +54,8 @@ export class SessionView {
   #queue = Promise.resolve();
   #unsubscribe = () => {};
   #ready = false;
+  /** Whether the list subscription has sent this session's summary since the session was last asked for. */
+  #wasNotified = false;
   /** @type {Damage | undefined} */
   #damage;
   #turn = new Turn();
@@ -203,10 +205,14 @@ export class SessionView {
   #watchSummary() {
     const onChanged = (/** @type {Summary} */ session) => {
       if (session.sessionId !== this.#options.sessionId) return;
+      this.#wasNotified = true;
       this.#workspace.show(session.cwd);
       if (this.#damage ? !session.damaged : session.damaged && this.#ready) this.#reopen();
     };
-    const onReset = () => void (this.#damage && this.#reopen());
+    const onReset = () => {
+      this.#wasNotified = false; // A later notification may have been lost with the connection.
+      if (this.#damage) this.#reopen();
+    };
     this.#life.signal.addEventListener("abort", this.#client.subscribeList({ onChanged, onReset }));
   }
 
@@ -218,13 +224,16 @@ export class SessionView {
   /** @param {Place | undefined} place @param {boolean} [isFirst] Only the first opening obeys the link. */
   async #open(place, isFirst = false) {
     this.#unsubscribe();
-    this.#ready = false;
+    this.#ready = this.#wasNotified = false;
     const opened = await this.#history.open();
     const { session, history } = opened;
     this.#damage = history.damage;
     this.#chooser.show(opened.agent);
-    this.#workspace.show(session.cwd);
-    this.#options.onSummary(session);
+    // The gateway takes this summary before it reads the page, so a notification that came meanwhile may be newer.
+    if (!this.#wasNotified) {
+      this.#workspace.show(session.cwd);
+      this.#options.onSummary(session);
+    }
     const [lastEvents] = await Promise.all([
       session.running && !this.#damage ? this.#history.lastEvents() : [],
       this.#damage || this.#branches.open(() => this.#inOrder(() => this.#transcript.redraw())),
