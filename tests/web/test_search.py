@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 from playwright.async_api import expect
 
-from tests.support import T0, event, message
+from tests.support import T0, event, message, until
 from tests.web.shell import button, chats, results, rows, title
 
 
@@ -38,6 +38,27 @@ async def test_search_marks_code_points_and_a_hit_opens_at_its_message(host, pag
     await box(page).fill("night trai")
     await expect(hit.locator("mark")).to_have_text(["night", "trai"])
     assert await page.evaluate("window.flickered") is False
+
+
+async def test_a_page_that_loads_slowly_leaves_the_focus_in_the_search(host, page, visit):
+    held = []
+
+    def hold_status(socket):
+        server = socket.connect_to_server()
+        socket.on_message(lambda text: held.append((server, text)) if "gateway.status" in text else server.send(text))
+
+    await page.route_web_socket("**/rpc", hold_status)
+    await chats(host, "Night train")
+    await visit(host, "session=Night+train")
+    server, text = (await until(lambda: held))[0]
+    await page.keyboard.press("Control+k")
+    server.send(text)
+    await expect(page.locator(".session-view")).to_have_attribute("data-state", "idle")
+    await page.keyboard.type("night")
+    await expect(box(page)).to_have_value("night")
+    await page.keyboard.press("Control+Shift+o")
+    await expect(title(page)).to_have_text("New session")
+    await expect(page.get_by_role("textbox", name="Message", exact=True)).to_be_focused()
 
 
 @pytest.mark.contract

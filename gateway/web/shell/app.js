@@ -52,7 +52,7 @@ export class App {
       onStale: (lists) => this.#stale(lists),
       onReset: () => void this.#reset().catch(report),
     });
-    addEventListener("hashchange", () => this.#show(), { signal: this.#life.signal });
+    addEventListener("hashchange", () => this.#show({ byUser: true }), { signal: this.#life.signal });
   }
 
   close() {
@@ -132,7 +132,7 @@ export class App {
     return this.#frame.clear();
   }
 
-  #show() {
+  #show({ byUser = false } = {}) {
     const answerers = this.#answerers;
     if (!answerers) return;
     const { session: sessionId, message: messageId, mark: terms = [], at, view, parent } = currentRoute();
@@ -152,8 +152,10 @@ export class App {
         onGone: () => container.isConnected && this.#gone(sessionId),
         onReplaced: () => this.#search.refresh(),
       });
-      // The focus stays in the search while the user steps through hits. On a phone it would open the keyboard.
-      if (!messageId && !this.#search.hasFocus && matchMedia("(hover: hover)").matches) this.#view.focus();
+      // The user may be stepping through hits, or may have begun a query before the page had loaded.
+      const staysInSearch = this.#search.hasFocus && (this.#search.isActive || !byUser);
+      // On a phone, the focus would open the keyboard.
+      if (!messageId && !staysInSearch && matchMedia("(hover: hover)").matches) this.#view.focus();
     } else if (view === "archived") {
       this.#frame.header("Archived");
       this.#shelf = showArchive(this.#client, container);

@@ -75,8 +75,12 @@ export class Search {
     this.#draw();
   }
 
+  get isActive() {
+    return this.#latest !== null;
+  }
+
   get hasFocus() {
-    return !!this.#latest && [this.form, this.element].some((part) => part.contains(document.activeElement));
+    return [this.form, this.element].some((part) => part.contains(document.activeElement));
   }
 
   clear() {
