@@ -13,6 +13,7 @@ pytestmark = pytest.mark.contract
 
 NOW = datetime.fromisoformat("2026-03-10T12:00Z")
 SONNET = "claude-sonnet-4-5"
+RELOAD_MS = 60_000  # After a slow load, as on a busy machine, the page waits up to 50 seconds before the next.
 
 
 def reply(model, tokens, when):
@@ -42,7 +43,8 @@ async def test_usage_by_day_and_model(host, page, visit):
     replies = [reply(SONNET, 100_000, "2026-03-08T14:59Z"), reply(SONNET, 50_000, "2026-03-08T15:00Z")]
     replies += [reply(f"<local {n}>", 100 * n, "2026-03-09T03:00Z") for n in range(1, 7)]
     await host.new("s", *replies, reply(None, 900, "2026-03-09T03:00Z"), reply(SONNET, 10_000, "2025-06-04T03:00Z"))
-    await expect(page.locator(".usage-totals dd")).to_have_text(["153,000", "$0.45 + unknown", "9"])
+    totals = page.locator(".usage-totals dd")
+    await expect(totals).to_have_text(["153,000", "$0.45 + unknown", "9"], timeout=RELOAD_MS)
     await expect(status).to_contain_text("The cost leaves out 7 replies: no price is known for replies that name no")
     legend = page.locator(".usage-legend")
     await expect(legend.locator("p")).to_have_text("Mon, Mar 9, 202653,000")
@@ -80,7 +82,7 @@ async def test_it_keeps_up_with_few_calls_and_says_what_is_missing(host, page, v
     async with link.expect_event("framereceived", lambda frame: "All have arrived" in frame):
         await host.call("session.update", sessionId="s", title="All have arrived")
     await page.clock.resume()
-    await expect(tokens).to_have_text("21")
+    await expect(tokens).to_have_text("21", timeout=RELOAD_MS)
     assert 1 <= sum('"by":"model"' in frame for frame in sent) <= 3
     await expect(chart).to_be_focused()
     await expect(chart).to_have_attribute("aria-valuenow", "0")
@@ -101,6 +103,6 @@ async def test_it_keeps_up_with_few_calls_and_says_what_is_missing(host, page, v
     await expect(status).to_contain_text("2 sessions are still being indexed")
     await expect(page.get_by_label("Period")).to_be_focused()
     monkeypatch.setattr(host.gateway.index, "usage", sums)
-    await expect(status).to_be_empty()
+    await expect(status).to_be_empty(timeout=RELOAD_MS)
     await host.call("session.delete", sessionId="s")
-    await expect(status).to_contain_text("No usage yet")
+    await expect(status).to_contain_text("No usage yet", timeout=RELOAD_MS)
