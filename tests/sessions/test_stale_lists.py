@@ -70,11 +70,12 @@ async def test_only_those_who_ask_are_told_and_chunks_do_not_count(host, monkeyp
     assert await next_stale_lists(asking) == ["search"]
     await host.settle()
     await host.call("session.delete", sessionId="binned")
-    await told(asking, "trash")  # The feed has now sent all that it had.
+    await told(asking, "trash")  # A deletion marks the trash last, so the feed has now sent all that it had.
     for text in "abc":
         await host.call("session.append", sessionId="s", events=[chunk(text, 2)])
     await host.call("trash.empty")
     assert await next_stale_lists(asking) == ["trash"]
+    assert (await plain.note())["method"] == "list.changed"
     while (method := (await plain.note())["method"]) != "list.removed":
         assert method == "list.changed"
     await plain.call("gateway.status")

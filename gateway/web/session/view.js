@@ -161,6 +161,11 @@ export class SessionView {
     this.#composer.focus();
   }
 
+  /** @param {string | null} cwd */
+  showWorkspace(cwd) {
+    this.#workspace.show(cwd);
+  }
+
   /**
    * Runs one change of the view after another. Resolves to whether it succeeded.
    * @param {() => Promise<unknown>} work
@@ -201,18 +206,14 @@ export class SessionView {
     this.#health.replaceChildren(notice("alert", "This session could not be read", reasonOf(error), again));
   }
 
-  /** A damaged session sends no events, so only its summary tells of a repair that was made elsewhere. */
   #watchSummary() {
     const onChanged = (/** @type {Summary} */ session) => {
       if (session.sessionId !== this.#options.sessionId) return;
       this.#wasNotified = true;
-      this.#workspace.show(session.cwd);
+      // A damaged session sends no events, so only its summary tells of a repair that was made elsewhere.
       if (this.#damage ? !session.damaged : session.damaged && this.#ready) this.#reopen();
     };
-    const onReset = () => {
-      this.#wasNotified = false; // A later notification may have been lost with the connection.
-      if (this.#damage) this.#reopen();
-    };
+    const onReset = () => void (this.#damage && this.#reopen());
     this.#life.signal.addEventListener("abort", this.#client.subscribeList({ onChanged, onReset }));
   }
 
@@ -229,11 +230,8 @@ export class SessionView {
     const { session, history } = opened;
     this.#damage = history.damage;
     this.#chooser.show(opened.agent);
-    // The gateway takes this summary before it reads the page, so a notification that came meanwhile may be newer.
-    if (!this.#wasNotified) {
-      this.#workspace.show(session.cwd);
-      this.#options.onSummary(session);
-    }
+    // The gateway takes this summary before it reads the history, so a notification that came meanwhile may be newer.
+    if (!this.#wasNotified) this.#options.onSummary(session);
     const [lastEvents] = await Promise.all([
       session.running && !this.#damage ? this.#history.lastEvents() : [],
       this.#damage || this.#branches.open(() => this.#inOrder(() => this.#transcript.redraw())),

@@ -52,7 +52,7 @@ export class App {
       onStale: (lists) => this.#stale(lists),
       onReset: () => void this.#reset().catch(report),
     });
-    addEventListener("hashchange", () => this.#show({ byUser: true }), { signal: this.#life.signal });
+    addEventListener("hashchange", () => this.#show({ isNavigation: true }), { signal: this.#life.signal });
   }
 
   close() {
@@ -119,6 +119,7 @@ export class App {
   #select(session) {
     if (session.blank) this.#spare = session;
     this.#sidebar.select(session);
+    this.#view?.showWorkspace(session.cwd);
     (this.#header ??= new SessionHeader(this.#client, this.#frame, session)).draw(session);
   }
 
@@ -132,7 +133,7 @@ export class App {
     return this.#frame.clear();
   }
 
-  #show({ byUser = false } = {}) {
+  #show({ isNavigation = false } = {}) {
     const answerers = this.#answerers;
     if (!answerers) return;
     const { session: sessionId, message: messageId, mark: terms = [], at, view, parent } = currentRoute();
@@ -153,7 +154,7 @@ export class App {
         onReplaced: () => this.#search.refresh(),
       });
       // The user may be stepping through hits, or may have begun a query before the page had loaded.
-      const staysInSearch = this.#search.hasFocus && (this.#search.isActive || !byUser);
+      const staysInSearch = this.#search.hasFocus && (this.#search.hasSearched || !isNavigation);
       // On a phone, the focus would open the keyboard.
       if (!messageId && !staysInSearch && matchMedia("(hover: hover)").matches) this.#view.focus();
     } else if (view === "archived") {

@@ -75,7 +75,7 @@ export class Search {
     this.#draw();
   }
 
-  get isActive() {
+  get hasSearched() {
     return this.#latest !== null;
   }
 
