@@ -1,6 +1,6 @@
 -- An owner's segments that have entries of any of these logs. A null stands for every log.
 -- There may be thousands of logs, so they are hashed once for all segments. The operator && would compare each pair.
-CREATE FUNCTION segments_with(owner text, logs bigint[]) RETURNS SETOF segments LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION segments_with(owner text, logs bigint[]) RETURNS SETOF segments LANGUAGE sql STABLE AS $$
     SELECT * FROM segments WHERE scope = owner AND (logs IS NULL OR (
         first_sid <= ANY (logs) AND last_sid >= ANY (logs)
         AND (SELECT bool_or(sid IN (SELECT unnest(logs))) FROM unnest(sids) sid)
@@ -37,4 +37,4 @@ BEGIN
     END LOOP;
 END $$;
 
-DROP FUNCTION holds_any;
+DROP FUNCTION IF EXISTS holds_any;
