@@ -42,6 +42,18 @@ async def switch(page, session_id):
     await page.evaluate("id => { location.hash = `session=${id}` }", session_id)
 
 
+async def hold_calls(page, method):
+    """Keeps the page's calls of a method from the gateway. Each joins the list as the server's socket and its text."""
+    held = []
+
+    def relay(socket):
+        server = socket.connect_to_server()
+        socket.on_message(lambda text: held.append((server, text)) if method in text else server.send(text))
+
+    await page.route_web_socket("**/rpc", relay)
+    return held
+
+
 def fold(page, text):
     return page.locator(".fold").filter(has=page.locator("summary", has_text=text))
 

@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support import message, until
-from tests.web.support import PHONE, box, press, row, send, shows
+from tests.web.support import PHONE, box, hold_calls, press, row, send, shows
 
 
 async def test_unsent_text_and_files_outlast_the_tab_and_are_the_same_in_every_tab(host, page, visit):
@@ -103,13 +103,7 @@ async def test_enter_does_not_send_during_composition(host, page, visit):
 
 
 async def test_a_blank_session_taken_meanwhile_keeps_the_unsent_text(host, page, visit):
-    held = []
-
-    def hold_prompts(socket):
-        server = socket.connect_to_server()
-        socket.on_message(lambda text: held.append((server, text)) if "session.prompt" in text else server.send(text))
-
-    await page.route_web_socket("**/rpc", hold_prompts)
+    held = await hold_calls(page, "session.prompt")
     await host.new("a")
     await visit(host, "session=a")
     await send(page, "mine")

@@ -6,6 +6,8 @@ from playwright.async_api import expect
 
 from tests.support import T0, event, message, until
 from tests.web.shell import button, chats, results, rows, title
+from tests.web.support import box as message_box
+from tests.web.support import hold_calls
 
 
 def box(page):
@@ -41,13 +43,7 @@ async def test_search_marks_code_points_and_a_hit_opens_at_its_message(host, pag
 
 
 async def test_a_page_that_loads_slowly_leaves_the_focus_in_the_search(host, page, visit):
-    held = []
-
-    def hold_status(socket):
-        server = socket.connect_to_server()
-        socket.on_message(lambda text: held.append((server, text)) if "gateway.status" in text else server.send(text))
-
-    await page.route_web_socket("**/rpc", hold_status)
+    held = await hold_calls(page, "gateway.status")
     await chats(host, "Night train")
     await visit(host, "session=Night+train")
     server, text = (await until(lambda: held))[0]
@@ -58,7 +54,7 @@ async def test_a_page_that_loads_slowly_leaves_the_focus_in_the_search(host, pag
     await expect(box(page)).to_have_value("night")
     await page.keyboard.press("Control+Shift+o")
     await expect(title(page)).to_have_text("New session")
-    await expect(page.get_by_role("textbox", name="Message", exact=True)).to_be_focused()
+    await expect(message_box(page)).to_be_focused()
 
 
 @pytest.mark.contract
